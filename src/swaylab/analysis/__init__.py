@@ -1,0 +1,1 @@
+"""Statistics per run, intervals over runs, and the findings that they support."""

@@ -1,0 +1,1 @@
+"""Opinion to text and back: prompts, readers, calibration, correction and profiles."""

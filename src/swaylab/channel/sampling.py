@@ -1,0 +1,33 @@
+"""Measuring a channel: real utterances at every stance, each read by the appraiser."""
+
+from collections.abc import Sequence
+
+from swaylab.channel.language import Language
+from swaylab.channel.profile import Sample, Speaker
+from swaylab.channel.replies import Status
+from swaylab.dynamics.stances import STANCES
+from swaylab.models.gate import Call
+from swaylab.study.schema import Topic
+
+
+def sample(language: Language, topic: Topic, speakers: Sequence[Speaker]) -> list[Sample]:
+    """`per_stance` utterances of each stance, from the speakers in turn."""
+
+    def one(place: tuple[int, int]) -> Sample:
+        index, stance = place
+        generator, persona = speakers[index * len(speakers) // language.spec.per_stance]
+        call = Call(purpose=f"sample {topic.name} {stance + 1} {index}")
+        said = language.speak(generator, topic, stance, persona, call)
+        score = language.appraise(topic, said.text, call) if said.status is Status.OK else None
+        return Sample.model_validate({
+            "for": topic.for_,
+            "against": topic.against,
+            "generator": generator,
+            "persona": persona,
+            "stance": stance + 1,
+            "text": said.text,
+            "raw_evidence": score.value if score and score.status is Status.OK else None,
+        })  # fmt: skip
+
+    places = [(i, stance) for i in range(language.spec.per_stance) for stance in range(STANCES)]
+    return language.gate.map(one, places)

@@ -1,0 +1,1 @@
+"""Numbers only: randomness, the belief step, the round kernel, closed forms and spectra."""

@@ -1,0 +1,34 @@
+"""Every error that swaylab raises on purpose.
+
+SwaylabError
+├── InputError     a study, file or argument is wrong; the message says where and how to mend it
+├── StorageError   a results folder or the model cache cannot be used: busy, full or too new
+└── StudyStopped   a study stopped early; all that it got is stored, and running it again resumes
+"""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SwaylabError(Exception):
+    """The root of the tree."""
+
+
+class InputError(SwaylabError, ValueError):
+    """A study, file or argument is wrong."""
+
+
+class StorageError(SwaylabError):
+    """A results folder or the model cache cannot be used."""
+
+
+class StudyStopped(SwaylabError):
+    """A cap was reached, a provider refused, or too many replies were missing."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or lists them."""
+    known = list(known)
+    if near := difflib.get_close_matches(word, known, n=1):
+        return f"Did you mean {near[0]!r}?"
+    return f"Choose from: {', '.join(known[:30])}{', …' if len(known) > 30 else ''}."

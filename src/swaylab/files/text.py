@@ -1,0 +1,117 @@
+"""Bytes to text, whatever the editor, with limits on size and nesting."""
+
+import bz2
+import codecs
+import gzip
+import json
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+
+from swaylab.errors import InputError
+
+MEGABYTE = 2**20
+STUDY_LIMIT = 4 * MEGABYTE
+JSON_LIMIT = 256 * MEGABYTE
+DATA_LIMIT = 2048 * MEGABYTE
+NESTING_LIMIT = 64
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def read_bytes(path: Path, limit: int = DATA_LIMIT) -> bytes:
+    """A file's contents, unpacked if it is gzip or bzip2."""
+    too_large = InputError(f"{path} is larger than the limit of {limit // MEGABYTE:,} MB.")
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}.")
+        if path.stat().st_size > limit:
+            raise too_large
+        with path.open("rb") as file:
+            magic = file.read(3)
+            file.seek(0)
+            if magic[:2] != b"\x1f\x8b" and (magic != b"BZh" or path.suffix != ".bz2"):
+                return file.read()
+            packed = bz2.open(file) if magic == b"BZh" else gzip.open(file)  # noqa: SIM115
+            data = bytearray()
+            while chunk := packed.read(MEGABYTE):
+                data += chunk
+                if len(data) > limit:
+                    raise too_large
+            return bytes(data)
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path} cannot be read: {reason}.") from error
+
+
+def decode(data: bytes, name: object) -> str:
+    """Text with plain newlines, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{name} is a workbook or a zip archive. Save it as CSV, or unzip it.")
+    encoding = next((codec for mark, codec in _MARKS if data.startswith(mark)), "utf-8")
+    head = data[:200]
+    if encoding == "utf-8" and head.count(0) > len(head) / 3:  # UTF-16 without its mark
+        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
+    text = text.lstrip("\ufeff").removesuffix("\x1a")
+    if "\r" in text:
+        text = re.sub(r"\r+\n|\r", "\n", text)
+    if not text or text.isspace():
+        raise InputError(f"{name} is empty.")
+    return text
+
+
+def read_text(path: Path, limit: int = DATA_LIMIT) -> str:
+    return decode(read_bytes(path, limit), path)
+
+
+def parse_json(text: str, name: object) -> Any:
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from error
+    except RecursionError:
+        raise too_deep(name) from None
+    except ValueError as error:
+        raise InputError(f"{name}: not valid JSON ({error}).") from error
+    check_nesting(value, name)
+    return value
+
+
+def too_deep(name: object) -> InputError:
+    return InputError(f"{name} is nested more deeply than the limit of {NESTING_LIMIT} levels.")
+
+
+def check_nesting(value: Any, name: object) -> None:
+    level = [value]
+    for _ in range(NESTING_LIMIT + 1):
+        level = [
+            child
+            for item in level
+            if isinstance(item, dict | list)
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+        if not level:
+            return
+    raise too_deep(name)
+
+
+def well_formed(text: str) -> str:
+    """JSON can carry half a surrogate pair, which no file or database can."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """Show control characters as escapes, so that a terminal does not obey them."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

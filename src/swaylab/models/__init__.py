@@ -1,0 +1,1 @@
+"""One small model interface, its back ends, and the one gate that every call passes."""

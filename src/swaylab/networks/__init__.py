@@ -1,0 +1,1 @@
+"""Generators and file readers, all giving one sparse Network."""

@@ -1,0 +1,1 @@
+"""Populations, interventions, the round loop, and running many runs."""

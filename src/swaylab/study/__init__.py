@@ -1,0 +1,1 @@
+"""The study file: schema, validation, sweeps and the bundled studies."""

@@ -1,0 +1,53 @@
+"""Which changes to a study may extend its results folder."""
+
+from typing import Any
+
+from swaylab.errors import InputError
+from swaylab.study import keys
+from swaylab.study.study import Study
+
+_FREE = ("limits.", "endpoints.")
+_FREE_ENDINGS = (".input_price", ".output_price", ".context")
+
+
+def check_extends(
+    study: Study, stored: dict[str, dict[str, Any]], before: dict[str, Any], folder: object
+) -> None:
+    """Refuse a study unless every stored run, given by identity and settings, is still in it."""
+
+    def refuse(key: str, how: str) -> InputError:
+        return InputError(
+            f"{folder} holds results of a different study: {key} {how}. Only more seeds, sweep "
+            "values or rounds extend a folder. Choose a new one with --out."
+        )
+
+    for key, digest in study._fingerprints.items():
+        if before["files"].get(key, digest) != digest:
+            raise refuse(key, "has different contents")
+    trials = {trial.identity: trial for trial in study._trials}
+    if set(stored) - set(trials):
+        old = dict(keys.leaves(before["design"]))
+        new = dict(keys.leaves(study._design.model_dump()))
+        varied = ("seeds", "sweep", "draw", "controls", "scenarios")
+        changed = [k for k in old | new if k.startswith(varied) and not _grew(old.get(k), new.get(k))]
+        raise refuse((changed or ["the list of runs"])[0].replace("draws", "draw.runs"), "changed")
+    checked = set()
+    for identity, settings in stored.items():
+        if (pair := (id(settings), id(trials[identity].settings))) in checked:
+            continue
+        checked.add(pair)
+        now = trials[identity].settings
+        old, new = dict(keys.leaves(settings)), dict(keys.leaves(now.model_dump()))
+        for table in ("groups", "interventions"):  # their order numbers agents and speakers
+            old[table], new[table] = list(settings[table]), list(getattr(now, table))
+        for key in old | new:
+            was, is_ = keys.label(old.get(key)), keys.label(new.get(key))
+            free = key.startswith(_FREE) or (key.startswith("models.") and key.endswith(_FREE_ENDINGS))
+            if was != is_ and not free and not (key == "rounds" and new[key] > old[key]):
+                raise refuse(key, f"was {was[:80]} and is now {is_[:80]}")
+
+
+def _grew(old: Any, new: Any) -> bool:
+    if isinstance(old, list) and isinstance(new, list):
+        return set(map(keys.label, old)) <= set(map(keys.label, new))
+    return old == new or (isinstance(old, int) and isinstance(new, int) and new > old)

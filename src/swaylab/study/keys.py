@@ -1,0 +1,89 @@
+"""Dotted keys into nested tables, as `--set`, sweeps and draws use them."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from swaylab.errors import InputError
+
+# Under these tables the rest of a key is one name, dots and all.
+_FLAT = ("sweep", "draw", "small")
+# Setting one of these replaces its alternative.
+_ALTERNATIVES = {
+    ("network", "file"): "kind",
+    ("network", "kind"): "file",
+    ("agents",): "groups",
+    ("groups",): "agents",
+}
+
+
+def split(key: str) -> list[str]:
+    parts = [part.strip("\"'") for part in re.findall(r"\"[^\"]*\"|'[^']*'|[^.]+", key.strip())]
+    if not parts:
+        raise InputError("A key to set cannot be empty.")
+    if len(parts) > 2 and parts[0] in _FLAT:
+        return [parts[0], ".".join(parts[1:])]
+    if len(parts) > 3 and parts[0] == "models":
+        return [parts[0], ".".join(parts[1:-1]), parts[-1]]
+    return parts
+
+
+def assign(data: dict[str, Any], key: str, value: Any) -> None:
+    """Set a key in place. A list is entered by position, or by its items' `name`."""
+    *path, last = parts = split(key)
+    node: Any = data
+    for part in path:
+        if isinstance(node, dict) and node.get(part) is None:
+            node[part] = {}
+        node = node[_slot(node, part, key)]
+    node[_slot(node, last, key)] = value
+    if value is not None and tuple(parts) in _ALTERNATIVES:
+        node.pop(_ALTERNATIVES[tuple(parts)], None)
+
+
+def _slot(node: Any, part: str, key: str) -> Any:
+    if isinstance(node, dict):
+        return part
+    for index, item in enumerate(node if isinstance(node, list) else ()):
+        if part == str(index) or (isinstance(item, dict) and item.get("name") == part):
+            return index
+    raise InputError(f"Cannot set {key}: there is nothing at {part!r} to hold it.")
+
+
+def leaves(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every value that is not itself a table, under its dotted key."""
+    for key, value in data.items():
+        if isinstance(value, dict) and not {"choices", "range"} & set(value):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where the value is TOML or else plain text."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: write KEY=VALUE, such as --set rounds=10.")
+    try:
+        parsed = tomllib.loads(f"value = {value}")["value"]
+        json.dumps(parsed)  # a date is text here
+        return key.strip(), parsed
+    except (ValueError, TypeError, RecursionError):
+        if value.startswith("[") and value.endswith("]") and value.count("[") == 1:
+            return key.strip(), [parse_assignment(f"={v.strip()}")[1] for v in value[1:-1].split(",")]
+        return key.strip(), value
+
+
+def label(value: Any) -> str:
+    """A value as short text, the same for 4 and 4.0."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(label, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key} = {label(each)}' for key, each in value.items())}}}"
+    return str(value)

@@ -1,0 +1,377 @@
+"""The keys of a study file. `Settings` describes one run; `Design` multiplies it into many."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
+
+from swaylab.errors import suggest
+
+DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_APPRAISER = "local/facebook/bart-large-mnli"
+PROVIDERS = ("local", "openai", "anthropic", "gemini", "openrouter", "huggingface", "ollama")
+RUN_LIMIT = 100_000
+
+# What each prompt template may name, and the name that it cannot do without.
+PLACEHOLDERS = {
+    "generator": ("stance", "persona", "for", "against"),
+    "self_report": ("stance", "persona", "for", "against"),
+    "appraiser": ("text", "for", "against"),
+    "judge": ("text", "for", "against"),
+    "opening": ("stance", "persona", "for", "against", "words"),
+    "revision": ("others", "own", "character", "weights", "persona", "for", "against", "words"),
+}
+PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text.strip()
+
+
+def _lower(word: Any) -> Any:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+Words = Annotated[str, AfterValidator(_filled)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=2**40)]
+Round = Annotated[int, Field(ge=0, le=100_000)]
+AgentId = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int) else v)]
+AnyCase = BeforeValidator(_lower)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if key not in fields:
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), fields)}")
+            if isinstance(value, bool) and "bool" not in str(fields[key].annotation):
+                raise ValueError(f"{key} cannot be true or false")
+        return data
+
+
+def check_probabilities(probabilities: Any, options: int) -> None:
+    if probabilities is None:
+        return
+    numbers = isinstance(probabilities, list) and all(
+        isinstance(p, int | float) and p >= 0 for p in probabilities
+    )
+    if not numbers or len(probabilities) != options or abs(sum(probabilities) - 1) > 0.011:
+        raise ValueError(f"probabilities must be {options} numbers that add up to 1")
+
+
+def _per_agent(high: float, *, by_topic: bool = True) -> PlainValidator:
+    """A number, [low, high], {choices, probabilities}, or a table of these keyed by topic."""
+
+    def scalar(value: Any) -> float:
+        try:
+            parsed = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            parsed = math.nan
+        if not 0 <= parsed <= high:
+            raise ValueError(f"must be a number from 0 to {high:g}, not {str(value)[:40]}")
+        return parsed
+
+    def check(value: Any, by_topic: bool = by_topic) -> Any:
+        if isinstance(value, list | tuple):
+            if len(value) != 2 or math.inf in (ends := [scalar(end) for end in value]):
+                raise ValueError("a range is [low, high]; to draw from a list use {choices = […]}")
+            return ends
+        if isinstance(value, dict) and "choices" in value:
+            choices = value["choices"]
+            if set(value) - {"choices", "probabilities"} or not (isinstance(choices, list) and choices):
+                raise ValueError("write {choices = […]}, with probabilities = […] if they differ")
+            check_probabilities(value.get("probabilities"), len(choices))
+            return {**value, "choices": [scalar(choice) for choice in choices]}
+        if isinstance(value, dict) and by_topic:
+            return {topic: check(each, False) for topic, each in value.items()}
+        return scalar(value)
+
+    return PlainValidator(check)
+
+
+class Topic(Table):
+    name: Words
+    for_: Words = Field(alias="for")
+    against: Words
+
+    @model_validator(mode="after")
+    def _two_sides(self) -> Self:
+        if self.for_ == self.against:
+            raise ValueError("`for` and `against` must be different assertions")
+        return self
+
+    def swapped(self) -> "Topic":
+        return self.model_copy(update={"for_": self.against, "against": self.for_})
+
+
+class Link(Table):
+    from_: Words = Field(alias="from")
+    to: Words
+    strength: float = Field(ge=-1, le=1)
+
+
+Kind = Literal["complete", "ring", "star", "erdos-renyi", "watts-strogatz", "barabasi-albert", "blocks"]
+
+
+class NetworkSpec(Table):
+    kind: Annotated[Kind, AnyCase] | None = None
+    file: Words | None = None
+    directed: bool | None = None
+    p: Share | None = None
+    p_between: Share | None = None
+    degree: Positive | None = None
+    weights: tuple[Positive, Positive] | None = None
+    connected: bool = False
+    shuffle: bool = False
+    nodes: Words | None = None
+    format: Literal["edges", "matrix"] | None = None
+    weighted: bool = True
+    reverse: bool = False
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        if (self.kind is None) == (self.file is None):
+            raise ValueError("give either `kind` or `file`")
+        if self.kind == "erdos-renyi" and (self.p is None) == (self.degree is None):
+            raise ValueError("erdos-renyi needs either `p` or a mean `degree`")
+        if self.kind == "blocks" and None in (self.p, self.p_between):
+            raise ValueError("blocks needs `p` within a group and `p_between` groups")
+        return self
+
+
+class Group(Table):
+    count: Annotated[int, Field(ge=0, le=2**40)] | None = None
+    opinion: Annotated[Any, _per_agent(1)] = [0.1, 0.9]
+    jitter: Share = 0.0
+    kappa: Annotated[Any, _per_agent(math.inf)] = 4.0
+    persona: str = ""
+    mind: Annotated[Literal["belief", "context"], AnyCase] = "belief"
+    self_weight: Annotated[Any, _per_agent(1, by_topic=False)] = None
+    character: Annotated[Literal["self-confident", "open-minded"], AnyCase] | None = None
+    generator: Words | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_empty_weight(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("self_weight", 0) is None:
+            return {key: value for key, value in data.items() if key != "self_weight"}
+        return data
+
+    @model_validator(mode="after")
+    def _suits_its_mind(self) -> Self:
+        if self.mind == "belief" and (self.self_weight is not None or self.character):
+            raise ValueError('self_weight and character are for mind = "context"; use kappa')
+        if self.mind == "context" and self.kappa != Group.model_fields["kappa"].default:
+            raise ValueError("a context agent has self_weight instead of kappa")
+        return self
+
+
+class BeliefSpec(Table):
+    gamma: Share = 0.7
+    weight: Annotated[Positive, Field(le=1e9)] = 1.0
+    forgetting: Annotated[Literal["utterance", "round"], AnyCase] = "utterance"
+    topics_per_utterance: Count = 1
+
+
+class ContextSpec(Table):
+    weighted: bool = True
+    words: Annotated[int, Field(ge=5, le=10_000)] = 150
+
+
+class ChannelSpec(Table):
+    kind: Annotated[Literal["language", "exact", "profile", "pool"], AnyCase] = "language"
+    generator: Words = DEFAULT_GENERATOR
+    appraiser: Words = DEFAULT_APPRAISER
+    judge: Words | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.9
+    self_report: bool = False
+    correction: Annotated[Literal["none", "curve", "feedback"], AnyCase] = "none"
+    calibration: Words | None = None
+    profile: Words | None = None
+    per_stance: Annotated[int, Field(ge=2, le=10_000)] = 40
+
+    @model_validator(mode="after")
+    def _has_profile(self) -> Self:
+        if self.kind == "profile" and self.profile is None:
+            raise ValueError('the profile channel needs `profile`: a file, or a name such as "gpt-5.4"')
+        return self
+
+
+class Endpoint(Table):
+    url: Words
+
+    @model_validator(mode="after")
+    def _plain_address(self) -> Self:
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("url must look like http://127.0.0.1:8080/v1")
+        if "@" in parts.netloc or parts.query:
+            raise ValueError("url must hold no key or query; set SWAYLAB_<NAME>_API_KEY instead")
+        return self
+
+
+class ModelSpec(Table):
+    """What a model accepts and costs. The defaults are in `models/capabilities.toml`."""
+
+    input_price: Price | None = None  # US dollars a million tokens
+    output_price: Price | None = None
+    context: Count | None = None
+    temperature: Literal["applied", "ignored", "rejected"] | None = None
+    seed: bool | None = None
+    logprobs: Annotated[int, Field(ge=0, le=20)] | None = None
+    reasoning_effort: Words | None = None
+    reasoning_tokens: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
+    upstream: Words | None = None
+
+
+class Limits(Table):
+    budget: Price | None = None
+    max_calls: Annotated[int, Field(ge=0)] | None = None
+    concurrency: Annotated[int, Field(ge=1, le=1024)] = 16
+    requests_per_minute: Positive | None = None
+    timeout: Annotated[Positive, Field(le=86_400)] = 120.0
+    retries: Annotated[int, Field(ge=0, le=100)] = 8
+    max_missing: Share = 0.2
+
+
+class Intervention(Table):
+    kind: Annotated[Literal["broadcast", "commit", "release", "edges", "confidence"], AnyCase]
+    from_round: Round = 0
+    to_round: Round | None = None
+    topic: Words | None = None
+    # Whom it touches; by default, everyone.
+    group: Words | None = None
+    agents: list[AgentId] | None = None
+    count: Annotated[int, Field(ge=0)] | None = None
+    share: Share | None = None
+    placement: Annotated[Literal["random", "central", "peripheral"], AnyCase] = "random"
+    # What it does.
+    text: Words | None = None
+    opinion: Share | None = None
+    weight: Annotated[Positive, Field(le=1e9)] = 1.0
+    kappa: Price | None = None
+    bound: Share | None = None
+    add: list[tuple[AgentId, AgentId]] = []
+    cut: list[tuple[AgentId, AgentId]] = []
+    cut_between: tuple[Words, Words] | None = None
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        whom = ("group", "agents", "count", "share", "placement")
+        needs_one_of, allows = {
+            "broadcast": (("text", "opinion"), (*whom, "topic", "weight")),
+            "commit": ((), (*whom, "topic", "opinion")),
+            "release": (("kappa",), (*whom, "topic")),
+            "edges": (("add", "cut", "cut_between"), ("weight",)),
+            "confidence": (("bound",), whom),
+        }[self.kind]
+        given = set(self.model_dump(exclude_defaults=True)) - {"kind", "from_round", "to_round"}
+        if needs_one_of and not given & set(needs_one_of):
+            raise ValueError(f"{self.kind} needs {' or '.join(needs_one_of)}")
+        if stray := sorted(given - {*needs_one_of, *allows}):
+            raise ValueError(f"{stray[0]} does not apply to {self.kind}")
+        if self.count is not None and self.share is not None:
+            raise ValueError("give either count or share")
+        if self.to_round is not None and self.to_round < self.from_round:
+            raise ValueError("to_round is before from_round")
+        return self
+
+    def active(self, round_: int) -> bool:
+        return self.from_round <= round_ and (self.to_round is None or round_ <= self.to_round)
+
+
+class Settings(Table):
+    """Everything that decides one run, but for its seed."""
+
+    rounds: Round = 20
+    topics: Annotated[list[Topic], Field(min_length=1, max_length=100)]
+    topic: Words | None = None
+    links: list[Link] = []
+    network: NetworkSpec
+    groups: dict[str, Group] = {}
+    agents: Words | None = None
+    belief: BeliefSpec = BeliefSpec()
+    context: ContextSpec = ContextSpec()
+    channel: ChannelSpec = ChannelSpec()
+    interventions: dict[str, Intervention] = {}
+    prompts: dict[str, Words] = {}
+    endpoints: dict[str, Endpoint] = {}
+    models: dict[str, ModelSpec] = {}
+    limits: Limits = Limits()
+
+    @property
+    def held(self) -> list[Topic]:
+        """The topics that agents hold in this run."""
+        return [topic for topic in self.topics if self.topic in (None, topic.name)]
+
+
+class Draw(Table):
+    choices: Annotated[list[Any], Field(min_length=1)] | None = None
+    range: list[tuple[float, float]] | None = None
+    probabilities: list[float] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, data: Any) -> Any:
+        if isinstance(data, list):
+            return {"choices": data}
+        ends = data.get("range") if isinstance(data, dict) else None
+        if isinstance(ends, list) and ends and not isinstance(ends[0], list | tuple):
+            return {**data, "range": [ends]}
+        return data
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.choices) == bool(self.range):
+            raise ValueError("give either choices or range")
+        check_probabilities(self.probabilities, len(self.choices or self.range or ()))
+        return self
+
+
+class Controls(Table):
+    isolated: bool = False
+    swapped: bool = False
+
+
+def _seed_list(value: Any) -> Any:
+    if isinstance(value, list | tuple | range):
+        return list(value)
+    if isinstance(value, bool) or str(value).removesuffix(".0") not in map(str, range(1, RUN_LIMIT + 1)):
+        raise ValueError(f"must be a count from 1 to {RUN_LIMIT:,}, or a list of seeds")
+    return list(range(int(float(value))))
+
+
+class Design(Table):
+    """The keys that make many runs of one description, and those that only label them."""
+
+    title: str = ""
+    seeds: Annotated[
+        list[Annotated[int, Field(ge=0, lt=2**40)]], BeforeValidator(_seed_list), Field(min_length=1)
+    ] = [0]
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    draw: dict[str, Draw] = {}
+    draws: Annotated[int, Field(ge=1, le=RUN_LIMIT)] = 1  # `runs` under [draw]
+    scenarios: dict[str, dict[str, Any]] = {}
+    controls: Controls = Controls()
+    small: dict[str, Any] = {}
+    published: dict[str, list[str]] = {}
