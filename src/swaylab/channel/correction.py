@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.dynamics.stances import MIDPOINTS, STANCES, stance_of
 from swaylab.errors import StudyStopped
@@ -53,15 +54,15 @@ class Correction:
     belief: listeners get a fixed function of what was read."""
 
     def __init__(self, kind: str, curve: Curve | None) -> None:
-        self._kind, self.curve = kind, curve
+        self.kind, self.curve = kind, curve
 
-    def stance(self, belief: Floats, carry: Floats, draws: Floats | None) -> Ints:
-        if self._kind == "curve" and self.curve is not None and draws is not None:
-            return self.curve.straddle(belief, draws)
-        return stance_of(belief + carry if self._kind == "feedback" else belief)
+    def stance(self, belief: Floats, carry: Floats, key: np.uint64) -> Ints:
+        if self.kind == "curve" and self.curve is not None:
+            return self.curve.straddle(belief, chance.uniform(key, len(belief)))
+        return stance_of(belief + carry if self.kind == "feedback" else belief)
 
     def heard(self, evidence: Floats) -> Floats:
-        if self._kind == "feedback" and self.curve is not None:
+        if self.kind == "feedback" and self.curve is not None:
             return self.curve.invert(evidence)
         return evidence
 

@@ -69,13 +69,16 @@ class Study:
         """A copy with dotted keys changed, as by `--set`. A swept or drawn key becomes fixed."""
         study = copy.copy(self)
         data = copy.deepcopy(self._data)
-        for key, value in study._plain(dict(changes)).items():
+        ordered = sorted(study._plain(dict(changes)).items(), key=lambda c: c[0] != "network.file")
+        for key, value in ordered:
+            if key == "scenario":  # not a setting, but a choice among them
+                key, value = "sweep.scenario", [value]
             table, *rest = keys.split(key)
             for other in ("sweep", "draw"):
                 if other != table:
                     data[other].pop(".".join(rest) if table in ("sweep", "draw") else key, None)
-            if key == "network.file":
-                data["draw"].pop("network.kind", None)
+            if key == "network.file" and len(groups := data.get("groups") or {}) == 1:
+                next(iter(groups.values())).pop("count", None)  # the file says how many
             keys.assign(data, key, value)
         study._adopt(data)
         return study

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,15 @@ def find(name: str, base: Path, *, offline: bool = False) -> Source | None:
     ):
         raise InputError(f"local/{name}: there is no such file or folder ({path}).")
     return None if offline else _look_up(name)
+
+
+def context_of(source: Source) -> int | None:
+    """How many tokens the model was trained to hold."""
+    if source.config or source.path is None:
+        return source.config.get("max_position_embeddings")
+    with source.path.open("rb") as file:  # a GGUF header lists it early: a key, a type, a value
+        found = re.search(rb"\.context_length\x04\0\0\0(.{4})", file.read(2**20), re.DOTALL)
+    return int.from_bytes(found[1], "little") if found else None
 
 
 def _config(path: Path) -> dict[str, Any]:
@@ -172,7 +181,8 @@ def _download(source: Source) -> Path:
             if size > shutil.disk_usage(home).free:
                 raise OSError(28, "")
             _say(f"Downloading {source.name} ({size / _GIGABYTE:.2f} GB); this happens once.")
-        folder = Path(hub.snapshot_download(**wanted))
+        with nullcontext() if size else hub.utils.disable_progress_bars():
+            folder = Path(hub.snapshot_download(**wanted))
     return folder if source.config else folder / source.files[0]
 
 

@@ -1,0 +1,169 @@
+"""The journal: a study, its runs, each network once, and every round."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from swaylab.channel.calibration import parse_saved, serialise
+from swaylab.channel.profile import Profile
+from swaylab.errors import InputError, StorageError
+from swaylab.files.write import write_file
+from swaylab.networks.network import Network
+from swaylab.store.database import Database
+from swaylab.store.records import Agents, Phase, Record, Round, Run, pack, unpack
+from swaylab.study.schema import Settings
+
+_PART = 2**27  # bytes; SQLite holds at most a gigabyte in one value
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A run as the journal lists it, without its arrays."""
+
+    run: int
+    identity: str
+    condition: str
+    seed: int
+    control: str
+    values: dict[str, Any]
+    settings: Settings
+    phases: list[tuple[int, str, str, str]]  # a first round, then digests; empty until it starts
+    status: str  # pending, running or done
+
+
+class Journal(Database):
+    def __init__(self, folder: Path, *, write: bool = False) -> None:
+        super().__init__(folder, write=write)
+        self._settings = lru_cache(maxsize=None)(self._read_settings)
+        self.profile = lru_cache(maxsize=4)(self._read_profile)
+        self._record = lru_cache(maxsize=4)(self._read_record)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        rows = self.query("SELECT value FROM meta WHERE key = ?", [key])
+        return json.loads(rows[0][0]) if rows else default
+
+    def set(self, key: str, value: Any) -> None:
+        self.execute("REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
+
+    def put(self, data: bytes) -> str:
+        """Store bytes once, under their digest."""
+        digest = hashlib.sha256(data).hexdigest()[:32]
+        with self.transaction():
+            if not self.query("SELECT 1 FROM blobs WHERE digest = ?", [digest]):
+                for part, start in enumerate(range(0, len(data), _PART)):
+                    piece = memoryview(data)[start : start + _PART]
+                    self.execute("INSERT INTO blobs VALUES (?, ?, ?)", [digest, part, piece])
+        return digest
+
+    def blob(self, digest: str) -> bytes:
+        rows = self.query("SELECT data FROM blobs WHERE digest = ? ORDER BY part", [digest])
+        if not rows:
+            raise StorageError(f"{self.folder} is damaged: part of its journal is missing.")
+        return b"".join(row[0] for row in rows)
+
+    def keep_profile(self, profile: Profile) -> str:
+        """Store an audit or a pool, with a copy beside the journal for other studies to use."""
+        data = serialise(profile)
+        digest = self.put(data)
+        digests = list(dict.fromkeys([*self.get("profiles", []), digest]))
+        self.set("profiles", digests)
+        number = digests.index(digest) + 1
+        write_file(self.folder / f"profile{f'-{number}' * (number > 1)}.json", data)
+        return digest
+
+    def _read_profile(self, digest: str) -> Profile:
+        return parse_saved(Profile, self.blob(digest), self.folder)
+
+    def _put_settings(self, settings: Settings) -> str:
+        return self.put(json.dumps(settings.model_dump()).encode())
+
+    def _read_settings(self, digest: str) -> Settings:
+        return Settings.model_validate(json.loads(self.blob(digest)))
+
+    def _read_record(self, kind: type[Record], digest: str) -> Any:
+        return unpack(kind, self.blob(digest))
+
+    def enter(
+        self,
+        run: int,
+        identity: str,
+        condition: str,
+        seed: int,
+        control: str,
+        values: Mapping[str, Any],
+        settings: Settings,
+    ) -> None:
+        """List a run, or bring its settings up to date. More rounds reopen a finished run."""
+        row = [run, identity, condition, seed, control, json.dumps(values)]
+        self.execute(
+            """INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, '[]', 'pending')
+            ON CONFLICT (run) DO UPDATE SET settings = ?7, status = CASE
+                WHEN status = 'done' AND (SELECT max(round) FROM rounds WHERE run = ?1) < ?8
+                THEN 'running' ELSE status END""",
+            [*row, self._put_settings(settings), settings.rounds],
+        )
+
+    def start(self, run: Run) -> None:
+        with self.transaction():
+            phases = [
+                (start, self._put_settings(settings), self.put(pack(network)), self.put(pack(agents)))
+                for start, settings, network, agents in run.phases
+            ]
+            update = "UPDATE runs SET phases = ?, status = 'running' WHERE run = ?"
+            self.execute(update, [json.dumps(phases), run.id])
+
+    def add_rounds(self, run: int, rounds: Iterable[tuple[int, bytes]], done: bool) -> None:
+        with self.transaction():
+            for number, data in rounds:
+                self.execute("REPLACE INTO rounds VALUES (?, ?, ?)", [run, number, data])
+            if done:
+                self.execute("UPDATE runs SET status = 'done' WHERE run = ?", [run])
+
+    def entries(self, run: int | None = None) -> list[Entry]:
+        rows = self.query("SELECT * FROM runs WHERE ?1 IS NULL OR run = ?1 ORDER BY run", [run])
+        if run is not None and not rows:
+            low, high = self.query("SELECT min(run), max(run) FROM runs")[0]
+            raise InputError(f"{self.folder} has no run {run}; its runs are {low} to {high}.")
+        return [
+            Entry(
+                *row[:5],  # type: ignore[call-arg]
+                values=json.loads(row["values"]),
+                settings=self._settings(row["settings"]),
+                phases=json.loads(row["phases"]),
+                status=row["status"],
+            )
+            for row in rows
+        ]
+
+    def load(self, entry: Entry) -> Run:
+        """A run that has started, with its network and agents."""
+        phases = [
+            Phase(start, self._settings(s), self._record(Network, n), self._record(Agents, a))
+            for start, s, n, a in entry.phases
+        ]
+        phases[-1] = phases[-1]._replace(settings=entry.settings)
+        return Run(entry.run, entry.seed, entry.control, phases)
+
+    def played(self, run: int) -> int:
+        """How many of a run's rounds are stored, counting round 0."""
+        return int(self.query("SELECT count(*) FROM rounds WHERE run = ?", [run])[0][0])
+
+    def round(self, run: int, number: int) -> Round:
+        rows = self.query("SELECT data FROM rounds WHERE run = ? AND round = ?", [run, number])
+        return unpack(Round, rows[0][0])
+
+    def is_blank(self) -> bool:
+        """Whether nothing here would be lost if another study took the folder over."""
+        return not self.query(
+            """SELECT 1 FROM rounds UNION ALL
+            SELECT 1 FROM calls WHERE finish IS NOT NULL AND purpose != 'probe' LIMIT 1"""
+        )
+
+    def forget_runs(self) -> None:
+        with self.transaction():
+            self.execute("DELETE FROM runs")
+            self.execute("DELETE FROM meta")
