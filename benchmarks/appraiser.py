@@ -14,7 +14,7 @@ import numpy as np
 
 from swaylab.channel.standalone import standalone
 from swaylab.models.gate import Call
-from swaylab.study.schema import DEFAULT_APPRAISER, ChannelSpec, Limits, Topic
+from swaylab.study.schema import DEFAULT_APPRAISER, ChannelSpec, Topic
 
 WARMING = {
     "for": "Global warming is a serious concern",
@@ -26,7 +26,7 @@ def score(path: Path) -> tuple[np.ndarray, np.ndarray]:
     with path.open(encoding="utf-8") as file:
         rows = [WARMING | row for row in csv.DictReader(file)]
     sample = [rows[i] for i in random.Random(0).sample(range(len(rows)), 400)]
-    language = standalone(ChannelSpec(), [DEFAULT_APPRAISER], Limits())
+    language = standalone(ChannelSpec(), DEFAULT_APPRAISER, {})
     evidence = []
     for row in sample:
         topic = Topic.model_validate({"name": "it", "for": row["for"], "against": row["against"]})

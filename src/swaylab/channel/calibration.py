@@ -41,7 +41,9 @@ def parse_saved(model: type[Model], data: bytes, source: object) -> Model:
     if not isinstance(version, int | float):
         raise InputError(f"{source} is not a swaylab {model.__name__.lower()}: it has no format.")
     if version > FORMAT:
-        raise InputError(f"{source} is in format {version}, from a newer swaylab. Upgrade to read it.")
+        raise InputError(
+            f"{source} is in format {version}, from a newer swaylab. Upgrade to read it."
+        )
     return validated(model, content, source)
 
 

@@ -28,7 +28,9 @@ class Language:
         self.gate, self.spec, self.prompts, self._seed = gate, spec, prompts, seed
 
     def speak(self, model: str, topic: Topic, stance: int, persona: str, call: Call) -> Said:
-        return self.say(model, self.prompts.generator(topic, stance, persona), UTTERANCE_TOKENS, call)
+        return self.say(
+            model, self.prompts.generator(topic, stance, persona), UTTERANCE_TOKENS, call
+        )
 
     def say(self, model: str, messages: Messages, limit: int, call: Call) -> Said:
         request = Request(
@@ -36,7 +38,9 @@ class Language:
         )
         return self._ask(model, request, call, read_utterance)
 
-    def appraise(self, topic: Topic, text: str, call: Call, may_be_off_topic: bool = False) -> Score:
+    def appraise(
+        self, topic: Topic, text: str, call: Call, may_be_off_topic: bool = False
+    ) -> Score:
         """The appraiser sees the two assertions and the text, and never the belief."""
         model = self.spec.appraiser
         if model in self.gate.entailing:

@@ -78,7 +78,9 @@ class Prompts:
             return ask
         strength = wording.STRENGTHS[abs(stance - TORN)]
         messages = [{"role": "system", "content": wording.SYSTEM}]
-        for (favoured, other), answer in zip(wording.EXAMPLE_TOPICS, strength.examples, strict=True):
+        for (favoured, other), answer in zip(
+            wording.EXAMPLE_TOPICS, strength.examples, strict=True
+        ):
             question = strength.view.format(favoured=favoured, other=other)
             messages += [{"role": "user", "content": question}]
             messages += [{"role": "assistant", "content": answer}]

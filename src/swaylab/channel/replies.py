@@ -96,7 +96,9 @@ def _stated(text: str, low: float, high: float, cut_off: bool) -> float | None:
         return None
     first = found[0]
     value, after = _value(first[0], high), text[first.end() :]
-    leads = not re.search(r"\w", text[: first.start()]) and re.match(r"\s*(\n|[.,;:(—-]\s|\()", after)
+    leads = not re.search(r"\w", text[: first.start()]) and re.match(
+        r"\s*(\n|[.,;:(—-]\s|\()", after
+    )
     rivals = {_value(match[0], high) for match in found} - {value}
     if leads:  # a sentence after the answer may hold numbers that cannot be answers
         rivals = {rival for rival in rivals if low <= rival <= high}

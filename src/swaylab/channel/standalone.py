@@ -1,6 +1,6 @@
-"""Using the roles outside a study."""
+"""Using one model outside a study, with no journal."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from swaylab.channel.language import Language
@@ -9,37 +9,22 @@ from swaylab.errors import InputError
 from swaylab.models.backends import Own, check
 from swaylab.models.base import Model
 from swaylab.models.catalog import describe
-from swaylab.models.gate import Gate, Ledger
-from swaylab.study.schema import ChannelSpec, Endpoint, Limits, ModelSpec
+from swaylab.models.gate import Gate
+from swaylab.study.schema import ChannelSpec, Endpoint, Limits
 
 
 def standalone(
     spec: ChannelSpec,
-    names: Iterable[str],
-    limits: Limits,
-    *,
-    endpoints: Mapping[str, Endpoint] | None = None,
-    overrides: Mapping[str, ModelSpec] | None = None,
-    own: Mapping[str, Model] | None = None,
-    ledger: Ledger | None = None,
+    name: str,
+    endpoints: Mapping[str, Endpoint],
+    own: Model | None = None,
     seed: int = 0,
 ) -> Language:
-    """The roles of `spec`, with the models in `names` checked and ready to be called."""
-    own = own or {}
-    cards = {
-        name: describe(
-            name,
-            endpoints or {},
-            overrides or {},
-            own=name in own,
-            base=Path.cwd(),
-            timeout=limits.timeout,
-        )
-        for name in names
-    }
-    for name in cards.keys() - own.keys():
-        check(cards[name])
-    gate = Gate(cards, limits, ledger, {name: Own(name, model) for name, model in own.items()})
+    """The roles in `spec` that the model `name` plays. `own` is its object, if it is the user's."""
+    card = describe(name, endpoints, {}, own=own is not None, base=Path.cwd())
+    if own is None:
+        check(card)
+    gate = Gate({name: card}, Limits(), own={} if own is None else {name: Own(name, own)})
     if spec.generator in gate.entailing:
-        raise InputError(f"{spec.generator} is an entailment model: it can read, but not speak.")
+        raise InputError(f"{name} is an entailment model: it can read, but not speak.")
     return Language(gate, spec, Prompts({}), seed)

@@ -25,9 +25,6 @@ class Beliefs(NamedTuple):
         zeros = np.zeros(prior.shape)
         return cls(prior.copy(), kappa.copy(), zeros, zeros.copy(), prior.copy())
 
-    def copy(self) -> "Beliefs":
-        return Beliefs(*(array.copy() for array in self))
-
 
 class Rule(NamedTuple):
     gamma: float

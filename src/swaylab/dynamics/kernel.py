@@ -129,7 +129,9 @@ def _step_round(
             speaker = place + (place >= listener) if speakers is None else speakers[start + place]
             w = 1.0 if weights is None else weights[start + place]
             bound = bounds[listener]
-            logged = hear(beliefs, rule, listener, speaker, evidence, w, bound, stepped, log, logged)
+            logged = hear(
+                beliefs, rule, listener, speaker, evidence, w, bound, stepped, log, logged
+            )
     return logged
 
 

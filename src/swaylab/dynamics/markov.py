@@ -81,7 +81,9 @@ def influence(trust: Matrix, group: ClosedGroup) -> Floats:
     if size == 1:
         return np.ones(1)
     if not sparse.issparse(trust):  # (I − Wᵀ + 11ᵀ/n) π = 1/n
-        pinned = linalg.LinearOperator(trust.shape, lambda x: x - trust.T @ x + x.mean(), dtype=float)
+        pinned = linalg.LinearOperator(
+            trust.shape, lambda x: x - trust.T @ x + x.mean(), dtype=float
+        )
         return solve(pinned, np.full(size, 1 / size))
     flow = sparse.csr_array(sparse.eye_array(size) - _within(trust, group.members).T)
     pi = np.append(1.0, solve(flow[1:, 1:], -flow[1:, [0]].toarray().ravel()))
@@ -125,7 +127,9 @@ def second_eigenvalue(trust: Matrix) -> float:
     start = chance.uniform(chance.stream(0, "eigenvector"), size) - 0.5
 
     def largest(tolerance: float, restarts: int | None, start: Floats) -> tuple[float, Floats]:
-        values, vectors = linalg.eigs(operator, 1, v0=start, ncv=30, tol=tolerance, maxiter=restarts)
+        values, vectors = linalg.eigs(
+            operator, 1, v0=start, ncv=30, tol=tolerance, maxiter=restarts
+        )
         return float(abs(values[0])), vectors[:, 0].real
 
     value, start = largest(1e-3, None, start)

@@ -38,6 +38,7 @@ class Table:
     columns: dict[str, list[str]]
     places: list[str]  # where each row came from, such as "people.csv, line 7"
     notes: list[str] = field(default_factory=list)
+    titles: dict[str, str] = field(default_factory=dict)  # the columns' names as the file has them
 
     def __len__(self) -> int:
         return len(self.places)
@@ -230,7 +231,9 @@ def _delimited(text: str, name: str, required: Sequence[str], aliases: Mapping[s
     if not body:
         raise InputError(f"{name} has column names but no rows.")
     columns = {column: [cells[i] for _, cells in body] for i, column in enumerate(header) if column}
-    return Table(name, columns, [f"{name}, line {line}" for line, _ in body], notes)
+    written = zip(header, dict(tops[separator])[start], strict=True)
+    titles = {column: title.strip() for column, title in written if column not in required}
+    return Table(name, columns, [f"{name}, line {line}" for line, _ in body], notes, titles)
 
 
 def _lacking(name: str, required: Sequence[str], found: Sequence[str]) -> InputError:

@@ -33,7 +33,9 @@ class Own:
         if isinstance(reply, Reply):
             return reply
         if not isinstance(reply, str | int | float | None):
-            raise InputError(f"{self._name} must return text or a Reply, not {type(reply).__name__}.")
+            raise InputError(
+                f"{self._name} must return text or a Reply, not {type(reply).__name__}."
+            )
         return Reply("" if reply is None else str(reply))
 
 

@@ -65,7 +65,9 @@ class Card:
                 f"{self.name} needs a key. Set {self.key_variable} in the environment or in .env."
             )
         if key is not None and not (key.strip().isascii() and key.strip().isprintable()):
-            raise InputError(f"{self.key_variable} holds characters that no key has. Paste it again.")
+            raise InputError(
+                f"{self.key_variable} holds characters that no key has. Paste it again."
+            )
         return key and key.strip()
 
     @property

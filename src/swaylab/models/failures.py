@@ -51,7 +51,9 @@ def interpret(
         return Reply("", finish="refusal", details={"error": _message(body)})
     unroutable = status == 404 and "requested parameters" in text  # OpenRouter names none
     for setting in ("logprobs", "seed", "reasoning_effort", "temperature"):
-        if setting in optional and (unroutable or (status in (400, 422) and setting in text.lower())):
+        if setting in optional and (
+            unroutable or (status in (400, 422) and setting in text.lower())
+        ):
             raise Unsupported(setting)
     if status == 404:
         raise StudyStopped(f"{said} Check the model's name and the address.")

@@ -11,7 +11,15 @@ from swaylab.dynamics.stances import STANCES
 from swaylab.errors import InputError, StudyStopped
 from swaylab.files.text import well_formed
 from swaylab.models.backends import Backend, entails, open_backend
-from swaylab.models.base import Reply, Request, Throttled, Transient, Unreachable, Unsupported, estimate_tokens
+from swaylab.models.base import (
+    Reply,
+    Request,
+    Throttled,
+    Transient,
+    Unreachable,
+    Unsupported,
+    estimate_tokens,
+)
 from swaylab.models.catalog import Card
 from swaylab.models.pace import Pace
 from swaylab.study.schema import Limits
@@ -135,10 +143,6 @@ class Gate:
                     failure = error
                     if isinstance(error, Throttled):
                         pace.throttled(sent, error.wait)
-                except BaseException as error:
-                    if not isinstance(error, InputError):
-                        self.stop(error)
-                    raise
                 else:
                     pace.succeeded()
                     return reply
@@ -188,7 +192,9 @@ class Gate:
         """Count a call against the caps at the most that it could cost, or stop the study."""
         limits, prompt = self.limits, request.prompt
         written = request.max_tokens + (card.spec.reasoning_tokens or 0)
-        if card.provider == "ollama" and estimate_tokens(prompt) * 1.2 + written > (card.context or 0):
+        if card.provider == "ollama" and estimate_tokens(prompt) * 1.2 + written > (
+            card.context or 0
+        ):
             raise StudyStopped(
                 f"A prompt may not fit the {card.context:,} tokens of {card.name}, which would cut it "
                 f'in silence. Raise OLLAMA_CONTEXT_LENGTH, and context under [models."{card.name}"].'
@@ -196,7 +202,10 @@ class Gate:
         read = len(prompt.encode()) + 16 * len(request.messages) + 64  # a token is a byte at least
         worst = card.price(read, written, stored=read) or 0.0
         with self._settled:
-            while limits.budget is not None and self.spent + self._held + worst > limits.budget + 1e-12:
+            while (
+                limits.budget is not None
+                and self.spent + self._held + worst > limits.budget + 1e-12
+            ):
                 self.check()
                 if not self._flying:
                     raise StudyStopped(
@@ -209,7 +218,11 @@ class Gate:
                 raise StudyStopped(
                     f"The cap of {limits.max_calls:,} calls is reached. Raise --max-calls."
                 )
-            self.calls, self._flying, self._held = self.calls + 1, self._flying + 1, self._held + worst
+            self.calls, self._flying, self._held = (
+                self.calls + 1,
+                self._flying + 1,
+                self._held + worst,
+            )
         return worst
 
 

@@ -43,7 +43,9 @@ def chat_reply(data: dict[str, Any], details: dict[str, Any]) -> Reply:
     if isinstance(content, list):
         content = "".join(part.get("text", "") for part in content)
     finish = str(choice.get("finish_reason")).lower()
-    refused = message.get("refusal") or finish.startswith(("content_filter", "safety", "prohibited"))
+    refused = message.get("refusal") or finish.startswith(
+        ("content_filter", "safety", "prohibited")
+    )
     tokens = [
         (token["token"], {top["token"]: top["logprob"] for top in token.get("top_logprobs") or ()})
         for token in (choice.get("logprobs") or {}).get("content") or ()
@@ -127,7 +129,10 @@ class Hosted(ABC):
         if not hasattr(self._local, "client"):
             http = httpx2.Client(verify=_certificates(), follow_redirects=False)
             self._local.client = self._connect(
-                base_url=self.card.address, timeout=self.card.timeout, max_retries=0, http_client=http
+                base_url=self.card.address,
+                timeout=self.card.timeout,
+                max_retries=0,
+                http_client=http,
             )
         return self._local.client
 

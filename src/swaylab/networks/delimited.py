@@ -18,7 +18,9 @@ _ROLES = {
     "weight": "weights?|value|strength|count|edge_weight",
     "type": "type",
 }
-_NUMBERED = re.compile(r"(node|vertex|id|name|user|agent|person|actor|character|numeric_id)_?[12ab]")
+_NUMBERED = re.compile(
+    r"(node|vertex|id|name|user|agent|person|actor|character|numeric_id)_?[12ab]"
+)
 # A line such as "#rail,#roads" is an edge between hashtags, not a comment.
 _COMMENT = re.compile(r"^[ \t]*(?:#(?!\w+[,;\t])|%|//|sep=.$).*$", re.MULTILINE)
 _FAST_FROM = 2_000_000  # characters
@@ -130,7 +132,9 @@ def _unnamed_columns(top: list[Row], collector: Collector) -> tuple[int, dict[st
         collector.notes.append(f"Line {line} was taken as an edge, not as a header.")
     if weighted:
         collector.notes.append("The third column was taken as weights (see network.weighted).")
-    return line if is_header else 0, {"source": 0, "target": 1} | ({"weight": 2} if weighted else {})
+    return line if is_header else 0, {"source": 0, "target": 1} | (
+        {"weight": 2} if weighted else {}
+    )
 
 
 def _whole_numbers(
@@ -181,7 +185,9 @@ def _matrix(table: list[Row], name: object, certain: bool) -> Records | None:
         shape = f"{len(table)} rows and {len(heads)} columns"
         raise collector.error(None, f"an adjacency matrix must be square, but this has {shape}.")
     elif len(table) == 3 and all(cells[i : i + 1] == ["0"] for i, (_, cells) in enumerate(table)):
-        raise collector.error(None, 'set network.format to "edges" or "matrix": it could be either.')
+        raise collector.error(
+            None, 'set network.format to "edges" or "matrix": it could be either.'
+        )
     else:
         return None
     for node in names:

@@ -142,7 +142,9 @@ class Network:
         """The same edges among `size` agents, with node i at `positions[i]`."""
         edges = self.matrix().tocoo()
         places = (positions[edges.row], positions[edges.col])
-        return Network.from_matrix(sparse.csr_array((edges.data, places), (size, size)), self.directed)
+        return Network.from_matrix(
+            sparse.csr_array((edges.data, places), (size, size)), self.directed
+        )
 
 
 def id_column(ids: Sequence[str] | None, size: int) -> pl.Series:

@@ -37,7 +37,9 @@ class Records:
             notes.append("The source says that it is undirected, so edges go both ways.")
         elif directed is False and self.directed:
             notes.append("Directed edges were made to go both ways, as asked.")
-        one_way = self.directed is not False and bool(self.directed if directed is None else directed)
+        one_way = self.directed is not False and bool(
+            self.directed if directed is None else directed
+        )
         weights = self.weights if weighted else None
         loops = self.sources == self.targets
         empty = ~loops & (False if self.weights is None else self.weights == 0)

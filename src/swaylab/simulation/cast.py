@@ -93,7 +93,9 @@ def provenance(database: Database, cards: Mapping[str, Card]) -> list[dict[str, 
             applied.pop("temperature", None)
         if applied and logprobs == "null":
             applied.pop("logprobs", None)
-        differences = [] if applied is None else list(_differences(card, asked, applied, answered_by))
+        differences = (
+            [] if applied is None else list(_differences(card, asked, applied, answered_by))
+        )
         records.append({
             "role": role,
             "model": model,

@@ -110,13 +110,17 @@ class Inputs:
         if profile is None:
             return [Levels(settings.channel.profile or "")] * len(topics)
         first = profile.samples[0]
-        fallback = profile.rows(topics[0].model_copy(update={"for_": first.for_, "against": first.against}))
+        fallback = profile.rows(
+            topics[0].model_copy(update={"for_": first.for_, "against": first.against})
+        )
         return [Deck.of(profile, [own if len(own) else fallback]) for own in map(np.array, rows)]
 
 
 def sample_key(settings: Settings, topic: Topic, batch: tuple[Speaker, ...]) -> str:
     """Runs with the same key share one audit or pool."""
-    channel = settings.channel.model_dump(include={"appraiser", "temperature", "per_stance", "profile"})
+    channel = settings.channel.model_dump(
+        include={"appraiser", "temperature", "per_stance", "profile"}
+    )
     return json.dumps([topic.model_dump(), batch, channel, settings.prompts])
 
 
@@ -187,7 +191,11 @@ class Channels:
 
 
 def rehearsed(
-    sources: list[Deck] | list[Levels], settings: Settings, tau: float | None, agents: Agents, seed: int
+    sources: list[Deck] | list[Levels],
+    settings: Settings,
+    tau: float | None,
+    agents: Agents,
+    seed: int,
 ) -> Drawn:
     """The profile channel. Each run fits its correction on a finite audit of its own."""
     channel, corrections = settings.channel, []
@@ -202,11 +210,14 @@ def rehearsed(
 
 
 def pooled(
-    pool: Profile, digest: str, settings: Settings, agents: Agents, topics: list[Topic], reading: Reading
+    pool: Profile,
+    digest: str,
+    settings: Settings,
+    agents: Agents,
+    topics: list[Topic],
+    reading: Reading,
 ) -> Drawn:
     each = speakers_of(settings, agents)
     place = {speaker: index for index, speaker in enumerate(dict.fromkeys(filter(None, each)))}
     decks = [Deck.of(pool, [pool.rows(topic, *speaker) for speaker in place]) for topic in topics]
     return Drawn(reading, decks, np.array([place[s] if s else 0 for s in each]), digest)
-
-

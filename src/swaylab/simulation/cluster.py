@@ -27,7 +27,9 @@ class Cluster:
         try:
             self._client = distributed.Client(address, timeout=15, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise InputError(f"No Dask scheduler answers at {address}. Check the address.") from error
+            raise InputError(
+                f"No Dask scheduler answers at {address}. Check the address."
+            ) from error
         self._lost = (distributed.KilledWorker, CancelledError)
 
     def close(self) -> None:

@@ -65,13 +65,19 @@ class Demand:
         model = (channel.judge if role == "judge" else None) or channel.appraiser
         if self.entails(model):
             return Ask(role, model, calls, 3 * estimate_tokens(text + topic.for_) - 24, 0, 0)
-        messages = prompts.judge(topic, text) if role == "judge" else prompts.appraiser(topic, text, True)
+        messages = (
+            prompts.judge(topic, text) if role == "judge" else prompts.appraiser(topic, text, True)
+        )
         return Ask(role, model, calls, _tokens(messages), *_SCORE)
 
-    def _speaking(self, settings: Settings, topic: Topic, speaker: tuple[str, str], calls: float) -> Ask:
+    def _speaking(
+        self, settings: Settings, topic: Topic, speaker: tuple[str, str], calls: float
+    ) -> Ask:
         messages = Prompts(settings.prompts).generator(topic, TORN + 1, speaker[1])
         usual = estimate_tokens(_UTTERANCE) - 8
-        return Ask("generator", speaker[0], calls, _tokens(messages), usual, UTTERANCE_TOKENS, fresh=0)
+        return Ask(
+            "generator", speaker[0], calls, _tokens(messages), usual, UTTERANCE_TOKENS, fresh=0
+        )
 
     def _shared(self, settings: Settings, agents: Agents, topics: list[Topic]) -> Iterator[Ask]:
         for topic in topics:
@@ -102,7 +108,9 @@ class Demand:
             readings = len(topics)
             if len(topics) > 1 and self.entails(settings.channel.appraiser):
                 readings += spoken_of  # it is asked first whether a topic is addressed
-            yield self._reading(settings, "appraiser", topics[0], _UTTERANCE * spoken_of, count * readings)
+            yield self._reading(
+                settings, "appraiser", topics[0], _UTTERANCE * spoken_of, count * readings
+            )
             if settings.channel.self_report:
                 messages = Prompts(settings.prompts).self_report(topics[0], TORN, speaker[1])
                 yield Ask("self_report", speaker[0], count * spoken_of, _tokens(messages), *_SCORE)
@@ -116,10 +124,15 @@ class Demand:
             degree = phase.network.degree[agents.kind == index] if kind["mind"] == "context" else ()
             if not len(degree):
                 continue
-            model, count = kind["generator"] or settings.channel.generator, len(degree) * len(topics)
+            model, count = (
+                kind["generator"] or settings.channel.generator,
+                len(degree) * len(topics),
+            )
             opening = _tokens(prompts.opening(topics[0], 0, kind["persona"], words))
             frame = _tokens(
-                prompts.revision(topics[0], kind["persona"], "open-minded", 0.6, "", [Heard("", 1)], words)
+                prompts.revision(
+                    topics[0], kind["persona"], "open-minded", 0.6, "", [Heard("", 1)], words
+                )
             )
             read = frame + round((np.mean(degree) + 1) * usual)
             longest = frame + (int(np.max(degree)) + extra + 1) * (limit + 8)
@@ -147,13 +160,17 @@ def footprint(settings: Settings, setup: Setup) -> tuple[float, float]:
                 f"With links or a confidence bound, a complete graph of {size:,} agents takes "
                 f"{edges:.1e} steps a round. Use a sparse network, or at most {_STEPWISE_UP_TO:,}."
             )
-        edited = settings.network.weights or any(a.kind in ("broadcast", "edges", "confidence") for a in acts)
+        edited = settings.network.weights or any(
+            a.kind in ("broadcast", "edges", "confidence") for a in acts
+        )
         edges = edges if edited else 0
     cells = size * len(settings.held)
     stored = {"exact": 8, "profile": 26, "pool": 30, "language": 1500}[settings.channel.kind]
     memory = 4e8 + 60 * edges + cells * (400 + 16 * (settings.rounds + 1))
     if cells * 30 > 1e9:
-        raise InputError(f"{cells:,} opinions a round is more than the journal's limit of 33 million.")
+        raise InputError(
+            f"{cells:,} opinions a round is more than the journal's limit of 33 million."
+        )
     return memory, 4 * edges + cells * (32 + stored * (settings.rounds + 1))
 
 

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from swaylab.errors import InputError
-from swaylab.models.base import Model
 from swaylab.simulation.channels import Inputs
+from swaylab.simulation.population import from_groups
 from swaylab.simulation.runner import Worker, inputs_of, record_study
 from swaylab.simulation.setup import Setup, seated
-from swaylab.simulation.population import from_groups
 from swaylab.simulation.world import World
 from swaylab.store.calls import Calls
 from swaylab.store.journal import Entry, Journal
@@ -31,7 +30,6 @@ def fork(
     round_: int,
     changes: Mapping[str, Any],
     run: int | None,
-    own: Mapping[str, Model],
 ) -> None:
     for key in changes:
         if keys.split(key)[0] in Design.model_fields:
@@ -42,12 +40,16 @@ def fork(
         parent = stack.enter_context(Journal(source))
         about = parent.get("study")
         if about["origin"] not in ("run", "fork"):
-            raise InputError(f"{source} was made by `swaylab {about['origin']}` and cannot be forked.")
+            raise InputError(
+                f"{source} was made by `swaylab {about['origin']}` and cannot be forked."
+            )
         entries = parent.entries(run)
         studies = [_changed(entry.settings, changes, about) for entry in entries]
         stored, files = parent.get("inputs", {}), inputs_of(studies[0])
-        inputs = Inputs(lambda name: parent.blob(stored[name]) if name in stored else files.read(name))
-        worker, runs = Worker(studies[0], inputs, own, None), []
+        inputs = Inputs(
+            lambda name: parent.blob(stored[name]) if name in stored else files.read(name)
+        )
+        worker, runs = Worker(studies[0], inputs, {}, None), []
         for entry, study in zip(entries, studies, strict=True):
             runs.append(_branch(parent, entry, study, round_))
             worker.expect(runs[-1].phases[-1], entry.seed, entry.control, 0)
@@ -55,7 +57,9 @@ def fork(
         journal = stack.enter_context(Journal(folder, write=True))
         terms = {
             "round": round_,
-            "changes": {k: keys.label(v) for k, v in changes.items() if keys.split(k)[0] not in _FREE},
+            "changes": {
+                k: keys.label(v) for k, v in changes.items() if keys.split(k)[0] not in _FREE
+            },
             "original": {str(e.run): _means(parent, e) for e in entries},
         }
         fresh = journal.is_blank()
@@ -65,11 +69,19 @@ def fork(
             if fresh:
                 journal.forget_runs()
                 record_study(journal, studies[0], "fork")
-                journal.set("study", journal.get("study") | {"design": about["design"] | {"published": {}}})
+                journal.set(
+                    "study", journal.get("study") | {"design": about["design"] | {"published": {}}}
+                )
                 journal.set("fork", terms)
                 Calls(journal).inherit(parent, [entry.run for entry in entries])
             for entry, branch in zip(entries, runs, strict=True):
-                described = (entry.identity, entry.condition, entry.seed, entry.control, entry.values)
+                described = (
+                    entry.identity,
+                    entry.condition,
+                    entry.seed,
+                    entry.control,
+                    entry.values,
+                )
                 journal.enter(entry.run, *described, branch.settings)
                 if fresh:
                     _copy_past(parent, journal, branch, round_)
@@ -80,9 +92,15 @@ def _changed(settings: Settings, changes: Mapping[str, Any], about: dict[str, An
     study = Study(settings.model_dump())
     study._name, study._source = f"{about['name']}-fork", "The fork"
     # Files named here are the caller's, and those named before are the original study's.
-    named = {k: v for k, v in changes.items() if k.endswith(("file", "agents", "nodes", "calibration"))}
+    named = {
+        k: v for k, v in changes.items() if k.endswith(("file", "agents", "nodes", "calibration"))
+    }
     study._base = Path(about["base"])
-    found = {k: str(Path(v).resolve()) for k, v in named.items() if isinstance(v, str) and Path(v).is_file()}
+    found = {
+        k: str(Path(v).resolve())
+        for k, v in named.items()
+        if isinstance(v, str) and Path(v).is_file()
+    }
     return study.set({**changes, **found})
 
 
@@ -92,11 +110,15 @@ def _branch(parent: Journal, entry: Entry, study: Study, round_: int) -> Run:
         reach = min(played - 1, settings.rounds)
         raise InputError(f"--round {round_}: run {entry.run} can be forked at rounds 0 to {reach}.")
     if round_ and round_ == entry.settings.rounds == settings.rounds:
-        raise InputError(f"Round {round_} is the last. To go on from it, add --set rounds={2 * round_}.")
+        raise InputError(
+            f"Round {round_} is the last. To go on from it, add --set rounds={2 * round_}."
+        )
     run = parent.load(entry)
     old = run.phases[-1]
     if round_ < old.start:
-        raise InputError(f"--round {round_}: these results were forked at round {old.start}; fork theirs.")
+        raise InputError(
+            f"--round {round_}: these results were forked at round {old.start}; fork theirs."
+        )
     was, setup = old.settings, Setup(study)
     phase = old._replace(start=round_, settings=settings)
     if settings.network != was.network or settings.agents != was.agents:
@@ -119,7 +141,10 @@ def _check_same_population(old: Phase, new: Phase) -> None:
         problem = "an agent's mind"
     elif not np.array_equal(before.prior, after.prior):
         problem = "starting opinions; a commit intervention can set a view"
-    elif before.having("mind", "context").any() and old.settings.channel.kind != new.settings.channel.kind:
+    elif (
+        before.having("mind", "context").any()
+        and old.settings.channel.kind != new.settings.channel.kind
+    ):
         problem = "the channel of context agents"
     else:
         return

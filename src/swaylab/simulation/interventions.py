@@ -29,7 +29,9 @@ def chosen(name: str, act: Intervention, phase: Phase, seed: int) -> Ints:
         return pool
     count = int((act.share or 0) * len(pool) + 0.5) if act.count is None else act.count
     if count > len(pool):
-        raise InputError(f"interventions.{name}.count is {count}, but there are {len(pool)} agents.")
+        raise InputError(
+            f"interventions.{name}.count is {count}, but there are {len(pool)} agents."
+        )
     pool = pool[chance.permutation(chance.stream(seed, "placement", name), len(pool))]
     if act.placement != "random":  # the shuffle above breaks ties
         rank = _reach(phase.network)[pool].round(8)

@@ -5,12 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
+from swaylab.dynamics.arrays import Floats
 from swaylab.errors import StorageError
 from swaylab.simulation.world import World
-from swaylab.store.journal import Journal
 from swaylab.store.records import Round, Run
-
-Past = Callable[[int], Round]
 
 
 class Voice(Protocol):
@@ -21,35 +19,27 @@ class Voice(Protocol):
 
 
 def play(
-    run: Run, voice: Voice | None, past: Past | None = None, played: int = 0
+    run: Run, voice: Voice, past: Callable[[int], Round] | None = None, played: int = 0
 ) -> Iterator[tuple[int, World, Round]]:
-    """Give each round just before its listeners update.
-
-    The first `played` rounds come from `past`, and are checked against the stored opinions.
-    Without a voice, the run ends there.
-    """
-    world, last = World(run), run.settings.rounds if voice else played - 1
+    """Give each round just before its listeners update. The first `played` come from `past`."""
+    world, last = World(run), run.settings.rounds
     for round_ in range(last + 1):
         world.begin(round_)
-        if voice and round_ >= played:
-            record = voice.express(world, round_, final=round_ == last)
-        else:
-            assert past is not None
-            record = past(round_)
+        stored = past(round_) if past and round_ < played else None
+        record = stored or voice.express(world, round_, final=round_ == last)
         world.take_in(record)
-        if round_ < played:
-            drift = np.abs(world.beliefs.opinion - record.opinion)[:, : world.size]
-            if (drift > 1e-9).any():
-                raise StorageError(
-                    f"The stored opinions of run {run.id}, round {round_}, do not follow from its "
-                    "stored evidence: the journal was altered or is damaged."
-                )
+        if stored:
+            check_follows(
+                world.beliefs.opinion[:, : world.size], stored.opinion[:, : world.size], run
+            )
         yield round_, world, record
         if round_ < last and record.evidence is not None:
             world.listen(record.evidence)
 
 
-def replay(journal: Journal, run: Run) -> Iterator[tuple[int, World, Round]]:
-    return play(run, None, lambda round_: journal.round(run.id, round_), journal.played(run.id))
-
-
+def check_follows(derived: Floats, stored: Floats, run: Run) -> None:
+    if (np.abs(derived - stored) > 1e-9).any():
+        raise StorageError(
+            f"The stored opinions of run {run.id} do not follow from its stored evidence: "
+            "the journal was altered or is damaged."
+        )

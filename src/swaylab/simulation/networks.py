@@ -47,7 +47,9 @@ def draw_network(spec: NetworkSpec, blocks: Sequence[int], seed: int) -> Network
         once = np.ones(edges.nnz, bool) if network.directed else edges.row > edges.col
         low, high = spec.weights
         weights = low + (high - low) * chance.uniform(chance.stream(seed, "weights"), once.sum())
-        network = Network.from_pairs(size, edges.col[once], edges.row[once], weights, network.directed)
+        network = Network.from_pairs(
+            size, edges.col[once], edges.row[once], weights, network.directed
+        )
     return network
 
 

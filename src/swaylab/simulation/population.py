@@ -17,8 +17,14 @@ SELF_WEIGHTS = {"self-confident": 0.8, "open-minded": 0.6}
 DEFAULT_KAPPA = Group().kappa
 
 
-def _kind(group: str, mind: str, persona: str, **more: str | None) -> dict[str, Any]:
-    return {"group": group, "mind": mind, "persona": persona, "character": None, "generator": None} | more
+def kind_of(group: str, mind: str, persona: str, **more: str | None) -> dict[str, Any]:
+    return {
+        "group": group,
+        "mind": mind,
+        "persona": persona,
+        "character": None,
+        "generator": None,
+    } | more
 
 
 def from_groups(settings: Settings, counts: list[int], seed: int) -> Agents:
@@ -38,16 +44,28 @@ def from_groups(settings: Settings, counts: list[int], seed: int) -> Agents:
     for (name, group), count in zip(settings.groups.items(), counts, strict=True):
         start = np.array([values(group.opinion, name, count, "opinion", t) for t in topics])
         for row, topic in zip(start, topics, strict=True) if group.jitter else ():
-            row += group.jitter * (2 * chance.uniform(chance.stream(seed, "jitter", name, topic), count) - 1)
+            row += group.jitter * (
+                2 * chance.uniform(chance.stream(seed, "jitter", name, topic), count) - 1
+            )
         prior.append(np.clip(start, 0, 1))
         stubborn = math.inf if group.mind == "context" else group.kappa
         kappa.append(np.array([values(stubborn, name, count, "kappa", t) for t in topics]))
         own = group.self_weight
         if own is None:
-            own = SELF_WEIGHTS[group.character or "open-minded"] if group.mind == "context" else math.nan
+            own = (
+                SELF_WEIGHTS[group.character or "open-minded"]
+                if group.mind == "context"
+                else math.nan
+            )
         self_weight.append(values(own, name, count, "self_weight"))
         kinds.append(
-            _kind(name, group.mind, group.persona, character=group.character, generator=group.generator)
+            kind_of(
+                name,
+                group.mind,
+                group.persona,
+                character=group.character,
+                generator=group.generator,
+            )
         )
     kind = np.repeat(np.arange(len(kinds), dtype=np.int32), counts)
     return Agents(np.hstack(prior), np.hstack(kappa), np.concatenate(self_weight), kind, kinds)
@@ -86,9 +104,11 @@ def from_table(path: Path, topics: tuple[str, ...]) -> Agents:
     if unused := [name for name in table.columns if name.partition(".")[0] not in known]:
         notes.append(f"These columns of {path.name} are not used: {', '.join(unused)}.")
     kappa = np.where(context, math.inf, np.where(np.isnan(kappa), DEFAULT_KAPPA, kappa))
-    self_weight = np.where(context, np.nan_to_num(self_weight, nan=SELF_WEIGHTS["open-minded"]), math.nan)
+    self_weight = np.where(
+        context, np.nan_to_num(self_weight, nan=SELF_WEIGHTS["open-minded"]), math.nan
+    )
     groups = [identifier(group) or "agents" for group in table.words("group")]
     codes: dict[tuple[str, str, str], int] = {}
     described = zip(groups, minds, table.words("persona"), strict=True)
     kind = np.array([codes.setdefault(each, len(codes)) for each in described], np.int32)
-    return Agents(prior, kappa, self_weight, kind, [_kind(*each) for each in codes], ids, notes)
+    return Agents(prior, kappa, self_weight, kind, [kind_of(*each) for each in codes], ids, notes)

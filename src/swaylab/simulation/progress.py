@@ -34,7 +34,10 @@ class Progress:
         parts = [f"{self.played:,} of {self._rounds:,} rounds"] * bool(self._rounds)
         if gate.cards:
             spend = f"${gate.spent:.4f}" + " and an unknown cost" * bool(gate.unpriced)
-            parts += [f"{gate.calls:,} calls", "cost unknown" if gate.unpriced and not gate.spent else spend]
+            parts += [
+                f"{gate.calls:,} calls",
+                "cost unknown" if gate.unpriced and not gate.spent else spend,
+            ]
         if 0 < share < 1:
             left = (time.monotonic() - self._began) * (1 - share) / share
             parts.append(f"about {timedelta(seconds=round(left))} left")
@@ -49,7 +52,11 @@ class Progress:
         console, over = Console(stderr=True), threading.Event()
         live = console.is_terminal
         bar = Bar(
-            BarColumn(), TextColumn("{task.description}"), console=console, disable=not live, transient=True
+            BarColumn(),
+            TextColumn("{task.description}"),
+            console=console,
+            disable=not live,
+            transient=True,
         )
         task = bar.add_task(self.line(), total=1)
 

@@ -53,7 +53,11 @@ def check_phase(phase: Phase, seed: int, control: str, inputs: Inputs) -> None:
     if kind == "profile":
         inputs.rehearsal(settings, control)
     bounded = any(act.kind == "confidence" for act in settings.interventions.values())
-    if phase.agents.having("mind", "context").any() and kind != "exact" and (bounded or kind != "language"):
+    if (
+        phase.agents.having("mind", "context").any()
+        and kind != "exact"
+        and (bounded or kind != "language")
+    ):
         raise InputError(
             f"{settings.agents} has context agents, which need the exact channel, or the language "
             "channel without a confidence bound."
@@ -69,7 +73,9 @@ def run_study(
 ) -> None:
     setup, inputs = Setup(study), inputs_of(study)
     with ExitStack() as stack:
-        journal = stack.enter_context(Journal(folder, write=True)) if (folder / FILE).exists() else None
+        journal = (
+            stack.enter_context(Journal(folder, write=True)) if (folder / FILE).exists() else None
+        )
         known = _known(journal, study) if journal else {}
         todo = [
             trial
@@ -107,7 +113,9 @@ def _known(journal: Journal, study: Study) -> dict[str, Entry]:
         )
     entries = journal.entries()
     dumps = {id(entry.settings): entry.settings.model_dump() for entry in entries}
-    check_extends(study, {e.identity: dumps[id(e.settings)] for e in entries}, before, journal.folder)
+    check_extends(
+        study, {e.identity: dumps[id(e.settings)] for e in entries}, before, journal.folder
+    )
     return {entry.identity: entry for entry in entries}
 
 
@@ -153,7 +161,9 @@ class Worker:
         name = phase.settings.network.file or phase.settings.network.kind
         if name not in self._told and control != "isolated":
             self._told.add(name or "")
-            drawn = " (first draw)" * (name not in (phase.settings.network.file, "complete", "ring", "star"))
+            drawn = " (first draw)" * (
+                name not in (phase.settings.network.file, "complete", "ring", "star")
+            )
             say(" ".join([f"Network {name}{drawn}: {phase.network.summary}", *phase.agents.notes]))
         rest = phase._replace(start=max(phase.start, played - 1))
         self._asks += [(phase.settings, ask) for ask in self._demand.of(rest, control)]
@@ -170,7 +180,9 @@ class Worker:
         session.stamp(journal)
         saved = {name: journal.put(data) for name, data in self._inputs.contents.items()}
         journal.set("inputs", journal.get("inputs", {}) | saved)
-        calling = session.calling(journal, self._cast, self._cards, self._asks, self._limits, self._cluster)
+        calling = session.calling(
+            journal, self._cast, self._cards, self._asks, self._limits, self._cluster
+        )
         with calling as gate:
             rounds = sum(e.settings.rounds - max(journal.played(e.run) - 1, 0) for e in entries)
             progress = Progress(gate, sum(ask.calls for _, ask in self._asks), rounds)
@@ -219,7 +231,11 @@ class Worker:
                 continue
             batch.append((number, pack(record)))
             progress.played += number < last
-            if number == last or isinstance(voice, Spoken) or len(batch) * len(batch[0][1]) > _BATCH_BYTES:
+            if (
+                number == last
+                or isinstance(voice, Spoken)
+                or len(batch) * len(batch[0][1]) > _BATCH_BYTES
+            ):
                 journal.add_rounds(run.id, batch, done=number == last)
                 batch = []
                 gate.check()
@@ -242,10 +258,16 @@ def _watched(
     for number, world, record in rounds:
         status = record.statuses()
         lost = status[missing(record, world.context)]
-        causes += np.bincount(np.where(lost == Status.OK, Status.UNREADABLE, lost), minlength=len(Status))
+        causes += np.bincount(
+            np.where(lost == Status.OK, Status.UNREADABLE, lost), minlength=len(Status)
+        )
         asked += np.count_nonzero(status)
         yield number, world, record
-        if number < run.settings.rounds and causes.sum() >= _JUDGED_FROM and causes.sum() > run.settings.limits.max_missing * asked:
+        if (
+            number < run.settings.rounds
+            and causes.sum() >= _JUDGED_FROM
+            and causes.sum() > run.settings.limits.max_missing * asked
+        ):
             cause = Status(int(causes.argmax())).word
             raise StudyStopped(
                 f"In run {run.id}, {causes.sum()} of {asked} utterances are missing, most of them "

@@ -158,4 +158,6 @@ class _Turn:
                 [Heard(text, weight / total) for text, weight in heard],
                 context.words,
             )
-        return self.language.say(model, messages, message_tokens(context.words), self._call(agent, index))
+        return self.language.say(
+            model, messages, message_tokens(context.words), self._call(agent, index)
+        )

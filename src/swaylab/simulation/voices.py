@@ -40,7 +40,9 @@ class Reading:
         return np.array(rows)
 
     def evidence(self, raw: Floats) -> Floats:
-        if self.tau is None and all(correction.kind != "feedback" for correction in self.corrections):
+        if self.tau is None and all(
+            correction.kind != "feedback" for correction in self.corrections
+        ):
             return raw
         rows = zip(self.corrections, calibrated(raw, self.tau), strict=True)
         return np.array([correction.heard(row) for correction, row in rows])
@@ -77,7 +79,11 @@ class Drawn:
         raw = np.array([values for values, _ in drawn])
         status = np.where(np.isnan(raw), np.int8(Status.UNREADABLE), np.int8(Status.OK))
         if world.broadcasters:
-            raw[~stage.on_air], stance[~stage.on_air], status[~stage.on_air] = np.nan, -1, Status.SILENT
+            raw[~stage.on_air], stance[~stage.on_air], status[~stage.on_air] = (
+                np.nan,
+                -1,
+                Status.SILENT,
+            )
             self.reading.add_scripts(world, raw, stance, status)
         record = Round(opinion, self.reading.evidence(raw), raw, stance, status)
         if self.pool:

@@ -74,8 +74,10 @@ class World:
         self.broadcasters = broadcasters(run)
         self.width = self.size + len(self.broadcasters)
         self.context = self.widen(agents.having("mind", "context"), False)
-        self.beliefs = Beliefs.starting(self.widen(agents.prior, np.nan), self.widen(agents.kappa, np.inf))
-        self._anchored = self.beliefs.kappa.copy()  # the κ under which each belief was formed
+        self.beliefs = Beliefs.starting(
+            self.widen(agents.prior, np.nan), self.widen(agents.kappa, np.inf)
+        )
+        self.anchored = self.beliefs.kappa.copy()  # the κ under which each belief was formed
         shape = self.beliefs.prior.shape
         self.since = np.zeros(shape, np.int32)  # the round in which each view was last set
         self.carry = np.zeros(shape)
@@ -132,9 +134,9 @@ class World:
                 scripts |= {speaker: act} if act.text else {}
         kappa[committed] = np.inf
         # Under a new κ, a belief starts afresh from where it stands, so that it does not jump.
-        changed = np.isfinite(kappa) & (kappa != self._anchored)
+        changed = np.isfinite(kappa) & (kappa != self.anchored)
         self._set_view(changed, self.beliefs.opinion[changed])
-        self._anchored[changed], self.beliefs.kappa[:] = kappa[changed], kappa
+        self.anchored[changed], self.beliefs.kappa[:] = kappa[changed], kappa
         network = interventions.rewired(phase, {n: a for n, a in acts.items() if a.kind == "edges"})
         return Stage(
             phase,
@@ -157,7 +159,11 @@ class World:
     def take_in(self, record: Round) -> None:
         """Note what was said: context agents' opinions and messages, and speakers' errors."""
         channel, self.previous = self.stage.settings.channel, (record, self.stage.network)
-        if channel.correction == "feedback" and record.stance is not None and record.evidence is not None:
+        if (
+            channel.correction == "feedback"
+            and record.stance is not None
+            and record.evidence is not None
+        ):
             heard = np.where(record.stance >= 0, record.evidence, np.nan)
             self.carry = carried(self.beliefs.opinion, self.carry, heard)
         if record.texts is not None and self.context.any():
@@ -171,13 +177,21 @@ class World:
         if stage.settings.channel.kind == "exact" and self.context.any():
             self.average(evidence)
         if np.isfinite(self.beliefs.kappa).any():
-            kernel.listen(self.beliefs, stage.rule, stage.hearing, evidence, self._order(), stage.bounds)
+            kernel.listen(
+                self.beliefs, stage.rule, stage.hearing, evidence, self._order(), stage.bounds
+            )
 
-    def steps(self, evidence: Floats, listeners: Ints, beliefs: Beliefs) -> Floats:
-        """The steps that some listeners take in this round, made on a copy of the beliefs."""
+    def steps(self, evidence: Floats, listeners: Ints) -> Floats:
+        """Let only some listeners update, and give their steps."""
         stage = self.stage
         return kernel.listen_logged(
-            beliefs, stage.rule, stage.hearing, evidence, self._order(), stage.bounds, listeners
+            self.beliefs,
+            stage.rule,
+            stage.hearing,
+            evidence,
+            self._order(),
+            stage.bounds,
+            listeners,
         )
 
     def _order(self) -> np.uint64:
@@ -186,7 +200,9 @@ class World:
     def average(self, evidence: Floats) -> None:
         """DeGroot's step, for context agents."""
         stage = self.stage
-        for opinion, said, held in zip(self.beliefs.opinion, evidence, stage.committed, strict=True):
+        for opinion, said, held in zip(
+            self.beliefs.opinion, evidence, stage.committed, strict=True
+        ):
             trust = stage.neighbours
             if stage.bounds is None:
                 heard, share = trust @ np.nan_to_num(said), trust @ np.isfinite(said).astype(float)

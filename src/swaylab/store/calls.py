@@ -36,7 +36,14 @@ class Calls:
             return None
         text, read, written, cost, answered_by, finish, logprobs, details = rows[0]
         return Reply(
-            text, read, written, cost, answered_by, finish, json.loads(logprobs), json.loads(details)
+            text,
+            read,
+            written,
+            cost,
+            answered_by,
+            finish,
+            json.loads(logprobs),
+            json.loads(details),
         )
 
     def sending(self, call: Call, request: Request, model: str, reserved: float) -> int:
@@ -56,14 +63,21 @@ class Calls:
             """UPDATE calls SET status = ?, reply = ?, input_tokens = ?, output_tokens = ?, cost = ?,
             reserved = ?, answered_by = ?, finish = ?, logprobs = ?, details = ? WHERE id = ?""",
             [
-                *(status, reply.text if answered else None, reply.input_tokens, reply.output_tokens),
+                *(
+                    status,
+                    reply.text if answered else None,
+                    reply.input_tokens,
+                    reply.output_tokens,
+                ),
                 *(reply.cost, reserved, reply.model, reply.finish if answered else None),
                 *(json.dumps(reply.logprobs), json.dumps(reply.details, default=str), entry),
             ],
         )
 
     def totals(self) -> tuple[int, float]:
-        row = self._database.query("SELECT count(*), total(reserved) FROM calls WHERE NOT inherited")
+        row = self._database.query(
+            "SELECT count(*), total(reserved) FROM calls WHERE NOT inherited"
+        )
         return row[0][0], row[0][1]
 
     def rejected(self) -> Iterable[tuple[str, str]]:

@@ -27,6 +27,7 @@ _SCHEMA = (
         reply TEXT, input_tokens INTEGER, output_tokens INTEGER, cost REAL, reserved REAL,
         answered_by TEXT, finish TEXT, logprobs TEXT, details TEXT, inherited INTEGER DEFAULT 0)""",
     "CREATE INDEX calls_by_key ON calls (key)",
+    "CREATE INDEX calls_by_run ON calls (run)",
     f"PRAGMA user_version = {FORMAT}",
 )
 

@@ -110,7 +110,12 @@ class Journal(Database):
     def start(self, run: Run) -> None:
         with self.transaction():
             phases = [
-                (start, self._put_settings(settings), self.put(pack(network)), self.put(pack(agents)))
+                (
+                    start,
+                    self._put_settings(settings),
+                    self.put(pack(network)),
+                    self.put(pack(agents)),
+                )
                 for start, settings, network, agents in run.phases
             ]
             update = "UPDATE runs SET phases = ?, status = 'running' WHERE run = ?"

@@ -29,7 +29,9 @@ def check_extends(
         old = dict(keys.leaves(before["design"]))
         new = dict(keys.leaves(study._design.model_dump()))
         varied = ("seeds", "sweep", "draw", "controls", "scenarios")
-        changed = [k for k in old | new if k.startswith(varied) and not _grew(old.get(k), new.get(k))]
+        changed = [
+            k for k in old | new if k.startswith(varied) and not _grew(old.get(k), new.get(k))
+        ]
         raise refuse((changed or ["the list of runs"])[0].replace("draws", "draw.runs"), "changed")
     checked = set()
     for identity, settings in stored.items():
@@ -42,7 +44,9 @@ def check_extends(
             old[table], new[table] = list(settings[table]), list(getattr(now, table))
         for key in old | new:
             was, is_ = keys.label(old.get(key)), keys.label(new.get(key))
-            free = key.startswith(_FREE) or (key.startswith("models.") and key.endswith(_FREE_ENDINGS))
+            free = key.startswith(_FREE) or (
+                key.startswith("models.") and key.endswith(_FREE_ENDINGS)
+            )
             if was != is_ and not free and not (key == "rounds" and new[key] > old[key]):
                 raise refuse(key, f"was {was[:80]} and is now {is_[:80]}")
 

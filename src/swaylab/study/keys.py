@@ -72,7 +72,9 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return key.strip(), parsed
     except (ValueError, TypeError, RecursionError):
         if value.startswith("[") and value.endswith("]") and value.count("[") == 1:
-            return key.strip(), [parse_assignment(f"={v.strip()}")[1] for v in value[1:-1].split(",")]
+            return key.strip(), [
+                parse_assignment(f"={v.strip()}")[1] for v in value[1:-1].split(",")
+            ]
         return key.strip(), value
 
 

@@ -98,7 +98,9 @@ def _per_agent(high: float, *, by_topic: bool = True) -> PlainValidator:
             return ends
         if isinstance(value, dict) and "choices" in value:
             choices = value["choices"]
-            if set(value) - {"choices", "probabilities"} or not (isinstance(choices, list) and choices):
+            if set(value) - {"choices", "probabilities"} or not (
+                isinstance(choices, list) and choices
+            ):
                 raise ValueError("write {choices = […]}, with probabilities = […] if they differ")
             check_probabilities(value.get("probabilities"), len(choices))
             return {**value, "choices": [scalar(choice) for choice in choices]}
@@ -130,7 +132,9 @@ class Link(Table):
     strength: float = Field(ge=-1, le=1)
 
 
-Kind = Literal["complete", "ring", "star", "erdos-renyi", "watts-strogatz", "barabasi-albert", "blocks"]
+Kind = Literal[
+    "complete", "ring", "star", "erdos-renyi", "watts-strogatz", "barabasi-albert", "blocks"
+]
 
 
 class NetworkSpec(Table):
@@ -213,7 +217,9 @@ class ChannelSpec(Table):
     @model_validator(mode="after")
     def _has_profile(self) -> Self:
         if self.kind == "profile" and self.profile is None:
-            raise ValueError('the profile channel needs `profile`: a file, or a name such as "gpt-5.4"')
+            raise ValueError(
+                'the profile channel needs `profile`: a file, or a name such as "gpt-5.4"'
+            )
         return self
 
 
@@ -356,7 +362,9 @@ class Controls(Table):
 def _seed_list(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return list(value)
-    if isinstance(value, bool) or str(value).removesuffix(".0") not in map(str, range(1, RUN_LIMIT + 1)):
+    if isinstance(value, bool) or str(value).removesuffix(".0") not in map(
+        str, range(1, RUN_LIMIT + 1)
+    ):
         raise ValueError(f"must be a count from 1 to {RUN_LIMIT:,}, or a list of seeds")
     return list(range(int(float(value))))
 
@@ -366,7 +374,9 @@ class Design(Table):
 
     title: str = ""
     seeds: Annotated[
-        list[Annotated[int, Field(ge=0, lt=2**40)]], BeforeValidator(_seed_list), Field(min_length=1)
+        list[Annotated[int, Field(ge=0, lt=2**40)]],
+        BeforeValidator(_seed_list),
+        Field(min_length=1),
     ] = [0]
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     draw: dict[str, Draw] = {}

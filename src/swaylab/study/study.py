@@ -170,11 +170,20 @@ class Study:
             changes = dict(keys.leaves(self._design.scenarios[str(scenario)])) | changes
         for key, value in changes.items():
             if keys.split(key)[0] in (*_DESIGN_KEYS, "limits", "endpoints", "models"):
-                raise InputError(f"{self._source}: {key} holds for the whole study and cannot vary.")
+                raise InputError(
+                    f"{self._source}: {key} holds for the whole study and cannot vary."
+                )
             keys.assign(data, key, copy.deepcopy(value))
         settings = validated(Settings, data, self._source)
         check_settings(settings, self._source)
         return settings
+
+    @property
+    def _folder(self) -> Path:
+        """Where results go by default. A rehearsal does not take the real study's place."""
+        kinds = {trial.settings.channel.kind for trial in self._trials}
+        rehearsal = kinds.pop() if len(kinds) == 1 and kinds != {"language"} else None
+        return Path("results", f"{self._name}-{rehearsal}" if rehearsal else self._name)
 
     def _path(self, name: str) -> Path:
         return self._base / Path(name.replace("\\", "/")).expanduser()

@@ -1,9 +1,10 @@
-"""Safetensors files as NumPy arrays, mapped rather than loaded.
+"""Safetensors files as NumPy arrays, read one tensor at a time.
 
 The `safetensors` package cannot give bfloat16 to NumPy, and most language models use it.
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,32 +21,38 @@ class Weights(Mapping[str, NDArray[np.float32]]):
     """Every floating-point tensor of a model folder, as float32, by name."""
 
     def __init__(self, folder: Path) -> None:
-        self._tensors: dict[str, NDArray[Any]] = {}
+        self._places: dict[str, tuple[Path, int, dict[str, Any]]] = {}
         for path in sorted(folder.glob("model*.safetensors")):
             try:
-                self._map(path)
+                self._index(path)
             except (ValueError, KeyError, AttributeError) as error:
                 raise InputError(f"{path} is damaged or incomplete. Fetch it again.") from error
-        if not self._tensors:
+        if not self._places:
             raise InputError(f"{folder} has no model.safetensors file.")
 
-    def _map(self, path: Path) -> None:
-        data = np.asarray(np.memmap(path, mode="r"))
-        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
-        for name, entry in json.loads(data[8:start].tobytes()).items():
+    def _index(self, path: Path) -> None:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(min(length, size)))
+        for name, entry in header.items():
             if entry.get("dtype") in _STORED_AS:
-                low, high = entry["data_offsets"]
-                raw = data[start + low : start + high].view(_STORED_AS[entry["dtype"]])
-                self._tensors[name] = raw.reshape(entry["shape"])
+                low, high = (8 + length + offset for offset in entry["data_offsets"])
+                if high > size:
+                    raise ValueError(f"{name} ends beyond the file")
+                self._places[name] = path, low, entry
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
-        tensor = self._tensors[name]
-        if tensor.dtype == np.uint16:  # bfloat16 is the upper half of a float32
-            return (tensor.astype(np.uint32) << 16).view(np.float32)
-        return np.require(tensor, np.float32, "A")
+        path, offset, entry = self._places[name]
+        tensor = np.fromfile(
+            path, _STORED_AS[entry["dtype"]], math.prod(entry["shape"]), offset=offset
+        )
+        if entry["dtype"] == "BF16":  # the upper half of a float32
+            tensor = (tensor.astype(np.uint32) << 16).view(np.float32)
+        return tensor.astype(np.float32, copy=False).reshape(entry["shape"])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._tensors)
+        return iter(self._places)
 
     def __len__(self) -> int:
-        return len(self._tensors)
+        return len(self._places)

@@ -1,0 +1,3 @@
+from swaylab.cli import main
+
+raise SystemExit(main())

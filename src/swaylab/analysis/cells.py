@@ -1,0 +1,54 @@
+"""Runs grouped by condition and topic, which is how most findings are reported."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from swaylab.analysis.measures import Measured
+from swaylab.analysis.section import frame, grouped, shortened
+from swaylab.analysis.stats import Estimate, estimate
+
+
+@dataclass
+class Cell:
+    label: str  # what sets it apart from the other cells; empty if there are none
+    runs: list[Measured]
+
+    def __getitem__(self, name: str) -> Estimate:
+        return estimate(run[name] for run in self.runs)
+
+    def row(self, *names: str, **more: Any) -> dict[str, Any]:
+        condition, topic = self.runs[0].cell
+        known = {name: self[name] for name in names}
+        return {"condition": condition, "topic": topic, "runs": len(self.runs), **known, **more}
+
+    def says(self, sentence: str) -> str:
+        return f"{self.label}: {sentence}" if self.label else sentence[0].upper() + sentence[1:]
+
+
+def cells(runs: Iterable[Measured]) -> list[Cell]:
+    groups = grouped(runs, lambda run: run.cell)
+    conditions, topics = ({key[side] for key in groups} for side in (0, 1))
+
+    def label(condition: str, topic: str) -> str:
+        named = f"topic={topic}" in condition.split(", ")
+        parts = [shortened(condition)] * (len(conditions) > 1) + [topic] * (
+            len(topics) > 1 and not named
+        )
+        return " · ".join(parts)
+
+    return [Cell(label(*key), members) for key, members in groups.items()]
+
+
+def each_run(groups: Iterable[Cell]) -> Iterator[tuple[Cell, Measured]]:
+    return ((cell, run) for cell in groups for run in cell.runs)
+
+
+def per_run(groups: Iterable[Cell], *names: str) -> pl.DataFrame:
+    """One row a run, for charts in which every run is visible."""
+    return frame([
+        {"cell": cell.label or "all runs", "run": run.entry.run, **{name: run[name] for name in names}}
+        for cell, run in each_run(groups)
+    ])  # fmt: skip

@@ -1,0 +1,114 @@
+"""A finding: plain sentences, their warnings, and the tables behind them."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import polars as pl
+
+from swaylab.analysis.stats import Estimate
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+SPELLED_OUT = 6  # with more conditions than this, sentences summarise and the table has the rest
+
+
+@dataclass
+class Section:
+    name: str
+    title: str
+    sentences: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    rows: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # the summary; a cell may be an Estimate
+    data: dict[str, pl.DataFrame] = field(default_factory=dict)  # what its charts draw
+    published: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # further figures, for JSON
+
+    def table(self) -> pl.DataFrame:
+        """The summary as a tidy table: an estimate becomes three columns."""
+        rows = []
+        for row in self.rows:
+            rows.append({})
+            for name, value in row.items():
+                if isinstance(value, Estimate):
+                    rows[-1] |= {
+                        name: value.mean,
+                        f"{name}_low": value.low,
+                        f"{name}_high": value.high,
+                    }
+                else:
+                    rows[-1][name] = value
+        return frame(rows)
+
+    def cells(self, most: int, intervals: bool = True) -> tuple[list[str], list[list[str]]]:
+        """The summary as text, without the columns that say nothing."""
+        names = list(dict.fromkeys(name for row in self.rows for name in row))
+        columns = {
+            name: [_text(row.get(name), intervals) for row in self.rows[:most]] for name in names
+        }
+        idle = {
+            name
+            for name in ("condition", "topic")
+            if len({row.get(name) for row in self.rows}) == 1
+        }
+        if "condition" in columns:
+            columns["condition"] = list(map(shortened, columns["condition"]))
+        kept = {n: c for n, c in columns.items() if n not in idle and set(c) != {"–"}}
+        return [name.replace("_", " ") for name in kept], [
+            list(r) for r in zip(*kept.values(), strict=True)
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        texts = {key: getattr(self, key) for key in ("title", "sentences", "warnings", "published")}
+        return texts | plain({"table": self.table().to_dicts(), **self.details})
+
+
+def _text(value: Any, interval: bool) -> str:
+    number = value.mean if isinstance(value, Estimate) else value
+    if number is None or (isinstance(number, float) and math.isnan(number)):
+        return "–"
+    if isinstance(number, float):
+        tiny = 1e-12 < abs(number) < 0.001
+        return format(
+            value if interval else number, ".1e" if tiny else "z.3f" if abs(number) < 10 else ",.1f"
+        )
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def frame(rows: list[dict[str, Any]]) -> pl.DataFrame:
+    table = pl.DataFrame(rows, infer_schema_length=None)
+    return table.with_columns(pl.col(pl.Float64).fill_nan(None))
+
+
+def plain(value: Any) -> Any:
+    """A value that strict JSON can hold: NaN becomes null, and infinity the text "inf"."""
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def shortened(condition: str) -> str:
+    """A condition with each key cut to its last word, unless two would then be the same."""
+    short = re.sub(r"(^|, )(?:[\w-]+\.)+([\w-]+=)", r"\1\2", condition)
+    names = re.findall(r"(?:^|, )([\w-]+)=", short)
+    return short if len(set(names)) == len(names) else condition

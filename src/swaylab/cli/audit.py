@@ -1,0 +1,31 @@
+"""Measure what a study's channel does to beliefs, and save its profile."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from swaylab.cli import common
+
+
+def configure(parser: ArgumentParser) -> None:
+    common.add_study(parser)
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="the folder (default: results/NAME-audit)"
+    )
+    for role in ("generator", "appraiser"):
+        parser.add_argument(
+            f"--{role}",
+            action="append",
+            default=[],
+            metavar="M",
+            help="instead of the study's; repeat to cross several",
+        )
+    common.add_json(parser)
+
+
+def main(options: Namespace) -> None:
+    from swaylab.simulation.audit import audit
+
+    study = common.study(options)
+    folder = options.out or Path(f"{study._folder}-audit")
+    audit(study, folder, options.generator, options.appraiser)
+    common.publish(options, folder)

@@ -1,0 +1,14 @@
+"""Rebuild the page, figures and tables, also of an unfinished study."""
+
+from argparse import ArgumentParser, Namespace
+
+from swaylab.cli import common
+
+
+def configure(parser: ArgumentParser) -> None:
+    common.add_folder(parser)
+    common.add_json(parser)
+
+
+def main(options: Namespace) -> None:
+    common.publish(options, options.folder)

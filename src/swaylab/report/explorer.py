@@ -1,0 +1,204 @@
+"""The data behind the page's explorer: some runs in detail, within a fixed number of bytes."""
+
+import json
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from swaylab.analysis.measures import evenly
+from swaylab.analysis.section import grouped, plain
+from swaylab.analysis.tables import View
+from swaylab.channel.replies import Status
+from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.networks.network import Network
+from swaylab.simulation import replay
+from swaylab.simulation.world import missing
+from swaylab.store.journal import Journal
+
+BUDGET = 4_000_000  # bytes
+_RUNS, _AGENTS, _ROUNDS, _BINS = 12, 150, 101, 20
+_STEPS = 40_000
+_EDGES = 3000
+_LONGEST = 2000  # characters of one text
+
+
+def explorer(journal: Journal) -> list[dict[str, Any]]:
+    """Conditions take turns, so that each has a run before any has two."""
+    entries = [entry for entry in journal.entries() if entry.phases]
+    queues = list(grouped(entries, lambda entry: entry.condition).values())
+    queues = [queues[index] for index in evenly(len(queues), _RUNS)]
+    wanted = [queue[turn] for turn in range(_RUNS) for queue in queues if turn < len(queue)][:_RUNS]
+    runs: list[dict[str, Any]] = []
+    room = BUDGET
+    for entry in (entry for entry in wanted if journal.played(entry.run)):
+        for shrink in (1, 3, 10, 50) if not runs else (1,):
+            run = _Detail(View(journal, journal.load(entry), None, None), shrink).data()
+            size = len(encode(run))
+            if size <= room:
+                runs.append(run | {"condition": _cut(entry.condition, 200)})
+                break
+        if (room := room - size) < size:
+            break
+    return runs
+
+
+def encode(value: Any) -> str:
+    """JSON that cannot close the script element in which it sits."""
+    return json.dumps(plain(value), separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _cut(text: object, most: int) -> str:
+    text = str(text)
+    return text if len(text) <= most else f"{text[:most]}… [cut here; the export has it whole]"
+
+
+def _neighbourhood(network: Network, most: int) -> Ints:
+    """Everyone; or, of a large network, a connected part that is deep rather than wide."""
+    if network.size <= most or network.speakers is None:
+        return evenly(network.size, most)
+    found: dict[int, None] = {}
+    for origin in evenly(network.size, most).tolist():
+        queue = deque([origin])
+        while queue and len(found) < most:
+            if (agent := queue.popleft()) not in found:
+                found[agent] = None
+                speakers, _ = network.heard_by(agent)
+                queue.extend(speakers[evenly(len(speakers), 3)].tolist())
+    return np.array(sorted(found))
+
+
+def _rounded(values: Floats) -> Any:
+    return values.round(3).tolist()
+
+
+class _Detail:
+    def __init__(self, view: View, shrink: int) -> None:
+        self.view, self.network, self.shrink = view, view.run.phases[-1].network, shrink
+        topics = len(view.topics)
+        self.rounds = evenly(view.played, max(_ROUNDS // shrink, 2)).tolist()
+        cells = _STEPS // shrink // (len(self.rounds) * topics)
+        self.shown = _neighbourhood(self.network, max(min(_AGENTS, cells), 1))
+        load = np.cumsum(self.network.degree[self.shown] + 1)
+        self.detailed = self.shown[load <= cells]  # the agents whose every step is kept
+        self.speakers = {agent: place for place, agent in enumerate(self.shown.tolist())}
+        self.texts: dict[str, int] = {}
+
+    def _text(self, text: str | None) -> int | None:
+        return (
+            self.texts.setdefault(_cut(text, _LONGEST // self.shrink), len(self.texts))
+            if text
+            else None
+        )
+
+    def _speaker(self, agent: int) -> int:
+        return self.speakers.setdefault(agent, len(self.speakers))
+
+    def data(self) -> dict[str, Any]:
+        view, world = self.view, self.view.world
+        agents = view.run.phases[-1].agents
+        opinions, counts, said = [], [], []
+        talkers = np.concatenate([self.shown, np.arange(world.size, world.width)])
+        for round_ in self.rounds:
+            world.begin(round_)
+            record = view.journal.round(view.run.id, round_)
+            opinions.append(_rounded(record.opinion[:, self.shown]))
+            everyone = record.opinion[:, : world.size]
+            counts.append(
+                [np.histogram(row[~np.isnan(row)], _BINS, (0, 1))[0].tolist() for row in everyone]
+            )
+            status, lost = record.statuses(), missing(record, world.context)
+            topic, place = np.nonzero(status[:, talkers])
+            speakers = talkers[place]
+            for at, text in zip(
+                zip(topic.tolist(), speakers.tolist(), strict=True),
+                replay.texts(view.journal, world, record, topic, speakers),
+                strict=True,
+            ):
+                evidence = np.nan if record.evidence is None else record.evidence[at]
+                word = (
+                    "unreadable"
+                    if lost[at] and status[at] == Status.OK
+                    else Status(status[at]).word
+                )
+                if text or lost[at]:
+                    numbers = _rounded(np.array([record.opinion[at], evidence]))
+                    said.append(
+                        [round_, self._speaker(at[1]), at[0], self._text(text), *numbers, word]
+                    )
+        steps = self._steps()
+        places, edges = _layout(self.network, self.shown)
+        kinds = [agents.kinds[kind] for kind in agents.kind[self.shown]]
+        return {
+            "run": view.run.id,
+            "size": world.size,
+            "directed": self.network.directed,
+            "topics": [
+                {"name": _cut(t.name, 80), "for": _cut(t.for_, 200), "against": _cut(t.against, 200)}
+                for t in world.stage.topics
+            ],
+            "rounds": self.rounds,
+            "names": [_cut(name, 80) for name in view.ids.gather(list(self.speakers))],
+            "agents": [
+                {"group": _cut(kind["group"], 80), "mind": kind["mind"], "persona": _cut(kind["persona"], 300),
+                 "kappa": agents.kappa[:, agent].tolist(), "selfWeight": float(agents.self_weight[agent]),
+                 "at": place, "detailed": bool(agent in self.detailed)}
+                for agent, kind, place in zip(self.shown.tolist(), kinds, places, strict=True)
+            ],
+            "edges": edges,
+            "opinions": opinions,
+            "counts": counts,
+            "said": said,
+            "steps": steps,
+            "texts": list(self.texts),
+        }  # fmt: skip
+
+    def _steps(self) -> list[list[Any]]:
+        """Rows of round, listener, speaker, topic, text, evidence, before and after."""
+        rows, journal = [], self.view.journal
+        for steps in replay.steps(journal, self.view.run, self.detailed):
+            if steps.round in self.rounds:
+                listeners, speakers, topics, via = map(
+                    steps.indices, ("listener", "speaker", "topic", "via")
+                )
+                texts = replay.texts(journal, steps.world, steps.record, via, speakers)
+                numbers = np.array(
+                    [steps.columns[name] for name in ("evidence", "before", "after")]
+                ).T.round(4)
+                each = zip(
+                    listeners.tolist(),
+                    speakers.tolist(),
+                    topics.tolist(),
+                    texts,
+                    numbers.tolist(),
+                    strict=True,
+                )
+                rows += [
+                    [steps.round, self.speakers[a], self._speaker(b), t, self._text(text), *n]
+                    for a, b, t, text, n in each
+                ]
+        return rows
+
+
+def _layout(network: Network, shown: Ints) -> tuple[list[list[float]], list[list[int]]]:
+    """Places within the unit square, and the edges among those shown as [speaker, listener]."""
+    import networkx as nx
+
+    edges = [
+        [source, target]
+        for target, agent in enumerate(shown.tolist())
+        for source in np.flatnonzero(np.isin(shown, network.heard_by(agent)[0])).tolist()
+    ]
+    graph = nx.empty_graph(len(shown))
+    graph.add_edges_from(edges)
+    if nx.density(graph) > 0.8 or not edges:
+        places = nx.circular_layout(graph)
+    elif nx.is_connected(graph):
+        places = nx.kamada_kawai_layout(graph)
+    else:
+        places = nx.spring_layout(graph, k=2 / len(shown) ** 0.5, seed=0)
+    points = np.array([places[node] for node in range(len(shown))])
+    points = (points - points.min(0) + 1e-9) / (np.ptp(points, axis=0) + 2e-9)
+    return _rounded(points), edges if len(edges) <= _EDGES else [
+        edges[i] for i in evenly(len(edges), _EDGES)
+    ]

@@ -1,0 +1,199 @@
+"""Classical opinion dynamics on a network: dense for small ones, sparse for large.
+
+Every function takes `network` as a NetworkX graph or a network file, in which an edge a → b means
+that b hears a; or as a matrix W, in which W[i, j] is how much listener i trusts speaker j. Edge
+weights count. Each row is scaled to sum to 1, and an agent who hears nobody keeps its opinion.
+
+`self_weight` is the trust that agents give themselves, with the rest split among neighbours. By
+default it is a matrix's own diagonal, and 0 for a graph.
+
+Values for agents are one number, a sequence in node order, or a mapping from node. Results for
+agents are arrays in node order.
+
+>>> import networkx as nx
+>>> round(second_eigenvalue(nx.cycle_graph(20), self_weight=0.8), 6)
+0.990211
+>>> round(consensus(nx.star_graph(2), [1, 0, 0], self_weight=0.5), 6)
+0.5
+"""
+
+import math
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from swaylab.dynamics import expected, markov
+from swaylab.dynamics.arrays import Floats, Matrix
+from swaylab.dynamics.belief import Beliefs
+from swaylab.errors import InputError
+from swaylab.networks.network import Network
+from swaylab.networks.read import read_records
+from swaylab.networks.records import from_networkx
+from swaylab.simulation.world import rule_of
+from swaylab.study.checks import validated
+from swaylab.study.schema import BeliefSpec
+
+__all__ = [
+    "belief_fixed_point",
+    "centrality",
+    "consensus",
+    "degroot_limit",
+    "effective_crowd_size",
+    "expected_path",
+    "friedkin_johnsen",
+    "halving_time",
+    "second_eigenvalue",
+]
+
+
+class _Given:
+    """A network in any of its accepted forms."""
+
+    def __init__(self, network: Any) -> None:
+        self.own: Floats | float = 0.0
+        if isinstance(network, str | PathLike):
+            self.network = read_records(Path(network)).network()
+        elif hasattr(network, "is_directed"):
+            self.network = from_networkx(network).network()
+        else:
+            matrix = sparse.csr_array(
+                network if sparse.issparse(network) else np.atleast_2d(network), dtype=float
+            )
+            if (
+                matrix.shape[0] != matrix.shape[1]
+                or not (np.isfinite(matrix.data) & (matrix.data >= 0)).all()
+            ):
+                raise InputError("W must be a square matrix of numbers from 0 up.")
+            self.own = matrix.diagonal() / np.maximum(matrix.sum(axis=1), 1e-300)
+            self.network = Network.from_matrix(
+                sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal())), True
+            )
+
+    def each(self, values: Any, name: str, high: float = 1) -> Floats:
+        size = self.network.size
+        if isinstance(values, Mapping):
+            by_name = {str(node): value for node, value in values.items()}
+            values = [by_name.get(node, math.nan) for node in self.network.names()]
+        array = np.array(values, float)
+        if array.shape not in ((), (size,)) or not ((array >= 0) & (array <= high)).all():
+            raise InputError(
+                f"{name} must be one number, or one for each of {size} agents, from 0 to {high:g}."
+            )
+        return np.broadcast_to(array, size).copy()
+
+    def trust(self, self_weight: Any) -> Matrix:
+        return self.network.trust(
+            self.own if self_weight is None else self.each(self_weight, "self_weight")
+        )
+
+
+def _influence(trust: Matrix) -> Floats:
+    if obstacle := markov.obstacle(trust):
+        raise InputError(f"{obstacle} degroot_limit gives where each agent ends, or its average.")
+    group, pi = markov.closed_groups(trust)[0], np.zeros(trust.shape[0])
+    pi[group.members] = markov.influence(trust, group)
+    return pi
+
+
+def centrality(network: Any, *, self_weight: Any = None) -> Floats:
+    """Each agent's share in the consensus: π W = π, Σπ = 1.
+
+    Raises InputError, saying what happens instead, if there is no single consensus.
+    """
+    return _influence(_Given(network).trust(self_weight))
+
+
+def consensus(network: Any, opinions: Any, *, self_weight: Any = None) -> float:
+    """Where x ← W x ends: π · x₀. Raises as `centrality` does."""
+    given = _Given(network)
+    return float(_influence(given.trust(self_weight)) @ given.each(opinions, "opinions"))
+
+
+def effective_crowd_size(network: Any, *, self_weight: Any = None) -> float:
+    """1 / Σπ²: the number of equal voices that the consensus is worth."""
+    return float(1 / (centrality(network, self_weight=self_weight) ** 2).sum())
+
+
+def degroot_limit(network: Any, opinions: Any, *, self_weight: Any = None) -> Floats:
+    """Where each agent ends on any network. For one that oscillates, its average over time."""
+    return friedkin_johnsen(network, opinions, 1, self_weight=self_weight)
+
+
+def second_eigenvalue(network: Any, *, self_weight: Any = None) -> float:
+    """λ₂, the second-largest eigenvalue modulus of W. It is 1 where there is no single consensus."""
+    return markov.second_eigenvalue(_Given(network).trust(self_weight))
+
+
+def halving_time(network: Any, *, self_weight: Any = None) -> float:
+    """The rounds in which the standard deviation halves: ln 2 / −ln λ₂, or infinity."""
+    return markov.rounds_to_shrink(second_eigenvalue(network, self_weight=self_weight), 0.5)
+
+
+def friedkin_johnsen(
+    network: Any, opinions: Any, susceptibility: Any, *, self_weight: Any = None
+) -> Floats:
+    """x* = (I − ΛW)⁻¹ (I − Λ) x₀. A closed group with Λ = 1 throughout takes its DeGroot limit."""
+    given = _Given(network)
+    lam, start = given.each(susceptibility, "susceptibility"), given.each(opinions, "opinions")
+    return markov.fixed_point(given.trust(self_weight), lam, start)
+
+
+def _believers(
+    network: Any, opinions: Any, kappa: Any, **belief: Any
+) -> tuple[Matrix, Beliefs, expected.RoundMap]:
+    given = _Given(network)
+    rule = rule_of(validated(BeliefSpec, belief, "theory"), [], [])._replace(links=np.zeros((1, 1)))
+    beliefs = Beliefs.starting(
+        given.each(opinions, "opinions")[None], given.each(kappa, "kappa", math.inf)[None]
+    )
+    return given.network.trust(), beliefs, expected.round_map(rule, given.network.degree[None])
+
+
+def belief_fixed_point(
+    network: Any,
+    opinions: Any,
+    kappa: Any,
+    *,
+    gamma: float = 0.7,
+    weight: float = 1.0,
+    forgetting: str = "utterance",
+) -> Floats:
+    """Where belief agents settle: Friedkin–Johnsen with Λ = w / (κ (1 − γ) + w).
+
+    When forgetting is by "round", w d takes the place of w, for an agent with d neighbours.
+    """
+    trust, beliefs, step = _believers(
+        network, opinions, kappa, gamma=gamma, weight=weight, forgetting=forgetting
+    )
+    return markov.fixed_point(
+        trust, expected.susceptibility(step, beliefs.kappa)[0], beliefs.prior[0]
+    )
+
+
+def expected_path(
+    network: Any,
+    opinions: Any,
+    kappa: Any,
+    rounds: int,
+    *,
+    gamma: float = 0.7,
+    weight: float = 1.0,
+    forgetting: str = "utterance",
+) -> Floats:
+    """Belief agents' mean opinions over all orders of hearing, as (rounds + 1, agents).
+
+    S ← γᵈ S + w g (W b),  m ← γᵈ m + w g,  b = (κ b₀ + S) / (κ + m),  g = (1 − γᵈ) / (1 − γ).
+    It is exact for equal edge weights, and approximate otherwise.
+    """
+    trust, beliefs, step = _believers(
+        network, opinions, kappa, gamma=gamma, weight=weight, forgetting=forgetting
+    )
+    path = [beliefs.opinion[0].copy()]
+    for _ in range(rounds):
+        expected.expect_round(beliefs, step, (trust @ path[-1])[None])
+        path.append(beliefs.opinion[0].copy())
+    return np.array(path)
