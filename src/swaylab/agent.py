@@ -38,7 +38,8 @@ class BeliefAgent:
     other arguments mean what they do in a study file. A model is a name such as
     "openai/gpt-5.4-mini", or your own object; none is loaded until it is needed.
 
-    >>> agent = BeliefAgent({"for": "Build the tram", "against": "Keep the buses"}, opinion=0.8, kappa=2)
+    >>> topic = {"for": "Build the tram", "against": "Keep the buses"}
+    >>> agent = BeliefAgent(topic, opinion=0.8, kappa=2)
     >>> agent.observe(0.1)
     >>> round(agent.opinion, 3)
     0.567
@@ -66,15 +67,23 @@ class BeliefAgent:
         self._own = {
             f"own/{role}": model for role, model in roles.items() if not isinstance(model, str)
         }
-        study = Study({
-            "topics": [{"name": "topic", **topics}] if isinstance(topics, Mapping) else list(topics),
-            "links": list(links),
-            "network": {"kind": "complete"},
-            "groups": {"agent": {"count": 1, "opinion": opinion, "kappa": kappa, "persona": persona}},
-            "belief": {"gamma": gamma, "forgetting": forgetting},
-            "channel": {role: m if isinstance(m, str) else f"own/{role}" for role, m in roles.items()},
-            "endpoints": endpoints or {},
-        })  # fmt: skip
+        study = Study(
+            {
+                "topics": [{"name": "topic", **topics}]
+                if isinstance(topics, Mapping)
+                else list(topics),
+                "links": list(links),
+                "network": {"kind": "complete"},
+                "groups": {
+                    "agent": {"count": 1, "opinion": opinion, "kappa": kappa, "persona": persona}
+                },
+                "belief": {"gamma": gamma, "forgetting": forgetting},
+                "channel": {
+                    role: m if isinstance(m, str) else f"own/{role}" for role, m in roles.items()
+                },
+                "endpoints": endpoints or {},
+            }
+        )
         self._settings = settings = study._trials[0].settings
         self._names = [topic.name for topic in settings.topics]
         self._tau, self._seed = tau, secrets.randbits(40) if seed is None else seed
@@ -146,7 +155,7 @@ class BeliefAgent:
     def observe(
         self, evidence: ByTopic, *, speaker: str | int | None = None, weight: float = 1.0
     ) -> None:
-        """Take evidence that is already a number: one for the first topic, or a mapping by topic."""
+        """Take evidence that is already a number: for the first topic, or keyed by topic."""
         self._take(
             evidence if isinstance(evidence, Mapping) else {self._names[0]: evidence},
             weight,

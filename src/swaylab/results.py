@@ -96,7 +96,10 @@ class Results:
             found = findings(journal)
             page = html.escape(render(found, draw_all(found), explorer(journal)))
         style = "width:100%;height:800px;border:0"
-        return f'<iframe title="swaylab results" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+        return (
+            '<iframe title="swaylab results" sandbox="allow-scripts" '
+            f'style="{style}" srcdoc="{page}"></iframe>'
+        )
 
     def _findings(self) -> Findings:
         with Journal(self.folder) as journal:
@@ -115,7 +118,9 @@ class Results:
             )
             if need > free / 2:
                 raise InputError(
-                    f"The {name} table would take about {need / 1e9:,.1f} GB of the {free / 1e9:,.1f} GB free. Select "
-                    f'a run, round or agent, or stream it to a file: results.export("{name}", "{name}.parquet").'
+                    f"The {name} table would take about {need / 1e9:,.1f} "
+                    f"GB of the {free / 1e9:,.1f} GB free. Select "
+                    "a run, round or agent, or stream it to a file: "
+                    f'results.export("{name}", "{name}.parquet").'
                 )
             return pl.concat(tables.stream(journal, name, run, round_, agent), rechunk=True)

@@ -124,7 +124,7 @@ def degroot_limit(network: Any, opinions: Any, *, self_weight: Any = None) -> Fl
 
 
 def second_eigenvalue(network: Any, *, self_weight: Any = None) -> float:
-    """λ₂, the second-largest eigenvalue modulus of W. It is 1 where there is no single consensus."""
+    """λ₂, the second-largest eigenvalue modulus of W; 1 where there is no single consensus."""
     return markov.second_eigenvalue(_Given(network).trust(self_weight))
 
 

@@ -75,7 +75,8 @@ def appraise_file(
     section.sentences += table.notes
     if lost := int(np.isnan(raw).sum()):
         section.warnings.append(
-            f"{lost:,} of {count(len(raw), 'text')} are empty, refused or unreadable, and have no evidence."
+            f"{lost:,} of {count(len(raw), 'text')} are empty, "
+            "refused or unreadable, and have no evidence."
         )
     if np.count_nonzero(~np.isnan(raw + labels)) >= _LEAST_LABELS:
         calibration = Calibration(appraiser=channel.appraiser, tau=_calibrate(section, raw, labels))
@@ -191,7 +192,8 @@ def _calibrate(section: Section, raw: Floats, labels: Floats) -> float:
         "held_out": len(test),
     }
     section.sentences += [
-        f"Over {len(rows):,} labelled texts, with nothing fitted, evidence follows the label at r = {r:.3f}, and {right:.1%} are on the right side.",
+        f"Over {len(rows):,} labelled texts, with nothing fitted, evidence "
+        f"follows the label at r = {r:.3f}, and {right:.1%} are on the right side.",
         f"τ = {tau:.2f}, fitted on {len(train):,}. On the other {len(test):,}, ECE goes from "
         f"{errors['ece_before']:.3f} to {errors['ece_after']:.3f}, and r is {held_r:.3f}.",
     ]

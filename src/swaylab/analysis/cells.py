@@ -48,7 +48,13 @@ def each_run(groups: Iterable[Cell]) -> Iterator[tuple[Cell, Measured]]:
 
 def per_run(groups: Iterable[Cell], *names: str) -> pl.DataFrame:
     """One row a run, for charts in which every run is visible."""
-    return frame([
-        {"cell": cell.label or "all runs", "run": run.entry.run, **{name: run[name] for name in names}}
-        for cell, run in each_run(groups)
-    ])  # fmt: skip
+    return frame(
+        [
+            {
+                "cell": cell.label or "all runs",
+                "run": run.entry.run,
+                **{name: run[name] for name in names},
+            }
+            for cell, run in each_run(groups)
+        ]
+    )

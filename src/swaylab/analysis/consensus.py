@@ -45,10 +45,13 @@ def consensus(groups: list[Cell]) -> Section:
                 -fit["decay_rate"] * np.arange(shortest)
             )
             lines.append(("fit", 0, fitted))
-            section.sentences.append(cell.says(
-                f"the standard deviation decays from {cell['start_sd'].mean:.2f} to a floor of "
-                f"{cell['floor']:z.3f}; R² is {cell['decay_r2']} by run, and {fit['decay_r2']:.3f} for the mean curve."
-            ))  # fmt: skip
+            section.sentences.append(
+                cell.says(
+                    f"the standard deviation decays from {cell['start_sd'].mean:.2f} to a floor of "
+                    f"{cell['floor']:z.3f}; R² is {cell['decay_r2']} by "
+                    f"run, and {fit['decay_r2']:.3f} for the mean curve."
+                )
+            )
         curves += [
             pl.DataFrame(
                 {
@@ -69,7 +72,8 @@ def consensus(groups: list[Cell]) -> Section:
     ]
     if exact:
         section.sentences.append(
-            f"Late on, the spread shrinks by a factor of {estimate(_column(exact, 'late_rate')):.3f} a "
+            "Late on, the spread shrinks by a factor of "
+            f"{estimate(_column(exact, 'late_rate')):.3f} a "
             f"round, where λ₂ is {estimate(_column(exact, 'lambda2')):.3f}."
         )
     section.data["decay"] = pl.concat(curves).fill_nan(None)
@@ -98,7 +102,8 @@ def connectivity(groups: list[Cell]) -> Section:
         )
     ranks = [spearman(density, _column(runs, name)) for name in ("decay_rate", "final_sd")]
     section.sentences += [
-        f"Over {count(len(runs), 'run')}, the share of possible edges has a rank correlation of {rank:z.2f} with the {what}."
+        f"Over {count(len(runs), 'run')}, the share of possible "
+        f"edges has a rank correlation of {rank:z.2f} with the {what}."
         for rank, what in zip(ranks, ("rate of decay", "final disagreement"), strict=True)
         if not math.isnan(rank)
     ]
@@ -202,13 +207,15 @@ def halving(groups: list[Cell]) -> Section:
     runs.sort(key=lambda run: run["lambda2"])
     observed, theory = _column(runs, "halving_time"), _column(runs, "halving_theory")
     for rows in np.array_split(np.arange(len(runs)), min(_BINS, max(len(runs) // 3, 1))):
-        section.rows.append({
-            "lambda2": float(_column(runs, "lambda2")[rows].mean()),
-            "runs": len(rows),
-            "censored": int(np.isinf(observed[rows]).sum()),
-            "median_halving_time": _median(observed[rows]),
-            "theory": float(np.median(theory[rows])),
-        })  # fmt: skip
+        section.rows.append(
+            {
+                "lambda2": float(_column(runs, "lambda2")[rows].mean()),
+                "runs": len(rows),
+                "censored": int(np.isinf(observed[rows]).sum()),
+                "median_halving_time": _median(observed[rows]),
+                "theory": float(np.median(theory[rows])),
+            }
+        )
     median, rank = _median(observed), spearman(observed, theory)
     took = (
         "More than half of the runs never halved their spread"
@@ -221,11 +228,17 @@ def halving(groups: list[Cell]) -> Section:
         + f" Over runs, the two have a rank correlation of {rank:.2f}."
         * (not math.isnan(rank))
     )
-    section.data["halving"] = frame([
-        {"lambda2": r["lambda2"], "theory": r["halving_theory"], "censored": math.isinf(r["halving_time"]),
-         "rounds": min(r["halving_time"], len(r.spreads) - 1)}
-        for r in runs
-    ])  # fmt: skip
+    section.data["halving"] = frame(
+        [
+            {
+                "lambda2": r["lambda2"],
+                "theory": r["halving_theory"],
+                "censored": math.isinf(r["halving_time"]),
+                "rounds": min(r["halving_time"], len(r.spreads) - 1),
+            }
+            for r in runs
+        ]
+    )
     return section
 
 

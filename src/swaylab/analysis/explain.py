@@ -68,7 +68,7 @@ def _belief(view: View, agent: int) -> list[Section]:
         section.rows = [
             {"source": origin, "steps": None, "share": own, "contribution": own * prior}
         ]
-        speakers = [
+        shares: list[dict[str, Any]] = [
             {
                 "source": f"agent {speaker}",
                 "steps": len(said),
@@ -76,9 +76,10 @@ def _belief(view: View, agent: int) -> list[Section]:
             }
             for speaker, said in grouped(counted, lambda step: step["speaker"]).items()
         ]
-        section.rows += sorted(speakers, key=lambda row: -row["share"])
+        section.rows += sorted(shares, key=lambda row: -row["share"])
         section.sentences.append(
-            f"{own:.1%} of this opinion is {origin}, {prior:.3f}, and {1 - own:.1%} is what it heard in "
+            f"{own:.1%} of this opinion is {origin}, "
+            f"{prior:.3f}, and {1 - own:.1%} is what it heard in "
             f"{len(counted):,} steps. The contributions below add up to it exactly."
         )
         weightiest = sorted(counted, key=lambda step: -step["share"])[:_QUOTED]

@@ -28,7 +28,7 @@ class Findings:
 
 def findings(journal: Journal) -> Findings:
     about, entries = journal.get("study"), journal.entries()
-    design = about["design"] if about else {"title": "", "published": {}}
+    design: dict[str, Any] = about["design"] if about else {"title": "", "published": {}}
     notes, runs = [], []
     if about and about["origin"] == "audit":
         title, sections = f"Audit of the channel: {about['name']}", audit_sections(journal)

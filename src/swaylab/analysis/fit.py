@@ -145,7 +145,8 @@ def fit_all(journal: Journal) -> tuple[list[Fit], list[str]]:
     for fit in usable:
         fit.solve()
     notes = [
-        f"{count(skipped, 'run')} with interventions, swapped sides or no second round are left out."
+        f"{count(skipped, 'run')} with interventions, "
+        "swapped sides or no second round are left out."
     ] * bool(skipped)
     return usable, notes + [
         f"{f.topic} has only one run and is left out." for f in fits.values() if len(f.runs) < 2
@@ -162,14 +163,17 @@ def _section(fit: Fit) -> Section:
     ]
     best = min(MODELS, key=lambda model: round(fit.rmse(model), 4))
     section.sentences.append(
-        f"On held-out runs, {best} forecasts final opinions best: RMSE {fit.rmse(best):.3f}, against "
+        f"On held-out runs, {best} forecasts final "
+        f"opinions best: RMSE {fit.rmse(best):.3f}, against "
         f"{fit.rmse('no-change'):.3f} for no change."
     )
     terms, weights = fit.terms("full"), fit.self_weights()
     section.sentences.append(
-        f"Opinions are drawn to an attractor at θ = {terms['theta']}, with weight {terms['d']:.3f} a round."
+        "Opinions are drawn to an attractor at θ = "
+        f"{terms['theta']}, with weight {terms['d']:.3f} a round."
         if fit.has_attractor()
-        else "There is no evidence of an attractor: adding one does not reliably lower the held-out error."
+        else "There is no evidence of an attractor: adding "
+        "one does not reliably lower the held-out error."
     )
     for row in weights:
         who = (

@@ -1,4 +1,4 @@
-"""What the channel did to a study: how faithful it was, what it lost, and whether it moved the result."""
+"""How faithful a study's channel was, what it lost, and whether it moved the result."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from swaylab.analysis.section import SPELLED_OUT, Section
 from swaylab.analysis.stats import around, estimate
 from swaylab.channel.calibration import calibrated
 from swaylab.channel.correction import Correction, Curve
-from swaylab.channel.profile import APPROXIMATE
+from swaylab.channel.profile import APPROXIMATE, Deck
 from swaylab.dynamics import chance
 from swaylab.dynamics.stances import MIDPOINTS
 from swaylab.simulation.channels import Inputs, pooled
@@ -62,8 +62,10 @@ def channel(journal: Journal, groups: list[Cell]) -> Section:
             cell.label
         )
         section.warnings.append(
-            f"The channel is moving the result{where}: runs ended {drift.mean:.2f} from the expected "
-            f"mean, and {stretch.mean:.2f} from the expected spread. To cancel that, run again into a "
+            f"The channel is moving the result{where}: "
+            f"runs ended {drift.mean:.2f} from the expected "
+            f"mean, and {stretch.mean:.2f} from the expected "
+            "spread. To cancel that, run again into a "
             "new folder with --set channel.correction=feedback."
         )
     _corrections(section, runs)
@@ -160,7 +162,8 @@ def _pools(section: Section, journal: Journal, groups: list[Cell]) -> None:
         error, both, cell = widest
         section.warnings.append(
             "All runs draw from one pool of real utterances, so they are not independent "
-            f"replicates. The pool's size leaves a standard error of {'up to ' * (len(drawn) > 1)}{error:.3f} in the "
+            "replicates. The pool's size leaves a standard error "
+            f"of {'up to ' * (len(drawn) > 1)}{error:.3f} in the "
             f"final mean{f' ({cell.label})' * bool(cell.label)}, which with it is {both:.3f}. "
             "A larger channel.per_stance narrows this."
         )
@@ -194,8 +197,10 @@ def _pool_error(journal: Journal, entry: Entry) -> np.ndarray:
     means = []
     for draw in range(_REDRAWN_POOLS):
         decks = [
-            deck.resampled(chance.stream(draw, "pool", i)) for i, deck in enumerate(voice.sources)
-        ]  # type: ignore[union-attr]
+            deck.resampled(chance.stream(draw, "pool", i))
+            for i, deck in enumerate(voice.sources)
+            if isinstance(deck, Deck)
+        ]
         *_, (_, world, final) = play(run, replace(voice, sources=decks))
         means.append(final.opinion[:, : world.size].mean(axis=1))
     return np.std(means, axis=0, ddof=1)

@@ -149,7 +149,7 @@ class _RunReader:
                     "fixed_mean": average(fixed[index]),
                     "fixed_rmse": rmse(end, fixed[index]),
                 }
-                values["fixed_r2"] = r_squared(end, fixed[index])
+                values["fixed_r2"] = np.nan if self.context.all() else r_squared(end, fixed[index])
             speech = {
                 k: np.concatenate([r[index] for r in rows] or [[]])
                 for k, rows in self.speech.items()

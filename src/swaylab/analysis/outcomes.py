@@ -32,21 +32,29 @@ def outcome(groups: list[Cell]) -> Section:
         finals = [run["final_mean"] for run in cell.runs if not math.isnan(run["final_mean"])]
         if len(groups) > SPELLED_OUT or not finals:
             continue
-        section.sentences.append(cell.says(
-            f"the mean opinion went from {cell['start_mean'].mean:.2f} to {cell['final_mean']}, and its "
-            f"spread from {cell['start_sd'].mean:.2f} to {cell['final_sd']}, over "
-            f"{count(len(cell.runs), 'run')} of {count(cell.runs[0].agents, 'agent')}."
-        ))  # fmt: skip
+        section.sentences.append(
+            cell.says(
+                f"the mean opinion went from {cell['start_mean'].mean:.2f} "
+                f"to {cell['final_mean']}, and its "
+                f"spread from {cell['start_sd'].mean:.2f} to {cell['final_sd']}, over "
+                f"{count(len(cell.runs), 'run')} of {count(cell.runs[0].agents, 'agent')}."
+            )
+        )
         if len(groups) == 1:
             section.sentences += _polarisation(cell)
-        if max(finals) - min(finals) > _RUNS_APART:
-            apart = f"runs ended as far apart as {min(finals):.2f} and {max(finals):.2f}, which their mean hides."
+        moves = [run["final_mean"] - run["start_mean"] for run in cell.runs]
+        if min(np.ptp(finals), np.ptp(moves)) > _RUNS_APART:
+            apart = (
+                f"runs ended as far apart as {min(finals):.2f} "
+                f"and {max(finals):.2f}, which their mean hides."
+            )
             section.warnings.append(cell.says(apart))
     if len(groups) > SPELLED_OUT:
         for name, what in (("final_mean", "mean opinion"), ("final_sd", "spread")):
             ranked = sorted((c for c in groups if c[name].runs), key=lambda cell: cell[name].mean)
             section.sentences += [
-                f"The final {what} ranged from {low[name]} ({low.label}) to {high[name]} ({high.label})."
+                f"The final {what} ranged from {low[name]} "
+                f"({low.label}) to {high[name]} ({high.label})."
                 for low, high in zip(ranked[:1], ranked[-1:], strict=True)
             ]
     section.data["runs"] = per_run(
@@ -83,15 +91,19 @@ def _trajectories(groups: list[Cell]) -> pl.DataFrame:
             if run.expected_paths is None
             else run.expected_paths[rounds]
         )
-        frames.append(pl.DataFrame({
-            "panel": f"{cell.label}{' · ' * bool(cell.label)}run {run.entry.run}{sampled}",
-            "round": np.repeat(rounds, agents),
-            "agent": np.tile(np.arange(agents), len(rounds)),
-            "start": np.tile(paths[0], len(rounds)),
-            "opinion": paths.ravel(),
-            "expected": hoped.ravel(),
-            "mean": np.repeat(run.means[rounds], agents),
-        }))  # fmt: skip
+        frames.append(
+            pl.DataFrame(
+                {
+                    "panel": f"{cell.label}{' · ' * bool(cell.label)}run {run.entry.run}{sampled}",
+                    "round": np.repeat(rounds, agents),
+                    "agent": np.tile(np.arange(agents), len(rounds)),
+                    "start": np.tile(paths[0], len(rounds)),
+                    "opinion": paths.ravel(),
+                    "expected": hoped.ravel(),
+                    "mean": np.repeat(run.means[rounds], agents),
+                }
+            )
+        )
     return pl.concat(frames).fill_nan(None)
 
 
@@ -101,7 +113,7 @@ def theory(groups: list[Cell]) -> Section:
     for cell in (cell for cell in groups if cell["path_rmse"].runs):
         settled = [run for run in cell.runs if run.fixed is not None]
         averaged = math.nan
-        if settled and len({run.agents for run in settled}) == 1:
+        if len({run.agents for run in settled}) == 1 and "belief" in cell.runs[0].minds:
             final = average(np.array([run.final for run in settled]), 0)
             fixed = np.mean([run.fixed for run in settled], 0)  # type: ignore[arg-type]
             averaged = r_squared(final, fixed)
@@ -180,10 +192,12 @@ def minority(groups: list[Cell]) -> Section:
         )
     if len({round(cell["committed_share"].mean, 6) for cell in groups}) > 1:
         names = ("committed_share", "free_mean", "expected_free_mean")
-        section.data["minority"] = frame([
-            {"series": series(cell) or "all runs", **{name: run[name] for name in names}}
-            for cell, run in each_run(groups)
-        ])  # fmt: skip
+        section.data["minority"] = frame(
+            [
+                {"series": series(cell) or "all runs", **{name: run[name] for name in names}}
+                for cell, run in each_run(groups)
+            ]
+        )
     return section
 
 
@@ -215,13 +229,18 @@ def controls(runs: list[Measured]) -> Section:
             }
             section.rows.append(cell.row(control=control, **parts))
             movement, own, rest = (f"{part:+z.3f}" for part in parts.values())
-            section.sentences.append(cell.says(
-                f"of a movement of {movement}, {own} also happened to agents who heard nobody, and "
-                f"is the model's own; {rest} came from hearing others."
-                if control == "isolated"
-                else f"of a movement of {movement}, {own} followed the assertion when the sides "
-                f"were swapped, and is the models' bias on this topic; {rest} did not depend on it."
-            ))  # fmt: skip
+            section.sentences.append(
+                cell.says(
+                    f"of a movement of {movement}, {own} also "
+                    "happened to agents who heard nobody, and "
+                    f"is the model's own; {rest} came from hearing others."
+                    if control == "isolated"
+                    else f"of a movement of {movement}, {own} "
+                    "followed the assertion when the sides "
+                    "were swapped, and is the models' bias on "
+                    f"this topic; {rest} did not depend on it."
+                )
+            )
     del section.sentences[2 * SPELLED_OUT :]
     return section
 
@@ -240,10 +259,12 @@ def forked(groups: list[Cell], terms: dict[str, Any]) -> Section:
                 effects.append(round(float(run.means[last]) - original[last][topic], 12))
                 points.append({"cell": cell.label or "all runs", "effect": effects[-1]})
         section.rows.append(cell.row(round=last, effect=estimate(effects)))
-        section.sentences.append(cell.says(
-            f"by round {last}, the mean opinion differs from the original's by "
-            f"{estimate(effects):+z.3f}, paired over {count(len(effects), 'run')}."
-        ))  # fmt: skip
+        section.sentences.append(
+            cell.says(
+                f"by round {last}, the mean opinion differs from the original's by "
+                f"{estimate(effects):+z.3f}, paired over {count(len(effects), 'run')}."
+            )
+        )
     del section.sentences[SPELLED_OUT:]
     section.data |= {"effects": frame(points)} if points else {}
     return section

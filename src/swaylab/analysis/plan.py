@@ -95,10 +95,18 @@ def _by_role(asks: list[Ask], cast: Cast, limits: Limits, rounds: int) -> list[d
                 each * max(calls / limits.concurrency, min(rounds, calls)),
                 calls * 60 / (limits.requests_per_minute or math.inf),
             )
-        rows.append({
-            "role": role, "model": model, "calls": round(calls), "input_tokens": round(read), "output_tokens": round(written),
-            "cost": None if price is None else price * calls, "cost_at_limit": None if most is None else most * calls, "seconds": round(seconds),
-        })  # fmt: skip
+        rows.append(
+            {
+                "role": role,
+                "model": model,
+                "calls": round(calls),
+                "input_tokens": round(read),
+                "output_tokens": round(written),
+                "cost": None if price is None else price * calls,
+                "cost_at_limit": None if most is None else most * calls,
+                "seconds": round(seconds),
+            }
+        )
     return rows
 
 
@@ -122,16 +130,19 @@ def _cost(asks: list[Ask], cast: Cast, limits: Limits, rounds: int) -> Section:
         section.sentences.append("This study calls no model, and costs nothing.")
         return section
     section.sentences.append(
-        f"{totals['calls']:,} calls will cost {_money(rows)} and take roughly {timedelta(seconds=totals['seconds'])}."
+        f"{totals['calls']:,} calls will cost {_money(rows)} and "
+        f"take roughly {timedelta(seconds=totals['seconds'])}."
         + f" If every reply ran to its limit, they would cost {_money(rows, 'cost_at_limit')}."
         * bool(totals["cost"])
     )
     section.sentences.append(
-        "Tokens are estimated from the prompts. Retries, and an entailment model's second readings, add calls."
+        "Tokens are estimated from the prompts. Retries, and "
+        "an entailment model's second readings, add calls."
     )
     for model in unknown:
         section.warnings.append(
-            f'The price of {model} is unknown. Set input_price and output_price under [models."{model}"], in US dollars a million tokens.'
+            f"The price of {model} is unknown. Set input_price and output_price "
+            f'under [models."{model}"], in US dollars a million tokens.'
         )
     for cap, need, flag in (
         (limits.budget, totals["cost"], "budget"),
@@ -183,16 +194,16 @@ def _theory(samples: list[tuple[str, Run]]) -> Section:
                     },
                 )
             )
-    for (condition, topic), same in grouped(rows, lambda row: row[0]).items():
+    for (condition, name), same in grouped(rows, lambda row: row[0]).items():
         means = {
-            name: float(np.mean([values.get(name, np.nan) for _, values in same]))
-            for name in same[0][1]
+            key: float(np.mean([each.get(key, np.nan) for _, each in same])) for key in same[0][1]
         }
-        section.rows.append({"condition": condition, "topic": topic, **means})
+        section.rows.append({"condition": condition, "topic": name, **means})
     if len(section.rows) == 1:
         row = section.rows[0]
         section.sentences.append(
-            f"With a faithful channel, the mean opinion ends at {row['final_mean']:.2f}, with a spread of {row['final_sd']:.3f}."
+            "With a faithful channel, the mean opinion ends at "
+            f"{row['final_mean']:.2f}, with a spread of {row['final_sd']:.3f}."
         )
     section.sentences += sorted(remarks)[:SPELLED_OUT]
     return section

@@ -58,6 +58,11 @@ def _listed(values: Iterable[Any]) -> str:
     return " or ".join(filter(None, [", ".join(known[:-1]), *known[-1:]]))
 
 
+def _channel(settings: Settings) -> str:
+    kind = settings.channel.kind
+    return f"simulated from the profile {settings.channel.profile}" if kind == "profile" else kind
+
+
 def methods(
     journal: Journal, entries: list[Entry], runs: list[Measured], sections: dict[str, Section]
 ) -> str:
@@ -79,28 +84,35 @@ def methods(
         f"With swaylab {_listed(s['versions'].get('swaylab') for s in sittings)} ({dates}), we "
         f"{'analysed' if imported else 'simulated'} {count(done, 'run')} in "
         f"{count(len({e.condition for e in entries}), 'condition')}, each of "
-        f"{_listed(f'{run.agents:,}' for run in runs)} agents over {each(lambda s: s.rounds)} rounds "
+        f"{_listed(f'{run.agents:,}' for run in runs)} "
+        f"agents over {each(lambda s: s.rounds)} rounds "
         f"(network: {each(lambda s: s.network.kind or s.network.file)}; topic: {topics})."
     ]
     if imported:
         parts += [f"The transcripts came from {imported['source']}.", *imported["notes"]]
     if "belief" in minds:
         parts.append(
-            f"Belief agents held a Beta credence outside the model (Akbar et al., arXiv:2609.21997), with "
-            f"forgetting γ = {each(lambda s: s.belief.gamma)} per {each(lambda s: s.belief.forgetting)} and "
+            "Belief agents held a Beta credence outside the "
+            "model (Akbar et al., arXiv:2609.21997), with "
+            f"forgetting γ = {each(lambda s: s.belief.gamma)} "
+            f"per {each(lambda s: s.belief.forgetting)} and "
             f"evidence weight {each(lambda s: s.belief.weight)}. The channel was "
-            f"{each(lambda s: f'{s.channel.kind} ({s.channel.profile}, simulated)' if s.channel.kind == 'profile' else s.channel.kind)}, "
+            f"{each(_channel)}, "
             f"with correction {each(lambda s: s.channel.correction)}."
         )
     if "context" in minds and not imported:
         parts.append(
-            "Context agents followed DeGroot's rule exactly." if kinds == {"exact"} else
-            f"Context agents revised their opinion in the prompt (Yazici et al., arXiv:2601.21540), in at most "
-            f"{each(lambda s: s.context.words)} words, with {each(lambda s: 'weighted' if s.context.weighted else 'weightless')} prompts."
-        )  # fmt: skip
+            "Context agents followed DeGroot's rule exactly."
+            if kinds == {"exact"}
+            else "Context agents revised their opinion in the prompt "
+            "(Yazici et al., arXiv:2601.21540), in at most "
+            f"{each(lambda s: s.context.words)} words, with "
+            f"{each(lambda s: 'weighted' if s.context.weighted else 'weightless')} prompts."
+        )
     if "pool" in kinds:
         parts.append(
-            f"All runs drew from one pool of {each(lambda s: s.channel.per_stance)} utterances per persona, topic and stance."
+            f"All runs drew from one pool of {each(lambda s: s.channel.per_stance)} "
+            "utterances per persona, topic and stance."
         )
     if acts := [f"{name} ({act.kind})" for s in every for name, act in s.interventions.items()]:
         parts.append(f"Interventions were {_listed(acts).replace(' or ', ' and ')}.")
@@ -125,7 +137,8 @@ def methods(
     if (channel := sections.get("channel")) and channel.details["utterances"]:
         lost = sum(channel.details["missing"].values())
         parts.append(
-            f"Of {channel.details['utterances']:,} utterances, {lost:,} were refused, empty or unreadable, and were excluded."
+            f"Of {channel.details['utterances']:,} utterances, {lost:,} "
+            "were refused, empty or unreadable, and were excluded."
         )
     if done < len(entries):
         parts.append(f"{count(len(entries) - done, 'run')} had not finished.")

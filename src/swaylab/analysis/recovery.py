@@ -111,10 +111,16 @@ def recovery(journal: Journal, entries: list[Entry]) -> Section:
         kept = sum(len(each.solutions) for each in members) / sum(each.steps for each in members)
         for kappa, value, median in zip(levels, pooled, found_by["median"].tolist(), strict=True):
             identified = value.mean > 0 and not value.high - value.low > value.mean
-            section.rows.append({
-                "condition": name or "all", "kappa": kappa, "runs": value.runs, "pooled": value,
-                "median": median, "identified": identified if value.runs > 1 else None,
-            })  # fmt: skip
+            section.rows.append(
+                {
+                    "condition": name or "all",
+                    "kappa": kappa,
+                    "runs": value.runs,
+                    "pooled": value,
+                    "median": median,
+                    "identified": identified if value.runs > 1 else None,
+                }
+            )
             points += [
                 {
                     "series": name or "all runs",
@@ -139,16 +145,19 @@ def recovery(journal: Journal, entries: list[Entry]) -> Section:
                 f"{lead}κ comes back with a relative error of {errors['pooled']:.2f} by the pooled "
                 f"estimator, and {errors['median']:.2f} by the median of {kept:.0%} of events."
                 + (
-                    f" Spearman is {ranks['pooled']:.2f} pooled; for the median, {ranks['median']:.2f} over "
+                    f" Spearman is {ranks['pooled']:.2f} pooled; "
+                    f"for the median, {ranks['median']:.2f} over "
                     f"all seeds and {by_seed} by seed."
-                    if len(kappas) > 2 else ""
+                    if len(kappas) > 2
+                    else ""
                 )
-            )  # fmt: skip
+            )
         if vague := [
             f"{r['kappa']:g}" for r in section.rows[-len(levels) :] if r["identified"] is False
         ]:
             section.warnings.append(
-                f"{lead}κ = {', '.join(vague)} cannot be identified from these runs: the estimate is "
+                f"{lead}κ = {', '.join(vague)} cannot be "
+                "identified from these runs: the estimate is "
                 "not positive, or its interval is wider than itself."
             )
         if dict(family)["gamma"] == 1 and dict(family)["kind"] != "exact":

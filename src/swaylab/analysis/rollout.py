@@ -80,7 +80,7 @@ class Panel:
 
         def loss(p: Floats) -> tuple[float, Floats]:
             sums = [(error @ error, 2 * error @ jacobian) for error, jacobian in self._errors(p)]
-            return sum(s for s, _ in sums) / scale, sum(g for _, g in sums) / scale
+            return float(sum(s for s, _ in sums)) / scale, np.sum([g for _, g in sums], 0) / scale
 
         totals = np.hstack([np.eye(classes), np.ones((classes, 3))])
         within = {"type": "ineq", "fun": lambda p: 1 - totals @ p, "jac": lambda _: -totals}

@@ -31,7 +31,7 @@ class Section:
 
     def table(self) -> pl.DataFrame:
         """The summary as a tidy table: an estimate becomes three columns."""
-        rows = []
+        rows: list[dict[str, Any]] = []
         for row in self.rows:
             rows.append({})
             for name, value in row.items():

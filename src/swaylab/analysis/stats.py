@@ -1,6 +1,7 @@
 """Estimates over runs. Every interval is a 95% t interval, and needs at least two runs."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ class Estimate(NamedTuple):
     runs: int
 
     def __format__(self, spec: str) -> str:
-        spec = spec or ".2f"
+        spec = re.sub(r"^(\+?)(?=[.,])", r"\1z", spec or ".2f")  # never a negative zero
         if math.isnan(self.low):
             return "unknown" if math.isnan(self.mean) else f"{self.mean:{spec}}"
         return f"{self.mean:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"

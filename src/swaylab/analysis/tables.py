@@ -26,19 +26,73 @@ from swaylab.study.keys import label
 
 _INT, _FLOAT, _TEXT, _ID = pl.Int64, pl.Float64, pl.String, None
 SCHEMAS: dict[str, dict[str, Any]] = {
-    "agents": {"run": _INT, "agent": _ID, "topic": _TEXT, "group": _TEXT, "mind": _TEXT,
-               "kappa": _FLOAT, "self_weight": _FLOAT, "persona": _TEXT, "start": _FLOAT},
-    "edges": {"run": _INT, "source": _ID, "target": _ID, "weight": _FLOAT, "from_round": _INT, "to_round": _INT},
+    "agents": {
+        "run": _INT,
+        "agent": _ID,
+        "topic": _TEXT,
+        "group": _TEXT,
+        "mind": _TEXT,
+        "kappa": _FLOAT,
+        "self_weight": _FLOAT,
+        "persona": _TEXT,
+        "start": _FLOAT,
+    },
+    "edges": {
+        "run": _INT,
+        "source": _ID,
+        "target": _ID,
+        "weight": _FLOAT,
+        "from_round": _INT,
+        "to_round": _INT,
+    },
     "opinions": {"run": _INT, "round": _INT, "agent": _ID, "topic": _TEXT, "opinion": _FLOAT},
-    "utterances": {"run": _INT, "round": _INT, "agent": _ID, "topic": _TEXT, "text": _TEXT, "belief": _FLOAT,
-                   "stance": _INT, "raw_evidence": _FLOAT, "evidence": _FLOAT, "self_report": _FLOAT, "status": _TEXT},
-    "events": {"run": _INT, "round": _INT, "listener": _ID, "step": _INT, "speaker": _ID, "topic": _TEXT,
-               "evidence": _FLOAT, "weight": _FLOAT, "before": _FLOAT, "after": _FLOAT, "via": _TEXT},
-    "calls": {"run": _INT, "round": _INT, "agent": _ID, "role": _TEXT, "model": _TEXT, "attempt": _INT,
-              "prompt": _TEXT, "reply": _TEXT, "input_tokens": _INT, "output_tokens": _INT, "cost": _FLOAT,
-              "status": _TEXT, "purpose": _TEXT, "answered_by": _TEXT, "sent": _TEXT, "asked": _TEXT,
-              "details": _TEXT, "label_mass": _FLOAT},
-}  # fmt: skip
+    "utterances": {
+        "run": _INT,
+        "round": _INT,
+        "agent": _ID,
+        "topic": _TEXT,
+        "text": _TEXT,
+        "belief": _FLOAT,
+        "stance": _INT,
+        "raw_evidence": _FLOAT,
+        "evidence": _FLOAT,
+        "self_report": _FLOAT,
+        "status": _TEXT,
+    },
+    "events": {
+        "run": _INT,
+        "round": _INT,
+        "listener": _ID,
+        "step": _INT,
+        "speaker": _ID,
+        "topic": _TEXT,
+        "evidence": _FLOAT,
+        "weight": _FLOAT,
+        "before": _FLOAT,
+        "after": _FLOAT,
+        "via": _TEXT,
+    },
+    "calls": {
+        "run": _INT,
+        "round": _INT,
+        "agent": _ID,
+        "role": _TEXT,
+        "model": _TEXT,
+        "attempt": _INT,
+        "prompt": _TEXT,
+        "reply": _TEXT,
+        "input_tokens": _INT,
+        "output_tokens": _INT,
+        "cost": _FLOAT,
+        "status": _TEXT,
+        "purpose": _TEXT,
+        "answered_by": _TEXT,
+        "sent": _TEXT,
+        "asked": _TEXT,
+        "details": _TEXT,
+        "label_mass": _FLOAT,
+    },
+}
 TABLES = ("runs", *SCHEMAS, "measures")
 _ROWS_AT_ONCE = 1_000_000
 Columns = dict[str, Any]
@@ -85,11 +139,18 @@ def _agents(view: View) -> Iterator[Columns]:
     kind = world.widen(agents.kind, len(agents.kinds))[agent]
     kappa = world.widen(agents.kappa, np.inf)
     kappa = np.where(world.stage.committed, np.inf, kappa)
-    yield columns | {key: pl.Series([each[key] for each in kinds]).gather(kind) for key in ("group", "mind", "persona")} | {
-        "kappa": np.where(world.context, np.nan, kappa)[topic, agent],
-        "self_weight": world.widen(agents.self_weight, np.nan)[agent],
-        "start": world.beliefs.prior[topic, agent],
-    }  # fmt: skip
+    yield (
+        columns
+        | {
+            key: pl.Series([each[key] for each in kinds]).gather(kind)
+            for key in ("group", "mind", "persona")
+        }
+        | {
+            "kappa": np.where(world.context, np.nan, kappa)[topic, agent],
+            "self_weight": world.widen(agents.self_weight, np.nan)[agent],
+            "start": world.beliefs.prior[topic, agent],
+        }
+    )
 
 
 def _edge_lists(network: Network, listeners: Ints) -> Iterator[tuple[Ints, Ints, Floats]]:
@@ -197,8 +258,12 @@ def _events(view: View) -> Iterator[Columns]:
 
 
 _OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
-    "agents": _agents, "edges": _edges, "opinions": _opinions, "utterances": _utterances, "events": _events,
-}  # fmt: skip
+    "agents": _agents,
+    "edges": _edges,
+    "opinions": _opinions,
+    "utterances": _utterances,
+    "events": _events,
+}
 
 
 def _calls(
@@ -209,7 +274,8 @@ def _calls(
     after = 0
     while rows := journal.query(
         f"""SELECT *, strftime('%Y-%m-%dT%H:%M:%SZ', sent, 'unixepoch') AS time FROM calls
-        WHERE {which} AND NOT inherited AND (?2 IS NULL OR round = ?2) AND id > ?3 ORDER BY id LIMIT 5000""",
+        WHERE {which} AND NOT inherited AND (?2 IS NULL OR round = ?2) AND id > ?3
+        ORDER BY id LIMIT 5000""",
         [run, round_, after],
     ):
         after = rows[-1]["id"]
@@ -277,10 +343,18 @@ def stream(
         yield _runs(journal, run)
         return
     if table == "measures":
-        yield frame([
-            {"run": m.entry.run, "condition": m.entry.condition, "seed": m.entry.seed, "topic": m.topic, **m.values}
-            for m in measure_all(journal)
-        ])  # fmt: skip
+        yield frame(
+            [
+                {
+                    "run": m.entry.run,
+                    "condition": m.entry.condition,
+                    "seed": m.entry.seed,
+                    "topic": m.topic,
+                    **m.values,
+                }
+                for m in measure_all(journal)
+            ]
+        )
         return
     name = None if agent is None else identifier(str(agent))
     started = [entry for entry in journal.entries(run) if entry.phases]

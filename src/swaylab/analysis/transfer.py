@@ -47,10 +47,17 @@ def audit_sections(journal: Journal) -> list[Section]:
             about = {"generator": generator, "appraiser": profile.appraiser, "topic": topic.name}
             levels = _describe(curve, name, about, profile, topic, tau)
             points += [
-                {**about, "series": name or "measured", "stance": stance + 1, "belief": MIDPOINTS[stance],
-                 "evidence": level.mean, "low": level.low, "high": level.high}
+                {
+                    **about,
+                    "series": name or "measured",
+                    "stance": stance + 1,
+                    "belief": MIDPOINTS[stance],
+                    "evidence": level.mean,
+                    "low": level.low,
+                    "high": level.high,
+                }
                 for stance, level in enumerate(levels)
-            ]  # fmt: skip
+            ]
             _forecast(
                 drift,
                 name,
@@ -99,7 +106,8 @@ def _describe(
     )
     row = about | {"r": r, "bias": bias, "distortion": distortion, "noise": noise, "missing": lost}
     sentence = (
-        f"evidence follows the stance at r = {r:.2f}. On average it is off by {bias:+z.3f}; a stance's "
+        f"evidence follows the stance at r = {r:.2f}. On "
+        f"average it is off by {bias:+z.3f}; a stance's "
         f"mean misses its midpoint by {distortion:.3f}, and utterances scatter by {noise:.3f}."
     )
     if len(profile.rows(topic.swapped())):
@@ -146,7 +154,8 @@ def _crossed(points: list[dict[str, Any]]) -> Section:
         for role, rows in grouped(section.rows, lambda row: row["role"]).items()
     }
     section.sentences.append(
-        f"Speaking distorts by up to {worst['generator']['distortion']:.3f} ({worst['generator']['model']}), and "
+        f"Speaking distorts by up to {worst['generator']['distortion']:.3f} "
+        f"({worst['generator']['model']}), and "
         f"appraisers depart from their mean reading of the same utterances by up to "
         f"{worst['appraiser']['distortion']:.3f} ({worst['appraiser']['model']}). A fault that all "
         "appraisers share cannot be told from the generator's."
@@ -159,12 +168,16 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None, per_st
     ends: dict[tuple[str, float], list[float]] = {}
     for correction in ("none", "feedback"):
         for start in _STARTS:
-            study = Study({
-                "topics": [{"name": "it", "for": "for", "against": "against"}],
-                "network": {"kind": "complete"},
-                "groups": {"all": {"count": 20, "opinion": [start - 0.2, start + 0.2], "kappa": 0.1}},
-                "channel": {"correction": correction, "per_stance": max(per_stance, 2)},
-            })  # fmt: skip
+            study = Study(
+                {
+                    "topics": [{"name": "it", "for": "for", "against": "against"}],
+                    "network": {"kind": "complete"},
+                    "groups": {
+                        "all": {"count": 20, "opinion": [start - 0.2, start + 0.2], "kappa": 0.1}
+                    },
+                    "channel": {"correction": correction, "per_stance": max(per_stance, 2)},
+                }
+            )
             phase, finals = Setup(study).phase(study._trials[0].settings, 0, "none"), []
             for seed in range(_SEEDS):
                 try:
@@ -174,11 +187,17 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None, per_st
                 *_, (_, _, final) = play(Run(0, seed, "none", [phase]), voice)
                 finals.append(float(final.opinion.mean()))
             ends[correction, start] = finals
-            section.rows.append({
-                "condition": name or "all", "correction": correction, "start": start, "final_mean": estimate(finals),
-                "lowest": min(finals, default=math.nan), "highest": max(finals, default=math.nan),
-                "drift": estimate(abs(final - start) for final in finals),
-            })  # fmt: skip
+            section.rows.append(
+                {
+                    "condition": name or "all",
+                    "correction": correction,
+                    "start": start,
+                    "final_mean": estimate(finals),
+                    "lowest": min(finals, default=math.nan),
+                    "highest": max(finals, default=math.nan),
+                    "drift": estimate(abs(final - start) for final in finals),
+                }
+            )
     spans = [
         f"from {s} at {min(ends['none', s]):.2f} to {max(ends['none', s]):.2f}" for s in _STARTS
     ]
@@ -189,7 +208,8 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None, per_st
         else "No correction can be fitted to this channel."
     )
     section.sentences.append(
-        f"{name}{': ' * bool(name)}Rehearsed without correction, it would end {'; '.join(spans)}. {remedy}"
+        f"{name}{': ' * bool(name)}Rehearsed without "
+        f"correction, it would end {'; '.join(spans)}. {remedy}"
     )
     points = [
         {"series": name or "measured", "correction": c, "start": s, "final": f}

@@ -51,12 +51,14 @@ class Profile(BaseModel):
 
     def rows(self, topic: Topic, generator: str | None = None, persona: str | None = None) -> Ints:
         """The positions of a topic's samples."""
-        return np.flatnonzero([
-            (s.for_, s.against) == (topic.for_, topic.against)
-            and generator in (None, s.generator)
-            and persona in (None, s.persona)
-            for s in self.samples
-        ])  # fmt: skip
+        return np.flatnonzero(
+            [
+                (s.for_, s.against) == (topic.for_, topic.against)
+                and generator in (None, s.generator)
+                and persona in (None, s.persona)
+                for s in self.samples
+            ]
+        )
 
     def stances(self) -> Ints:
         return np.array([sample.stance - 1 for sample in self.samples])

@@ -42,7 +42,8 @@ TEMPLATES = {
 OFF_TOPIC = "none"
 _MAY_BE_OFF_TOPIC = f' If it is not about this question at all, reply "{OFF_TOPIC}".'
 CHARACTERS = {
-    "self-confident": "You are self-confident: you trust your own judgement and are slow to change.",
+    "self-confident": "You are self-confident: you trust your "
+    "own judgement and are slow to change.",
     "open-minded": "You are open-minded: you listen closely and let good arguments move you.",
 }
 

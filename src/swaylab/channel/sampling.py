@@ -19,15 +19,17 @@ def sample(language: Language, topic: Topic, speakers: Sequence[Speaker]) -> lis
         call = Call(purpose=f"sample {topic.name} {stance + 1} {index}")
         said = language.speak(generator, topic, stance, persona, call)
         score = language.appraise(topic, said.text, call) if said.status is Status.OK else None
-        return Sample.model_validate({
-            "for": topic.for_,
-            "against": topic.against,
-            "generator": generator,
-            "persona": persona,
-            "stance": stance + 1,
-            "text": said.text,
-            "raw_evidence": score.value if score and score.status is Status.OK else None,
-        })  # fmt: skip
+        return Sample.model_validate(
+            {
+                "for": topic.for_,
+                "against": topic.against,
+                "generator": generator,
+                "persona": persona,
+                "stance": stance + 1,
+                "text": said.text,
+                "raw_evidence": score.value if score and score.status is Status.OK else None,
+            }
+        )
 
     places = [(i, stance) for i in range(language.spec.per_stance) for stance in range(STANCES)]
     return language.gate.map(one, places)

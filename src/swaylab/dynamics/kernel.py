@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numba
@@ -90,8 +91,8 @@ def _sum_round(
             for moved in swapped[left:degree]:
                 places[moved] = moved
         else:
-            for place in range(degree):
-                places[place] = place
+            for fresh in range(degree):
+                places[fresh] = fresh
         if heard > 0:
             decay = gamma if per_round else decay
             total[listener] = decay * total[listener] + weight * said
@@ -187,7 +188,7 @@ def _in_parallel(work: Callable[[int, int], None], starts: Ints) -> None:
     inner = starts.searchsorted([edges * part // threads for part in range(1, threads)])
     cuts = sorted({0, *inner.tolist(), agents})
     helpers = _helpers(os.getpid())
-    others = [helpers.submit(work, *span) for span in zip(cuts[1:-1], cuts[2:], strict=True)]
+    others = [helpers.submit(work, *span) for span in pairwise(cuts[1:])]
     work(cuts[0], cuts[1])
     for other in others:
         other.result()

@@ -196,8 +196,10 @@ class Gate:
             card.context or 0
         ):
             raise StudyStopped(
-                f"A prompt may not fit the {card.context:,} tokens of {card.name}, which would cut it "
-                f'in silence. Raise OLLAMA_CONTEXT_LENGTH, and context under [models."{card.name}"].'
+                f"A prompt may not fit the {card.context:,} "
+                f"tokens of {card.name}, which would cut it "
+                "in silence. Raise OLLAMA_CONTEXT_LENGTH, "
+                f'and context under [models."{card.name}"].'
             )
         read = len(prompt.encode()) + 16 * len(request.messages) + 64  # a token is a byte at least
         worst = card.price(read, written, stored=read) or 0.0

@@ -118,14 +118,18 @@ def _unnamed_columns(top: list[Row], collector: Collector) -> tuple[int, dict[st
     width, (line, first), rest = _width(top), top[0], [cells for _, cells in top[1:]]
     weighted = width > 2 and any(numeric(cells[2:3]) for _, cells in top if len(cells) > 2)
     worded = not any(numeric([cell]) for cell in first)
-    is_header = worded and bool(rest) and (
-        weighted
-        or all(numeric(cells[:2]) for cells in rest)
-        or (
-            all(_NUMBERED.fullmatch(heading(cell)) for cell in first[:2])
-            and not set(first[:2]) & set(chain.from_iterable(rest))
+    is_header = (
+        worded
+        and bool(rest)
+        and (
+            weighted
+            or all(numeric(cells[:2]) for cells in rest)
+            or (
+                all(_NUMBERED.fullmatch(heading(cell)) for cell in first[:2])
+                and not set(first[:2]) & set(chain.from_iterable(rest))
+            )
         )
-    )  # fmt: skip
+    )
     if is_header:
         collector.notes.append(f"Line {line} was taken as a header: {', '.join(first)[:60]}.")
     elif worded:
@@ -170,10 +174,14 @@ def _matrix(table: list[Row], name: object, certain: bool) -> Records | None:
         table = table[1:]  # a title
     heads = [cell.strip() for cell in table[0][1]]
     sides = [cells[0].strip() for _, cells in table[1:]]
-    if len(sides) > 1 and sorted(heads[-len(sides) :]) == sorted(sides) and (
-        len(table[1][1]) == len(sides) + 1
-        and (len(heads) == len(sides) or number(heads[0]) is None)
-    ):  # fmt: skip
+    if (
+        len(sides) > 1
+        and sorted(heads[-len(sides) :]) == sorted(sides)
+        and (
+            len(table[1][1]) == len(sides) + 1
+            and (len(heads) == len(sides) or number(heads[0]) is None)
+        )
+    ):
         columns, names = heads[-len(sides) :], sides
         body = [(line, cells[1:]) for line, cells in table[1:]]
     elif len(heads) == len(sides) > 3 and len(set(heads)) == len(heads):

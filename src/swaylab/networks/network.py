@@ -131,12 +131,14 @@ class Network:
         if self.directed:
             parts = f"{strong:,} strong component{'s' * (strong != 1)}"
             parts += f" ({self.components('weak'):,} weak)" if strong > 1 else ""
-        return " ".join([
-            f"{self.size:,} nodes, {edges:,} edges, {kind}"
-            f"{', weighted' * (self.weights is not None)}; {parts}; "
-            f"{np.count_nonzero(self.degree == 0):,} hear nobody.",
-            *self.notes,
-        ])  # fmt: skip
+        return " ".join(
+            [
+                f"{self.size:,} nodes, {edges:,} edges, {kind}"
+                f"{', weighted' * (self.weights is not None)}; {parts}; "
+                f"{np.count_nonzero(self.degree == 0):,} hear nobody.",
+                *self.notes,
+            ]
+        )
 
     def placed(self, positions: Ints, size: int) -> "Network":
         """The same edges among `size` agents, with node i at `positions[i]`."""

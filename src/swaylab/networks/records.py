@@ -91,7 +91,7 @@ class Collector:
         self._edges.append((source, target, value, directed, line))
 
     def records(self, directed: bool | None = None) -> Records:
-        """Nodes keep their declared order; undeclared ones are sorted. `directed` is the default."""
+        """Declared nodes keep their order, and others are sorted. `directed` is the default."""
         ids = list(self._labels) or natural({end for edge in self._edges for end in edge[:2]})
         if not ids:
             raise self.error(None, "there are no nodes or edges in it.")

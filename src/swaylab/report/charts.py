@@ -52,7 +52,8 @@ def _rounds() -> Spec:
 
 
 @_captioned(
-    "Each agent's opinion, coloured by where it started. Dashed lines are what theory expects, and the black line is the mean."
+    "Each agent's opinion, coloured by where it started. Dashed "
+    "lines are what theory expects, and the black line is the mean."
 )
 def trajectories(frame: pl.DataFrame) -> Spec:
     along = {"x": _rounds(), "detail": name("agent")}
@@ -103,10 +104,16 @@ def _strips(
     frame = frame.filter(
         pl.col("cell").is_in(cells.gather(evenly(len(cells), _MOST_ROWS)).to_list())
     )
-    summary = pl.DataFrame([
-        {"cell": cell, **estimate(rows[field])._asdict(), "theory": estimate(rows[theory]).mean if theory else None}
-        for (cell,), rows in frame.group_by("cell", maintain_order=True)
-    ])  # fmt: skip
+    summary = pl.DataFrame(
+        [
+            {
+                "cell": cell,
+                **estimate(rows[field])._asdict(),
+                "theory": estimate(rows[theory]).mean if theory else None,
+            }
+            for (cell,), rows in frame.group_by("cell", maintain_order=True)
+        ]
+    )
     y = name(
         "cell",
         axis={"labels": labels, "ticks": False, "domain": False, "grid": True, "labelPadding": 8},
@@ -150,7 +157,8 @@ def _strips(
 
 
 @_captioned(
-    "A dot for each run (an even sample, beyond 1,500). Under the dots is their mean with its 95% interval; an orange tick is what theory expects."
+    "A dot for each run (an even sample, beyond 1,500). Under the dots is "
+    "their mean with its 95% interval; an orange tick is what theory expects."
 )
 def runs(frame: pl.DataFrame) -> Spec:
     mean = _strips(frame, "final_mean", "Final mean opinion", UNIT, "expected_mean")
@@ -189,7 +197,8 @@ def fixed_point(frame: pl.DataFrame) -> Spec:
 
 
 @_captioned(
-    "What was read in each utterance against the speaker's hidden belief. A faithful channel stays on the diagonal. Self-reports, if any, are orange."
+    "What was read in each utterance against the speaker's hidden belief. A "
+    "faithful channel stays on the diagonal. Self-reports, if any, are orange."
 )
 def speech(frame: pl.DataFrame) -> Spec:
     spec = _against(frame, ("belief", "Speaker's belief"), ("evidence", "Evidence read"))
@@ -260,13 +269,12 @@ def recovery(frame: pl.DataFrame) -> Spec:
     }
     legend = {"orient": "bottom", "symbolType": "stroke"}
     lines = layer("line", {"point": True}, strokeDash=name("estimator", legend=legend), **encoding)
-    return chart(
-        data(frame), lines, diagonal(frame["kappa"].min(), frame["kappa"].max()), height=300
-    )  # type: ignore[arg-type]
+    return chart(data(frame), lines, diagonal(min(frame["kappa"]), max(frame["kappa"])), height=300)
 
 
 @_captioned(
-    "The standard deviation of opinions: thin lines are runs, the black line their mean, and the dashed one a decay to a floor."
+    "The standard deviation of opinions: thin lines are runs, the "
+    "black line their mean, and the dashed one a decay to a floor."
 )
 def decay(frame: pl.DataFrame) -> Spec:
     at = {"x": _rounds(), "y": number("sd", "Standard deviation")}
@@ -308,7 +316,8 @@ def distribution(frame: pl.DataFrame) -> Spec:
 
 
 @_captioned(
-    "How fast and how far each run converged, against the share of possible edges that its network had."
+    "How fast and how far each run converged, against "
+    "the share of possible edges that its network had."
 )
 def connectivity(frame: pl.DataFrame) -> Spec:
     both = (("decay_rate", "Rate of decay a round"), ("final_sd", "Final standard deviation"))
@@ -322,7 +331,8 @@ def connectivity(frame: pl.DataFrame) -> Spec:
 
 
 @_captioned(
-    "Each run's halving time; the line is ln 2 / −ln λ₂. A triangle marks the last round of a run that never halved."
+    "Each run's halving time; the line is ln 2 / −ln λ₂. A "
+    "triangle marks the last round of a run that never halved."
 )
 def halving(frame: pl.DataFrame) -> Spec:
     x, title = number("lambda2", "λ₂", {"zero": False}), "Rounds to halve"
@@ -349,7 +359,8 @@ def halving(frame: pl.DataFrame) -> Spec:
 
 
 @_captioned(
-    "The mean evidence at each stance, with 95% intervals. A faithful channel stays on the diagonal."
+    "The mean evidence at each stance, with 95% "
+    "intervals. A faithful channel stays on the diagonal."
 )
 def transfer(frame: pl.DataFrame) -> Spec:
     shared = {
@@ -368,7 +379,8 @@ def transfer(frame: pl.DataFrame) -> Spec:
 
 
 @_captioned(
-    "Where rehearsed populations end, a dot for each run. Without drift they would end on the diagonal."
+    "Where rehearsed populations end, a dot for each "
+    "run. Without drift they would end on the diagonal."
 )
 def forecast(frame: pl.DataFrame) -> Spec:
     return _against(

@@ -134,15 +134,25 @@ class _Detail:
             "size": world.size,
             "directed": self.network.directed,
             "topics": [
-                {"name": _cut(t.name, 80), "for": _cut(t.for_, 200), "against": _cut(t.against, 200)}
+                {
+                    "name": _cut(t.name, 80),
+                    "for": _cut(t.for_, 200),
+                    "against": _cut(t.against, 200),
+                }
                 for t in world.stage.topics
             ],
             "rounds": self.rounds,
             "names": [_cut(name, 80) for name in view.ids.gather(list(self.speakers))],
             "agents": [
-                {"group": _cut(kind["group"], 80), "mind": kind["mind"], "persona": _cut(kind["persona"], 300),
-                 "kappa": agents.kappa[:, agent].tolist(), "selfWeight": float(agents.self_weight[agent]),
-                 "at": place, "detailed": bool(agent in self.detailed)}
+                {
+                    "group": _cut(kind["group"], 80),
+                    "mind": kind["mind"],
+                    "persona": _cut(kind["persona"], 300),
+                    "kappa": agents.kappa[:, agent].tolist(),
+                    "selfWeight": float(agents.self_weight[agent]),
+                    "at": place,
+                    "detailed": bool(agent in self.detailed),
+                }
                 for agent, kind, place in zip(self.shown.tolist(), kinds, places, strict=True)
             ],
             "edges": edges,
@@ -151,7 +161,7 @@ class _Detail:
             "said": said,
             "steps": steps,
             "texts": list(self.texts),
-        }  # fmt: skip
+        }
 
     def _steps(self) -> list[list[Any]]:
         """Rows of round, listener, speaker, topic, text, evidence, before and after."""

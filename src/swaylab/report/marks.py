@@ -30,13 +30,27 @@ CONFIG = {
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",
     "aria": False,
     "view": {"stroke": None},
-    "axis": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "labelColor": "#4a5363",
-             "titleColor": INK, "gridColor": "#eceef2", "domainColor": "#c4c9d2", "tickColor": "#c4c9d2",
-             "tickCount": 5, "labelLimit": 300},
-    "legend": {"labelFontSize": 11, "titleFontSize": 11, "titleFontWeight": "normal", "labelLimit": 300},
+    "axis": {
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "labelColor": "#4a5363",
+        "titleColor": INK,
+        "gridColor": "#eceef2",
+        "domainColor": "#c4c9d2",
+        "tickColor": "#c4c9d2",
+        "tickCount": 5,
+        "labelLimit": 300,
+    },
+    "legend": {
+        "labelFontSize": 11,
+        "titleFontSize": 11,
+        "titleFontWeight": "normal",
+        "labelLimit": 300,
+    },
     "header": {"labelFontSize": 12, "labelColor": INK, "labelLimit": 290, "labelAnchor": "start"},
     "range": {"category": CATEGORIES},
-}  # fmt: skip
+}
 
 
 def data(frame: pl.DataFrame, thin: bool = False) -> Spec:
@@ -69,12 +83,14 @@ def series(frame: pl.DataFrame, field: str) -> Spec:
     return name(field, legend=legend if frame[field].n_unique() > 1 else None)
 
 
-def layer(mark: str, style: Spec | None = None, where: str | None = None, **encoding: Spec) -> Spec:
+def layer(
+    mark: str, style: Spec | None = None, where: str | None = None, /, **encoding: Spec
+) -> Spec:
     spec: Spec = {"mark": {"type": mark, **(style or {})}, "encoding": encoding}
     return spec | ({"transform": [{"filter": where}]} if where else {})
 
 
-def dots(count: int = 100, **encoding: Spec) -> Spec:
+def dots(count: int, /, **encoding: Spec) -> Spec:
     style = {
         "size": 22 if count > 300 else 45,
         "opacity": 0.3 if count > 300 else 0.65,

@@ -28,9 +28,13 @@ def _shown(value: Any) -> Any:
 
 
 _TEMPLATES = Environment(
-    loader=FileSystemLoader(_ASSETS), autoescape=True, undefined=StrictUndefined, finalize=_shown,
-    trim_blocks=True, lstrip_blocks=True,
-)  # fmt: skip
+    loader=FileSystemLoader(_ASSETS),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def draw_all(found: Findings) -> dict[str, str]:

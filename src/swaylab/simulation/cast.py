@@ -96,14 +96,16 @@ def provenance(database: Database, cards: Mapping[str, Card]) -> list[dict[str, 
         differences = (
             [] if applied is None else list(_differences(card, asked, applied, answered_by))
         )
-        records.append({
-            "role": role,
-            "model": model,
-            "answered_by": answered_by,
-            "asked": asked,
-            "applied": applied,
-            "differences": differences,
-        })  # fmt: skip
+        records.append(
+            {
+                "role": role,
+                "model": model,
+                "answered_by": answered_by,
+                "asked": asked,
+                "applied": applied,
+                "differences": differences,
+            }
+        )
     return records
 
 

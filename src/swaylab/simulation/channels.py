@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,7 @@ class Inputs:
             return []
         return [profile.samples[row] for row in np.concatenate(found)]
 
-    def rehearsal(self, settings: Settings, control: str) -> list[Deck] | list[Levels]:
+    def rehearsal(self, settings: Settings, control: str) -> Sequence[Deck | Levels]:
         """The profile channel's sources. A topic that was not measured takes the first that was."""
         profile, topics = self.profile(settings), topics_of(settings, control)
         rows = [profile.rows(topic) if profile else () for topic in topics]
@@ -191,7 +191,7 @@ class Channels:
 
 
 def rehearsed(
-    sources: list[Deck] | list[Levels],
+    sources: Sequence[Deck | Levels],
     settings: Settings,
     tau: float | None,
     agents: Agents,

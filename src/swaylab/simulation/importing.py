@@ -195,13 +195,27 @@ def _foreign(source: Path, options: Options, notes: list[str]) -> Iterator[Impor
 
 def _phase(transcript: Transcript, shared: Network | None, options: Options) -> Phase:
     size, start = len(transcript.agents), transcript.opinions[0]
-    settings = Study({
-        "rounds": len(transcript.opinions) - 1,
-        "topics": [{"name": t or "topic", **(options.sides or _UNSTATED)} for t in transcript.topics],
-        "network": {"file": options.network.name} if options.network else {"kind": "complete"},
-        "groups": {"imported": {"count": size, "mind": "context"}},
-        "channel": {"generator": transcript.model or "imported", "judge": "the imported table"},
-    })._trials[0].settings  # fmt: skip
+    settings = (
+        Study(
+            {
+                "rounds": len(transcript.opinions) - 1,
+                "topics": [
+                    {"name": t or "topic", **(options.sides or _UNSTATED)}
+                    for t in transcript.topics
+                ],
+                "network": {"file": options.network.name}
+                if options.network
+                else {"kind": "complete"},
+                "groups": {"imported": {"count": size, "mind": "context"}},
+                "channel": {
+                    "generator": transcript.model or "imported",
+                    "judge": "the imported table",
+                },
+            }
+        )
+        ._trials[0]
+        .settings
+    )
     own = np.full(size, np.nan if options.self_weight is None else options.self_weight)
     kinds = [kind_of("imported", "context", "")]
     agents = Agents(
@@ -234,7 +248,8 @@ def _from_matrix(transcript: Transcript) -> Records:
         matrix = np.empty(0)
     if matrix.shape != (size, size) or not (np.isfinite(matrix) & (matrix >= 0)).all():
         raise InputError(
-            f"Run {transcript.name}: its network must be a {size} × {size} matrix of weights from 0 "
+            f"Run {transcript.name}: its network must be "
+            f"a {size} × {size} matrix of weights from 0 "
             f"up, not {json.dumps(transcript.matrix)[:60]}."
         )
     rows, columns = matrix.nonzero()

@@ -69,7 +69,8 @@ def _draw(spec: NetworkSpec, blocks: Sequence[int], key: np.uint64) -> Network:
         reach = degree if directed else degree / 2
         if reach != int(reach) or degree > max(size - 1, 2) or reach >= size:
             raise InputError(
-                f"network.degree: for {spec.kind} it must be {'a whole' if directed else 'an even'} "
+                f"network.degree: for {spec.kind} it must "
+                f"be {'a whole' if directed else 'an even'} "
                 f"number below the {size} agents, not {degree:g}."
             )
         if spec.kind == "barabasi-albert":

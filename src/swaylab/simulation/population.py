@@ -36,7 +36,7 @@ def from_groups(settings: Settings, counts: list[int], seed: int) -> Agents:
             picks = chance.choose(draws, len(spec["choices"]), spec.get("probabilities"))
             return np.array(spec["choices"])[picks]
         if isinstance(spec, list):
-            return np.linspace(*spec, count) if count != 1 else np.array([sum(spec) / 2])
+            return np.linspace(spec[0], spec[1], count) if count != 1 else np.array([sum(spec) / 2])
         return np.full(count, float(spec))
 
     prior, kappa, self_weight, kinds = [], [], [], []

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -89,11 +89,12 @@ def run_study(
         if todo:
             disk = sum(needs[id(trial.settings)][1] for trial in todo)
             check_room(max(memory for memory, _ in needs.values()), disk, folder)
-        worker = Worker(study, inputs, own, scheduler)
+        worker, checked = Worker(study, inputs, own, scheduler), set[int]()
         for trial in todo:
             settings, entry = trial.settings, known.get(trial.identity)
             # Only what may call a model needs every run's network before the start.
-            if settings.channel.kind == "language" or sizes.pop(id(settings), None):
+            if settings.channel.kind == "language" or id(settings) not in checked:
+                checked.add(id(settings))
                 phase = setup.phase(settings, trial.seed, trial.control)
                 played = journal.played(entry.run) if journal and entry else 0
                 worker.expect(phase, trial.seed, trial.control, played)
@@ -120,13 +121,16 @@ def _known(journal: Journal, study: Study) -> dict[str, Entry]:
 
 
 def record_study(journal: Journal, study: Study, origin: str) -> None:
-    journal.set("study", {
-        "origin": origin,
-        "name": study._name,
-        "base": str(study._base),
-        "design": study._design.model_dump(),
-        "files": study._fingerprints,
-    })  # fmt: skip
+    journal.set(
+        "study",
+        {
+            "origin": origin,
+            "name": study._name,
+            "base": str(study._base),
+            "design": study._design.model_dump(),
+            "files": study._fingerprints,
+        },
+    )
 
 
 def _enter(journal: Journal, study: Study, known: dict[str, Entry]) -> None:
@@ -241,7 +245,7 @@ class Worker:
                 gate.check()
 
 
-def _wait(futures: list, gate: Gate) -> None:  # type: ignore[type-arg]
+def _wait(futures: list[Future[None]], gate: Gate) -> None:
     try:
         while wait(futures, timeout=1).not_done:
             pass
@@ -261,7 +265,7 @@ def _watched(
         causes += np.bincount(
             np.where(lost == Status.OK, Status.UNREADABLE, lost), minlength=len(Status)
         )
-        asked += np.count_nonzero(status)
+        asked += int(np.count_nonzero(status))
         yield number, world, record
         if (
             number < run.settings.rounds

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib import metadata
 
@@ -26,7 +26,8 @@ def stamp(journal: Journal) -> None:
     """Record the date and the versions at work."""
     versions = {"python": platform.python_version()}
     for package in _RECORDED:
-        versions |= {package: found.version for found in metadata.distributions(name=package)}
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
     sitting = {"date": datetime.now(UTC).isoformat(timespec="seconds"), "versions": versions}
     journal.set("sittings", [*journal.get("sittings", []), sitting])
 

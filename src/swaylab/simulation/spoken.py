@@ -17,7 +17,7 @@ from swaylab.simulation.voices import Reading
 from swaylab.simulation.world import World
 from swaylab.store.records import Round
 
-BROADCASTER = {"persona": "", "generator": None}
+BROADCASTER: dict[str, Any] = {"persona": "", "generator": None}
 
 
 def character_of(kind: dict[str, Any], self_weight: float) -> str:

@@ -1,5 +1,6 @@
 """The channels that call no model in a round: exact, profile and pool."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,7 +63,7 @@ class Drawn:
     """Evidence drawn from a profile, or real utterances drawn from a pool."""
 
     reading: Reading
-    sources: list[Deck] | list[Levels]  # by topic
+    sources: Sequence[Deck | Levels]  # by topic
     speakers: Ints  # each kind of agent's place in a deck; the last is the broadcasters'
     pool: str | None = None  # the digest under which the pool is stored
 
@@ -87,6 +88,8 @@ class Drawn:
             self.reading.add_scripts(world, raw, stance, status)
         record = Round(opinion, self.reading.evidence(raw), raw, stance, status)
         if self.pool:
-            record.picks = np.where(stance < 0, -1, [picks for _, picks in drawn]).astype(np.int32)
+            record.picks = np.where(stance < 0, -1, np.array([picks for _, picks in drawn])).astype(
+                np.int32
+            )
             record.pool = self.pool
         return record

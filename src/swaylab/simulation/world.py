@@ -110,7 +110,8 @@ class World:
         kappa = self.widen(phase.agents.kappa, np.inf).copy()
         committed, on_air = np.zeros(kappa.shape, bool), np.zeros(kappa.shape, bool)
         on_air[:, : self.size] = True
-        bounds, audiences, scripts = None, {}, {}
+        bounds, audiences = None, {}
+        scripts: dict[int, Intervention] = {}
         for name, act in sorted(acts.items(), key=lambda item: item[1].from_round):
             whom = interventions.chosen(name, act, phase, self.run.seed)
             rows = np.array([act.topic in (None, topic.name) for topic in topics])

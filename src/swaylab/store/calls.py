@@ -60,8 +60,9 @@ class Calls:
     def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None:
         answered = status not in UNANSWERED
         self._database.execute(
-            """UPDATE calls SET status = ?, reply = ?, input_tokens = ?, output_tokens = ?, cost = ?,
-            reserved = ?, answered_by = ?, finish = ?, logprobs = ?, details = ? WHERE id = ?""",
+            """UPDATE calls SET status = ?, reply = ?, input_tokens = ?, output_tokens = ?,
+            cost = ?, reserved = ?, answered_by = ?, finish = ?, logprobs = ?, details = ?
+            WHERE id = ?""",
             [
                 *(
                     status,

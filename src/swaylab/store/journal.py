@@ -135,7 +135,7 @@ class Journal(Database):
             raise InputError(f"{self.folder} has no run {run}; its runs are {low} to {high}.")
         return [
             Entry(
-                *row[:5],  # type: ignore[call-arg]
+                **{key: row[key] for key in ("run", "identity", "condition", "seed", "control")},
                 values=json.loads(row["values"]),
                 settings=self._settings(row["settings"]),
                 phases=json.loads(row["phases"]),

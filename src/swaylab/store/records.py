@@ -84,7 +84,7 @@ Record = TypeVar("Record", Agents, Round, Network)
 def pack(record: Agents | Round | Network) -> bytes:
     header: dict[str, Any] = {}
     arrays: dict[int, str] = {}
-    body = []
+    body: list[bytes | memoryview] = []
     for name in (each.name for each in fields(record)):
         value = getattr(record, name)
         if isinstance(value, np.ndarray) and id(value) in arrays:

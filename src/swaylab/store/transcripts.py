@@ -43,7 +43,8 @@ def read_transcripts(
         require(name, FIELDS, "--field", "field")
     if not -math.inf < scale[0] < scale[1] < math.inf:
         raise InputError("--scale: LOW must be below HIGH.")
-    needed, matrices = ["round", "agent", "text" if scored else "opinion"], {}
+    needed = ["round", "agent", "text" if scored else "opinion"]
+    matrices: dict[str, Any] = {}
     if path.is_dir() or any("[]" in spec for spec in fields.values()):
         table, matrices = _from_json(path, fields, needed)
     else:
@@ -88,7 +89,7 @@ def read_transcripts(
             source[cell] = row
         values = np.where(source < 0, np.nan, opinions[source])
         said = np.array([texts[row] if row >= 0 else None for row in source.flat], object)
-        counts["gaps"] += np.count_nonzero(source < 0 if scored else np.isnan(values))
+        counts["gaps"] += int(np.sum(source < 0 if scored else np.isnan(values)))
         counts["shifted"] += first > 0
         condition, model = (labels[key][rows[0]] for key in ("condition", "model"))
         runs.append(

@@ -61,7 +61,8 @@ def check_settings(settings: Settings, source: object) -> None:
     for name in settings.endpoints:
         if name.lower() in PROVIDERS or not name.replace("-", "_").isidentifier():
             raise InputError(
-                f"{source}: endpoints.{name}: use a plain name that is not a provider's, such as lab."
+                f"{source}: endpoints.{name}: use a plain "
+                "name that is not a provider's, such as lab."
             )
 
 
@@ -103,5 +104,6 @@ def _check_interventions(settings: Settings, source: object) -> None:
         if act.kind == "confidence" and judged:
             raise InputError(
                 f"{place}: a bound needs an opinion to measure from, and a context agent's is "
-                "the judge's score, which must not feed back. Use belief agents or the exact channel."
+                "the judge's score, which must not feed "
+                "back. Use belief agents or the exact channel."
             )

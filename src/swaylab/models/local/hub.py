@@ -1,5 +1,6 @@
 """Finding a local model's files: on disk, in the cache, or by download and conversion."""
 
+import errno
 import json
 import os
 import re
@@ -17,6 +18,7 @@ from swaylab.files.write import replacing, write_file
 
 _WEIGHTS = ["config.json", "tokenizer*.json", "special_tokens_map.json", "model*.safetensors"]
 _GIGABYTE = 1e9
+_CANNOT_WRITE = (errno.EACCES, errno.ENOSPC, errno.EROFS, errno.EDQUOT)
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,9 @@ def _hub(name: str) -> Iterator[Any]:
     try:
         yield hub
     except (OSError, httpx2.HTTPError, ValueError, hub.errors.DryRunError) as error:
-        if getattr(error, "errno", None) in (13, 28, 30, 122):
+        if (code := getattr(error, "errno", 0)) in _CANNOT_WRITE:
             raise StorageError(
-                f"local/{name} cannot be saved: {os.strerror(error.errno)}. "  # type: ignore[union-attr]
+                f"local/{name} cannot be saved: {os.strerror(code)}. "
                 "Make room, or point HF_HOME and SWAYLAB_CACHE at another disk."
             ) from error
         answers = [getattr(e, "response", None) for e in (error, error.__cause__)]
@@ -179,7 +181,7 @@ def _download(source: Source) -> Path:
             home = Path(hub.constants.HF_HUB_CACHE)
             home.mkdir(parents=True, exist_ok=True)
             if size > shutil.disk_usage(home).free:
-                raise OSError(28, "")
+                raise OSError(errno.ENOSPC, "")
             _say(f"Downloading {source.name} ({size / _GIGABYTE:.2f} GB); this happens once.")
         with nullcontext() if size else hub.utils.disable_progress_bars():
             folder = Path(hub.snapshot_download(**wanted))

@@ -1,6 +1,5 @@
 """A GGUF model in this process, through llama.cpp."""
 
-import os
 import secrets
 import threading
 from collections import Counter
@@ -19,6 +18,13 @@ from swaylab.models.local.processor import cores, turn
 
 _CACHE_TOKENS = STANCES * 1024  # shared out among the slots
 _QUEUE_WORTH_A_SLOT = 4  # reading a prompt costs about as much as this many replies
+
+
+def _shared(a: str, b: str) -> int:
+    """The length of the common prefix."""
+    return next(
+        (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
+    )
 
 
 class Slots:
@@ -47,7 +53,7 @@ class Slots:
                 self._changed.notify_all()
 
     def _best(self, prompt: str) -> int | None:
-        shared = [len(os.path.commonprefix([prompt, held])) / len(prompt) for held in self._prompts]
+        shared = [_shared(prompt, held) / len(prompt) for held in self._prompts]
         nearest = max(self._free, key=shared.__getitem__, default=None)
         if nearest is None or shared[nearest] > 0.9:
             return nearest

@@ -1,0 +1,116 @@
+import itertools
+import json
+import os
+from pathlib import Path
+
+import pytest
+from doubles import AGAINST, FOR, Parrot, Server
+from hypothesis import settings
+
+import swaylab
+from swaylab.cli import main
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).resolve().parent.parent
+BASE = {
+    "rounds": 4,
+    "topics": [{"name": "transit", "for": FOR, "against": AGAINST}],
+    "network": {"kind": "complete"},
+    "groups": {"all": {"count": 6, "opinion": [0.1, 0.9], "kappa": 2}},
+    "channel": {"kind": "exact"},
+}
+OWN = {"channel.kind": "language", "channel.generator": "mine", "channel.appraiser": "mine"}
+CONTEXT = {"groups.all": {"count": 6, "opinion": [0, 1], "mind": "context", "self_weight": 0.6}}
+
+
+def study(changes=None):
+    return swaylab.Study(BASE).set(changes or {})
+
+
+def assignments(changes):
+    """Study keys as command-line arguments."""
+    return [
+        part for key, value in changes.items() for part in ("--set", f"{key}={json.dumps(value)}")
+    ]
+
+
+def final(results, run=0, topic=None):
+    opinions = results.opinions(run=run)
+    opinions = opinions.filter(round=opinions["round"].max(), **({"topic": topic} if topic else {}))
+    return opinions["opinion"].to_numpy()
+
+
+def said(results, name):
+    """All the words of one finding."""
+    section = results.findings()["findings"][name]
+    return " ".join(section["sentences"] + section["warnings"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and item.get_closest_marker("real"):
+        report.outcome = "failed"
+        report.longrepr = f"A real-model, server or browser test was skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder_without_keys(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.endswith(("_API_KEY", "_BASE_URL", "_AUTH_TOKEN")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run the base study with changes, in a new folder unless one is named."""
+    numbers = itertools.count()
+
+    def run(changes=None, model=None, out=None):
+        folder = tmp_path / (out or f"results-{next(numbers)}")
+        return swaylab.run(study(changes), folder, models={"mine": model or Parrot()})
+
+    return run
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in process, expect its exit status, and give what it printed."""
+
+    def cli(*arguments, status=0):
+        capsys.readouterr()
+        try:
+            code = main(list(map(str, arguments)))
+        except SystemExit as exit_:
+            code = exit_.code
+        printed = capsys.readouterr()
+        assert code == status, printed.err
+        return json.loads(printed.out) if "--json" in arguments and not status else printed
+
+    return cli
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def serve(**options):
+        servers.append(Server(**options))
+        return servers[-1]
+
+    yield serve
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public test data is not beside this checkout")
+    return folder

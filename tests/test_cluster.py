@@ -1,0 +1,75 @@
+"""A real Dask scheduler with two worker processes."""
+
+import os
+import signal
+
+import pytest
+from conftest import study
+
+import swaylab
+
+pytestmark = pytest.mark.real
+KEY = "known-only-to-the-workers"
+
+
+@pytest.fixture
+def client():
+    from distributed import Client, LocalCluster
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 2,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with (
+        LocalCluster(**options, env={"SWAYLAB_LAB_API_KEY": KEY}) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def assert_same_tables(a, b):
+    for table in ("runs", "agents", "edges", "opinions", "utterances", "events"):
+        assert getattr(a, table)().equals(getattr(b, table)()), table
+
+
+def test_a_killed_worker_changes_no_table_and_caps_hold(client, serve, run):
+    victim = next(iter(client.run(os.getpid).values()))
+    server = serve(
+        latency=0.05,
+        script=lambda _: os.kill(victim, signal.SIGKILL) if len(server.seen) == 60 else None,
+    )
+    changes = {"seeds": 3, "sweep": {"channel.kind": ["language", "exact"]}}
+    spread = study(server.keys | changes)
+    with pytest.raises(swaylab.StudyStopped, match="cap of 100 calls"):
+        swaylab.run(
+            spread.set({"limits.max_calls": 100}), "spread", scheduler=client.scheduler.address
+        )
+    assert 60 < len(server.seen) <= 100
+    results = swaylab.run(spread, "spread", scheduler=client.scheduler.address)
+    assert len(server.seen) <= results.calls().height
+    assert {each["headers"]["authorization"] for each in server.seen} == {f"Bearer {KEY}"}
+    assert "SWAYLAB_LAB_API_KEY" not in os.environ
+    assert_same_tables(results, run(serve().keys | changes))
+
+
+def test_runs_without_calls_are_picked_up_after_a_worker_is_lost(client, run, monkeypatch):
+    from swaylab.store.journal import Journal
+
+    victims, add = list(client.run(os.getpid).values())[:1], Journal.add_rounds
+
+    def add_and_kill(*arguments, **options):
+        add(*arguments, **options)
+        while victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    monkeypatch.setattr(Journal, "add_rounds", add_and_kill)
+    changes = {
+        "seeds": 40,
+        "channel": {"kind": "profile", "profile": "gpt-5.4", "correction": "feedback"},
+    }
+    assert_same_tables(
+        swaylab.run(study(changes), "spread", scheduler=client.scheduler.address), run(changes)
+    )
+    assert not victims
