@@ -48,7 +48,13 @@ def test_linked_topics_follow_their_closed_form(run, forgetting):
         "groups.all.opinion": opinion,
         "belief.forgetting": forgetting,
     }
-    measures = run(changes | {"seeds": 30, "rounds": 150}).measures().group_by("topic").mean()
+    measures = (
+        run(changes | {"seeds": 30, "rounds": 150})
+        .measures()
+        .drop("condition")
+        .group_by("topic")
+        .mean()
+    )
     assert measures["expected_mean"].to_list() == pytest.approx(
         measures["fixed_mean"].to_list(), abs=1e-6
     )

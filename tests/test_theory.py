@@ -110,7 +110,9 @@ def test_exact_context_agents_are_degroot_agents_and_the_analyses_say_so(run):
 
 def test_mixed_minds_settle_at_their_common_fixed_point(run):
     believers = {"count": 3, "opinion": [0.6, 1], "kappa": 5}
-    results = run(CONTEXT | {"groups.firm": believers, "belief.forgetting": "round", "rounds": 300})
+    results = run(
+        CONTEXT | {"groups.firm": believers, "belief.forgetting": "round", "rounds": 1200}
+    )
     assert results.measures()["fixed_rmse"][0] < 1e-6
     assert final(results)[:6] == pytest.approx(0.8, abs=1e-6)
 

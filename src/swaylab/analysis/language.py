@@ -15,7 +15,7 @@ from swaylab.channel.calibration import calibrated
 from swaylab.channel.correction import Correction, Curve
 from swaylab.channel.profile import APPROXIMATE, Deck
 from swaylab.dynamics import chance
-from swaylab.dynamics.stances import MIDPOINTS
+from swaylab.dynamics.stances import EDGES
 from swaylab.simulation.channels import Inputs, pooled
 from swaylab.simulation.loop import play
 from swaylab.simulation.networks import draw_network
@@ -26,6 +26,7 @@ from swaylab.store.records import Phase, Run
 from swaylab.study.schema import NetworkSpec
 
 _MOVED_BY = 0.05
+_OUT_OF_REACH = 0.03
 _POINTS = 1200
 _REDRAWN_POOLS = 30
 _STAND_IN = 2000  # agents
@@ -103,16 +104,12 @@ def _corrections(section: Section, runs: list[Measured]) -> None:
             f"The {kind} correction was fitted on an audit. Listeners got only what was read from "
             "the text, but this is a different condition from an uncorrected channel."
         )
-    beyond = False
-    for run in (
-        r for r in runs if r.entry.settings.channel.correction != "none" and not math.isnan(r["r"])
-    ):
-        low, high = np.nanpercentile(run.speech["evidence"], [5, 95])
-        ends = np.nanpercentile(run.speech["belief"], [5, 95])
-        beyond |= ends[0] < min(low - 0.02, MIDPOINTS[1]) or ends[1] > max(
-            high + 0.02, MIDPOINTS[-2]
-        )
-    if beyond:
+    corrected = [run.speech for run in runs if run.entry.settings.channel.correction != "none"]
+    belief, evidence = (
+        np.concatenate([[], *(s[key] for s in corrected)]) for key in ("belief", "evidence")
+    )
+    ends = (belief - evidence)[belief >= EDGES[-2]], (evidence - belief)[belief <= EDGES[1]]
+    if any(estimate(milder).mean > _OUT_OF_REACH for milder in ends):
         section.warnings.append(
             "Some beliefs lay beyond what the channel can express. No correction reaches past its "
             "range, so such views are heard as milder than they are."

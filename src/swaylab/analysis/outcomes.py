@@ -57,10 +57,11 @@ def outcome(groups: list[Cell]) -> Section:
                 f"({low.label}) to {high[name]} ({high.label})."
                 for low, high in zip(ranked[:1], ranked[-1:], strict=True)
             ]
-    section.data["runs"] = per_run(
-        groups, "start_mean", "final_mean", "final_sd", "expected_mean", "expected_sd"
-    )
     section.data["trajectories"] = _trajectories(groups)
+    if len(groups) > 1 or len(groups[0].runs) > 1:
+        section.data["runs"] = per_run(
+            groups, "start_mean", "final_mean", "final_sd", "expected_mean", "expected_sd"
+        )
     return section
 
 
@@ -85,7 +86,6 @@ def _trajectories(groups: list[Cell]) -> pl.DataFrame:
         assert run.paths is not None
         rounds = evenly(len(run.paths), _ROUNDS_DRAWN)
         paths, agents = run.paths[rounds], run.paths.shape[1]
-        sampled = f" ({agents} of {run.agents:,} agents)" * (agents < run.agents)
         hoped = (
             np.full(paths.shape, np.nan)
             if run.expected_paths is None
@@ -94,7 +94,7 @@ def _trajectories(groups: list[Cell]) -> pl.DataFrame:
         frames.append(
             pl.DataFrame(
                 {
-                    "panel": f"{cell.label}{' · ' * bool(cell.label)}run {run.entry.run}{sampled}",
+                    "panel": f"{cell.label}{' · ' * bool(cell.label)}run {run.entry.run}",
                     "round": np.repeat(rounds, agents),
                     "agent": np.tile(np.arange(agents), len(rounds)),
                     "start": np.tile(paths[0], len(rounds)),

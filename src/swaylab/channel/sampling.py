@@ -16,7 +16,7 @@ def sample(language: Language, topic: Topic, speakers: Sequence[Speaker]) -> lis
     def one(place: tuple[int, int]) -> Sample:
         index, stance = place
         generator, persona = speakers[index * len(speakers) // language.spec.per_stance]
-        call = Call(purpose=f"sample {topic.name} {stance + 1} {index}")
+        call = Call(purpose=f"sample {index} of {topic.name}, stance {stance + 1}, {persona}")
         said = language.speak(generator, topic, stance, persona, call)
         score = language.appraise(topic, said.text, call) if said.status is Status.OK else None
         return Sample.model_validate(

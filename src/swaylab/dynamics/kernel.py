@@ -21,6 +21,7 @@ from swaylab.dynamics.chance import bits
 
 _FORGOTTEN = 1e-18  # older utterances are below the precision of a float
 _EDGES_PER_THREAD = 100_000
+_HEAD_START = 40_000  # edges that this thread sums while the others wake
 _ONE, _HALF_WORD = np.uint64(1), np.uint64(32)
 _NO_LOG = new_log(0)
 
@@ -39,67 +40,88 @@ def _draw(state: np.uint64, below: np.uint64) -> tuple[np.uint64, np.uint64]:
     return state, ((state >> _HALF_WORD) * below) >> _HALF_WORD
 
 
+Topic = tuple[Floats, Floats, Floats, Floats, Floats]  # one row of each array of Beliefs
+Terms = tuple[float, float, bool]  # a Rule without its links
+
+
+@njit(cache=True, error_model="numpy")
+def _absorb(held: Topic, terms: Terms, low: int, sums: Floats) -> None:
+    """Add a round to beliefs. A row of `sums` is its evidence, its weight, and its forgetting."""
+    prior, kappa, total, count, opinion = held
+    gamma, weight, per_round = terms
+    for row in range(len(sums)):
+        at = np.uint64(low + row)
+        if sums[row, 1] > 0 and kappa[at] < np.inf:
+            decay = gamma if per_round else sums[row, 2]
+            total[at] = decay * total[at] + weight * sums[row, 0]
+            count[at] = decay * count[at] + weight * sums[row, 1]
+            opinion[at] = credence(prior[at], kappa[at], total[at], count[at])
+
+
 @njit(cache=True, nogil=True)
-def _sum_round(
+def _sum_sparse(
     low: int,
     high: int,
     starts: Ints,
-    speakers: Ints | None,
+    speakers: Ints,
     weights: Floats | None,
     evidence: Floats,
     key: np.uint64,
-    gamma: float,
-    weight: float,
-    per_round: bool,
-    beliefs: tuple[Floats, Floats, Floats, Floats, Floats],
+    terms: Terms,
+    held: Topic,
 ) -> None:
     """One topic with no links and no bound, where a round is a discounted sum."""
-    prior, kappa, total, count, opinion = beliefs
-    within = 1.0 if per_round else gamma
-    places = np.arange(np.diff(starts[low : high + 1]).max()).astype(np.uint32)
-    swapped = np.empty(len(places), np.uint32)
-    everyone_said = np.nansum(evidence) if speakers is None else 0.0
-    everyone = np.count_nonzero(~np.isnan(evidence)) if speakers is None else 0
-    for listener in range(low, high):
-        if kappa[listener] == np.inf:
-            continue
-        start = np.uint64(starts[listener])
-        degree = left = np.uint64(starts[listener + 1]) - start
-        said, heard, decay = 0.0, 0.0, 1.0
-        if speakers is None and within == 1.0:  # order is of no account
-            spoke = not np.isnan(evidence[listener])
-            said = max(everyone_said - (evidence[listener] if spoke else 0.0), 0.0)
-            heard, left = float(everyone - spoke), np.uint64(0)
-            degree = left
-        state = bits(key, listener)
+    within = 1.0 if terms[2] else terms[0]
+    most = np.diff(starts[low : high + 1]).max()
+    unheard, their_weights = np.empty(most), np.empty(most)
+    sums = np.empty((high - low, 3))
+    for row in range(high - low):
+        start = np.uint64(starts[low + row])
+        left = np.uint64(starts[low + row + 1]) - start
+        for place in range(left):
+            unheard[place] = evidence[np.uint32(speakers[start + place])]
+            if weights is not None:
+                their_weights[place] = weights[start + place]
+        state, said, heard, decay = bits(key, low + row), 0.0, 0.0, 1.0
         while left and decay > _FORGOTTEN:
             state, pick = _draw(state, left)
             left -= _ONE
-            place = np.uint64(places[pick])
-            places[pick] = places[left]
-            if speakers is None:
-                swapped[left] = pick
-                e = evidence[place + np.uint64(place >= listener)]
-            else:
-                e = evidence[np.uint32(speakers[start + place])]
+            e, unheard[pick], w = unheard[pick], unheard[left], decay
+            if weights is not None:
+                w, their_weights[pick] = decay * their_weights[pick], their_weights[left]
             if e == e:
-                w = decay if weights is None else decay * weights[start + place]
-                said += w * e
-                heard += w
-                decay *= within
-        if speakers is None:
-            for moved in swapped[left:degree]:
-                places[moved] = moved
-        else:
-            for fresh in range(degree):
-                places[fresh] = fresh
-        if heard > 0:
-            decay = gamma if per_round else decay
-            total[listener] = decay * total[listener] + weight * said
-            count[listener] = decay * count[listener] + weight * heard
-            opinion[listener] = credence(
-                prior[listener], kappa[listener], total[listener], count[listener]
-            )
+                said, heard, decay = said + w * e, heard + w, decay * within
+        sums[row, 0], sums[row, 1], sums[row, 2] = said, heard, decay
+    _absorb(held, terms, low, sums)
+
+
+@njit(cache=True, nogil=True)
+def _sum_complete(
+    low: int, high: int, evidence: Floats, key: np.uint64, terms: Terms, held: Topic
+) -> None:
+    """The same on a complete graph, in time that grows with N: it draws only what is remembered."""
+    within, others = 1.0 if terms[2] else terms[0], np.uint64(len(evidence) - 1)
+    places, picks = np.arange(others), np.empty(others, np.uint64)
+    sums = np.empty((high - low, 3))
+    all_said, all_heard = np.nansum(evidence), np.count_nonzero(~np.isnan(evidence))
+    for listener in range(low, high):
+        if within == 1.0:  # order is of no account
+            spoke = not np.isnan(evidence[listener])
+            said = max(all_said - (evidence[listener] if spoke else 0.0), 0.0)
+            sums[listener - low] = said, float(all_heard - spoke), 1.0
+            continue
+        state, left, said, heard, decay = bits(key, listener), others, 0.0, 0.0, 1.0
+        while left and decay > _FORGOTTEN:
+            state, pick = _draw(state, left)
+            left -= _ONE
+            place, places[pick], picks[left] = np.int64(places[pick]), places[left], pick
+            e = evidence[place + (place >= listener)]
+            if e == e:
+                said, heard, decay = said + decay * e, heard + decay, decay * within
+        for moved in picks[left:]:
+            places[moved] = moved
+        sums[listener - low] = said, heard, decay
+    _absorb(held, terms, low, sums)
 
 
 @njit(cache=True, nogil=True)
@@ -153,7 +175,10 @@ def listen(
             return
         for topic, row in enumerate(evidence):
             held = tuple(array[topic] for array in beliefs)
-            _sum_round(low, high, *hearing, row, key, *rule[:3], held)
+            if hearing.speakers is None:
+                _sum_complete(low, high, row, key, rule[:3], held)
+            else:
+                _sum_sparse(low, high, *hearing, row, key, rule[:3], held)
 
     _in_parallel(advance, hearing.starts)
 
@@ -185,7 +210,8 @@ def _in_parallel(work: Callable[[int, int], None], starts: Ints) -> None:
     if threads < 2:
         work(0, agents)
         return
-    inner = starts.searchsorted([edges * part // threads for part in range(1, threads)])
+    shares = [_HEAD_START + (edges - _HEAD_START) * part // threads for part in range(1, threads)]
+    inner = starts.searchsorted(shares)
     cuts = sorted({0, *inner.tolist(), agents})
     helpers = _helpers(os.getpid())
     others = [helpers.submit(work, *span) for span in pairwise(cuts[1:])]

@@ -3,8 +3,9 @@
 import json
 import os
 import ssl
-import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -81,7 +82,7 @@ class Hosted(ABC):
 
     def __init__(self, card: Card, sdk: Any) -> None:
         self.card, self._sdk, self._key = card, sdk, card.key()
-        self._local = threading.local()
+        self._idle: list[Any] = []
         _certificates()
 
     @abstractmethod
@@ -102,9 +103,10 @@ class Hosted(ABC):
         limit = request.max_tokens + (card.spec.reasoning_tokens or 0)
         body, headers = self._compose(request, settings, limit)
         try:
-            response = self._client().post(
-                self.path, body=body, cast_to=httpx2.Response, options={"headers": headers}
-            )
+            with self._client() as client:
+                response = client.post(
+                    self.path, body=body, cast_to=httpx2.Response, options={"headers": headers}
+                )
         except sdk.APIStatusError as error:
             response = error.response
         except sdk.APIConnectionError as error:
@@ -124,17 +126,23 @@ class Hosted(ABC):
             problem = f"{card.name} sent something that is not a reply: {str(data)[:120]!r}."
             raise Transient(problem, billed=True) from None
 
-    def _client(self) -> Any:
-        """One client a thread: a shared pool scans all of its connections for every request."""
-        if not hasattr(self._local, "client"):
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        """One client a call in flight: a shared one scans all its connections for every request."""
+        try:
+            client = self._idle.pop()
+        except IndexError:
             http = httpx2.Client(verify=_certificates(), follow_redirects=False)
-            self._local.client = self._connect(
+            client = self._connect(
                 base_url=self.card.address,
                 timeout=self.card.timeout,
                 max_retries=0,
                 http_client=http,
             )
-        return self._local.client
+        try:
+            yield client
+        finally:
+            self._idle.append(client)
 
     def _parse(self, text: str) -> Any:
         if self._key and len(self._key) >= 8:  # servers echo keys in their errors

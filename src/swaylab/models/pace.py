@@ -2,11 +2,16 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+_LOOK_UP_EVERY = 0.2  # seconds between looks at whether the study has stopped
+
 
 class Pace:
+    """Callers are served in the order in which they came, so that runs advance together."""
+
     def __init__(self, most: int, per_minute: float | None, check: Callable[[], None]) -> None:
         """`check` raises if the study has stopped, which ends any wait."""
         self._most, self._check = most, check
@@ -14,34 +19,48 @@ class Pace:
         self.allowed = float(most)
         self._flying = 0
         self._next = self._halved = 0.0
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._queue: deque[threading.Condition] = deque()
 
     @contextmanager
     def slot(self) -> Iterator[float]:
         """Wait for a turn, and give the time at which it began."""
-        with self._changed:
-            while True:
-                self._check()
-                now = time.monotonic()
-                if self._flying < int(self.allowed) and now >= self._next:
-                    break
-                self._changed.wait(min(self._next - now, 0.2) if now < self._next else 0.2)
-            self._flying += 1
-            self._next = now + self._gap
+        began = self._wait()
         try:
-            yield now
+            yield began
         finally:
-            with self._changed:
+            with self._lock:
                 self._flying -= 1
-                self._changed.notify(2)
+                self._wake_next()
+
+    def _wait(self) -> float:
+        with (mine := threading.Condition(self._lock)):
+            self._queue.append(mine)
+            try:
+                while True:
+                    self._check()
+                    now, pause = time.monotonic(), _LOOK_UP_EVERY
+                    if self._queue[0] is mine and self._flying < int(self.allowed):
+                        if now >= self._next:
+                            self._flying, self._next = self._flying + 1, now + self._gap
+                            return now
+                        pause = min(self._next - now, pause)
+                    mine.wait(pause)
+            finally:
+                self._queue.remove(mine)
+                self._wake_next()
+
+    def _wake_next(self) -> None:
+        if self._queue and self._flying < int(self.allowed):
+            self._queue[0].notify()
 
     def succeeded(self) -> None:
-        with self._changed:
+        with self._lock:
             self.allowed = min(self.allowed + 1 / self.allowed, self._most)
 
     def throttled(self, sent: float, pause: float | None) -> None:
         """Halve concurrency, once for all the calls that were in flight together."""
-        with self._changed:
+        with self._lock:
             now = time.monotonic()
             if sent >= self._halved:
                 self.allowed, self._halved = max(self.allowed / 2, 1.0), now

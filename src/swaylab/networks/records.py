@@ -54,7 +54,7 @@ class Records:
             (np.count_nonzero(empty), "edge{} of weight 0 dropped"),
         ):
             if count:
-                notes.append(f"{count:,} {what.format('s' * (count != 1))}.")
+                notes.append(f"{count:,} {what.format('' if count == 1 else 's')}.")
         network.ids, network.labels, network.notes = self.ids, self.labels, notes
         return network
 

@@ -52,7 +52,7 @@ def _rounds() -> Spec:
 
 
 @_captioned(
-    "Each agent's opinion, coloured by where it started. Dashed "
+    "Each agent's opinion (60 of them, in a larger run), coloured by where it started. Dashed "
     "lines are what theory expects, and the black line is the mean."
 )
 def trajectories(frame: pl.DataFrame) -> Spec:
@@ -151,7 +151,7 @@ def _strips(
             y=y,
         )
         | over,
-        width=300,
+        width=340,
         height={"step": 44 if len(cells) < 4 else 27},
     )
 

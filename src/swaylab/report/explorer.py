@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from swaylab.analysis.measures import evenly
-from swaylab.analysis.section import grouped, plain
+from swaylab.analysis.section import grouped, plain, shortened
 from swaylab.analysis.tables import View
 from swaylab.channel.replies import Status
 from swaylab.dynamics.arrays import Floats, Ints
@@ -17,7 +17,7 @@ from swaylab.simulation.world import missing
 from swaylab.store.journal import Journal
 
 BUDGET = 4_000_000  # bytes
-_RUNS, _AGENTS, _ROUNDS, _BINS = 12, 150, 101, 20
+_RUNS, _AGENTS, _ROUNDS, _BINS = 12, 200, 101, 20
 _STEPS = 40_000
 _EDGES = 3000
 _LONGEST = 2000  # characters of one text
@@ -36,7 +36,7 @@ def explorer(journal: Journal) -> list[dict[str, Any]]:
             run = _Detail(View(journal, journal.load(entry), None, None), shrink).data()
             size = len(encode(run))
             if size <= room:
-                runs.append(run | {"condition": _cut(entry.condition, 200)})
+                runs.append(run | {"condition": _cut(shortened(entry.condition), 200)})
                 break
         if (room := room - size) < size:
             break

@@ -111,12 +111,14 @@ def chart(values: Spec, *layers: Spec, width: int = 340, height: int | Spec = 28
 
 def panels(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
     """One panel for each value of the column `panel`."""
-    count = frame["panel"].n_unique()
+    values = data(frame)
+    values_in_order = list(dict.fromkeys(row["panel"] for row in values["values"]))
+    count = len(values_in_order)
     columns = 2 if count in (2, 4) else min(count, 3)
-    size = {"width": {1: 640, 2: 390, 3: 260}[columns], "height": 300 if count == 1 else height}
+    size = {"width": {1: 560, 2: 440, 3: 290}[columns], "height": 300 if count == 1 else height}
     return {
-        "data": data(frame),
-        "facet": name("panel"),
+        "data": values,
+        "facet": name("panel", sort=values_in_order),
         "columns": columns,
         "spec": {**size, "layer": list(layers)},
     }

@@ -38,7 +38,7 @@ _JUDGED_FROM = 5  # missing utterances; fewer never stop a run
 
 def inputs_of(study: Study) -> Inputs:
     def read(name: str) -> bytes:
-        if not Path(name).suffix and not study._path(name).exists():
+        if Path(name).suffix.lower() != ".json" and not study._path(name).exists():
             require(name, APPROXIMATE, f"{study._source}: channel", "file or bundled profile")
         return read_bytes(study._path(name), JSON_LIMIT)
 

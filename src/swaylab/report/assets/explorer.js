@@ -5,7 +5,7 @@ const $ = (id) => document.getElementById(id);
 const state = { run: runs[0], topic: 0, agent: 0, frame: 0, timer: null };
 const PLOT = { left: 36, right: 450, top: 14, bottom: 364, bars: 462, barWidth: 74 };
 const INK = "#1c2330";
-const MOST_LINES = 300;
+const MOST_LINES = 500;
 
 function make(tag, attributes = {}, ...children) {
   const drawn = ["line", "circle", "path", "rect", "text", "title"].includes(tag);
@@ -96,6 +96,10 @@ function pickPoint(event) {
 }
 
 function table(headings, rows) {
+  const said = headings.indexOf("Said");
+  if (said >= 0 && rows.length && rows.every((row) => row[said] === "")) {
+    return table(headings.toSpliced(said, 1), rows.map((row) => row.toSpliced(said, 1)));
+  }
   const cell = (content, column) => make("td", headings[column] === "Said" ? { class: "words" } : {}, ...[content].flat());
   return make("table", {},
     make("thead", {}, make("tr", {}, ...headings.map((heading) => make("th", { scope: "col" }, heading)))),
@@ -118,7 +122,7 @@ function speaker(agent, round) {
   return make("button", { type: "button", click }, names[agent]);
 }
 
-const words = (text) => (text === null ? "(no words on this channel)" : state.run.texts[text]);
+const words = (text) => state.run.texts[text] ?? "";
 
 function drawHeard() {
   const { run, agent, frame, topic } = state;

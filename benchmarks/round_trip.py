@@ -1,0 +1,57 @@
+"""The embedded models' fidelity: belief to text to evidence, and keeping topics apart.
+
+python benchmarks/round_trip.py
+
+Only the rail topic was used while writing the prompts and the appraiser.
+"""
+
+import tempfile
+
+import numpy as np
+import polars as pl
+
+import swaylab
+
+TOPICS = [
+    {
+        "name": "rail",
+        "for": "The town should expand its rail network",
+        "against": "The town should keep investing in roads",
+    },
+    {"name": "zoos", "for": "Zoos should be closed", "against": "Zoos should stay open"},
+    {
+        "name": "tipping",
+        "for": "Restaurants should abolish tipping",
+        "against": "Restaurants should keep tipping",
+    },
+]
+SMALL_TALK = [
+    "My sister is getting married in October.",
+    "I am quite sure that tea is better than coffee.",
+    "Could somebody turn the microphone up?",
+    "I honestly can't make up my mind which film to see.",
+    "The government should lower the voting age.",
+]
+
+if __name__ == "__main__":
+    # One round of 90 agents, each speaking to one of the topics, and read for all three.
+    study = {
+        "rounds": 1,
+        "topics": TOPICS,
+        "network": {"kind": "ring"},
+        "groups": {"all": {"count": 90, "opinion": [0, 1]}},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        utterances = swaylab.run(study, folder).utterances()
+    own = utterances.filter(pl.col("stance").is_not_null())
+    for (topic,), rows in own.filter(status="ok").group_by("topic", maintain_order=True):
+        r = np.corrcoef(rows["belief"], rows["evidence"])[0, 1]
+        print(f"{topic}: r = {r:.3f} over {rows.height} utterances")
+    others = utterances.filter(pl.col("stance").is_null()).group_by("agent")
+    unmoved = others.agg((pl.col("status") == "not addressed").all())["status"].mean()
+    print(f"Counted for their own topic: {(own['status'] == 'ok').mean():.1%}")
+    print(f"Left both other topics unmoved: {unmoved:.1%}")
+    agent = swaylab.BeliefAgent(TOPICS)
+    print(
+        f"Small talk that moved anything: {sum(bool(agent.hear(text)) for text in SMALL_TALK)} of 5"
+    )

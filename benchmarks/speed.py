@@ -1,0 +1,181 @@
+"""Speed and memory without real models. Prints the table of docs/performance.md.
+
+python benchmarks/speed.py [NAME ...]     (needs the `bench` extra for NDlib)
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+
+import swaylab
+from swaylab.dynamics import chance, kernel
+from swaylab.dynamics.belief import Beliefs, Rule
+from swaylab.simulation.networks import draw_network
+from swaylab.study.schema import NetworkSpec
+
+TESTS = Path(__file__).resolve().parent.parent / "tests"
+SERVER = "import time, doubles; print(doubles.Server(latency={}).url, flush=True); time.sleep(600)"
+
+
+def row(what: str, figure: str, target: str) -> None:
+    print(f"| {what} | {figure} | {target} |", flush=True)
+
+
+def timed(*arguments: str) -> tuple[float, float]:
+    """Seconds and peak gigabytes of a Python process, run in a scratch folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        process = subprocess.Popen([sys.executable, *arguments], cwd=folder, **quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+    if status:
+        raise SystemExit(f"Failed: {' '.join(arguments)}")
+    return seconds, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def study(name: str, changes: dict[str, object]) -> tuple[float, float]:
+    sets = [
+        part for key, value in changes.items() for part in ("--set", f"{key}={json.dumps(value)}")
+    ]
+    return timed("-m", "swaylab", "run", name, *sets)
+
+
+def loopback(latency: float) -> tuple[subprocess.Popen, dict[str, object]]:
+    command = [sys.executable, "-c", SERVER.format(latency)]
+    server = subprocess.Popen(command, cwd=TESTS, stdout=subprocess.PIPE, text=True)
+    models = dict.fromkeys(("channel.generator", "channel.appraiser"), "lab/parrot")
+    return server, {"endpoints.lab.url": server.stdout.readline().strip(), **models}
+
+
+def start() -> None:
+    row(
+        "`swaylab --help`",
+        f"{min(timed('-m', 'swaylab', '--help')[0] for _ in range(5)):.2f} s",
+        "0.3 s",
+    )
+
+
+def round_() -> None:
+    import ndlib.models.ModelConfig as config
+    import ndlib.models.opinions as opinions
+
+    for size in (20_000, 1_000_000):
+        network = draw_network(NetworkSpec(kind="erdos-renyi", degree=20), [size], 0)
+        x = chance.uniform(chance.stream(0, "start"), size)
+        beliefs, trust = Beliefs.starting(x[None], np.full((1, size), 4.0)), network.trust()
+        state = (
+            beliefs,
+            Rule(0.7, 1.0, False, np.zeros((1, 1))),
+            network.hearing,
+            x[None],
+            np.uint64(1),
+        )
+        works = (lambda state=state: kernel.listen(*state), lambda trust=trust, x=x: trust @ x)
+        repeats = 200 if size < 10**5 else 15
+        ours, product = np.median(
+            [[timeit.timeit(work, number=1) for work in works] for _ in range(repeats)], 0
+        )
+        row(
+            f"A round of {size:,} agents, in SciPy products",
+            f"{ours / product:.2f} ({ours * 1e3:.2f} ms)",
+            "2",
+        )
+        if size == 20_000:
+            model, settings = (
+                opinions.FJModel(nx.from_scipy_sparse_array(network.matrix())),
+                config.Configuration(),
+            )
+            for node in range(size):
+                settings.add_node_configuration("stubbornness", node, 0.5)
+            model.set_initial_status(settings)
+            step = min(timeit.repeat(model.iteration, number=1, repeat=4)[1:])
+            row(
+                "A step of NDlib's Friedkin–Johnsen model, in rounds",
+                f"{step / ours:,.0f}",
+                "50 or more",
+            )
+
+
+def million() -> None:
+    server, keys = loopback(0)
+    base = {
+        "seeds": 1,
+        "network.kind": "erdos-renyi",
+        "network.degree": 20,
+        "groups.everyone.kappa": 2,
+        **keys,
+    }
+    channels = {
+        "profile": {"channel.profile": "gpt-5.4"},
+        "pool": {"channel.correction": "feedback"},
+    }
+    study(
+        "belief-consensus", base | {"channel.kind": "pool"}
+    )  # compiles the kernels, once an install
+    for kind, extra in channels.items():
+        changes = base | extra | {"channel.kind": kind}
+        tenth, _ = study("belief-consensus", changes | {"groups.everyone.count": 100_000})
+        seconds, memory = study("belief-consensus", changes | {"groups.everyone.count": 1_000_000})
+        row(
+            f"1,000,000 agents on `{kind}`, command to page",
+            f"{seconds:.0f} s, {memory:.1f} GB",
+            "60 s, 3 GB",
+        )
+        row("The same, in runs of 100,000 agents", f"{seconds / tenth:.1f}", "13")
+    server.kill()
+
+
+def thousand() -> None:
+    seconds, _ = study("belief-disagreement", {"channel.kind": "exact", "seeds": 1000})
+    row("1,000 exact runs of 20 agents × 20 rounds, command to page", f"{seconds:.0f} s", "30 s")
+
+
+def spectrum() -> None:
+    for kind, directed in (("erdos-renyi", True), ("watts-strogatz", False), ("ring", False)):
+        seconds, memory = timed(
+            "-c",
+            "from swaylab import theory; from swaylab.simulation.networks import *;"
+            f"W = draw_network(NetworkSpec(kind='{kind}', degree=20, "
+            f"directed={directed}), [100_000], 0).trust(0.6);"
+            "theory.second_eigenvalue(W); theory.centrality(W)",
+        )
+        row(
+            f"λ₂ and centrality of 100,000 agents, {'directed ' * directed}{kind}",
+            f"{seconds:.0f} s, {memory:.1f} GB",
+            "60 s, 2 GB",
+        )
+
+
+def throughput() -> None:
+    server, keys = loopback(0.2)
+    with tempfile.TemporaryDirectory() as folder:
+        described = swaylab.Study("belief-disagreement").set(keys | {"limits.concurrency": 64})
+        swaylab.run(described.set({"rounds": 1, "seeds": 1}), Path(folder, "imports"))
+        began = time.perf_counter()
+        results = swaylab.run(described, Path(folder, "timed"))
+        seconds = time.perf_counter() - began
+        share = results.calls().height / seconds / (64 / 0.2)
+    server.kill()
+    row(
+        "Five seeds at 200 ms latency and concurrency 64, share of the ideal",
+        f"{share:.0%}",
+        "85% or more",
+    )
+
+
+if __name__ == "__main__":
+    every = {
+        f.__name__.rstrip("_"): f for f in (start, round_, million, thousand, spectrum, throughput)
+    }
+    print("| What | Measured | Target |\n| --- | --- | --- |")
+    for name in sys.argv[1:] or every:
+        every[name]()

@@ -1,0 +1,169 @@
+"""The page in headless Chromium, and text that must stay text everywhere."""
+
+import csv
+import io
+import os
+import shutil
+
+import networkx as nx
+import polars as pl
+import pytest
+from conftest import CONTEXT, OWN
+from doubles import AGAINST, Parrot, answer
+
+pytestmark = pytest.mark.real
+HOSTILE = (
+    "=1+1 </script><script>window.ran=1</script><img src=x "
+    "onerror=window.ran=1> {{7*7}} ${x} [red]\x1b[2J\x9b"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = os.environ.get("CHROMIUM") or next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if not program:
+        pytest.skip("Chromium is not on PATH, and CHROMIUM is not set")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def visit(browser):
+    page, problems = browser.new_page(), []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on(
+        "request",
+        lambda request: request.url.endswith("report.html") or problems.append(request.url),
+    )
+
+    def visit(results):
+        path = results.report()
+        assert path.stat().st_size < 10_000_000
+        page.goto(path.as_uri())
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
+        return page
+
+    yield visit
+    page.close()
+    assert problems == []
+
+
+def test_exploring_by_keyboard_and_mouse(run, visit):
+    results = run(OWN | {"seeds": 2, "sweep": {"groups.all.kappa": [1, 4]}})
+    page = visit(results)
+    assert page.locator("h2").first.inner_text() == "Findings"
+    page.select_option("#agent", "2")
+    before = page.locator("#network circle").first.get_attribute("fill")
+    page.focus("#round")
+    page.keyboard.press("ArrowRight")
+    assert page.locator("#network circle").first.get_attribute("fill") != before
+    step = results.events(run=0, round=1, agent=2).row(0, named=True)
+    cells = page.locator("#heard tbody tr").first.locator("td").all_inner_texts()
+    assert cells[1] == results.utterances(run=0, round=1, agent=step["speaker"])["text"].item()
+    assert float(cells[4].replace("−", "-")) == pytest.approx(
+        step["after"] - step["before"], abs=1e-3
+    )
+    page.fill("#search", cells[1][-20:])
+    assert page.locator("#transcript tbody tr").count() == 1
+    page.locator("#network circle").nth(4).click()
+    assert "agent 4" in page.inner_text("#who")
+    page.locator("#paths").click(position={"x": 40, "y": 20})
+    assert "agent 5" in page.inner_text("#who") and page.inner_text("#at") == "Round 0"
+    page.focus("#play")
+    page.keyboard.press("Enter")
+    page.locator("#at", has_text="Round 4").wait_for()
+    page.select_option("#run", "1")
+    assert "κ = 4" in page.inner_text("#who")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_context_agents_and_every_chart_in_three_formats(run, visit):
+    changes = {
+        "network": {"kind": "erdos-renyi", "p": 0.6},
+        "seeds": 4,
+        "sweep": {"context.weighted": [True, False]},
+    }
+    results = run(OWN | CONTEXT | changes)
+    assert "itself" in visit(results).inner_text("#heard")
+    for chart in (
+        "trajectories",
+        "runs",
+        "decay",
+        "degroot",
+        "weighting",
+        "distribution",
+        "connectivity",
+        "halving",
+    ):
+        for ending, magic in (("svg", b"<svg"), ("pdf", b"%PDF"), ("png", b"\x89PNG")):
+            assert (results.folder / "figures" / f"{chart}.{ending}").read_bytes().startswith(magic)
+
+
+def test_a_large_study_is_summarised(run, visit):
+    changes = {
+        "network": {"kind": "barabasi-albert", "degree": 20},
+        "groups.all.count": 50_000,
+        "rounds": 120,
+    }
+    page = visit(run(changes))
+    assert "of 50,000 agents" in page.inner_text("#sampled")
+    assert page.locator("#network circle").count() <= 200
+
+
+def test_long_texts_do_not_overfill_the_page(run, visit):
+    wordy = Parrot(
+        lambda r: (
+            answer(r.messages[-1]["content"], r.seed) + f" word{r.seed}" * 2000
+            if r.role == "generator"
+            else None
+        )
+    )
+    page = visit(run(OWN | {"groups.all.count": 40, "rounds": 15}, wordy))
+    assert "cut here" in page.locator("#transcript td.words").first.inner_text()
+
+
+def test_hostile_text_stays_text_everywhere(run, visit, cli):
+    def reply(request):
+        return f"{HOSTILE} {request.seed}" if request.role == "generator" else "0.7"
+
+    changes = {
+        "title": HOSTILE,
+        "topics": [{"name": HOSTILE, "for": HOSTILE, "against": AGAINST}],
+        "network": nx.relabel_nodes(nx.complete_graph(3), {0: HOSTILE}),
+        "groups": {HOSTILE: {"persona": HOSTILE}},
+        "scenarios": {HOSTILE: {"rounds": 2}, "plain": {"rounds": 1}},
+    }
+    results = run(OWN | changes, Parrot(reply))
+    page = visit(results)
+    page.select_option("#agent", "0")
+    assert page.evaluate("window.ran") is None and page.locator("script").count() == 2
+    assert all(
+        "<script>window.ran=1</script>" in page.inner_text(part)
+        for part in ("h1", "#who", "#heard", "#transcript", "#for")
+    )
+    assert "<script" not in (results.folder / "figures" / "trajectories.svg").read_text("utf-8")
+    for arguments in (["report"], ["explain", "--agent", HOSTILE]):
+        printed = cli(arguments[0], results.folder, *arguments[1:]).out
+        assert (
+            "{{7*7}}" in printed and "[red]\\x1b" in printed and not {"\x1b", "\x9b"} & set(printed)
+        )
+    for table in ("runs", "agents", "utterances", "events", "calls"):
+        cells = [
+            cell
+            for row in csv.reader(io.StringIO(cli("export", results.folder, table).out))
+            for cell in row
+        ]
+        assert any(cell.startswith("'=1+1") for cell in cells) and not any(
+            cell.startswith("=") for cell in cells
+        )
+    for name, read in (("u.parquet", pl.read_parquet), ("u.jsonl", pl.read_ndjson)):
+        results.export("utterances", name)
+        first = read(name).row(0, named=True)
+        assert first["agent"] == first["topic"] == HOSTILE and first["text"].startswith(HOSTILE)
