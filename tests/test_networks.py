@@ -69,6 +69,8 @@ CLEAN = "source,target,weight\na,b,1.5\nb,c,2\nc,a,0.5\n"
         "# source target weight\na b 1.5\nb c 2\nc a 0.5",
         "a b {'weight': 1.5}\nb c {'weight': 2}\nc a {'weight': 0.5}",
         ",a,b,c\na,0,1.5,0\nb,0,0,2\nc,0.5,0,0",
+        "C,Name,A,B,Notes\n0,a,0,1.5,x\n2,b,0,0,\n0,c,0.5,0,",
+        f"```csv\n{CLEAN}```\n",
         "a b c\na 0 1.5 0\nb 0 0 2\nc 0.5 0 0",
         '*Vertices 3\n1 "a"\n2 "b"\n3 "c"\n*Arcs\n1 2 1.5\n2 3 2\n3 1 0.5',
     ],
@@ -106,12 +108,19 @@ def test_graph_formats_round_trip(tmp_path, write, directed):
         ("graph [ " + "a [ " * 5000, "nested"),
         ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 x 1\n", "Line 3"),
         ("", "empty"),
+        ('source,target,weight\n1,2,"1,200"\n', "line 2.*thousands"),
+        ("1,2\n2,3\nNA,4\n", "line 3: 'NA' is not an id"),
         (b"PK\x03\x04", "workbook"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, content, message):
     with pytest.raises(swaylab.InputError, match=message):
         read(tmp_path, content)
+
+
+def test_ids_are_spelt_one_way_and_likely_slips_are_noted(tmp_path):
+    assert read(tmp_path, "1e+05,2.0\n２,100000\n").ids == ["2", "100000"]
+    assert "'BOB' and 'Bob' look alike" in read(tmp_path, "from,to\nAda,Bob\nBOB,Cy\n").summary
 
 
 def test_the_fast_reader_equals_the_slow(tmp_path, monkeypatch):

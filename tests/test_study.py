@@ -85,6 +85,12 @@ def test_set_reads_toml_or_text(text, value):
     assert parse_assignment(text) == ("a", value)
 
 
+def test_setting_a_key_displaces_what_cannot_hold_with_it():
+    changes = {"network.degree": 3, "groups.undecided.mind": "context"}
+    settings = swaylab.Study("town-hall").set(changes)._trials[0].settings
+    assert (settings.network.p, settings.groups["undecided"].mind) == (None, "context")
+
+
 def test_sweeps_cross_and_draws_follow_their_odds(run):
     draw = {
         "runs": 200,

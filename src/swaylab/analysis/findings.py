@@ -34,7 +34,9 @@ def findings(journal: Journal) -> Findings:
         title, sections = f"Audit of the channel: {about['name']}", audit_sections(journal)
     else:
         title, runs = design["title"] or (about or {}).get("name", "Results"), measure_all(journal)
-        notes = language.simulated(entries) + journal.get("import", {}).get("notes", [])
+        notes = language.labels(entries, journal.get("models", [])) + journal.get("import", {}).get(
+            "notes", []
+        )
         # An unfinished run would be averaged in at an earlier round, so it counts only if alone.
         runs = [run for run in runs if run.entry.status == "done"] or runs
         if unfinished := sum(entry.status != "done" for entry in entries):

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,8 @@ from swaylab.channel.correction import Correction, Curve
 from swaylab.channel.profile import APPROXIMATE, Deck
 from swaylab.dynamics import chance
 from swaylab.dynamics.stances import EDGES
-from swaylab.simulation.channels import Inputs, pooled
+from swaylab.simulation.channels import pooled
+from swaylab.simulation.inputs import Inputs
 from swaylab.simulation.loop import play
 from swaylab.simulation.networks import draw_network
 from swaylab.simulation.voices import Reading
@@ -79,10 +81,10 @@ def channel(journal: Journal, groups: list[Cell]) -> Section:
     return section
 
 
-def simulated(entries: list[Entry]) -> list[str]:
-    """The labels that a result must carry wherever no model spoke."""
+def labels(entries: list[Entry], models: list[dict[str, Any]]) -> list[str]:
+    """Which models are behind a result, and where none is."""
     channels = {entry.settings.channel for entry in entries}
-    labels = ["Exact channel: evidence is the speaker's belief, and no model spoke."] * any(
+    notes = ["Exact channel: evidence is the speaker's belief, and no model spoke."] * any(
         c.kind == "exact" for c in channels
     )
     for name in sorted({c.profile or "" for c in channels if c.kind == "profile"}):
@@ -91,8 +93,12 @@ def simulated(entries: list[Entry]) -> list[str]:
             if name in APPROXIMATE
             else f"the measured profile {name}"
         )
-        labels.append(f"Simulated channel: evidence was drawn from {source}, and no model spoke.")
-    return labels
+        notes.append(f"Simulated channel: evidence was drawn from {source}, and no model spoke.")
+    roles: dict[str, list[str]] = {}
+    for record in models:
+        roles.setdefault(record["model"], []).append(record["role"].replace("_", "-"))
+    cast = "; ".join(f"{model} ({', '.join(played)})" for model, played in roles.items())
+    return notes + [f"Models: {cast}."] * bool(cast)
 
 
 def _corrections(section: Section, runs: list[Measured]) -> None:

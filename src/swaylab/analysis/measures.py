@@ -1,10 +1,11 @@
 """What is measured in each run, for each topic. Statistics over runs start from these."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -100,86 +101,99 @@ class _RunReader:
                         np.where(meant, np.nan if source is None else source[:, believers], np.nan)
                     )
 
+    def _final(self, last_rounds: Floats) -> Floats:
+        """A judge's scores are noisy, so a context agent's final opinion is a mean of the last."""
+        if not self.context.any():
+            return last_rounds[-1]
+        return np.where(self.context, average(last_rounds, 0), last_rounds[-1])
+
     def measure(self, keep_paths: bool) -> Iterator[Measured]:
-        run, opinions, rounds = self.run, self.opinions, len(self.opinions) - 1
-        drawn, reason = evenly(self.size, DRAWN), beyond_theory(run)
-        # A judge's scores are noisy, so a context agent's final opinion is a mean of the last.
-        last = min(max(rounds // 8, 1), _LAST_ROUNDS)
-        final = np.where(self.context, average(opinions[-last:], 0), opinions[-1])
-        expectation = Expectation(run, self.first)
-        began, fixed, expected, ending = expectation.world.stage, None, [], []
-        if reason is None:
-            for number, now in enumerate(expectation.path(rounds)):
-                expected.append(now[:, drawn])
-                ending += [now] if number > rounds - (last if self.context.any() else 1) else []
-            fixed = expectation.fixed_point()
-            expected_final = np.where(self.context, np.mean(ending, 0), ending[-1])
-        stage = expectation.world.begin(rounds)
-        free = ~stage.committed[:, : self.size] & (
-            self.context | np.isfinite(expectation.world.beliefs.kappa[:, : self.size])
+        run, rounds, drawn = self.run, len(self.opinions) - 1, evenly(self.size, DRAWN)
+        last = min(max(rounds // 8, 1), _LAST_ROUNDS) if self.context.any() else 1
+        expectation, reason = Expectation(run, self.first), beyond_theory(run)
+        world, paths, ending = expectation.world, [], deque[Floats](maxlen=last)
+        undisturbed = len(run.phases) == 1 and not run.settings.interventions
+        for now in () if reason else expectation.path(rounds):
+            paths.append(now[:, drawn])
+            ending.append(now)
+        stage, final = world.begin(rounds), self._final(self.opinions[-last:])
+        hoped, fixed = (
+            (None, None) if reason else (self._final(np.array(ending)), expectation.fixed_point())
         )
+        free = (~stage.committed & (world.context | np.isfinite(world.beliefs.kappa)))[
+            :, : self.size
+        ]
         for index, topic in enumerate(stage.topics):
-            x, end = opinions[:, index], final[index]
-            means, spreads = (
-                np.array([(average(row), spread(row)) for row in x]).T
-                if self.size > SAMPLED
-                else (average(x), spread(x))
-            )
-            values = {
-                "start_mean": means[0],
-                "final_mean": average(end),
-                "start_sd": spreads[0],
-                "final_sd": spread(end),
-                "final_variance": spread(end) ** 2,
-                "bimodality": bimodality(end),
-                "edge_agreement": edge_agreement(stage, end),
-                "committed_share": 1 - free[index].mean(),
-                "free_mean": average(end[free[index]]),
-                "utterances": self.asked[index],
+            x, end = self.opinions[:, index], final[index]
+            means, spreads = _moments(x)
+            speech = {
+                k: np.concatenate([[], *(r[index] for r in rows)])
+                for k, rows in self.speech.items()
             }
-            if reason is None:
-                hoped = expected_final[index]
-                values |= {"expected_mean": average(hoped), "expected_sd": spread(hoped)}
-                values |= {
-                    "expected_free_mean": average(hoped[free[index]]),
-                    "path_rmse": rmse(end, hoped),
-                }
+            values = {"start_mean": means[0], "start_sd": spreads[0]} | _ending(
+                stage, end, free[index]
+            )
+            values["utterances"] = self.asked[index]
+            values["r"] = pearson(speech["belief"], speech["evidence"])
+            values["self_report_r"] = pearson(speech["belief"], speech["self_report"])
+            notes = {f"Theory is not shown: {reason}."} if reason else set()
+            if hoped is not None:
+                values |= _against_path(end, hoped[index], free[index])
+                if stage.network.weights is not None and not self.context.all():
+                    notes.add("Edge weights are unequal, so the expected path is approximate.")
             if fixed is not None:
                 values |= {
                     "fixed_mean": average(fixed[index]),
                     "fixed_rmse": rmse(end, fixed[index]),
                 }
                 values["fixed_r2"] = np.nan if self.context.all() else r_squared(end, fixed[index])
-            speech = {
-                k: np.concatenate([r[index] for r in rows] or [[]])
-                for k, rows in self.speech.items()
-            }
-            values["r"] = pearson(speech["belief"], speech["evidence"])
-            values["self_report_r"] = pearson(speech["belief"], speech["self_report"])
-            notes = {f"Theory is not shown: {reason}."} if reason else set()
             if self.context.all():
                 values |= decay.measure(spreads)
-                if stage is began and not stage.acts:
-                    values |= _against_degroot(run, x[0], end, notes)
-            if reason is None and stage.network.weights is not None and not self.context.all():
-                notes.add("Edge weights are unequal, so the expected path is approximate.")
+                values |= _against_degroot(run, x[0], end, notes) if undisturbed else {}
             yield Measured(
-                self.entry,
-                topic.name,
-                self.size,
-                {kind["mind"] for kind in run.phases[0].agents.kinds},
-                {name: float(value) for name, value in values.items()},
-                means,
-                spreads,
-                x[0, self.sample],
-                end[self.sample],
-                None if fixed is None else fixed[index, self.sample],
-                x[:, drawn] if keep_paths else None,
-                np.array(expected)[:, index] if keep_paths and expected else None,
-                speech,
-                self.lost[index],
-                notes,
+                entry=self.entry,
+                topic=topic.name,
+                agents=self.size,
+                minds={kind["mind"] for kind in run.phases[0].agents.kinds},
+                values={name: float(value) for name, value in values.items()},
+                means=means,
+                spreads=spreads,
+                start=x[0, self.sample],
+                final=end[self.sample],
+                fixed=None if fixed is None else fixed[index, self.sample],
+                paths=x[:, drawn] if keep_paths else None,
+                expected_paths=np.array(paths)[:, index] if keep_paths and paths else None,
+                speech=speech,
+                lost=self.lost[index],
+                notes=notes,
             )
+
+
+def _moments(opinions: Floats) -> Floats:
+    """The mean and the spread by round; of a large run, a round at a time to spare memory."""
+    blocks = opinions[:, None] if opinions.shape[1] > SAMPLED else [opinions]
+    return np.hstack([(average(block), spread(block)) for block in blocks])
+
+
+def _ending(stage: Stage, final: Floats, free: Flags) -> dict[str, Any]:
+    return {
+        "final_mean": average(final),
+        "final_sd": spread(final),
+        "final_variance": spread(final) ** 2,
+        "bimodality": bimodality(final),
+        "edge_agreement": edge_agreement(stage, final),
+        "committed_share": 1 - free.mean(),
+        "free_mean": average(final[free]),
+    }
+
+
+def _against_path(final: Floats, expected: Floats, free: Flags) -> dict[str, Any]:
+    return {
+        "expected_mean": average(expected),
+        "expected_sd": spread(expected),
+        "expected_free_mean": average(expected[free]),
+        "path_rmse": rmse(final, expected),
+    }
 
 
 def bimodality(opinions: Floats) -> float:

@@ -15,10 +15,12 @@ from swaylab.dynamics import markov
 from swaylab.errors import InputError
 from swaylab.models.local.processor import cores
 from swaylab.simulation.cast import Cast
-from swaylab.simulation.demand import Ask, Demand, check_room, footprint
+from swaylab.simulation.demand import Ask, Demand
 from swaylab.simulation.expectation import Expectation, beyond_theory
-from swaylab.simulation.runner import check_phase, inputs_of
+from swaylab.simulation.inputs import inputs_of
+from swaylab.simulation.room import check_room
 from swaylab.simulation.setup import Setup
+from swaylab.simulation.worker import check_phase
 from swaylab.store.journal import Journal
 from swaylab.store.records import Run
 from swaylab.study.schema import Limits
@@ -35,13 +37,7 @@ def plan(study: Study, agreement: float | None, pilot: Path | None) -> Findings:
     if agreement is not None and not 0 < agreement < 1:
         raise InputError("--agreement is a standard deviation of opinions, between 0 and 1.")
     setup, inputs, cast = Setup(study), inputs_of(study), Cast(study, {})
-    sizes = {id(t.settings): t.settings for t in study._trials}
-    needs = {key: footprint(settings, setup) for key, settings in sizes.items()}
-    memory, disk = (
-        max(m for m, _ in needs.values()),
-        sum(needs[id(t.settings)][1] for t in study._trials),
-    )
-    check_room(memory, disk, Path())
+    memory, disk = check_room(study._trials, setup, Path())
     demand, asks, seen = Demand(inputs, cast.entails), [], Counter[str]()
     samples: list[tuple[str, Run]] = []
     for trial in study._trials:

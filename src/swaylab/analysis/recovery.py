@@ -38,7 +38,8 @@ class Evidence:
 def gather(journal: Journal, entry: Entry) -> list[Evidence]:
     run = journal.load(entry)
     kappas, network = run.phases[-1].agents.kappa, run.phases[-1].network
-    if len(np.unique(kappas[:, evenly(network.size, 1000)])) > _LEVELS:
+    levels = np.unique(kappas[:, evenly(network.size, 1000)])
+    if len(levels) > _LEVELS or network.degree.mean() > _EDGES:
         return []
     listeners = evenly(network.size, max(int(_EDGES / max(network.degree.mean(), 1)), 1))
     rows = []

@@ -168,6 +168,8 @@ def listen(
 ) -> None:
     """Advance every belief by one round of evidence, in place. NaN is no step."""
 
+    starts, speakers, weights = hearing
+
     def advance(low: int, high: int) -> None:
         if bounds is not None or rule.links.any():
             listeners, reach = np.arange(low, high), _reach(bounds, hearing)
@@ -175,12 +177,12 @@ def listen(
             return
         for topic, row in enumerate(evidence):
             held = tuple(array[topic] for array in beliefs)
-            if hearing.speakers is None:
+            if speakers is None:
                 _sum_complete(low, high, row, key, rule[:3], held)
             else:
-                _sum_sparse(low, high, *hearing, row, key, rule[:3], held)
+                _sum_sparse(low, high, starts, speakers, weights, row, key, rule[:3], held)
 
-    _in_parallel(advance, hearing.starts)
+    _in_parallel(advance, starts)
 
 
 def listen_logged(

@@ -27,7 +27,9 @@ Row = tuple[int, list[str]]  # a line number and its cells
 SEPARATORS = ",\t;|"
 BLANKS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "-"})
 HEADER_WITHIN = 50  # rows
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+AMBIGUOUS = "could have a decimal mark or a thousands separator. Write it another way."
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.])\d{3}")
+_NARROWED = {0: None} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 
 csv.field_size_limit(max(csv.field_size_limit(), 16 * MEGABYTE))
 
@@ -58,13 +60,12 @@ class Table:
     ) -> NDArray[np.float64]:
         """A column of numbers within bounds, with NaN for an empty cell."""
         cells = self.words(column, required=required)
-        decimal_comma = any("," in cell and not _GROUPED.fullmatch(cell) for cell in cells)
+        if high >= 1000 and (doubtful := ambiguous(cells)) is not None:
+            raise self.error(doubtful, f"{column} {cells[doubtful]!r} {AMBIGUOUS}")
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             if cell.lower() in BLANKS and not required:
                 continue
-            if _GROUPED.fullmatch(cell) and not decimal_comma and high >= 1000:
-                raise self.error(row, f"{column} {cell!r} is ambiguous. Write it without a comma.")
             value = number(cell)
             if value is None:
                 raise self.error(row, f"{column} {cell[:60]!r} is not a number.")
@@ -85,11 +86,29 @@ def number(cell: str) -> float | None:
     return None if math.isnan(value) else value / 100 if text.endswith("%") else value
 
 
+def ambiguous(cells: Sequence[str]) -> int | None:
+    """The first cell such as 1,500 whose mark its column does not show to be decimal."""
+    comma = any("," in cell and not _GROUPED.fullmatch(cell) for cell in cells)
+    marks = (_GROUPED.fullmatch(cell) for cell in cells)
+    return next((row for row, mark in enumerate(marks) if mark and (mark[1] == ",") != comma), None)
+
+
+def lookalikes(ids: Iterable[str]) -> list[str]:
+    """A note on ids that are kept apart, but may be slips of one name."""
+    seen: dict[str, str] = {}
+    for name in ids:
+        if (other := seen.setdefault(name.casefold().rstrip("."), name)) != name:
+            return [f"Ids such as {other!r} and {name!r} look alike, but count as different."]
+    return []
+
+
 def identifier(cell: str) -> str:
-    """One spelling for an id: composed accents, and 7 for a spreadsheet's 7.0."""
+    """One spelling for an id: composed accents, plain width, and 70 for 70.0 or 7e+01."""
     if cell.isascii() and cell.isdigit():
         return cell
-    text = unicodedata.normalize("NFC", cell.strip())
+    text = unicodedata.normalize("NFC", cell.translate(_NARROWED).strip())
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+0\d", text) and float(text).is_integer():
+        return str(int(float(text)))
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
 
 

@@ -73,7 +73,10 @@ def decode(data: bytes, name: object) -> str:
 
 
 def read_text(path: Path, limit: int = DATA_LIMIT) -> str:
-    return decode(read_bytes(path, limit), path)
+    """Also undoes what pasting adds: no-break spaces, and a chat window's code fence."""
+    text = decode(read_bytes(path, limit), path).replace("\u00a0", " ")
+    fenced = text.startswith("```") and re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text)
+    return fenced[1] if fenced else text
 
 
 def parse_json(text: str, name: object) -> Any:

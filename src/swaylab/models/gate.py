@@ -143,6 +143,10 @@ class Gate:
                     failure = error
                     if isinstance(error, Throttled):
                         pace.throttled(sent, error.wait)
+                except StudyStopped as error:
+                    if self._ledger:  # before the slot is free for the study's next call
+                        self.stop(error)
+                    raise
                 else:
                     pace.succeeded()
                     return reply

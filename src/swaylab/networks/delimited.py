@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -22,7 +23,7 @@ _NUMBERED = re.compile(
     r"(node|vertex|id|name|user|agent|person|actor|character|numeric_id)_?[12ab]"
 )
 # A line such as "#rail,#roads" is an edge between hashtags, not a comment.
-_COMMENT = re.compile(r"^[ \t]*(?:#(?!\w+[,;\t])|%|//|sep=.$).*$", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*(?:#(?![\w/!?]+[,;\t])|%|//|sep=.$).*$", re.MULTILINE)
 _FAST_FROM = 2_000_000  # characters
 
 
@@ -93,6 +94,10 @@ def _edges(
     body = [row for row in rows(text, separator, collector.name) if row[0] > skip]
     if body and is_total(body[-1][1]):
         collector.notes.append(f"Line {body.pop()[0]} was left out as a row of totals.")
+    if "weight" in roles and not any(
+        "".join(cells[roles["weight"] :][:1]).strip() for _, cells in body
+    ):
+        roles = {role: column for role, column in roles.items() if role != "weight"}  # all empty
     for line, cells in body:
         if named and _roles(cells) == roles:
             continue
@@ -172,22 +177,14 @@ def _matrix(table: list[Row], name: object, certain: bool) -> Records | None:
     collector = Collector(name)
     while len(table) > 1 and len(table[0][1]) < len(table[-1][1]) - 1:
         table = table[1:]  # a title
+    table = table[:-1] if len(table) > 1 and is_total(table[-1][1]) else table
     heads = [cell.strip() for cell in table[0][1]]
-    sides = [cells[0].strip() for _, cells in table[1:]]
-    if (
-        len(sides) > 1
-        and sorted(heads[-len(sides) :]) == sorted(sides)
-        and (
-            len(table[1][1]) == len(sides) + 1
-            and (len(heads) == len(sides) or number(heads[0]) is None)
-        )
-    ):
-        columns, names = heads[-len(sides) :], sides
-        body = [(line, cells[1:]) for line, cells in table[1:]]
-    elif len(heads) == len(sides) > 3 and len(set(heads)) == len(heads):
-        columns, names, body = heads, heads, table[1:]
+    if labelled := _labelled(heads, table[1:], collector):
+        names, body = labelled
+    elif len(heads) == len(table) - 1 > 3 and len(set(heads)) == len(heads):
+        names, body = heads, table[1:]
     elif len(heads) == len(table) and (certain or len(table) > 3):
-        columns = names = [str(index) for index in range(len(table))]
+        names = [str(index) for index in range(len(table))]
         body = table
     elif certain or (len(heads) > 5 and all(number(cell) is not None for cell in table[-1][1][1:])):
         shape = f"{len(table)} rows and {len(heads)} columns"
@@ -201,12 +198,33 @@ def _matrix(table: list[Row], name: object, certain: bool) -> Records | None:
     for node in names:
         collector.node(node)
     for source, (line, cells) in zip(names, body, strict=True):
-        if len(cells) > len(columns) or (len(cells) < len(columns) and columns is names):
-            raise collector.error(line, f"expected {len(columns)} numbers, found {len(cells)}.")
-        for target, cell in zip(columns, cells, strict=False):
+        if len(cells) != len(names):
+            raise collector.error(line, f"expected {len(names)} numbers, found {len(cells)}.")
+        for target, cell in zip(names, cells, strict=True):
             if cell.strip() and number(cell) != 0:
                 collector.edge(source, target, cell, None, line)
     return matrix_records(collector.records(True))
+
+
+def _labelled(
+    heads: list[str], body: list[Row], collector: Collector
+) -> tuple[list[str], list[Row]] | None:
+    """If one column repeats the header's names: those, and each row's cells in their order."""
+    width = max((len(cells) for _, cells in body), default=0)
+    if len(heads) == len(body) == width - 1:  # the corner is left out, as by R
+        heads = ["", *heads] if body[0][1][0].strip() in heads else [*heads, ""]
+    rows = [(line, cells + [""] * (len(heads) - len(cells))) for line, cells in body]
+    place = {head.casefold(): column for column, head in enumerate(heads)}
+    for column in (column for column, head in enumerate(heads) if number(head) is None):
+        names = [cells[column].strip() for _, cells in rows]
+        order = [place.get(name.casefold(), column) for name in names]
+        if len({*order, column}) == len(body) + 1 > 2 and width <= len(heads) <= len(body) + 3:
+            if (unused := len(heads) - len(body) - 1) > 0:
+                collector.notes.append(
+                    f"{unused} columns have no row of their name, and were left out."
+                )
+            return names, [(line, [cells[at] for at in order]) for line, cells in rows]
+    return None
 
 
 def matrix_records(records: Records) -> Records:
@@ -221,4 +239,5 @@ def matrix_records(records: Records) -> Records:
         records.notes.append("Row a, column b means that b hears a (see network.reverse).")
         return records
     half = records.sources <= records.targets
-    return Records(records.ids, records.sources[half], records.targets[half], weights[half], False)
+    sources, targets = records.sources[half], records.targets[half]
+    return replace(records, sources=sources, targets=targets, weights=weights[half], directed=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.errors import InputError
-from swaylab.files.table import identifier, number
+from swaylab.files.table import AMBIGUOUS, BLANKS, ambiguous, identifier, lookalikes, number
 from swaylab.networks.network import Network
 
 NODE_LIMIT = 50_000_000
@@ -67,7 +67,7 @@ class Collector:
         self.notes: list[str] = []
         self._labels: dict[str, str] = {}
         self._edges: list[tuple[str, str, float, bool | None, int | None]] = []
-        self._weighted = False
+        self._written: list[tuple[str, int | None]] = []  # the weights as text, and their lines
 
     def error(self, line: int | None, problem: str) -> InputError:
         return InputError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
@@ -87,7 +87,8 @@ class Collector:
         if value is None or not 0 <= value < 1e150:
             problem = f"the weight of {source} → {target} is {str(weight)[:40]!r}"
             raise self.error(line, f"{problem}, but must be a number from 0 up.")
-        self._weighted |= weight is not None
+        if weight is not None:
+            self._written.append((weight if isinstance(weight, str) else "", line))
         self._edges.append((source, target, value, directed, line))
 
     def records(self, directed: bool | None = None) -> Records:
@@ -95,6 +96,7 @@ class Collector:
         ids = list(self._labels) or natural({end for edge in self._edges for end in edge[:2]})
         if not ids:
             raise self.error(None, "there are no nodes or edges in it.")
+        self._check_spelling(ids)
         index = {node: position for position, node in enumerate(ids)}
         kinds = {directed if edge[3] is None else edge[3] for edge in self._edges} or {directed}
         directed = True if True in kinds else False if False in kinds else None
@@ -108,9 +110,25 @@ class Collector:
                 edges.append((index[target], index[source], weight))
         table = np.array(edges).reshape(-1, 3)
         sources, targets = table[:, :2].T.astype(np.int32)
-        weights = table[:, 2] if self._weighted else None
+        weights = table[:, 2] if self._written else None
         labels = list(self._labels.values()) or None
         return Records(ids, sources, targets, weights, directed, labels, self.notes)
+
+    def _check_spelling(self, ids: list[str]) -> None:
+        if (doubtful := ambiguous([text for text, _ in self._written])) is not None:
+            text, line = self._written[doubtful]
+            raise self.error(line, f"the weight {text!r} {AMBIGUOUS}")
+        self.notes += lookalikes(ids)
+        words = [node for node in ids if not node.removeprefix("-").isdecimal()]
+        if not self._labels and 0 < 2 * len(words) <= len(ids) - len(words):
+            line = next(edge[4] for edge in self._edges if words[0] in edge[:2])
+            if words[0].lower() in BLANKS or words[0].startswith("#"):
+                raise self.error(
+                    line, f"{words[0]!r} is not an id. Fill it in, or remove the line."
+                )
+            self.notes.append(
+                f"Most ids are numbers, but {words[0]!r} on line {line} is a node too."
+            )
 
 
 def natural(ids: set[str] | Sequence[str]) -> list[str]:

@@ -10,7 +10,7 @@ from swaylab.analysis.measures import evenly
 from swaylab.analysis.section import grouped, plain, shortened
 from swaylab.analysis.tables import View
 from swaylab.channel.replies import Status
-from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.dynamics.arrays import Flags, Floats, Ints
 from swaylab.networks.network import Network
 from swaylab.simulation import replay
 from swaylab.simulation.world import missing
@@ -194,10 +194,14 @@ def _layout(network: Network, shown: Ints) -> tuple[list[list[float]], list[list
     """Places within the unit square, and the edges among those shown as [speaker, listener]."""
     import networkx as nx
 
+    def heard(agent: int) -> Flags:
+        everyone = network.speakers is None
+        return shown != agent if everyone else np.isin(shown, network.heard_by(agent)[0])
+
     edges = [
         [source, target]
         for target, agent in enumerate(shown.tolist())
-        for source in np.flatnonzero(np.isin(shown, network.heard_by(agent)[0])).tolist()
+        for source in np.flatnonzero(heard(agent)).tolist()
     ]
     graph = nx.empty_graph(len(shown))
     graph.add_edges_from(edges)

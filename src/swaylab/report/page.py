@@ -20,7 +20,7 @@ from swaylab.store.journal import Journal
 _ASSETS = Path(__file__).parent / "assets"
 _ROWS = 60
 _LONGEST = 6000  # characters of any one text
-_CHART_BYTES = 3_500_000
+_CHART_BYTES = 3_000_000
 
 
 def _shown(value: Any) -> Any:

@@ -14,10 +14,11 @@ from swaylab.dynamics.stances import STANCES
 from swaylab.errors import InputError
 from swaylab.simulation import session
 from swaylab.simulation.cast import Cast
-from swaylab.simulation.channels import Inputs, speakers_of
+from swaylab.simulation.channels import speakers_of
 from swaylab.simulation.demand import Ask
+from swaylab.simulation.inputs import Inputs, inputs_of
 from swaylab.simulation.progress import Progress
-from swaylab.simulation.runner import inputs_of, record_study
+from swaylab.simulation.runner import record_study
 from swaylab.simulation.setup import Setup
 from swaylab.store.journal import Journal
 from swaylab.study.schema import Settings, Topic

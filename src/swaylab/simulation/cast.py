@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -20,6 +21,8 @@ from swaylab.simulation.demand import Ask
 from swaylab.store.database import Database
 from swaylab.study.schema import Settings
 from swaylab.study.study import Study
+
+_ANY_MODEL_HOLDS = 2048  # tokens
 
 
 class Cast:
@@ -43,7 +46,7 @@ class Cast:
             needs[ask.model] = max(needs.get(ask.model, 0), max(ask.longest, ask.read) + room)
         cards = {}
         for name, need in needs.items():
-            card, context = self.card(name), self._context(name)
+            card, context = self.card(name), self._context(name, need)
             if context is not None and need > context:
                 raise InputError(
                     f"A prompt and its reply may take {need:,} tokens, and the context of {name} "
@@ -53,13 +56,16 @@ class Cast:
             cards[name] = replace(card, room=1024 * math.ceil(need / 900))
         return cards
 
-    def _context(self, name: str) -> int | None:
+    def _context(self, name: str, need: int) -> int | None:
         card = self.card(name)
         if self.entails(name):
             return None  # it reads a long text in parts
         if card.provider != "local" or card.spec.context or name in self.own:
             return card.context
         source = hub.find(card.model, card.base, offline=True)
+        if source is None and need > _ANY_MODEL_HOLDS:
+            with suppress(InputError):  # a plan works without a network too
+                source = hub.find(card.model, card.base)
         return hub.context_of(source) if source else None
 
 

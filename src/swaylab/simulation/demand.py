@@ -1,21 +1,16 @@
-"""What a study will ask of its models and of the machine, counted without making a call."""
+"""What a study will ask of its models, counted without making a call."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from swaylab.channel.language import UTTERANCE_TOKENS, message_tokens
 from swaylab.channel.prompts import Heard, Messages, Prompts
 from swaylab.dynamics.stances import STANCES, TORN
-from swaylab.errors import InputError
 from swaylab.models.base import estimate_tokens
-from swaylab.networks.network import WRITTEN_OUT_UP_TO
-from swaylab.simulation.channels import Inputs, batches, sample_key, speakers_of
-from swaylab.simulation.networks import mean_degree
-from swaylab.simulation.setup import Setup
+from swaylab.simulation.channels import batches, sample_key, speakers_of
+from swaylab.simulation.inputs import Inputs
 from swaylab.simulation.world import topics_of
 from swaylab.store.records import Agents, Phase
 from swaylab.study.schema import Settings, Topic
@@ -23,7 +18,6 @@ from swaylab.study.schema import Settings, Topic
 _UTTERANCE = "word " * 28  # about 40 tokens
 _TOKENS_A_WORD = 1.35
 _SCORE = (4, 64)  # tokens in a number: usual, and at most
-_STEPWISE_UP_TO = 20_000  # agents on a complete graph, when each step must be taken singly
 
 
 @dataclass(frozen=True)
@@ -146,55 +140,3 @@ class Demand:
 
 def _tokens(messages: Messages) -> int:
     return sum(estimate_tokens(turn["content"]) - 4 for turn in messages) + 4
-
-
-def footprint(settings: Settings, setup: Setup) -> tuple[float, float]:
-    """About how many bytes of memory and of disk one run needs."""
-    counts, network = setup.counts(settings), setup.given_network(settings)
-    size, acts = sum(counts), settings.interventions.values()
-    edges = network.starts[-1] if network else size * mean_degree(settings.network, counts)
-    if settings.network.kind == "complete" and size > WRITTEN_OUT_UP_TO:
-        stepwise = settings.links or any(act.kind == "confidence" for act in acts)
-        if stepwise and size > _STEPWISE_UP_TO:
-            raise InputError(
-                f"With links or a confidence bound, a complete graph of {size:,} agents takes "
-                f"{edges:.1e} steps a round. Use a sparse network, or at most {_STEPWISE_UP_TO:,}."
-            )
-        edited = settings.network.weights or any(
-            a.kind in ("broadcast", "edges", "confidence") for a in acts
-        )
-        edges = edges if edited else 0
-    cells = size * len(settings.held)
-    stored = {"exact": 8, "profile": 26, "pool": 30, "language": 1500}[settings.channel.kind]
-    memory = 4e8 + 60 * edges + cells * (400 + 16 * (settings.rounds + 1))
-    if cells * 30 > 1e9:
-        raise InputError(
-            f"{cells:,} opinions a round is more than the journal's limit of 33 million."
-        )
-    return memory, 4 * edges + cells * (32 + stored * (settings.rounds + 1))
-
-
-def check_room(memory: float, disk: float, folder: Path) -> None:
-    import psutil
-
-    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
-    for need, have, what in (
-        (memory, min(psutil.virtual_memory().available, _container_limit()), "memory"),
-        (disk, shutil.disk_usage(existing).free, f"disk under {existing}"),
-    ):
-        if need > have:
-            raise InputError(
-                f"This study needs about {_size(need)} of {what}, and {_size(have)} is free. "
-                "Make room, or use fewer agents, edges, rounds or runs."
-            )
-
-
-def _size(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:.2f} MB"
-
-
-def _container_limit() -> float:
-    try:
-        return float(Path("/sys/fs/cgroup/memory.max").read_text())
-    except (OSError, ValueError):
-        return np.inf

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from swaylab.errors import InputError
-from swaylab.simulation.channels import Inputs
+from swaylab.simulation.inputs import Inputs, inputs_of
 from swaylab.simulation.population import from_groups
-from swaylab.simulation.runner import Worker, inputs_of, record_study
+from swaylab.simulation.runner import record_study
 from swaylab.simulation.setup import Setup, seated
+from swaylab.simulation.worker import Worker
 from swaylab.simulation.world import World
 from swaylab.store.calls import Calls
 from swaylab.store.journal import Entry, Journal
@@ -93,7 +94,9 @@ def _changed(settings: Settings, changes: Mapping[str, Any], about: dict[str, An
     study._name, study._source = f"{about['name']}-fork", "The fork"
     # Files named here are the caller's, and those named before are the original study's.
     named = {
-        k: v for k, v in changes.items() if k.endswith(("file", "agents", "nodes", "calibration"))
+        k: v
+        for k, v in changes.items()
+        if k.endswith(("file", "agents", "nodes", "calibration", "profile"))
     }
     study._base = Path(about["base"])
     found = {

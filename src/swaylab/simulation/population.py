@@ -9,7 +9,7 @@ import numpy as np
 from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats
 from swaylab.errors import InputError
-from swaylab.files.table import heading, identifier, read_table
+from swaylab.files.table import heading, identifier, lookalikes, read_table
 from swaylab.store.records import Agents
 from swaylab.study.schema import Group, Settings
 
@@ -108,6 +108,7 @@ def from_table(path: Path, topics: tuple[str, ...]) -> Agents:
         context, np.nan_to_num(self_weight, nan=SELF_WEIGHTS["open-minded"]), math.nan
     )
     groups = [identifier(group) or "agents" for group in table.words("group")]
+    notes += lookalikes(dict.fromkeys(groups))
     codes: dict[tuple[str, str, str], int] = {}
     described = zip(groups, minds, table.words("persona"), strict=True)
     kind = np.array([codes.setdefault(each, len(codes)) for each in described], np.int32)

@@ -60,7 +60,7 @@ class Setup:
         return counts
 
     def phase(self, settings: Settings, seed: int, control: str, start: int = 0) -> Phase:
-        key = (id(settings), seed, control, start)
+        key = (settings, list(settings.groups), seed, control, start)
         if self._latest is None or self._latest[0] != key:  # a run is built to check, then to play
             self._latest = key, Phase(start, settings, *self._build(settings, seed, control))
         return self._latest[1]

@@ -12,7 +12,7 @@ import numpy as np
 
 from swaylab.dynamics.arrays import Floats
 from swaylab.errors import InputError
-from swaylab.files.table import Table, from_records, identifier, read_table
+from swaylab.files.table import Table, from_records, identifier, lookalikes, read_table
 from swaylab.files.text import JSON_LIMIT, parse_json, read_text
 from swaylab.networks.records import natural
 from swaylab.study.checks import require
@@ -60,6 +60,7 @@ def read_transcripts(
         name: [identifier(cell) for cell in table.words(name, required=name in table.columns)]
         for name in ("run", "agent", "topic")
     }
+    table.notes += [note for cells in columns.values() for note in lookalikes(dict.fromkeys(cells))]
     rows_of = defaultdict(list)
     for row, run in enumerate(columns["run"]):
         rows_of[run or "0"].append(row)

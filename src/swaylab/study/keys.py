@@ -10,13 +10,6 @@ from swaylab.errors import InputError
 
 # Under these tables the rest of a key is one name, dots and all.
 _FLAT = ("sweep", "draw", "small")
-# Setting one of these replaces its alternative.
-_ALTERNATIVES = {
-    ("network", "file"): "kind",
-    ("network", "kind"): "file",
-    ("agents",): "groups",
-    ("groups",): "agents",
-}
 
 
 def split(key: str) -> list[str]:
@@ -39,8 +32,22 @@ def assign(data: dict[str, Any], key: str, value: Any) -> None:
             node[part] = {}
         node = node[_slot(node, part, key)]
     node[_slot(node, last, key)] = value
-    if value is not None and tuple(parts) in _ALTERNATIVES:
-        node.pop(_ALTERNATIVES[tuple(parts)], None)
+    for other in _displaced(parts, node) if isinstance(node, dict) and value is not None else ():
+        node.pop(other, None)
+
+
+def _displaced(parts: list[str], table: dict[str, Any]) -> list[str]:
+    """The keys beside a newly set one that cannot hold together with it."""
+    match parts:
+        case ["agents" | "groups" as key]:
+            return ["groups" if key == "agents" else "agents"]
+        case ["network", "file" | "kind" as key]:
+            return ["kind" if key == "file" else "file"]
+        case ["network", "p" | "degree" as key] if table.get("kind") == "erdos-renyi":
+            return ["degree" if key == "p" else "p"]
+        case ["groups", _, "mind"]:
+            return ["kappa"] if table["mind"] == "context" else ["self_weight", "character"]
+    return []
 
 
 def _slot(node: Any, part: str, key: str) -> Any:

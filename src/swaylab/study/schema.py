@@ -362,11 +362,10 @@ class Controls(Table):
 def _seed_list(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return list(value)
-    if isinstance(value, bool) or str(value).removesuffix(".0") not in map(
-        str, range(1, RUN_LIMIT + 1)
-    ):
+    count = str(value).removesuffix(".0")
+    if not (count.isdecimal() and 1 <= int(count) <= RUN_LIMIT):
         raise ValueError(f"must be a count from 1 to {RUN_LIMIT:,}, or a list of seeds")
-    return list(range(int(float(value))))
+    return list(range(int(count)))
 
 
 class Design(Table):

@@ -238,6 +238,5 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _retyped(text: str) -> str:
-    """Undo what word processors and chat windows do to a file that is not valid as it stands."""
-    text = re.sub(r"(?m)^\s*```\w*\s*$", "", text.replace("\u00a0", " "))
+    """Straighten a word processor's quotation marks, in a file that is not valid as it stands."""
     return re.sub(r'(?m)^[^"\n]*$', lambda line: re.sub("[“”]", '"', line[0]), text)
