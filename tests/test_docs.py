@@ -76,7 +76,7 @@ def test_docstring_examples(module):
 
 def test_the_chat_loop_example():
     model = Parrot()
-    agents = runpy.run_path(ROOT / "examples" / "chat_loop.py")["chat"](
+    agents = runpy.run_path(f"{ROOT}/examples/chat_loop.py")["chat"](
         generator=model, appraiser=model
     )
     assert agents["waverer"].opinion > 0.65 and agents["advocate"].opinion > 0.9
@@ -84,7 +84,7 @@ def test_the_chat_loop_example():
 
 def test_the_mesa_example():
     model = Parrot()
-    town = runpy.run_path(ROOT / "examples" / "mesa_model.py")["Town"](
+    town = runpy.run_path(f"{ROOT}/examples/mesa_model.py")["Town"](
         generator=model, appraiser=model
     )
     for _ in range(6):

@@ -101,7 +101,7 @@ def _sum_complete(
 ) -> None:
     """The same on a complete graph, in time that grows with N: it draws only what is remembered."""
     within, others = 1.0 if terms[2] else terms[0], np.uint64(len(evidence) - 1)
-    places, picks = np.arange(others), np.empty(others, np.uint64)
+    places, picks = np.arange(len(evidence) - 1), np.empty(len(evidence) - 1, np.uint64)
     sums = np.empty((high - low, 3))
     all_said, all_heard = np.nansum(evidence), np.count_nonzero(~np.isnan(evidence))
     for listener in range(low, high):
@@ -114,7 +114,7 @@ def _sum_complete(
         while left and decay > _FORGOTTEN:
             state, pick = _draw(state, left)
             left -= _ONE
-            place, places[pick], picks[left] = np.int64(places[pick]), places[left], pick
+            place, places[pick], picks[left] = places[pick], places[left], pick
             e = evidence[place + (place >= listener)]
             if e == e:
                 said, heard, decay = said + decay * e, heard + decay, decay * within

@@ -69,16 +69,16 @@ class Study:
         """A copy with dotted keys changed, as by `--set`. A swept or drawn key becomes fixed."""
         study = copy.copy(self)
         data = copy.deepcopy(self._data)
-        ordered = sorted(study._plain(dict(changes)).items(), key=lambda c: c[0] != "network.file")
-        for key, value in ordered:
+        changes = study._plain(dict(changes))
+        to_file = "network.file" in dict(keys.leaves(changes))
+        if to_file and len(groups := data.get("groups") or {}) == 1:
+            next(iter(groups.values())).pop("count", None)  # the file says how many
+        for key, value in changes.items():
             if key == "scenario":  # not a setting, but a choice among them
                 key, value = "sweep.scenario", [value]
             table, *rest = keys.split(key)
-            for other in ("sweep", "draw"):
-                if other != table:
-                    data[other].pop(".".join(rest) if table in ("sweep", "draw") else key, None)
-            if key == "network.file" and len(groups := data.get("groups") or {}) == 1:
-                next(iter(groups.values())).pop("count", None)  # the file says how many
+            for other in {"sweep", "draw"} - {table}:
+                data[other].pop(".".join(rest) if table in ("sweep", "draw") else key, None)
             keys.assign(data, key, value)
         study._adopt(data)
         return study
