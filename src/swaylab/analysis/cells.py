@@ -1,5 +1,6 @@
 """Runs grouped by condition and topic, which is how most findings are reported."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,11 @@ from swaylab.analysis.measures import Measured
 from swaylab.analysis.section import frame, grouped, shortened
 from swaylab.analysis.stats import Estimate, estimate
 
+# What a measure can be, where that is not from 0 to 1.
+_RANGES = dict.fromkeys(("r", "self_report_r", "edge_agreement"), (-1.0, 1.0))
+_RANGES |= dict.fromkeys(("fixed_r2", "decay_r2"), (-math.inf, 1.0))
+_RANGES |= dict.fromkeys(("decay_rate", "late_rate"), (0.0, math.inf))
+
 
 @dataclass
 class Cell:
@@ -17,7 +23,7 @@ class Cell:
     runs: list[Measured]
 
     def __getitem__(self, name: str) -> Estimate:
-        return estimate(run[name] for run in self.runs)
+        return estimate(run[name] for run in self.runs).within(*_RANGES.get(name, (0, 1)))
 
     def row(self, *names: str, **more: Any) -> dict[str, Any]:
         condition, topic = self.runs[0].cell

@@ -91,7 +91,7 @@ def connectivity(groups: list[Cell]) -> Section:
         grouped(runs, lambda run: int(np.digitize(run["density"], edges))).items()
     ):
         within = _column(members, "density")
-        measures = {name: estimate(_column(members, name)) for name in ("final_sd", "decay_rate")}
+        measures = {name: Cell("", members)[name] for name in ("final_sd", "decay_rate")}
         section.rows.append(
             {
                 "density_from": within.min(),
@@ -162,13 +162,17 @@ def distribution(groups: list[Cell]) -> Section:
     section = Section("distribution", "Starting against final opinions")
     bars = []
     for cell in groups:
-        shift = estimate(run["final_mean"] - run["start_mean"] for run in cell.runs)
+        shift = estimate(run["final_mean"] - run["start_mean"] for run in cell.runs).within(-1, 1)
         shares = {}
         for when in ("start", "final"):
             opinions = [getattr(run, when) for run in cell.runs]
             opinions = [each[~np.isnan(each)] for each in opinions if not np.isnan(each).all()]
-            shares[f"{when}_for"] = estimate(np.mean(each > 2 / 3) for each in opinions)
-            shares[f"{when}_against"] = estimate(np.mean(each < 1 / 3) for each in opinions)
+            shares[f"{when}_for"] = estimate(np.mean(each > 2 / 3) for each in opinions).within(
+                0, 1
+            )
+            shares[f"{when}_against"] = estimate(np.mean(each < 1 / 3) for each in opinions).within(
+                0, 1
+            )
             counts = np.bincount(
                 np.rint(6 * np.concatenate([*opinions, []])).astype(int), minlength=7
             )
@@ -188,7 +192,7 @@ def distribution(groups: list[Cell]) -> Section:
             if shift.low > 0
             else "towards against"
             if shift.high < 0
-            else "in no clear direction"
+            else "a direction that these runs do not establish"
         )
         section.sentences.append(cell.says(f"the mean moved by {shift:+z.2f}, {way}."))
     del section.sentences[8:]
@@ -227,6 +231,9 @@ def halving(groups: list[Cell]) -> Section:
         f"{count(len(runs), 'run')} never halved, and count as censored."
         + f" Over runs, the two have a rank correlation of {rank:.2f}."
         * (not math.isnan(rank))
+    )
+    section.sentences.append(
+        "λ₂ is the slowest mode, so even DeGroot agents tend to halve their first spread sooner."
     )
     section.data["halving"] = frame(
         [

@@ -19,6 +19,7 @@ class Findings:
     sections: list[Section]
     methods: str = ""
     provenance: dict[str, Any] | None = None
+    simulated: bool = False  # whether any of it rests on a channel in which no model spoke
 
     def to_dict(self) -> dict[str, Any]:
         sections = {section.name: section.to_dict() for section in self.sections}
@@ -51,9 +52,10 @@ def findings(journal: Journal) -> Findings:
         if name in named:
             named[name].published = lines
     record = {"sittings": journal.get("sittings", []), "prompts": provenance.templates(entries)}
-    return Findings(
-        title, notes, sections, provenance.methods(journal, entries, runs, named), record
-    )
+    simulated = any(entry.settings.channel.kind in ("exact", "profile") for entry in entries)
+    simulated |= journal.get("audit", {}).get("simulated", False)
+    methods = provenance.methods(journal, entries, runs, named)
+    return Findings(title, notes, sections, methods, record, simulated)
 
 
 def _sections(journal: Journal, runs: list[Measured]) -> list[Section]:

@@ -52,8 +52,7 @@ class Fit:
 
     def _interval(self, value: float, slopes: Any, covariance: Floats) -> Estimate:
         error = math.sqrt(max(np.array(slopes) @ covariance @ np.array(slopes), 0))
-        found = around(float(value), error, len(self.runs))
-        return found._replace(low=max(found.low, 0.0), high=min(found.high, 1.0))
+        return around(float(value), error, len(self.runs)).within(0, 1)
 
     def terms(self, model: str) -> dict[str, Estimate | None]:
         (a, c, u, v), covariance = self.parameters[model], self.covariances[model]
@@ -242,5 +241,4 @@ def forecast(fit: Fit, runs: list[tuple[Floats, Matrix]], rounds: int) -> Estima
     means, slope = np.bincount(panel.run, x) / np.bincount(panel.run), slopes.mean(0)
     missed = np.array([average(run) for run in fit.errors[model]])
     variance = slope @ fit.covariances[model] @ slope + means.var() + average(missed**2)
-    band = around(float(means.mean()), math.sqrt(variance), len(fit.runs))
-    return band._replace(low=max(band.low, 0.0), high=min(band.high, 1.0))
+    return around(float(means.mean()), math.sqrt(variance), len(fit.runs)).within(0, 1)

@@ -14,7 +14,8 @@ from swaylab.study.schema import Settings
 def usage(journal: Journal) -> Section:
     section = Section("usage", "Calls and cost")
     rows = journal.query(
-        """SELECT role, model, count(*) AS calls, sum(finish IS NULL) AS failed,
+        """SELECT role, model, count(*) AS calls,
+        sum(finish IS NULL AND status != 'sent') AS failed,
         sum(status IN ('refused', 'empty', 'unreadable')) AS unusable,
         sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
         iif(sum(finish IS NOT NULL AND cost IS NULL), NULL, total(cost)) AS cost

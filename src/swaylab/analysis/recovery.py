@@ -161,6 +161,8 @@ def recovery(journal: Journal, entries: list[Entry]) -> Section:
                 "identified from these runs: the estimate is "
                 "not positive, or its interval is wider than itself."
             )
+        if all(value.runs == 1 for value in pooled):
+            section.sentences.append(f"{lead}One run gives no interval; add seeds to judge this.")
         if dict(family)["gamma"] == 1 and dict(family)["kind"] != "exact":
             section.warnings.append(f"{lead}Without forgetting, κ is only weakly identified.")
     del section.sentences[2 * SPELLED_OUT :], section.warnings[SPELLED_OUT:]

@@ -14,6 +14,7 @@ from swaylab.analysis.stats import Estimate
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 SPELLED_OUT = 6  # with more conditions than this, sentences summarise and the table has the rest
+_NOTATION = {"r2": "R²", "rmse": "RMSE", "sd": "SD", "kappa": "κ", "lambda2": "λ₂", "theta": "θ"}
 
 
 @dataclass
@@ -59,13 +60,15 @@ class Section:
         if "condition" in columns:
             columns["condition"] = list(map(shortened, columns["condition"]))
         kept = {n: c for n, c in columns.items() if n not in idle and set(c) != {"–"}}
-        return [name.replace("_", " ") for name in kept], [
-            list(r) for r in zip(*kept.values(), strict=True)
-        ]
+        return list(map(_heading, kept)), [list(r) for r in zip(*kept.values(), strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
         texts = {key: getattr(self, key) for key in ("title", "sentences", "warnings", "published")}
         return texts | plain({"table": self.table().to_dicts(), **self.details})
+
+
+def _heading(name: str) -> str:
+    return " ".join(_NOTATION.get(word, word) for word in name.split("_"))
 
 
 def _text(value: Any, interval: bool) -> str:

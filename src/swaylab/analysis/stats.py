@@ -24,6 +24,10 @@ class Estimate(NamedTuple):
             return "unknown" if math.isnan(self.mean) else f"{self.mean:{spec}}"
         return f"{self.mean:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
 
+    def within(self, low: float, high: float) -> "Estimate":
+        """The interval cut to the values that are possible."""
+        return self._replace(low=max(self.low, low), high=min(self.high, high))
+
     @property
     def p(self) -> float:
         """Two-sided, against a mean of 0."""

@@ -61,7 +61,7 @@ def trajectories(frame: pl.DataFrame) -> Spec:
     colour = number(
         "start",
         None,
-        {"domain": [0, 0.25, 0.5, 0.75, 1], "range": marks.OPINION_COLOURS},
+        {"domain": [0, 0.25, 0.5, 0.75, 1], "range": marks.OPINION_COLOURS, "interpolate": "rgb"},
         legend=None,
     )
     crowded = frame["agent"].n_unique() > 25

@@ -8,13 +8,17 @@ import vl_convert
 from swaylab.errors import InputError
 from swaylab.files.write import write_file
 from swaylab.report.charts import CHARTS
-from swaylab.report.marks import CONFIG
+from swaylab.report.marks import CONFIG, MUTED
 
 ENDINGS = (".svg", ".pdf", ".png")
 
 
-def draw(name: str, frame: pl.DataFrame) -> str:
+def draw(name: str, frame: pl.DataFrame, simulated: bool = False) -> str:
+    """A figure travels without its page, so one of a simulated channel says so itself."""
     spec = CHARTS[name].draw(frame) | {"config": CONFIG, "background": "white"}
+    if simulated:
+        look = {"anchor": "end", "fontSize": 10, "fontWeight": "normal", "color": MUTED}
+        spec["title"] = {"text": "Simulated channel", **look}
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
 
 

@@ -114,8 +114,11 @@ def panels(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
     values = data(frame)
     values_in_order = list(dict.fromkeys(row["panel"] for row in values["values"]))
     count = len(values_in_order)
-    columns = 2 if count in (2, 4) else min(count, 3)
-    size = {"width": {1: 560, 2: 440, 3: 290}[columns], "height": 300 if count == 1 else height}
+    columns = 2 if count == 4 else 4 if count in (7, 8, 11, 12) else min(count, 3)
+    size = {
+        "width": {1: 560, 2: 440, 3: 290, 4: 215}[columns],
+        "height": 300 if count == 1 else height,
+    }
     return {
         "data": values,
         "facet": name("panel", sort=values_in_order),

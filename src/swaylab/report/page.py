@@ -39,7 +39,9 @@ _TEMPLATES = Environment(
 
 def draw_all(found: Findings) -> dict[str, str]:
     return {
-        name: figures.draw(name, frame) for s in found.sections for name, frame in s.data.items()
+        name: figures.draw(name, frame, found.simulated)
+        for s in found.sections
+        for name, frame in s.data.items()
     }
 
 

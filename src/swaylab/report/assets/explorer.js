@@ -146,7 +146,7 @@ function drawHeard() {
       speaker(by, round), words(text), marked(evidence), fixed(before, 3), `${after < before ? "−" : "+"}${fixed(Math.abs(after - before), 3)}`,
     ]);
     const none = who.detailed ? "Nothing moved it in this round." : "Its steps did not fit on the page: use swaylab explain, or export the events.";
-    content = rows.length ? table(["Speaker", "Said", "Read as", "Opinion", "Moved by"], rows) : make("p", { class: "caption" }, none);
+    content = rows.length ? table(["Speaker", "Said", "Read as", "Opinion before", "Moved by"], rows) : make("p", { class: "caption" }, none);
   }
   $("heard").replaceChildren(content);
 }
