@@ -24,6 +24,7 @@ from swaylab.study.study import bundled
         ({"seeds": [1, 1]}, "listed twice"),
         ({"seeds": 0}, "seeds: must be a count"),
         ({"sweep": {"belief.gama": [1]}}, "Did you mean 'gamma'?"),
+        ({"sweep": 3, "rounds": 2}, "sweep: must be a table of keys"),
         ({"prompts.appraiser": "{txt}"}, "Did you mean 'text'?"),
         ({"endpoints.openai.url": "http://127.0.0.1:1/v1"}, "not a provider's"),
         ({"endpoints.lab.url": "http://me:secret@127.0.0.1/v1"}, "must hold no key"),

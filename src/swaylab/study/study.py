@@ -78,7 +78,8 @@ class Study:
                 key, value = "sweep.scenario", [value]
             table, *rest = keys.split(key)
             for other in {"sweep", "draw"} - {table}:
-                data[other].pop(".".join(rest) if table in ("sweep", "draw") else key, None)
+                if isinstance(data[other], dict):  # anything else is refused below
+                    data[other].pop(".".join(rest) if table in ("sweep", "draw") else key, None)
             keys.assign(data, key, value)
         study._adopt(data)
         return study
