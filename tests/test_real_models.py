@@ -99,9 +99,11 @@ def test_the_appraiser_reads_sides_ignores_small_talk_and_reads_long_texts_whole
     from swaylab.models.local.entailment import Entailment
 
     reader = next(model for model in backends._loaded.values() if isinstance(model, Entailment))
-    long = "The minutes were read and approved. " * 200 + text
+    minutes = "The minutes were read and approved. " * 200  # more than the model's 1,024 tokens
+    long = f"{minutes}Our trains are packed, and the northern estates have no station. {text}"
     assert "".join(parts := reader._parts(long)) == long and len(parts) > 4
-    assert agent.hear("The minutes were read and approved. " * 40 + f"{text} " * 4)["transit"] > 0.6
+    assert agent.hear(minutes) == {}
+    assert agent.hear(long)["transit"] > 0.6
 
 
 def test_an_interrupted_conversion_leaves_nothing_that_looks_ready(gguf, tmp_path, monkeypatch):
@@ -180,6 +182,6 @@ def test_the_main_job_through_llama_server(gguf, cli):
             server.kill()
     assert found["findings"]["channel"]["utterances"] == 20 and Path(found["page"]).is_file()
     assert swaylab.load("out").events().height > 0
-    assert all(
-        "logprobs" in each["applied"] for each in read.findings()["findings"]["usage"]["models"][1:]
-    )
+    models = read.findings()["findings"]["usage"]["models"]
+    with_probabilities = {each["role"]: "logprobs" in each["applied"] for each in models}
+    assert with_probabilities == {"appraiser": True, "generator": False}
