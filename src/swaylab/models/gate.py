@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import NamedTuple, Protocol, TypeVar
 
-from swaylab.dynamics.stances import STANCES
 from swaylab.errors import InputError, StudyStopped
 from swaylab.files.text import well_formed
 from swaylab.models.backends import Backend, entails, open_backend
@@ -27,6 +26,7 @@ from swaylab.study.schema import Limits
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _LONGEST_WAIT = 600  # seconds; a server that asks for more is out of quota in all but name
+_QUEUED = 8  # calls handed to an embedded generator at once, so that its batches stay full
 
 
 class Call(NamedTuple):
@@ -83,9 +83,9 @@ class Gate:
         self._paces = {}
         for name, card in cards.items():
             in_process = card.provider == "local" and opener is None
-            most = (1 if name in self.entailing else STANCES) if in_process else limits.concurrency
+            most = (1 if name in self.entailing else _QUEUED) if in_process else limits.concurrency
             self._paces[name] = Pace(most, limits.requests_per_minute, self.check)
-        self._threads = ThreadPoolExecutor(2 * max(limits.concurrency, STANCES), "swaylab-call")
+        self._threads = ThreadPoolExecutor(2 * max(limits.concurrency, _QUEUED), "swaylab-call")
 
     def stop(self, reason: BaseException) -> None:
         """Send nothing more. Calls in flight still finish and are recorded."""
