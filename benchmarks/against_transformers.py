@@ -2,7 +2,7 @@
 
 python benchmarks/against_transformers.py     (needs torch and transformers, and 12 GB)
 
-Loading is left out on both sides. It also checks swaylab's BART against the reference.
+Loading counts against swaylab alone. It also checks swaylab's BART against the reference.
 """
 
 import json
@@ -11,7 +11,9 @@ import time
 from datetime import datetime
 
 import numpy as np
+import polars as pl
 import torch
+from speed import timed
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
 import swaylab
@@ -19,16 +21,22 @@ from swaylab.channel.language import UTTERANCE_TOKENS
 from swaylab.channel.prompts import Prompts
 from swaylab.study.schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
 
-STUDY = swaylab.Study("belief-disagreement").set({"seeds": 1, "rounds": 3})
+NAME = "belief-disagreement"  # 20 agents for 20 rounds, who keep many stances in use
 
 
-def ours() -> tuple[float, dict[str, str]]:
+def ours() -> tuple[dict[str, float], dict[str, str]]:
+    """Utterances a second, and one appraiser call. Early rounds have no prompt read yet."""
     with tempfile.TemporaryDirectory() as folder:
-        calls = swaylab.run(STUDY, folder).calls()
-        ended = time.time()
-    calls = calls.drop_nulls("round")
-    began = datetime.fromisoformat(calls["sent"].min()).timestamp()
-    return 60 / (ended - began), calls.filter(role="appraiser").row(0, named=True)
+        seconds, peak = timed("-m", "swaylab", "run", NAME, "--set", "seeds=1", "--out", folder)
+        calls = swaylab.load(folder).calls().drop_nulls("round")
+    print(f"20 agents for 20 rounds, command to page: {seconds:.0f} s, {peak:.2f} GB", flush=True)
+    starts = calls.group_by("round").agg(pl.col("sent").min()).sort("round")["sent"]
+    first, fourth = (datetime.fromisoformat(starts[index]) for index in (0, 3))
+    rates = {
+        "the whole command": 400 / seconds,
+        "the first three rounds": 60 / (fourth - first).total_seconds(),
+    }
+    return rates, calls.filter(role="appraiser").row(0, named=True)
 
 
 @torch.inference_mode()
@@ -47,9 +55,10 @@ def reference(example: dict[str, str]) -> tuple[float, float]:
         ).logits.numpy()
 
     gap = np.abs(logits(premise) - json.loads(example["reply"])[0]["logits"]).max()
-    began, stances = time.perf_counter(), range(0, 9, 2)
+    topic = swaylab.Study(NAME)._trials[0].settings.topics[0]
+    began, stances = time.perf_counter(), range(9)
     for stance in stances:
-        messages = Prompts({}).generator(STUDY._trials[0].settings.topics[0], stance, "")
+        messages = Prompts({}).generator(topic, stance, "")
         prompt = chat.apply_chat_template(
             messages, add_generation_prompt=True, return_tensors="pt", return_dict=True
         )
@@ -61,9 +70,9 @@ def reference(example: dict[str, str]) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    fast, example = ours()
+    rates, example = ours()
     slow, gap = reference(example)
-    print(
-        f"swaylab {fast:.3f}, transformers {slow:.3f} utterances a second: {fast / slow:.1f} times"
-    )
+    print(f"transformers: {slow:.3f} utterances a second")
+    for span, fast in rates.items():
+        print(f"swaylab, over {span}: {fast:.3f}, or {fast / slow:.1f} times")
     print(f"The appraiser's logits differ from the reference by at most {gap:.3f}")
