@@ -47,7 +47,8 @@ def test_examples_run_and_links_lead_somewhere(page, cli, doubled):
         assert linked.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8"))
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            bare = [re.sub(r"[^\w -]", "", heading) for heading in headings]  # as GitHub does
+            assert anchor in [heading.lower().replace(" ", "-") for heading in bare]
 
 
 def test_every_study_key_and_flag_is_documented():
