@@ -17,9 +17,10 @@ from speed import timed
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
 import swaylab
-from swaylab.channel.language import UTTERANCE_TOKENS
-from swaylab.channel.prompts import Prompts
 from swaylab.dynamics.stances import STANCES
+from swaylab.speech.prompts import Prompts
+from swaylab.speech.roles import UTTERANCE_TOKENS
+from swaylab.study.description import Description
 from swaylab.study.schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
 
 NAME = "belief-disagreement"  # 20 agents for 20 rounds, who keep many stances in use
@@ -56,7 +57,7 @@ def reference(example: dict[str, str]) -> tuple[float, float]:
         ).logits.numpy()
 
     gap = np.abs(logits(premise) - json.loads(example["reply"])[0]["logits"]).max()
-    topic = swaylab.Study(NAME)._trials[0].settings.topics[0]
+    topic = Description.of(NAME).settings[0].topics[0]
     began, stances = time.perf_counter(), range(STANCES)
     for stance in stances:
         messages = Prompts({}).generator(topic, stance, "")

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from swaylab.channel.standalone import standalone
 from swaylab.models.gate import Call
+from swaylab.speech.standalone import standalone
 from swaylab.study.schema import DEFAULT_APPRAISER, ChannelSpec, Topic
 
 WARMING = {

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 import swaylab
-from swaylab.channel.profile import APPROXIMATE
+from swaylab.speech.profile import APPROXIMATE
 
 STARTS = [[0.1, 0.5], [0.3, 0.7], [0.5, 0.9]]
 

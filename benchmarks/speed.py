@@ -1,8 +1,11 @@
 """Speed and memory without real models. Prints the table of docs/performance.md.
 
-python benchmarks/speed.py [NAME ...]     (needs the `bench` extra for NDlib)
+python benchmarks/speed.py [--against COMMIT] [NAME ...]     (needs the `bench` extra for NDlib)
+
+With --against, that commit's own benchmark takes turns with this one, and its figures stand beside.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -18,7 +21,7 @@ import numpy as np
 import swaylab
 from swaylab.dynamics import chance, kernel
 from swaylab.dynamics.belief import Beliefs, Rule
-from swaylab.simulation.networks import draw_network
+from swaylab.population.drawing import draw_network
 from swaylab.study.schema import NetworkSpec
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
@@ -79,7 +82,10 @@ def round_() -> None:
             x[None],
             np.uint64(1),
         )
-        works = (lambda state=state: kernel.listen(*state), lambda trust=trust, x=x: trust @ x)
+        works = (
+            lambda state=state: kernel.listen(state[0], kernel.Listening(*state[1:])),
+            lambda trust=trust, x=x: trust @ x,
+        )
         repeats = 200 if size < 10**5 else 15
         ours, product = np.median(
             [[timeit.timeit(work, number=1) for work in works] for _ in range(repeats)], 0
@@ -130,7 +136,7 @@ def million() -> None:
             f"{seconds:.0f} s, {memory:.1f} GB",
             "60 s, 3 GB",
         )
-        row("The same, in runs of 100,000 agents", f"{seconds / tenth:.1f}", "13")
+        row(f"`{kind}`, in runs of 100,000 agents", f"{seconds / tenth:.1f}", "13")
     server.kill()
 
 
@@ -143,13 +149,13 @@ def spectrum() -> None:
     for kind, directed in (("erdos-renyi", True), ("watts-strogatz", False), ("ring", False)):
         seconds, memory = timed(
             "-c",
-            "from swaylab import theory; from swaylab.simulation.networks import *;"
+            "from swaylab import theory; from swaylab.population.drawing import *;"
             f"W = draw_network(NetworkSpec(kind='{kind}', degree=20, "
             f"directed={directed}), [100_000], 0).trust(0.6);"
             "theory.second_eigenvalue(W); theory.centrality(W)",
         )
         row(
-            f"λ₂ and centrality of 100,000 agents, {'directed ' * directed}{kind}",
+            f"λ₂ and centrality of 100,000 agents, {'directed ' if directed else ''}{kind}",
             f"{seconds:.0f} s, {memory:.1f} GB",
             "60 s, 2 GB",
         )
@@ -172,10 +178,54 @@ def throughput() -> None:
     )
 
 
-if __name__ == "__main__":
-    every = {
-        f.__name__.rstrip("_"): f for f in (start, round_, million, thousand, spectrum, throughput)
+def minds() -> None:
+    base = {
+        "seeds": 1,
+        "network.kind": "erdos-renyi",
+        "network.degree": 20,
+        "channel.kind": "exact",
     }
-    print("| What | Measured | Target |\n| --- | --- | --- |")
-    for name in sys.argv[1:] or every:
-        every[name]()
+    seconds = {}
+    for mind in ("belief", "bounded", "biased"):
+        changes = base | {"groups.everyone.mind": mind}
+        study("belief-consensus", changes)  # compiles its kernel
+        seconds[mind], _ = study("belief-consensus", changes | {"groups.everyone.count": 10**6})
+    for mind in ("bounded", "biased"):
+        ratio = seconds[mind] / seconds["belief"]
+        row(f"1,000,000 `{mind}` agents, in runs of belief agents", f"{ratio:.2f}", "2")
+
+
+def beside(commit: str, names: list[str]) -> None:
+    """Each benchmark from both trees in turn, twice: the first time compiles and fills caches."""
+    with tempfile.TemporaryDirectory() as old:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=TESTS.parent)
+        subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
+        print(f"| What | Measured | {commit} | Target |\n| --- | --- | --- | --- |")
+        for name in names:
+            for _ in range(2):
+                theirs, ours = rows_of(Path(old), name), rows_of(TESTS.parent, name)
+            for what, (figure, target) in ours.items():
+                row(what, f"{figure} | {theirs.get(what, [''])[0]}", target)
+
+
+def rows_of(tree: Path, name: str) -> dict[str, list[str]]:
+    command = [sys.executable, tree / "benchmarks" / "speed.py", name]
+    environment = os.environ | {"PYTHONPATH": str(tree / "src")}
+    lines = subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+    cells = [line.strip("| ").split(" | ") for line in lines.splitlines()[2:]]
+    return {what: rest for what, *rest in cells}
+
+
+if __name__ == "__main__":
+    benchmarks = (start, round_, million, minds, thousand, spectrum, throughput)
+    every = {each.__name__.rstrip("_"): each for each in benchmarks}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*", default=list(every))
+    parser.add_argument("--against")
+    options = parser.parse_args()
+    if options.against:
+        beside(options.against, options.names)
+    else:
+        print("| What | Measured | Target |\n| --- | --- | --- |")
+        for name in options.names:
+            every[name]()

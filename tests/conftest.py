@@ -1,6 +1,7 @@
 import itertools
 import json
 import os
+import typing
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,9 @@ from hypothesis import settings
 
 import swaylab
 from swaylab.cli import main
+from swaylab.study import schema
+from swaylab.study.description import Description
+from swaylab.study.keys import leaves
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -29,11 +33,31 @@ def study(changes=None):
     return swaylab.Study(BASE).set(changes or {})
 
 
+def described(changes=None):
+    """The same as the commands hold it."""
+    return Description.of(BASE).set(changes or {})
+
+
 def assignments(changes):
     """Study keys as command-line arguments."""
-    return [
-        part for key, value in changes.items() for part in ("--set", f"{key}={json.dumps(value)}")
-    ]
+    pairs = (f"{key}={json.dumps(value)}" for key, value in leaves(changes))
+    return [part for pair in pairs for part in ("--set", pair)]
+
+
+def study_keys(tables=(schema.Settings, schema.Design), prefix=""):
+    """Every key by its dotted name, with * for a name or position that the user chooses."""
+    for table in tables:
+        for name, field in table.model_fields.items():
+            key = prefix + {"draws": "draw.runs"}.get(name, field.alias or name)
+            yield key
+            many = typing.get_origin(field.annotation) in (list, dict)
+            inner = [field.annotation, *typing.get_args(field.annotation)]
+            inner = [t for t in inner if isinstance(t, type) and issubclass(t, schema.Table)]
+            yield from study_keys(inner, f"{key}.*." if many else f"{key}.")
+
+
+def act(**keys):
+    return {"interventions.it": keys}
 
 
 def final(results, run=0, topic=None):
@@ -70,9 +94,9 @@ def run(tmp_path):
     """Run the base study with changes, in a new folder unless one is named."""
     numbers = itertools.count()
 
-    def run(changes=None, model=None, out=None):
+    def run(changes=None, model=None, out=None, **more):
         folder = tmp_path / (out or f"results-{next(numbers)}")
-        return swaylab.run(study(changes), folder, models={"mine": model or Parrot()})
+        return swaylab.run(study(changes), folder, models={"mine": model or Parrot()}, **more)
 
     return run
 

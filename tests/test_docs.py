@@ -1,21 +1,22 @@
 """The manual's examples run, with a test double in place of the default models."""
 
 import doctest
+import inspect
 import re
 import runpy
 import shlex
 import tomllib
 from pathlib import Path
+from types import FunctionType
 
+import networkx as nx
 import pytest
-from conftest import ROOT, study
-from doubles import FOR, Parrot
+from conftest import ROOT, study, study_keys
+from doubles import AGAINST, FOR, Parrot
 
-import swaylab.agent
-import swaylab.study.study
+import swaylab
 from swaylab.cli import build_parser
 from swaylab.models import backends, gate
-from swaylab.study import schema
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -53,14 +54,7 @@ def test_examples_run_and_links_lead_somewhere(page, cli, doubled):
 
 def test_every_study_key_and_flag_is_documented():
     manual = "".join(page.read_text("utf-8") for page in PAGES)
-    tables = [
-        value
-        for value in vars(schema).values()
-        if isinstance(value, type) and issubclass(value, schema.Table)
-    ]
-    keys = {
-        field.alias or name for table in tables for name, field in table.model_fields.items()
-    } - {"draws"}
+    keys = {key.rpartition(".")[2] for key in study_keys()}
     commands = build_parser()._subparsers._group_actions[0].choices.values()
     flags = {flag for command in commands for flag in command._option_string_actions} - {
         "-h",
@@ -69,9 +63,29 @@ def test_every_study_key_and_flag_is_documented():
     assert [word for word in keys | flags if not re.search(rf"[`.\[{{ \n]{word}\b", manual)] == []
 
 
-@pytest.mark.parametrize("module", [swaylab.agent, swaylab.theory, swaylab.study.study])
-def test_docstring_examples(module):
-    outcome = doctest.testmod(module)
+def public_objects():
+    for module in (swaylab, swaylab.theory):
+        for name in module.__all__:
+            yield name, (thing := getattr(module, name))
+            members = vars(thing).items() if inspect.isclass(thing) else ()
+            for member, value in members:
+                if member[0] != "_" and isinstance(value, FunctionType | property | classmethod):
+                    yield f"{name}.{member}", getattr(thing, member)
+
+
+@pytest.mark.parametrize(("name", "thing"), public_objects(), ids=dict(public_objects()))
+def test_every_public_name_explains_its_arguments_and_has_an_example(name, thing, doubled):
+    text = inspect.getdoc(thing)
+    if callable(thing) and name != "Model" and not name.endswith(("Error", "Stopped")):
+        arguments = set(inspect.signature(thing).parameters) - {"self"}
+        assert [each for each in arguments if not re.search(rf"\b{each}[:,]", text)] == []
+    names = {public: getattr(swaylab, public) for public in swaylab.__all__}
+    names |= vars(swaylab.theory) | {"swaylab": swaylab, "nx": nx}
+    names["results"] = swaylab.run(swaylab.Study("town-hall").set({"channel.kind": "exact"}))
+    topic = {"for": FOR, "against": AGAINST}
+    names["agent"] = swaylab.BeliefAgent(topic, opinion=0.8, kappa=2)
+    example = doctest.DocTestParser().get_doctest(text, names, name, None, None)
+    outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
     assert outcome.attempted and not outcome.failed
 
 

@@ -10,12 +10,11 @@ import sys
 
 import polars as pl
 import pytest
-from conftest import ROOT
+from conftest import ROOT, study_keys
 from polars.testing import assert_frame_equal
 
 import swaylab
 from swaylab.cli import build_parser
-from swaylab.study import schema
 
 FIXTURES = ROOT / "tests" / "fixtures"
 FORMAT_1 = FIXTURES / "format-1"
@@ -43,11 +42,7 @@ def offered():
                     yield from with_arguments(f"swaylab.{name}.{member}", value)
     for name, command in build_parser()._subparsers._group_actions[0].choices.items():
         yield from (f"swaylab {name} {flag}" for flag in command._option_string_actions)
-    for name, table in vars(schema).items():
-        if inspect.isclass(table) and issubclass(table, schema.Table):
-            yield from (
-                f"{name}: {field.alias or key}" for key, field in table.model_fields.items()
-            )
+    yield from (f"key {key}" for key in study_keys())
 
 
 def test_the_public_names_are_exactly_those_pinned():

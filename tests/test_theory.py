@@ -7,7 +7,7 @@ from conftest import CONTEXT, final, said
 
 import swaylab
 from swaylab import theory
-from swaylab.analysis import decay
+from swaylab.analysis.measures import decay
 from swaylab.dynamics import markov
 
 

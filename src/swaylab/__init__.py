@@ -11,13 +11,14 @@ from swaylab.errors import InputError, StorageError, StudyStopped, SwaylabError
 if TYPE_CHECKING:
     from swaylab import theory
     from swaylab.agent import BeliefAgent
-    from swaylab.api import load, run
+    from swaylab.api import Study, load, run
+    from swaylab.minds.own import Heard
     from swaylab.models.base import Model, Reply, Request
     from swaylab.results import Results
-    from swaylab.study.study import Study
 
 __all__ = [
     "BeliefAgent",
+    "Heard",
     "InputError",
     "Model",
     "Reply",
@@ -38,7 +39,8 @@ _HOMES = {
     "load": "api",
     "run": "api",
     "Results": "results",
-    "Study": "study.study",
+    "Study": "api",
+    "Heard": "minds.own",
 }
 _HOMES |= dict.fromkeys(("Model", "Reply", "Request"), "models.base")
 

@@ -10,21 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.channel.calibration import calibrated
-from swaylab.channel.language import Language
-from swaylab.channel.replies import Status
-from swaylab.channel.standalone import standalone
 from swaylab.dynamics import belief
 from swaylab.dynamics.stances import stance_of
 from swaylab.errors import InputError, StudyStopped
 from swaylab.files.text import parse_json
+from swaylab.minds.belief import rule_of
 from swaylab.models.base import Model
 from swaylab.models.gate import Call
-from swaylab.simulation.population import from_groups
-from swaylab.simulation.world import rule_of
+from swaylab.population.agents import from_groups
+from swaylab.speech.calibration import calibrated
+from swaylab.speech.replies import Status
+from swaylab.speech.roles import Roles
+from swaylab.speech.standalone import standalone
 from swaylab.study.checks import require
-from swaylab.study.schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
-from swaylab.study.study import Study
+from swaylab.study.description import plain
+from swaylab.study.resolve import settings_of
+from swaylab.study.schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR, HEAVIEST, Settings
 
 _FORMAT = 1
 _STATE = ("total", "count", "opinion")
@@ -34,9 +35,19 @@ ByTopic = float | Mapping[str, float]
 class BeliefAgent:
     """An opinion held as a number outside the model, which only puts it into words.
 
-    `topics` is one mapping with `for` and `against`, or a list of them, each with a `name`. The
-    other arguments mean what they do in a study file. A model is a name such as
-    "openai/gpt-5.4-mini", or your own object; none is loaded until it is needed.
+    Args:
+        topics: One mapping with `for` and `against`, or a list of them, each with a `name`.
+        opinion: The starting view, from 0 (against) to 1 (for); or one for each topic, by name.
+        kappa: Stubbornness, from 0 to infinity; or one for each topic.
+        persona: Who it speaks as, such as "a commuter".
+        gamma: The share of past evidence that is kept.
+        forgetting: Whether that applies at each "utterance" or once a "round".
+        links: Mappings with `from`, `to` and `strength`, by which one topic moves another.
+        generator, appraiser: A name such as "openai/gpt-5.4-mini", or your own `Model`. None is
+            loaded until it is needed.
+        endpoints: Servers by name, each a mapping with a `url`.
+        tau: A calibration of the appraiser, as `swaylab appraise` fits one.
+        seed: Makes its words repeatable, with a model that takes a seed.
 
     >>> topic = {"for": "Build the tram", "against": "Keep the buses"}
     >>> agent = BeliefAgent(topic, opinion=0.8, kappa=2)
@@ -67,7 +78,7 @@ class BeliefAgent:
         self._own = {
             f"own/{role}": model for role, model in roles.items() if not isinstance(model, str)
         }
-        study = Study(
+        described = plain(
             {
                 "topics": [{"name": "topic", **topics}]
                 if isinstance(topics, Mapping)
@@ -82,37 +93,58 @@ class BeliefAgent:
                     role: m if isinstance(m, str) else f"own/{role}" for role, m in roles.items()
                 },
                 "endpoints": endpoints or {},
-            }
+            },
+            "BeliefAgent",
         )
-        self._settings = settings = study._trials[0].settings
+        self._settings = settings = settings_of(Settings, described, {}, "BeliefAgent")
         self._names = [topic.name for topic in settings.topics]
         self._tau, self._seed = tau, secrets.randbits(40) if seed is None else seed
-        start = from_groups(settings, [1], self._seed)
-        self._beliefs = belief.Beliefs.starting(start.prior, start.kappa)
+        start = from_groups(settings.groups, self._names, [1], self._seed)
+        self._beliefs = belief.Beliefs.starting(start.prior, start.trait("kappa"))
         self._rule = rule_of(settings.belief, settings.topics, settings.links)
         self._stepped = np.zeros(len(self._names), bool)
         self._history: list[dict[str, Any]] = []
         self._spoken = 0
-        self._languages: dict[str, Language] = {}
+        self._languages: dict[str, Roles] = {}
         self._lock = threading.Lock()
 
     @property
     def opinions(self) -> dict[str, float]:
-        """The opinion on each topic, from 0 (against) to 1 (for)."""
+        """The opinion on each topic, from 0 (against) to 1 (for).
+
+        >>> agent.opinions
+        {'topic': 0.8}
+        """
         return dict(zip(self._names, self._beliefs.opinion[:, 0].tolist(), strict=True))
 
     @property
     def opinion(self) -> float:
-        """The opinion on its only topic, or on the first of several."""
+        """The opinion on its only topic, or on the first of several.
+
+        >>> agent.opinion
+        0.8
+        """
         return float(self._beliefs.opinion[0, 0])
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """Every step: speaker, text, topic, via, evidence, weight, before and after."""
+        """Every step: speaker, text, topic, via, evidence, weight, before and after.
+
+        >>> agent.observe(0.1, speaker="Bo")
+        >>> [(step["speaker"], step["evidence"]) for step in agent.history]
+        [('Bo', 0.1)]
+        """
         return [dict(step) for step in self._history]
 
     def speak(self, topic: str | None = None) -> str:
-        """Put an opinion into words; of several topics, each in turn unless one is named."""
+        """Put an opinion into words; of several topics, each in turn unless one is named.
+
+        Args:
+            topic: The name of a topic.
+
+        >>> agent.speak()
+        '...rail...'
+        """
         require(topic, self._names, "speak", "topic")
         with self._lock:
             turn, self._spoken = self._spoken, self._spoken + 1
@@ -137,6 +169,14 @@ class BeliefAgent:
         """Read a text and move on the topics that it addresses. Gives the evidence read for those.
 
         A reading that is refused or unreadable is no step, and comes with a warning.
+
+        Args:
+            text: What was said.
+            speaker: Who said it, for the history.
+            weight: Its weight, where an ordinary utterance has 1.
+
+        >>> agent.hear("I had soup for lunch.")
+        {}
         """
         evidence = {}
         for topic in self._settings.topics if text.strip() else ():
@@ -155,7 +195,17 @@ class BeliefAgent:
     def observe(
         self, evidence: ByTopic, *, speaker: str | int | None = None, weight: float = 1.0
     ) -> None:
-        """Take evidence that is already a number: for the first topic, or keyed by topic."""
+        """Take evidence that is already a number: for the first topic, or keyed by topic.
+
+        Args:
+            evidence: From 0 (against) to 1 (for).
+            speaker: Who said it, for the history.
+            weight: Its weight, where an ordinary utterance has 1.
+
+        >>> agent.observe(0.1)
+        >>> round(agent.opinion, 3)
+        0.567
+        """
         self._take(
             evidence if isinstance(evidence, Mapping) else {self._names[0]: evidence},
             weight,
@@ -164,7 +214,10 @@ class BeliefAgent:
         )
 
     def end_round(self) -> None:
-        """With forgetting="round", let the next step on each topic forget again."""
+        """With forgetting="round", let the next step on each topic forget again.
+
+        >>> agent.end_round()
+        """
         self._stepped[:] = False
 
     def _take(
@@ -174,8 +227,8 @@ class BeliefAgent:
             require(name, self._names, "evidence", "topic")
             if not 0 <= value <= 1:
                 raise InputError(f"Evidence must lie from 0 to 1, not {value}.")
-        if not 0 < weight < math.inf:
-            raise InputError(f"weight must be a number above 0, not {weight}.")
+        if not 0 < weight <= HEAVIEST:
+            raise InputError(f"weight must lie above 0 and within {HEAVIEST:g}, not {weight}.")
         heard = np.array([[evidence.get(name, np.nan)] for name in self._names], float)
         log = belief.new_log(belief.steps_per_utterance(self._rule))
         with self._lock:
@@ -190,7 +243,7 @@ class BeliefAgent:
                     | {key: step[key] for key in ("evidence", "weight", "before", "after")}
                 )
 
-    def _language(self, model: str) -> Language:
+    def _language(self, model: str) -> Roles:
         with self._lock:
             if model not in self._languages:
                 settings = self._settings
@@ -200,7 +253,11 @@ class BeliefAgent:
             return self._languages[model]
 
     def to_json(self) -> str:
-        """The agent's whole state. It holds no key, and no model object."""
+        """The agent's whole state. It holds no key, and no model object.
+
+        >>> agent.to_json()
+        '{"format": 1, ...}'
+        """
         settings, group = self._settings, self._settings.groups["agent"]
         by_topic = {
             name: dict(zip(self._names, getattr(self._beliefs, name)[:, 0].tolist(), strict=True))
@@ -232,7 +289,15 @@ class BeliefAgent:
         generator: str | Model | None = None,
         appraiser: str | Model | None = None,
     ) -> "BeliefAgent":
-        """Restore an agent. Your own model objects must be given again."""
+        """Restore an agent. Your own model objects must be given again.
+
+        Args:
+            text: What `to_json` gave.
+            generator, appraiser: Models to use in place of those that were saved by name.
+
+        >>> BeliefAgent.from_json(agent.to_json()).opinion
+        0.8
+        """
         saved = parse_json(text, "The saved agent")
         try:
             if saved["format"] > _FORMAT:

@@ -11,19 +11,38 @@ from collections.abc import Iterable
 
 
 class SwaylabError(Exception):
-    """The root of the tree."""
+    """The root of the tree.
+
+    >>> issubclass(StudyStopped, SwaylabError)
+    True
+    """
 
 
 class InputError(SwaylabError, ValueError):
-    """A study, file or argument is wrong."""
+    """A study, file or argument is wrong.
+
+    >>> Study("town-hall").set({"round": 3})
+    Traceback (most recent call last):
+    swaylab.errors.InputError: town-hall: unknown key 'round'. Did you mean 'rounds'?
+    """
 
 
 class StorageError(SwaylabError):
-    """A results folder or the model cache cannot be used."""
+    """A results folder or the model cache cannot be used.
+
+    >>> results.export("runs", results.folder / "journal.sqlite" / "runs.csv")
+    Traceback (most recent call last):
+    swaylab.errors.StorageError: ...runs.csv cannot be written: ...
+    """
 
 
 class StudyStopped(SwaylabError):
-    """A cap was reached, a provider refused, or too many replies were missing."""
+    """A cap was reached, a provider or a mind failed, or too many replies were missing.
+
+    >>> run(Study("town-hall").set({"limits.max_calls": 5}), "capped")
+    Traceback (most recent call last):
+    swaylab.errors.StudyStopped: The cap of 5 calls is reached. ...
+    """
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

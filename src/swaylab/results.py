@@ -1,17 +1,19 @@
 """A results folder, read through its tables."""
 
 import html
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from swaylab.analysis import tables
-from swaylab.analysis.findings import Findings, findings
+from swaylab.analysis.findings.registry import findings
+from swaylab.analysis.section import Findings
 from swaylab.errors import InputError
 from swaylab.files.write import write_table
 from swaylab.store.journal import Journal
+from swaylab.tables import stream as tables
 
 Agent = int | str | None
 
@@ -20,6 +22,12 @@ class Results:
     """What `run` and `load` return. Tables are Polars frames; `docs/results.md` has their columns.
 
     Nothing is held open or cached, so a study that is still running can be watched.
+
+    Args:
+        folder: A results folder.
+
+    >>> Results(results.folder).opinions().shape
+    (60, 5)
     """
 
     def __init__(self, folder: str | PathLike[str]) -> None:
@@ -27,53 +35,137 @@ class Results:
         Journal(Path(folder)).close()
 
     def runs(self, *, run: int | None = None) -> pl.DataFrame:
+        """A row for each run: its condition, seed, status, and swept and drawn keys.
+
+        Args:
+            run: Only this run.
+
+        >>> results.runs().select("run", "seed", "status").rows()
+        [(0, 0, 'done')]
+        """
         return self._table("runs", run)
 
     def agents(self, *, run: int | None = None, agent: Agent = None) -> pl.DataFrame:
+        """A row for each agent and topic: its group, mind, traits and starting view.
+
+        Args:
+            run: Only this run.
+            agent: Only the agent with this id.
+
+        >>> results.agents(agent=0).select("group", "kappa").rows()
+        [('advocates', 16.0)]
+        """
         return self._table("agents", run, None, agent)
 
     def edges(
         self, *, run: int | None = None, round: int | None = None, agent: Agent = None
     ) -> pl.DataFrame:
-        """The target hears the source. `agent` selects by target."""
+        """A row for each edge and span of rounds. The target hears the source.
+
+        Args:
+            run: Only this run.
+            round: Only the edges that stand in this round.
+            agent: Only the edges along which this agent hears.
+
+        >>> set(results.edges(agent=3)["target"])
+        {3}
+        """
         return self._table("edges", run, round, agent)
 
     def opinions(
         self, *, run: int | None = None, round: int | None = None, agent: Agent = None
     ) -> pl.DataFrame:
+        """A row for each round, agent and topic. Round 0 is the start.
+
+        Args:
+            run: Only this run.
+            round: Only this round.
+            agent: Only the agent with this id.
+
+        >>> results.opinions(round=0, agent=0)["opinion"].item()
+        0.92
+        """
         return self._table("opinions", run, round, agent)
 
     def utterances(
         self, *, run: int | None = None, round: int | None = None, agent: Agent = None
     ) -> pl.DataFrame:
+        """A row for each speaker, round and topic: what was meant, said and read.
+
+        Args:
+            run: Only this run.
+            round: Only this round.
+            agent: Only the agent with this id.
+
+        >>> results.utterances(round=0, agent=0).select("belief", "evidence").rows()
+        [(0.92, 0.92)]
+        """
         return self._table("utterances", run, round, agent)
 
     def events(
         self, *, run: int | None = None, round: int | None = None, agent: Agent = None
     ) -> pl.DataFrame:
-        """Every step of every belief agent. `agent` selects by listener."""
+        """A row for each utterance that counted for an agent who holds a number.
+
+        Args:
+            run: Only this run.
+            round: Only this round.
+            agent: Only this listener.
+
+        >>> results.events(round=0, agent=0)["before"][0]
+        0.92
+        """
         return self._table("events", run, round, agent)
 
     def calls(
         self, *, run: int | None = None, round: int | None = None, agent: Agent = None
     ) -> pl.DataFrame:
+        """A row for each call to a model, with its prompt, reply, tokens and cost.
+
+        Args:
+            run: Only this run.
+            round: Only this round.
+            agent: Only the agent with this id.
+
+        >>> results.calls().height  # the exact channel calls no model
+        0
+        """
         return self._table("calls", run, round, agent)
 
     def measures(self) -> pl.DataFrame:
-        """The statistics of each run and topic, from which the findings are made."""
+        """The statistics of each run and topic, from which the findings are made.
+
+        >>> round(results.measures()["start_mean"].item(), 2)
+        0.54
+        """
         return self._table("measures")
 
     def export(self, table: str, to: str | PathLike[str]) -> None:
-        """Stream a table of any size to CSV, JSON Lines or Parquet, by the file's ending."""
+        """Stream a table of any size to CSV, JSON Lines or Parquet, by the file's ending.
+
+        Args:
+            table: The name of one of the methods above, such as "events".
+            to: The file to write.
+
+        >>> results.export("opinions", "opinions.csv")
+        """
         with Journal(self.folder) as journal:
             write_table(tables.stream(journal, table), Path(to))
 
     def findings(self) -> dict[str, Any]:
-        """What `swaylab run --json` prints. For plain text, print the results themselves."""
+        """What `swaylab run --json` prints. For plain text, print the results themselves.
+
+        >>> results.findings()["findings"]["outcome"]["title"]
+        'Where opinions went'
+        """
         return self._findings().to_dict()
 
     def report(self) -> Path:
-        """Write the page, figures, tables and methods into the folder, and give the page's path."""
+        """Write the page, figures, tables and methods into the folder, and give the page's path.
+
+        >>> results.report().name
+        'report.html'
+        """
         from swaylab.report.page import write_report
 
         with Journal(self.folder) as journal:
@@ -110,7 +202,8 @@ class Results:
     ) -> pl.DataFrame:
         import psutil
 
-        run = None if run is None else int(run)
+        run = _whole("run", int(run) if isinstance(run, str) and run.strip().isdecimal() else run)
+        round_ = _whole("round", round_)
         with Journal(self.folder) as journal:
             need, free = (
                 tables.estimate_bytes(journal, name, run, round_, agent),
@@ -124,3 +217,11 @@ class Results:
                     f'results.export("{name}", "{name}.parquet").'
                 )
             return pl.concat(tables.stream(journal, name, run, round_, agent), rechunk=True)
+
+
+def _whole(name: str, value: object) -> int | None:
+    if value is None:
+        return None
+    if not (isinstance(value, Real) and float(value).is_integer() and 0 <= float(value) < 2**63):
+        raise InputError(f"{name} must be a whole number from 0 up, not {value!r}.")
+    return int(value)  # type: ignore[call-overload]

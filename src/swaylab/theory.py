@@ -30,12 +30,12 @@ from swaylab.dynamics import expected, markov
 from swaylab.dynamics.arrays import Floats, Matrix
 from swaylab.dynamics.belief import Beliefs
 from swaylab.errors import InputError
+from swaylab.minds.belief import rule_of
 from swaylab.networks.network import Network
 from swaylab.networks.read import read_records
 from swaylab.networks.records import from_networkx
-from swaylab.simulation.world import rule_of
 from swaylab.study.checks import validated
-from swaylab.study.schema import BeliefSpec
+from swaylab.study.schema import HEAVIEST, BeliefSpec
 
 __all__ = [
     "belief_fixed_point",
@@ -65,9 +65,9 @@ class _Given:
             )
             if (
                 matrix.shape[0] != matrix.shape[1]
-                or not (np.isfinite(matrix.data) & (matrix.data >= 0)).all()
+                or not ((matrix.data >= 0) & (matrix.data <= HEAVIEST)).all()
             ):
-                raise InputError("W must be a square matrix of numbers from 0 up.")
+                raise InputError(f"W must be a square matrix of numbers from 0 to {HEAVIEST:g}.")
             self.own = matrix.diagonal() / np.maximum(matrix.sum(axis=1), 1e-300)
             self.network = Network.from_matrix(
                 sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal())), True
@@ -103,40 +103,99 @@ def centrality(network: Any, *, self_weight: Any = None) -> Floats:
     """Each agent's share in the consensus: π W = π, Σπ = 1.
 
     Raises InputError, saying what happens instead, if there is no single consensus.
+
+    Args:
+        network: A graph, a network file or a matrix W.
+        self_weight: The trust that agents give themselves.
+
+    >>> centrality(nx.star_graph(2), self_weight=0.5).round(2).tolist()
+    [0.5, 0.25, 0.25]
     """
     return _influence(_Given(network).trust(self_weight))
 
 
 def consensus(network: Any, opinions: Any, *, self_weight: Any = None) -> float:
-    """Where x ← W x ends: π · x₀. Raises as `centrality` does."""
+    """Where x ← W x ends: π · x₀. Raises as `centrality` does.
+
+    Args:
+        network: A graph, a network file or a matrix W.
+        opinions: The starting opinions x₀.
+        self_weight: The trust that agents give themselves.
+
+    >>> round(consensus(nx.star_graph(2), [1, 0, 0], self_weight=0.5), 6)
+    0.5
+    """
     given = _Given(network)
     return float(_influence(given.trust(self_weight)) @ given.each(opinions, "opinions"))
 
 
 def effective_crowd_size(network: Any, *, self_weight: Any = None) -> float:
-    """1 / Σπ²: the number of equal voices that the consensus is worth."""
+    """1 / Σπ²: the number of equal voices that the consensus is worth.
+
+    Args:
+        network: A graph, a network file or a matrix W.
+        self_weight: The trust that agents give themselves.
+
+    >>> round(effective_crowd_size(nx.complete_graph(5)), 6)
+    5.0
+    """
     return float(1 / (centrality(network, self_weight=self_weight) ** 2).sum())
 
 
 def degroot_limit(network: Any, opinions: Any, *, self_weight: Any = None) -> Floats:
-    """Where each agent ends on any network. For one that oscillates, its average over time."""
+    """Where each agent ends on any network. For one that oscillates, its average over time.
+
+    Args:
+        network: A graph, a network file or a matrix W.
+        opinions: The starting opinions x₀.
+        self_weight: The trust that agents give themselves.
+
+    >>> degroot_limit(nx.DiGraph([(0, 1)]), [1, 0]).tolist()
+    [1.0, 1.0]
+    """
     return friedkin_johnsen(network, opinions, 1, self_weight=self_weight)
 
 
 def second_eigenvalue(network: Any, *, self_weight: Any = None) -> float:
-    """λ₂, the second-largest eigenvalue modulus of W; 1 where there is no single consensus."""
+    """λ₂, the second-largest eigenvalue modulus of W; 1 where there is no single consensus.
+
+    Args:
+        network: A graph, a network file or a matrix W.
+        self_weight: The trust that agents give themselves.
+
+    >>> round(second_eigenvalue(nx.complete_graph(20), self_weight=0.8), 6)
+    0.789474
+    """
     return markov.second_eigenvalue(_Given(network).trust(self_weight))
 
 
 def halving_time(network: Any, *, self_weight: Any = None) -> float:
-    """The rounds in which the standard deviation halves: ln 2 / −ln λ₂, or infinity."""
+    """The rounds in which the standard deviation halves: ln 2 / −ln λ₂, or infinity.
+
+    Args:
+        network: A graph, a network file or a matrix W.
+        self_weight: The trust that agents give themselves.
+
+    >>> round(halving_time(nx.cycle_graph(20), self_weight=0.8), 2)
+    70.46
+    """
     return markov.rounds_to_shrink(second_eigenvalue(network, self_weight=self_weight), 0.5)
 
 
 def friedkin_johnsen(
     network: Any, opinions: Any, susceptibility: Any, *, self_weight: Any = None
 ) -> Floats:
-    """x* = (I − ΛW)⁻¹ (I − Λ) x₀. A closed group with Λ = 1 throughout takes its DeGroot limit."""
+    """x* = (I − ΛW)⁻¹ (I − Λ) x₀. A closed group with Λ = 1 throughout takes its DeGroot limit.
+
+    Args:
+        network: A graph, a network file or a matrix W.
+        opinions: The starting opinions x₀.
+        susceptibility: Λ, from 0 (never moves) to 1.
+        self_weight: The trust that agents give themselves.
+
+    >>> friedkin_johnsen(nx.path_graph(2), [0, 1], 0.5).round(3).tolist()
+    [0.333, 0.667]
+    """
     given = _Given(network)
     lam, start = given.each(susceptibility, "susceptibility"), given.each(opinions, "opinions")
     return markov.fixed_point(given.trust(self_weight), lam, start)
@@ -165,6 +224,17 @@ def belief_fixed_point(
     """Where belief agents settle: Friedkin–Johnsen with Λ = w / (κ (1 − γ) + w).
 
     When forgetting is by "round", w d takes the place of w, for an agent with d neighbours.
+
+    Args:
+        network: A graph, a network file or a matrix W.
+        opinions: The starting opinions x₀.
+        kappa: Stubbornness κ.
+        gamma: The share γ of past evidence that is kept.
+        weight: The weight w of one utterance.
+        forgetting: Whether γ applies at each "utterance" or once a "round".
+
+    >>> belief_fixed_point(nx.path_graph(2), [0, 1], 2, gamma=0.5).round(3).tolist()
+    [0.333, 0.667]
     """
     trust, beliefs, step = _believers(
         network, opinions, kappa, gamma=gamma, weight=weight, forgetting=forgetting
@@ -188,6 +258,18 @@ def expected_path(
 
     S ← γᵈ S + w g (W b),  m ← γᵈ m + w g,  b = (κ b₀ + S) / (κ + m),  g = (1 − γᵈ) / (1 − γ).
     It is exact for equal edge weights, and approximate otherwise.
+
+    Args:
+        network: A graph, a network file or a matrix W.
+        opinions: The starting opinions x₀.
+        kappa: Stubbornness κ.
+        rounds: How many rounds.
+        gamma: The share γ of past evidence that is kept.
+        weight: The weight w of one utterance.
+        forgetting: Whether γ applies at each "utterance" or once a "round".
+
+    >>> expected_path(nx.path_graph(2), [0, 1], 3, 1).tolist()
+    [[0.0, 1.0], [0.25, 0.75]]
     """
     trust, beliefs, step = _believers(
         network, opinions, kappa, gamma=gamma, weight=weight, forgetting=forgetting

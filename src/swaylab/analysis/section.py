@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from swaylab.analysis.stats import Estimate
+from swaylab.analysis.stats.estimates import Estimate
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -67,6 +67,21 @@ class Section:
         return texts | plain({"table": self.table().to_dicts(), **self.details})
 
 
+@dataclass
+class Findings:
+    title: str
+    notes: list[str]  # what a reader must know before any figure
+    sections: list[Section]
+    methods: str = ""
+    provenance: dict[str, Any] | None = None
+    simulated: bool = False  # whether any of it rests on a channel in which no model spoke
+
+    def to_dict(self) -> dict[str, Any]:
+        sections = {section.name: section.to_dict() for section in self.sections}
+        extras = {"methods": self.methods, "provenance": self.provenance} if self.provenance else {}
+        return {"title": self.title, "notes": self.notes, "findings": sections, **extras}
+
+
 def _heading(name: str) -> str:
     return " ".join(_NOTATION.get(word, word) for word in name.split("_"))
 
@@ -104,10 +119,6 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def shortened(condition: str) -> str:

@@ -1,1 +1,1 @@
-"""Opinion to text and back: prompts, readers, calibration, correction and profiles."""
+"""The Channel seam: how meaning becomes text, and text evidence."""

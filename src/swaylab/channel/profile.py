@@ -1,107 +1,95 @@
-"""Profiles: the distribution of evidence for each stance. With its texts, a profile is a pool."""
+"""Evidence is drawn from a measured or approximate profile of a channel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from swaylab.channel.base import Channel, StandIn
+from swaylab.channel.drawn import Drawn
+from swaylab.channel.saved import Saved
+from swaylab.channel.supplies import Supplies
 from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.dynamics.stances import STANCES
-from swaylab.study.schema import Share, Topic
-
-# Interpolated from the transfer curves that Akbar et al. publish (arXiv:2609.21997).
-APPROXIMATE = {
-    "gpt-5.4-mini": (0.09, 0.12, 0.21, 0.37, 0.49, 0.63, 0.83, 0.91, 0.92),
-    "gpt-5.4": (0.11, 0.12, 0.24, 0.39, 0.51, 0.64, 0.82, 0.89, 0.89),
-    "llama-4-scout": (0.00, 0.04, 0.24, 0.40, 0.48, 0.54, 0.63, 0.80, 0.81),
-    "claude-sonnet-4-6": (0.13, 0.14, 0.22, 0.34, 0.45, 0.56, 0.68, 0.87, 0.89),
-}
-_APPROXIMATE_NOISE = 0.04
-
-Speaker = tuple[str, str]  # a generator and a persona
+from swaylab.errors import InputError
+from swaylab.speech.calibration import calibrated
+from swaylab.speech.correction import Curve
+from swaylab.speech.profile import APPROXIMATE, Deck, Levels
+from swaylab.store.records import Run
+from swaylab.study.schema import ChannelSpec, Settings, Topic
 
 
-class Sample(BaseModel):
-    """One real utterance and its reading, before any calibration."""
+class Profiled(Drawn):
+    stored_bytes = 26
 
-    model_config = ConfigDict(populate_by_name=True)
-
-    for_: str = Field(alias="for")
-    against: str
-    generator: str
-    persona: str
-    stance: int = Field(ge=1, le=STANCES)
-    text: str
-    raw_evidence: Share | None
-
-
-class Profile(BaseModel):
-    appraiser: str
-    samples: Annotated[list[Sample], Field(min_length=STANCES)]
-
-    @model_validator(mode="after")
-    def _every_stance(self) -> Self:
-        cells = {(s.for_, s.against, s.generator, s.stance) for s in self.samples}
-        if len(cells) < STANCES * len({cell[:3] for cell in cells}):
-            raise ValueError("every topic needs samples of all nine stances")
-        return self
-
-    def rows(self, topic: Topic, generator: str | None = None, persona: str | None = None) -> Ints:
-        """The positions of a topic's samples."""
-        return np.flatnonzero(
-            [
-                (s.for_, s.against) == (topic.for_, topic.against)
-                and generator in (None, s.generator)
-                and persona in (None, s.persona)
-                for s in self.samples
-            ]
-        )
-
-    def stances(self) -> Ints:
-        return np.array([sample.stance - 1 for sample in self.samples])
-
-    def raw(self) -> Floats:
-        return np.array([sample.raw_evidence for sample in self.samples], float)
-
-
-@dataclass(frozen=True)
-class Deck:
-    """Draws real samples, by kind of speaker and stance. Missing ones are drawn as missing."""
-
-    rows: Ints  # into the profile, sorted by speaker and stance
-    starts: Ints
-    raw: Floats  # of the whole profile
+    def __init__(self, run: Run, sources: Sequence[Deck | Levels], tau: float | None) -> None:
+        """Each run fits its correction on a finite audit of its own."""
+        spec, curves = run.settings.channel, None
+        if spec.corrected:
+            audits = (
+                simulated_audit(source, topic, spec.per_stance, run.seed)
+                for source, topic in zip(sources, run.topics, strict=True)
+            )
+            curves = [Curve.fit(stances, calibrated(raw, tau)) for stances, raw in audits]
+        super().__init__(run, tau, curves, {})
+        self.sources, self.places = sources, np.zeros(len(run.phases[-1].agents.kinds) + 1, int)
 
     @classmethod
-    def of(cls, profile: Profile, by_speaker: Sequence[Ints]) -> "Deck":
-        stances = profile.stances()
-        cells = [rows[stances[rows] == stance] for rows in by_speaker for stance in range(STANCES)]
-        return cls(np.concatenate(cells), np.cumsum([0, *map(len, cells)]), profile.raw())
+    def open(cls, run: Run, supplies: Supplies) -> Channel:
+        spec, saved = run.settings.channel, supplies.saved
+        tau = saved.tau(spec, cls.appraiser(spec, saved))
+        return cls(run, cls.rehearsal(run.settings, run.control, saved), tau)
 
-    def draw(self, speakers: Ints, stances: Ints, key: np.uint64) -> tuple[Floats, Ints | None]:
-        """Raw evidence, and the samples that it came from."""
-        cell = speakers * STANCES + stances
-        offset = chance.uniform(key, len(cell)) * np.diff(self.starts)[cell]
-        picks = self.rows[self.starts[cell] + offset.astype(np.int64)]
-        return self.raw[picks], picks
+    @classmethod
+    def check(cls, settings: Settings, control: str, saved: Saved) -> None:
+        super().check(settings, control, saved)
+        cls.rehearsal(settings, control, saved)
 
-    def resampled(self, key: np.uint64) -> "Deck":
-        """A bootstrap copy: each cell drawn again from itself."""
-        sizes = np.diff(self.starts)
-        offset = chance.uniform(key, len(self.rows)) * np.repeat(sizes, sizes)
-        again = np.repeat(self.starts[:-1], sizes) + offset.astype(np.int64)
-        return Deck(self.rows[again], self.starts, self.raw)
+    @classmethod
+    def appraiser(cls, spec: ChannelSpec, saved: Saved) -> str:
+        profile = saved.profile(spec)
+        return profile.appraiser if profile else f"the profile {spec.profile}"
+
+    @classmethod
+    def rehearsal(cls, settings: Settings, control: str, saved: Saved) -> Sequence[Deck | Levels]:
+        """A source for each topic. One that was not measured takes the first that was."""
+        profile, topics = saved.profile(settings.channel), settings.sides(control)
+        rows = [profile.rows(topic) if profile else () for topic in topics]
+        if control == "swapped" and not all(map(len, rows)):
+            raise InputError(
+                "controls.swapped: this profile does not say what happens when the sides are "
+                "swapped. Measure one for these topics with `swaylab audit`."
+            )
+        if profile is None:
+            return [Levels(settings.channel.profile or "")] * len(topics)
+        first = profile.samples[0]
+        fallback = profile.rows(
+            topics[0].model_copy(update={"for_": first.for_, "against": first.against})
+        )
+        return [Deck.of(profile, [own if len(own) else fallback]) for own in map(np.array, rows)]
+
+    @classmethod
+    def reads(cls, spec: ChannelSpec) -> set[str]:
+        keys = {"channel.profile", "channel.calibration", "channel.correction"}
+        return keys | {"channel.per_stance"} if spec.corrected else keys
+
+    @classmethod
+    def describe(cls, spec: ChannelSpec) -> str:
+        return f"simulated from the profile {spec.profile}"
+
+    @classmethod
+    def stand_in(cls, spec: ChannelSpec) -> StandIn:
+        source = f"the measured profile {spec.profile}"
+        if spec.profile in APPROXIMATE:
+            source = f"an approximation of {spec.profile}'s published curve"
+        notice = f"Simulated channel: evidence was drawn from {source}, and no model spoke."
+        return StandIn(f"the profile {spec.profile}", notice)
 
 
-@dataclass(frozen=True)
-class Levels:
-    """An approximate profile: a level for each stance, with clipped Gaussian noise."""
-
-    name: str
-
-    def draw(self, speakers: Ints, stances: Ints, key: np.uint64) -> tuple[Floats, Ints | None]:
-        noise = _APPROXIMATE_NOISE * chance.normal(key, len(stances))
-        return np.clip(np.array(APPROXIMATE[self.name])[stances] + noise, 0, 1), None
+def simulated_audit(
+    source: Deck | Levels, topic: Topic, per_stance: int, seed: int
+) -> tuple[Ints, Floats]:
+    """Stances, and the raw evidence drawn for each."""
+    stances = np.repeat(np.arange(STANCES), per_stance)
+    draws = chance.uniform(chance.stream(seed, "audit", topic.name), len(stances))
+    return stances, source.draw(0 * stances, stances, draws).raw

@@ -35,12 +35,12 @@ def configure(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> None:
     import sys
 
-    from swaylab.analysis.appraisal import appraise_file
-    from swaylab.analysis.findings import Findings
-    from swaylab.channel.calibration import save
+    from swaylab.analysis.section import Findings
+    from swaylab.execution.progress import say
     from swaylab.files.write import write_csv
     from swaylab.report import figures
-    from swaylab.simulation.progress import say
+    from swaylab.speech.calibration import save
+    from swaylab.workflows.appraise import appraise_file
 
     chart = options.chart or (options.save and Path(f"{options.save.with_suffix('')}.svg"))
     if chart:

@@ -23,9 +23,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.simulation.audit import audit
+    from swaylab.workflows.audit import audit
 
     study = common.study(options)
-    folder = options.out or Path(f"{study._folder}-audit")
+    folder = options.out or Path(f"{study.folder}-audit")
     audit(study, folder, options.generator, options.appraiser)
     common.publish(options, folder)

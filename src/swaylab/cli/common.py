@@ -12,8 +12,8 @@ from swaylab.errors import InputError
 from swaylab.files.text import printable
 
 if TYPE_CHECKING:
-    from swaylab.analysis.findings import Findings
-    from swaylab.study.study import Study
+    from swaylab.analysis.section import Findings
+    from swaylab.study.description import Description
 
 
 def add_study(parser: ArgumentParser) -> None:
@@ -68,10 +68,10 @@ def changes(options: Namespace) -> dict[str, Any]:
     }
 
 
-def study(options: Namespace) -> Study:
-    from swaylab.study.study import Study
+def study(options: Namespace) -> Description:
+    from swaylab.study.description import Description
 
-    chosen = Study(options.study)
+    chosen = Description.of(options.study)
     return (chosen.small() if options.small else chosen).set(changes(options))
 
 
@@ -93,7 +93,7 @@ def show(
 
 def publish(options: Namespace, folder: Path) -> None:
     """Print a folder's findings, and write its page."""
-    from swaylab.analysis.findings import findings
+    from swaylab.analysis.findings.registry import findings
     from swaylab.report.page import write_report
     from swaylab.store.journal import Journal
 

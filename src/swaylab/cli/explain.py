@@ -13,8 +13,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.analysis.explain import explain
     from swaylab.store.journal import Journal
+    from swaylab.workflows.explain import explain
 
     with Journal(options.folder) as journal:
         common.show(options, explain(journal, options.agent, options.run))

@@ -24,9 +24,9 @@ def configure(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> None:
     import sys
 
-    from swaylab.analysis.tables import stream
     from swaylab.files.write import write_csv, write_table
     from swaylab.store.journal import Journal
+    from swaylab.tables.stream import stream
 
     with Journal(options.folder) as journal:
         if options.to:

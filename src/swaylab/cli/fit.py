@@ -11,8 +11,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.analysis.fit import compare
     from swaylab.store.journal import Journal
+    from swaylab.workflows.fit import compare
 
     with Journal(options.folder) as journal:
         common.show(options, *compare(journal))

@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.simulation.fork import fork
+    from swaylab.workflows.fork import fork
 
     fork(options.folder, options.out, options.round, common.changes(options), options.run)
     common.publish(options, options.out)

@@ -56,12 +56,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.simulation.importing import Options, import_results
+    from swaylab.workflows.importing import Options, Scorer, import_results
 
     if not all("=" in field for field in options.field):
         raise InputError("--field: write NAME=PATH, such as --field opinion=score.")
     scorers = [
-        (role, model) for role in ("judge", "appraiser") if (model := getattr(options, role))
+        Scorer(role, model) for role in ("judge", "appraiser") if (model := getattr(options, role))
     ]
     chosen = Options(
         scale=(options.scale[0], options.scale[1]),

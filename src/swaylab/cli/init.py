@@ -20,7 +20,7 @@ def main(options: Namespace) -> None:
 
     from swaylab.files.write import write_file
     from swaylab.study.checks import require
-    from swaylab.study.study import bundled
+    from swaylab.study.file import bundled
 
     studies = bundled()
     if options.name is None:

@@ -21,6 +21,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.analysis.plan import plan
+    from swaylab.workflows.plan import plan
 
     common.show(options, plan(common.study(options), options.agreement, options.fit))

@@ -16,9 +16,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.simulation.runner import run_study
+    from swaylab.workflows.run import run_study
 
     study = common.study(options)
-    folder = options.out or study._folder
-    run_study(study, folder, {}, options.scheduler)
+    folder = options.out or study.folder
+    run_study(study, folder, scheduler=options.scheduler)
     common.publish(options, folder)

@@ -1,4 +1,4 @@
-"""Short names for array types."""
+"""Short names for array types, and two small helpers."""
 
 from typing import Any
 
@@ -9,3 +9,18 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Matrix = Any  # a SciPy sparse array or LinearOperator; SciPy ships no types
+
+
+def widened(array: NDArray[Any], width: int, fill: float) -> NDArray[Any]:
+    """With more columns, as for the broadcasters who follow the agents."""
+    if array.shape[-1] == width:
+        return array
+    room = np.full((*array.shape[:-1], width - array.shape[-1]), fill, array.dtype)
+    return np.concatenate([array, room], axis=-1)
+
+
+def evenly(size: int, most: int) -> Ints:
+    """Every position, or so many of them evenly spaced."""
+    if size <= most:
+        return np.arange(size)
+    return np.linspace(0, size - 1, most).round().astype(np.int64)

@@ -43,12 +43,6 @@ def uniform(key: np.uint64, count: int) -> Floats:
     return draws
 
 
-def normal(key: np.uint64, count: int) -> Floats:
-    from scipy.special import ndtri
-
-    return ndtri(uniform(key, count))
-
-
 def permutation(key: np.uint64, count: int) -> Ints:
     return np.argsort(uniform(key, count), kind="stable")
 

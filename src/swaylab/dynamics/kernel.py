@@ -1,37 +1,22 @@
-"""A round of listening, compiled. Each listener hears its neighbours in a seeded order of its own.
+"""A round of belief agents, compiled. Each hears its neighbours in a seeded order of its own.
 
 The order is a Fisher–Yates shuffle from the last place to the first, and is part of the results
 format. Drawing it backwards lets the fast kernel sum a round in one pass.
 """
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from itertools import pairwise
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numba import njit
 
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.dynamics.belief import Beliefs, Rule, credence, hear, new_log, steps_per_utterance
 from swaylab.dynamics.chance import bits
+from swaylab.dynamics.hearing import Hearing, in_parallel
 
 _FORGOTTEN = 1e-18  # older utterances are below the precision of a float
-_EDGES_PER_THREAD = 100_000
-_HEAD_START = 40_000  # edges that this thread sums while the others wake
 _ONE, _HALF_WORD = np.uint64(1), np.uint64(32)
 _NO_LOG = new_log(0)
-
-
-class Hearing(NamedTuple):
-    """Listener i hears `speakers[starts[i]:starts[i + 1]]`; with no `speakers`, everyone else."""
-
-    starts: Ints
-    speakers: Ints | None
-    weights: Floats | None  # multiples of the rule's weight
 
 
 @njit(inline="always")
@@ -158,71 +143,47 @@ def _step_round(
     return logged
 
 
-def listen(
-    beliefs: Beliefs,
-    rule: Rule,
-    hearing: Hearing,
-    evidence: Floats,
-    key: np.uint64,
-    bounds: Floats | None = None,
-) -> None:
-    """Advance every belief by one round of evidence, in place. NaN is no step."""
+class Listening(NamedTuple):
+    """One round, as the kernel takes it."""
 
+    rule: Rule
+    hearing: Hearing
+    evidence: Floats  # (topics, speakers); NaN is no step
+    order: np.uint64  # the key of the listeners' orders of hearing
+    bounds: Floats | None = None  # how far evidence may lie from each listener's opinion
+
+
+def listen(beliefs: Beliefs, listening: Listening) -> None:
+    """Advance every belief by one round of evidence, in place."""
+    rule, hearing, evidence, order, bounds = listening
     starts, speakers, weights = hearing
 
     def advance(low: int, high: int) -> None:
         if bounds is not None or rule.links.any():
-            listeners, reach = np.arange(low, high), _reach(bounds, hearing)
-            _step_round(listeners, *hearing, evidence, key, rule, reach, beliefs, _NO_LOG)
+            listen_singly(beliefs, listening, np.arange(low, high))
             return
         for topic, row in enumerate(evidence):
             held = tuple(array[topic] for array in beliefs)
             if speakers is None:
-                _sum_complete(low, high, row, key, rule[:3], held)
+                _sum_complete(low, high, row, order, rule[:3], held)
             else:
-                _sum_sparse(low, high, starts, speakers, weights, row, key, rule[:3], held)
+                _sum_sparse(low, high, starts, speakers, weights, row, order, rule[:3], held)
 
-    _in_parallel(advance, starts)
-
-
-def listen_logged(
-    beliefs: Beliefs,
-    rule: Rule,
-    hearing: Hearing,
-    evidence: Floats,
-    key: np.uint64,
-    bounds: Floats | None,
-    listeners: Ints,
-) -> Floats:
-    """Advance some listeners as `listen` would, and return their steps in the order taken."""
-    degrees = hearing.starts[listeners + 1] - hearing.starts[listeners]
-    log = new_log(degrees * steps_per_utterance(rule))
-    reach = _reach(bounds, hearing)
-    return log[: _step_round(listeners, *hearing, evidence, key, rule, reach, beliefs, log)]
+    in_parallel(advance, hearing)
 
 
-def _reach(bounds: Floats | None, hearing: Hearing) -> Floats:
-    return np.ones(len(hearing.starts) - 1) if bounds is None else bounds
+def listen_singly(
+    beliefs: Beliefs, listening: Listening, listeners: Ints, log: Floats = _NO_LOG
+) -> int:
+    """Advance some listeners as `listen` would, a step at a time. Gives the rows logged."""
+    rule, hearing, evidence, order, bounds = listening
+    reach = np.ones(len(hearing.starts) - 1) if bounds is None else bounds
+    return _step_round(listeners, *hearing, evidence, order, rule, reach, beliefs, log)
 
 
-def _in_parallel(work: Callable[[int, int], None], starts: Ints) -> None:
-    """Listeners are independent, so the number of threads cannot change a result."""
-    agents, edges = len(starts) - 1, int(starts[-1])
-    threads = min(numba.config.NUMBA_NUM_THREADS, edges // _EDGES_PER_THREAD)  # type: ignore[attr-defined]
-    if threads < 2:
-        work(0, agents)
-        return
-    shares = [_HEAD_START + (edges - _HEAD_START) * part // threads for part in range(1, threads)]
-    inner = starts.searchsorted(shares)
-    cuts = sorted({0, *inner.tolist(), agents})
-    helpers = _helpers(os.getpid())
-    others = [helpers.submit(work, *span) for span in pairwise(cuts[1:])]
-    work(cuts[0], cuts[1])
-    for other in others:
-        other.result()
-
-
-@cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """One pool a process: threads do not survive a fork."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="swaylab-kernel")
+def listen_logged(beliefs: Beliefs, listening: Listening, listeners: Ints) -> Floats:
+    """The same, and return their steps in the order taken."""
+    starts = listening.hearing.starts
+    degrees = starts[listeners + 1] - starts[listeners]
+    log = new_log(degrees * steps_per_utterance(listening.rule))
+    return log[: listen_singly(beliefs, listening, listeners, log)]

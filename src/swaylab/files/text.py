@@ -1,7 +1,6 @@
 """Bytes to text, whatever the editor, with limits on size and nesting."""
 
 import bz2
-import codecs
 import gzip
 import json
 import re
@@ -17,12 +16,6 @@ JSON_LIMIT = 256 * MEGABYTE
 DATA_LIMIT = 2048 * MEGABYTE
 NESTING_LIMIT = 64
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -56,14 +49,11 @@ def decode(data: bytes, name: object) -> str:
     """Text with plain newlines, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{name} is a workbook or a zip archive. Save it as CSV, or unzip it.")
-    encoding = next((codec for mark, codec in _MARKS if data.startswith(mark)), "utf-8")
-    head = data[:200]
-    if encoding == "utf-8" and head.count(0) > len(head) / 3:  # UTF-16 without its mark
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
+    from bs4.dammit import UnicodeDammit
+
+    newline = max(data.find(b"\n"), 0) // 2 * 2  # its width gives away UTF-16 that has no mark
+    tried = [json.detect_encoding(data[newline : newline + 2]), "cp1252", "latin-1"]
+    text = UnicodeDammit(data, user_encodings=tried).unicode_markup or ""
     text = text.lstrip("\ufeff").removesuffix("\x1a")
     if "\r" in text:
         text = re.sub(r"\r+\n|\r", "\n", text)
@@ -118,3 +108,7 @@ def well_formed(text: str) -> str:
 def printable(text: str) -> str:
     """Show control characters as escapes, so that a terminal does not obey them."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -46,7 +46,7 @@ _loading = threading.Lock()
 
 def entails(card: Card) -> bool:
     """Whether this is an entailment model, which reads but cannot speak. Loads no weights."""
-    if card.provider != "local":
+    if not card.provider.embedded:
         return False
     source = hub.find(card.model, card.base, offline=True)
     if source is None and card.model.endswith("-mnli"):
@@ -56,7 +56,7 @@ def entails(card: Card) -> bool:
 
 def check(card: Card) -> None:
     """Raise what can be known to be wrong without loading or calling the model."""
-    if card.provider == "local":
+    if card.provider.embedded:
         _source(card)
     else:
         card.key()
@@ -69,10 +69,10 @@ def _source(card: Card) -> hub.Source:
 
 
 def open_backend(card: Card) -> Backend:
-    if card.provider != "local":
-        from swaylab.models.hosted import Anthropic, OpenAICompatible
+    if not card.provider.embedded:
+        from swaylab.models.hosted import PROTOCOLS
 
-        return Anthropic(card) if card.provider == "anthropic" else OpenAICompatible(card)
+        return PROTOCOLS[card.provider.protocol](card)
     from swaylab.models.local.entailment import Entailment
     from swaylab.models.local.llama import Llama
 

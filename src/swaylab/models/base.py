@@ -7,19 +7,36 @@ from typing import Any, Protocol
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """One call to a model. `messages` are chat turns, each with a `role` and its `content`."""
+    """One call to a model.
 
-    role: str  # generator, appraiser, judge or self_report
+    Args:
+        role: "generator", "appraiser", "judge" or "self_report".
+        messages: Chat turns, each with a `role` and its `content`.
+        temperature: For sampling; 0 in the roles that give a score.
+        max_tokens: The output limit.
+        seed: The same whenever this call is made again.
+        logprobs: Whether token probabilities would be used.
+        hypotheses: For an entailment model, which tests them on the message.
+
+    >>> Request(role="generator", messages=[{"role": "user", "content": "Speak."}]).max_tokens
+    64
+    """
+
+    role: str
     messages: list[dict[str, str]]
     temperature: float = 0.0
     max_tokens: int = 64
     seed: int = 0
     logprobs: bool = False
-    hypotheses: tuple[str, ...] = ()  # for an entailment model, which tests them on the message
+    hypotheses: tuple[str, ...] = ()
 
     @property
     def prompt(self) -> str:
-        """The messages as one text."""
+        """The messages as one text.
+
+        >>> Request(role="judge", messages=[{"role": "user", "content": "Score it."}]).prompt
+        'Score it.'
+        """
         if len(self.messages) == 1:
             return "\n".join([self.messages[0]["content"], *(f"? {h}" for h in self.hypotheses)])
         return "\n".join(f"{turn['role']}: {turn['content']}" for turn in self.messages)
@@ -27,16 +44,29 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """What a model said. Only `text` is required."""
+    """What a model said. Only `text` is required.
+
+    Args:
+        text: The answer.
+        input_tokens, output_tokens: As billed.
+        cost: In US dollars, where the provider states it.
+        model: The model that answered.
+        finish: "stop", "length" if it ran into its limit, or "refusal".
+        logprobs: Each token, with the log-probabilities of its alternatives.
+        details: Anything else to record, such as the settings applied.
+
+    >>> Reply("0.8", input_tokens=120, output_tokens=3).finish
+    'stop'
+    """
 
     text: str
     input_tokens: int | None = None
     output_tokens: int | None = None
-    cost: float | None = None  # US dollars, where the provider states it
-    model: str | None = None  # the model that answered
-    finish: str = "stop"  # or "length", or "refusal"
-    logprobs: list[tuple[str, dict[str, float]]] | None = None  # each token and its alternatives
-    details: dict[str, Any] = field(default_factory=dict)  # settings applied, cached tokens
+    cost: float | None = None
+    model: str | None = None
+    finish: str = "stop"
+    logprobs: list[tuple[str, dict[str, float]]] | None = None
+    details: dict[str, Any] = field(default_factory=dict)
 
 
 class Model(Protocol):
@@ -44,9 +74,24 @@ class Model(Protocol):
 
     It is called from several threads at once. A ConnectionError or TimeoutError is retried; any
     other exception stops the study, with everything so far stored.
+
+    >>> class Shrugger:
+    ...     def complete(self, request):
+    ...         return "I could go either way." if request.role == "generator" else "0.5"
+    >>> study = Study("town-hall").set({"channel.generator": "mine", "channel.appraiser": "mine"})
+    >>> run(study, "shrugs", models={"mine": Shrugger()}).utterances()["text"][0]
+    'I could go either way.'
     """
 
-    def complete(self, request: Request) -> Reply | str: ...
+    def complete(self, request: Request) -> Reply | str:
+        """Answer one call, with text or with a `Reply` that adds tokens and cost.
+
+        Args:
+            request: The messages and their settings.
+
+        >>> def complete(self, request):
+        ...     return Reply("0.5", input_tokens=len(request.prompt.split()), output_tokens=1)
+        """
 
 
 def estimate_tokens(text: str) -> int:

@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,21 +11,8 @@ from typing import Any
 
 from swaylab.errors import InputError, suggest
 from swaylab.files.text import STUDY_LIMIT, read_text
-from swaylab.study.schema import PROVIDERS, Endpoint, ModelSpec
-
-# The address, the variable that overrides it, and the variable that holds the key.
-HOSTS = {
-    "openai": ("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
-    "anthropic": ("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
-    "gemini": (
-        "https://generativelanguage.googleapis.com/v1beta/openai/",
-        "GEMINI_BASE_URL",
-        "GEMINI_API_KEY",
-    ),
-    "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", "OPENROUTER_API_KEY"),
-    "huggingface": ("https://router.huggingface.co/v1", "HUGGINGFACE_BASE_URL", "HF_TOKEN"),
-    "ollama": ("http://127.0.0.1:11434/v1", "OLLAMA_BASE_URL", "SWAYLAB_OLLAMA_API_KEY"),
-}
+from swaylab.models.providers import OWN, PROVIDERS, Provider, endpoint
+from swaylab.study.schema import Endpoint, ModelSpec
 
 
 @dataclass(frozen=True)
@@ -33,15 +20,12 @@ class Card:
     """All that is needed to open a model. It holds no key, so it can travel to a worker."""
 
     name: str
-    spec: ModelSpec
-    url: str | None = None  # of a named endpoint
+    provider: Provider
+    spec: ModelSpec  # what is known of the model, with what the study states
+    stated: ModelSpec
     base: Path = Path()  # where relative paths start
     timeout: float = 120.0
     room: int = 1024  # tokens that a local model should make room for
-
-    @property
-    def provider(self) -> str:
-        return self.name.partition("/")[0]
 
     @property
     def model(self) -> str:
@@ -50,17 +34,15 @@ class Card:
     @property
     def address(self) -> str:
         """Only the real environment can move a provider: a study or a shared .env cannot."""
-        return self.url or os.environ.get(HOSTS[self.provider][1]) or HOSTS[self.provider][0]
+        return os.environ.get(self.provider.address_variable) or self.provider.address
 
     @property
     def key_variable(self) -> str:
-        if self.url is None:
-            return HOSTS[self.provider][2]
-        return f"SWAYLAB_{self.provider.upper().replace('-', '_')}_API_KEY"
+        return self.provider.key_variable
 
     def key(self) -> str | None:
         key = os.environ.get(self.key_variable) or _from_dotenv(self.key_variable, self.base)
-        if key is None and self.url is None and self.provider != "ollama":
+        if key is None and self.provider.needs_key:
             raise InputError(
                 f"{self.name} needs a key. Set {self.key_variable} in the environment or in .env."
             )
@@ -83,7 +65,7 @@ class Card:
         return listed and float(listed.total_price)
 
     def _listing(self, read: int, written: int, cached: int, stored: int) -> Any:
-        if self.provider not in HOSTS or self.provider == "ollama":
+        if self.provider.price_list is None:
             return None
         import genai_prices
 
@@ -93,9 +75,10 @@ class Card:
             cache_read_tokens=cached,
             cache_write_tokens=stored,
         )
-        provider = {"gemini": "google"}.get(self.provider, self.provider)
         try:
-            listed = genai_prices.calc_price(usage, self.model, provider_id=provider)
+            listed = genai_prices.calc_price(
+                usage, self.model, provider_id=self.provider.price_list
+            )
         except LookupError:
             return None
         return listed if listed.total_price or not (read or written) else None
@@ -124,8 +107,17 @@ def describe(
         spec |= overrides[name].model_dump(exclude_none=True)
     if ("input_price" in spec) != ("output_price" in spec):
         raise InputError(f"models.{name}: give both input_price and output_price.")
-    url = endpoints[provider].url if provider in endpoints else None
-    return Card(name, ModelSpec(**spec), url, **options)
+    host = endpoint(provider, endpoints[provider].url) if provider in endpoints else None
+    host = host or PROVIDERS.get(provider, OWN)
+    return Card(name, host, ModelSpec(**spec), overrides.get(name, ModelSpec()), **options)
+
+
+def check_endpoints(names: Iterable[str]) -> None:
+    for name in names:
+        if name.lower() in PROVIDERS or not name.replace("-", "_").isidentifier():
+            raise InputError(
+                f"endpoints.{name}: use a plain name that is not a provider's, such as lab."
+            )
 
 
 @cache

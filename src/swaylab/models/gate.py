@@ -39,12 +39,24 @@ class Call(NamedTuple):
     attempt: int = 0
 
 
+class Caller(Protocol):
+    """What a role needs of the gate. Whatever only counts calls stands in for it."""
+
+    def entails(self, model: str) -> bool: ...
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]: ...
+
+    def ask(
+        self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
+    ) -> Reply: ...
+
+
 class Ledger(Protocol):
     """Where calls are recorded, before they are sent and when they end."""
 
-    def recall(self, call: Call, request: Request, model: str) -> Reply | None: ...
+    def recall(self, call: Call, request: Request, card: Card) -> Reply | None: ...
 
-    def sending(self, call: Call, request: Request, model: str, reserved: float) -> int: ...
+    def sending(self, call: Call, request: Request, card: Card, reserved: float) -> int: ...
 
     def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None: ...
 
@@ -64,7 +76,7 @@ class Gate:
         """`opener` puts the models elsewhere, as on a cluster."""
         self.cards, self.limits, self._ledger = cards, limits, ledger
         self._backends, self._opener = dict(own or {}), opener or open_backend
-        self.entailing = {n for n, c in cards.items() if n not in self._backends and entails(c)}
+        self._entailing = {n for n, c in cards.items() if n not in self._backends and entails(c)}
         self.rejected: dict[str, frozenset[str]] = dict.fromkeys(cards, frozenset())
         self.calls, self.spent = ledger.totals() if ledger else (0, 0.0)
         self.unpriced = [name for name, card in cards.items() if card.price(1, 1) is None]
@@ -82,10 +94,14 @@ class Gate:
         self._reason: BaseException | None = None
         self._paces = {}
         for name, card in cards.items():
-            in_process = card.provider == "local" and opener is None
-            most = (1 if name in self.entailing else _QUEUED) if in_process else limits.concurrency
+            in_process = card.provider.embedded and opener is None
+            most = (1 if self.entails(name) else _QUEUED) if in_process else limits.concurrency
             self._paces[name] = Pace(most, limits.requests_per_minute, self.check)
         self._threads = ThreadPoolExecutor(2 * max(limits.concurrency, _QUEUED), "swaylab-call")
+
+    def entails(self, model: str) -> bool:
+        """Whether this is an entailment model, which reads but cannot speak."""
+        return model in self._entailing
 
     def stop(self, reason: BaseException) -> None:
         """Send nothing more. Calls in flight still finish and are recorded."""
@@ -129,7 +145,7 @@ class Gate:
         self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
     ) -> Reply:
         """One reply, through any passing failures. `verdict` gives its status for the record."""
-        if self._ledger and (reply := self._ledger.recall(call, request, model)):
+        if self._ledger and (reply := self._ledger.recall(call, request, self.cards[model])):
             return reply
         backend, pace, failures = self.backend(model), self._paces[model], 0
         while True:
@@ -173,7 +189,7 @@ class Gate:
         owed, entry = 0.0, None
         status, reply = "failed", Reply("")
         try:
-            entry = self._ledger.sending(call, request, model, worst) if self._ledger else None
+            entry = self._ledger.sending(call, request, card, worst) if self._ledger else None
             owed = worst
             reply = _priced(card, backend.complete(request, self.rejected[model]))
             owed = worst if reply.cost is None else reply.cost
@@ -196,14 +212,11 @@ class Gate:
         """Count a call against the caps at the most that it could cost, or stop the study."""
         limits, prompt = self.limits, request.prompt
         written = request.max_tokens + (card.spec.reasoning_tokens or 0)
-        if card.provider == "ollama" and estimate_tokens(prompt) * 1.2 + written > (
-            card.context or 0
-        ):
+        variable = card.provider.context_variable
+        if variable and estimate_tokens(prompt) * 1.2 + written > (card.context or 0):
             raise StudyStopped(
-                f"A prompt may not fit the {card.context:,} "
-                f"tokens of {card.name}, which would cut it "
-                "in silence. Raise OLLAMA_CONTEXT_LENGTH, "
-                f'and context under [models."{card.name}"].'
+                f"A prompt may not fit the {card.context:,} tokens of {card.name}, which would "
+                f'cut it in silence. Raise {variable}, and context under [models."{card.name}"].'
             )
         read = len(prompt.encode()) + 16 * len(request.messages) + 64  # a token is a byte at least
         worst = card.price(read, written, stored=read) or 0.0

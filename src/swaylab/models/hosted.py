@@ -4,7 +4,7 @@ import json
 import os
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -175,19 +175,18 @@ class OpenAICompatible(Hosted):
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         card = self.card
         body = {"model": card.model, **chat_body(request, settings)}
-        if card.provider == "openai":
-            return body | {"max_completion_tokens": limit}, {}
-        if card.provider == "openrouter":  # or it drops settings and cuts prompts in silence
-            route: dict[str, Any] = {"require_parameters": True, "allow_fallbacks": False}
-            route |= {"order": [card.spec.upstream]} if card.spec.upstream else {}
-            body |= {"provider": route, "transforms": []}
+        body |= card.provider.body | {card.provider.limit_field: limit}
+        if card.provider.routes and card.spec.upstream:
+            body["provider"] = body["provider"] | {"order": [card.spec.upstream]}
+        if card.provider.gets_account:
+            return body, {}
         # The SDK adds OpenAI account details from the environment; they go to OpenAI alone.
         custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
         private = ["OpenAI-Organization", "OpenAI-Project"]
         private += [line.partition(":")[0].strip() for line in custom if ":" in line]
         headers: dict[str, Any] = dict.fromkeys(private, self._sdk.omit)
         headers["Authorization"] = f"Bearer {self._key}" if self._key else self._sdk.omit
-        return body | {"max_tokens": limit}, headers
+        return body, headers
 
     def _read(self, data: dict[str, Any], details: dict[str, Any]) -> Reply:
         return chat_reply(data, details)
@@ -238,3 +237,9 @@ class Anthropic(Hosted):
             finish=finishes.get(data.get("stop_reason", ""), "stop"),
             details=details | {"cached": cached, "stored": stored},
         )
+
+
+PROTOCOLS: dict[str, Callable[[Card], Hosted]] = {
+    "openai": OpenAICompatible,
+    "anthropic": Anthropic,
+}

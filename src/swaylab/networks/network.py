@@ -12,8 +12,9 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import LinearOperator
 
 from swaylab.dynamics.arrays import Floats, Ints, Matrix
-from swaylab.dynamics.kernel import Hearing
+from swaylab.dynamics.hearing import Hearing
 from swaylab.errors import InputError
+from swaylab.files.text import count
 
 WRITTEN_OUT_UP_TO = 1000  # agents; a larger complete graph is implicit
 _EDITABLE_UP_TO = 10_000
@@ -125,20 +126,16 @@ class Network:
     @cached_property
     def summary(self) -> str:
         edges = int(self.starts[-1]) // (1 if self.directed else 2)
-        kind = "directed" if self.directed else "undirected"
+        traits = ["directed" if self.directed else "undirected"]
+        if self.weights is not None:
+            traits.append("weighted")
         strong = self.components("strong")
-        parts = f"{strong:,} component{'s' * (strong != 1)}"
-        if self.directed:
-            parts = f"{strong:,} strong component{'s' * (strong != 1)}"
-            parts += f" ({self.components('weak'):,} weak)" if strong > 1 else ""
-        return " ".join(
-            [
-                f"{self.size:,} nodes, {edges:,} edges, {kind}"
-                f"{', weighted' * (self.weights is not None)}; {parts}; "
-                f"{np.count_nonzero(self.degree == 0):,} hear nobody.",
-                *self.notes,
-            ]
-        )
+        parts = count(strong, "strong component" if self.directed else "component")
+        if self.directed and strong > 1:
+            parts += f" ({self.components('weak'):,} weak)"
+        deaf = np.count_nonzero(self.degree == 0)
+        shape = f"{self.size:,} nodes, {edges:,} edges, {', '.join(traits)}"
+        return " ".join([f"{shape}; {parts}; {deaf:,} hear nobody.", *self.notes])
 
     def placed(self, positions: Ints, size: int) -> "Network":
         """The same edges among `size` agents, with node i at `positions[i]`."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from swaylab.analysis.measures import evenly
-from swaylab.analysis.stats import estimate
+from swaylab.analysis.stats.estimates import estimate
+from swaylab.dynamics.arrays import evenly
 from swaylab.report import marks
 from swaylab.report.marks import (
     BLUE,

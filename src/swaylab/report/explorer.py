@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.analysis.measures import evenly
 from swaylab.analysis.section import grouped, plain, shortened
-from swaylab.analysis.tables import View
-from swaylab.channel.replies import Status
-from swaylab.dynamics.arrays import Flags, Floats, Ints
+from swaylab.dynamics.arrays import Flags, Floats, Ints, evenly
+from swaylab.engine.replay import Replay, texts
+from swaylab.engine.schedule import Schedule
+from swaylab.minds.registry import mind_named
 from swaylab.networks.network import Network
-from swaylab.simulation import replay
-from swaylab.simulation.world import missing
+from swaylab.speech.replies import Status
 from swaylab.store.journal import Journal
+from swaylab.store.records import Agents
+from swaylab.tables.view import View
 
 BUDGET = 4_000_000  # bytes
 _RUNS, _AGENTS, _ROUNDS, _BINS = 12, 200, 101, 20
@@ -72,6 +73,19 @@ def _rounded(values: Floats) -> Any:
     return values.round(3).tolist()
 
 
+def _traits(agents: Agents, topic: int, agent: int) -> str:
+    mind = agents.kinds[agents.kind[agent]]["mind"]
+    values = {name: agents.trait(name)[topic, agent] for name in mind_named(mind).defaults(None)}
+    if np.inf in values.values():
+        return "committed"
+    named = [
+        f"{'κ =' if name == 'kappa' else name.replace('_', '-')} {value:.3g}"
+        for name, value in values.items()
+        if not np.isnan(value)
+    ]
+    return ", ".join([f"{_cut(mind, 80)} mind", *named])
+
+
 class _Detail:
     def __init__(self, view: View, shrink: int) -> None:
         self.view, self.network, self.shrink = view, view.run.phases[-1].network, shrink
@@ -95,24 +109,23 @@ class _Detail:
         return self.speakers.setdefault(agent, len(self.speakers))
 
     def data(self) -> dict[str, Any]:
-        view, world = self.view, self.view.world
+        view, run, schedule = self.view, self.view.run, Schedule(self.view.run)
         agents = view.run.phases[-1].agents
         opinions, counts, said = [], [], []
-        talkers = np.concatenate([self.shown, np.arange(world.size, world.width)])
+        talkers = np.concatenate([self.shown, np.arange(run.size, run.width)])
         for round_ in self.rounds:
-            world.begin(round_)
-            record = view.journal.round(view.run.id, round_)
+            stage, record = schedule.at(round_), view.journal.round(run.id, round_)
             opinions.append(_rounded(record.opinion[:, self.shown]))
-            everyone = record.opinion[:, : world.size]
+            everyone = record.opinion[:, : run.size]
             counts.append(
                 [np.histogram(row[~np.isnan(row)], _BINS, (0, 1))[0].tolist() for row in everyone]
             )
-            status, lost = record.statuses(), missing(record, world.context)
+            status, lost = record.statuses(), record.missing(view.judged)
             topic, place = np.nonzero(status[:, talkers])
             speakers = talkers[place]
             for at, text in zip(
                 zip(topic.tolist(), speakers.tolist(), strict=True),
-                replay.texts(view.journal, world, record, topic, speakers),
+                texts(view.journal, stage, record, topic, speakers),
                 strict=True,
             ):
                 evidence = np.nan if record.evidence is None else record.evidence[at]
@@ -131,7 +144,7 @@ class _Detail:
         kinds = [agents.kinds[kind] for kind in agents.kind[self.shown]]
         return {
             "run": view.run.id,
-            "size": world.size,
+            "size": run.size,
             "directed": self.network.directed,
             "topics": [
                 {
@@ -139,17 +152,17 @@ class _Detail:
                     "for": _cut(t.for_, 200),
                     "against": _cut(t.against, 200),
                 }
-                for t in world.stage.topics
+                for t in run.topics
             ],
             "rounds": self.rounds,
             "names": [_cut(name, 80) for name in view.ids.gather(list(self.speakers))],
             "agents": [
                 {
                     "group": _cut(kind["group"], 80),
-                    "mind": kind["mind"],
+                    "judged": bool(view.judged[agent]),
+                    "stepwise": mind_named(kind["mind"]).additive,
                     "persona": _cut(kind["persona"], 300),
-                    "kappa": agents.kappa[:, agent].tolist(),
-                    "selfWeight": float(agents.self_weight[agent]),
+                    "traits": [_traits(agents, t, agent) for t in range(len(view.topics))],
                     "at": place,
                     "detailed": bool(agent in self.detailed),
                 }
@@ -166,12 +179,12 @@ class _Detail:
     def _steps(self) -> list[list[Any]]:
         """Rows of round, listener, speaker, topic, text, evidence, before and after."""
         rows, journal = [], self.view.journal
-        for steps in replay.steps(journal, self.view.run, self.detailed):
+        for steps in Replay(journal, self.view.run).steps(self.detailed):
             if steps.round in self.rounds:
                 listeners, speakers, topics, via = map(
                     steps.indices, ("listener", "speaker", "topic", "via")
                 )
-                texts = replay.texts(journal, steps.world, steps.record, via, speakers)
+                words = texts(journal, steps.played.stage, steps.played.said, via, speakers)
                 numbers = np.array(
                     [steps.columns[name] for name in ("evidence", "before", "after")]
                 ).T.round(4)
@@ -179,7 +192,7 @@ class _Detail:
                     listeners.tolist(),
                     speakers.tolist(),
                     topics.tolist(),
-                    texts,
+                    words,
                     numbers.tolist(),
                     strict=True,
                 )

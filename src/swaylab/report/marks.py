@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from swaylab.analysis.measures import evenly
 from swaylab.analysis.section import plain
+from swaylab.dynamics.arrays import evenly
 from swaylab.files.text import printable
 
 Spec = dict[str, Any]

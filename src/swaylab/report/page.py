@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from swaylab.analysis.findings import Findings
+from swaylab.analysis.section import Findings
 from swaylab.files.text import printable
 from swaylab.files.write import write_file, write_table
 from swaylab.report import figures

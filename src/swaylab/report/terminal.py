@@ -4,8 +4,7 @@ import io
 import shutil
 import textwrap
 
-from swaylab.analysis.findings import Findings
-from swaylab.analysis.section import Section
+from swaylab.analysis.section import Findings, Section
 from swaylab.files.text import printable
 
 _ROWS = 24
@@ -52,6 +51,6 @@ def _table(section: Section) -> str:
     console.print(table)
     lines = [f" {line.rstrip()}" for line in text.getvalue().splitlines() if line.strip()]
     more = len(section.rows) - _ROWS
-    return "\n".join(
-        ["", *lines, *[f"  … and {more:,} more rows, which --json prints."] * (more > 0)]
-    )
+    if more > 0:
+        lines.append(f"  … and {more:,} more rows, which --json prints.")
+    return "\n".join(["", *lines])

@@ -3,19 +3,48 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from swaylab.models.base import Reply, Request
+from swaylab.models.catalog import Card
 from swaylab.models.gate import Call
 from swaylab.store.database import Database
 
 UNANSWERED = ("failed", "unsupported")
 
 
-def _key(call: Call, request: Request, model: str) -> str:
-    """The run is part of the key, so replicates never share a reply."""
-    asked = [call, model, request.role, request.messages, request.hypotheses, request.temperature]
+def _digest(asked: object) -> str:
     return hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:32]
+
+
+def _key(call: Call, request: Request, card: Card) -> str:
+    """A digest of named fields. Those that are unset are left out, so a new one changes no key.
+
+    The run is among them, so replicates never share a reply. Of a model's settings, only those
+    that the study states count: a release that learns more about a model must not pay again.
+    """
+    fields = {
+        "run": call.run,
+        "round": call.round,
+        "agent": call.agent,
+        "purpose": call.purpose,
+        "attempt": call.attempt,
+        "model": card.name,
+        "role": request.role,
+        "messages": [[turn["role"], turn["content"]] for turn in request.messages],
+        "hypotheses": list(request.hypotheses) or None,
+        "temperature": request.temperature,
+        "max_tokens": request.max_tokens,
+        **{f"models.{name}": value for name, value in card.stated.behaviour.items()},
+    }
+    return f"2:{_digest(sorted(item for item in fields.items() if item[1] is not None))}"
+
+
+def _format_1_key(call: Call, request: Request, card: Card) -> str:
+    """It omits the model's settings, so such calls are kept only while those stay the same."""
+    place = [call.run, call.round, call.agent, call.purpose, call.attempt]
+    asked = [request.role, request.messages, request.hypotheses, request.temperature]
+    return _digest([place, card.name, *asked])
 
 
 class Calls:
@@ -25,12 +54,16 @@ class Calls:
         self._database = database
         # What a killed process left in flight may have been billed, and keeps its reservation.
         database.execute("UPDATE calls SET status = 'lost' WHERE status = 'sent'")
+        self._has_old_keys = bool(
+            database.query("SELECT 1 FROM calls WHERE key NOT LIKE '%:%' LIMIT 1")
+        )
 
-    def recall(self, call: Call, request: Request, model: str) -> Reply | None:
+    def recall(self, call: Call, request: Request, card: Card) -> Reply | None:
+        old = _format_1_key(call, request, card) if self._has_old_keys else None
         rows = self._database.query(
             """SELECT reply, input_tokens, output_tokens, cost, answered_by, finish, logprobs,
-            details FROM calls WHERE key = ? AND finish IS NOT NULL ORDER BY id LIMIT 1""",
-            [_key(call, request, model)],
+            details FROM calls WHERE key IN (?, ?) AND finish IS NOT NULL ORDER BY id LIMIT 1""",
+            [_key(call, request, card), old],
         )
         if not rows:
             return None
@@ -46,13 +79,13 @@ class Calls:
             json.loads(details),
         )
 
-    def sending(self, call: Call, request: Request, model: str, reserved: float) -> int:
+    def sending(self, call: Call, request: Request, card: Card, reserved: float) -> int:
         asked = {name: getattr(request, name) for name in ("temperature", "max_tokens", "seed")}
         return self._database.execute(
             """INSERT INTO calls (key, run, round, agent, purpose, attempt, role, model, prompt,
             asked, sent, reserved, status) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'sent')""",
             [
-                *(_key(call, request, model), *call, request.role, model, request.prompt),
+                *(_key(call, request, card), *call, request.role, card.name, request.prompt),
                 *(json.dumps(asked | {"logprobs": request.logprobs}), time.time(), reserved),
             ],
         )
@@ -86,16 +119,20 @@ class Calls:
         rows = self._database.query("SELECT model, details FROM calls WHERE status = 'unsupported'")
         return {(model, json.loads(details)["error"]) for model, details in rows}
 
-    def inherit(self, parent: Database, runs: Iterable[int]) -> None:
-        """Take a parent's replies, so that a fork pays only for what it asks differently."""
+    def inherit(self, parent: Database, runs: Iterable[int | None], but: Container[str]) -> None:
+        """Take a parent's replies, so that a fork pays only for what it asks differently.
+
+        `but` names the models whose settings have changed. The run None holds the shared calls.
+        """
         columns = (
             "key, run, round, agent, purpose, role, model, attempt, asked, sent, status, reply, "
             "input_tokens, output_tokens, cost, answered_by, finish, logprobs, details"
         )
         marks = ", ".join("?" * len(columns.split(",")))
         with self._database.transaction():
-            for run in (None, *runs):
+            for run in runs:
                 answered = f"SELECT {columns} FROM calls WHERE run IS ? AND finish IS NOT NULL"
                 for row in parent.query(answered, [run]):
                     insert = f"INSERT INTO calls ({columns}, inherited) VALUES ({marks}, 1)"
-                    self._database.execute(insert, tuple(row))
+                    if row["model"] not in but:
+                        self._database.execute(insert, tuple(row))

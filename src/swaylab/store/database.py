@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from swaylab.errors import InputError, StorageError
 
-FORMAT = 1
+FORMAT = 2
 FILE = "journal.sqlite"
 _SCHEMA = (
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -68,7 +68,7 @@ class Database:
             check_same_thread=False,
         )
         self._connection.row_factory = sqlite3.Row
-        version = self.query("PRAGMA user_version")[0][0]
+        self.format = version = self.query("PRAGMA user_version")[0][0]
         if version > FORMAT:
             raise StorageError(
                 f"{self.folder} is in results format {version}, from a newer swaylab; this one "
@@ -83,6 +83,7 @@ class Database:
             with self.transaction():
                 for statement in _SCHEMA:
                     self.execute(statement)
+            self.format = FORMAT
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -2,36 +2,41 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from swaylab.channel.calibration import parse_saved, serialise
-from swaylab.channel.profile import Profile
 from swaylab.errors import InputError, StorageError
 from swaylab.files.write import write_file
 from swaylab.networks.network import Network
-from swaylab.store.database import Database
+from swaylab.speech.calibration import parse_saved, serialise
+from swaylab.speech.profile import Profile
+from swaylab.store.database import FORMAT, Database
 from swaylab.store.records import Agents, Phase, Record, Round, Run, pack, unpack
-from swaylab.study.schema import Settings
+from swaylab.study.description import Origin, Trial
+from swaylab.study.schema import Design, Settings
 
 _PART = 2**27  # bytes; SQLite holds at most a gigabyte in one value
 
 
-@dataclass(frozen=True)
-class Entry:
+class StoredPhase(NamedTuple):
+    """A first round, and the digests of what holds from then on."""
+
+    start: int
+    settings: str
+    network: str
+    agents: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Trial):
     """A run as the journal lists it, without its arrays."""
 
     run: int
-    identity: str
-    condition: str
-    seed: int
-    control: str
-    values: dict[str, Any]
-    settings: Settings
-    phases: list[tuple[int, str, str, str]]  # a first round, then digests; empty until it starts
+    key: str  # what it is known by when a study is run again
+    phases: list[StoredPhase]  # empty until it starts
     status: str  # pending, running or done
 
 
@@ -41,6 +46,25 @@ class Journal(Database):
         self._settings = lru_cache(maxsize=None)(self._read_settings)
         self.profile = lru_cache(maxsize=4)(self._read_profile)
         self._record = lru_cache(maxsize=4)(self._read_record)
+        if write and self.format < FORMAT:
+            with self.transaction():
+                self.count(self.counted)
+                self.execute(f"PRAGMA user_version = {FORMAT}")
+            self.format = FORMAT
+
+    @cached_property
+    def counted(self) -> frozenset[str]:
+        """The broadcasters that format 1 counted in everyone's draws, and so still does here."""
+        if self.format > 1:
+            return frozenset(self.get("counted", ()))
+        digests = {row[0] for row in self.query("SELECT settings FROM runs")}
+        digests |= {phase.settings for entry in self.entries() for phase in entry.phases}
+        acts = (item for digest in digests for item in self._settings(digest).interventions.items())
+        return frozenset(name for name, act in acts if act.kind == "broadcast")
+
+    def count(self, broadcasters: frozenset[str]) -> None:
+        self.counted = broadcasters
+        self.set("counted", sorted(broadcasters))
 
     def get(self, key: str, default: Any = None) -> Any:
         rows = self.query("SELECT value FROM meta WHERE key = ?", [key])
@@ -48,6 +72,11 @@ class Journal(Database):
 
     def set(self, key: str, value: Any) -> None:
         self.execute("REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
+
+    def describe(self, made_by: str, origin: Origin, **more: Any) -> None:
+        """Say which command made this folder, and from what."""
+        about = {"origin": made_by, "name": origin.name, "base": str(origin.base)}
+        self.set("study", about | {"design": Design().model_dump(), "files": {}} | more)
 
     def put(self, data: bytes) -> str:
         """Store bytes once, under their digest."""
@@ -72,7 +101,7 @@ class Journal(Database):
         digests = list(dict.fromkeys([*self.get("profiles", []), digest]))
         self.set("profiles", digests)
         number = digests.index(digest) + 1
-        write_file(self.folder / f"profile{f'-{number}' * (number > 1)}.json", data)
+        write_file(self.folder / (f"profile-{number}.json" if number > 1 else "profile.json"), data)
         return digest
 
     def _read_profile(self, digest: str) -> Profile:
@@ -87,18 +116,10 @@ class Journal(Database):
     def _read_record(self, kind: type[Record], digest: str) -> Any:
         return unpack(kind, self.blob(digest))
 
-    def enter(
-        self,
-        run: int,
-        identity: str,
-        condition: str,
-        seed: int,
-        control: str,
-        values: Mapping[str, Any],
-        settings: Settings,
-    ) -> None:
+    def enter(self, run: int, key: str, trial: Trial) -> None:
         """List a run, or bring its settings up to date. More rounds reopen a finished run."""
-        row = [run, identity, condition, seed, control, json.dumps(values)]
+        settings = trial.settings
+        row = [run, key, trial.condition, trial.seed, trial.control, json.dumps(trial.values)]
         self.execute(
             """INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, '[]', 'pending')
             ON CONFLICT (run) DO UPDATE SET settings = ?7, status = CASE
@@ -107,10 +128,10 @@ class Journal(Database):
             [*row, self._put_settings(settings), settings.rounds],
         )
 
-    def start(self, run: Run) -> None:
+    def start(self, run: Run) -> Run:
         with self.transaction():
             phases = [
-                (
+                StoredPhase(
                     start,
                     self._put_settings(settings),
                     self.put(pack(network)),
@@ -120,6 +141,7 @@ class Journal(Database):
             ]
             update = "UPDATE runs SET phases = ?, status = 'running' WHERE run = ?"
             self.execute(update, [json.dumps(phases), run.id])
+        return replace(run, counted=self.counted)
 
     def add_rounds(self, run: int, rounds: Iterable[tuple[int, bytes]], done: bool) -> None:
         with self.transaction():
@@ -135,10 +157,11 @@ class Journal(Database):
             raise InputError(f"{self.folder} has no run {run}; its runs are {low} to {high}.")
         return [
             Entry(
-                **{key: row[key] for key in ("run", "identity", "condition", "seed", "control")},
+                **{key: row[key] for key in ("run", "condition", "seed", "control")},
+                key=row["identity"],
                 values=json.loads(row["values"]),
                 settings=self._settings(row["settings"]),
-                phases=json.loads(row["phases"]),
+                phases=[StoredPhase(*phase) for phase in json.loads(row["phases"])],
                 status=row["status"],
             )
             for row in rows
@@ -151,7 +174,7 @@ class Journal(Database):
             for start, s, n, a in entry.phases
         ]
         phases[-1] = phases[-1]._replace(settings=entry.settings)
-        return Run(entry.run, entry.seed, entry.control, phases)
+        return Run(entry.run, entry.seed, entry.control, phases, self.counted)
 
     def played(self, run: int) -> int:
         """How many of a run's rounds are stored, counting round 0."""
@@ -172,3 +195,6 @@ class Journal(Database):
         with self.transaction():
             self.execute("DELETE FROM runs")
             self.execute("DELETE FROM meta")
+            self.count(frozenset())
+            # A format-1 key does not say under which settings its reply was given.
+            self.execute("UPDATE calls SET key = NULL WHERE key NOT LIKE '%:%'")

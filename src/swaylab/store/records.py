@@ -1,15 +1,16 @@
 """What the journal holds, and its encoding: a JSON header, then little-endian arrays."""
 
 import json
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from swaylab.channel.replies import Status
-from swaylab.dynamics.arrays import Flags, Floats, Ints
+from swaylab.dynamics.arrays import Flags, Floats, Ints, widened
 from swaylab.networks.network import Network
-from swaylab.study.schema import Settings
+from swaylab.speech.replies import Status
+from swaylab.study.schema import Settings, Topic
 
 
 @dataclass(eq=False)
@@ -17,22 +18,36 @@ class Agents:
     """A population at its start. A kind is a combination of group, mind, persona and generator."""
 
     prior: Floats  # (topics, agents)
-    kappa: Floats  # (topics, agents); infinite for a context agent
-    self_weight: Floats  # NaN for a belief agent
+    traits: dict[str, Floats]  # such as kappa, each (topics, agents); NaN where a mind has none
     kind: Ints
     kinds: list[dict[str, Any]]
     ids: list[str] | None = None  # None: numbered from 0
     notes: list[str] = field(default_factory=list)
+    audiences: dict[str, Ints] = field(default_factory=dict)  # those drawn, by intervention
 
     @property
     def size(self) -> int:
         return len(self.kind)
 
+    @property
+    def minds(self) -> list[str]:
+        """The names of the minds that any agent has."""
+        present = np.bincount(self.kind, minlength=len(self.kinds))
+        return list(dict.fromkeys(k["mind"] for k, n in zip(self.kinds, present, strict=True) if n))
+
     def having(self, key: str, value: str) -> Flags:
         return np.array([kind[key] == value for kind in self.kinds])[self.kind]
 
+    def trait(self, name: str) -> Floats:
+        return self.traits[name] if name in self.traits else np.full(self.prior.shape, np.nan)
+
     def names(self) -> list[str]:
         return self.ids or [str(index) for index in range(self.size)]
+
+    def taken(self, order: Ints) -> "Agents":
+        """With the opinions, traits and kinds of the agents at these positions."""
+        traits = {name: values.take(order, -1) for name, values in self.traits.items()}
+        return replace(self, prior=self.prior.take(order, -1), traits=traits, kind=self.kind[order])
 
 
 @dataclass(eq=False)
@@ -48,6 +63,14 @@ class Round:
     texts: list[list[str | None]] | None = None
     picks: Ints | None = None  # rows of the pool; −1 where there is none
     pool: str | None = None  # the pool's digest
+    replaced: Floats | None = None  # the opinions that interventions overwrote as it began
+
+    @property
+    def reached(self) -> Floats:
+        """Where the round before left each opinion."""
+        if self.replaced is None:
+            return self.opinion
+        return np.where(np.isnan(self.replaced), self.opinion, self.replaced)
 
     def statuses(self) -> Ints:
         if self.status is not None:
@@ -55,6 +78,31 @@ class Round:
         if self.evidence is None:
             return np.zeros(self.opinion.shape, np.int8)
         return np.where(np.isnan(self.evidence), Status.SILENT, Status.OK).astype(np.int8)
+
+    def missing(self, judged: Flags) -> Flags:
+        """Utterances that never came or could not be read, and messages that were not judged."""
+        status = self.statuses()
+        return (status >= Status.REFUSED) | (
+            (status == Status.OK) & judged & np.isnan(self.opinion)
+        )
+
+    def audible(self, topic: int, speaker: int) -> str | None:
+        """The words that a speaker's listeners are shown."""
+        if self.texts is None or self.status is None or self.status[topic, speaker] != Status.OK:
+            return None
+        return self.texts[topic][speaker]
+
+    def fitted(self, width: int) -> "Round":
+        """The same among so many speakers: a broadcaster that a fork adds has a silent past."""
+        fills = dict.fromkeys(("opinion", "evidence", "raw", "self_report", "replaced"), np.nan)
+        changes: dict[str, Any] = {
+            name: widened(array[:, :width], width, fill)
+            for name, fill in (fills | {"stance": -1, "picks": -1, "status": 0}).items()
+            if (array := getattr(self, name)) is not None and array.shape[1] != width
+        }
+        if self.texts is not None:
+            changes["texts"] = [[*row, *[None] * width][:width] for row in self.texts]
+        return replace(self, **changes)
 
 
 class Phase(NamedTuple):
@@ -72,21 +120,58 @@ class Run:
     seed: int
     control: str
     phases: list[Phase]
+    counted: frozenset[str] = frozenset()  # broadcasters that format 1 counted in everyone's draws
+
+    @property
+    def size(self) -> int:
+        return self.phases[0].agents.size
+
+    @property
+    def broadcasters(self) -> dict[str, int]:
+        """The round in which each first airs, in the order of their columns."""
+        first: dict[str, int] = {}
+        for phase in self.phases:
+            for name, act in phase.settings.interventions.items():
+                if act.kind == "broadcast":
+                    first.setdefault(name, max(act.from_round, phase.start))
+        return first
+
+    @property
+    def width(self) -> int:
+        """How many can speak: the agents, and then the broadcasters."""
+        return self.size + len(self.broadcasters)
+
+    @property
+    def topics(self) -> list[Topic]:
+        return self.settings.sides(self.control)
+
+    def under(self, **changes: Any) -> "Run":
+        """The same with other settings in its last phase."""
+        last = self.phases[-1]._replace(settings=self.settings.model_copy(update=changes))
+        return replace(self, phases=[*self.phases[:-1], last])
 
     @property
     def settings(self) -> Settings:
         return self.phases[-1].settings
 
 
+_TABLES = ("traits", "audiences")
 Record = TypeVar("Record", Agents, Round, Network)
+
+
+def _flattened(record: Agents | Round | Network) -> Iterator[tuple[str, Any]]:
+    for each in fields(record):
+        if isinstance(value := getattr(record, each.name), dict):
+            yield from ((f"{each.name}.{key}", array) for key, array in value.items())
+        else:
+            yield each.name, value
 
 
 def pack(record: Agents | Round | Network) -> bytes:
     header: dict[str, Any] = {}
     arrays: dict[int, str] = {}
     body: list[bytes | memoryview] = []
-    for name in (each.name for each in fields(record)):
-        value = getattr(record, name)
+    for name, value in _flattened(record):
         if isinstance(value, np.ndarray) and id(value) in arrays:
             header[name] = {"same": arrays[id(value)]}
         elif isinstance(value, np.ndarray):
@@ -104,7 +189,7 @@ def pack(record: Agents | Round | Network) -> bytes:
 def unpack(kind: type[Record], data: bytes) -> Record:
     offset = 8 + int.from_bytes(data[:8], "little")
     buffer = bytearray(data)  # so that the arrays can be written to, as compiled code expects
-    values: dict[str, Any] = {each.name: None for each in fields(kind)}
+    values: dict[str, Any] = {}
     for name, entry in json.loads(data[8:offset]).items():
         if "dtype" in entry:
             array = np.ndarray(entry["shape"], np.dtype(entry["dtype"][:3]), buffer, offset)
@@ -112,4 +197,20 @@ def unpack(kind: type[Record], data: bytes) -> Record:
             offset += array.nbytes + -array.nbytes % 8
         else:
             values[name] = values[entry["same"]] if "same" in entry else entry["value"]
-    return kind(**values)
+    if "kappa" in values:
+        _gather_traits(values)
+    given: dict[str, Any] = {
+        each.name: {} if each.name in _TABLES else None for each in fields(kind)
+    }
+    for name, value in values.items():
+        table, _, key = name.partition(".")
+        given[table] = given[table] | {key: value} if table in _TABLES else value
+    return kind(**given)
+
+
+def _gather_traits(values: dict[str, Any]) -> None:
+    """Format 1 kept two traits as fields, and gave agents without a κ an infinite one."""
+    believes = np.array([kind["mind"] == "belief" for kind in values["kinds"]])[values["kind"]]
+    kappa = values.pop("kappa")
+    values["traits.kappa"] = np.where(believes, kappa, np.nan)
+    values["traits.self_weight"] = np.tile(values.pop("self_weight"), (len(kappa), 1))

@@ -4,14 +4,15 @@ from typing import Any
 
 from swaylab.errors import InputError
 from swaylab.study import keys
-from swaylab.study.study import Study
+from swaylab.study.description import Description
+from swaylab.study.schema import BOOKKEEPING
 
 _FREE = ("limits.", "endpoints.")
-_FREE_ENDINGS = (".input_price", ".output_price", ".context")
+_FREE_ENDINGS = tuple(f".{key}" for key in BOOKKEEPING)
 
 
 def check_extends(
-    study: Study, stored: dict[str, dict[str, Any]], before: dict[str, Any], folder: object
+    study: Description, stored: dict[str, dict[str, Any]], before: dict[str, Any], folder: object
 ) -> None:
     """Refuse a study unless every stored run, given by identity and settings, is still in it."""
 
@@ -21,13 +22,12 @@ def check_extends(
             "values or rounds extend a folder. Choose a new one with --out."
         )
 
-    for key, digest in study._fingerprints.items():
-        if before["files"].get(key, digest) != digest:
-            raise refuse(key, "has different contents")
-    trials = {trial.identity: trial for trial in study._trials}
+    if key := rewritten(study.fingerprints, before["files"]):
+        raise refuse(key, "has different contents")
+    trials = {trial.identity: trial for trial in study.trials}
     if set(stored) - set(trials):
         old = dict(keys.leaves(before["design"]))
-        new = dict(keys.leaves(study._design.model_dump()))
+        new = dict(keys.leaves(study.design.model_dump()))
         varied = ("seeds", "sweep", "draw", "controls", "scenarios")
         changed = [
             k for k in old | new if k.startswith(varied) and not _grew(old.get(k), new.get(k))
@@ -49,6 +49,11 @@ def check_extends(
             )
             if was != is_ and not free and not (key == "rounds" and new[key] > old[key]):
                 raise refuse(key, f"was {was[:80]} and is now {is_[:80]}")
+
+
+def rewritten(now: dict[str, str], before: dict[str, str]) -> str | None:
+    """The first file whose fingerprint has changed."""
+    return next((key for key, digest in now.items() if before.get(key, digest) != digest), None)
 
 
 def _grew(old: Any, new: Any) -> bool:

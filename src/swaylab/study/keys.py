@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from swaylab.errors import InputError
+from swaylab.study.schema import foreign_keys
 
 # Under these tables the rest of a key is one name, dots and all.
 _FLAT = ("sweep", "draw", "small")
@@ -32,12 +33,32 @@ def assign(data: dict[str, Any], key: str, value: Any) -> None:
             node[part] = {}
         node = node[_slot(node, part, key)]
     node[_slot(node, last, key)] = value
-    for other in _displaced(parts, node) if isinstance(node, dict) and value is not None else ():
-        node.pop(other, None)
+    if isinstance(node, dict) and value is not None:
+        for other in displaced(parts, node):
+            node.pop(other, None)
 
 
-def _displaced(parts: list[str], table: dict[str, Any]) -> list[str]:
-    """The keys beside a newly set one that cannot hold together with it."""
+def look_up(data: Any, key: str) -> Any:
+    """A key's value, or None where it is not set."""
+    for part in split(key):
+        if isinstance(data, list):
+            data = next((item for at, item in enumerate(data) if _is_at(part, at, item)), None)
+        else:
+            data = data.get(part) if isinstance(data, dict) else None
+    return data
+
+
+def numbered(data: Any, key: str) -> list[str]:
+    """A key's parts with list items by position, so that two spellings of it are equal."""
+    parts = split(key)
+    if isinstance(items := data.get(parts[0]), list) and len(parts) > 1:
+        places = (str(at) for at, item in enumerate(items) if _is_at(parts[1], at, item))
+        parts[1] = next(places, parts[1])
+    return parts
+
+
+def displaced(parts: list[str], table: Mapping[str, Any]) -> list[str]:
+    """The keys in `table` beside a newly set one that cannot hold together with it."""
     match parts:
         case ["agents" | "groups" as key]:
             return ["groups" if key == "agents" else "agents"]
@@ -46,15 +67,19 @@ def _displaced(parts: list[str], table: dict[str, Any]) -> list[str]:
         case ["network", "p" | "degree" as key] if table.get("kind") == "erdos-renyi":
             return ["degree" if key == "p" else "p"]
         case ["groups", _, "mind"]:
-            return ["kappa"] if table["mind"] == "context" else ["self_weight", "character"]
+            return foreign_keys(table["mind"])
     return []
+
+
+def _is_at(part: str, index: int, item: Any) -> bool:
+    return part == str(index) or (isinstance(item, dict) and item.get("name") == part)
 
 
 def _slot(node: Any, part: str, key: str) -> Any:
     if isinstance(node, dict):
         return part
     for index, item in enumerate(node if isinstance(node, list) else ()):
-        if part == str(index) or (isinstance(item, dict) and item.get("name") == part):
+        if _is_at(part, index, item):
             return index
     raise InputError(f"Cannot set {key}: there is nothing at {part!r} to hold it.")
 

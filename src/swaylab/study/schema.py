@@ -12,6 +12,8 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    SerializerFunctionWrapHandler,
+    model_serializer,
     model_validator,
 )
 
@@ -19,8 +21,18 @@ from swaylab.errors import suggest
 
 DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_APPRAISER = "local/facebook/bart-large-mnli"
-PROVIDERS = ("local", "openai", "anthropic", "gemini", "openrouter", "huggingface", "ollama")
+DEFAULT_KAPPA = 4.0
+TRAIT_LIMITS = {"kappa": math.inf, "self_weight": 1, "bound": 1, "bias": 100}
 RUN_LIMIT = 100_000
+HEAVIEST = 1e150  # larger weights would overflow when they are summed
+
+# The keys of a group that belong to its mind. Any other name is a user's own mind, which has none.
+MIND_KEYS = {
+    "belief": ("kappa",),
+    "context": ("self_weight", "character"),
+    "bounded": ("bound",),
+    "biased": ("bias", "self_weight"),
+}
 
 # What each prompt template may name, and the name that it cannot do without.
 PLACEHOLDERS = {
@@ -47,6 +59,8 @@ def _lower(word: Any) -> Any:
 Words = Annotated[str, AfterValidator(_filled)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Weight = Annotated[Positive, Field(le=HEAVIEST)]
+Finite = Annotated[float, Field(ge=-HEAVIEST, le=HEAVIEST, allow_inf_nan=False)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=2**40)]
 Round = Annotated[int, Field(ge=0, le=100_000)]
@@ -135,6 +149,17 @@ class Link(Table):
 Kind = Literal[
     "complete", "ring", "star", "erdos-renyi", "watts-strogatz", "barabasi-albert", "blocks"
 ]
+# The keys that each kind of network reads, besides `shuffle`. None stands for a file.
+NETWORK_KEYS = {
+    "complete": ("kind", "weights", "connected"),
+    "star": ("kind", "weights", "connected", "directed"),
+    "ring": ("kind", "weights", "connected", "directed", "degree"),
+    "barabasi-albert": ("kind", "weights", "connected", "directed", "degree"),
+    "erdos-renyi": ("kind", "weights", "connected", "directed", "degree", "p"),
+    "watts-strogatz": ("kind", "weights", "connected", "directed", "degree", "p"),
+    "blocks": ("kind", "weights", "connected", "directed", "p", "p_between"),
+    None: ("file", "directed", "nodes", "format", "weighted", "reverse"),
+}
 
 
 class NetworkSpec(Table):
@@ -143,8 +168,8 @@ class NetworkSpec(Table):
     directed: bool | None = None
     p: Share | None = None
     p_between: Share | None = None
-    degree: Positive | None = None
-    weights: tuple[Positive, Positive] | None = None
+    degree: Weight | None = None
+    weights: tuple[Weight, Weight] | None = None
     connected: bool = False
     shuffle: bool = False
     nodes: Words | None = None
@@ -163,31 +188,49 @@ class NetworkSpec(Table):
         return self
 
 
+def foreign_keys(mind: object) -> list[str]:
+    """The keys of a group that belong only to other minds."""
+    own = MIND_KEYS.get(str(_lower(mind)), ())
+    return sorted({key for keys in MIND_KEYS.values() for key in keys} - set(own))
+
+
 class Group(Table):
     count: Annotated[int, Field(ge=0, le=2**40)] | None = None
     opinion: Annotated[Any, _per_agent(1)] = [0.1, 0.9]
     jitter: Share = 0.0
-    kappa: Annotated[Any, _per_agent(math.inf)] = 4.0
+    kappa: Annotated[Any, _per_agent(TRAIT_LIMITS["kappa"])] = DEFAULT_KAPPA
     persona: str = ""
-    mind: Annotated[Literal["belief", "context"], AnyCase] = "belief"
-    self_weight: Annotated[Any, _per_agent(1, by_topic=False)] = None
+    mind: Annotated[Words, AnyCase] = "belief"
+    self_weight: Annotated[Any, _per_agent(TRAIT_LIMITS["self_weight"], by_topic=False)] = None
     character: Annotated[Literal["self-confident", "open-minded"], AnyCase] | None = None
     generator: Words | None = None
+    bound: Annotated[Any, _per_agent(TRAIT_LIMITS["bound"])] = None
+    bias: Annotated[Any, _per_agent(TRAIT_LIMITS["bias"])] = None
 
     @model_validator(mode="before")
     @classmethod
-    def _no_empty_weight(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("self_weight", 0) is None:
-            return {key: value for key, value in data.items() if key != "self_weight"}
-        return data
+    def _no_empty_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        optional = {name for name, field in cls.model_fields.items() if field.default is None}
+        return {k: value for k, value in data.items() if value is not None or k not in optional}
 
     @model_validator(mode="after")
     def _suits_its_mind(self) -> Self:
-        if self.mind == "belief" and (self.self_weight is not None or self.character):
-            raise ValueError('self_weight and character are for mind = "context"; use kappa')
-        if self.mind == "context" and self.kappa != Group.model_fields["kappa"].default:
-            raise ValueError("a context agent has self_weight instead of kappa")
+        given = set(self.model_fields_set)
+        if self.mind == "context" and self.kappa == DEFAULT_KAPPA:
+            given.discard("kappa")  # format 1 stores it
+        for key in sorted(given.intersection(foreign_keys(self.mind))):
+            owners = " or ".join(f'"{mind}"' for mind, keys in MIND_KEYS.items() if key in keys)
+            own = " and ".join(MIND_KEYS.get(self.mind, ()))
+            hint = f"has {own}" if own else f"is not built in. {suggest(self.mind, MIND_KEYS)}"
+            raise ValueError(f'{key} is for mind = {owners}, not "{self.mind}", which {hint}')
         return self
+
+    @model_serializer(mode="wrap")
+    def _own_keys_only(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        foreign = foreign_keys(self.mind)
+        return {key: value for key, value in dump(self).items() if key not in foreign}
 
 
 class BeliefSpec(Table):
@@ -222,6 +265,10 @@ class ChannelSpec(Table):
             )
         return self
 
+    @property
+    def corrected(self) -> bool:
+        return self.correction != "none"
+
 
 class Endpoint(Table):
     url: Words
@@ -234,6 +281,10 @@ class Endpoint(Table):
         if "@" in parts.netloc or parts.query:
             raise ValueError("url must hold no key or query; set SWAYLAB_<NAME>_API_KEY instead")
         return self
+
+
+# The keys of a model that change no reply, and so may change within a folder.
+BOOKKEEPING = ("input_price", "output_price", "context")
 
 
 class ModelSpec(Table):
@@ -249,6 +300,11 @@ class ModelSpec(Table):
     reasoning_tokens: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
     upstream: Words | None = None
 
+    @property
+    def behaviour(self) -> dict[str, Any]:
+        """The stated settings that can change a reply."""
+        return self.model_dump(exclude_none=True, exclude=set(BOOKKEEPING))
+
 
 class Limits(Table):
     budget: Price | None = None
@@ -258,6 +314,9 @@ class Limits(Table):
     timeout: Annotated[Positive, Field(le=86_400)] = 120.0
     retries: Annotated[int, Field(ge=0, le=100)] = 8
     max_missing: Share = 0.2
+
+
+WHOM = ("group", "agents", "count", "share", "placement")
 
 
 class Intervention(Table):
@@ -283,13 +342,12 @@ class Intervention(Table):
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
-        whom = ("group", "agents", "count", "share", "placement")
         needs_one_of, allows = {
-            "broadcast": (("text", "opinion"), (*whom, "topic", "weight")),
-            "commit": ((), (*whom, "topic", "opinion")),
-            "release": (("kappa",), (*whom, "topic")),
+            "broadcast": (("text", "opinion"), (*WHOM, "topic", "weight")),
+            "commit": ((), (*WHOM, "topic", "opinion")),
+            "release": (("kappa",), (*WHOM, "topic")),
             "edges": (("add", "cut", "cut_between"), ("weight",)),
-            "confidence": (("bound",), whom),
+            "confidence": (("bound",), WHOM),
         }[self.kind]
         given = set(self.model_dump(exclude_defaults=True)) - {"kind", "from_round", "to_round"}
         if needs_one_of and not given & set(needs_one_of):
@@ -305,8 +363,22 @@ class Intervention(Table):
     def active(self, round_: int) -> bool:
         return self.from_round <= round_ and (self.to_round is None or round_ <= self.to_round)
 
+    @property
+    def whom(self) -> dict[str, Any]:
+        return self.model_dump(include=set(WHOM))
 
-class Settings(Table):
+
+class ModelSettings(Table):
+    """Which models are called, and how. It is all that a job without agents needs."""
+
+    channel: ChannelSpec = ChannelSpec()
+    prompts: dict[str, Words] = {}
+    endpoints: dict[str, Endpoint] = {}
+    models: dict[str, ModelSpec] = {}
+    limits: Limits = Limits()
+
+
+class Settings(ModelSettings):
     """Everything that decides one run, but for its seed."""
 
     rounds: Round = 20
@@ -318,22 +390,21 @@ class Settings(Table):
     agents: Words | None = None
     belief: BeliefSpec = BeliefSpec()
     context: ContextSpec = ContextSpec()
-    channel: ChannelSpec = ChannelSpec()
     interventions: dict[str, Intervention] = {}
-    prompts: dict[str, Words] = {}
-    endpoints: dict[str, Endpoint] = {}
-    models: dict[str, ModelSpec] = {}
-    limits: Limits = Limits()
 
     @property
     def held(self) -> list[Topic]:
         """The topics that agents hold in this run."""
         return [topic for topic in self.topics if self.topic in (None, topic.name)]
 
+    def sides(self, control: str) -> list[Topic]:
+        """The held topics, as a run under this control words them."""
+        return [topic.swapped() if control == "swapped" else topic for topic in self.held]
+
 
 class Draw(Table):
     choices: Annotated[list[Any], Field(min_length=1)] | None = None
-    range: list[tuple[float, float]] | None = None
+    range: list[tuple[Finite, Finite]] | None = None
     probabilities: list[float] | None = None
 
     @model_validator(mode="before")

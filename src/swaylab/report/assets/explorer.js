@@ -128,23 +128,21 @@ function drawHeard() {
   const { run, agent, frame, topic } = state;
   const who = run.agents[agent];
   const round = run.rounds[frame];
-  const kappa = who.kappa[topic];
-  const trait = who.mind === "belief" ? (kappa === "inf" ? "committed" : `κ = ${+kappa.toPrecision(3)}`) : who.selfWeight && `self-weight ${who.selfWeight}`;
-  const about = [who.group, who.persona, trait].filter(Boolean).join(", ");
+  const about = [who.group, who.persona, who.traits[topic]].filter(Boolean).join(", ");
   $("who").textContent = `What agent ${run.names[agent]} (${about}) heard in round ${round}, holding ${fixed(opinionAt(frame, agent))}`;
   let content;
   if (frame === run.rounds.length - 1) {
     content = make("p", { class: "caption" }, "This is the last round. Go back to see what moved this agent.");
-  } else if (who.mind === "context") {
+  } else if (who.judged) {
     const said = (by) => run.said.find((line) => line[0] === round && line[1] === by && line[2] === topic);
     const sources = run.edges.filter(([, to]) => to === agent).map(([from]) => from);
     const rows = [agent, ...sources].map((by) => [by === agent ? "itself" : speaker(by, round), words(said(by)?.[3] ?? null), marked(opinionAt(frame, by))]);
     content = table(["Speaker", "Said", "Scored"], rows);
   } else {
     const steps = run.steps.filter((step) => step[0] === round && step[1] === agent && step[3] === topic);
-    const rows = steps.map(([, , by, , text, evidence, before, after]) => [
-      speaker(by, round), words(text), marked(evidence), fixed(before, 3), `${after < before ? "−" : "+"}${fixed(Math.abs(after - before), 3)}`,
-    ]);
+    const move = ([, , , , , , before, after]) => [fixed(before, 3), `${after < before ? "−" : "+"}${fixed(Math.abs(after - before), 3)}`];
+    const rows = steps.map((step) => [speaker(step[2], round), words(step[4]), marked(step[5]), ...(who.stepwise ? move(step) : [])]);
+    if (rows.length && !who.stepwise) rows.push(["all of these together", "", "", ...move(steps[0])]);
     const none = who.detailed ? "Nothing moved it in this round." : "Its steps did not fit on the page: use swaylab explain, or export the events.";
     content = rows.length ? table(["Speaker", "Said", "Read as", "Opinion before", "Moved by"], rows) : make("p", { class: "caption" }, none);
   }

@@ -1,0 +1,1 @@
+"""The Analysis seam: sentences, and the tables behind them. One file each."""

@@ -1,0 +1,36 @@
+"""Whether minds with a nonlinear rule ended in separate clusters, and where."""
+
+import numpy as np
+
+from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.measures.shape import APART, WITHIN
+from swaylab.analysis.section import SPELLED_OUT, Section
+from swaylab.files.text import count
+
+_NAMED = 6  # the places of more clusters than this are not listed
+
+
+def applies(observed: Observed) -> bool:
+    return any(run.clusters is not None for run in observed.runs)
+
+
+def find(observed: Observed) -> Section:
+    section = Section("clusters", "Clusters of opinion")
+    for cell in observed.cells:
+        found = [run.clusters for run in cell.runs if run.clusters is not None]
+        sizes = sorted(set(map(len, found)))
+        fewest, most = min(sizes, default=None), max(sizes, default=None)
+        section.rows.append(cell.row(clustered=len(found), fewest=fewest, most=most))
+        if not found:
+            section.sentences.append(cell.says("opinions did not end in tight clusters."))
+            continue
+        how = count(sizes[0], "cluster") if len(sizes) == 1 else f"{fewest} to {most} clusters"
+        if len(sizes) == 1 and sizes[0] <= _NAMED and np.ptp(found, axis=0).max() <= WITHIN:
+            how += f", at {', '.join(f'{centre:.2f}' for centre in np.mean(found, axis=0))},"
+        runs = f"{len(found):,} of {count(len(cell.runs), 'run')}"
+        section.sentences.append(cell.says(f"opinions ended in {how} in {runs}."))
+    del section.sentences[SPELLED_OUT:]
+    section.sentences.append(
+        f"A cluster spans at most {WITHIN}, and lies more than {APART} from the next."
+    )
+    return section

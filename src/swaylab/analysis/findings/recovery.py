@@ -1,0 +1,201 @@
+"""Reading stubbornness back from behaviour.
+
+Each step is solved for κ with the speaker's hidden belief s in place of the evidence, so that the
+error left belongs to the channel:
+
+    num = w (s − b) − (b' − b) (γ m + w)        den = (b' − b) − (1 − γ) (b₀ − b)
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped
+from swaylab.analysis.stats.estimates import Estimate, estimate, ratio, spearman
+from swaylab.channel.registry import channel_of
+from swaylab.dynamics.arrays import Floats, evenly, widened
+from swaylab.engine.replay import Replay
+from swaylab.minds.registry import judged
+from swaylab.store.journal import Entry, Journal
+
+_INFORMATIVE = 0.05  # the median uses only steps in which speaker and listener differ by more
+_EDGES = 4000  # a larger run gives the steps of an even sample of its listeners
+_LEVELS = 16  # with more values of κ than this, listeners do not share one
+
+
+@dataclass
+class Evidence:
+    """What one run says about one value of κ."""
+
+    entry: Entry
+    kappa: float
+    top: float  # Σ z · num, with z = s − b
+    bottom: float
+    solutions: Floats  # num / den, of the informative steps
+    steps: int
+
+    @property
+    def faithful(self) -> bool:
+        return channel_of(self.entry.settings.channel).faithful
+
+
+def gather(journal: Journal, entry: Entry) -> list[Evidence]:
+    run = journal.load(entry)
+    _, _, network, agents = run.phases[-1]
+    levels = np.unique(agents.trait("kappa")[:, evenly(network.size, 1000)])
+    if len(levels) > _LEVELS or network.degree.mean() > _EDGES:
+        return []
+    listeners = evenly(network.size, max(int(_EDGES / max(network.degree.mean(), 1)), 1))
+    replay, rows = Replay(journal, run), []
+    mind = next(mind for mind in replay.minds if mind.additive)
+    scored = widened(judged(agents), run.width, False)
+    for steps in replay.steps(listeners[mind.members[listeners]]):
+        c, (topic, listener, speaker) = (
+            steps.columns,
+            map(steps.indices, ("topic", "listener", "speaker")),
+        )
+        b, moved = c["before"], c["after"] - c["before"]
+        z = steps.played.said.opinion[topic, speaker] - b
+        num = c["weight"] * z - moved * (c["decay"] * c["count"] + c["weight"])
+        den = moved - (1 - c["decay"]) * (replay.views.prior[topic, listener] - b)
+        direct = (c["topic"] == c["via"]) & ~np.isnan(z) & ~scored[speaker]
+        rows.append(np.array([mind.anchor(topic, listener).own, z, num, den])[:, direct])
+    table, found = np.hstack([np.empty((4, 0)), *rows]), []
+    for kappa in np.unique(table[0]).tolist():
+        _, z, num, den = table[:, table[0] == kappa]
+        kept = (np.abs(z) > _INFORMATIVE) & (den != 0)
+        found.append(Evidence(entry, kappa, z @ num, z @ den, num[kept] / den[kept], len(z)))
+    return found
+
+
+def _family(entry: Entry) -> tuple[tuple[str, object], ...]:
+    """Runs that share these settings share a channel, and are pooled."""
+    channel, belief = entry.settings.channel, entry.settings.belief
+    named = channel.model_dump(
+        include={"kind", "profile", "generator", "appraiser", "correction", "calibration"}
+    )
+    return (
+        *named.items(),
+        ("gamma", belief.gamma),
+        ("forgetting", belief.forgetting),
+        ("control", entry.control),
+    )
+
+
+def _median(found: list[Evidence]) -> float:
+    solutions = np.concatenate([each.solutions for each in found])
+    return float(np.median(solutions)) if len(solutions) else math.nan
+
+
+def _pooled(found: list[Evidence]) -> Estimate:
+    return ratio(np.array([each.top for each in found]), np.array([each.bottom for each in found]))
+
+
+def _worth_it(observed: Observed) -> list[Entry]:
+    """On the exact channel recovery is a self-check, made only where κ is under study."""
+    entries = {
+        run.entry.run: run.entry
+        for run in observed.runs
+        if any(mind.additive for mind in run.minds.values())
+    }
+    return [
+        entry
+        for entry in entries.values()
+        if not channel_of(entry.settings.channel).faithful
+        or any("kappa" in f"{key} {value}" for key, value in entry.values.items())
+    ]
+
+
+def applies(observed: Observed) -> bool:
+    return bool(_worth_it(observed))
+
+
+def find(observed: Observed) -> Section:
+    section = Section("recovery", "Stubbornness read back")
+    found = [each for entry in _worth_it(observed) for each in gather(observed.journal, entry)]
+    families = grouped(found, lambda each: _family(each.entry))
+    varying = {key for family in families for key, _ in set(family) - set(next(iter(families)))}
+    points = []
+    for family, members in families.items():
+        name = ", ".join(f"{key}={value}" for key, value in family if key in varying)
+        lead = f"{name}: " if name else ""
+        levels = dict(sorted(grouped(members, lambda each: each.kappa).items()))
+        kappas, pooled = np.array(list(levels)), [_pooled(each) for each in levels.values()]
+        found_by = {
+            "pooled": np.array([each.mean for each in pooled]),
+            "median": np.array(list(map(_median, levels.values()))),
+        }
+        errors = {
+            k: estimate(np.abs(v - kappas)[kappas > 0] / kappas[kappas > 0]).mean
+            for k, v in found_by.items()
+        }
+        ranks = {key: spearman(kappas, values) for key, values in found_by.items()}
+        by_seed = estimate(
+            spearman(np.array([e.kappa for e in each]), np.array([_median([e]) for e in each]))
+            for each in grouped(members, lambda each: each.entry.seed).values()
+        )
+        kept = sum(len(each.solutions) for each in members) / sum(each.steps for each in members)
+        for kappa, value, median in zip(levels, pooled, found_by["median"].tolist(), strict=True):
+            identified = value.mean > 0 and not value.high - value.low > value.mean
+            section.rows.append(
+                {
+                    "condition": name or "all",
+                    "kappa": kappa,
+                    "runs": value.runs,
+                    "pooled": value,
+                    "median": median,
+                    "identified": identified if value.runs > 1 else None,
+                }
+            )
+            points += [
+                {
+                    "series": name or "all runs",
+                    "kappa": kappa,
+                    "estimator": estimator,
+                    "estimate": number,
+                }
+                for estimator, number in (("pooled", value.mean), ("median", median))
+                if kappa > 0 and number > 0
+            ]
+        summary = {
+            "condition": name or "all",
+            "events_kept": kept,
+            "spearman_by_seed": by_seed.mean,
+        }
+        summary |= {f"{k}_error": v for k, v in errors.items()} | {
+            f"{k}_spearman": v for k, v in ranks.items()
+        }
+        section.details.setdefault("summary", []).append(summary)
+        if not math.isnan(errors["pooled"]):
+            section.sentences.append(
+                f"{lead}κ comes back with a relative error of {errors['pooled']:.2f} by the pooled "
+                f"estimator, and {errors['median']:.2f} by the median of {kept:.0%} of events."
+                + (
+                    f" Spearman is {ranks['pooled']:.2f} pooled; "
+                    f"for the median, {ranks['median']:.2f} over "
+                    f"all seeds and {by_seed} by seed."
+                    if len(kappas) > 2
+                    else ""
+                )
+            )
+        if vague := [
+            f"{r['kappa']:g}" for r in section.rows[-len(levels) :] if r["identified"] is False
+        ]:
+            section.warnings.append(
+                f"{lead}κ = {', '.join(vague)} cannot be "
+                "identified from these runs: the estimate is "
+                "not positive, or its interval is wider than itself."
+            )
+        if all(value.runs == 1 for value in pooled):
+            section.sentences.append(f"{lead}One run gives no interval; add seeds to judge this.")
+        if members[0].entry.settings.belief.gamma == 1 and not members[0].faithful:
+            section.warnings.append(f"{lead}Without forgetting, κ is only weakly identified.")
+    del section.sentences[2 * SPELLED_OUT :], section.warnings[SPELLED_OUT:]
+    if any(each.faithful for each in found):
+        section.sentences.append(
+            "On the exact channel this is true by construction: a self-check, not a result."
+        )
+    section.data |= {"recovery": frame(points)} if len({p["kappa"] for p in points}) > 1 else {}
+    return section

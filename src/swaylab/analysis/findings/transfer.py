@@ -1,0 +1,225 @@
+"""An audit's findings: the transfer curve, its faults, and where it would carry a population."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from swaylab.analysis.section import Section, frame, grouped
+from swaylab.analysis.stats.estimates import Estimate, around, estimate, pearson
+from swaylab.channel.profile import Profiled
+from swaylab.dynamics.stances import MIDPOINTS, STANCES
+from swaylab.engine.loop import Simulation
+from swaylab.errors import StudyStopped
+from swaylab.networks.network import Network
+from swaylab.population.agents import from_groups
+from swaylab.speech.calibration import calibrated
+from swaylab.speech.profile import Deck, Profile
+from swaylab.store.journal import Journal
+from swaylab.store.records import Phase, Run
+from swaylab.study.schema import ChannelSpec, Group, NetworkSpec, Settings, Topic
+
+_STARTS = (0.3, 0.5, 0.7)
+_SEEDS = 10
+_AGENTS = 20
+
+
+def audit_sections(journal: Journal) -> list[Section]:
+    terms = journal.get("audit")
+    curve = Section("transfer", "The transfer curve")
+    drift = Section("forecast", "Where a pliable population would drift")
+    if terms is None:
+        curve.warnings.append("This audit is unfinished. Run the same command again.")
+        return [curve]
+    if terms["simulated"]:
+        curve.warnings.append(
+            "Simulated channel: these samples were drawn from a profile, and no model spoke."
+        )
+    topics = [Topic.model_validate(topic) for topic in terms["topics"]]
+    profiles = [journal.profile(digest) for digest in journal.get("profiles")]
+    points: list[dict[str, Any]] = []
+    for profile in profiles:
+        generator, tau = profile.samples[0].generator, terms["tau"].get(profile.appraiser)
+        for topic in (topic for topic in topics if len(profile.rows(topic))):
+            parts = [f"{generator} → {profile.appraiser}"] if len(profiles) > 1 else []
+            if len(topics) > 1:
+                parts.append(topic.name)
+            name = " · ".join(parts)
+            about = {"generator": generator, "appraiser": profile.appraiser, "topic": topic.name}
+            levels = _describe(curve, name, about, profile, topic, tau)
+            points += [
+                {
+                    **about,
+                    "series": name or "measured",
+                    "stance": stance + 1,
+                    "belief": MIDPOINTS[stance],
+                    "evidence": level.mean,
+                    "low": level.low,
+                    "high": level.high,
+                }
+                for stance, level in enumerate(levels)
+            ]
+            _forecast(
+                drift,
+                name,
+                Deck.of(profile, [profile.rows(topic)]),
+                tau,
+                len(profile.rows(topic)) // STANCES,
+            )
+    curve.data["transfer"] = frame(points)
+    curve.details["curve"] = frame(points).drop("series").to_dicts()
+    return [curve, _crossed(points), drift]
+
+
+def _lead(name: str) -> str:
+    return f"{name}: " if name else ""
+
+
+def _levels(
+    profile: Profile, topic: Topic, tau: float | None
+) -> tuple[list[Estimate], np.ndarray, np.ndarray]:
+    rows = profile.rows(topic)
+    stances, evidence = profile.stances()[rows], calibrated(profile.raw()[rows], tau)
+    return [estimate(evidence[stances == stance]) for stance in range(STANCES)], stances, evidence
+
+
+def _overall(levels: list[Estimate], offsets: np.ndarray) -> Estimate:
+    """The mean over stances of level − offset. The stances are fixed; only utterances vary."""
+    mean = float(np.mean([level.mean for level in levels] - offsets))
+    return around(
+        mean,
+        math.hypot(*(level.error for level in levels)) / len(levels),
+        sum(each.runs - 1 for each in levels) + 1,
+    )
+
+
+def _describe(
+    section: Section,
+    name: str,
+    about: dict[str, str],
+    profile: Profile,
+    topic: Topic,
+    tau: float | None,
+) -> list[Estimate]:
+    levels, stances, evidence = _levels(profile, topic, tau)
+    means = np.array([level.mean for level in levels])
+    noise = math.sqrt(estimate((evidence - means[stances]) ** 2).mean)
+    bias, lost = _overall(levels, MIDPOINTS), int(np.isnan(evidence).sum())
+    r, distortion = (
+        pearson(MIDPOINTS[stances], evidence),
+        math.sqrt(np.mean((means - MIDPOINTS) ** 2)),
+    )
+    row = about | {"r": r, "bias": bias, "distortion": distortion, "noise": noise, "missing": lost}
+    sentence = (
+        f"evidence follows the stance at r = {r:.2f}. On "
+        f"average it is off by {bias:+z.3f}; a stance's "
+        f"mean misses its midpoint by {distortion:.3f}, and utterances scatter by {noise:.3f}."
+    )
+    if len(profile.rows(topic.swapped())):
+        # Mirrored, the swapped curve would equal the first if only the assertions mattered.
+        swapped = _overall(_levels(profile, topic.swapped(), tau)[0], MIDPOINTS)
+        error = math.hypot(bias.error, swapped.error) / 2
+        side, slot = (
+            around((bias.mean + sign * swapped.mean) / 2, error, bias.runs) for sign in (-1, 1)
+        )
+        row |= {"swapped_bias": swapped, "towards_assertion": side, "towards_first_place": slot}
+        sentence += (
+            f" With the sides swapped it is off by {swapped:+z.3f}: {side.mean:+z.3f} follows the "
+            f"assertion, and {slot.mean:+z.3f} whichever is named as `for`."
+        )
+    section.rows.append(row)
+    section.sentences.append(f"{name}: {sentence}" if name else sentence[0].upper() + sentence[1:])
+    if lost:
+        section.warnings.append(f"{_lead(name)}{lost} of {len(evidence)} utterances are missing.")
+    return levels
+
+
+def _crossed(points: list[dict[str, Any]]) -> Section:
+    """A generator's distortion is what all appraisers agree on; an appraiser's, how it departs."""
+    section = Section("crossed", "Distorted speaking, or distorted reading?")
+    if len({(point["generator"], point["appraiser"]) for point in points}) < 2:
+        return section
+    spoken = grouped(points, lambda point: (point["generator"], point["topic"], point["stance"]))
+    agreed = {
+        key: estimate(point["evidence"] for point in same).mean for key, same in spoken.items()
+    }
+    for role in ("generator", "appraiser"):
+        for model, own in grouped(points, lambda point, role=role: point[role]).items():  # type: ignore[misc]
+            consensus = np.array([agreed[p["generator"], p["topic"], p["stance"]] for p in own])
+            against = np.array([p["belief" if role == "generator" else "evidence"] for p in own])
+            errors = consensus - against if role == "generator" else against - consensus
+            size = math.sqrt(estimate(errors**2).mean)
+            section.rows.append(
+                {"role": role, "model": model, "bias": estimate(errors).mean, "distortion": size}
+            )
+    worst = {
+        role: max(rows, key=lambda row: row["distortion"])
+        for role, rows in grouped(section.rows, lambda row: row["role"]).items()
+    }
+    section.sentences.append(
+        f"Speaking distorts by up to {worst['generator']['distortion']:.3f} "
+        f"({worst['generator']['model']}), and "
+        f"appraisers depart from their mean reading of the same utterances by up to "
+        f"{worst['appraiser']['distortion']:.3f} ({worst['appraiser']['model']}). A fault that all "
+        "appraisers share cannot be told from the generator's."
+    )
+    return section
+
+
+def _forecast(section: Section, name: str, deck: Deck, tau: float | None, per_stance: int) -> None:
+    """20 agents at κ = 0.1 on a complete graph, for 20 rounds, from starts spread by ±0.2."""
+    ends: dict[tuple[str, float], list[float]] = {}
+    for correction in ("none", "feedback"):
+        for start in _STARTS:
+            spec = ChannelSpec.model_validate(
+                {"correction": correction, "per_stance": max(per_stance, 2)}
+            )
+            finals = _rehearse(deck, spec, tau, start)
+            ends[correction, start] = finals
+            section.rows.append(
+                {
+                    "condition": name or "all",
+                    "correction": correction,
+                    "start": start,
+                    "final_mean": estimate(finals),
+                    "lowest": min(finals, default=math.nan),
+                    "highest": max(finals, default=math.nan),
+                    "drift": estimate(abs(final - start) for final in finals),
+                }
+            )
+    spans = [
+        f"from {s} at {min(ends['none', s]):.2f} to {max(ends['none', s]):.2f}" for s in _STARTS
+    ]
+    corrected = estimate(abs(final - s) for s in _STARTS for final in ends["feedback", s])
+    remedy = (
+        f'With channel.correction = "feedback" it would drift by {corrected.mean:.2f}.'
+        if corrected.runs
+        else "No correction can be fitted to this channel."
+    )
+    section.sentences.append(
+        f"{_lead(name)}Rehearsed without correction, it would end {'; '.join(spans)}. {remedy}"
+    )
+    points = [
+        {"series": name or "measured", "correction": c, "start": s, "final": f}
+        for (c, s), fs in ends.items()
+        for f in fs
+    ]
+    section.data["forecast"] = frame([*section.data.get("forecast", frame([])).to_dicts(), *points])
+
+
+def _rehearse(deck: Deck, spec: ChannelSpec, tau: float | None, start: float) -> list[float]:
+    """Each run's final mean; none where no correction can be fitted to this channel."""
+    groups = {"all": Group(count=_AGENTS, opinion=[start - 0.2, start + 0.2], kappa=0.1)}
+    topic = Topic.model_validate({"name": "it", "for": "for", "against": "against"})
+    settings = Settings(
+        topics=[topic], network=NetworkSpec(kind="complete"), groups=groups, channel=spec
+    )
+    agents, finals = from_groups(groups, [topic.name], [_AGENTS], 0), []
+    for seed in range(_SEEDS):
+        run = Run(0, seed, "none", [Phase(0, settings, Network.complete(_AGENTS), agents)])
+        try:
+            *_, last = Simulation(run).play(Profiled(run, [deck], tau))
+        except StudyStopped:
+            break
+        finals.append(float(last.said.opinion.mean()))
+    return finals

@@ -1,0 +1,1 @@
+"""Numbers for one run."""

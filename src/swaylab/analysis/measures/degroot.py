@@ -1,0 +1,32 @@
+"""A run of judged agents against DeGroot's limit and speed."""
+
+import numpy as np
+
+from swaylab.analysis.stats.estimates import average, rmse
+from swaylab.dynamics import markov
+from swaylab.dynamics.arrays import Floats
+from swaylab.store.records import Run
+
+
+def against_degroot(run: Run, start: Floats, final: Floats, notes: set[str]) -> dict[str, float]:
+    """Equal self-weights do not move DeGroot's limit, so unknown ones are taken as equal."""
+    network, agents = run.phases[0].network, run.phases[0].agents
+    own = agents.trait("self_weight")[0]
+    trust = network.trust(np.nan_to_num(own, nan=0.5))
+    if np.isnan(start).any():
+        start = np.where(np.isnan(start), average(start), start)
+    limit, known = markov.fixed_point(trust, np.ones(len(start)), start), ~np.isnan(final + start)
+
+    def same_class(*edges: float) -> float:
+        same = np.digitize(final.round(9), edges) == np.digitize(limit.round(9), edges)
+        return float(average(np.where(known, same, np.nan)))
+
+    values = {"degroot_mean": float(limit.mean()), "degroot_rmse": rmse(final, limit)}
+    values |= {"three_classes": same_class(1 / 3, 2 / 3), "two_classes": same_class(0.5)}
+    values["density"] = float(network.degree.mean()) / max(network.size - 1, 1)
+    if (obstacle := markov.obstacle(trust)) and run.control != "isolated":
+        notes.add(obstacle)
+    if not np.isnan(own).any():
+        values["lambda2"] = markov.second_eigenvalue(trust)
+        values["halving_theory"] = markov.rounds_to_shrink(values["lambda2"], 0.5)
+    return values

@@ -1,0 +1,63 @@
+"""What a channel must do, and what can be asked about one."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from swaylab.channel.saved import Saved
+from swaylab.channel.supplies import Supplies
+from swaylab.rounds.messages import Intent
+from swaylab.rounds.stage import Stage
+from swaylab.rounds.views import Views
+from swaylab.store.records import Round, Run
+from swaylab.study.schema import ChannelSpec, Settings
+
+
+class StandIn(NamedTuple):
+    name: str  # in the place of a generator's
+    notice: str  # what a reader must be told before any figure
+
+
+class Channel:
+    """One object a run. This one says nothing, which is enough to replay a record."""
+
+    # Evidence is the speaker's opinion itself.
+    faithful: ClassVar[bool] = False
+    # Models write and read its utterances. If not, it is a simulation, and is labelled as one.
+    worded: ClassVar[bool] = False
+    # Models are called in every round, so a speaker can answer what it heard.
+    live: ClassVar[bool] = False
+    # Runs draw their utterances from one pool, so they are not independent.
+    pooled: ClassVar[bool] = False
+    # About how much is stored for each speaker, topic and round.
+    stored_bytes: ClassVar[int] = 8
+
+    @classmethod
+    def open(cls, run: Run, supplies: Supplies) -> "Channel":
+        """The channel of a run's last phase, with whatever it needs measured first."""
+        return cls()
+
+    @classmethod
+    def check(cls, settings: Settings, control: str, saved: Saved) -> None:
+        """Raise now, without a call, what `open` would raise about the study's files."""
+
+    @classmethod
+    def reads(cls, spec: ChannelSpec) -> set[str]:
+        """The study's keys that it reads. A table stands for all the keys in it."""
+        return set()
+
+    @classmethod
+    def describe(cls, spec: ChannelSpec) -> str:
+        """Its name in a paper's methods."""
+        return spec.kind
+
+    @classmethod
+    def stand_in(cls, spec: ChannelSpec) -> StandIn | None:
+        """What takes the models' place, if anything does."""
+        return None
+
+    def transmit(self, stage: Stage, views: Views, intents: Sequence[Intent]) -> Round:
+        """A round's speech and evidence. In the last, only agents who are judged need speak."""
+        raise NotImplementedError
+
+    def note(self, stage: Stage, views: Views, said: Round) -> None:
+        """Learn from what was said, whether just now or in a stored round."""

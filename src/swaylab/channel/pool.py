@@ -1,0 +1,71 @@
+"""Each utterance is drawn from a pool of real ones, by persona, topic and stance."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from swaylab.channel.base import Channel
+from swaylab.channel.drawn import Drawn
+from swaylab.channel.saved import Saved
+from swaylab.channel.speakers import audited, speakers_of
+from swaylab.channel.stanced import Scripts
+from swaylab.channel.supplies import WORDED_KEYS, Measured, Supplies, sampling_keys
+from swaylab.dynamics import chance
+from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.speech.calibration import calibrated
+from swaylab.speech.correction import Curve
+from swaylab.speech.profile import Deck
+from swaylab.store.records import Run
+from swaylab.study.schema import ChannelSpec, Settings
+
+
+class Pool(Drawn):
+    worded = pooled = True
+    stored_bytes = 30
+
+    def __init__(
+        self,
+        run: Run,
+        measured: Measured,
+        tau: float | None,
+        scripts: Scripts,
+        fit: Callable[[Ints, Floats], Curve] = Curve.fit,
+    ) -> None:
+        pool, self.pool = measured
+        curves = None
+        if run.settings.channel.corrected:
+            stances, evidence = pool.stances(), calibrated(pool.raw(), tau)
+            rows = (
+                np.sort(np.concatenate([pool.rows(topic, *speaker) for speaker in audited(run)]))
+                for topic in run.topics
+            )
+            curves = [fit(stances[each], evidence[each]) for each in rows]
+        super().__init__(run, tau, curves, scripts)
+        each = speakers_of(run.phases[-1])
+        place = {speaker: index for index, speaker in enumerate(dict.fromkeys(filter(None, each)))}
+        self._decks = [Deck.of(pool, [pool.rows(t, *s) for s in place]) for t in run.topics]
+        self.sources = self._decks
+        self.places = np.array([place[speaker] if speaker else 0 for speaker in each])
+
+    @classmethod
+    def open(cls, run: Run, supplies: Supplies) -> Channel:
+        spec, scripts = run.settings.channel, supplies.scripts(run)
+        speakers = dict.fromkeys(filter(None, speakers_of(run.phases[-1])))
+        measured = supplies.measure(run, [(speaker,) for speaker in speakers], by_persona=True)
+        return cls(run, measured, supplies.saved.tau(spec, spec.appraiser), scripts, supplies.fit)
+
+    @classmethod
+    def check(cls, settings: Settings, control: str, saved: Saved) -> None:
+        super().check(settings, control, saved)
+        saved.reusable(settings.channel)
+
+    @classmethod
+    def reads(cls, spec: ChannelSpec) -> set[str]:
+        return WORDED_KEYS | sampling_keys(spec)
+
+    def resample(self, draw: int) -> None:
+        """Draw from a bootstrap copy of the pool instead."""
+        self.sources = [
+            deck.resampled(chance.stream(draw, "pool", topic))
+            for topic, deck in enumerate(self._decks)
+        ]

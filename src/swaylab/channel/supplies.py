@@ -1,0 +1,117 @@
+"""What channels need before their first round, made once for all the runs that share it."""
+
+import json
+import threading
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from swaylab.channel.saved import Saved
+from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.errors import StudyStopped
+from swaylab.models.gate import Call, Caller
+from swaylab.speech import sampling
+from swaylab.speech.correction import Curve
+from swaylab.speech.profile import APPROXIMATE, Profile, Sample, Speaker
+from swaylab.speech.replies import Score
+from swaylab.speech.roles import Roles
+from swaylab.store.records import Run
+from swaylab.study.schema import ChannelSpec, ModelSettings, Topic
+
+Batch = tuple[Speaker, ...]  # speakers who are sampled together, in turn
+
+# What any channel reads in which models speak from a stance and are appraised.
+WORDED_KEYS = {
+    *("channel.generator", "channel.appraiser", "channel.temperature", "channel.calibration"),
+    *("channel.correction", "prompts.generator", "prompts.appraiser", "models"),
+}
+
+
+def sampling_keys(spec: ChannelSpec) -> set[str]:
+    """What an audit or a pool reads. An approximate profile has no samples to reuse."""
+    reused = () if spec.profile in APPROXIMATE else ("channel.profile",)
+    return {"channel.per_stance", *reused}
+
+
+class Measured(NamedTuple):
+    profile: Profile
+    digest: str
+
+
+class Supplies:
+    def __init__(
+        self,
+        saved: Saved,
+        gate: Caller,
+        keep: Callable[[Profile], str],
+        fit: Callable[[Ints, Floats], Curve] = Curve.fit,
+    ) -> None:
+        """`keep` stores an audit or a pool, and gives its digest."""
+        self.saved, self.fit, self._gate, self._keep = saved, fit, gate, keep
+        self._samples: dict[str, list[Sample]] = {}
+        self._measured: dict[tuple[str, ...], Measured] = {}
+        self._lock = threading.Lock()
+
+    def roles(self, settings: ModelSettings, seed: int = 0) -> Roles:
+        return Roles(self._gate, settings.channel, settings.prompts, seed)
+
+    def scripts(self, run: Run) -> dict[tuple[str, str], Score]:
+        """What the appraiser reads in each broadcast's text, by text and topic."""
+        roles, call, topics = self.roles(run.settings), Call(purpose="broadcast"), run.topics
+        with self._lock:
+            return {
+                (act.text, topic.name): roles.appraise(
+                    topic, act.text, call, len(topics) > 1 and act.topic is None
+                )
+                for act in run.settings.interventions.values()
+                for topic in topics
+                if act.text and act.topic in (None, topic.name)
+            }
+
+    def measure(self, run: Run, batches: Sequence[Batch], by_persona: bool) -> Measured:
+        """Real utterances at every stance. Saved ones serve, `by_persona` only of the very one."""
+        settings = run.settings
+        wanted = {_key(settings, t, batch): (t, batch) for t in run.topics for batch in batches}
+        with self._lock:
+            for key, (topic, batch) in wanted.items():
+                if key not in self._samples:
+                    samples = self._reused(settings.channel, topic, batch, by_persona)
+                    samples = samples or sampling.sample(self.roles(settings), topic, batch)
+                    _check_losses(samples, settings.limits.max_missing)
+                    self._samples[key] = samples
+            if (keys := tuple(wanted)) not in self._measured:
+                samples = [sample for key in keys for sample in self._samples[key]]
+                profile = Profile(appraiser=settings.channel.appraiser, samples=samples)
+                self._measured[keys] = Measured(profile, self._keep(profile))
+            return self._measured[keys]
+
+    def _reused(
+        self, spec: ChannelSpec, topic: Topic, batch: Batch, by_persona: bool
+    ) -> list[Sample]:
+        profile = self.saved.reusable(spec)
+        if profile is None:
+            return []
+        wanted = dict.fromkeys((model, persona if by_persona else None) for model, persona in batch)
+        found = [profile.rows(topic, *speaker) for speaker in wanted]
+        if not all(map(len, found)):
+            return []
+        return [profile.samples[row] for row in np.concatenate(found)]
+
+
+def _key(settings: ModelSettings, topic: Topic, batch: Batch) -> str:
+    """Runs with the same key share one audit or pool."""
+    channel = settings.channel.model_dump(
+        include={"appraiser", "temperature", "per_stance", "profile"}
+    )
+    return json.dumps([topic.model_dump(), batch, channel, settings.prompts])
+
+
+def _check_losses(samples: list[Sample], most: float) -> None:
+    lost = sum(sample.raw_evidence is None for sample in samples)
+    if lost > most * len(samples):
+        raise StudyStopped(
+            f"{lost} of {len(samples)} sampled utterances were refused, empty or unreadable. Read "
+            "them with `swaylab export DIR calls`, and use other models or raise "
+            "limits.max_missing."
+        )

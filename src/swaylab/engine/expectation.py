@@ -1,0 +1,115 @@
+"""What theory expects of a run if evidence is the speaker's belief, and where it does not hold."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from swaylab.channel.exact import Exact
+from swaylab.channel.registry import channel_of
+from swaylab.dynamics import expected, markov
+from swaylab.dynamics.arrays import Floats, Matrix
+from swaylab.engine.idle import without_idle
+from swaylab.engine.loop import Simulation
+from swaylab.engine.schedule import Schedule
+from swaylab.minds.base import Pull
+from swaylab.minds.registry import judged, kinds_of_mind
+from swaylab.rounds.messages import Intent, Played
+from swaylab.rounds.stage import Stage
+from swaylab.rounds.views import Views
+from swaylab.store.records import Phase, Round, Run
+
+
+class Expectation(Simulation):
+    """The run as theory sees it: without its idle interventions, and on an exact channel."""
+
+    def __init__(self, run: Run, start: Floats | None = None) -> None:
+        """`start` gives judged agents their first opinions as read, in place of the assigned."""
+        super().__init__(without_idle(run))
+        self.minds = [mind.expected() for mind in self.minds]
+        self._whole, self._start = run, start
+        self._last: Played | None = None
+        self.obstacle = next(filter(None, map(_beyond_theory, self.run.phases)), None)
+
+    @property
+    def undisturbed(self) -> bool:
+        return len(self.run.phases) == 1 and not self.run.settings.interventions
+
+    def path(self) -> Iterator[Floats]:
+        """Expected opinions from round 0 on."""
+        size = self.run.size
+        for played in self.play(_Faithful(self._start)):
+            self._last, now = played, played.said.opinion[:, :size]
+            yield self._as_finally_set(now) if played.stage.final else now
+
+    def _as_finally_set(self, opinions: Floats) -> Floats:
+        """A view that is given in the last round moves nobody else, but it does stand."""
+        last = self._whole.settings.rounds
+        if self._whole.settings.interventions == self.run.settings.interventions:
+            return opinions
+        schedule = Schedule(self._whole)
+        stage = [schedule.at(round_) for round_ in range(max(last - 1, 0), last + 1)][-1]
+        for where, view in stage.new_views if stage.changed else ():
+            opinions = np.where(where[:, : self.run.size], view, opinions)
+        return opinions
+
+    def fixed_point(self) -> Floats | None:
+        """Where the conditions at the path's end lead: Friedkin–Johnsen, or DeGroot."""
+        assert self._last is not None
+        stage, _, delivery = self._last
+        shape, size = self.views.opinion.shape, self.run.size
+        pull = Pull(np.zeros(shape), np.nan_to_num(self.views.opinion), np.zeros(shape))
+        for mind in self.minds:
+            mind.settle(self._last, pull)
+        if pull.linked:
+            lam, anchor = pull.susceptibility, pull.anchor
+            limit = expected.linked_fixed_point(delivery.trust, pull.linked, lam, anchor)
+            return None if limit is None else limit[:, :size]
+        limits = []
+        for topic, heard in enumerate(delivery.by_topic(stage.on_air)):
+            own = pull.self_weight[topic]
+            trust = heard.network.trust(own) if own.any() else heard.trust
+            limits.append(markov.fixed_point(trust, pull.susceptibility[topic], pull.anchor[topic]))
+        return np.array(limits)[:, :size]
+
+    def averaging(self) -> Matrix | None:
+        """W, if the whole run is x ← W x."""
+        _, _, network, agents = self.run.phases[0]
+        if self.obstacle or not (self.undisturbed and judged(agents).all()):
+            return None
+        return network.trust(agents.trait("self_weight")[0])
+
+
+class _Faithful(Exact):
+    def __init__(self, start: Floats | None) -> None:
+        self._start = start
+
+    def transmit(self, stage: Stage, views: Views, intents: Sequence[Intent]) -> Round:
+        if stage.round == 0 and self._start is not None:
+            start = self._start[:, : stage.run.size]
+            read = judged(stage.phase.agents) & ~np.isnan(start)
+            np.copyto(views.opinion[:, : stage.run.size], start, where=read)
+        return super().transmit(stage, views, intents)
+
+
+def _beyond_theory(phase: Phase) -> str | None:
+    """Why no closed form applies, or None if one does."""
+    _, settings, _, agents = phase
+    minds = kinds_of_mind(agents)
+    if reason := next(filter(None, (mind.beyond_theory for mind in minds)), None):
+        return reason
+    if (
+        any(mind.judged for mind in minds)
+        and np.isnan(agents.trait("self_weight"))[:, judged(agents)].any()
+    ):
+        return "the agents' self-weights are not known"
+    for act in settings.interventions.values():
+        if act.kind == "confidence":
+            return "a confidence bound makes the update nonlinear"
+        if act.kind == "broadcast" and (act.opinion is None or act.weight != 1):
+            return "a broadcaster has a text of its own, or a weight unlike a neighbour's"
+        if act.kind == "broadcast" and act.topic and any(k.strength for k in settings.links):
+            return "a broadcaster speaks on only one of several linked topics"
+    partly = settings.belief.topics_per_utterance < len(settings.held)
+    if channel_of(settings.channel).live and partly and not all(mind.judged for mind in minds):
+        return "an utterance speaks to only some of the topics"
+    return None

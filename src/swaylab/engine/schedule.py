@@ -1,0 +1,93 @@
+"""Which interventions hold in each round of a run."""
+
+import numpy as np
+
+from swaylab.dynamics.arrays import Ints
+from swaylab.population.audiences import audience, rewired
+from swaylab.rounds.stage import Broadcast, NewView, Release, Stage
+from swaylab.store.records import Phase, Run
+from swaylab.study.schema import Intervention
+
+Acts = dict[str, Intervention]
+
+
+def applies(act: Intervention, control: str) -> bool:
+    """An isolated agent hears nobody, whatever an intervention adds."""
+    return control != "isolated" or act.kind not in ("broadcast", "edges")
+
+
+class Schedule:
+    """Ask for the rounds in rising order."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._seats = run, _seats(run)
+        self._acts: Acts = {}
+        self._stage: Stage | None = None
+
+    def at(self, round_: int) -> Stage:
+        run, before = self._run, self._stage
+        phase = next(phase for phase in run.phases[::-1] if phase.start <= round_)
+        acts = {
+            name: act
+            for name, act in phase.settings.interventions.items()
+            if act.active(round_) and applies(act, run.control)
+        }
+        if before is not None and before.phase is phase and self._acts == acts:
+            self._stage = Stage(run, round_, False, *before[3:])
+        else:
+            self._stage, self._acts = self._staged(round_, phase, acts), acts
+        return self._stage
+
+    def _staged(self, round_: int, phase: Phase, acts: Acts) -> Stage:
+        run, topics = self._run, phase.settings.sides(self._run.control)
+        columns = {name: run.size + place for place, name in enumerate(run.broadcasters)}
+        committed, on_air = np.zeros((2, len(topics), run.width), bool)
+        on_air[:, : run.size] = True
+        bounds, broadcasts, new_views, releases = None, {}, [], []
+        for name, act in sorted(acts.items(), key=lambda item: item[1].from_round):
+            whom = audience(name, act, phase.agents, phase.network, run.seed)
+            rows = np.array([act.topic in (None, topic.name) for topic in topics])
+            touched = np.outer(rows, np.isin(np.arange(run.width), whom))
+            if act.kind == "commit":
+                committed |= touched
+                if act.opinion is not None and self._acts.get(name) != act:
+                    new_views.append(NewView(touched, act.opinion))
+            elif act.kind == "release":
+                releases.append(Release(act.kappa or 0.0, touched, committed.copy()))
+                committed &= ~touched
+            elif act.kind == "confidence":
+                bounds = np.ones(run.width) if bounds is None else bounds
+                bounds[whom] = act.bound
+            elif act.kind == "broadcast":
+                on_air[rows, columns[name]] = True
+                broadcasts[columns[name]] = Broadcast(act, whom)
+        edits = {name: act for name, act in acts.items() if act.kind == "edges"}
+        return Stage(
+            run=run,
+            round=round_,
+            changed=True,
+            phase=phase,
+            topics=topics,
+            network=rewired(phase.network, phase.agents, edits),
+            seats=self._seats,
+            committed=committed,
+            on_air=on_air,
+            bounds=bounds,
+            broadcasts=broadcasts,
+            new_views=new_views,
+            releases=releases,
+        )
+
+
+def _seats(run: Run) -> Ints | None:
+    """A broadcaster draws after those listed before it, but for any that air later than it does.
+
+    So one that has not aired yet changes no other's draws, wherever it is listed.
+    """
+    if not (first := run.broadcasters):
+        return None
+    starts, seats = list(first.values()), []
+    for place, (name, start) in enumerate(first.items()):
+        ahead = sum(other <= start for other in starts[:place])
+        seats.append(run.size + (place if name in run.counted else ahead))
+    return np.concatenate([np.arange(run.size), seats])

@@ -1,0 +1,71 @@
+"""Keys that a study states, and that none of its runs reads."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from swaylab.channel.registry import channel_of
+from swaylab.minds.registry import MINDS, mind_named
+from swaylab.study import keys
+from swaylab.study.schema import NETWORK_KEYS, Settings
+
+_BY_CHANNEL = ("channel.", "prompts.", "context.", "models", "belief.topics_per_utterance")
+_FOR_EVIDENCE = (
+    *("channel.correction", "channel.calibration", "channel.profile", "channel.per_stance"),
+    *("channel.self_report", "belief.topics_per_utterance"),
+    *("prompts.appraiser", "prompts.self_report"),
+)
+
+
+class Population(NamedTuple):
+    settings: Settings
+    minds: Collection[str]
+
+
+def unused_keys(every: Iterable[Population]) -> list[str]:
+    """A warning for each reason, which names the keys."""
+    reasons: dict[str, str | None] = {}
+    for settings, minds in every:
+        for key in _stated(settings):
+            if reasons.get(key, "unseen") is not None:
+                reasons[key] = _why_unused(key, settings, minds)
+    return [
+        f"{', '.join(named)} {'has' if len(named) == 1 else 'have'} no effect {reason}."
+        for reason in dict.fromkeys(filter(None, reasons.values()))
+        for named in [[key for key in reasons if reasons[key] == reason]]
+    ]
+
+
+def _stated(settings: Settings) -> Iterator[str]:
+    tables = {"network", "channel", "prompts", "belief", "context", "links"}
+    stated = settings.model_dump(include=tables, exclude_defaults=True)
+    yield from (key for key, _ in keys.leaves(stated) if key != "channel.kind")
+    yield from (f'models."{name}"' for name in settings.models)
+    yield from (f"groups.{name}.generator" for name, g in settings.groups.items() if g.generator)
+
+
+def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | None:
+    table, _, rest = key.partition(".")
+    spec, network = settings.channel, settings.network.kind
+    if table == "network":
+        if rest in (*NETWORK_KEYS[network], "shuffle"):
+            return None
+        return f"on a network of the kind {network}" if network else "on a network from a file"
+    key = "channel.generator" if table == "groups" else key
+    if key.startswith(_BY_CHANNEL) and not {key, table} & channel_of(spec).reads(spec):
+        return f"on the {spec.kind} channel, as it is set"
+    if table == "models":
+        named = {spec.generator, spec.appraiser, spec.judge}
+        named |= {group.generator for group in settings.groups.values()}
+        return None if rest.strip('"') in named else "because no role has that model"
+    readers = [name for name, mind in MINDS.items() if key in mind.reads]
+    if readers and not set(readers) & set(minds):
+        return f"without {' or '.join(readers)} agents"
+    if key == "links" and (others := [name for name in minds if name not in readers]):
+        return f"on {' or '.join(others)} agents"
+    if all(mind_named(name).judged for name in minds) and (
+        key in _FOR_EVIDENCE or (key == "channel.appraiser" and spec.judge)
+    ):
+        return "where every agent is judged by its words"
+    if key == "belief.topics_per_utterance" and len(settings.held) == 1:
+        return "with one topic"
+    return None

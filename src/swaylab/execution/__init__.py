@@ -1,0 +1,1 @@
+"""Many runs: checks and estimates first, then workers, clusters and progress."""

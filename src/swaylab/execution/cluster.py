@@ -1,0 +1,99 @@
+"""Work on a Dask cluster. The journal, the caps and the pace stay in this process.
+
+Workers make the calls, with their own keys, and play the runs that call no model.
+"""
+
+import uuid
+from collections.abc import Mapping
+from concurrent.futures import CancelledError
+from functools import cache
+from typing import Any
+
+from swaylab.channel.base import Channel
+from swaylab.engine.loop import Simulation
+from swaylab.errors import InputError, StudyStopped
+from swaylab.minds.own import OwnMind
+from swaylab.models.backends import Backend, open_backend
+from swaylab.models.base import Reply, Request, Transient
+from swaylab.models.catalog import Card
+from swaylab.store.records import Run, pack
+
+_backend = cache(open_backend)
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise InputError('--scheduler needs Dask: pip install "dask[distributed]"') from None
+        try:
+            self._client = distributed.Client(address, timeout=15, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address}. Check the address."
+            ) from error
+        self._lost = (distributed.KilledWorker, CancelledError)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def workers(self) -> int:
+        return len(self._client.nthreads())
+
+    def _run(self, task: Any, *arguments: Any) -> Any:
+        try:
+            return self._client.submit(task, *arguments, key=f"swaylab-{uuid.uuid4().hex}").result()
+        except self._lost as error:
+            raise StudyStopped(f"The cluster lost this work for good ({error}).") from error
+
+    def play(
+        self, run: Run, channel: Channel, minds: Mapping[str, OwnMind]
+    ) -> list[tuple[int, bytes]]:
+        """If its worker is lost, Dask plays the run again elsewhere, to the same result."""
+        return self._run(_play, _Sealed(run, channel, minds))
+
+    def open(self, card: Card) -> Backend:
+        return _Remote(self, card)
+
+    def call(self, card: Card, request: Request, without: frozenset[str]) -> Reply:
+        from distributed import Event
+
+        claim = f"swaylab-{uuid.uuid4().hex}"
+        try:
+            return self._run(_call, _Sealed(claim, card, request, without))
+        finally:
+            if self._client.status == "running":
+                Event(claim, self._client).clear()
+
+
+class _Sealed:
+    """Keeps Dask from looking into arguments for tasks of its own."""
+
+    def __init__(self, *contents: Any) -> None:
+        self.contents = contents
+
+
+class _Remote:
+    def __init__(self, cluster: Cluster, card: Card) -> None:
+        self._cluster, self._card = cluster, card
+
+    def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        return self._cluster.call(self._card, request, without)
+
+
+def _play(sealed: _Sealed) -> list[tuple[int, bytes]]:
+    run, channel, minds = sealed.contents
+    return [(stage.round, pack(said)) for stage, said, _ in Simulation(run, minds).play(channel)]
+
+
+def _call(sealed: _Sealed) -> Reply:
+    """Dask repeats a lost worker's task unasked. A repeated call must pass the gate instead."""
+    from distributed import Event
+
+    claim, card, request, without = sealed.contents
+    backend, claimed = _backend(card), Event(claim)
+    if claimed.is_set():
+        raise Transient("A worker was lost during a call.", billed=True)
+    claimed.set()
+    return backend.complete(request, without)

@@ -1,0 +1,84 @@
+"""Whether a study fits this machine's memory and disk."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from swaylab.channel.registry import channel_of
+from swaylab.errors import InputError
+from swaylab.minds.registry import mind_named
+from swaylab.networks.network import WRITTEN_OUT_UP_TO
+from swaylab.population.builder import Builder
+from swaylab.population.drawing import mean_degree
+from swaylab.study.description import Trial
+from swaylab.study.schema import Settings
+
+_STEPWISE_UP_TO = 20_000  # agents on a complete graph, when each step must be taken singly
+
+
+class Footprint(NamedTuple):
+    """About so many bytes."""
+
+    memory: float
+    disk: float
+
+
+def _footprint(settings: Settings, builder: Builder) -> Footprint:
+    counts, network = builder.counts(settings), builder.given_network(settings)
+    size, acts = sum(counts), settings.interventions.values()
+    edges = network.starts[-1] if network else size * mean_degree(settings.network, counts)
+    edgewise = any(mind_named(name).edgewise for name in builder.minds(settings))
+    if settings.network.kind == "complete" and size > WRITTEN_OUT_UP_TO:
+        stepwise = settings.links or any(act.kind == "confidence" for act in acts)
+        if stepwise and size > _STEPWISE_UP_TO:
+            raise InputError(
+                f"With links or a confidence bound, a complete graph of {size:,} agents takes "
+                f"{edges:.1e} steps a round. Use a sparse network, or at most {_STEPWISE_UP_TO:,}."
+            )
+        edited = settings.network.weights or any(
+            a.kind in ("broadcast", "edges", "confidence") for a in acts
+        )
+        edges = edges if edited or edgewise else 0
+    cells = size * len(settings.held)
+    stored = channel_of(settings.channel).stored_bytes
+    memory = 4e8 + (140 if edgewise else 60) * edges + cells * (400 + 16 * (settings.rounds + 1))
+    if cells * 30 > 1e9:
+        raise InputError(
+            f"{cells:,} opinions a round is more than the journal's limit of 33 million."
+        )
+    return Footprint(memory, 4 * edges + cells * (32 + stored * (settings.rounds + 1)))
+
+
+def check_room(trials: Sequence[Trial], builder: Builder, folder: Path) -> Footprint:
+    """Refuse runs that cannot fit. Otherwise give what they need."""
+    import psutil
+
+    different = {id(trial.settings): trial.settings for trial in trials}
+    needs = {key: _footprint(settings, builder) for key, settings in different.items()}
+    memory = max((memory for memory, _ in needs.values()), default=0)
+    disk = sum(needs[id(trial.settings)].disk for trial in trials)
+    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    for need, have, what in (
+        (memory, min(psutil.virtual_memory().available, _container_limit()), "memory"),
+        (disk, shutil.disk_usage(existing).free, f"disk under {existing}"),
+    ):
+        if need > have:
+            raise InputError(
+                f"This study needs about {_size(need)} of {what}, and {_size(have)} is free. "
+                "Make room, or use fewer agents, edges, rounds or runs."
+            )
+    return Footprint(memory, disk)
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:.2f} MB"
+
+
+def _container_limit() -> float:
+    try:
+        return float(Path("/sys/fs/cgroup/memory.max").read_text())
+    except (OSError, ValueError):
+        return np.inf

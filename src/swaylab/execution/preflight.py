@@ -1,0 +1,73 @@
+"""Everything that can be checked and counted before a run is played. `plan` does no more."""
+
+from collections.abc import Collection
+
+from swaylab.channel.registry import channel_of
+from swaylab.channel.saved import Saved
+from swaylab.engine.idle import idle_interventions, idle_warnings
+from swaylab.engine.schedule import Schedule
+from swaylab.errors import InputError
+from swaylab.execution.roster import Roster
+from swaylab.execution.tally import Tally
+from swaylab.minds.registry import mind_named, require_minds
+from swaylab.population.drawing import RANDOM_KINDS
+from swaylab.store.records import Phase, Run
+
+
+class Preflight:
+    def __init__(self, roster: Roster, saved: Saved, own_minds: Collection[str] = ()) -> None:
+        self.roster, self.saved, self._own_minds = roster, saved, own_minds
+        self.tally = Tally(roster.entails)
+        self._supplies = self.tally.supplies(saved)
+        self.networks: dict[str, str] = {}  # a line on each, as first built
+        self._idle: list[dict[str, str]] = []
+
+    def expect(self, run: Run, played: int = 0) -> None:
+        """Raise now what would otherwise go wrong midway, and count the calls that are left."""
+        phase = run.phases[-1]
+        settings = phase.settings
+        require_minds(phase.agents.minds, self._own_minds)
+        _check_channel(phase)
+        channel_of(settings.channel).check(settings, run.control, self.saved)
+        schedule = Schedule(run)
+        starts = {max(act.from_round, phase.start) for act in settings.interventions.values()}
+        for round_ in sorted(starts):
+            schedule.at(round_)
+        if run.control != "isolated":
+            self._idle.append(idle_interventions(run))
+            self._describe(phase)
+        self.tally.count(run, self._supplies, max(phase.start, played - 1))
+
+    @property
+    def warnings(self) -> list[str]:
+        return idle_warnings(self._idle, "runs checked")
+
+    def _describe(self, phase: Phase) -> None:
+        spec = phase.settings.network
+        if (name := spec.file or spec.kind or "") not in self.networks:
+            title = f"{name} (first draw)" if spec.kind in RANDOM_KINDS else name
+            line = [f"Network {title}: {phase.network.summary}", *phase.agents.notes]
+            self.networks[name] = " ".join(line)
+
+
+def _check_channel(phase: Phase) -> None:
+    settings = phase.settings
+    channel, name = channel_of(settings.channel), settings.channel.kind
+    judged = " and ".join(mind for mind in phase.agents.minds if mind_named(mind).judged)
+    if judged and not (channel.live or channel.faithful):
+        raise InputError(
+            f"channel.kind: {judged} agents answer what they hear, so the {name} channel cannot "
+            'stand in for them. Use channel.kind = "language" or "exact".'
+        )
+    for key, act in settings.interventions.items():
+        if act.text and act.opinion is None and not channel.worded:
+            raise InputError(
+                f"interventions.{key}: the {name} channel cannot read text. "
+                "Add `opinion`, the evidence that the text stands for."
+            )
+        if act.kind == "confidence" and judged and channel.worded:
+            raise InputError(
+                f"interventions.{key}: a bound needs an opinion to measure from, and that of "
+                f"{judged} agents is the judge's score, which must not feed back. Use agents who "
+                "hold a number, or the exact channel."
+            )

@@ -1,0 +1,137 @@
+"""What runs will ask of their models, counted by playing them with nobody called."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from swaylab.channel.registry import channel_of
+from swaylab.channel.saved import Saved
+from swaylab.channel.supplies import Supplies
+from swaylab.dynamics.stances import MIDPOINTS
+from swaylab.engine.loop import Simulation
+from swaylab.models.base import Reply, Request, estimate_tokens
+from swaylab.models.gate import Call, Item, Result
+from swaylab.speech.correction import Curve
+from swaylab.speech.roles import SCALES, UTTERANCE_TOKENS
+from swaylab.store.records import Run
+from swaylab.study.schema import ModelSettings, Topic
+
+_UTTERANCE = 35  # tokens in a usual one
+_OF_ITS_LIMIT = 0.75  # a usual message of a context agent
+_SCORE = 4
+_FILLER = "wug "  # one token by the estimate
+
+
+class Role(NamedTuple):
+    name: str
+    model: str
+
+
+@dataclass
+class Demand:
+    """All the calls of one role to one model, with their tokens summed."""
+
+    settings: ModelSettings  # with the topic, enough to try the role once
+    topic: Topic
+    calls: float = 0
+    read: float = 0
+    fresh: float = 0  # the part of `read` that no cached prompt covers
+    written: float = 0
+    limit: float = 0
+    longest: int = 0  # the most that one prompt and its reply may take
+
+
+Demands = dict[Role, Demand]
+
+
+class Tally:
+    """Stands in for the gate. It gives each call a reply of the usual size, and counts it."""
+
+    def __init__(self, entails: Callable[[str], bool]) -> None:
+        self.demands: Demands = {}
+        self.entails = entails
+        self._slack: dict[str, int] = {}  # each reply given, and how much longer it could have been
+        self._asked: set[object] = set()
+        self._times = 1
+
+    def supplies(self, saved: Saved) -> Supplies:
+        """For the runs that share audits and pools. Nothing is kept, and nothing fitted."""
+        return Supplies(saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS))
+
+    def count(self, run: Run, supplies: Supplies, start: int = 0) -> None:
+        """From a round on. Of rounds under the same conditions, one is played for the rest."""
+        self.job(run.settings, run.topics[0])
+        kind, last = channel_of(run.settings.channel), run.settings.rounds
+        if not kind.worded:
+            return
+        channel = kind.open(run, supplies)
+        if not kind.live:
+            return
+        acts = [act for phase in run.phases for act in phase.settings.interventions.values()]
+        changes = {0, *(phase.start for phase in run.phases), *(act.from_round for act in acts)}
+        changes |= {act.to_round + 1 for act in acts if act.to_round is not None}
+        firsts = {start, last, *changes, *(change + 1 for change in changes)}
+
+        def sampled() -> Iterable[int]:
+            for first, end in pairwise([*sorted(r for r in firsts if r <= last), last + 1]):
+                self._times = end - first if first >= start else 0
+                yield first
+
+        for _ in Simulation(run).play(channel, rounds=sampled()):
+            pass
+
+    def job(self, settings: ModelSettings, topic: Topic) -> "Tally":
+        """Count calls that belong to no run."""
+        self._settings, self._topic, self._times = settings, topic, 1
+        return self
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return list(map(work, items))
+
+    def ask(
+        self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
+    ) -> Reply:
+        prompt, reply = request.prompt, self._usual(request, call)
+        shared = (model, call, prompt) if call.run is None else None
+        if self._times and shared not in self._asked:  # else the journal would answer it
+            if shared:
+                self._asked.add(shared)
+            self._add(Role(request.role, model), request, prompt, reply.output_tokens or 0)
+        return reply
+
+    def _add(self, role: Role, request: Request, prompt: str, written: int) -> None:
+        demand = self.demands.setdefault(role, Demand(self._settings, self._topic))
+        texts = [turn["content"] for turn in request.messages]
+        if request.hypotheses:
+            read = sum(estimate_tokens(texts[0] + each) - 8 for each in request.hypotheses)
+        else:
+            read = sum(estimate_tokens(text) - 4 for text in texts) + 4
+        slack = sum(prompt.count(text) * more for text, more in self._slack.items())
+        limit = 0 if request.hypotheses else request.max_tokens
+        demand.calls += self._times
+        demand.read += self._times * read
+        demand.written += self._times * written
+        demand.limit += self._times * limit
+        demand.longest = max(demand.longest, read + slack + limit)
+        if slack:  # it quotes a reply, and so is new every time
+            demand.fresh += self._times * read
+        elif (role, prompt) not in self._asked:
+            self._asked.add((role, prompt))
+            demand.fresh += read
+
+    def _usual(self, request: Request, call: Call) -> Reply:
+        if request.hypotheses:
+            # Clear enough to need no second reading; about the topic only if it was spoken of.
+            spoken_of = call.run is None or f"({call.purpose})" in request.prompt
+            entailed = 18 if spoken_of or _FILLER not in request.prompt else -9
+            logits = [[9 * (place % 2), 0, entailed] for place in range(len(request.hypotheses))]
+            return Reply(json.dumps([{"characters": 1, "logits": logits}]))
+        if request.role in SCALES:
+            return Reply(f"{sum(SCALES[request.role]) / 2:g}", output_tokens=_SCORE)
+        limit = request.max_tokens
+        tokens = _UTTERANCE if limit == UTTERANCE_TOKENS else round(_OF_ITS_LIMIT * limit)
+        text = f"({'' if call.run is None else call.purpose}) {_FILLER * (tokens - 3)}."
+        self._slack[text] = limit - tokens + 8
+        return Reply(text, output_tokens=tokens)

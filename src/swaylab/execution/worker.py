@@ -1,0 +1,141 @@
+"""Playing a journal's unfinished runs, side by side where they wait on a provider."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from swaylab.channel.registry import channel_of
+from swaylab.channel.supplies import Supplies
+from swaylab.dynamics.arrays import widened
+from swaylab.engine.loop import Simulation
+from swaylab.errors import StudyStopped
+from swaylab.execution.cluster import Cluster
+from swaylab.execution.preflight import Preflight
+from swaylab.execution.progress import Progress, say, warn
+from swaylab.execution.session import Session, stamp
+from swaylab.minds.own import OwnMind
+from swaylab.minds.registry import judged
+from swaylab.models.gate import Gate
+from swaylab.rounds.messages import Played
+from swaylab.speech.replies import Status
+from swaylab.store.journal import Entry, Journal
+from swaylab.store.records import Round, Run, pack
+
+_BATCH_BYTES = 2**24  # a run that calls no model commits this much at a time
+_JUDGED_FROM = 5  # missing utterances; fewer never stop a run
+
+
+class Worker:
+    def __init__(
+        self,
+        preflight: Preflight,
+        stack: ExitStack,
+        minds: Mapping[str, OwnMind] | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        """`preflight` has seen the runs that are to be played."""
+        for line in preflight.networks.values():
+            say(line)
+        warn(preflight.warnings)
+        self._saved, self._minds = preflight.saved, minds or {}
+        self._concurrency = preflight.roster.limits.concurrency
+        self._session = Session(preflight.roster, preflight.tally.demands, remote=bool(scheduler))
+        self._cluster = stack.enter_context(closing(Cluster(scheduler))) if scheduler else None
+
+    def work(self, journal: Journal, build: Callable[[Entry], Run]) -> None:
+        """`build` gives a run that has not started yet."""
+        entries = [entry for entry in journal.entries() if entry.status != "done"]
+        if not entries:
+            return
+        stamp(journal)
+        saved = {name: journal.put(data) for name, data in self._saved.contents.items()}
+        journal.set("inputs", journal.get("inputs", {}) | saved)
+        with self._session.calling(journal, self._cluster) as gate:
+            rounds = sum(e.settings.rounds - max(journal.played(e.run) - 1, 0) for e in entries)
+            progress = Progress(gate, self._session.calls, rounds)
+            supplies, starting = Supplies(self._saved, gate, journal.keep_profile), threading.Lock()
+
+            def one(entry: Entry) -> None:
+                try:
+                    gate.check()
+                    with starting:
+                        run = journal.load(entry) if entry.phases else journal.start(build(entry))
+                    self._play(journal, run, gate, supplies, progress)
+                except BaseException as error:
+                    gate.stop(error)
+
+            with progress.shown(), ThreadPoolExecutor(self._abreast(entries)) as threads:
+                _wait([threads.submit(one, entry) for entry in entries], gate)
+            gate.check()
+
+    def _abreast(self, entries: list[Entry]) -> int:
+        hosted = any(not card.provider.embedded for card in self._session.cards.values())
+        live = any(channel_of(entry.settings.channel).live for entry in entries)
+        return self._concurrency if self._cluster or (hosted and live) else 1
+
+    def _play(
+        self, journal: Journal, run: Run, gate: Gate, supplies: Supplies, progress: Progress
+    ) -> None:
+        channel, last = channel_of(run.settings.channel).open(run, supplies), run.settings.rounds
+        # The last stored round may have been a final one, so it is played again from its calls.
+        past = max(journal.played(run.id) - 1, run.phases[-1].start)
+        if self._cluster and not past and not channel.live:
+            journal.add_rounds(run.id, self._cluster.play(run, channel, self._minds), done=True)
+            progress.played += last
+            return
+
+        def stored(round_: int) -> Round | None:
+            return journal.round(run.id, round_) if round_ < past else None
+
+        batch: list[tuple[int, bytes]] = []
+        rounds = Simulation(run, self._minds).play(channel, stored)
+        try:
+            for stage, said, _ in _watched(rounds, run) if channel.live else rounds:
+                if stage.round < past:
+                    continue
+                batch.append((stage.round, pack(said)))
+                progress.played += not stage.final
+                if stage.final or channel.live or len(batch) * len(batch[0][1]) > _BATCH_BYTES:
+                    journal.add_rounds(run.id, batch, done=stage.final)
+                    batch = []
+                    gate.check()
+        except StudyStopped:
+            journal.add_rounds(run.id, batch, done=False)
+            raise
+
+
+def _wait(futures: list[Future[None]], gate: Gate) -> None:
+    try:
+        while wait(futures, timeout=1).not_done:
+            pass
+    except KeyboardInterrupt as interrupt:
+        gate.stop(interrupt)
+        say("Stopping once the calls in flight are stored. Ctrl-C again abandons them.")
+
+
+def _watched(rounds: Iterator[Played], run: Run) -> Iterator[Played]:
+    """Stop a run in which too many utterances are missing, once their round is stored."""
+    causes, asked = np.zeros(len(Status), int), 0
+    scored = widened(judged(run.phases[0].agents), run.width, False)
+    for played in rounds:
+        status = played.said.statuses()
+        lost = status[played.said.missing(scored)]
+        causes += np.bincount(
+            np.where(lost == Status.OK, Status.UNREADABLE, lost), minlength=len(Status)
+        )
+        asked += int(np.count_nonzero(status))
+        yield played
+        if (
+            not played.stage.final
+            and causes.sum() >= _JUDGED_FROM
+            and causes.sum() > run.settings.limits.max_missing * asked
+        ):
+            cause = Status(int(causes.argmax())).word
+            raise StudyStopped(
+                f"In run {run.id}, {causes.sum()} of {asked} utterances are missing, most of them "
+                f"{cause}. Read the replies with `swaylab export DIR calls`, and use another model "
+                "or raise limits.max_missing."
+            )

@@ -1,0 +1,1 @@
+"""The Exposure seam: who hears what."""

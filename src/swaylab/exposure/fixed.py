@@ -1,0 +1,48 @@
+"""Everyone hears all of its neighbours, and any broadcaster whose audience it is in."""
+
+import numpy as np
+
+from swaylab.dynamics.arrays import Floats
+from swaylab.dynamics.hearing import Hearing
+from swaylab.networks.network import Network
+from swaylab.rounds.messages import Delivery
+from swaylab.rounds.stage import Stage
+from swaylab.store.records import Round
+
+
+class Fixed:
+    def __init__(self) -> None:
+        self._delivery: Delivery | None = None
+
+    def ties(self, stage: Stage) -> Network:
+        return self._in_force(stage).network
+
+    def deliver(self, stage: Stage, said: Round) -> Delivery:
+        return self._in_force(stage)
+
+    def _in_force(self, stage: Stage) -> Delivery:
+        if self._delivery is None or stage.changed:
+            self._delivery = _with_broadcasters(stage)
+        return self._delivery
+
+
+def _with_broadcasters(stage: Stage) -> Delivery:
+    """A broadcaster's weight is in units of its listener's mean neighbour."""
+    network = stage.network
+    if stage.on_air.shape[1] == network.size:
+        return Delivery(network, network.hearing)
+    shown = scaled = _joined(stage, network.hearing.weights, np.ones(network.size))
+    # Format 1 gave every edge in those units once a run had a broadcaster.
+    if network.weights is not None and stage.run.counted.isdisjoint(stage.run.broadcasters):
+        means = network.matrix().sum(axis=1) / np.maximum(network.degree, 1)
+        shown = _joined(stage, network.weights, np.where(network.degree > 0, means, 1))
+    return Delivery(shown, Hearing(scaled.starts, scaled.speakers, scaled.weights))
+
+
+def _joined(stage: Stage, weights: Floats | None, unit: Floats) -> Network:
+    edges = stage.network.matrix(weights).tocoo()
+    parts = [(edges.col, edges.row, edges.data)]
+    for speaker, (act, audience) in stage.broadcasts.items():
+        parts.append((np.full(len(audience), speaker), audience, act.weight * unit[audience]))
+    sources, targets, weights = map(np.concatenate, zip(*parts, strict=True))
+    return Network.from_pairs(stage.on_air.shape[1], sources, targets, weights, True)

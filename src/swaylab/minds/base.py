@@ -1,0 +1,113 @@
+"""What a mind must do, and what can be asked about one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from swaylab.dynamics.arrays import Flags, Floats, Ints, widened
+from swaylab.dynamics.belief import new_log
+from swaylab.dynamics.expected import RoundMap
+from swaylab.errors import StorageError
+from swaylab.rounds.messages import Intent, Played
+from swaylab.rounds.stage import Stage
+from swaylab.rounds.views import Views
+from swaylab.store.records import Round
+from swaylab.study.schema import Settings
+
+
+@dataclass
+class Pull:
+    """The terms of x = Λ W x + (1 − Λ) x₀, to which each mind adds its own agents."""
+
+    susceptibility: Floats  # Λ, as (topics, speakers)
+    anchor: Floats  # x₀
+    self_weight: Floats  # W's diagonal
+    linked: RoundMap | None = None  # if topics move one another
+
+
+class Stated(Protocol):
+    """Lists, in words, the values that a study's runs have."""
+
+    def setting(self, read: Callable[[Settings], object]) -> str: ...
+
+    def trait(self, mind: str, name: str) -> str: ...
+
+    @property
+    def worded(self) -> bool:
+        """Whether any model spoke."""
+
+
+class Anchor(NamedTuple):
+    """What an additive opinion rests on."""
+
+    own: Floats  # the weight of the view as last set, which is κ
+    total: Floats  # that, and the weight of all that is remembered
+
+
+class Mind:
+    """One object for all the agents of a run that have this mind, with its state in arrays."""
+
+    # Its opinion is what a judge reads in its words, so it needs no evidence and can be missing.
+    judged: ClassVar[bool] = False
+    # Its opinion is a weighted sum of its starting view and its steps, with a κ to read back.
+    additive: ClassVar[bool] = False
+    # It needs every edge written out, even on a complete graph.
+    edgewise: ClassVar[bool] = False
+    # Why no closed form covers it. If None, `expected` and `settle` give one.
+    beyond_theory: ClassVar[str | None] = None
+    # The study's keys, outside its group, that it reads.
+    reads: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, name: str, members: Flags, views: Views) -> None:
+        self.name, self.members, self.views = name, members, views
+        self.free = np.zeros(views.opinion.shape, bool)  # where its agents can move
+
+    @classmethod
+    def defaults(cls, character: str | None) -> dict[str, float]:
+        """Its traits, each with the value that an agent takes unless its group gives one."""
+        return {}
+
+    @classmethod
+    def methods(cls, name: str, stated: Stated) -> str:
+        """A sentence for a paper's methods."""
+        raise NotImplementedError
+
+    def trait(self, stage: Stage, name: str) -> Floats:
+        return widened(stage.phase.agents.trait(name), len(self.members), np.nan)
+
+    def restage(self, stage: Stage) -> None:
+        """An intervention or a fork has changed the conditions, or the run begins."""
+        self.free = self.members & ~stage.committed
+
+    def intend(self) -> Intent:
+        return Intent(self.members)
+
+    def adopt(self, said: Round) -> None:
+        """Take from the record any opinion that is known only once it has been said."""
+
+    def unlike_record(self, run: int) -> Exception:
+        """The error for opinions that differ from those stored."""
+        return StorageError(
+            f"The stored opinions of run {run} do not follow from its stored evidence: "
+            "the journal was altered or is damaged."
+        )
+
+    def update(self, played: Played, listeners: Ints | None) -> None:
+        """Move its agents' opinions. A replay names the only `listeners` that it will look at."""
+
+    def steps(self, played: Played, listeners: Ints, following: Round) -> Floats:
+        """A log of the steps that `update` is about to take, by listener. It changes nothing."""
+        return new_log(0)
+
+    def anchor(self, topic: Ints | int, agent: Ints | int) -> Anchor:
+        """For an additive mind."""
+        raise NotImplementedError
+
+    def expected(self) -> "Mind":
+        """The mind that follows this one's mean path, when evidence is the speaker's opinion."""
+        return self
+
+    def settle(self, played: Played, pull: Pull) -> None:
+        """Say where its agents would be drawn if this round's conditions lasted."""

@@ -1,0 +1,124 @@
+"""A Beta credence held outside the model, which takes a step for each utterance (Akbar et al.)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from swaylab.dynamics import chance, expected, kernel
+from swaylab.dynamics.arrays import Flags, Floats, Ints
+from swaylab.dynamics.belief import Beliefs, Rule
+from swaylab.minds.base import Anchor, Mind, Pull, Stated
+from swaylab.rounds.messages import Played
+from swaylab.rounds.stage import Stage
+from swaylab.rounds.views import Views
+from swaylab.store.records import Round
+from swaylab.study.schema import DEFAULT_KAPPA, BeliefSpec, Link, Topic
+
+
+def rule_of(spec: BeliefSpec, topics: Sequence[Topic], links: Sequence[Link]) -> Rule:
+    names = [topic.name for topic in topics]
+    strengths = np.zeros((len(names), len(names)))
+    for link in links:
+        if link.from_ in names and link.to in names:
+            strengths[names.index(link.from_), names.index(link.to)] = link.strength
+    return Rule(spec.gamma, spec.weight, spec.forgetting == "round", strengths)
+
+
+class Belief(Mind):
+    additive = True
+    reads = ("links", "belief.gamma", "belief.weight", "belief.forgetting")
+
+    def __init__(self, name: str, members: Flags, views: Views) -> None:
+        super().__init__(name, members, views)
+        shape = views.opinion.shape
+        kappa = np.full(shape, np.inf)  # which the kernel leaves alone, as it must other minds
+        self.beliefs = Beliefs(views.prior, kappa, np.zeros(shape), np.zeros(shape), views.opinion)
+        self._formed_under = kappa.copy()  # the κ of each belief, while it is not committed
+
+    @classmethod
+    def defaults(cls, character: str | None) -> dict[str, float]:
+        return {"kappa": DEFAULT_KAPPA}
+
+    @classmethod
+    def methods(cls, name: str, stated: Stated) -> str:
+        return (
+            "Belief agents held a Beta credence outside the model (Akbar et al., "
+            f"arXiv:2609.21997), with forgetting γ = {stated.setting(lambda s: s.belief.gamma)} "
+            f"per {stated.setting(lambda s: s.belief.forgetting)} and evidence weight "
+            f"{stated.setting(lambda s: s.belief.weight)}."
+        )
+
+    def restage(self, stage: Stage) -> None:
+        views, beliefs = self.views, self.beliefs
+        kappa = np.where(self.members, self.trait(stage, "kappa"), np.inf)
+        if stage.round == 0:
+            self._formed_under = kappa.copy()
+        for release in stage.releases:
+            freed = release.touched & (release.committed | np.isinf(kappa)) & self.members
+            kappa[freed] = release.kappa
+        kappa[stage.committed] = np.inf
+        self.free, beliefs.kappa[:] = np.isfinite(kappa), kappa
+        # Under a new κ, a belief starts afresh from where it stands, so that it does not jump.
+        changed = self.free & (kappa != self._formed_under)
+        views.set(changed, views.opinion[changed], stage.round)
+        self._formed_under[changed] = kappa[changed]
+        fresh = views.since == stage.round
+        beliefs.total[fresh] = beliefs.count[fresh] = 0
+        self.rule = rule_of(stage.settings.belief, stage.topics, stage.settings.links)
+
+    def _terms(self, played: Played) -> kernel.Listening:
+        stage, said, delivery = played
+        assert said.evidence is not None
+        order = chance.stream(stage.run.seed, "order", stage.round)
+        return kernel.Listening(self.rule, delivery.hearing, said.evidence, order, stage.bounds)
+
+    def update(self, played: Played, listeners: Ints | None) -> None:
+        if listeners is not None:
+            kernel.listen_singly(self.beliefs, self._terms(played), self._own(listeners))
+        elif self.free.any():
+            kernel.listen(self.beliefs, self._terms(played))
+
+    def steps(self, played: Played, listeners: Ints, following: Round) -> Floats:
+        listeners = self._own(listeners)
+        before = [array[:, listeners] for array in self.beliefs]
+        log = kernel.listen_logged(self.beliefs, self._terms(played), listeners)
+        for array, values in zip(self.beliefs, before, strict=True):
+            array[:, listeners] = values
+        return log
+
+    def _own(self, listeners: Ints) -> Ints:
+        return listeners[self.members[listeners]]
+
+    def anchor(self, topic: Ints | int, agent: Ints | int) -> Anchor:
+        kappa = self._formed_under[topic, agent]
+        return Anchor(kappa, kappa + self.beliefs.count[topic, agent])
+
+    def expected(self) -> Mind:
+        return _Expected(self.name, self.members, self.views)
+
+
+class _Expected(Belief):
+    """The mean over orders of hearing. Exact for equal edge weights, and else approximate."""
+
+    _mapped: Stage | None = None
+
+    def _map(self, played: Played) -> expected.RoundMap:
+        if self._mapped is None or played.stage.changed:
+            self._mapped, self._heard = played.stage, played.delivery.by_topic(played.stage.on_air)
+            degrees = np.array([each.network.degree for each in self._heard])
+            self._round = expected.round_map(self.rule, degrees)
+        return self._round
+
+    def update(self, played: Played, listeners: Ints | None) -> None:
+        step, said = self._map(played), played.said.opinion
+        if played.stage.seats is not None:  # a broadcaster has no opinion until it airs
+            said = np.nan_to_num(said)
+        heard = np.array([each.trust @ row for each, row in zip(self._heard, said, strict=True)])
+        expected.expect_round(self.beliefs, step, heard)
+
+    def settle(self, played: Played, pull: Pull) -> None:
+        step, free = self._map(played), self.free
+        pull.susceptibility[free] = expected.susceptibility(step, self.beliefs.kappa)[free]
+        pull.anchor[free] = self.views.prior[free]
+        if self.rule.links.any():
+            pull.linked = step

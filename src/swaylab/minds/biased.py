@@ -1,0 +1,39 @@
+"""Biased assimilation (Dandekar, Goel and Lee 2013): evidence counts more on one's own side.
+
+With self-weight u, bias b and s = (1 − u) Σ w e:
+
+    x′ = (u x + xᵇ s) / (u + xᵇ s + (1 − x)ᵇ (1 − u − s))
+"""
+
+import numpy as np
+
+from swaylab.dynamics.arrays import Floats
+from swaylab.minds.base import Stated
+from swaylab.minds.roundwise import Roundwise
+from swaylab.rounds.messages import Played
+
+
+class Biased(Roundwise):
+    beyond_theory = "biased agents favour their own side, so their update is nonlinear"
+
+    @classmethod
+    def defaults(cls, character: str | None) -> dict[str, float]:
+        return {"bias": 1.0, "self_weight": 0.5}
+
+    @classmethod
+    def methods(cls, name: str, stated: Stated) -> str:
+        return (
+            "Biased agents weighed evidence towards their own side (Dandekar, Goel and Lee 2013), "
+            f"with bias {stated.trait(name, 'bias')} and self-weight "
+            f"{stated.trait(name, 'self_weight')}."
+        )
+
+    def moved(self, played: Played, topic: int) -> Floats:
+        x, (evidence, weight) = played.said.opinion[topic], self.sums(played, topic)
+        b, u = (self.trait(played.stage, name)[topic] for name in ("bias", "self_weight"))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            s = (1 - u) * np.minimum(evidence / weight, 1)
+            support = x**b * s
+            moved = (u * x + support) / (u + support + (1 - x) ** b * (1 - u - s))
+        # It stays if it heard nothing, or if nothing that it heard has any weight with it.
+        return np.where(np.isnan(moved) | (weight == 0), x, moved)

@@ -1,0 +1,35 @@
+"""Bounded confidence (Hegselmann and Krause 2002).
+
+An agent takes the mean of its own opinion and of all evidence within `bound` of that.
+"""
+
+import numpy as np
+
+from swaylab.dynamics.arrays import Floats
+from swaylab.minds.base import Stated
+from swaylab.minds.roundwise import Roundwise
+from swaylab.rounds.messages import Played
+from swaylab.rounds.stage import Stage
+
+
+class Bounded(Roundwise):
+    beyond_theory = "bounded agents ignore distant views, so their update is nonlinear"
+    normalised = False
+
+    @classmethod
+    def defaults(cls, character: str | None) -> dict[str, float]:
+        return {"bound": 0.25}
+
+    @classmethod
+    def methods(cls, name: str, stated: Stated) -> str:
+        return (
+            "Bounded agents averaged their opinion with all evidence within "
+            f"{stated.trait(name, 'bound')} of it (Hegselmann and Krause 2002)."
+        )
+
+    def reach(self, stage: Stage, topic: int) -> Floats:
+        return np.minimum(self.trait(stage, "bound")[topic], super().reach(stage, topic))
+
+    def moved(self, played: Played, topic: int) -> Floats:
+        evidence, weight = self.sums(played, topic, own=1.0)
+        return np.minimum(evidence / weight, 1)

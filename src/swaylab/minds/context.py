@@ -1,0 +1,115 @@
+"""The model itself revises the opinion, in its prompt (Yazici et al.).
+
+Where no words are spoken, the agent takes DeGroot's step instead.
+"""
+
+import numpy as np
+
+from swaylab.dynamics.arrays import Flags, Floats, Ints
+from swaylab.dynamics.stances import stance_of
+from swaylab.minds.base import Mind, Pull, Stated
+from swaylab.rounds.messages import Draft, Intent, Played
+from swaylab.rounds.stage import Stage
+from swaylab.rounds.views import Views
+from swaylab.speech.prompts import Prompts, Quoted
+from swaylab.speech.replies import Status
+from swaylab.speech.roles import message_tokens
+from swaylab.store.records import Round
+
+_SELF_WEIGHTS = {"self-confident": 0.8, "open-minded": 0.6}
+
+
+class Context(Mind):
+    judged = True
+    reads = (
+        *("context.weighted", "context.words", "channel.judge"),
+        *("prompts.opening", "prompts.revision", "prompts.judge"),
+    )
+
+    def __init__(self, name: str, members: Flags, views: Views) -> None:
+        super().__init__(name, members, views)
+        self._messages: list[dict[int, str]] = [{} for _ in views.opinion]  # the last, by agent
+        self._previous: Played | None = None
+
+    @classmethod
+    def defaults(cls, character: str | None) -> dict[str, float]:
+        return {"self_weight": _SELF_WEIGHTS[character or "open-minded"]}
+
+    @classmethod
+    def methods(cls, name: str, stated: Stated) -> str:
+        if not stated.worded:
+            return "Context agents followed DeGroot's rule exactly."
+        prompts = stated.setting(lambda s: "weighted" if s.context.weighted else "weightless")
+        return (
+            "Context agents revised their opinion in the prompt (Yazici et al., arXiv:2601.21540), "
+            f"in at most {stated.setting(lambda s: s.context.words)} words, with {prompts} prompts."
+        )
+
+    def restage(self, stage: Stage) -> None:
+        super().restage(stage)
+        self._self_weight = np.nan_to_num(self.trait(stage, "self_weight"))
+
+    def intend(self) -> Intent:
+        return Intent(self.members, self._draft)
+
+    def _draft(self, stage: Stage, prompts: Prompts, topic: int, agent: int) -> Draft:
+        spec, agents = stage.settings.context, stage.phase.agents
+        kind, about = agents.kinds[agents.kind[agent]], stage.topics[topic]
+        own, limit = self._messages[topic].get(agent), message_tokens(spec.words)
+        if own is None or self._previous is None or self.views.since[topic, agent] == stage.round:
+            stance = int(stance_of(self.views.prior[topic, agent]))
+            return Draft(prompts.opening(about, stance, kind["persona"], spec.words), limit, stance)
+        if stage.committed[topic, agent]:
+            return Draft(own)
+        _, said, delivery = self._previous
+        heard = [
+            (text, weight)
+            for speaker, weight in zip(*delivery.network.heard_by(agent), strict=True)
+            if (text := said.audible(topic, speaker))
+        ]
+        total, self_weight = sum(weight for _, weight in heard), self._self_weight[topic, agent]
+        firm = self_weight > _SELF_WEIGHTS["open-minded"]
+        messages = prompts.revision(
+            about,
+            kind["persona"],
+            kind["character"] or ("self-confident" if firm else "open-minded"),
+            self_weight if spec.weighted else None,
+            own,
+            [Quoted(text, weight / total) for text, weight in heard],
+            spec.words,
+        )
+        return Draft(messages, limit)
+
+    def adopt(self, said: Round) -> None:
+        np.copyto(self.views.opinion, said.opinion, where=self.members)
+
+    def update(self, played: Played, listeners: Ints | None) -> None:
+        said = played.said
+        if listeners is not None:  # a replay has its opinions from the record
+            return
+        if said.texts is None:
+            self._average(played)
+            return
+        self._previous = played
+        for topic, agent in np.argwhere((said.statuses() == Status.OK) & self.members).tolist():
+            self._messages[topic][agent] = said.texts[topic][agent] or ""
+
+    def _average(self, played: Played) -> None:
+        stage, said, delivery = played
+        assert said.evidence is not None
+        for topic, (opinion, evidence) in enumerate(
+            zip(self.views.opinion, said.evidence, strict=True)
+        ):
+            heard: Floats
+            if stage.bounds is None:
+                heard = delivery.trust @ np.nan_to_num(evidence)
+                share = delivery.trust @ np.isfinite(evidence).astype(float)
+            else:
+                heard, share = delivery.hearing.sums(evidence, opinion, stage.bounds)
+            moves = self.free[topic] & (share > 0)
+            pull = heard[moves] / share[moves] - opinion[moves]
+            opinion[moves] += (1 - self._self_weight[topic, moves]) * pull
+
+    def settle(self, played: Played, pull: Pull) -> None:
+        pull.susceptibility[self.free & (self._self_weight < 1)] = 1
+        pull.self_weight[:, self.members] = self._self_weight[:, self.members]

@@ -1,0 +1,1 @@
+"""Agents and their network, built from a study."""

@@ -1,0 +1,94 @@
+"""Whom an intervention touches, and how it changes the network."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import sparse
+
+from swaylab.dynamics import chance, markov
+from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.errors import InputError
+from swaylab.files.table import identifier
+from swaylab.networks.network import Network
+from swaylab.store.records import Agents
+from swaylab.study.checks import require
+from swaylab.study.schema import Intervention
+
+_DAMPING = 0.85
+
+
+def drawn_audiences(
+    acts: Mapping[str, Intervention], agents: Agents, network: Network, seed: int
+) -> dict[str, Ints]:
+    """Those that depend on chance or on the network. They are chosen once, and stored."""
+    return {
+        name: audience(name, act, agents, network, seed)
+        for name, act in acts.items()
+        if act.count is not None or act.share is not None
+    }
+
+
+def audience(name: str, act: Intervention, agents: Agents, network: Network, seed: int) -> Ints:
+    if name in agents.audiences:
+        return agents.audiences[name]
+    pool = np.arange(agents.size)
+    if act.agents is not None:
+        pool = np.unique(_positions(name, act.agents, agents))
+    if act.group is not None:
+        pool = np.intersect1d(pool, _members(name, act.group, agents))
+    if act.count is None and act.share is None:
+        return pool
+    count = int((act.share or 0) * len(pool) + 0.5) if act.count is None else act.count
+    if count > len(pool):
+        raise InputError(
+            f"interventions.{name}.count is {count}, but there are {len(pool)} agents."
+        )
+    pool = pool[chance.permutation(chance.stream(seed, "placement", name), len(pool))]
+    if act.placement != "random":  # the shuffle above breaks ties
+        rank = _reach(network)[pool].round(8)
+        pool = pool[np.argsort(-rank if act.placement == "central" else rank, kind="stable")]
+    return np.sort(pool[:count])
+
+
+def _reach(network: Network) -> Floats:
+    """PageRank along trust. Unlike DeGroot's π it ranks every agent of any network."""
+    if network.speakers is None:
+        return np.ones(network.size)
+    passed_on = sparse.diags_array((network.degree > 0) * _DAMPING) @ network.trust()
+    return markov.solve(sparse.eye_array(network.size) - passed_on.T, np.ones(network.size))
+
+
+def _members(name: str, group: str, agents: Agents) -> Ints:
+    require(group, {kind["group"]: 0 for kind in agents.kinds}, f"interventions.{name}", "group")
+    return np.flatnonzero(agents.having("group", group))
+
+
+def _positions(name: str, ids: list[str], agents: Agents) -> Ints:
+    position = {agent: index for index, agent in enumerate(agents.names())}
+    if absent := [agent for agent in ids if identifier(agent) not in position]:
+        raise InputError(f"interventions.{name}: there is no agent {absent[0]!r}.")
+    return np.array([position[identifier(agent)] for agent in ids], np.int64)
+
+
+def rewired(network: Network, agents: Agents, acts: Mapping[str, Intervention]) -> Network:
+    """The network with edges added and cut. On an undirected one, both ways at once."""
+    directed = network.directed
+    for name, act in acts.items():
+        edges, size = network.matrix().tocoo(), network.size
+
+        def coded(pairs: list[tuple[str, str]], name: str = name, size: int = size) -> Ints:
+            ends = _positions(name, [end for pair in pairs for end in pair], agents).reshape(-1, 2)
+            if (ends[:, 0] == ends[:, 1]).any():
+                raise InputError(f"interventions.{name}: an edge needs two different agents.")
+            ends = ends if directed else np.vstack([ends, ends[:, ::-1]])
+            return np.unique(ends[:, 1] * size + ends[:, 0])
+
+        codes, added = edges.row.astype(np.int64) * size + edges.col, coded(act.add)
+        kept = ~np.isin(codes, np.concatenate([coded(act.cut), added]))
+        if act.cut_between:
+            a, b = (np.isin(np.arange(size), _members(name, g, agents)) for g in act.cut_between)
+            kept &= ~((a[edges.row] & b[edges.col]) | (b[edges.row] & a[edges.col]))
+        targets, sources = np.divmod(np.concatenate([codes[kept], added]), size)
+        weights = np.concatenate([edges.data[kept], np.full(len(added), act.weight)])
+        network = Network.from_pairs(size, sources, targets, weights, network.directed)
+    return network

@@ -1,0 +1,130 @@
+"""From a trial to a run that is ready to play: its agents, seated on its network."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from swaylab.dynamics import chance
+from swaylab.errors import InputError
+from swaylab.networks.network import Network
+from swaylab.networks.read import read_records
+from swaylab.population.agents import from_groups, from_table
+from swaylab.population.audiences import drawn_audiences
+from swaylab.population.drawing import draw_network
+from swaylab.store.records import Agents, Phase, Run
+from swaylab.study.description import GRAPH, Origin, Trial
+from swaylab.study.schema import NetworkSpec, Settings
+
+
+class Builder:
+    """Reads each of a study's files once."""
+
+    def __init__(self, origin: Origin, own_minds: Collection[str] = ()) -> None:
+        self._origin, self._own_minds = origin, tuple(own_minds)
+        self._file = cache(self._read_network)
+        self._table = cache(from_table)
+        self._latest: tuple[object, Phase] | None = None
+
+    def _read_network(self, spec: NetworkSpec) -> Network:
+        if spec.file == GRAPH:
+            if self._origin.graph is None:
+                raise InputError("This study's network was a NetworkX graph; pass it again.")
+            records = self._origin.graph
+        else:
+            nodes = self._origin.path(spec.nodes) if spec.nodes else None
+            records = read_records(self._origin.path(spec.file or ""), spec.format, nodes)
+        return records.network(spec.directed, weighted=spec.weighted, reverse=spec.reverse)
+
+    def given_network(self, settings: Settings) -> Network | None:
+        return self._file(settings.network) if settings.network.file else None
+
+    def given_agents(self, settings: Settings) -> Agents | None:
+        if settings.agents is None:
+            return None
+        names = tuple(topic.name for topic in settings.held)
+        return self._table(self._origin.path(settings.agents), names, self._own_minds)
+
+    def minds(self, settings: Settings) -> list[str]:
+        if table := self.given_agents(settings):
+            return table.minds
+        return list(dict.fromkeys(g.mind for g in settings.groups.values() if g.count != 0))
+
+    def counts(self, settings: Settings) -> list[int]:
+        """The size of each group."""
+        if table := self.given_agents(settings):
+            return np.unique(_group_codes(table), return_counts=True)[1].tolist()
+        network = self.given_network(settings)
+        size = network.size if network else 0
+        counts = [size if g.count is None else g.count for g in settings.groups.values()]
+        if network and sum(counts) != size:
+            raise InputError(
+                f"{self._origin.source}: the groups count {sum(counts):,} agents, but "
+                f"{settings.network.file} has {size:,} nodes. Make them agree; a lone group may "
+                "leave its count out."
+            )
+        return counts
+
+    def phase(self, settings: Settings, seed: int, control: str) -> Phase:
+        key = (settings, list(settings.groups), seed, control)
+        if self._latest is None or self._latest[0] != key:  # a run is built to check, then to play
+            network, agents = self._build(settings, seed)
+            # Audiences are drawn before a control takes the edges away.
+            audiences = drawn_audiences(settings.interventions, agents, network, seed)
+            agents = replace(agents, audiences=audiences)
+            self._latest = key, Phase(0, settings, controlled(network, control), agents)
+        return self._latest[1]
+
+    def run(self, trial: Trial, number: int = 0) -> Run:
+        phase = self.phase(trial.settings, trial.seed, trial.control)
+        return Run(number, trial.seed, trial.control, [phase])
+
+    def _build(self, settings: Settings, seed: int) -> tuple[Network, Agents]:
+        counts, network = self.counts(settings), self.given_network(settings)
+        topics = [topic.name for topic in settings.held]
+        agents = self.given_agents(settings) or from_groups(settings.groups, topics, counts, seed)
+        if network is None:
+            network = draw_network(settings.network, counts, seed)
+            if settings.agents and settings.network.kind == "blocks":
+                seats = np.argsort(_group_codes(agents), kind="stable")
+                network = network.placed(seats, agents.size)
+        elif settings.agents:
+            network = _matched(network, agents, settings)
+        else:
+            agents.ids = network.ids
+        return network, seated(agents, settings.network, seed)
+
+
+def controlled(network: Network, control: str) -> Network:
+    if control == "isolated":
+        return Network(np.zeros(network.size + 1, np.int64), np.zeros(0, np.int32))
+    return network
+
+
+def _group_codes(agents: Agents) -> np.ndarray:
+    return np.unique([kind["group"] for kind in agents.kinds], return_inverse=True)[1][agents.kind]
+
+
+def _matched(network: Network, agents: Agents, settings: Settings) -> Network:
+    """Seat a table's agents on the nodes with their ids, or else with their labels."""
+    row = {agent: index for index, agent in enumerate(agents.names())}
+    for names in (network.names(), network.labels or []):
+        if len(set(names)) == network.size and row.keys() >= set(names):
+            placed = network.placed(np.array([row[name] for name in names]), agents.size)
+            placed.notes = list(network.notes)
+            if extra := agents.size - network.size:
+                placed.notes.append(f"{extra:,} agents are not in the file.")
+            return placed
+    absent = [name for name in network.names() if name not in row]
+    raise InputError(
+        f"{settings.agents} has no row for {len(absent):,} of the nodes in "
+        f"{settings.network.file}, such as {', '.join(map(repr, absent[:3]))}. Add them."
+    )
+
+
+def seated(agents: Agents, spec: NetworkSpec, seed: int) -> Agents:
+    """With `network.shuffle`, deal opinions and kinds out to the nodes at random."""
+    if not spec.shuffle:
+        return agents
+    return agents.taken(chance.permutation(chance.stream(seed, "shuffle"), agents.size))

@@ -1,0 +1,1 @@
+"""What the seams pass to one another in a round."""

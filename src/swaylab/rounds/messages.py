@@ -1,0 +1,58 @@
+"""What is meant, and what is heard."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from swaylab.dynamics.arrays import Flags, Matrix
+from swaylab.dynamics.hearing import Hearing
+from swaylab.networks.network import Network
+from swaylab.rounds.stage import Stage
+from swaylab.speech.prompts import Messages, Prompts
+from swaylab.store.records import Round
+
+
+class Draft(NamedTuple):
+    """A message that a mind words for itself: a prompt for its model, or a text as it is."""
+
+    words: Messages | str
+    limit: int = 0  # tokens
+    stance: int = -1  # if the prompt states one
+
+
+class Intent(NamedTuple):
+    """What one mind's agents mean to say: their opinion, unless the mind drafts each message."""
+
+    speakers: Flags
+    draft: Callable[[Stage, Prompts, int, int], Draft] | None = None  # for a topic and an agent
+
+
+@dataclass(eq=False)
+class Delivery:
+    """Who hears whom, among the agents and then the broadcasters."""
+
+    network: Network
+    hearing: Hearing  # the same, with weights in units of each listener's mean neighbour
+
+    @cached_property
+    def trust(self) -> Matrix:
+        """W with no weight on oneself."""
+        return self.network.trust()
+
+    def by_topic(self, on_air: Flags) -> list["Delivery"]:
+        """For each topic, without those who speak only to others."""
+
+        def only(speakers: Flags) -> Delivery:
+            network = Network.from_matrix((self.network.matrix() * speakers).tocsr(), True)
+            return Delivery(network, network.hearing)
+
+        return [self if row[on_air.any(axis=0)].all() else only(row) for row in on_air]
+
+
+class Played(NamedTuple):
+    """A round, up to the moment at which its listeners update."""
+
+    stage: Stage
+    said: Round
+    delivery: Delivery

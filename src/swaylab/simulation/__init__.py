@@ -1,1 +1,0 @@
-"""Populations, interventions, the round loop, and running many runs."""

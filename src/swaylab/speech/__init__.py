@@ -1,0 +1,1 @@
+"""One utterance, from opinion to text and back: prompts, readers, corrections and profiles."""

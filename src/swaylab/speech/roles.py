@@ -1,0 +1,103 @@
+"""The roles that models play. Each asks, reads the reply, and asks again if it is missing."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from swaylab.dynamics import chance
+from swaylab.models.base import Reply, Request
+from swaylab.models.gate import Call, Caller
+from swaylab.speech import hypotheses
+from swaylab.speech.prompts import Messages, Prompts
+from swaylab.speech.replies import Said, Score, Status, read_score, read_utterance
+from swaylab.study.schema import ChannelSpec, Topic
+
+Reading = TypeVar("Reading", Said, Score)
+ATTEMPTS = 3
+UTTERANCE_TOKENS = 80
+SCALES = {"appraiser": (0, 1), "judge": (-3, 3), "self_report": (0, 100)}
+
+
+def message_tokens(words: int) -> int:
+    """The output limit for a message of at most so many words."""
+    return round(1.6 * words) + 8
+
+
+class Roles:
+    def __init__(
+        self, gate: Caller, spec: ChannelSpec, prompts: Mapping[str, str], seed: int = 0
+    ) -> None:
+        self.gate, self.spec, self.prompts, self._seed = gate, spec, Prompts(prompts), seed
+        self._seat: int | None = None
+
+    def seated(self, seat: int) -> "Roles":
+        """The same, with the random draws of this seat, whichever agent a call is for."""
+        roles = copy.copy(self)
+        roles._seat = seat
+        return roles
+
+    def speak(self, model: str, topic: Topic, stance: int, persona: str, call: Call) -> Said:
+        return self.say(
+            model, self.prompts.generator(topic, stance, persona), UTTERANCE_TOKENS, call
+        )
+
+    def say(self, model: str, messages: Messages, limit: int, call: Call) -> Said:
+        request = Request(
+            role="generator", messages=messages, temperature=self.spec.temperature, max_tokens=limit
+        )
+        return self._ask(model, request, call, read_utterance)
+
+    def appraise(
+        self, topic: Topic, text: str, call: Call, may_be_off_topic: bool = False
+    ) -> Score:
+        """The appraiser sees the two assertions and the text, and never the belief."""
+        model = self.spec.appraiser
+        if self.gate.entails(model):
+            tester = self._tester(model, "appraiser", text, call)
+            return hypotheses.appraise(tester, topic, may_be_off_topic)
+        messages = self.prompts.appraiser(topic, text, may_be_off_topic)
+        return self._score(model, "appraiser", messages, call, may_be_off_topic)
+
+    def judge(self, topic: Topic, text: str, call: Call) -> Score:
+        model = self.spec.judge or self.spec.appraiser
+        if self.gate.entails(model):
+            return hypotheses.appraise(self._tester(model, "judge", text, call), topic, False)
+        return self._score(model, "judge", self.prompts.judge(topic, text), call)
+
+    def self_report(self, model: str, topic: Topic, stance: int, persona: str, call: Call) -> Score:
+        messages = self.prompts.self_report(topic, stance, persona)
+        return self._score(model, "self_report", messages, call)
+
+    def _score(
+        self, model: str, role: str, messages: Messages, call: Call, may_be_off_topic: bool = False
+    ) -> Score:
+        request = Request(role=role, messages=messages, logprobs=role == "appraiser")
+        return self._ask(
+            model, request, call, lambda reply: read_score(reply, *SCALES[role], may_be_off_topic)
+        )
+
+    def _ask(
+        self, model: str, request: Request, call: Call, read: Callable[[Reply], Reading]
+    ) -> Reading:
+        for attempt in range(ATTEMPTS):
+            seat = call.agent if self._seat is None else self._seat
+            place = (str(call.round), str(seat), call.purpose, attempt)
+            seed = int(chance.stream(self._seed, request.role, *place)) % (2**31 - 1)
+            reply = self.gate.ask(
+                model,
+                replace(request, seed=seed),
+                call._replace(attempt=attempt),
+                lambda reply: read(reply).status.word,
+            )
+            if not (reading := read(reply)).status.missing:
+                break
+        return reading
+
+    def _tester(self, model: str, role: str, text: str, call: Call) -> hypotheses.Tester:
+        def test(claims: Sequence[str]) -> str:
+            messages = [{"role": "user", "content": text}]
+            request = Request(role=role, messages=messages, hypotheses=tuple(claims))
+            return self.gate.ask(model, request, call, lambda _: Status.OK.word).text
+
+        return test

@@ -1,0 +1,30 @@
+"""Using one model outside a study, with no journal."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from swaylab.errors import InputError
+from swaylab.models.backends import Own, check
+from swaylab.models.base import Model
+from swaylab.models.catalog import check_endpoints, describe
+from swaylab.models.gate import Gate
+from swaylab.speech.roles import Roles
+from swaylab.study.schema import ChannelSpec, Endpoint, Limits
+
+
+def standalone(
+    spec: ChannelSpec,
+    name: str,
+    endpoints: Mapping[str, Endpoint],
+    own: Model | None = None,
+    seed: int = 0,
+) -> Roles:
+    """The roles in `spec` that the model `name` plays. `own` is its object, if it is the user's."""
+    check_endpoints(endpoints)
+    card = describe(name, endpoints, {}, own=own is not None, base=Path.cwd())
+    if own is None:
+        check(card)
+    gate = Gate({name: card}, Limits(), own={} if own is None else {name: Own(name, own)})
+    if gate.entails(spec.generator):
+        raise InputError(f"{name} is an entailment model: it can read, but not speak.")
+    return Roles(gate, spec, {}, seed)

@@ -1,0 +1,209 @@
+"""A study as swaylab works with it: its keys, the files that it names, and its runs."""
+
+import copy
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from swaylab.dynamics import chance
+from swaylab.errors import InputError, suggest
+from swaylab.files.text import check_nesting
+from swaylab.networks.records import Records, from_networkx
+from swaylab.study import keys, resolve
+from swaylab.study.checks import validated
+from swaylab.study.file import BUNDLED, locate, parse
+from swaylab.study.schema import RUN_LIMIT, ChannelSpec, Design, Settings
+
+GRAPH = "<networkx>"  # stands in `network.file` for a graph given from Python
+FILE_KEYS = ("network.file", "network.nodes", "agents", "channel.profile", "channel.calibration")
+_SEEDS_APART = 1_000_000  # a drawn run's seed is its draw's number, plus this times its seed
+
+Source = str | PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run that a study asks for."""
+
+    settings: Settings
+    seed: int
+    values: dict[str, Any]  # its swept and drawn keys
+    condition: str
+    control: str = "none"
+
+    @property
+    def identity(self) -> str:
+        values = {key: keys.label(value) for key, value in self.values.items()}
+        return json.dumps([values, self.control, self.seed], sort_keys=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a study came from, and so where the files that it names are."""
+
+    name: str
+    source: str  # how messages refer to it
+    base: Path
+    graph: Records | None = None
+
+    def path(self, name: str) -> Path:
+        return self.base / Path(name.replace("\\", "/")).expanduser()
+
+    def fingerprints(self, every: Iterable[Settings]) -> dict[str, str]:
+        """A digest of every file that these settings name, by key and name."""
+        named = set()
+        for settings in every:
+            data = settings.model_dump(include={key.partition(".")[0] for key in FILE_KEYS})
+            named |= {(key, keys.look_up(data, key)) for key in FILE_KEYS}
+        digests = {}
+        for key, name in named:
+            if name == GRAPH and (graph := self.graph):
+                arrays = (graph.sources, graph.targets, graph.weights)
+                parts = [repr((graph.ids, graph.directed)).encode()]
+                parts += [array.tobytes() for array in arrays if array is not None]
+                digests[f"{key} ({name})"] = hashlib.sha256(b"".join(parts)).hexdigest()
+            elif name and self.path(name).is_file():
+                with self.path(name).open("rb") as file:
+                    digests[f"{key} ({name})"] = hashlib.file_digest(file, "sha256").hexdigest()
+        return digests
+
+
+@dataclass(eq=False)
+class Description:
+    origin: Origin
+    data: dict[str, Any]
+    warnings: list[str] = field(default_factory=list)  # of what setting keys overrode
+
+    def __post_init__(self) -> None:
+        self.design = _design(self.data, self.origin.source)
+        self.trials = list(self._expand())
+
+    @classmethod
+    def of(cls, source: Source) -> "Description":
+        if isinstance(source, Mapping):
+            return cls(*_without_graph(Origin("study", "The study", Path.cwd()), source))
+        if not isinstance(source, str | PathLike):
+            raise InputError(
+                "A study is a file, a bundled study's name or a mapping of keys, "
+                f"not {type(source).__name__}."
+            )
+        path = locate(source)
+        base = Path.cwd() if path.parent == BUNDLED else path.resolve().parent
+        return cls(Origin(path.stem, str(source), base), parse(path))
+
+    def set(self, changes: Mapping[str, Any]) -> "Description":
+        if not isinstance(changes, Mapping):
+            raise InputError('Give the changes as a mapping, such as {"rounds": 10}.')
+        origin, changes = _without_graph(self.origin, changes)
+        data = copy.deepcopy(self.data)
+        return Description(origin, data, self.warnings + resolve.override(data, changes))
+
+    def small(self) -> "Description":
+        """[small] is part of the study, so its scenarios still hold over it."""
+        source = self.origin.source
+        if not self.design.small:
+            raise InputError(f"{source} has no [small] table. Shrink it with --set instead.")
+        data = copy.deepcopy(self.data)
+        resolve.override(data, self.design.small, over_scenarios=False)
+        origin = replace(self.origin, name=f"{self.origin.name}-small")
+        return Description(origin, data, self.warnings)
+
+    @cached_property
+    def settings(self) -> list[Settings]:
+        """Those of each combination of swept and drawn values."""
+        return list({id(trial.settings): trial.settings for trial in self.trials}.values())
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        return self.origin.fingerprints(self.settings)
+
+    @property
+    def folder(self) -> Path:
+        """Where results go by default. A rehearsal does not take the real study's place."""
+        name, kinds = self.origin.name, {settings.channel.kind for settings in self.settings}
+        rehearsal = len(kinds) == 1 and kinds != {ChannelSpec().kind}
+        return Path("results", f"{name}-{kinds.pop()}" if rehearsal else name)
+
+    def _expand(self) -> Iterator[Trial]:
+        design, source = self.design, self.origin.source
+        sweep = dict(design.sweep)
+        if design.scenarios and "scenario" not in {*sweep, *design.draw}:
+            sweep = {"scenario": list(design.scenarios), **sweep}
+        for key, options in {**sweep, "seeds": design.seeds}.items():
+            if len({keys.label(option) for option in options}) < len(options):
+                raise InputError(f"{source}: {key}: a value is listed twice.")
+            if key in design.draw:
+                raise InputError(f"{source}: {key} is both swept and drawn. Choose one.")
+        controls = ["none", *(name for name, on in design.controls if on)]
+        runs = math.prod(map(len, [*sweep.values(), controls, design.seeds])) * design.draws
+        if runs > RUN_LIMIT:
+            raise InputError(f"{source} asks for {runs:,} runs; the limit is {RUN_LIMIT:,}.")
+        drawn = bool(design.draw) or design.draws > 1
+        for combination in itertools.product(*sweep.values()):
+            swept = dict(zip(sweep, combination, strict=True))
+            for draw in range(design.draws):
+                values = swept | _drawn(design, draw)
+                data = resolve.varied(self.data, design, values, source)
+                settings = resolve.settings_of(Settings, data, {}, source)
+                for control, seed in itertools.product(controls, design.seeds):
+                    named = swept if control == "none" else swept | {"control": control}
+                    condition = ", ".join(f"{k}={keys.label(v)}" for k, v in named.items())
+                    seed = draw + _SEEDS_APART * seed if drawn else seed
+                    yield Trial(settings, seed, values, condition or "all", control)
+
+
+def _without_graph(origin: Origin, given: Mapping[str, Any]) -> tuple[Origin, dict[str, Any]]:
+    """A graph moves from the keys to their origin."""
+    data = dict(given)
+    if hasattr(data.get("network"), "is_directed"):
+        origin = replace(origin, graph=from_networkx(data["network"]))
+        data["network"] = {"file": GRAPH}
+    return origin, plain(data, origin.source)
+
+
+def plain(data: dict[str, Any], source: str) -> dict[str, Any]:
+    """Keys given from Python, as a file could hold them."""
+
+    def simplify(value: Any) -> Any:
+        if isinstance(value, range):
+            return list(value)
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    check_nesting(data, source)
+    return json.loads(json.dumps(data, default=simplify))
+
+
+def _design(data: dict[str, Any], source: str) -> Design:
+    known = [*Settings.model_fields, *resolve.DESIGN_KEYS]
+    for key in data:
+        if key not in known:
+            raise InputError(f"{source}: unknown key {key!r}. {suggest(key, known)}")
+    for table in ("sweep", "draw"):  # an unquoted dotted key is a nested table to TOML
+        if isinstance(data.setdefault(table, {}), dict):
+            data[table] = dict(keys.leaves(data[table]))
+    design = {key: copy.copy(data[key]) for key in resolve.DESIGN_KEYS if key in data}
+    if isinstance(design["draw"], dict) and design["draw"]:
+        if "runs" not in design["draw"]:
+            raise InputError(f"{source}: draw.runs: is required: how many runs to draw.")
+        design["draws"] = design["draw"].pop("runs")
+    return validated(Design, design, source)
+
+
+def _drawn(design: Design, draw: int) -> dict[str, Any]:
+    values = {}
+    for key, spec in design.draw.items():
+        draws = chance.uniform(chance.stream(draw, "draw", key), 2)
+        options = spec.choices or spec.range or []
+        value = options[chance.choose(draws, len(options), spec.probabilities)[0]]
+        if spec.range:
+            value = round(value[0] + (value[1] - value[0]) * float(draws[1]), 6)
+            value = round(value) if key.endswith(("count", "rounds", "words")) else value
+        values[key] = value
+    return values

@@ -1,0 +1,1 @@
+"""The tables that results offer and export."""

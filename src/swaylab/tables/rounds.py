@@ -1,0 +1,68 @@
+"""The tables of what happened in each round: opinions, utterances and events."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.engine.replay import Replay, texts
+from swaylab.engine.schedule import Schedule
+from swaylab.speech.replies import Status
+from swaylab.tables.columns import Columns
+from swaylab.tables.view import View
+
+
+def opinions(view: View) -> Iterator[Columns]:
+    topic, agent, columns = view.grid(view.chosen[view.chosen < view.run.size])
+    for round_ in view.rounds:
+        opinion = view.journal.round(view.run.id, round_).opinion
+        yield columns | {"round": round_, "opinion": opinion[topic, agent]}
+
+
+def utterances(view: View) -> Iterator[Columns]:
+    words, schedule = pl.Series([status.word for status in Status]), Schedule(view.run)
+    for round_ in view.rounds:
+        stage, record = schedule.at(round_), view.journal.round(view.run.id, round_)
+        status = record.statuses()
+        status = np.where(
+            record.missing(view.judged) & (status == Status.OK), Status.UNREADABLE, status
+        )
+        topic, agent, _ = view.grid(view.chosen)
+        spoke = status[topic, agent] != Status.SILENT
+        at = topic, agent = topic[spoke], agent[spoke]
+
+        def values(array: Floats | None, at: tuple[Ints, Ints] = at) -> Floats | None:
+            return None if array is None else array[at]
+
+        yield {
+            "round": round_,
+            "agent": view.ids.gather(agent),
+            "topic": view.topics.gather(topic),
+            "text": pl.Series(texts(view.journal, stage, record, *at), dtype=pl.String),
+            "belief": record.opinion[at],
+            "stance": None
+            if record.stance is None
+            else pl.Series(record.stance[at] + 1).replace(0, None),
+            "raw_evidence": values(record.evidence if record.raw is None else record.raw),
+            "evidence": values(record.evidence),
+            "self_report": values(record.self_report),
+            "status": words.gather(status[at]),
+        }
+
+
+def events(view: View) -> Iterator[Columns]:
+    for steps in Replay(view.journal, view.run).steps(view.chosen[view.chosen < view.run.size]):
+        if view.round is not None and steps.round > view.round:
+            return
+        if view.round in (None, steps.round):
+            listener = steps.indices("listener")
+            yield (
+                {
+                    "round": steps.round,
+                    "step": np.arange(len(listener)) - listener.searchsorted(listener),
+                }
+                | {name: view.ids.gather(steps.indices(name)) for name in ("listener", "speaker")}
+                | {name: view.topics.gather(steps.indices(name)) for name in ("topic", "via")}
+                | {name: steps.columns[name] for name in ("evidence", "weight", "before", "after")}
+            )

@@ -1,0 +1,124 @@
+"""The tables of a results folder, as streams of frames."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import polars as pl
+
+from swaylab.analysis.measures.run import measure_all
+from swaylab.analysis.section import frame
+from swaylab.errors import InputError
+from swaylab.files.table import identifier
+from swaylab.networks.network import id_column
+from swaylab.store.journal import Journal
+from swaylab.study.checks import require
+from swaylab.study.keys import label
+from swaylab.tables import population, rounds
+from swaylab.tables.calls import calls
+from swaylab.tables.columns import INT, SCHEMAS, TABLES, TEXT, Columns
+from swaylab.tables.view import View
+
+_OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
+    "agents": population.agents,
+    "edges": population.edges,
+    "opinions": rounds.opinions,
+    "utterances": rounds.utterances,
+    "events": rounds.events,
+}
+
+
+def _runs(journal: Journal, run: int | None) -> pl.DataFrame:
+    entries = journal.entries(run)
+    columns: Columns = {
+        key: [getattr(entry, key) for entry in entries]
+        for key in ("run", "condition", "seed", "status", "control")
+    }
+    for key in dict.fromkeys(key for entry in entries for key in entry.values):
+        values = [entry.values.get(key) for entry in entries]
+        types = {type(value) for value in values if value is not None}
+        if types == {int, float}:
+            values = [None if value is None else float(value) for value in values]
+        elif len(types) > 1 or not types <= {int, float, bool}:
+            values = [None if value is None else label(value) for value in values]
+        columns[key] = values
+    return pl.DataFrame(columns)
+
+
+def _any_named(journal: Journal) -> bool:
+    """Whether any id in the folder is not a whole number, so that all ids must be text."""
+    different = {(e.phases[0].agents, id(e.settings)): e for e in journal.entries() if e.phases}
+    runs = map(journal.load, different.values())
+    return any(
+        run.broadcasters or id_column(run.phases[0].agents.ids, 0).dtype == TEXT for run in runs
+    )
+
+
+def stream(
+    journal: Journal,
+    table: str,
+    run: int | None = None,
+    round_: int | None = None,
+    agent: object = None,
+) -> Iterator[pl.DataFrame]:
+    """At least one frame, and all of one schema."""
+    require(table, TABLES, "TABLE", "table")
+    if table == "runs":
+        yield _runs(journal, run)
+        return
+    if table == "measures":
+        yield frame(
+            [
+                {
+                    "run": m.entry.run,
+                    "condition": m.entry.condition,
+                    "seed": m.entry.seed,
+                    "topic": m.topic,
+                    **m.values,
+                }
+                for m in measure_all(journal)
+            ]
+        )
+        return
+    name = None if agent is None else identifier(str(agent))
+    started = [entry for entry in journal.entries(run) if entry.phases]
+    id_type = TEXT if _any_named(journal) else INT
+    schema = {column: kind or id_type for column, kind in SCHEMAS[table].items()}
+
+    def shaped(columns: Columns) -> pl.DataFrame:
+        given = pl.DataFrame(
+            {k: v for k, v in columns.items() if isinstance(v, np.ndarray | pl.Series)}
+        )
+        filled = given.with_columns(
+            pl.lit(v).alias(k) for k, v in columns.items() if k not in given.columns
+        )
+        return filled.select(list(schema)).cast(schema).fill_nan(None)  # type: ignore[arg-type]
+
+    yield pl.DataFrame(schema=schema)
+    if table == "calls" and run is None and name is None:
+        yield from map(shaped, calls(journal, None, round_, None))
+    found = name is None or not started
+    for entry in started:
+        view = View(journal, journal.load(entry), round_, name)
+        found |= bool(len(view.chosen))
+        pieces = (
+            calls(journal, entry.run, round_, view) if table == "calls" else _OF_A_RUN[table](view)
+        )
+        for columns in pieces:
+            yield shaped({"run": entry.run} | columns)
+    if not found:
+        raise InputError(f"There is no agent {name!r} in {journal.folder}.")
+
+
+def estimate_bytes(
+    journal: Journal, table: str, run: int | None, round_: int | None, agent: object
+) -> float:
+    """About how much memory a whole table would take."""
+    rows = 0.0
+    for entry in (e for e in journal.entries(run) if e.phases and table in _OF_A_RUN):
+        network = journal.load(entry).phases[0].network
+        each = float(network.starts[-1] if table in ("edges", "events") else network.size)
+        each *= (
+            1 if table in ("agents", "edges") or round_ is not None else journal.played(entry.run)
+        )
+        rows += each * len(entry.settings.held) / (1 if agent is None else network.size)
+    return rows * 12 * len(SCHEMAS.get(table, ()))

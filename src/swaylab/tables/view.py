@@ -1,0 +1,45 @@
+"""One run, as a table or the page looks at it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from swaylab.dynamics.arrays import Ints, widened
+from swaylab.minds.registry import judged
+from swaylab.networks.network import id_column
+from swaylab.store.journal import Journal
+from swaylab.store.records import Run
+from swaylab.tables.columns import Columns
+
+
+@dataclass
+class View:
+    """One run, with the filters that apply to it."""
+
+    journal: Journal
+    run: Run
+    round: int | None
+    agent: str | None
+
+    def __post_init__(self) -> None:
+        run, agents = self.run, self.run.phases[0].agents
+        names = agents.ids
+        if run.broadcasters:
+            names = [*agents.names(), *(f"broadcast:{name}" for name in run.broadcasters)]
+        self.ids = id_column(names, run.size)
+        self.topics = pl.Series([topic.name for topic in run.topics])
+        self.judged = widened(judged(agents), run.width, False)
+        self.played = self.journal.played(run.id)
+        self.rounds = [r for r in range(self.played) if self.round in (None, r)]
+        self.chosen: Ints = np.arange(run.width)
+        if self.agent is not None:
+            self.chosen = np.flatnonzero(self.ids.cast(pl.String) == self.agent)
+
+    def grid(self, agents: Ints) -> tuple[Ints, Ints, Columns]:
+        """Every topic of each agent."""
+        topic, agent = (
+            np.tile(np.arange(len(self.topics)), len(agents)),
+            np.repeat(agents, len(self.topics)),
+        )
+        return topic, agent, {"agent": self.ids.gather(agent), "topic": self.topics.gather(topic)}

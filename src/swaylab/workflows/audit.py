@@ -1,0 +1,102 @@
+"""Measuring a study's channel: every generator's utterances, read by every appraiser."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from swaylab.channel.profile import Profiled, simulated_audit
+from swaylab.channel.registry import channel_of
+from swaylab.channel.saved import Saved
+from swaylab.channel.speakers import speakers_of
+from swaylab.errors import InputError
+from swaylab.execution.progress import Progress
+from swaylab.execution.roster import Roster
+from swaylab.execution.session import Session, stamp
+from swaylab.execution.tally import Tally
+from swaylab.models.gate import Caller
+from swaylab.population.builder import Builder
+from swaylab.speech import sampling
+from swaylab.speech.profile import Profile, Sample, Speaker
+from swaylab.speech.roles import Roles
+from swaylab.store.journal import Journal
+from swaylab.study.description import Description
+from swaylab.study.schema import ModelSettings, Settings, Topic
+
+
+def audit(
+    study: Description, folder: Path, generators: Sequence[str], appraisers: Sequence[str]
+) -> None:
+    """By default, the models are all those that the study's runs use."""
+    every, saved, builder = study.settings, Saved.beside(study.origin), Builder(study.origin)
+    settings, phase = every[0], builder.run(study.trials[0]).phases[0]
+    topics = list(dict.fromkeys(topic for each in every for topic in each.held))
+    speakers = [s for each in every for s in speakers_of(phase._replace(settings=each)) if s]
+    personas = list(dict.fromkeys(speaker.persona for speaker in speakers)) or [""]
+    generators = generators or [s.generator for s in speakers] or [settings.channel.generator]
+    appraisers = appraisers or [each.channel.appraiser for each in every]
+    channel, spec = channel_of(settings.channel), settings.channel
+    simulated = not (channel.worded or channel.faithful)
+    reader = Profiled.appraiser(spec, saved) if simulated else spec.appraiser
+    tau = None if channel.faithful else saved.tau(spec, reader)
+
+    def measure(gate: Caller) -> list[Profile]:
+        if simulated:
+            return [_simulated(saved, each) for each in every]
+        return [
+            _measured(gate, settings, appraiser, topics, [Speaker(generator, p) for p in personas])
+            for generator in dict.fromkeys(generators)
+            for appraiser in dict.fromkeys(appraisers)
+        ]
+
+    roster = Roster(settings, study.origin.base)
+    measure(tally := Tally(roster.entails).job(settings, topics[0]))
+    session = Session(roster, tally.demands)
+    with Journal(folder, write=True) as journal:
+        made_by = journal.get("study", {"origin": "audit"})["origin"]
+        if made_by != "audit" and not journal.is_blank():
+            raise InputError(f"{folder} holds other results. Choose another folder with --out.")
+        journal.describe("audit", study.origin, design=study.design.model_dump())
+        stamp(journal)
+        with session.calling(journal) as gate, Progress(gate, session.calls, 0).shown():
+            profiles = measure(gate)
+        journal.set("profiles", [])
+        for profile in profiles:
+            journal.keep_profile(profile)
+        calibrated = {spec.appraiser: tau} if tau else {}
+        journal.set(
+            "audit",
+            {"topics": [t.model_dump() for t in topics], "tau": calibrated, "simulated": simulated},
+        )
+
+
+def _measured(
+    gate: Caller, settings: ModelSettings, appraiser: str, topics: list[Topic], batch: list[Speaker]
+) -> Profile:
+    """A second appraiser gets the same utterances, because the journal answers repeated calls."""
+    spec = settings.channel.model_copy(update={"appraiser": appraiser})
+    roles = Roles(gate, spec, settings.prompts)
+    sides = [side for topic in topics for side in (topic, _other_way(topic))]
+    samples = [sample for side in sides for sample in sampling.sample(roles, side, batch)]
+    return Profile(appraiser=appraiser, samples=samples)
+
+
+def _other_way(topic: Topic) -> Topic:
+    return topic.swapped().model_copy(update={"name": f"{topic.name}, swapped"})
+
+
+def _simulated(saved: Saved, settings: Settings) -> Profile:
+    name, samples = f"the simulated profile {settings.channel.profile}", []
+    sources = Profiled.rehearsal(settings, "none", saved)
+    for topic, source in zip(settings.held, sources, strict=True):
+        stances, raw = simulated_audit(source, topic, settings.channel.per_stance, 0)
+        fixed = {"for": topic.for_, "against": topic.against, "generator": name}
+        samples += [
+            Sample.model_validate(
+                fixed
+                | {"persona": "", "text": "", "stance": stance + 1}
+                | {"raw_evidence": None if np.isnan(evidence) else evidence}
+            )
+            for stance, evidence in zip(stances.tolist(), raw.tolist(), strict=True)
+        ]
+    return Profile(appraiser=name, samples=samples)

@@ -1,0 +1,84 @@
+"""One stored run, given a new phase from a round on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from swaylab.errors import InputError
+from swaylab.minds.registry import MINDS, judged
+from swaylab.networks.network import Network
+from swaylab.population.agents import from_groups
+from swaylab.population.audiences import audience, drawn_audiences
+from swaylab.population.builder import Builder, controlled, seated
+from swaylab.store.journal import Entry, Journal
+from swaylab.store.records import Phase, Run
+from swaylab.study.description import Trial
+
+
+def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_: int) -> Run:
+    played, settings = parent.played(entry.run), trial.settings
+    if not 0 <= round_ < played or round_ > settings.rounds:
+        reach = min(played - 1, settings.rounds)
+        raise InputError(f"--round {round_}: run {entry.run} can be forked at rounds 0 to {reach}.")
+    if round_ and round_ == entry.settings.rounds == settings.rounds:
+        raise InputError(
+            f"Round {round_} is the last. To go on from it, add --set rounds={2 * round_}."
+        )
+    run = parent.load(entry)
+    old = run.phases[-1]
+    if round_ < old.start:
+        raise InputError(
+            f"--round {round_}: these results were forked at round {old.start}; fork theirs."
+        )
+    for name in set(old.agents.minds) - set(MINDS):
+        raise InputError(
+            f"A fork cannot continue {name!r}, a mind of your own, without its code. Run the study "
+            "again from Python with an intervention: nothing differs before that begins."
+        )
+    network, agents = _connected(parent, entry, old), old.agents
+    if settings.network != old.settings.network or settings.agents != old.settings.agents:
+        _, _, network, agents = builder.phase(settings, entry.seed, "none")
+    elif settings.groups != old.settings.groups:
+        counts = [agents.size if g.count is None else g.count for g in settings.groups.values()]
+        fresh = from_groups(settings.groups, [t.name for t in settings.held], counts, entry.seed)
+        agents = replace(seated(fresh, settings.network, entry.seed), ids=agents.ids)
+    new = Phase(round_, settings, network, replace(agents, audiences={}))
+    _check_same_population(old, new)
+    audiences = drawn_audiences(settings.interventions, new.agents, network, entry.seed)
+    for name in audiences.keys() & old.settings.interventions.keys():
+        act = old.settings.interventions[name]
+        if act.whom == settings.interventions[name].whom:  # chosen once, and kept
+            audiences[name] = audience(name, act, old.agents, old.network, entry.seed)
+    new = Phase(
+        round_, settings, controlled(network, entry.control), replace(agents, audiences=audiences)
+    )
+    return replace(run, phases=[*(phase for phase in run.phases if phase.start < round_), new])
+
+
+def _connected(parent: Journal, entry: Entry, phase: Phase) -> Network:
+    """A run's network before a control took its edges away, which its twin still has."""
+    if entry.control != "isolated":
+        return phase.network
+    twins = (
+        other
+        for other in parent.entries()
+        if (other.control, other.seed, other.values) == ("none", entry.seed, entry.values)
+    )
+    return next((parent.load(t).phases[-1].network for t in twins if t.phases), phase.network)
+
+
+def _check_same_population(old: Phase, new: Phase) -> None:
+    before, after = old.agents, new.agents
+    if before.names() != after.names():
+        problem = "who the agents are"
+    elif [t.name for t in old.settings.held] != [t.name for t in new.settings.held]:
+        problem = "which topics are held"
+    elif any((before.having("mind", m) != after.having("mind", m)).any() for m in before.minds):
+        problem = "an agent's mind"
+    elif not np.array_equal(before.prior, after.prior):
+        problem = "starting opinions; a commit intervention can set a view"
+    elif judged(before).any() and old.settings.channel.kind != new.settings.channel.kind:
+        problem = "the channel of agents who are judged by their words"
+    else:
+        return
+    raise InputError(f"A fork cannot change {problem}.")

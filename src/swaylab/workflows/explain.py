@@ -1,0 +1,179 @@
+"""Why an agent holds its opinion."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from swaylab.analysis.section import Findings, Section, grouped
+from swaylab.engine.replay import Replay, texts
+from swaylab.errors import InputError
+from swaylab.files.table import identifier
+from swaylab.files.text import count
+from swaylab.minds.base import Mind
+from swaylab.store.journal import Journal
+from swaylab.tables.view import View
+
+_QUOTED = 5
+_NO_MOVE = 1e-9
+Step = dict[str, Any]
+
+
+def explain(journal: Journal, agent: str, run: int | None) -> Findings:
+    entry = next((e for e in journal.entries(run) if journal.played(e.run)), None)
+    if entry is None:
+        raise InputError(f"{journal.folder} has no stored round to explain yet.")
+    view = View(journal, journal.load(entry), None, identifier(agent))
+    if not len(view.chosen) or view.chosen[0] >= view.run.size:
+        some = ", ".join(map(str, view.ids[:5]))
+        raise InputError(f"Run {entry.run} has no agent {agent!r}. Its agents begin: {some}.")
+    index, replay = int(view.chosen[0]), Replay(journal, view.run)
+    mind = next(mind for mind in replay.minds if mind.members[index])
+    if mind.judged:
+        sections = _by_words(view, replay, index)
+    elif mind.additive:
+        sections = _by_shares(view, _heard(view, replay, index), mind, index)
+    else:
+        sections = _by_rounds(view, _heard(view, replay, index), index)
+    notes = []
+    if run is None and (others := len(journal.entries()) - 1):
+        notes.append(f"There are {others:,} other runs; choose one with --run.")
+    return Findings(f"Agent {agent} in run {entry.run}", notes, sections)
+
+
+def _heard(view: View, replay: Replay, agent: int) -> list[Step]:
+    heard = []
+    for steps in replay.steps(np.array([agent])):
+        (stage, said, _), speakers = steps.played, steps.indices("speaker")
+        for row, text in enumerate(
+            texts(view.journal, stage, said, steps.indices("via"), speakers)
+        ):
+            step = {name: float(column[row]) for name, column in steps.columns.items()}
+            speaker = view.ids[int(speakers[row])]
+            heard.append(step | {"round": steps.round, "speaker": speaker, "text": text})
+    return heard
+
+
+def _by_rounds(view: View, heard: list[Step], agent: int) -> list[Section]:
+    """What counted in each round, and where that took it."""
+    path, reached = [], []
+    for round_ in range(view.played):
+        record = view.journal.round(view.run.id, round_)
+        path.append(record.opinion[:, agent].copy())
+        reached.append(record.reached[:, agent].copy())
+    steps, sections = grouped(heard, lambda step: (step["topic"], step["round"])), []
+    for index, topic in enumerate(view.topics):
+        section = Section(topic, f"On {topic}: {path[-1][index]:.4f}")
+        for round_, (now, then) in enumerate(pairwise(opinions[index] for opinions in path)):
+            counted = steps.get((index, round_), [])
+            after = reached[round_ + 1][index]
+            weights = [step["weight"] for step in counted]
+            mean = (
+                np.average([s["evidence"] for s in counted], weights=weights) if counted else None
+            )
+            row = {"round": round_, "before": now, "counted": len(counted), "mean_evidence": mean}
+            section.rows.append(row | {"after": after})
+            if then != after:
+                section.sentences.append(f"In round {round_ + 1} its view was set to {then:.3f}.")
+        moves = sorted(section.rows, key=lambda row: -abs(row["after"] - row["before"]))
+        moves = [r for r in moves if r["counted"] and abs(r["after"] - r["before"]) > _NO_MOVE]
+        summary = f"It started at {path[0][index]:.3f}, and what it heard moved it in "
+        section.sentences.insert(0, f"{summary}{len(moves):,} of {count(len(path) - 1, 'round')}.")
+        for row in moves[:_QUOTED]:
+            weightiest = max(steps[index, row["round"]], key=_pull)
+            quote = f": “{weightiest['text']}”" if weightiest["text"] else "."
+            section.sentences.append(
+                f"Round {row['round']}: from {row['before']:.3f} to {row['after']:.3f}, on "
+                f"{count(row['counted'], 'utterance')} with a mean of {row['mean_evidence']:.2f}, "
+                f"such as agent {weightiest['speaker']}'s, counted as "
+                f"{weightiest['evidence']:.2f}{quote}"
+            )
+        section.details = {"opinion": float(path[-1][index])}
+        sections.append(section)
+    return sections
+
+
+def _pull(step: Step) -> float:
+    """How far a step's evidence lay in the direction in which the agent then moved."""
+    return step["weight"] * (step["evidence"] - step["before"]) * (step["after"] - step["before"])
+
+
+def _by_shares(view: View, heard: list[Step], mind: Mind, agent: int) -> list[Section]:
+    """A belief is exactly (κ b₀ + Σ wₖ eₖ Dₖ) / (κ + m), where Dₖ is the forgetting since k."""
+    final = view.journal.round(view.run.id, view.played - 1).opinion[:, agent]
+    sections = []
+    for index, topic in enumerate(view.topics):
+        since, prior = int(mind.views.since[index, agent]), float(mind.views.prior[index, agent])
+        counted = [s for s in heard if s["topic"] == index and s["round"] >= since]
+        kappa, total = map(float, mind.anchor(index, agent))
+        remembered = 1.0
+        for step in reversed(counted):
+            step["share"] = step["weight"] * remembered / total
+            step["contribution"] = step["share"] * step["evidence"]
+            remembered *= step["decay"]
+        own = kappa / total if counted else 1.0
+        origin = "its starting view" if since == 0 else f"the view set in round {since}"
+        section = Section(topic, f"On {topic}: {final[index]:.4f}")
+        section.rows = [
+            {"source": origin, "steps": None, "share": own, "contribution": own * prior}
+        ]
+        shares: list[dict[str, Any]] = [
+            {
+                "source": f"agent {speaker}",
+                "steps": len(said),
+                **{k: sum(s[k] for s in said) for k in ("share", "contribution")},
+            }
+            for speaker, said in grouped(counted, lambda step: step["speaker"]).items()
+        ]
+        section.rows += sorted(shares, key=lambda row: -row["share"])
+        section.sentences.append(
+            f"{own:.1%} of this opinion is {origin}, "
+            f"{prior:.3f}, and {1 - own:.1%} is what it heard in "
+            f"{len(counted):,} steps. The contributions below add up to it exactly."
+        )
+        weightiest = sorted(counted, key=lambda step: -step["share"])[:_QUOTED]
+        for step in weightiest:
+            link = "" if step["via"] == index else f" on {view.topics[int(step['via'])]}"
+            quote = f": “{step['text']}”" if step["text"] else "."
+            section.sentences.append(
+                f"{step['share']:.1%} from agent {step['speaker']}{link} in round {step['round']}, "
+                f"counted as {step['evidence']:.2f}{quote}"
+            )
+        quoted = [
+            {k: s[k] for k in ("round", "speaker", "evidence", "share", "text")} for s in weightiest
+        ]
+        section.details = {"opinion": float(final[index]), "weightiest": quoted}
+        sections.append(section)
+    return sections
+
+
+def _by_words(view: View, replay: Replay, agent: int) -> list[Section]:
+    """What it was shown, and what it said."""
+    sections = [Section(topic, f"On {topic}", details={"rounds": []}) for topic in view.topics]
+    shown: list[list[dict[str, Any]]] = [[] for _ in sections]
+    for stage, record, delivery in replay.rounds(np.array([agent])):
+        round_, (speakers, _) = stage.round, delivery.network.heard_by(agent)
+        for index, section in enumerate(sections):
+            said = record.texts[index][agent] if record.texts else None
+            opinion = float(record.opinion[index, agent])
+            section.sentences += [
+                f"    shown, from agent {each['speaker']}: "
+                + (f"“{each['text']}”" if each["text"] else f"{each['opinion']:.3f}")
+                for each in shown[index]
+            ]
+            score = "no score" if np.isnan(opinion) else f"{opinion:.3f}"
+            saying = f", saying “{said}”" if said else ""
+            section.sentences.append(f"Round {round_}: {score}{saying}")
+            section.details["rounds"].append(
+                {"round": round_, "shown": shown[index], "said": said, "opinion": opinion}
+            )
+            shown[index] = [
+                {
+                    "speaker": view.ids[speaker],
+                    "text": record.audible(index, speaker),
+                    "opinion": float(record.opinion[index, speaker]),
+                }
+                for speaker in speakers.tolist()
+                if record.texts is None or record.audible(index, speaker)
+            ]
+    return sections

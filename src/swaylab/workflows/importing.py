@@ -1,0 +1,264 @@
+"""Making results from another tool's transcripts, or from stored results scored afresh."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swaylab.engine import replay
+from swaylab.engine.schedule import Schedule
+from swaylab.errors import InputError
+from swaylab.execution.progress import Progress, say, warn
+from swaylab.execution.roster import Roster
+from swaylab.execution.session import Session, stamp
+from swaylab.execution.tally import Tally
+from swaylab.minds.registry import JUDGED, judged
+from swaylab.models.gate import Call
+from swaylab.networks.delimited import matrix_records
+from swaylab.networks.network import Network
+from swaylab.networks.read import read_records
+from swaylab.networks.records import Records
+from swaylab.population.agents import kind_of
+from swaylab.speech.replies import Status
+from swaylab.speech.roles import Roles
+from swaylab.store.database import FILE
+from swaylab.store.journal import Journal
+from swaylab.store.records import Agents, Phase, Round, Run, pack
+from swaylab.study.description import Origin, Trial
+from swaylab.study.resolve import model_settings, settings_of
+from swaylab.study.schema import ModelSettings, Settings
+from swaylab.workflows.transcripts import Transcript, read_transcripts
+
+_UNSTATED = {"for": "(for)", "against": "(against)"}
+
+
+class Scorer(NamedTuple):
+    role: str  # "judge" or "appraiser"
+    model: str
+
+
+@dataclass(frozen=True)
+class Options:
+    scale: tuple[float, float] = (0.0, 1.0)
+    fields: Mapping[str, str] = field(default_factory=dict)
+    network: Path | None = None
+    orientation: str | None = None
+    self_weight: float | None = None
+    sides: Mapping[str, str] | None = None  # the `for` and `against` assertions
+    scorer: Scorer | None = None
+    changes: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Imported(NamedTuple):
+    run: Run
+    condition: str
+    values: dict[str, Any]
+    rounds: list[Round]
+
+
+def import_results(source: Path, folder: Path, options: Options) -> None:
+    if source.resolve() == folder.resolve():
+        raise InputError("An import needs a folder of its own. Choose another with --out.")
+    notes: list[str] = []
+    runs = list((_stored if (source / FILE).is_file() else _foreign)(source, options, notes))
+    if not runs:
+        raise InputError(f"{source} holds no rounds yet.")
+    origin, scorer = Origin(source.stem, "import", Path.cwd()), options.scorer
+    changes = {**options.changes, **({f"channel.{scorer.role}": scorer.model} if scorer else {})}
+    read = (f"channel.{scorer.role}", f"prompts.{scorer.role}") if scorer else ()
+    stored = runs[0].run.settings.model_dump(include=set(ModelSettings.model_fields))
+    settings, warnings = model_settings(stored, changes, "import", read)
+    roster = Roster(settings, origin.base)
+    tally = Tally(roster.entails).job(settings, runs[0].run.topics[0])
+    digest = hashlib.sha256(repr(scorer and tuple(scorer)).encode())
+    for each in runs:
+        digest.update(b"".join([pack(each.run.phases[0].network), *map(pack, each.rounds)]))
+        if scorer:
+            _scored(Roles(tally, settings.channel, settings.prompts), scorer, each)
+    session = Session(roster, tally.demands)
+    with Journal(folder, write=True) as journal:
+        if not journal.is_blank() and journal.get("import", {}).get("digest") != digest.hexdigest():
+            raise InputError(f"{folder} holds other results. Choose another folder with --out.")
+        for note in notes:
+            say(note)
+        warn(warnings)
+        journal.describe("import", origin)
+        journal.set("import", {"digest": digest.hexdigest(), "source": source.name, "notes": notes})
+        journal.count(runs[0].run.counted)
+        stamp(journal)
+        with session.calling(journal) as gate:
+            progress = Progress(gate, 0, sum(len(each.rounds) for each in runs))
+            roles = Roles(gate, settings.channel, settings.prompts)
+            with progress.shown():
+                for each in runs:
+                    _store(journal, _scored(roles, scorer, each) if scorer else each)
+                    progress.played += len(each.rounds)
+
+
+def _store(journal: Journal, imported: Imported) -> None:
+    run, condition, values, rounds = imported
+    trial = Trial(run.settings, run.seed, values, condition, run.control)
+    with journal.transaction():
+        journal.enter(run.id, str(run.id), trial)
+        journal.start(run)
+        journal.add_rounds(run.id, enumerate(map(pack, rounds)), done=True)
+
+
+def _scored(roles: Roles, scorer: Scorer, imported: Imported) -> Imported:
+    run, topics = imported.run, imported.run.topics
+    rounds = [replace(record, opinion=record.opinion.copy()) for record in imported.rounds]
+    read = roles.judge if scorer.role == "judge" else roles.appraise
+
+    def one(place: tuple[int, int, int]) -> None:
+        number, topic, agent = place
+        record, call = rounds[number], Call(run.id, number, agent, topics[topic].name)
+        text = record.texts[topic][agent] if record.texts else None
+        if text and text.strip():
+            record.opinion[topic, agent] = read(topics[topic], text, call).value
+
+    spoken = [np.argwhere(record.statuses() == Status.OK).tolist() for record in rounds]
+    roles.gate.map(one, [(n, t, a) for n, cells in enumerate(spoken) for t, a in cells])
+    channel = run.settings.channel.model_copy(update={"judge": scorer.model})
+    return imported._replace(run=run.under(channel=channel), rounds=rounds)
+
+
+def _stored(source: Path, options: Options, notes: list[str]) -> Iterator[Imported]:
+    """Every speaker's opinion becomes what the new judge reads in its words."""
+    if options.scorer is None:
+        raise InputError(f"{source} holds results already. To score them again, add --judge MODEL.")
+    with Journal(source) as journal:
+        for entry in (entry for entry in journal.entries() if journal.played(entry.run)):
+            run, rounds = journal.load(entry), []
+            schedule = Schedule(run)
+            for number in range(journal.played(entry.run)):
+                stage = schedule.at(number)
+                old = journal.round(entry.run, number)
+                if old.evidence is None and old.texts is None:
+                    continue  # the final round of belief agents, in which nobody speaks
+                cells = np.indices(old.opinion.shape).reshape(2, -1)
+                said = np.array(replay.texts(journal, stage, old, *cells), object)
+                texts = said.reshape(old.opinion.shape).tolist()
+                rounds.append(
+                    Round(np.full(old.opinion.shape, np.nan), status=old.statuses(), texts=texts)
+                )
+            if not any(text for record in rounds for row in record.texts or () for text in row):
+                raise InputError(f"Run {entry.run} of {source} has no text to score.")
+            for index, phase in enumerate(run.phases):
+                kinds = [kind | {"mind": JUDGED} for kind in phase.agents.kinds]
+                own = np.where(judged(phase.agents), phase.agents.trait("self_weight"), np.nan)
+                agents = replace(phase.agents, kinds=kinds, traits={"self_weight": own})
+                topics = [t.model_copy(update=_assertions(options)) for t in phase.settings.topics]
+                update = {"topics": topics, "rounds": len(rounds) - 1}
+                run.phases[index] = phase._replace(
+                    agents=agents, settings=phase.settings.model_copy(update=update)
+                )
+            _need_sides(run)
+            yield Imported(run, entry.condition, entry.values, rounds)
+    notes.append(f"Opinions are what {options.scorer.model} read in the texts of {source.name}.")
+
+
+def _assertions(options: Options) -> dict[str, str]:
+    return (
+        {"for_": options.sides["for"], "against": options.sides["against"]} if options.sides else {}
+    )
+
+
+def _need_sides(run: Run) -> None:
+    if run.settings.held[0].for_ == _UNSTATED["for"]:
+        raise InputError("To score the text, state the two sides: --for TEXT --against TEXT.")
+
+
+def _foreign(source: Path, options: Options, notes: list[str]) -> Iterator[Imported]:
+    transcripts, remarks = read_transcripts(
+        source, options.fields, options.scale, bool(options.scorer)
+    )
+    notes += remarks
+    if options.scorer and len({topic for each in transcripts for topic in each.topics}) > 1:
+        raise InputError(
+            f"{source} has several topics, and --for states one. Import one at a time."
+        )
+    if options.self_weight is not None and not 0 <= options.self_weight <= 1:
+        raise InputError("--self-weight must lie from 0 to 1.")
+    shared = _oriented(read_records(options.network), options) if options.network else None
+    if shared:
+        notes.append(f"Network {options.network}: {shared.summary}")
+    elif all(each.matrix is None for each in transcripts):
+        notes.append("No network was given, so everyone in a run hears everyone.")
+    numbered = all(
+        each.name.isdecimal() and each.name == str(int(each.name[:18])) for each in transcripts
+    )
+    for index, each in enumerate(transcripts):
+        phase = _phase(each, shared, options)
+        number = int(each.name) if numbered else index
+        run = Run(number, number, "none", [phase])
+        if options.scorer:
+            _need_sides(run)
+        rounds = [
+            Round(opinion, status=np.not_equal(said, None).astype(np.int8), texts=said.tolist())  # type: ignore[call-overload]
+            for opinion, said in zip(each.opinions, each.texts, strict=True)
+        ]
+        yield Imported(
+            run, each.condition or "all", {} if numbered else {"name": each.name}, rounds
+        )
+
+
+def _phase(transcript: Transcript, shared: Network | None, options: Options) -> Phase:
+    size, start = len(transcript.agents), transcript.opinions[0]
+    described = {
+        "rounds": len(transcript.opinions) - 1,
+        "topics": [
+            {"name": t or "topic", **(options.sides or _UNSTATED)} for t in transcript.topics
+        ],
+        "network": {"file": options.network.name} if options.network else {"kind": "complete"},
+        "groups": {"imported": {"count": size, "mind": JUDGED}},
+        "channel": {"generator": transcript.model or "imported", "judge": "the imported table"},
+    }
+    settings = settings_of(Settings, described, {}, "import")
+    own = np.full(start.shape, np.nan if options.self_weight is None else options.self_weight)
+    kinds = [kind_of("imported", JUDGED, "")]
+    agents = Agents(
+        start.copy(), {"self_weight": own}, np.zeros(size, np.int32), kinds, transcript.agents
+    )
+    network = Network.complete(size)
+    if transcript.matrix is not None:
+        network = _oriented(_from_matrix(transcript), options)
+    elif shared is not None:
+        place = {name: index for index, name in enumerate(shared.names())}
+        if absent := [agent for agent in transcript.agents if agent not in place]:
+            raise InputError(
+                f"{options.network} has no node {absent[0]!r} (run {transcript.name})."
+            )
+        kept = [place[agent] for agent in transcript.agents]
+        network = Network.from_matrix(shared.matrix()[kept][:, kept], shared.directed)
+    return Phase(0, settings, network, agents)
+
+
+def _from_matrix(transcript: Transcript) -> Records:
+    size = len(transcript.agents)
+    try:
+        matrix = np.array(transcript.matrix, float)
+    except (TypeError, ValueError, OverflowError):
+        matrix = np.empty(0)
+    if matrix.shape != (size, size) or not (np.isfinite(matrix) & (matrix >= 0)).all():
+        raise InputError(
+            f"Run {transcript.name}: its network must be "
+            f"a {size} × {size} matrix of weights from 0 "
+            f"up, not {json.dumps(transcript.matrix)[:60]}."
+        )
+    rows, columns = matrix.nonzero()
+    return matrix_records(Records(transcript.agents, rows, columns, matrix[rows, columns], True))
+
+
+def _oriented(records: Records, options: Options) -> Network:
+    if records.directed is False or options.orientation == "both":
+        return records.network(False)
+    if options.orientation is None:
+        raise InputError(
+            "Say who hears whom in the network: --orientation target-hears-source (of a matrix: "
+            "the column hears the row), source-hears-target, or both."
+        )
+    return records.network(True, reverse=options.orientation == "source-hears-target")

@@ -1,0 +1,210 @@
+"""What a study will take and what theory expects of it, before anything is spent."""
+
+import math
+from collections import Counter, deque
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from swaylab.analysis.section import SPELLED_OUT, Findings, Section, grouped, shortened
+from swaylab.channel.registry import channel_of
+from swaylab.channel.saved import Saved
+from swaylab.dynamics import markov
+from swaylab.engine.expectation import Expectation
+from swaylab.errors import InputError
+from swaylab.execution.footprint import check_room
+from swaylab.execution.preflight import Preflight
+from swaylab.execution.roster import Roster
+from swaylab.execution.tally import Tally
+from swaylab.files.text import count
+from swaylab.population.builder import Builder
+from swaylab.store.journal import Journal
+from swaylab.store.records import Run
+from swaylab.study.description import Description
+from swaylab.workflows.costs import by_role, costs, money
+from swaylab.workflows.fit import fit_all, forecast
+from swaylab.workflows.run import warnings_of
+
+_RUNS_A_CONDITION = 10  # theory is worked out for so many
+_LONGEST = 5000  # rounds searched for agreement
+
+
+class Sample(NamedTuple):
+    condition: str
+    run: Run
+
+
+def plan(study: Description, agreement: float | None, pilot: Path | None) -> Findings:
+    if agreement is not None and not 0 < agreement < 1:
+        raise InputError("--agreement is a standard deviation of opinions, between 0 and 1.")
+    builder, roster = Builder(study.origin), Roster(study.settings[0], study.origin.base)
+    warnings = warnings_of(study, builder, {})
+    memory, disk = check_room(study.trials, builder, Path())
+    preflight, seen, samples = Preflight(roster, Saved.beside(study.origin)), Counter[str](), []
+    for trial in study.trials:
+        seen[trial.condition] += 1
+        sampled = seen[trial.condition] <= (_RUNS_A_CONDITION if memory < 1e9 else 1)
+        if sampled or channel_of(trial.settings.channel).worded:
+            preflight.expect(run := builder.run(trial))
+            if sampled:
+                samples.append(Sample(trial.condition, run))
+    demands = preflight.tally.demands
+    roster.cards(demands)
+    first = samples[0].run.phases[0]
+    notes = [
+        f"{count(len(study.trials), 'run')} in {count(len(seen), 'condition')}; about "
+        f"{memory / 1e9:.1f} GB of memory, models aside, and {disk / 1e6:,.1f} MB of results.",
+        " ".join([f"Network of the first run: {first.network.summary}", *first.agents.notes]),
+        *(f"Warning: {warning}" for warning in warnings + preflight.warnings),
+    ]
+    sections = [costs(demands, roster, first.settings.rounds), _theory(samples)]
+    if agreement is not None:
+        runs = Counter(trial.condition for trial in study.trials)
+        sections.append(_agreement(samples, agreement, runs, roster, preflight.saved))
+    if pilot is not None:
+        sections.append(_forecast(samples, pilot))
+    return Findings(f"Plan: {study.design.title or study.origin.name}", notes, sections)
+
+
+def _theory(samples: list[Sample]) -> Section:
+    section = Section("theory", "What theory expects")
+    rows, remarks = [], set()
+    for condition, run in samples:
+        expectation = Expectation(run)
+        if expectation.obstacle:
+            remarks.add(f"Theory is not shown: {expectation.obstacle}.")
+            continue
+        final = deque(expectation.path(), maxlen=1)[0]
+        fixed, speed = expectation.fixed_point(), {}
+        if (trust := expectation.averaging()) is not None:
+            remarks |= set(filter(None, [markov.obstacle(trust)]))
+            lambda2 = markov.second_eigenvalue(trust)
+            speed = {"lambda2": lambda2, "halving_time": markov.rounds_to_shrink(lambda2, 0.5)}
+        for index, topic in enumerate(run.settings.held):
+            limit = (
+                {}
+                if fixed is None
+                else {"fixed_mean": fixed[index].mean(), "fixed_sd": fixed[index].std()}
+            )
+            rows.append(
+                (
+                    (condition, topic.name),
+                    {
+                        "final_mean": final[index].mean(),
+                        "final_sd": final[index].std(),
+                        **limit,
+                        **speed,
+                    },
+                )
+            )
+    for (condition, name), same in grouped(rows, lambda row: row[0]).items():
+        means = {
+            key: float(np.mean([each.get(key, np.nan) for _, each in same])) for key in same[0][1]
+        }
+        section.rows.append({"condition": condition, "topic": name, **means})
+    if len(section.rows) == 1:
+        row = section.rows[0]
+        section.sentences.append(
+            "With a faithful channel, the mean opinion ends at "
+            f"{row['final_mean']:.2f}, with a spread of {row['final_sd']:.3f}."
+        )
+    section.sentences += sorted(remarks)[:SPELLED_OUT]
+    return section
+
+
+def _rounds_to_agree(run: Run, agreement: float) -> float:
+    """Along the expected path; beyond the longest searched, by λ₂."""
+    before, expectation = None, Expectation(run.under(rounds=_LONGEST))
+    for round_, now in enumerate(expectation.path()):
+        if (spread := now.std(axis=1).max()) <= agreement:
+            return round_
+        if before is not None and expectation.undisturbed and np.abs(now - before).max() < 1e-10:
+            return math.inf
+        before = now
+    trust = expectation.averaging()
+    more = (
+        math.inf
+        if trust is None
+        else markov.rounds_to_shrink(markov.second_eigenvalue(trust), agreement / spread)
+    )
+    return _LONGEST + more
+
+
+def _agreement(
+    samples: list[Sample], agreement: float, runs_in: Counter[str], roster: Roster, saved: Saved
+) -> Section:
+    section = Section("agreement", f"To bring the standard deviation down to {agreement:g}")
+    for condition, same in grouped(samples, lambda sample: sample.condition).items():
+        lead, run = f"{shortened(condition)}: " if len(runs_in) > 1 else "", same[0].run
+        obstacles = (Expectation(each.run.under(rounds=_LONGEST)).obstacle for each in same)
+        if obstacle := next(filter(None, obstacles), None):
+            section.sentences.append(f"{lead}Theory cannot say: {obstacle}.")
+            continue
+        rounds = max(_rounds_to_agree(each.run, agreement) for each in same)
+        if math.isinf(rounds):
+            section.rows.append({"condition": condition, "rounds": None})
+            section.sentences.append(
+                f"{lead}No number of rounds is enough: the disagreement lasts."
+            )
+            continue
+        tally, rounds = Tally(roster.entails), math.ceil(rounds)
+        supplies = tally.supplies(saved)
+        for _ in range(runs_in[condition]):
+            tally.count(run.under(rounds=rounds), supplies)
+        rows = by_role(tally.demands, roster, rounds)
+        calls = sum(row["calls"] for row in rows)
+        cost = (
+            None if any(row["cost"] is None for row in rows) else sum(row["cost"] for row in rows)
+        )
+        section.rows.append(
+            {"condition": condition, "rounds": rounds, "calls": calls, "cost": cost}
+        )
+        section.sentences.append(
+            f"{lead}It takes {count(rounds, 'round')}: {calls:,} calls, costing {money(rows)}."
+        )
+    del section.sentences[SPELLED_OUT:]
+    return section
+
+
+def _forecast(samples: list[Sample], pilot: Path) -> Section:
+    section = Section("forecast", f"Forecast from the pilot in {pilot}")
+    with Journal(pilot) as journal:
+        fits = grouped(fit_all(journal)[0], lambda fit: fit.topic)
+    usable = [
+        s
+        for s in samples
+        if not s.run.settings.interventions
+        and s.run.control != "swapped"
+        and s.run.phases[0].network.speakers is not None
+    ]
+    cases = [
+        (c, topic.name, index, run)
+        for c, run in usable
+        for index, topic in enumerate(run.settings.held)
+    ]
+    for (condition, topic), same in grouped(cases, lambda case: case[:2]).items():
+        settings = same[0][3].settings
+        known = fits.get(topic) or fits.get("topic")  # an import without topics has this one
+        if known is None:
+            section.warnings.append(f"The pilot has no fit for {topic}.")
+            continue
+        fit = next(
+            (each for each in known if each.generator == settings.channel.generator), known[0]
+        )
+        starts = [
+            (run.phases[0].agents.prior[index][None], run.phases[0].network.trust())
+            for *_, index, run in same
+        ]
+        band = forecast(fit, starts, settings.rounds)
+        section.rows.append(
+            {"condition": condition, "topic": topic, "fitted_on": fit.generator, "final_mean": band}
+        )
+        lead = "" if condition == "all" else f"{shortened(condition)} · "
+        section.sentences.append(
+            f"{lead}{topic}: a run's mean opinion should end at {band} (95% band)."
+        )
+    if len(usable) < len(samples):
+        section.warnings.append("Runs with interventions or swapped sides are not forecast.")
+    del section.sentences[SPELLED_OUT:]
+    return section
