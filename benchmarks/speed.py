@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py [--against COMMIT] [NAME ...]     (needs the `bench` extra for NDlib)
 
-With --against, that commit's own benchmark takes turns with this one, and its figures stand beside.
+With --against, that commit takes turns with this tree, and its figures stand beside.
 """
 
 import argparse
@@ -19,12 +19,9 @@ import networkx as nx
 import numpy as np
 
 import swaylab
-from swaylab.dynamics import chance, kernel
-from swaylab.dynamics.belief import Beliefs, Rule
-from swaylab.population.drawing import draw_network
-from swaylab.study.schema import NetworkSpec
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
+REACH_INSIDE = ("round", "spectrum")  # these use private names, so each commit runs its own
 SERVER = "import time, doubles; print(doubles.Server(latency={}).url, flush=True); time.sleep(600)"
 
 
@@ -70,6 +67,11 @@ def start() -> None:
 def round_() -> None:
     import ndlib.models.ModelConfig as config
     import ndlib.models.opinions as opinions
+
+    from swaylab.dynamics import chance, kernel
+    from swaylab.dynamics.belief import Beliefs, Rule
+    from swaylab.population.drawing import draw_network
+    from swaylab.study.schema import NetworkSpec
 
     for size in (20_000, 1_000_000):
         network = draw_network(NetworkSpec(kind="erdos-renyi", degree=20), [size], 0)
@@ -166,9 +168,10 @@ def throughput() -> None:
     with tempfile.TemporaryDirectory() as folder:
         described = swaylab.Study("belief-disagreement").set(keys | {"limits.concurrency": 64})
         swaylab.run(described.set({"rounds": 1, "seeds": 1}), Path(folder, "imports"))
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         results = swaylab.run(described, Path(folder, "timed"))
-        seconds = time.perf_counter() - began
+        seconds, used = time.perf_counter() - began, time.process_time() - used
+        each = used / results.calls().height
         share = results.calls().height / seconds / (64 / 0.2)
     server.kill()
     row(
@@ -176,6 +179,7 @@ def throughput() -> None:
         f"{share:.0%}",
         "85% or more",
     )
+    row("The same, CPU time a call", f"{each * 1e3:.2f} ms", "")
 
 
 def minds() -> None:
@@ -209,7 +213,8 @@ def beside(commit: str, names: list[str]) -> None:
 
 
 def rows_of(tree: Path, name: str) -> dict[str, list[str]]:
-    command = [sys.executable, tree / "benchmarks" / "speed.py", name]
+    script = tree if name in REACH_INSIDE else TESTS.parent
+    command = [sys.executable, script / "benchmarks" / "speed.py", name]
     environment = os.environ | {"PYTHONPATH": str(tree / "src")}
     lines = subprocess.run(command, env=environment, capture_output=True, text=True).stdout
     cells = [line.strip("| ").split(" | ") for line in lines.splitlines()[2:]]

@@ -10,6 +10,7 @@ from hypothesis import settings
 
 import swaylab
 from swaylab.cli import main
+from swaylab.models.providers import PROVIDERS
 from swaylab.study import schema
 from swaylab.study.description import Description
 from swaylab.study.keys import leaves
@@ -18,6 +19,7 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 ROOT = Path(__file__).resolve().parent.parent
+KEY = "sk-not-a-real-key-123"
 BASE = {
     "rounds": 4,
     "topics": [{"name": "transit", "for": FOR, "against": AGAINST}],
@@ -138,3 +140,22 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public test data is not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def hosted(serve, monkeypatch):
+    def hosted(model, **options):
+        server, provider = serve(**options), model.partition("/")[0]
+        monkeypatch.setenv(
+            PROVIDERS[provider].address_variable,
+            server.root if provider == "anthropic" else server.url,
+        )
+        monkeypatch.setenv(PROVIDERS[provider].key_variable, KEY)
+        return server, {
+            "channel.kind": "language",
+            "channel.generator": model,
+            "channel.appraiser": model,
+            "rounds": 1,
+        }
+
+    return hosted

@@ -26,9 +26,10 @@ def doubled(monkeypatch, tmp_path):
     parrot = backends.Own("parrot", Parrot(fors=(FOR, "The company should adopt a four-day week")))
     monkeypatch.setenv("SWAYLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(gate, "open_backend", lambda card: parrot)
-    monkeypatch.setattr(backends, "_source", lambda card: None)
+    monkeypatch.setattr(backends, "check", lambda card: None)
+    monkeypatch.setattr(backends, "needs", lambda card: backends.Needs(card.name, "", 0, 0))
     for module in (gate, backends):
-        monkeypatch.setattr(module, "entails", lambda card: False)
+        monkeypatch.setattr(module, "job", lambda card: "generate")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

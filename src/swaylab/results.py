@@ -12,6 +12,7 @@ from swaylab.analysis.findings.registry import findings
 from swaylab.analysis.section import Findings
 from swaylab.errors import InputError
 from swaylab.files.write import write_table
+from swaylab.models.local.processor import free_memory
 from swaylab.store.journal import Journal
 from swaylab.tables import stream as tables
 
@@ -200,14 +201,12 @@ class Results:
     def _table(
         self, name: str, run: int | None = None, round_: int | None = None, agent: Agent = None
     ) -> pl.DataFrame:
-        import psutil
-
         run = _whole("run", int(run) if isinstance(run, str) and run.strip().isdecimal() else run)
         round_ = _whole("round", round_)
         with Journal(self.folder) as journal:
             need, free = (
                 tables.estimate_bytes(journal, name, run, round_, agent),
-                psutil.virtual_memory().available,
+                free_memory(),
             )
             if need > free / 2:
                 raise InputError(

@@ -50,7 +50,7 @@ def test_a_missing_utterance_is_retried_recorded_and_no_step(run):
 
 
 def test_too_many_missing_stop_the_run_with_the_cause(run):
-    refusing = Parrot(lambda _: Reply("No.", finish="refusal"))
+    refusing = Parrot(lambda r: Reply("No.", finish="refusal") if r.role == "generator" else None)
     with pytest.raises(
         swaylab.StudyStopped, match=r"6 of 6 utterances are missing, most of them refused"
     ):

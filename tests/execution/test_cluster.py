@@ -2,9 +2,11 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
-from conftest import study
+from conftest import assignments, study
 
 import swaylab
 
@@ -73,3 +75,18 @@ def test_runs_without_calls_are_picked_up_after_a_worker_is_lost(client, run, mo
         swaylab.run(study(changes), "spread", scheduler=client.scheduler.address), run(changes)
     )
     assert not victims
+
+
+@pytest.mark.parametrize("kind", ["exact", "language"])
+def test_a_study_says_that_it_waits_for_a_worker_and_can_be_interrupted(serve, kind):
+    from distributed import LocalCluster
+
+    keys = assignments(serve().keys | {"channel.kind": kind})
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        command = ["run", "town-hall", "--scheduler", cluster.scheduler_address, *keys]
+        with subprocess.Popen(
+            [sys.executable, "-m", "swaylab", *command], stderr=subprocess.PIPE, text=True
+        ) as process:
+            next(line for line in process.stderr if "Waiting for a Dask worker" in line)
+            process.terminate()
+            assert process.wait(60) == 130

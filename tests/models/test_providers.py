@@ -1,38 +1,17 @@
-"""Each provider through its real SDK, against a loopback server. No live API is called."""
+"""Each provider with its real SDK's headers, against a loopback server. No live API is called."""
 
 import json
 import random
 
 import numpy as np
 import pytest
-from conftest import BASE, CONTEXT, act, assignments, described, said
+from conftest import BASE, CONTEXT, KEY, act, assignments, described, said
 from doubles import completion
 
 import swaylab
 from swaylab.models.pace import Pace
-from swaylab.models.providers import PROVIDERS
 
-KEY = "sk-not-a-real-key-123"
 PRICES = {'models."lab/parrot"': {"input_price": 1, "output_price": 10}}
-
-
-@pytest.fixture
-def hosted(serve, monkeypatch):
-    def hosted(model, **options):
-        server, provider = serve(**options), model.partition("/")[0]
-        monkeypatch.setenv(
-            PROVIDERS[provider].address_variable,
-            server.root if provider == "anthropic" else server.url,
-        )
-        monkeypatch.setenv(PROVIDERS[provider].key_variable, KEY)
-        return server, {
-            "channel.kind": "language",
-            "channel.generator": model,
-            "channel.appraiser": model,
-            "rounds": 1,
-        }
-
-    return hosted
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ import swaylab
 from swaylab.models import backends
 from swaylab.models.base import Request
 from swaylab.models.catalog import describe
-from swaylab.models.local import convert, hub
+from swaylab.models.local import convert, library
 from swaylab.study.schema import DEFAULT_APPRAISER
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("local models")]
@@ -29,8 +29,8 @@ LOCAL = {"channel.kind": "language", "channel.generator": f"local/{SMALLEST}"}
 @pytest.fixture(scope="module")
 def gguf():
     try:
-        hub.fetch(hub.find(DEFAULT_APPRAISER.removeprefix("local/"), Path()))
-        return hub.fetch(hub.find(SMALLEST, Path()))
+        library.fetch(library.find(DEFAULT_APPRAISER.removeprefix("local/"), Path()))
+        return library.fetch(library.find(SMALLEST, Path()))
     except swaylab.InputError as error:
         pytest.skip(str(error))
 
@@ -115,12 +115,12 @@ def test_an_interrupted_conversion_leaves_nothing_that_looks_ready(gguf, tmp_pat
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(convert, "convert", interrupted)
-        hub.fetch(hub.find(SMALLEST, Path()))
-    assert hub.find(SMALLEST, Path(), offline=True) is None and not list(tmp_path.glob("*.gguf*"))
+        library.fetch(library.find(SMALLEST, Path()))
+    assert library.at_hand(SMALLEST, Path()) is None and not list(tmp_path.glob("*.gguf*"))
     from huggingface_hub import hf_hub_download
 
     folder = Path(hf_hub_download(SMALLEST, "config.json")).parent  # as a user's own model folder
-    assert hub.fetch(hub.find(str(folder), Path())).read_bytes() == gguf.read_bytes()
+    assert library.fetch(library.find(str(folder), Path())).read_bytes() == gguf.read_bytes()
 
 
 def test_no_network_on_first_use_and_an_unknown_model_give_one_message(gguf, tmp_path):

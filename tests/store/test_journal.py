@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from pathlib import PureWindowsPath
 
 import pandas as pd
 import polars as pl
@@ -17,10 +18,17 @@ from conftest import CONTEXT, OWN, assignments
 from doubles import Parrot
 
 import swaylab
+from swaylab.store.database import address
 from swaylab.store.journal import Journal
 from swaylab.store.records import pack
 
 TABLES = ("runs", "agents", "edges", "opinions", "utterances", "events", "calls", "measures")
+
+
+def usual_signals():
+    """Tests that run in the background, or under nohup, inherit ignored ones."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def start(server, changes):
@@ -28,6 +36,7 @@ def start(server, changes):
     return subprocess.Popen(
         [*command, *assignments(server.keys | changes)],
         stderr=subprocess.PIPE,
+        preexec_fn=usual_signals,
         stdout=subprocess.DEVNULL,
         text=True,
     )
@@ -67,16 +76,37 @@ def test_killed_at_twenty_moments_it_repeats_only_calls_in_flight(serve):
     assert len(server.seen) <= statuses["ok"] + statuses["lost"]
 
 
-def test_ctrl_c_stores_the_calls_in_flight_and_a_second_process_is_refused(serve):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_stores_the_calls_in_flight_and_a_second_process_is_refused(serve, number):
     server = serve(latency=0.3)
     with start(server, {"rounds": 500}) as process:
         after_calls(server, process, 8)
         with pytest.raises(swaylab.StorageError, match="in use by another"):
             swaylab.run(swaylab.Study("town-hall").set(server.keys), "out")
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         assert process.wait(60) == 130
         assert "Traceback" not in process.stderr.read()
     assert swaylab.load("out").calls()["status"].to_list() == ["ok"] * len(server.seen)
+
+
+def test_a_second_ctrl_c_does_not_wait_for_the_calls_in_flight(serve):
+    server = serve()
+    with start(server, {"rounds": 500}) as process:
+        after_calls(server, process, 30)
+        server.latency = 600
+        after_calls(server, process, 1)
+        process.send_signal(signal.SIGINT)
+        next(line for line in process.stderr if "Ctrl-C again" in line)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130 and server.flying
+
+
+def test_a_windows_share_is_read_but_not_written_to():
+    share = PureWindowsPath(r"\\lab\data\a run\journal.sqlite")
+    assert address(share, writing=False) == "file:////lab/data/a%20run/journal.sqlite"
+    assert address(PureWindowsPath("C:/runs/j"), writing=True) == "file:///C:/runs/j"
+    with pytest.raises(swaylab.StorageError, match="network disk"):
+        address(share, writing=True)
 
 
 @pytest.mark.parametrize("mind", [{}, CONTEXT])

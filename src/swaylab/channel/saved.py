@@ -48,6 +48,11 @@ class Saved:
                 f"channel.profile: {spec.profile} was read by {profile.appraiser}, "
                 f"not by {spec.appraiser}. Leave it out, and a new one is measured."
             )
+        if profile and profile.language != spec.foreign:
+            raise InputError(
+                f"channel.profile: {spec.profile} is in {profile.language or 'English'}, not in "
+                f"{spec.foreign or 'English'}. Leave it out, and a new one is measured."
+            )
         return profile
 
     def tau(self, spec: ChannelSpec, appraiser: str) -> float | None:

@@ -24,7 +24,7 @@ Batch = tuple[Speaker, ...]  # speakers who are sampled together, in turn
 # What any channel reads in which models speak from a stance and are appraised.
 WORDED_KEYS = {
     *("channel.generator", "channel.appraiser", "channel.temperature", "channel.calibration"),
-    *("channel.correction", "prompts.generator", "prompts.appraiser", "models"),
+    *("channel.correction", "channel.language", "prompts.generator", "prompts.appraiser", "models"),
 }
 
 
@@ -82,7 +82,8 @@ class Supplies:
                     self._samples[key] = samples
             if (keys := tuple(wanted)) not in self._measured:
                 samples = [sample for key in keys for sample in self._samples[key]]
-                profile = Profile(appraiser=settings.channel.appraiser, samples=samples)
+                spec = settings.channel
+                profile = Profile(appraiser=spec.appraiser, samples=samples, language=spec.foreign)
                 self._measured[keys] = Measured(profile, self._keep(profile))
             return self._measured[keys]
 
@@ -102,7 +103,7 @@ class Supplies:
 def _key(settings: ModelSettings, topic: Topic, batch: Batch) -> str:
     """Runs with the same key share one audit or pool."""
     channel = settings.channel.model_dump(
-        include={"appraiser", "temperature", "per_stance", "profile"}
+        include={"appraiser", "temperature", "per_stance", "profile", "language"}
     )
     return json.dumps([topic.model_dump(), batch, channel, settings.prompts])
 

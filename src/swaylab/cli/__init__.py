@@ -5,11 +5,13 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
 from swaylab.errors import StudyStopped, SwaylabError
 from swaylab.files.text import printable
+from swaylab.models.local.processor import spin_briefly
 
 COMMANDS = (
     "init",
@@ -62,6 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+    spin_briefly()
     parser = build_parser()
     options = parser.parse_args(arguments)
     if "main" not in options:
@@ -79,6 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"swaylab: {printable(str(error)) or 'Out of memory.'}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("swaylab: Interrupted. The same command resumes.", file=sys.stderr, flush=True)
+        with suppress(OSError):  # the terminal may have hung up
+            print("swaylab: Interrupted. The same command resumes.", file=sys.stderr, flush=True)
         os._exit(130)  # all is committed; abandoned calls must not hold the process
     return 0

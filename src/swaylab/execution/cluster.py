@@ -4,14 +4,16 @@ Workers make the calls, with their own keys, and play the runs that call no mode
 """
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from swaylab.channel.base import Channel
 from swaylab.engine.loop import Simulation
 from swaylab.errors import InputError, StudyStopped
+from swaylab.execution.progress import say
 from swaylab.minds.own import OwnMind
 from swaylab.models.backends import Backend, open_backend
 from swaylab.models.base import Reply, Request, Transient
@@ -34,16 +36,26 @@ class Cluster:
                 f"No Dask scheduler answers at {address}. Check the address."
             ) from error
         self._lost = (distributed.KilledWorker, CancelledError)
+        self._address, self._deserted = address, False
+        self.stopped: Callable[[], bool] = bool  # whether the study has
 
     def close(self) -> None:
         self._client.close()
 
-    def workers(self) -> int:
-        return len(self._client.nthreads())
-
-    def _run(self, task: Any, *arguments: Any) -> Any:
+    def _run(self, task: Any, sealed: "_Sealed", begun: Callable[[], bool] = bool) -> Any:
+        """Once the study has stopped, only work that has `begun` is waited for."""
+        future = self._client.submit(task, sealed, key=f"swaylab-{uuid.uuid4().hex}")
         try:
-            return self._client.submit(task, *arguments, key=f"swaylab-{uuid.uuid4().hex}").result()
+            while True:
+                with suppress(TimeoutError):
+                    return future.result(timeout=1)
+                deserted = not self._client.nthreads()
+                if deserted and not self._deserted:
+                    say(f"Waiting for a Dask worker to join {self._address}. Ctrl-C stops.")
+                self._deserted = deserted
+                if self.stopped() and (deserted or not begun()):
+                    future.cancel()
+                    raise Transient("The study stopped before a worker answered.", billed=begun())
         except self._lost as error:
             raise StudyStopped(f"The cluster lost this work for good ({error}).") from error
 
@@ -60,11 +72,12 @@ class Cluster:
         from distributed import Event
 
         claim = f"swaylab-{uuid.uuid4().hex}"
+        claimed = Event(claim, self._client)
         try:
-            return self._run(_call, _Sealed(claim, card, request, without))
+            return self._run(_call, _Sealed(claim, card, request, without), claimed.is_set)
         finally:
             if self._client.status == "running":
-                Event(claim, self._client).clear()
+                claimed.clear()
 
 
 class _Sealed:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from swaylab.channel.registry import channel_of
 from swaylab.errors import InputError
 from swaylab.minds.registry import mind_named
+from swaylab.models.local.processor import free_memory
 from swaylab.networks.network import WRITTEN_OUT_UP_TO
 from swaylab.population.builder import Builder
 from swaylab.population.drawing import mean_degree
@@ -54,15 +53,13 @@ def _footprint(settings: Settings, builder: Builder) -> Footprint:
 
 def check_room(trials: Sequence[Trial], builder: Builder, folder: Path) -> Footprint:
     """Refuse runs that cannot fit. Otherwise give what they need."""
-    import psutil
-
     different = {id(trial.settings): trial.settings for trial in trials}
     needs = {key: _footprint(settings, builder) for key, settings in different.items()}
     memory = max((memory for memory, _ in needs.values()), default=0)
     disk = sum(needs[id(trial.settings)].disk for trial in trials)
     existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
     for need, have, what in (
-        (memory, min(psutil.virtual_memory().available, _container_limit()), "memory"),
+        (memory, free_memory(), "memory"),
         (disk, shutil.disk_usage(existing).free, f"disk under {existing}"),
     ):
         if need > have:
@@ -75,10 +72,3 @@ def check_room(trials: Sequence[Trial], builder: Builder, folder: Path) -> Footp
 
 def _size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:.2f} MB"
-
-
-def _container_limit() -> float:
-    try:
-        return float(Path("/sys/fs/cgroup/memory.max").read_text())
-    except (OSError, ValueError):
-        return np.inf

@@ -17,7 +17,7 @@ from swaylab.store.records import Phase, Run
 class Preflight:
     def __init__(self, roster: Roster, saved: Saved, own_minds: Collection[str] = ()) -> None:
         self.roster, self.saved, self._own_minds = roster, saved, own_minds
-        self.tally = Tally(roster.entails)
+        self.tally = Tally(roster.job)
         self._supplies = self.tally.supplies(saved)
         self.networks: dict[str, str] = {}  # a line on each, as first built
         self._idle: list[dict[str, str]] = []

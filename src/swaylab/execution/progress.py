@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 
 from swaylab.files.text import printable
@@ -14,7 +14,8 @@ _LINE_EVERY = 20.0  # seconds
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    with suppress(OSError):  # the terminal may have hung up
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -28,20 +29,20 @@ class Progress:
     def __init__(self, gate: Gate, calls: float, rounds: int) -> None:
         self._gate, self._calls, self._rounds = gate, calls, rounds
         self.played = 0
-        self._began, self._before = time.monotonic(), gate.calls
+        self._began, self._before = time.monotonic(), gate.budget.calls
 
     def _share(self) -> float:
-        by_calls = (self._gate.calls - self._before) / self._calls if self._calls else 0
+        by_calls = (self._gate.budget.calls - self._before) / self._calls if self._calls else 0
         return min(max(by_calls, self.played / max(self._rounds, 1)), 1.0)
 
     def line(self) -> str:
         gate, share = self._gate, self._share()
         parts = [f"{self.played:,} of {self._rounds:,} rounds"] if self._rounds else []
         if gate.cards:
-            spend = f"${gate.spent:.4f}"
+            spend = f"${gate.budget.spent:.4f}"
             if gate.unpriced:
-                spend = f"{spend} and an unknown cost" if gate.spent else "cost unknown"
-            parts += [f"{gate.calls:,} calls", spend]
+                spend = f"{spend} and an unknown cost" if gate.budget.spent else "cost unknown"
+            parts += [f"{gate.budget.calls:,} calls", spend]
         if 0 < share < 1:
             left = (time.monotonic() - self._began) * (1 - share) / share
             parts.append(f"about {timedelta(seconds=round(left))} left")

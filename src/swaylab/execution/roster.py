@@ -1,24 +1,21 @@
 """The models of a study: which plays each role, and what it is found to accept."""
 
-import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from swaylab.dynamics.stances import STANCES
 from swaylab.errors import InputError
-from swaylab.execution.tally import Demand, Demands, Role
+from swaylab.execution.tally import Demand, Demands
 from swaylab.models import backends
 from swaylab.models.base import Model
 from swaylab.models.catalog import Card, check_endpoints, describe
-from swaylab.models.gate import Call, Gate
-from swaylab.models.local import hub
-from swaylab.speech.roles import Roles
-from swaylab.store.database import Database
+from swaylab.models.local import library
+from swaylab.models.local.processor import free_memory
+from swaylab.models.local.source import Job
+from swaylab.speech.roles import check_job
 from swaylab.study.schema import ModelSettings
 
 _ANY_MODEL_HOLDS = 2048  # tokens
@@ -32,22 +29,30 @@ class Roster:
         check_endpoints(settings.endpoints)
         self._settings, self._base, self.own = settings, base, own or {}
         self.limits = settings.limits
-        self.card, self.entails = cache(self._card), cache(self._entails)
+        self.card, self.job = cache(self._card), cache(self._job)
 
-    def _card(self, name: str) -> Card:
-        settings, own = self._settings, name in self.own
-        options = {"base": self._base, "timeout": settings.limits.timeout}
+    def price_card(self, name: str) -> Card:
+        """Also of a model that the study no longer calls, whatever its name."""
+        return self._card(name, any_name=True)
+
+    def _card(self, name: str, any_name: bool = False) -> Card:
+        settings, own = self._settings, any_name or name in self.own
+        options = {
+            "base": self._base,
+            "timeout": self.limits.timeout,
+            "threads": self.limits.threads,
+        }
         return describe(name, settings.endpoints, settings.models, own=own, **options)
 
-    def _entails(self, name: str) -> bool:
-        return name not in self.own and backends.entails(self.card(name))
+    def _job(self, name: str) -> Job:
+        return "generate" if name in self.own else backends.job(self.card(name))
 
     def cards(self, demands: Demands) -> dict[str, Card]:
         """Every model that is asked anything, once it is known to suit its role and prompts."""
         needs: dict[str, int] = {}
         for (role, model), demand in demands.items():
-            if self.entails(model) and role in ("generator", "self_report"):
-                raise InputError(f"{model} is an entailment model: it can read, but not speak.")
+            check_job(model, role, self.job(model))
+            _check_suits(self.card(model), role, demand)
             need = demand.longest + (self.card(model).spec.reasoning_tokens or 0)
             needs[model] = max(needs.get(model, 0), need)
         cards = {}
@@ -62,75 +67,47 @@ class Roster:
             cards[name] = replace(card, room=1024 * math.ceil(need / 900))
         return cards
 
+    def downloads(self, cards: Mapping[str, Card]) -> list[str]:
+        """What the embedded models will fetch and take up, in sentences."""
+        lines, memory = [], 0.0
+        for name, card in cards.items():
+            if not card.provider.embedded or name in self.own:
+                continue
+            needs = backends.needs(card)
+            memory += needs.memory
+            if needs.download:
+                size = f"{needs.download / 1e9:.2f} GB from {needs.repository} on Hugging Face"
+                lines.append(f"{name} needs a download of {size}; this happens once.")
+        if memory:
+            free = free_memory()
+            short = f", and only {free / 1e9:.1f} GB is free" if memory > free else ""
+            lines.append(f"The embedded models take about {memory / 1e9:.1f} GB of memory{short}.")
+        return lines
+
     def _context(self, name: str, need: int) -> int | None:
         card = self.card(name)
-        if self.entails(name):
+        if self.job(name) != "generate":
             return None  # it reads a long text in parts
         if not card.provider.embedded or card.spec.context or name in self.own:
             return card.context
-        source = hub.find(card.model, card.base, offline=True)
+        source = library.at_hand(card.model, card.base)
         if source is None and need > _ANY_MODEL_HOLDS:
             with suppress(InputError):  # a plan works without a network too
-                source = hub.find(card.model, card.base)
-        return hub.context_of(source) if source else None
+                source = library.find(card.model, card.base)
+        return library.context_of(source) if source else None
 
 
-def probe(gate: Gate, played: Role, demand: Demand) -> None:
-    """Try a role once, so that a bad key or a rejected setting shows before the study starts."""
-    (role, model), settings, topic = played, demand.settings, demand.topic
-    spec = settings.channel.model_copy(update={"appraiser": model, "judge": model})
-    roles, call = Roles(gate, spec, settings.prompts), Call(purpose="probe")
-    if role == "generator":
-        roles.speak(model, topic, STANCES - 1, "", call)
-    elif role == "self_report":
-        roles.self_report(model, topic, STANCES - 1, "", call)
-    elif role == "judge":
-        roles.judge(topic, topic.for_, call)
-    else:
-        roles.appraise(topic, topic.for_, call)
-
-
-def provenance(database: Database, cards: Mapping[str, Card]) -> list[dict[str, Any]]:
-    """For each role and model: the settings asked for and applied, and how they differ."""
-    rows = database.query(
-        """SELECT role, model, asked, details, answered_by, logprobs FROM calls
-        WHERE id IN (SELECT max(id) FROM calls WHERE purpose = 'probe' AND finish IS NOT NULL
-        GROUP BY role, model) ORDER BY role, model"""
-    )
-    records = []
-    for role, model, asked, details, answered_by, logprobs in rows:
-        if (card := cards.get(model)) is None:
-            continue
-        asked, applied = json.loads(asked), json.loads(details).get("applied")
-        if applied and card.spec.temperature == "ignored":
-            applied.pop("temperature", None)
-        if applied and logprobs == "null":
-            applied.pop("logprobs", None)
-        differences = (
-            [] if applied is None else list(_differences(card, asked, applied, answered_by))
+def _check_suits(card: Card, role: str, demand: Demand) -> None:
+    spec = card.spec
+    if spec.temperature != "rejected" and demand.hottest > spec.max_temperature:
+        raise InputError(
+            f"channel.temperature: {card.name} takes at most {spec.max_temperature:g}, "
+            f"not {demand.hottest:g}."
         )
-        records.append(
-            {
-                "role": role,
-                "model": model,
-                "answered_by": answered_by,
-                "asked": asked,
-                "applied": applied,
-                "differences": differences,
-            }
-        )
-    return records
-
-
-def _differences(
-    card: Card, asked: dict[str, Any], applied: dict[str, Any], answered_by: str | None
-) -> Iterator[str]:
-    if "temperature" not in applied:
-        verb = "ignores" if card.spec.temperature == "ignored" else "rejects"
-        yield f"it {verb} temperature, so its own default holds instead of {asked['temperature']:g}"
-    if asked["logprobs"] and "logprobs" not in applied:
-        yield "it gives no token probabilities, so scores are read from its text"
-    if "seed" not in applied and asked["temperature"]:
-        yield "it takes no seed, so only the journal can reproduce its replies"
-    if answered_by and answered_by != card.model and not card.provider.embedded:
-        yield f"the model that answered is {answered_by}"
+    for language in demand.languages if spec.languages else ():
+        if language.capitalize() not in (spec.languages or ()):
+            key = "generator" if role == "self_report" else role
+            raise InputError(
+                f"channel.language is {language}, but {card.name} knows only "
+                f"{' and '.join(spec.languages or ())}. Set channel.{key} to a model that knows it."
+            )

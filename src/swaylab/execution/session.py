@@ -2,21 +2,34 @@
 
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from importlib import metadata
 
 from swaylab.errors import StudyStopped
 from swaylab.execution.cluster import Cluster
 from swaylab.execution.progress import say
-from swaylab.execution.roster import Roster, probe, provenance
+from swaylab.execution.roster import Roster
+from swaylab.execution.signals import stoppable
 from swaylab.execution.tally import Demands
+from swaylab.execution.trial import Unusable, provenance, try_role
 from swaylab.models import backends
-from swaylab.models.gate import Gate
+from swaylab.models.gate import Gate, require_prices
 from swaylab.store.calls import Calls
 from swaylab.store.journal import Journal
 
-_RECORDED = ("swaylab", "numpy", "numba", "scipy", "xllamacpp", "openai", "anthropic")
+_RECORDED = (
+    "swaylab",
+    "numpy",
+    "numba",
+    "scipy",
+    "xllamacpp",
+    "onnxruntime",
+    "transformers",
+    "openai",
+    "anthropic",
+)
 
 
 def stamp(journal: Journal) -> None:
@@ -38,30 +51,39 @@ class Session:
         for name, card in self.cards.items():
             if name not in roster.own and not remote:
                 backends.check(card)
+        for line in () if remote else roster.downloads(self.cards):
+            say(line)
 
     @contextmanager
     def calling(self, journal: Journal, cluster: Cluster | None = None) -> Iterator[Gate]:
         """A gate whose models have each been tried once in each role."""
-        ledger, opener = Calls(journal), cluster.open if cluster else None
-        own = {name: backends.Own(name, model) for name, model in self._roster.own.items()}
-        gate = Gate(self.cards, self._roster.limits, ledger, own, opener)
+        ledger, roster = Calls(journal), self._roster
+        if roster.limits.budget is not None:
+            require_prices(ledger.reprice(roster.price_card))
+        own = {name: backends.Own(name, model) for name, model in roster.own.items()}
+        gate = Gate(self.cards, roster.limits, ledger, own, cluster.open if cluster else None)
+        if cluster:
+            cluster.stopped = gate.stopped
         for model, setting in ledger.rejected():
             gate.rejected[model] = gate.rejected.get(model, frozenset()) | {setting}
-        try:
-            for role, demand in self._demands.items():
-                gate.backend(role.model)
-                gate.map(lambda each: probe(gate, *each), [(role, demand)])
-            self._record_models(journal)
-            yield gate
-        except StudyStopped as stopped:
-            gate.stop(stopped)
-            kept = f"Everything so far is in {journal.folder}; the same command resumes."
-            raise StudyStopped(f"{stopped} {kept}") from stopped.__cause__ or stopped
-        except BaseException as error:
-            gate.stop(error)
-            raise
-        finally:
-            gate.close()
+        with stoppable(gate), closing(gate):
+            try:
+                for role, demand in self._demands.items():
+                    gate.backend(role.model)
+                    try:
+                        gate.map(partial(try_role, gate, journal, role), [demand])
+                    except Unusable:
+                        ledger.forget_trials(*role)
+                        raise
+                self._record_models(journal)
+                yield gate
+            except StudyStopped as stopped:
+                gate.stop(stopped)
+                kept = f"Everything so far is in {journal.folder}; the same command resumes."
+                raise StudyStopped(f"{stopped} {kept}") from stopped.__cause__ or stopped
+            except BaseException as error:
+                gate.stop(error)
+                raise
 
     def _record_models(self, journal: Journal) -> None:
         known = {(record["role"], record["model"]): record for record in journal.get("models", [])}

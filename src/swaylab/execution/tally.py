@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from swaylab.dynamics.stances import MIDPOINTS
 from swaylab.engine.loop import Simulation
 from swaylab.models.base import Reply, Request, estimate_tokens
 from swaylab.models.gate import Call, Item, Result
+from swaylab.models.local.source import Job
 from swaylab.speech.correction import Curve
 from swaylab.speech.roles import SCALES, UTTERANCE_TOKENS
 from swaylab.store.records import Run
@@ -41,6 +42,8 @@ class Demand:
     written: float = 0
     limit: float = 0
     longest: int = 0  # the most that one prompt and its reply may take
+    hottest: float = 0
+    languages: set[str] = field(default_factory=set)  # other than English
 
 
 Demands = dict[Role, Demand]
@@ -49,9 +52,9 @@ Demands = dict[Role, Demand]
 class Tally:
     """Stands in for the gate. It gives each call a reply of the usual size, and counts it."""
 
-    def __init__(self, entails: Callable[[str], bool]) -> None:
+    def __init__(self, job: Callable[[str], Job]) -> None:
         self.demands: Demands = {}
-        self.entails = entails
+        self.job = job
         self._slack: dict[str, int] = {}  # each reply given, and how much longer it could have been
         self._asked: set[object] = set()
         self._times = 1
@@ -62,7 +65,7 @@ class Tally:
 
     def count(self, run: Run, supplies: Supplies, start: int = 0) -> None:
         """From a round on. Of rounds under the same conditions, one is played for the rest."""
-        self.job(run.settings, run.topics[0])
+        self.under(run.settings, run.topics[0])
         kind, last = channel_of(run.settings.channel), run.settings.rounds
         if not kind.worded:
             return
@@ -82,7 +85,7 @@ class Tally:
         for _ in Simulation(run).play(channel, rounds=sampled()):
             pass
 
-    def job(self, settings: ModelSettings, topic: Topic) -> "Tally":
+    def under(self, settings: ModelSettings, topic: Topic) -> "Tally":
         """Count calls that belong to no run."""
         self._settings, self._topic, self._times = settings, topic, 1
         return self
@@ -109,7 +112,9 @@ class Tally:
         else:
             read = sum(estimate_tokens(text) - 4 for text in texts) + 4
         slack = sum(prompt.count(text) * more for text, more in self._slack.items())
-        limit = 0 if request.hypotheses else request.max_tokens
+        limit = request.max_tokens if written else 0
+        demand.hottest = max(demand.hottest, request.temperature)
+        demand.languages.update(filter(None, [self._settings.channel.foreign]))
         demand.calls += self._times
         demand.read += self._times * read
         demand.written += self._times * written
@@ -128,6 +133,8 @@ class Tally:
             entailed = 18 if spoken_of or _FILLER not in request.prompt else -9
             logits = [[9 * (place % 2), 0, entailed] for place in range(len(request.hypotheses))]
             return Reply(json.dumps([{"characters": 1, "logits": logits}]))
+        if request.role == "embedder":
+            return Reply("[1]")
         if request.role in SCALES:
             return Reply(f"{sum(SCALES[request.role]) / 2:g}", output_tokens=_SCORE)
         limit = request.max_tokens

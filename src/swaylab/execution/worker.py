@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -67,8 +67,16 @@ class Worker:
                 except BaseException as error:
                     gate.stop(error)
 
-            with progress.shown(), ThreadPoolExecutor(self._abreast(entries)) as threads:
-                _wait([threads.submit(one, entry) for entry in entries], gate)
+            threads = ThreadPoolExecutor(self._abreast(entries))
+            with progress.shown():
+                try:
+                    futures = [threads.submit(one, entry) for entry in entries]
+                    while wait(futures, timeout=1).not_done:  # so that signals are seen
+                        pass
+                except KeyboardInterrupt as interrupt:
+                    gate.stop(interrupt)
+                finally:
+                    threads.shutdown(wait=not gate.abandoned, cancel_futures=True)
             gate.check()
 
     def _abreast(self, entries: list[Entry]) -> int:
@@ -105,15 +113,6 @@ class Worker:
         except StudyStopped:
             journal.add_rounds(run.id, batch, done=False)
             raise
-
-
-def _wait(futures: list[Future[None]], gate: Gate) -> None:
-    try:
-        while wait(futures, timeout=1).not_done:
-            pass
-    except KeyboardInterrupt as interrupt:
-        gate.stop(interrupt)
-        say("Stopping once the calls in flight are stored. Ctrl-C again abandons them.")
 
 
 def _watched(rounds: Iterator[Played], run: Run) -> Iterator[Played]:

@@ -2,17 +2,27 @@
 
 import threading
 import weakref
-from typing import Protocol
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from swaylab.errors import InputError, StudyStopped
 from swaylab.models.base import Model, Reply, Request, Transient
 from swaylab.models.catalog import Card
-from swaylab.models.local import hub
+from swaylab.models.local import library
+from swaylab.models.local.source import Job, Source
 
 
 class Backend(Protocol):
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
         """`without` names optional settings that the model has already rejected."""
+
+
+class Needs(NamedTuple):
+    model: str
+    repository: str
+    download: int  # bytes that are not on this machine yet
+    memory: float
 
 
 class Own:
@@ -44,28 +54,26 @@ _loaded: weakref.WeakValueDictionary[object, Backend] = weakref.WeakValueDiction
 _loading = threading.Lock()
 
 
-def entails(card: Card) -> bool:
-    """Whether this is an entailment model, which reads but cannot speak. Loads no weights."""
+def job(card: Card) -> Job:
+    """What a model can do. It loads no weights, and needs no network for the default models."""
     if not card.provider.embedded:
-        return False
-    source = hub.find(card.model, card.base, offline=True)
-    if source is None and card.model.endswith("-mnli"):
-        return True  # so that a plan needs no network
-    return (source or _source(card)).entails
+        return "generate"
+    return card.spec.job or library.find(card.model, card.base).job
 
 
 def check(card: Card) -> None:
     """Raise what can be known to be wrong without loading or calling the model."""
     if card.provider.embedded:
-        _source(card)
+        library.find(card.model, card.base)
     else:
         card.key()
 
 
-def _source(card: Card) -> hub.Source:
-    source = hub.find(card.model, card.base)
-    assert source is not None
-    return source
+def needs(card: Card) -> Needs:
+    """What a local model will take."""
+    source = library.find(card.model, card.base)
+    size = library.size_of(source)
+    return Needs(card.name, source.repository, size.left, source.memory(size.whole))
 
 
 def open_backend(card: Card) -> Backend:
@@ -73,15 +81,20 @@ def open_backend(card: Card) -> Backend:
         from swaylab.models.hosted import PROTOCOLS
 
         return PROTOCOLS[card.provider.protocol](card)
+    from swaylab.models.local.embedder import Embedder
     from swaylab.models.local.entailment import Entailment
     from swaylab.models.local.llama import Llama
 
+    runners: dict[Job, Callable[[Card, Path, Source], Backend]] = {
+        "generate": Llama,
+        "entail": Entailment,
+        "embed": Embedder,
+    }
     with _loading:
-        source = _source(card)
-        path = hub.fetch(source)
-        key = path if source.entails else (path, card.room, card.spec)
+        source = library.find(card.model, card.base)
+        path = library.fetch(source)
+        key = (path, card.threads, (card.room, card.spec) if source.job == "generate" else None)
         backend = _loaded.get(key)
         if backend is None:
-            backend = (Entailment if source.entails else Llama)(card, path, source.version)
-            _loaded[key] = backend
+            backend = _loaded[key] = runners[source.job](card, path, source)
         return backend

@@ -17,6 +17,7 @@ class Request:
         seed: The same whenever this call is made again.
         logprobs: Whether token probabilities would be used.
         hypotheses: For an entailment model, which tests them on the message.
+        schema: A JSON schema that the answer may follow, in the roles that give a score.
 
     >>> Request(role="generator", messages=[{"role": "user", "content": "Speak."}]).max_tokens
     64
@@ -29,6 +30,7 @@ class Request:
     seed: int = 0
     logprobs: bool = False
     hypotheses: tuple[str, ...] = ()
+    schema: dict[str, Any] | None = None
 
     @property
     def prompt(self) -> str:

@@ -11,8 +11,18 @@ from typing import Any
 
 from swaylab.errors import InputError, suggest
 from swaylab.files.text import STUDY_LIMIT, read_text
+from swaylab.models.base import Request
+from swaylab.models.local.source import Job
 from swaylab.models.providers import OWN, PROVIDERS, Provider, endpoint
 from swaylab.study.schema import Endpoint, ModelSpec
+
+
+class Known(ModelSpec):
+    """What is known of a model. A study can state only the keys of a `ModelSpec`."""
+
+    max_temperature: float = 2
+    languages: tuple[str, ...] | None = None  # None: not known to be limited
+    job: Job | None = None  # of a local model, so that it need not be looked up
 
 
 @dataclass(frozen=True)
@@ -21,10 +31,11 @@ class Card:
 
     name: str
     provider: Provider
-    spec: ModelSpec  # what is known of the model, with what the study states
+    spec: Known  # with what the study states
     stated: ModelSpec
     base: Path = Path()  # where relative paths start
     timeout: float = 120.0
+    threads: int | None = None  # for a local model; None: a thread for each core
     room: int = 1024  # tokens that a local model should make room for
 
     @property
@@ -39,6 +50,10 @@ class Card:
     @property
     def key_variable(self) -> str:
         return self.provider.key_variable
+
+    def limit(self, request: Request) -> int:
+        """Reasoning counts against the output limit."""
+        return request.max_tokens + (self.spec.reasoning_tokens or 0)
 
     def key(self) -> str | None:
         key = os.environ.get(self.key_variable) or _from_dotenv(self.key_variable, self.base)
@@ -101,7 +116,7 @@ def describe(
         )
     spec: dict[str, Any] = {}
     for pattern, entry in _capabilities().items():
-        if fnmatch.fnmatchcase(name, pattern):
+        if any(fnmatch.fnmatchcase(each, pattern) for each in (name, _at_its_maker(name))):
             spec |= entry
     if name in overrides:
         spec |= overrides[name].model_dump(exclude_none=True)
@@ -109,7 +124,17 @@ def describe(
         raise InputError(f"models.{name}: give both input_price and output_price.")
     host = endpoint(provider, endpoints[provider].url) if provider in endpoints else None
     host = host or PROVIDERS.get(provider, OWN)
-    return Card(name, host, ModelSpec(**spec), overrides.get(name, ModelSpec()), **options)
+    return Card(name, host, Known(**spec), overrides.get(name, ModelSpec()), **options)
+
+
+def _at_its_maker(name: str) -> str:
+    """A routed model's name at its maker's own address, whose rules it inherits."""
+    provider, _, model = name.partition("/")
+    if provider not in PROVIDERS or not PROVIDERS[provider].routes:
+        return name
+    maker, _, model = model.partition("/")
+    makers = (key for key, each in PROVIDERS.items() if each.routed_as == maker)
+    return f"{next(makers, provider)}/{model}"
 
 
 def check_endpoints(names: Iterable[str]) -> None:

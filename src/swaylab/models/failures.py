@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from swaylab.errors import StudyStopped
 from swaylab.models.base import Reply, Throttled, Transient, Unsupported
@@ -20,44 +20,112 @@ _OVERFLOW = re.compile(
     r"|maximum context length|exceed_context_size"
 )
 _BAD_KEY = re.compile(r"API key not valid|API_KEY_INVALID|valid API key")
+_PASSING = re.compile(
+    r"overload|time.?out|timed out|unavailable|upstream|midway|try again|rate.?limit|internal"
+    r"|server.error|capacity|busy|provider returned",
+    re.IGNORECASE,
+)
+_UNSUPPORTED = re.compile(
+    r"unsupported|not? support|n't support|unrecogni[sz]ed|unknown|unexpected"
+    r"|not (permitted|allowed)|not enabled|extra.forbidden|deprecated|instead|must alternate"
+)
+_OUT_OF_RANGE = re.compile(r"range|between|(less|greater) than|at most|m(ax|in)imum|must be|[<>≤≥]")
+_NEVER_PASSES = (501, 505)
+# The words by which an error names each thing that a call can do without.
+_NAMED = {
+    "response_format": r"response.format|json.schema|output_config\.format"
+    r"|structured output|grammar",
+    "logprobs": r"logprobs",
+    "seed": r"seed",
+    "reasoning_effort": r"reasoning.effort|output_config\.effort",
+    "top_k": r"top.k",
+    "top_p": r"top.p",
+    "min_p": r"min.p",
+    "temperature": r"temperature",
+}
+_ADAPTED = {
+    "max_tokens": r"max_tokens",
+    "max_completion_tokens": r"max_completion_tokens",
+    "system": r"system.{0,3}(role|message|prompt|instruction)|role.{0,40}system"
+    r"|developer instruction|roles must alternate",
+}
+_MENDED_BY = {
+    "temperature": "channel.temperature",
+    "top_k": "top_k",
+    "top_p": "top_p",
+    "min_p": "min_p",
+}
 
 
-def interpret(
-    card: Card, status: int, body: Any, headers: Mapping[str, str], optional: Collection[str]
-) -> Reply:
+class Answer(NamedTuple):
+    status: int  # as the server sent it
+    code: int | None  # the same, unless the error came inside a success
+    body: Any
+    headers: Mapping[str, str]
+
+
+def interpret(card: Card, answer: Answer, optional: Collection[str]) -> Reply:
     """Raise what the error means, or return a reply if it really is one.
 
-    `optional` are the settings in the request that it could do without.
+    `optional` are the things in the request that it could do without.
     """
+    status, code, body, headers = answer
     text = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
-    said = f"{card.name} answered {status}: {_message(body)}"
-    if status in (401, 403) or _BAD_KEY.search(text):
+    within = "" if code == status else f" with an error{f' ({code})' if code else ''}"
+    said = f"{card.name} answered {status}{within}: {_message(body)}"
+    if code == 403 and "logprobs" in optional and "logprobs" in text:
+        raise Unsupported("logprobs")
+    if code in (401, 403) or _BAD_KEY.search(text):
         if "moderation" in text or "flagged" in text:
             return Reply("", finish="refusal", details={"error": _message(body)})
         raise StudyStopped(f"{said} Check the key in {card.key_variable} and its rights.")
-    if status == 402 or (status < 500 and _OUT_OF_QUOTA.search(text)):
+    if code == 402 or ((code or 0) < 500 and _OUT_OF_QUOTA.search(text)):
         raise StudyStopped(f"{said} The quota or credit is spent. Add more, or wait for its reset.")
     if _OVERFLOW.search(text):
         raise StudyStopped(
             f"{said} The prompt does not fit the model's context. Give the server a larger one, "
             "or start a study with fewer context.words or neighbours."
         )
-    advice = headers.get("x-should-retry")
-    if advice == "true" or (advice != "false" and (status in (408, 409, 429) or status >= 500)):
-        raise (Throttled if status in (429, 529) else Transient)(said, _wait(headers))
+    _adapt(text.lower(), optional)
+    if _passes(code, text, headers):
+        raise (Throttled if code in (429, 529) else Transient)(said, _wait(headers))
     if "Could not finish the message" in text:
         return Reply("", finish="length", details={"error": _message(body)})
     if re.search(r"content_policy|content_filter|invalid_prompt", text):
         return Reply("", finish="refusal", details={"error": _message(body)})
-    unroutable = status == 404 and "requested parameters" in text  # OpenRouter names none
-    for setting in ("logprobs", "seed", "reasoning_effort", "temperature"):
-        if setting in optional and (
-            unroutable or (status in (400, 422) and setting in text.lower())
-        ):
+    unroutable = code == 404 and "requested parameters" in text  # OpenRouter names none
+    for setting in (setting for setting in _NAMED if setting in optional):
+        named = code in (400, 422, None) and re.search(_NAMED[setting], text.lower())
+        wrong_value = _OUT_OF_RANGE.search(text.lower()) and not _UNSUPPORTED.search(text.lower())
+        if named and wrong_value and setting in _MENDED_BY:
+            raise StudyStopped(f"{said} Set {_MENDED_BY[setting]} within the model's range.")
+        if named or unroutable:
             raise Unsupported(setting)
-    if status == 404:
-        raise StudyStopped(f"{said} Check the model's name and the address.")
+    if code in (404, 405, None) or 300 <= status < 400:
+        raise StudyStopped(f"{said} {address_hint(card)}")
     raise StudyStopped(said)
+
+
+def address_hint(card: Card) -> str:
+    hint = "Check the model's name and the address."
+    if card.provider.protocol == "openai" and "/v1" not in card.address:
+        return f"{hint} It may need /v1, as in {card.address.rstrip('/')}/v1."
+    return hint
+
+
+def _adapt(text: str, optional: Collection[str]) -> None:
+    """Some servers report a chat template's complaint as their own failure, with a 500."""
+    for part, words in _ADAPTED.items():
+        if part in optional and re.search(words, text) and _UNSUPPORTED.search(text):
+            raise Unsupported(part)
+
+
+def _passes(code: int | None, text: str, headers: Mapping[str, str]) -> bool:
+    if advice := headers.get("x-should-retry"):
+        return advice == "true"
+    if code is None:
+        return bool(_PASSING.search(text))
+    return code in (408, 409, 429) or (code >= 500 and code not in _NEVER_PASSES)
 
 
 def _message(body: Any) -> str:

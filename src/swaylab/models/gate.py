@@ -2,14 +2,14 @@
 
 import random
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import NamedTuple, Protocol, TypeVar
 
 from swaylab.errors import InputError, StudyStopped
 from swaylab.files.text import well_formed
-from swaylab.models.backends import Backend, entails, open_backend
+from swaylab.models.backends import Backend, job, open_backend
 from swaylab.models.base import (
     Reply,
     Request,
@@ -19,14 +19,17 @@ from swaylab.models.base import (
     Unsupported,
     estimate_tokens,
 )
+from swaylab.models.budget import Budget, Spent
 from swaylab.models.catalog import Card
+from swaylab.models.local.processor import cores
+from swaylab.models.local.source import Job
 from swaylab.models.pace import Pace
 from swaylab.study.schema import Limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _LONGEST_WAIT = 600  # seconds; a server that asks for more is out of quota in all but name
-_QUEUED = 8  # calls handed to an embedded generator at once, so that its batches stay full
+_QUEUED = 8  # calls handed to an embedded model at once, so that it is never idle
 
 
 class Call(NamedTuple):
@@ -42,7 +45,7 @@ class Call(NamedTuple):
 class Caller(Protocol):
     """What a role needs of the gate. Whatever only counts calls stands in for it."""
 
-    def entails(self, model: str) -> bool: ...
+    def job(self, model: str) -> Job: ...
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]: ...
 
@@ -60,8 +63,7 @@ class Ledger(Protocol):
 
     def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None: ...
 
-    def totals(self) -> tuple[int, float]:
-        """Calls sent, and the most that they can have cost."""
+    def totals(self) -> Spent: ...
 
 
 class Gate:
@@ -76,44 +78,40 @@ class Gate:
         """`opener` puts the models elsewhere, as on a cluster."""
         self.cards, self.limits, self._ledger = cards, limits, ledger
         self._backends, self._opener = dict(own or {}), opener or open_backend
-        self._entailing = {n for n, c in cards.items() if n not in self._backends and entails(c)}
+        self._jobs = {name: job(card) for name, card in cards.items() if name not in self._backends}
         self.rejected: dict[str, frozenset[str]] = dict.fromkeys(cards, frozenset())
-        self.calls, self.spent = ledger.totals() if ledger else (0, 0.0)
+        self.budget = Budget(limits, ledger.totals() if ledger else Spent(), self.check)
         self.unpriced = [name for name, card in cards.items() if card.price(1, 1) is None]
-        if limits.budget is not None and self.unpriced:
-            raise InputError(
-                f"The price of {self.unpriced[0]} is unknown, so a budget cannot hold. Set "
-                f'input_price and output_price under [models."{self.unpriced[0]}"], in US dollars '
-                "a million tokens, or use --max-calls."
-            )
-        self._held = 0.0  # reserved by calls in flight
-        self._flying = 0
-        self._settled = threading.Condition()
+        if limits.budget is not None:
+            require_prices(self.unpriced)
+        self.abandoned = False  # whether calls in flight are no longer waited for
         self._opening = threading.Lock()
         self._stopped = threading.Event()
         self._reason: BaseException | None = None
         self._paces = {}
         for name, card in cards.items():
             in_process = card.provider.embedded and opener is None
-            most = (1 if self.entails(name) else _QUEUED) if in_process else limits.concurrency
+            most = max(_QUEUED, card.threads or cores()) if in_process else limits.concurrency
             self._paces[name] = Pace(most, limits.requests_per_minute, self.check)
         self._threads = ThreadPoolExecutor(2 * max(limits.concurrency, _QUEUED), "swaylab-call")
 
-    def entails(self, model: str) -> bool:
-        """Whether this is an entailment model, which reads but cannot speak."""
-        return model in self._entailing
+    def job(self, model: str) -> Job:
+        return self._jobs.get(model, "generate")
 
     def stop(self, reason: BaseException) -> None:
         """Send nothing more. Calls in flight still finish and are recorded."""
         self._reason = self._reason or reason
         self._stopped.set()
 
+    def stopped(self) -> bool:
+        return self._stopped.is_set()
+
     def check(self) -> None:
         if self._reason is not None:
             raise self._reason
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.shutdown(wait=not self.abandoned, cancel_futures=True)
 
     def backend(self, model: str) -> Backend:
         if model not in self._backends:
@@ -166,12 +164,17 @@ class Gate:
                 else:
                     pace.succeeded()
                     return reply
+            self.check()
             failures += 1
             # A wrong address should not take minutes to report.
             nobody_there = call.purpose == "probe" and isinstance(failure, Unreachable)
             patience = min(self.limits.retries, 2) if nobody_there else self.limits.retries
             if failures > patience or (failure.wait or 0) > _LONGEST_WAIT:
-                asked = f" It asks for a wait of {failure.wait:,.0f} s." if failure.wait else ""
+                asked = (
+                    f" It asks for a wait of {failure.wait:,.0f} s."
+                    if (failure.wait or 0) >= 1
+                    else ""
+                )
                 raise StudyStopped(f"{failure.cause} Tried {failures} times.{asked}")
             backoff = min(0.25 * 2**failures, 30) * random.uniform(0.5, 1)
             self._stopped.wait(backoff if failure.wait is None else failure.wait)
@@ -185,13 +188,16 @@ class Gate:
         verdict: Callable[[Reply], str],
     ) -> Reply:
         card = self.cards[model]
-        worst = self._reserve(card, request)
+        _check_fits(card, request)
+        worst, without = self.budget.reserve(card, request), self.rejected[model]
+        if call.attempt == 0 and not card.spec.structured:
+            without |= {"response_format"}  # not known to be offered, so kept for a second try
         owed, entry = 0.0, None
         status, reply = "failed", Reply("")
         try:
             entry = self._ledger.sending(call, request, card, worst) if self._ledger else None
             owed = worst
-            reply = _priced(card, backend.complete(request, self.rejected[model]))
+            reply = _priced(card, backend.complete(request, without))
             owed = worst if reply.cost is None else reply.cost
             status = verdict(reply)
             return reply
@@ -201,48 +207,29 @@ class Gate:
             status = "unsupported" if isinstance(error, Unsupported) else "failed"
             raise
         finally:
-            with self._settled:
-                self._held, self._flying = self._held - worst, self._flying - 1
-                self.spent += owed
-                self._settled.notify_all()
+            self.budget.settle(model, worst, owed, reply.cost)
             if self._ledger and entry is not None:
                 self._ledger.ended(entry, status, reply, owed)
 
-    def _reserve(self, card: Card, request: Request) -> float:
-        """Count a call against the caps at the most that it could cost, or stop the study."""
-        limits, prompt = self.limits, request.prompt
-        written = request.max_tokens + (card.spec.reasoning_tokens or 0)
-        variable = card.provider.context_variable
-        if variable and estimate_tokens(prompt) * 1.2 + written > (card.context or 0):
-            raise StudyStopped(
-                f"A prompt may not fit the {card.context:,} tokens of {card.name}, which would "
-                f'cut it in silence. Raise {variable}, and context under [models."{card.name}"].'
-            )
-        read = len(prompt.encode()) + 16 * len(request.messages) + 64  # a token is a byte at least
-        worst = card.price(read, written, stored=read) or 0.0
-        with self._settled:
-            while (
-                limits.budget is not None
-                and self.spent + self._held + worst > limits.budget + 1e-12
-            ):
-                self.check()
-                if not self._flying:
-                    raise StudyStopped(
-                        f"The next call could pass the budget of ${limits.budget:g} "
-                        f"(${self.spent:.4f} is spent). Raise --budget."
-                    )
-                self._settled.wait(0.2)
-            self.check()
-            if limits.max_calls is not None and self.calls >= limits.max_calls:
-                raise StudyStopped(
-                    f"The cap of {limits.max_calls:,} calls is reached. Raise --max-calls."
-                )
-            self.calls, self._flying, self._held = (
-                self.calls + 1,
-                self._flying + 1,
-                self._held + worst,
-            )
-        return worst
+
+def require_prices(unpriced: Sequence[str]) -> None:
+    for model in unpriced:
+        raise InputError(
+            f"The price of {model} is unknown, so a budget cannot hold. Set input_price and "
+            f'output_price under [models."{model}"], in US dollars a million tokens, or use '
+            "--max-calls."
+        )
+
+
+def _check_fits(card: Card, request: Request) -> None:
+    variable = card.provider.context_variable
+    if variable and estimate_tokens(request.prompt) * 1.2 + card.limit(request) > (
+        card.context or 0
+    ):
+        raise StudyStopped(
+            f"A prompt may not fit the {card.context:,} tokens of {card.name}, which would "
+            f'cut it in silence. Raise {variable}, and context under [models."{card.name}"].'
+        )
 
 
 def _priced(card: Card, reply: Reply) -> Reply:

@@ -1,75 +1,29 @@
-"""Models behind an address: OpenAI's protocol and Anthropic's, each through its maker's SDK."""
+"""Models behind an address: OpenAI's protocol and Anthropic's.
 
+Each maker's SDK supplies the headers, with its keys, account and API version. Calls then go
+straight through the HTTP client, since an SDK's own request path costs more than all the rest.
+"""
+
+import ipaddress
 import json
 import os
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import httpx2
 
-from swaylab.errors import InputError
+from swaylab.errors import InputError, StudyStopped
 from swaylab.models.base import Reply, Request, Transient, Unreachable
 from swaylab.models.catalog import Card
-from swaylab.models.failures import interpret
+from swaylab.models.chat import chat_body, chat_reply, optional_settings, recorded, turns
+from swaylab.models.failures import Answer, address_hint, interpret
 
-
-def optional_settings(card: Card, request: Request) -> dict[str, Any]:
-    """Those of the request's settings that this model is believed to accept."""
-    spec = card.spec
-    settings = {
-        "temperature": None if spec.temperature == "rejected" else request.temperature,
-        "seed": request.seed if spec.seed else None,
-        "logprobs": spec.logprobs if request.logprobs and spec.logprobs else None,
-        "reasoning_effort": spec.reasoning_effort,
-    }
-    return {name: value for name, value in settings.items() if value is not None}
-
-
-def chat_body(request: Request, settings: dict[str, Any]) -> dict[str, Any]:
-    body = {"messages": request.messages, **settings}
-    if "logprobs" in settings:
-        body |= {"logprobs": True, "top_logprobs": settings["logprobs"]}
-    return body
-
-
-def chat_reply(data: dict[str, Any], details: dict[str, Any]) -> Reply:
-    """Read a chat completion."""
-    choice, usage = data["choices"][0], data.get("usage") or {}
-    message, cache_use = choice["message"], usage.get("prompt_tokens_details") or {}
-    content = message.get("content") or message.get("refusal") or ""
-    if isinstance(content, list):
-        content = "".join(part.get("text", "") for part in content)
-    finish = str(choice.get("finish_reason")).lower()
-    refused = message.get("refusal") or finish.startswith(
-        ("content_filter", "safety", "prohibited")
-    )
-    tokens = [
-        (token["token"], {top["token"]: top["logprob"] for top in token.get("top_logprobs") or ()})
-        for token in (choice.get("logprobs") or {}).get("content") or ()
-    ]
-    extras = {
-        "cached": cache_use.get("cached_tokens"),
-        "stored": cache_use.get("cache_write_tokens"),
-        "reasoning": message.get("reasoning") or message.get("reasoning_content"),
-        "upstream": data.get("provider"),
-    }
-    read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    if read and written is not None:  # Gemini counts its reasoning only in the total
-        written = max(written, (usage.get("total_tokens") or 0) - read)
-    return Reply(
-        str(content),
-        read,
-        written,
-        usage["cost"] if isinstance(usage.get("cost"), int | float) else None,
-        data.get("model"),
-        "refusal" if refused else "length" if finish in ("length", "max_tokens") else "stop",
-        tokens or None,
-        details | {name: value for name, value in extras.items() if value},
-    )
+Body = dict[str, Any]
+_SAMPLING = ("temperature", "top_k", "top_p", "min_p")
 
 
 @cache
@@ -77,68 +31,83 @@ def _certificates() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback or ipaddress.ip_address(host).is_unspecified
+    return host == "localhost" or host.endswith(".localhost")
+
+
 class Hosted(ABC):
     path: str
 
-    def __init__(self, card: Card, sdk: Any) -> None:
-        self.card, self._sdk, self._key = card, sdk, card.key()
-        self._idle: list[Any] = []
-        _certificates()
+    def __init__(self, card: Card) -> None:
+        self.card, self._key = card, card.key()
+        self._url = httpx2.URL(card.address.rstrip("/") + self.path)
+        self._idle = [self._connect()]
+        sdk = self._sdk(base_url=card.address, http_client=self._idle[0])
+        sent = sdk.default_headers | sdk.auth_headers
+        self._headers = httpx2.Headers({k: v for k, v in sent.items() if isinstance(v, str)})
 
     @abstractmethod
-    def _connect(self, **options: Any) -> Any: ...
+    def _sdk(self, **options: Any) -> Any: ...
 
     @abstractmethod
-    def _compose(
-        self, request: Request, settings: dict[str, Any], limit: int
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The body and the headers."""
+    def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body: ...
 
     @abstractmethod
-    def _read(self, data: dict[str, Any], details: dict[str, Any]) -> Reply: ...
+    def _read(self, data: Body, details: Body) -> Reply: ...
+
+    def _headers_for(self, body: Body) -> httpx2.Headers:
+        return self._headers
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
-        card, sdk = self.card, self._sdk
-        settings = {k: v for k, v in optional_settings(card, request).items() if k not in without}
-        limit = request.max_tokens + (card.spec.reasoning_tokens or 0)
-        body, headers = self._compose(request, settings, limit)
+        card, settings = self.card, optional_settings(self.card, request, without)
+        body = self._compose(request, settings, without)
+        response = self._post(body)
+        data, status = self._parse(response.text), response.status_code
+        if status < 300 and isinstance(data, str) and data.lstrip().startswith("<"):
+            raise StudyStopped(
+                f"{card.name} answered {status} with a web page. {address_hint(card)}"
+            )
+        try:
+            if status < 300 and not (inner := _error_within(data)):
+                return self._read(data, recorded(card, settings, without))
+        except (LookupError, TypeError, AttributeError):
+            problem = f"{card.name} answered {status}, but not with a reply: {str(data)[:120]!r}."
+            raise Transient(problem, billed=True) from None
+        answer = Answer(status, status, data, response.headers)
+        if status < 300:
+            code = str(inner.get("code")) if isinstance(inner, dict) else ""
+            answer = answer._replace(code=int(code) if code.isdecimal() else None, body=inner)
+        adaptable = {card.provider.limit_field, "system"} - without
+        return interpret(card, answer, {*settings, *adaptable})
+
+    def _post(self, body: Body) -> httpx2.Response:
+        card = self.card
         try:
             with self._client() as client:
-                response = client.post(
-                    self.path, body=body, cast_to=httpx2.Response, options={"headers": headers}
-                )
-        except sdk.APIStatusError as error:
-            response = error.response
-        except sdk.APIConnectionError as error:
-            if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-                raise Unreachable(f"{card.name} cannot be reached at {card.address}.") from None
-            what = "timed out" if isinstance(error, sdk.APITimeoutError) else "lost the connection"
+                return client.post(self._url, json=body, headers=self._headers_for(body))
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            raise Unreachable(
+                f"{card.name} cannot be reached at {card.address} ({error})."
+            ) from None
+        except httpx2.RequestError as error:
+            timed_out = isinstance(error, httpx2.TimeoutException)
+            what = "timed out" if timed_out else "lost the connection"
             raise Transient(f"{card.name} {what}.", billed=True) from None
-        data, status = self._parse(response.text), response.status_code
-        try:
-            if status < 300 and (inner := _error_within(data)):  # an error inside a 200
-                code = str(inner.get("code")) if isinstance(inner, dict) else ""
-                data, status = inner, int(code) if code.isdecimal() else 502
-            if status >= 300:
-                return interpret(card, status, data, response.headers, settings)
-            return self._read(data, {"applied": settings})
-        except (LookupError, TypeError, AttributeError):
-            problem = f"{card.name} sent something that is not a reply: {str(data)[:120]!r}."
-            raise Transient(problem, billed=True) from None
+
+    def _connect(self) -> httpx2.Client:
+        """A proxy cannot reach this machine's own addresses."""
+        proxied = not _is_loopback(self._url.host)
+        return httpx2.Client(verify=_certificates(), timeout=self.card.timeout, trust_env=proxied)
 
     @contextmanager
-    def _client(self) -> Iterator[Any]:
+    def _client(self) -> Iterator[httpx2.Client]:
         """One client a call in flight: a shared one scans all its connections for every request."""
         try:
             client = self._idle.pop()
         except IndexError:
-            http = httpx2.Client(verify=_certificates(), follow_redirects=False)
-            client = self._connect(
-                base_url=self.card.address,
-                timeout=self.card.timeout,
-                max_retries=0,
-                http_client=http,
-            )
+            client = self._connect()
         try:
             yield client
         finally:
@@ -163,67 +132,72 @@ class OpenAICompatible(Hosted):
     path = "/chat/completions"
 
     def __init__(self, card: Card) -> None:
-        import openai
-
-        super().__init__(card, openai)
-
-    def _connect(self, **options: Any) -> Any:
-        return self._sdk.OpenAI(api_key=self._key or "none", **options)
-
-    def _compose(
-        self, request: Request, settings: dict[str, Any], limit: int
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        card = self.card
-        body = {"model": card.model, **chat_body(request, settings)}
-        body |= card.provider.body | {card.provider.limit_field: limit}
-        if card.provider.routes and card.spec.upstream:
-            body["provider"] = body["provider"] | {"order": [card.spec.upstream]}
+        super().__init__(card)
         if card.provider.gets_account:
-            return body, {}
+            return
         # The SDK adds OpenAI account details from the environment; they go to OpenAI alone.
         custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
-        private = ["OpenAI-Organization", "OpenAI-Project"]
-        private += [line.partition(":")[0].strip() for line in custom if ":" in line]
-        headers: dict[str, Any] = dict.fromkeys(private, self._sdk.omit)
-        headers["Authorization"] = f"Bearer {self._key}" if self._key else self._sdk.omit
-        return body, headers
+        private = ["OpenAI-Organization", "OpenAI-Project", "Authorization"]
+        for name in private + [line.partition(":")[0].strip() for line in custom]:
+            self._headers.pop(name, None)
+        if self._key:
+            self._headers["Authorization"] = f"Bearer {self._key}"
 
-    def _read(self, data: dict[str, Any], details: dict[str, Any]) -> Reply:
+    def _sdk(self, **options: Any) -> Any:
+        import openai
+
+        return openai.OpenAI(api_key=self._key or "none", **options)
+
+    def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body:
+        card, field = self.card, self.card.provider.limit_field
+        if field in without:
+            field = "max_completion_tokens" if field == "max_tokens" else "max_tokens"
+        body = {"model": card.model, **chat_body(request, settings, without)}
+        body |= card.provider.body | {field: card.limit(request)}
+        if card.provider.routes and card.spec.upstream:
+            body["provider"] = body["provider"] | {"order": [card.spec.upstream]}
+        return body
+
+    def _read(self, data: Body, details: Body) -> Reply:
         return chat_reply(data, details)
 
 
 class Anthropic(Hosted):
     path = "/v1/messages"
 
-    def __init__(self, card: Card) -> None:
+    def _sdk(self, **options: Any) -> Any:
         try:
             import anthropic
         except ImportError:
             raise InputError(
-                f"{card.name} needs Anthropic's SDK. Install it with: pip install anthropic"
+                f"{self.card.name} needs Anthropic's SDK. Install it with: pip install anthropic"
             ) from None
-        super().__init__(card, anthropic)
+        return anthropic.Anthropic(api_key=self._key, **options)
 
-    def _connect(self, **options: Any) -> Any:
-        return self._sdk.Anthropic(api_key=self._key, **options)
-
-    def _compose(
-        self, request: Request, settings: dict[str, Any], limit: int
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        turns = [turn for turn in request.messages if turn["role"] != "system"]
-        body: dict[str, Any] = {"model": self.card.model, "max_tokens": limit, "messages": turns}
-        if request.messages[0]["role"] == "system":
-            body["system"] = request.messages[0]["content"]
+    def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body:
+        messages = turns(request, without)
+        body = {key: settings[key] for key in _SAMPLING if key in settings}
+        body |= {"model": self.card.model, "max_tokens": self.card.limit(request)}
+        body["messages"] = [turn for turn in messages if turn["role"] != "system"]
+        if messages[0]["role"] == "system":
+            body["system"] = messages[0]["content"]
+        output = {}
         if settings.get("reasoning_effort") == "none":
             body["thinking"] = {"type": "disabled"}
         elif "reasoning_effort" in settings:
-            body["output_config"] = {"effort": settings["reasoning_effort"]}
-        if "temperature" not in settings:
-            return body, {}
-        # Only the older version of the API takes a temperature.
-        return body | {"temperature": settings["temperature"]}, {"anthropic-version": "2023-06-01"}
+            output["effort"] = settings["reasoning_effort"]
+        if "response_format" in settings:
+            output["format"] = {"type": "json_schema", "schema": settings["response_format"]}
+        return body | {"output_config": output} if output else body
 
-    def _read(self, data: dict[str, Any], details: dict[str, Any]) -> Reply:
+    def _headers_for(self, body: Body) -> httpx2.Headers:
+        if body.keys().isdisjoint(_SAMPLING):
+            return self._headers
+        older = self._headers.copy()  # only the older version of the API takes these
+        older["anthropic-version"] = "2023-06-01"
+        return older
+
+    def _read(self, data: Body, details: Body) -> Reply:
         usage = data["usage"]
         cached = usage.get("cache_read_input_tokens") or 0
         stored = usage.get("cache_creation_input_tokens") or 0

@@ -14,7 +14,8 @@ class Provider:
     price_list: str | None = None  # its name in genai-prices
     limit_field: str = "max_tokens"
     body: dict[str, Any] = field(default_factory=dict, hash=False)  # added to every request
-    routes: bool = False  # whether `upstream` pins it to one host
+    routes: bool = False  # whether it passes calls on to other makers' models
+    routed_as: str | None = None  # its name as a maker, at a provider that routes
     gets_account: bool = False  # whether OpenAI's account headers may be sent to it
     context_variable: str | None = None  # set where a longer prompt would be cut in silence
 
@@ -36,12 +37,20 @@ PROVIDERS = {
         price_list="openai",
         limit_field="max_completion_tokens",
         gets_account=True,
+        routed_as="openai",
     ),
     "anthropic": _hosted(
-        "ANTHROPIC", "https://api.anthropic.com", protocol="anthropic", price_list="anthropic"
+        "ANTHROPIC",
+        "https://api.anthropic.com",
+        protocol="anthropic",
+        price_list="anthropic",
+        routed_as="anthropic",
     ),
     "gemini": _hosted(
-        "GEMINI", "https://generativelanguage.googleapis.com/v1beta/openai/", price_list="google"
+        "GEMINI",
+        "https://generativelanguage.googleapis.com/v1beta/openai/",
+        price_list="google",
+        routed_as="google",
     ),
     "openrouter": _hosted(
         "OPENROUTER",

@@ -50,6 +50,9 @@ class Sample(BaseModel):
 class Profile(BaseModel):
     appraiser: str
     samples: Annotated[list[Sample], Field(min_length=STANCES)]
+    language: str | None = Field(
+        default=None, exclude_if=lambda language: language is None
+    )  # or English
 
     @model_validator(mode="after")
     def _every_stance(self) -> Self:

@@ -39,6 +39,7 @@ TEMPLATES = {
         "State your opinion now, in the first person, in at most {words} words."
     ),
 }
+_SPOKEN = ("generator", "opening", "revision")
 OFF_TOPIC = "none"
 _MAY_BE_OFF_TOPIC = f' If it is not about this question at all, reply "{OFF_TOPIC}".'
 CHARACTERS = {
@@ -60,8 +61,8 @@ def view(topic: Topic, stance: int) -> str:
 
 
 class Prompts:
-    def __init__(self, replaced: Mapping[str, str]) -> None:
-        self._replaced = replaced
+    def __init__(self, replaced: Mapping[str, str], language: str | None = None) -> None:
+        self._replaced, self._language = replaced, language
         self.templates = TEMPLATES | dict(replaced)
 
     def _fill(self, name: str, topic: Topic, persona: str = "", **values: str) -> Messages:
@@ -70,6 +71,8 @@ class Prompts:
             persona = f"{'' if addressed else 'You are '}{persona.rstrip('.')}."
         values |= {"for": topic.for_, "against": topic.against, "persona": persona}
         text = PLACEHOLDER.sub(lambda match: values[match[1]], self.templates[name])
+        if self._language and name in _SPOKEN:
+            text = f"{text.strip()} Write in {self._language}."
         return [{"role": "user", "content": text.strip()}]
 
     def generator(self, topic: Topic, stance: int, persona: str) -> Messages:
@@ -78,7 +81,10 @@ class Prompts:
         if "generator" in self._replaced:
             return ask
         strength = wording.STRENGTHS[abs(stance - TORN)]
-        messages = [{"role": "system", "content": wording.SYSTEM}]
+        system = wording.SYSTEM
+        if self._language:
+            system += f" The examples are in English, but the meeting is held in {self._language}."
+        messages = [{"role": "system", "content": system}]
         for (favoured, other), answer in zip(
             wording.EXAMPLE_TOPICS, strength.examples, strict=True
         ):

@@ -1,17 +1,23 @@
 """The roles that models play. Each asks, reads the reply, and asks again if it is missing."""
 
 import copy
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from swaylab.dynamics import chance
+from swaylab.dynamics.arrays import Floats
+from swaylab.errors import InputError
 from swaylab.models.base import Reply, Request
 from swaylab.models.gate import Call, Caller
+from swaylab.models.local.source import Job
 from swaylab.speech import hypotheses
-from swaylab.speech.prompts import Messages, Prompts
+from swaylab.speech.prompts import OFF_TOPIC, Messages, Prompts
 from swaylab.speech.replies import Said, Score, Status, read_score, read_utterance
-from swaylab.study.schema import ChannelSpec, Topic
+from swaylab.study.schema import DEFAULT_EMBEDDER, ChannelSpec, Topic
 
 Reading = TypeVar("Reading", Said, Score)
 ATTEMPTS = 3
@@ -24,11 +30,23 @@ def message_tokens(words: int) -> int:
     return round(1.6 * words) + 8
 
 
+def check_job(model: str, role: str, job: Job) -> None:
+    if job == "entail" and role in ("generator", "self_report"):
+        raise InputError(f"{model} is an entailment model: it can read, but not speak.")
+    if job == "embed" and role != "embedder":
+        raise InputError(f"{model} only compares sentences, and cannot be the {role}.")
+
+
 class Roles:
     def __init__(
         self, gate: Caller, spec: ChannelSpec, prompts: Mapping[str, str], seed: int = 0
     ) -> None:
-        self.gate, self.spec, self.prompts, self._seed = gate, spec, Prompts(prompts), seed
+        self.gate, self.spec, self.prompts, self._seed = (
+            gate,
+            spec,
+            Prompts(prompts, spec.foreign),
+            seed,
+        )
         self._seat: int | None = None
 
     def seated(self, seat: int) -> "Roles":
@@ -53,7 +71,7 @@ class Roles:
     ) -> Score:
         """The appraiser sees the two assertions and the text, and never the belief."""
         model = self.spec.appraiser
-        if self.gate.entails(model):
+        if self.gate.job(model) == "entail":
             tester = self._tester(model, "appraiser", text, call)
             return hypotheses.appraise(tester, topic, may_be_off_topic)
         messages = self.prompts.appraiser(topic, text, may_be_off_topic)
@@ -61,7 +79,7 @@ class Roles:
 
     def judge(self, topic: Topic, text: str, call: Call) -> Score:
         model = self.spec.judge or self.spec.appraiser
-        if self.gate.entails(model):
+        if self.gate.job(model) == "entail":
             return hypotheses.appraise(self._tester(model, "judge", text, call), topic, False)
         return self._score(model, "judge", self.prompts.judge(topic, text), call)
 
@@ -69,10 +87,25 @@ class Roles:
         messages = self.prompts.self_report(topic, stance, persona)
         return self._score(model, "self_report", messages, call)
 
+    def embed(self, text: str, call: Call) -> Floats:
+        """A unit vector, which lies near those of texts with a like meaning."""
+        request = Request(role="embedder", messages=[{"role": "user", "content": text}])
+        reply = self.gate.ask(DEFAULT_EMBEDDER, request, call, lambda _: Status.OK.word)
+        return np.array(json.loads(reply.text))
+
     def _score(
         self, model: str, role: str, messages: Messages, call: Call, may_be_off_topic: bool = False
     ) -> Score:
-        request = Request(role=role, messages=messages, logprobs=role == "appraiser")
+        number: dict[str, Any] = {"type": "integer" if role == "judge" else "number"}
+        if may_be_off_topic:
+            number = {"anyOf": [number, {"type": "string", "enum": [OFF_TOPIC]}]}
+        schema: dict[str, Any] = {
+            "type": "object",
+            "properties": {"score": number},
+            "required": ["score"],
+        }
+        schema |= {"additionalProperties": False}
+        request = Request(role=role, messages=messages, logprobs=role == "appraiser", schema=schema)
         return self._ask(
             model, request, call, lambda reply: read_score(reply, *SCALES[role], may_be_off_topic)
         )

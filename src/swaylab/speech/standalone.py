@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from swaylab.errors import InputError
 from swaylab.models.backends import Own, check
 from swaylab.models.base import Model
 from swaylab.models.catalog import check_endpoints, describe
 from swaylab.models.gate import Gate
-from swaylab.speech.roles import Roles
+from swaylab.speech.roles import Roles, check_job
 from swaylab.study.schema import ChannelSpec, Endpoint, Limits
 
 
@@ -18,6 +17,7 @@ def standalone(
     endpoints: Mapping[str, Endpoint],
     own: Model | None = None,
     seed: int = 0,
+    role: str = "appraiser",
 ) -> Roles:
     """The roles in `spec` that the model `name` plays. `own` is its object, if it is the user's."""
     check_endpoints(endpoints)
@@ -25,6 +25,5 @@ def standalone(
     if own is None:
         check(card)
     gate = Gate({name: card}, Limits(), own={} if own is None else {name: Own(name, own)})
-    if gate.entails(spec.generator):
-        raise InputError(f"{name} is an entailment model: it can read, but not speak.")
+    check_job(name, "generator" if name == spec.generator else role, gate.job(name))
     return Roles(gate, spec, {}, seed)

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from swaylab.models.base import Reply, Request
+from swaylab.models.budget import Spent, worst_cost
 from swaylab.models.catalog import Card
 from swaylab.models.gate import Call
 from swaylab.store.database import Database
@@ -108,11 +109,38 @@ class Calls:
             ],
         )
 
-    def totals(self) -> tuple[int, float]:
-        row = self._database.query(
-            "SELECT count(*), total(reserved) FROM calls WHERE NOT inherited"
+    def totals(self) -> Spent:
+        query = self._database.query
+        calls, money = query("SELECT count(*), total(reserved) FROM calls WHERE NOT inherited")[0]
+        dearest = query("SELECT model, max(cost) FROM calls WHERE cost > 0 GROUP BY model")
+        return Spent(calls, money, {row[0]: row[1] for row in dearest})
+
+    def reprice(self, card_of: Callable[[str], Card]) -> list[str]:
+        """Price the calls made before their model's price was known. Gives those still unknown."""
+        rows = self._database.query(
+            """SELECT id, model, input_tokens, output_tokens, prompt, asked FROM calls
+            WHERE cost IS NULL AND NOT reserved AND NOT inherited
+            AND (finish IS NOT NULL OR status = 'lost')"""
         )
-        return row[0][0], row[0][1]
+        unknown: dict[str, None] = {}
+        with self._database.transaction():
+            for entry, model, read, written, prompt, asked in rows:
+                if model in unknown or (card := card_of(model)).price(1, 1) is None:
+                    unknown[model] = None
+                    continue
+                cost = None if None in (read, written) else card.price(read, written)
+                limit = json.loads(asked)["max_tokens"] + (card.spec.reasoning_tokens or 0)
+                owed = worst_cost(card, prompt, limit) if cost is None else cost
+                update = "UPDATE calls SET cost = ?, reserved = ? WHERE id = ?"
+                self._database.execute(update, [cost, owed, entry])
+        return list(unknown)
+
+    def forget_trials(self, role: str, model: str) -> None:
+        """They failed, so the next start must try again."""
+        self._database.execute(
+            "UPDATE calls SET key = NULL WHERE purpose = 'probe' AND role = ? AND model = ?",
+            [role, model],
+        )
 
     def rejected(self) -> Iterable[tuple[str, str]]:
         """Each model and a setting that it turned down."""

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
@@ -30,6 +30,19 @@ _SCHEMA = (
     "CREATE INDEX calls_by_run ON calls (run)",
     f"PRAGMA user_version = {FORMAT}",
 )
+
+
+def address(path: PurePath, writing: bool) -> str:
+    """SQLite's URI for a file. It wants a Windows share's server in the path, not as the host."""
+    uri = path.as_uri()
+    if uri.startswith("file:///"):
+        return uri
+    if writing:
+        raise StorageError(
+            f"{path.parent} is on a network disk, where SQLite can damage a journal. Choose a "
+            "local folder with --out, and copy it there afterwards."
+        )
+    return uri.replace("file://", "file:////", 1)
 
 
 class Database:
@@ -61,7 +74,7 @@ class Database:
         if not self._lock and not os.access(self.folder, os.W_OK):
             mode += "" if Path(f"{path}-wal").exists() else "&immutable=1"
         self._connection = sqlite3.connect(
-            f"{path.resolve().as_uri()}?mode={mode}",
+            f"{address(path.resolve(), writing=bool(self._lock))}?mode={mode}",
             uri=True,
             timeout=30,
             isolation_level=None,

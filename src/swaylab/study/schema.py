@@ -21,6 +21,7 @@ from swaylab.errors import suggest
 
 DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_APPRAISER = "local/facebook/bart-large-mnli"
+DEFAULT_EMBEDDER = "local/sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_KAPPA = 4.0
 TRAIT_LIMITS = {"kappa": math.inf, "self_weight": 1, "bound": 1, "bias": 100}
 RUN_LIMIT = 100_000
@@ -256,6 +257,7 @@ class ChannelSpec(Table):
     calibration: Words | None = None
     profile: Words | None = None
     per_stance: Annotated[int, Field(ge=2, le=10_000)] = 40
+    language: Annotated[Words, Field(max_length=40)] | None = None
 
     @model_validator(mode="after")
     def _has_profile(self) -> Self:
@@ -264,6 +266,11 @@ class ChannelSpec(Table):
                 'the profile channel needs `profile`: a file, or a name such as "gpt-5.4"'
             )
         return self
+
+    @property
+    def foreign(self) -> str | None:
+        """The language that agents are asked to speak, unless it is that of the prompts."""
+        return None if (self.language or "English").lower() == "english" else self.language
 
     @property
     def corrected(self) -> bool:
@@ -293,12 +300,17 @@ class ModelSpec(Table):
     input_price: Price | None = None  # US dollars a million tokens
     output_price: Price | None = None
     context: Count | None = None
-    temperature: Literal["applied", "ignored", "rejected"] | None = None
+    temperature: Literal["applied", "ignored", "rejected", "unknown"] | None = None
     seed: bool | None = None
     logprobs: Annotated[int, Field(ge=0, le=20)] | None = None
     reasoning_effort: Words | None = None
     reasoning_tokens: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
     upstream: Words | None = None
+    top_k: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    min_p: Share | None = None
+    structured: bool | None = None
+    gpu_layers: Annotated[int, Field(ge=0, le=10_000)] | None = None
 
     @property
     def behaviour(self) -> dict[str, Any]:
@@ -314,6 +326,7 @@ class Limits(Table):
     timeout: Annotated[Positive, Field(le=86_400)] = 120.0
     retries: Annotated[int, Field(ge=0, le=100)] = 8
     max_missing: Share = 0.2
+    threads: Annotated[int, Field(ge=1, le=512)] | None = None
 
 
 WHOM = ("group", "agents", "count", "share", "placement")

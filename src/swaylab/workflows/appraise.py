@@ -23,7 +23,7 @@ from swaylab.execution.tally import Tally
 from swaylab.files.table import Table, read_table
 from swaylab.files.text import count
 from swaylab.models.gate import Call, Caller
-from swaylab.models.local.hub import cache_folder
+from swaylab.models.local.source import cache_folder
 from swaylab.speech.calibration import Calibration, calibrated, read_saved
 from swaylab.speech.replies import Score, Status
 from swaylab.speech.roles import Roles
@@ -53,7 +53,7 @@ def appraise_file(
         raise InputError(
             f"--save needs a `label` column with at least {_LEAST_LABELS} labels from 0 to 1."
         )
-    read = ("channel.appraiser", "channel.calibration", "prompts.appraiser")
+    read = ("channel.appraiser", "channel.calibration", "channel.language", "prompts.appraiser")
     settings, warnings = model_settings({}, changes, "appraise", read)
     warn(warnings)
     channel = settings.channel
@@ -120,7 +120,7 @@ def _score(settings: ModelSettings, topics: list[Topic], texts: list[str]) -> li
         return gate.map(one, range(len(texts)))
 
     roster = Roster(settings, Path.cwd())
-    score(tally := Tally(roster.entails).job(settings, topics[0]))
+    score(tally := Tally(roster.job).under(settings, topics[0]))
     session = Session(roster, tally.demands)
     job = repr((settings.channel.appraiser, settings.endpoints, topics, texts))
     folder = cache_folder() / "appraise" / hashlib.sha256(job.encode()).hexdigest()[:16]

@@ -50,7 +50,7 @@ def audit(
         ]
 
     roster = Roster(settings, study.origin.base)
-    measure(tally := Tally(roster.entails).job(settings, topics[0]))
+    measure(tally := Tally(roster.job).under(settings, topics[0]))
     session = Session(roster, tally.demands)
     with Journal(folder, write=True) as journal:
         made_by = journal.get("study", {"origin": "audit"})["origin"]
@@ -78,7 +78,7 @@ def _measured(
     roles = Roles(gate, spec, settings.prompts)
     sides = [side for topic in topics for side in (topic, _other_way(topic))]
     samples = [sample for side in sides for sample in sampling.sample(roles, side, batch)]
-    return Profile(appraiser=appraiser, samples=samples)
+    return Profile(appraiser=appraiser, samples=samples, language=spec.foreign)
 
 
 def _other_way(topic: Topic) -> Topic:

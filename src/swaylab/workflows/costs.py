@@ -24,7 +24,7 @@ def by_role(demands: Demands, roster: Roster, rounds: int) -> list[dict[str, Any
         most = card.price(
             round(1.25 * read / calls), round((scale * demand.limit + thinking) / calls)
         )
-        if roster.entails(model):
+        if roster.job(model) != "generate":
             seconds = read / _ENTAIL / cores()
         elif card.provider.embedded:
             seconds = (demand.fresh / _PREFILL + written / _DECODE) / cores()

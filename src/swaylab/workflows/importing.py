@@ -73,7 +73,7 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
     stored = runs[0].run.settings.model_dump(include=set(ModelSettings.model_fields))
     settings, warnings = model_settings(stored, changes, "import", read)
     roster = Roster(settings, origin.base)
-    tally = Tally(roster.entails).job(settings, runs[0].run.topics[0])
+    tally = Tally(roster.job).under(settings, runs[0].run.topics[0])
     digest = hashlib.sha256(repr(scorer and tuple(scorer)).encode())
     for each in runs:
         digest.update(b"".join([pack(each.run.phases[0].network), *map(pack, each.rounds)]))

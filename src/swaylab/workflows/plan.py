@@ -18,6 +18,7 @@ from swaylab.execution.preflight import Preflight
 from swaylab.execution.roster import Roster
 from swaylab.execution.tally import Tally
 from swaylab.files.text import count
+from swaylab.models.local import hub
 from swaylab.population.builder import Builder
 from swaylab.store.journal import Journal
 from swaylab.store.records import Run
@@ -50,12 +51,17 @@ def plan(study: Description, agreement: float | None, pilot: Path | None) -> Fin
             if sampled:
                 samples.append(Sample(trial.condition, run))
     demands = preflight.tally.demands
-    roster.cards(demands)
+    cards = roster.cards(demands)
+    try:
+        downloads = roster.downloads(cards)
+    except hub.Offline:
+        downloads = ["Some models are not on this machine, and their size cannot be looked up now."]
     first = samples[0].run.phases[0]
     notes = [
         f"{count(len(study.trials), 'run')} in {count(len(seen), 'condition')}; about "
         f"{memory / 1e9:.1f} GB of memory, models aside, and {disk / 1e6:,.1f} MB of results.",
         " ".join([f"Network of the first run: {first.network.summary}", *first.agents.notes]),
+        *downloads,
         *(f"Warning: {warning}" for warning in warnings + preflight.warnings),
     ]
     sections = [costs(demands, roster, first.settings.rounds), _theory(samples)]
@@ -148,7 +154,7 @@ def _agreement(
                 f"{lead}No number of rounds is enough: the disagreement lasts."
             )
             continue
-        tally, rounds = Tally(roster.entails), math.ceil(rounds)
+        tally, rounds = Tally(roster.job), math.ceil(rounds)
         supplies = tally.supplies(saved)
         for _ in range(runs_in[condition]):
             tally.count(run.under(rounds=rounds), supplies)

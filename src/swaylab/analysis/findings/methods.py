@@ -1,5 +1,6 @@
 """A methods paragraph for a paper."""
 
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -74,17 +75,14 @@ def methods(
             f"All runs drew from one pool of {each(lambda s: s.channel.per_stance)} "
             "utterances per persona, topic and stance."
         )
+    if stated.worded and any(settings.channel.foreign for settings in every):
+        parts.append(
+            f"Agents were asked to write in {each(lambda s: s.channel.foreign or 'English')}."
+        )
     if acts := [f"{name} ({act.kind})" for s in every for name, act in s.interventions.items()]:
         parts.append(f"Interventions were {_listed(acts).replace(' or ', ' and ')}.")
     for record in journal.get("models", []):
-        applied = record["applied"]
-        heat = (
-            ""
-            if applied is None
-            else f", at temperature {applied['temperature']:g}"
-            if "temperature" in applied
-            else ", at its default temperature"
-        )
+        heat = _sampling(journal, record)
         answered = f" (answering as {record['answered_by']})" if record["answered_by"] else ""
         parts.append(
             f"The {record['role'].replace('_', '-')} was {record['model']}{answered}{heat}."
@@ -104,6 +102,37 @@ def methods(
         parts.append(f"{count(len(entries) - done, 'run')} had not finished.")
     parts.append("Each statistic was computed per run; intervals are 95% t intervals over runs.")
     return " ".join(parts)
+
+
+def _sampling(journal: Journal, record: dict[str, Any]) -> str:
+    """The settings that a role's calls really used, which may differ from call to call."""
+    if record["applied"] is None:
+        return ""
+    rows = journal.query(
+        """SELECT DISTINCT json_remove(json_extract(details, '$.applied'), '$.seed'),
+        json_extract(details, '$.unknown.temperature') FROM calls WHERE role = ? AND model = ?
+        AND finish IS NOT NULL AND json_extract(details, '$.applied') IS NOT NULL""",
+        [record["role"], record["model"]],
+    )
+    used = [json.loads(applied) for applied, _ in rows]
+    if unsure := sorted({heat for _, heat in rows if heat is not None}):
+        parts = [f"asked for temperature {_listed(unsure)}, which it may have ignored"]
+    elif "temperature" in record["applied"]:
+        heats = sorted({each["temperature"] for each in used if "temperature" in each})
+        mixed = (
+            ""
+            if all("temperature" in each for each in used)
+            else ", or its default once it rejected that"
+        )
+        parts = [f"at temperature {_listed(heats)}{mixed}"]
+    else:
+        parts = ["at its default temperature"]
+    for name in ("top_k", "top_p", "min_p", "reasoning_effort", "device"):
+        if values := [each[name] for each in used if name in each]:
+            parts.append(
+                f"{name.replace('_effort', ' effort').replace('_', '-')} {_listed(values)}"
+            )
+    return f", {', '.join(parts)}"
 
 
 def templates(entries: list[Entry]) -> dict[str, str]:

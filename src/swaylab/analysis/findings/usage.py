@@ -43,6 +43,16 @@ def find(observed: Observed) -> Section:
             section.sentences.append(
                 f"{record['model']} as {record['role']}: {'; '.join(record['differences'])}."
             )
+    for model, cut, replies in journal.query(
+        """SELECT model, sum(finish = 'length'), count(*) FROM calls WHERE role = 'generator'
+        AND finish IS NOT NULL AND NOT inherited GROUP BY model"""
+    ):
+        if 2 * cut > replies:
+            section.warnings.append(
+                f"{cut:,} of {replies:,} replies from {model} ran into the output limit, and only "
+                "their finished sentences count. Read them: if they are its reasoning, set "
+                f'reasoning_effort or reasoning_tokens under [models."{model}"].'
+            )
     for model, answered in journal.query(
         """SELECT model, group_concat(DISTINCT answered_by) FROM calls WHERE answered_by IS NOT NULL
         GROUP BY model HAVING count(DISTINCT answered_by) > 1"""

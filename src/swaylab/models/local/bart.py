@@ -10,22 +10,30 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+from tokenizers import Encoding, Tokenizer
 
+from swaylab.errors import InputError
 from swaylab.models.local.weights import Weights
 
 Array = NDArray[np.float32]
-LABELS = ("contradiction", "neutral", "entailment")
 
 
 class Bart:
     def __init__(self, folder: Path) -> None:
         self.config = json.loads((folder / "config.json").read_text("utf-8"))
         self._weights = {name.removeprefix("model."): w for name, w in Weights(folder).items()}
-        labels = {name.lower(): index for name, index in self.config["label2id"].items()}
-        self._order = [labels[name] for name in LABELS]
+        if not (folder / "tokenizer.json").is_file():
+            raise InputError(f"{folder} has no tokenizer.json.")
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.longest: int = self.config["max_position_embeddings"]
+        self._blas = ThreadpoolController().select(user_api="blas")
 
-    def logits(self, sequences: Sequence[Sequence[int]]) -> Array:
-        """Contradiction, neutral and entailment logits for each tokenised pair."""
+    def use_threads(self, count: int) -> None:
+        self._blas.limit(limits=count)
+
+    def logits(self, pairs: Sequence[Encoding]) -> Array:
+        sequences = [pair.ids for pair in pairs]
         ends = np.cumsum([len(ids) for ids in sequences])
         spans = [slice(end - len(ids), end) for ids, end in zip(sequences, ends, strict=True)]
         memory = self._embed("encoder", sequences)
@@ -41,7 +49,7 @@ class Bart:
             x = self._attend(f"{layer}.encoder_attn", x, memory, spans)
             x = self._feed_forward(layer, x)
         hidden = np.tanh(self._linear("classification_head.dense", x[:, ends - 1]))
-        return self._linear("classification_head.out_proj", hidden)[self._order].T
+        return self._linear("classification_head.out_proj", hidden).T
 
     # Activations are (features, tokens), with all sequences side by side and no padding.
 

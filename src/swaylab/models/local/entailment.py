@@ -4,41 +4,67 @@ import json
 import math
 import re
 import threading
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Encoding, Tokenizer
 
 from swaylab.errors import InputError
 from swaylab.models.base import Reply, Request
 from swaylab.models.catalog import Card
 from swaylab.models.local.bart import Bart
-from swaylab.models.local.processor import turn
+from swaylab.models.local.classifier import Classifier
+from swaylab.models.local.contents import runs_in_numpy
+from swaylab.models.local.processor import cores, turn
+from swaylab.models.local.source import Source, labels_of
 
-_PART_TOKENS = 256  # well within the model's 1,024: it was trained on short premises
+_PART_TOKENS = 256  # well within what such models hold: they were trained on short premises
+_REMEMBERED = 4096  # readings; a small generator often says the very same again
+
+
+class Network(Protocol):
+    tokenizer: Tokenizer
+    longest: int  # tokens in a premise and a hypothesis together
+
+    def use_threads(self, count: int) -> None: ...
+
+    def logits(self, pairs: Sequence[Encoding]) -> NDArray[np.float32]: ...
 
 
 class Entailment:
-    def __init__(self, card: Card, folder: Path, version: str) -> None:
-        from tokenizers import Tokenizer
+    """One text at a time on a fixed number of threads, since sums depend on how they are shared."""
 
-        self._name = f"{card.model}@{version[:12]}"
-        if not (folder / "tokenizer.json").is_file():
-            raise InputError(f"{folder} has no tokenizer.json.")
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    def __init__(self, card: Card, folder: Path, source: Source) -> None:
+        self._name, self._columns = f"{card.model}@{source.version[:12]}", _columns(source)
+        self._network: Network = (
+            Bart(folder) if runs_in_numpy(source.config) else Classifier(folder)
+        )
+        self._tokenizer = self._network.tokenizer
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # "</s>" in a text stays text
-        self._bart = Bart(folder)
-        self._alone = threading.Lock()
+        self._cores = card.threads or cores()
+        self._lock = threading.Lock()
+        self._read = lru_cache(_REMEMBERED)(self._read_anew)
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        with turn(self), self._lock:
+            return self._read(request.messages[0]["content"], request.hypotheses)
+
+    def _read_anew(self, text: str, hypotheses: tuple[str, ...]) -> Reply:
+        self._network.use_threads(self._cores)
         parts, read = [], 0
-        with turn(self), self._alone:
-            for part in self._parts(request.messages[0]["content"]):
-                pairs = [self._tokenizer.encode(part, each).ids for each in request.hypotheses]
-                if max(map(len, pairs)) > self._bart.config["max_position_embeddings"]:
-                    raise InputError("A topic's assertions are too long for the entailment model.")
-                logits = self._bart.logits(pairs).astype(float).round(3).tolist()
-                parts.append({"characters": len(part), "logits": logits})
-                read += sum(map(len, pairs))
+        for part in self._parts(text):
+            pairs = [self._tokenizer.encode(part, each) for each in hypotheses]
+            if max(map(len, pairs)) > self._network.longest:
+                raise InputError("A topic's assertions are too long for the entailment model.")
+            logits = self._network.logits(pairs).astype(float) @ self._columns
+            parts.append({"characters": len(part), "logits": logits.round(3).tolist()})
+            read += sum(map(len, pairs))
         return Reply(json.dumps(parts), read, 0, model=self._name)
 
     def _parts(self, text: str) -> list[str]:
@@ -51,3 +77,18 @@ class Entailment:
         cut = min(ends, key=lambda end: abs(end - middle), default=middle)
         cut = cut if abs(cut - middle) < len(text) / 4 else middle
         return self._parts(text[:cut]) + self._parts(text[cut:])
+
+
+def _columns(source: Source) -> NDArray[np.float64]:
+    """What turns the model's logits into those of contradiction, neutral and entailment."""
+    labels = labels_of(source.config)
+    each = np.eye(len(labels))
+    entailed = each[labels.pop("entailment")]
+    if set(labels) == {"contradiction", "neutral"}:
+        return np.column_stack([each[labels["contradiction"]], each[labels["neutral"]], entailed])
+    if len(labels) == 1:  # it only knows entailed from not, and neutral lies between
+        return np.column_stack([1 - entailed, np.full(2, 0.5), entailed])
+    raise InputError(
+        f"local/{source.name} cannot appraise: besides entailment its labels are "
+        f"{', '.join(labels)}, and not contradiction and neutral."
+    )

@@ -5,7 +5,8 @@ The `safetensors` package cannot give bfloat16 to NumPy, and most language model
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,17 @@ from numpy.typing import NDArray
 
 from swaylab.errors import InputError
 
+INDEX = "model.safetensors.index.json"
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+
+
+def weight_files(names: Collection[str], index: dict[str, Any] | None) -> list[str]:
+    """Those that transformers would load: the single file, or else the shards that are listed."""
+    if "model.safetensors" in names:
+        return ["model.safetensors"]
+    if index is not None:
+        return sorted({Path(name).name for name in index.get("weight_map", {}).values()})
+    return sorted(name for name in names if re.fullmatch(r"model-\d+-of-\d+\.safetensors", name))
 
 
 class Weights(Mapping[str, NDArray[np.float32]]):
@@ -22,10 +33,12 @@ class Weights(Mapping[str, NDArray[np.float32]]):
 
     def __init__(self, folder: Path) -> None:
         self._places: dict[str, tuple[Path, int, dict[str, Any]]] = {}
-        for path in sorted(folder.glob("model*.safetensors")):
+        index = folder / INDEX
+        listed = json.loads(index.read_text("utf-8")) if index.is_file() else None
+        for path in (folder / n for n in weight_files([f.name for f in folder.iterdir()], listed)):
             try:
                 self._index(path)
-            except (ValueError, KeyError, AttributeError) as error:
+            except (ValueError, KeyError, AttributeError, FileNotFoundError) as error:
                 raise InputError(f"{path} is damaged or incomplete. Fetch it again.") from error
         if not self._places:
             raise InputError(f"{folder} has no model.safetensors file.")

@@ -1,0 +1,100 @@
+"""OpenAI's chat protocol, which most servers and the embedded generator speak."""
+
+from typing import Any
+
+from swaylab.models.base import Reply, Request
+from swaylab.models.catalog import Card
+
+# What a server may turn down and a call can still be made without, besides the settings below.
+ADAPTATIONS = {
+    "system": "it takes no system role, so that text leads the first user turn",
+    "max_tokens": "it takes its output limit as max_completion_tokens",
+    "max_completion_tokens": "it takes its output limit as max_tokens",
+}
+
+
+def optional_settings(card: Card, request: Request, without: frozenset[str]) -> dict[str, Any]:
+    """Those of the request's settings that this model is believed to accept."""
+    spec = card.spec
+    settings = {
+        "temperature": None if spec.temperature == "rejected" else request.temperature,
+        "seed": request.seed if spec.seed else None,
+        "logprobs": spec.logprobs if request.logprobs and spec.logprobs else None,
+        "reasoning_effort": spec.reasoning_effort,
+        "response_format": None if spec.structured is False else request.schema,
+        **spec.model_dump(include={"top_k", "top_p", "min_p"}),
+    }
+    return {k: value for k, value in settings.items() if value is not None and k not in without}
+
+
+def recorded(card: Card, settings: dict[str, Any], without: frozenset[str]) -> dict[str, Any]:
+    """What a call used, for its record. A temperature counts only if it is known to apply."""
+    applied = settings | (
+        {"response_format": "json_schema"} if "response_format" in settings else {}
+    )
+    details: dict[str, Any] = {"applied": applied}
+    if card.spec.temperature != "applied" and "temperature" in applied:
+        details[card.spec.temperature or "unknown"] = {"temperature": applied.pop("temperature")}
+    if adapted := sorted(without & ADAPTATIONS.keys()):
+        details["rejected"] = adapted
+    return details
+
+
+def turns(request: Request, without: frozenset[str]) -> list[dict[str, str]]:
+    first, *rest = request.messages
+    if "system" not in without or first["role"] != "system":
+        return request.messages
+    return [rest[0] | {"content": f"{first['content']}\n\n{rest[0]['content']}"}, *rest[1:]]
+
+
+def chat_body(
+    request: Request, settings: dict[str, Any], without: frozenset[str]
+) -> dict[str, Any]:
+    body = {"messages": turns(request, without), **settings}
+    if "logprobs" in settings:
+        body |= {"logprobs": True, "top_logprobs": settings["logprobs"]}
+    if "response_format" in settings:
+        schema = {"name": "answer", "strict": True, "schema": settings["response_format"]}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return body
+
+
+def chat_reply(data: dict[str, Any], details: dict[str, Any]) -> Reply:
+    """Read a chat completion."""
+    choice, usage = data["choices"][0], data.get("usage") or {}
+    finish, cache_use = (
+        str(choice.get("finish_reason")).lower(),
+        usage.get("prompt_tokens_details") or {},
+    )
+    filtered = finish.startswith(("content_filter", "safety", "prohibited", "recitation"))
+    message = (choice.get("message") or {}) if filtered or finish == "length" else choice["message"]
+    content = message.get("content") or message.get("refusal") or ""
+    if isinstance(content, list):
+        spoken = (p for p in content if p.get("type", "text") in ("text", "output_text"))
+        content = "".join(part.get("text", "") for part in spoken if not part.get("thought"))
+    refused = filtered or message.get("refusal")
+    tokens = [
+        (token["token"], {top["token"]: top["logprob"] for top in token.get("top_logprobs") or ()})
+        for token in (choice.get("logprobs") or {}).get("content") or ()
+    ]
+    extras = {
+        "cached": cache_use.get("cached_tokens"),
+        "stored": cache_use.get("cache_write_tokens"),
+        "reasoning": message.get("reasoning") or message.get("reasoning_content"),
+        "upstream": data.get("provider"),
+    }
+    read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    if read and written is not None:  # Gemini counts its reasoning only in the total
+        written = max(written, (usage.get("total_tokens") or 0) - read)
+        thought = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+        written += thought if thought > written else 0  # so it cannot have been among them
+    return Reply(
+        str(content),
+        read,
+        written,
+        usage["cost"] if isinstance(usage.get("cost"), int | float) else None,
+        data.get("model"),
+        "refusal" if refused else "length" if finish in ("length", "max_tokens") else "stop",
+        tokens or None,
+        details | {name: value for name, value in extras.items() if value},
+    )

@@ -1,0 +1,54 @@
+"""A few facts from a GGUF file's header, and the names of a split file's parts.
+
+The `gguf` package reads the whole vocabulary first, which takes many seconds.
+"""
+
+import mmap
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+_PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
+_HEAD = 2**20  # bytes, within which the model's shape is listed: a key, a type, a value
+
+
+class Header(NamedTuple):
+    architecture: str
+    context: int | None
+    head_size: int | None
+
+
+def header(path: Path) -> Header:
+    with path.open("rb") as file:
+        head = file.read(_HEAD)
+
+    def number(key: bytes) -> int | None:
+        found = re.search(re.escape(key) + rb"\x04\0\0\0(.{4})", head, re.DOTALL)
+        return int.from_bytes(found[1], "little") if found else None
+
+    named = re.search(rb"general\.architecture\x08\0\0\0(.)\0{7}(.{32})", head, re.DOTALL)
+    architecture = named[2][: named[1][0]] if named else b""
+    width = number(architecture + b".embedding_length")
+    heads = number(architecture + b".attention.head_count")
+    size = number(b".attention.key_length") or (width // heads if width and heads else None)
+    return Header(architecture.decode(errors="replace"), number(b".context_length"), size)
+
+
+def has_chat_template(path: Path) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(b"tokenizer.chat_template", 0, 64 * _HEAD) >= 0
+
+
+def parts(name: str) -> list[str]:
+    """All the files of the model that this one belongs to. The first is the one to load."""
+    if not (split := _PART.search(name)):
+        return [name]
+    stem, total = name[: split.start()], split[2]
+    return [f"{stem}-{part + 1:05}-of-{total}.gguf" for part in range(max(int(total), 1))]
+
+
+def models_among(names: Iterable[str]) -> dict[str, list[str]]:
+    """The files of each model, by its name without a part's number."""
+    files = (name for name in sorted(names) if name.endswith(".gguf") and "mmproj" not in name)
+    return {_PART.sub(".gguf", name): parts(name) for name in files}
