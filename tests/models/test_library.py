@@ -113,7 +113,7 @@ def test_smollm3_comes_as_its_published_gguf_and_plan_says_so_first(hub):
 
 
 def test_a_split_gguf_beside_unconvertible_weights_is_fetched_whole(hub):
-    parts = {f"it-Q4_0-0000{part}-of-00002.gguf": b"GGUF" for part in (1, 2)}
+    parts = {f"it-Q4_0-0000{part}-of-00002.gguf": b"GGUF%d" % part for part in (1, 2)}
     hub.repositories["a/b"] = repository(hidden_act="gelu")
     assert "its hidden_act is gelu" in hub.find("a/b", "source")
     hub.repositories["a/c"] = repository(hidden_act="gelu") | parts | {"it-Q8_0.gguf": b""}
