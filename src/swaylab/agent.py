@@ -19,6 +19,7 @@ from swaylab.models.base import Model
 from swaylab.models.gate import Call
 from swaylab.population.agents import from_groups
 from swaylab.speech.calibration import calibrated
+from swaylab.speech.prompts import Cue
 from swaylab.speech.replies import Status
 from swaylab.speech.roles import Roles
 from swaylab.speech.standalone import standalone
@@ -145,6 +146,24 @@ class BeliefAgent:
         >>> agent.speak()
         '...rail...'
         """
+        return self._say(topic, Cue())
+
+    def reply(self, message: str, *, topic: str | None = None, argument: str | None = None) -> str:
+        """Answer a message in character, from its own stance. Only `hear` lets a message move it.
+
+        Args:
+            message: What was said. The prompt quotes it as data.
+            topic: The name of a topic; of several, each in turn unless one is named.
+            argument: A reason to give, which it puts in its own words.
+
+        >>> agent.reply("Roads are cheaper.", argument="Trains cut air pollution")
+        '...rail...'
+        """
+        if not (isinstance(message, str) and message.strip()):
+            raise InputError("reply needs a message to answer. To speak first, use speak().")
+        return self._say(topic, Cue(message, argument))
+
+    def _say(self, topic: str | None, cue: Cue) -> str:
         require(topic, self._names, "speak", "topic")
         with self._lock:
             turn, self._spoken = self._spoken, self._spoken + 1
@@ -155,7 +174,7 @@ class BeliefAgent:
             settings.groups["agent"].persona,
         )
         said = self._language(model).speak(
-            model, settings.topics[index], stance, persona, Call(round=turn)
+            model, settings.topics[index], stance, persona, Call(round=turn), cue
         )
         if said.status is not Status.OK:
             raise StudyStopped(
@@ -231,9 +250,10 @@ class BeliefAgent:
             raise InputError(f"weight must lie above 0 and within {HEAVIEST:g}, not {weight}.")
         heard = np.array([[evidence.get(name, np.nan)] for name in self._names], float)
         log = belief.new_log(belief.steps_per_utterance(self._rule))
+        weights = np.full(len(heard), float(weight))
         with self._lock:
             taken = belief.hear(
-                self._beliefs, self._rule, 0, 0, heard, float(weight), 1.0, self._stepped, log, 0
+                self._beliefs, self._rule, 0, 0, heard, weights, 1.0, self._stepped, log, 0
             )
             for row in log[:taken].tolist():
                 step: dict[str, Any] = dict(zip(belief.STEP_COLUMNS, row, strict=True))

@@ -133,6 +133,33 @@ class Results:
         """
         return self._table("calls", run, round, agent)
 
+    def arguments(self, *, run: int | None = None) -> pl.DataFrame:
+        """A row for each run and argument, whether the study listed it or a generator wrote it.
+
+        Args:
+            run: Only this run.
+
+        >>> results.arguments().columns
+        ['run', 'name', 'text', 'side', 'topic', 'strength']
+        """
+        return self._table("arguments", run)
+
+    def knowledge(
+        self, *, run: int | None = None, round: int | None = None, agent: Agent = None
+    ) -> pl.DataFrame:
+        """A row for each span of rounds in which an agent knew an argument, with its source.
+
+        Args:
+            run: Only this run.
+            round: Only what was known in this round.
+            agent: Only the agent with this id.
+
+        >>> rumour = run(Study("rumour").set({"channel.kind": "exact"}), "rumour")
+        >>> rumour.knowledge(round=0).filter(argument="illness")["agent"].to_list()
+        [0]
+        """
+        return self._table("knowledge", run, round, agent)
+
     def measures(self) -> pl.DataFrame:
         """The statistics of each run and topic, from which the findings are made.
 

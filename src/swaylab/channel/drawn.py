@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from swaylab.channel.cues import rehearsed
 from swaylab.channel.stanced import Stanced
 from swaylab.dynamics.arrays import Ints, widened
 from swaylab.rounds.messages import Intent
@@ -39,4 +40,4 @@ class Drawn(Stanced):
         if self.pool:
             picks = np.array([each.picks for each in drawn])
             record.picks, record.pool = np.where(stance < 0, -1, picks).astype(np.int32), self.pool
-        return record
+        return rehearsed(stage, views, record)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from swaylab.channel.base import Channel, StandIn
+from swaylab.channel.cues import rehearsed
 from swaylab.rounds.messages import Intent
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
@@ -21,6 +22,9 @@ class Exact(Channel):
         return StandIn("the exact channel", notice)
 
     def transmit(self, stage: Stage, views: Views, intents: Sequence[Intent]) -> Round:
+        return rehearsed(stage, views, self.opinions(stage, views))
+
+    def opinions(self, stage: Stage, views: Views) -> Round:
         opinion = views.opinion.copy()
         if stage.final:
             return Round(opinion)

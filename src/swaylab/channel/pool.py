@@ -12,6 +12,7 @@ from swaylab.channel.stanced import Scripts
 from swaylab.channel.supplies import WORDED_KEYS, Measured, Supplies, sampling_keys
 from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.errors import InputError
 from swaylab.speech.calibration import calibrated
 from swaylab.speech.correction import Curve
 from swaylab.speech.profile import Deck
@@ -58,6 +59,11 @@ class Pool(Drawn):
     def check(cls, settings: Settings, control: str, saved: Saved) -> None:
         super().check(settings, control, saved)
         saved.reusable(settings.channel)
+        if settings.conversation:
+            raise InputError(
+                "channel.kind: a pool's sentences answer nobody and make no given argument, so it "
+                'cannot hold a conversation. Use "language", or rehearse on "profile" or "exact".'
+            )
 
     @classmethod
     def reads(cls, spec: ChannelSpec) -> set[str]:

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,16 @@ from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.errors import StudyStopped
 from swaylab.models.gate import Call, Caller
 from swaylab.speech import sampling
+from swaylab.speech.arguments import written
 from swaylab.speech.correction import Curve
+from swaylab.speech.drafts import NEAR, Drafting
 from swaylab.speech.profile import APPROXIMATE, Profile, Sample, Speaker
-from swaylab.speech.replies import Score
+from swaylab.speech.reader import Reader
+from swaylab.speech.replies import Score, Status
 from swaylab.speech.roles import Roles
+from swaylab.speech.sampling import Conversing
 from swaylab.store.records import Run
-from swaylab.study.schema import ChannelSpec, ModelSettings, Topic
+from swaylab.study.schema import ChannelSpec, ModelSettings, Settings, Topic
 
 Batch = tuple[Speaker, ...]  # speakers who are sampled together, in turn
 
@@ -46,8 +50,10 @@ class Supplies:
         gate: Caller,
         keep: Callable[[Profile], str],
         fit: Callable[[Ints, Floats], Curve] = Curve.fit,
+        near: float = NEAR,
     ) -> None:
-        """`keep` stores an audit or a pool, and gives its digest."""
+        """`keep` stores an audit or a pool, and gives its digest. A draft so `near` is kept."""
+        self._near = near
         self.saved, self.fit, self._gate, self._keep = saved, fit, gate, keep
         self._samples: dict[str, list[Sample]] = {}
         self._measured: dict[tuple[str, ...], Measured] = {}
@@ -55,6 +61,45 @@ class Supplies:
 
     def roles(self, settings: ModelSettings, seed: int = 0) -> Roles:
         return Roles(self._gate, settings.channel, settings.prompts, seed)
+
+    def drafting(self, settings: Settings, tau: float | None) -> Drafting:
+        redrafts = settings.conversation.redrafts if settings.conversation else 0
+        return Drafting(redrafts, tau, self._near)
+
+    def argued(self, run: Run) -> Run:
+        """With its arguments written, if words will be spoken. All runs share the calls."""
+        if all(argument.text for argument in run.arguments):
+            return run
+        with self._lock:
+            return run.with_arguments(written(self.roles(run.settings), run.topics, run.arguments))
+
+    def reader(self, run: Run) -> Reader:
+        reader = Reader(self.roles(run.settings, run.seed), run.arguments)
+        with self._lock:
+            reader.prepare(run.topics)
+        return reader
+
+    def carried(
+        self, run: Run, scripts: Mapping[tuple[str, str], Score]
+    ) -> dict[tuple[str, int], int]:
+        """The argument that is read in each broadcast's text, by text and topic."""
+        reader, call = Reader(self.roles(run.settings), run.arguments), Call(purpose="broadcast")
+        with self._lock:
+            return {
+                (text, index): reader.read(index, topic, text, score.value, call)
+                for index, topic in enumerate(run.topics)
+                for (text, name), score in scripts.items()
+                if text and name == topic.name and score.status is Status.OK
+            }
+
+    def conversing(self, run: Run, topic: Topic) -> Conversing | None:
+        """How a run's agents speak on one of its topics."""
+        settings, index = run.settings, run.topics.index(topic)
+        if settings.conversation is None:
+            return None
+        tau = self.saved.tau(settings.channel, settings.channel.appraiser)
+        own = [argument for argument in run.arguments if argument.topic == index]
+        return Conversing(self.drafting(settings, tau), own)
 
     def scripts(self, run: Run) -> dict[tuple[str, str], Score]:
         """What the appraiser reads in each broadcast's text, by text and topic."""
@@ -72,12 +117,15 @@ class Supplies:
     def measure(self, run: Run, batches: Sequence[Batch], by_persona: bool) -> Measured:
         """Real utterances at every stance. Saved ones serve, `by_persona` only of the very one."""
         settings = run.settings
-        wanted = {_key(settings, t, batch): (t, batch) for t in run.topics for batch in batches}
+        ways = {topic: self.conversing(run, topic) for topic in run.topics}
+        wanted = {_key(settings, t, b, ways[t]): (t, b) for t in run.topics for b in batches}
         with self._lock:
             for key, (topic, batch) in wanted.items():
                 if key not in self._samples:
                     samples = self._reused(settings.channel, topic, batch, by_persona)
-                    samples = samples or sampling.sample(self.roles(settings), topic, batch)
+                    replies = any(sample.answered is not None for sample in samples)
+                    if not samples or replies != bool(ways[topic]):
+                        samples = sampling.sample(self.roles(settings), topic, batch, ways[topic])
                     _check_losses(samples, settings.limits.max_missing)
                     self._samples[key] = samples
             if (keys := tuple(wanted)) not in self._measured:
@@ -100,12 +148,12 @@ class Supplies:
         return [profile.samples[row] for row in np.concatenate(found)]
 
 
-def _key(settings: ModelSettings, topic: Topic, batch: Batch) -> str:
+def _key(settings: ModelSettings, topic: Topic, batch: Batch, way: Conversing | None) -> str:
     """Runs with the same key share one audit or pool."""
     channel = settings.channel.model_dump(
         include={"appraiser", "temperature", "per_stance", "profile", "language"}
     )
-    return json.dumps([topic.model_dump(), batch, channel, settings.prompts])
+    return json.dumps([topic.model_dump(), batch, channel, settings.prompts, way])
 
 
 def _check_losses(samples: list[Sample], most: float) -> None:

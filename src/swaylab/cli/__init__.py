@@ -20,6 +20,7 @@ COMMANDS = (
     "report",
     "export",
     "explain",
+    "trace",
     "appraise",
     "audit",
     "import",

@@ -15,6 +15,12 @@ def configure(parser: ArgumentParser) -> None:
         help="a table with a text column, or `graded` for the bundled, model-labelled set",
     )
     common.add_sides(parser)
+    parser.add_argument(
+        "--arguments",
+        type=Path,
+        metavar="FILE",
+        help="a table with name, text and side: also say which of these each text makes",
+    )
     parser.add_argument("--model", metavar="M", help="the appraiser (default: the embedded one)")
     parser.add_argument(
         "--save",
@@ -49,7 +55,7 @@ def main(options: Namespace) -> None:
         {"channel.appraiser": options.model} if options.model else {}
     )
     table, section, calibration = appraise_file(
-        options.file, common.sides(options), changes, bool(chart)
+        options.file, common.sides(options), changes, bool(chart), options.arguments
     )
     if options.json:
         found = Findings(section.title, [], [section])

@@ -55,7 +55,7 @@ def hear(
     listener: int,
     speaker: int,
     evidence: Floats,
-    weight: float,
+    weights: Floats,
     bound: float,
     stepped: Flags,
     log: Floats,
@@ -63,8 +63,8 @@ def hear(
 ) -> int:
     """Take one utterance's steps: for each topic that it addresses, that topic and then its links.
 
-    `stepped` marks the topics that moved earlier in this round. Steps are written to `log` from
-    row `logged` while there is room, and the next free row is returned.
+    `weights` are by topic, and `stepped` marks those that moved earlier in this round. Steps are
+    written to `log` from row `logged` while there is room, and the next free row is returned.
     """
     prior, kappa, total, count, opinion = beliefs
     topics = len(prior)
@@ -78,7 +78,7 @@ def hear(
             if strength == 0 or kappa[topic, listener] == np.inf:
                 continue
             e = heard if strength > 0 else 1 - heard
-            w = rule.weight * weight * abs(strength)
+            w = rule.weight * weights[via] * abs(strength)
             decay = 1.0 if rule.per_round and stepped[topic] else rule.gamma
             stepped[topic] = True
             at = (topic, listener)

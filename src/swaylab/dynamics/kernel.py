@@ -16,6 +16,7 @@ from swaylab.dynamics.hearing import Hearing, in_parallel
 
 _FORGOTTEN = 1e-18  # older utterances are below the precision of a float
 _ONE, _HALF_WORD = np.uint64(1), np.uint64(32)
+_HEAVIEST = 1e100
 _NO_LOG = new_log(0)
 
 
@@ -23,6 +24,26 @@ _NO_LOG = new_log(0)
 def _draw(state: np.uint64, below: np.uint64) -> tuple[np.uint64, np.uint64]:
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return state, ((state >> _HALF_WORD) * below) >> _HALF_WORD
+
+
+@njit(inline="always")
+def shuffle(places: Ints, count: int, key: np.uint64, listener: int) -> None:
+    """Fill the first so many places with a listener's order of hearing."""
+    for place in range(count):
+        places[place] = place
+    state = bits(key, listener)
+    for left in range(count, 0, -1):
+        state, pick = _draw(state, np.uint64(left))
+        places[pick], places[left - 1] = places[left - 1], places[pick]
+
+
+class Force(NamedTuple):
+    """How arguments weigh a step: by their strength, and by repetition to the times heard."""
+
+    read: Ints  # (topics, speakers)
+    strengths: Floats
+    repetition: float
+    times: Ints  # (listeners, arguments), which hearing adds to
 
 
 Topic = tuple[Floats, Floats, Floats, Floats, Floats]  # one row of each array of Beliefs
@@ -119,24 +140,30 @@ def _step_round(
     key: np.uint64,
     rule: Rule,
     bounds: Floats,
+    force: Force | None,
     beliefs: Beliefs,
     log: Floats,
 ) -> int:
     """Any round, one step at a time."""
     logged = 0
-    stepped = np.zeros(len(evidence), np.bool_)
+    stepped, w = np.zeros(len(evidence), np.bool_), np.empty(len(evidence))
     for listener in listeners:
         start = starts[listener]
-        order = np.arange(starts[listener + 1] - start)
-        state = bits(key, listener)
-        for left in range(len(order), 0, -1):
-            state, pick = _draw(state, np.uint64(left))
-            order[pick], order[left - 1] = order[left - 1], order[pick]
+        order = np.empty(starts[listener + 1] - start, np.int64)
+        shuffle(order, len(order), key, listener)
         stepped[:] = False
         for place in order:
             speaker = place + (place >= listener) if speakers is None else speakers[start + place]
-            w = 1.0 if weights is None else weights[start + place]
+            w[:] = 1.0 if weights is None else weights[start + place]
             bound = bounds[listener]
+            if force is not None:
+                for topic in range(len(w)):
+                    argument = force.read[topic, speaker]
+                    gap = abs(evidence[topic, speaker] - beliefs.opinion[topic, listener])
+                    if argument >= 0 and gap <= bound:
+                        worn = force.repetition ** float(force.times[listener, argument])
+                        w[topic] *= force.strengths[argument] * min(worn, _HEAVIEST)
+                        force.times[listener, argument] += 1
             logged = hear(
                 beliefs, rule, listener, speaker, evidence, w, bound, stepped, log, logged
             )
@@ -151,15 +178,16 @@ class Listening(NamedTuple):
     evidence: Floats  # (topics, speakers); NaN is no step
     order: np.uint64  # the key of the listeners' orders of hearing
     bounds: Floats | None = None  # how far evidence may lie from each listener's opinion
+    force: Force | None = None
 
 
 def listen(beliefs: Beliefs, listening: Listening) -> None:
     """Advance every belief by one round of evidence, in place."""
-    rule, hearing, evidence, order, bounds = listening
+    rule, hearing, evidence, order, bounds, force = listening
     starts, speakers, weights = hearing
 
     def advance(low: int, high: int) -> None:
-        if bounds is not None or rule.links.any():
+        if bounds is not None or force is not None or rule.links.any():
             listen_singly(beliefs, listening, np.arange(low, high))
             return
         for topic, row in enumerate(evidence):
@@ -176,9 +204,9 @@ def listen_singly(
     beliefs: Beliefs, listening: Listening, listeners: Ints, log: Floats = _NO_LOG
 ) -> int:
     """Advance some listeners as `listen` would, a step at a time. Gives the rows logged."""
-    rule, hearing, evidence, order, bounds = listening
+    rule, hearing, evidence, order, bounds, force = listening
     reach = np.ones(len(hearing.starts) - 1) if bounds is None else bounds
-    return _step_round(listeners, *hearing, evidence, order, rule, reach, beliefs, log)
+    return _step_round(listeners, *hearing, evidence, order, rule, reach, force, beliefs, log)
 
 
 def listen_logged(beliefs: Beliefs, listening: Listening, listeners: Ints) -> Floats:

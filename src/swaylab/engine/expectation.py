@@ -12,6 +12,7 @@ from swaylab.engine.idle import without_idle
 from swaylab.engine.loop import Simulation
 from swaylab.engine.schedule import Schedule
 from swaylab.minds.base import Pull
+from swaylab.minds.belief import arguments_weigh
 from swaylab.minds.registry import judged, kinds_of_mind
 from swaylab.rounds.messages import Intent, Played
 from swaylab.rounds.stage import Stage
@@ -29,6 +30,8 @@ class Expectation(Simulation):
         self._whole, self._start = run, start
         self._last: Played | None = None
         self.obstacle = next(filter(None, map(_beyond_theory, self.run.phases)), None)
+        if arguments_weigh(run) and any(mind.additive for mind in self.minds):
+            self.obstacle = self.obstacle or "a step's weight depends on the argument made"
 
     @property
     def undisturbed(self) -> bool:
@@ -88,7 +91,7 @@ class _Faithful(Exact):
             start = self._start[:, : stage.run.size]
             read = judged(stage.phase.agents) & ~np.isnan(start)
             np.copyto(views.opinion[:, : stage.run.size], start, where=read)
-        return super().transmit(stage, views, intents)
+        return self.opinions(stage, views)
 
 
 def _beyond_theory(phase: Phase) -> str | None:
@@ -105,9 +108,12 @@ def _beyond_theory(phase: Phase) -> str | None:
     for act in settings.interventions.values():
         if act.kind == "confidence":
             return "a confidence bound makes the update nonlinear"
-        if act.kind == "broadcast" and (act.opinion is None or act.weight != 1):
+        if act.kind == "discredit":
+            return "a discredited speaker has a weight unlike a neighbour's"
+        if act.kind == "broadcast" and ((act.text and act.opinion is None) or act.weight != 1):
             return "a broadcaster has a text of its own, or a weight unlike a neighbour's"
-        if act.kind == "broadcast" and act.topic and any(k.strength for k in settings.links):
+        on_one = act.topic or act.opinion is None
+        if act.kind == "broadcast" and on_one and any(k.strength for k in settings.links):
             return "a broadcaster speaks on only one of several linked topics"
     partly = settings.belief.topics_per_utterance < len(settings.held)
     if channel_of(settings.channel).live and partly and not all(mind.judged for mind in minds):

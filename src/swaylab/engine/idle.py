@@ -65,6 +65,8 @@ def _why_idle(run: Run, phase: Phase, name: str, act: Intervention) -> str | Non
         return None if _changes_edges(phase, name, act) else "changes no edge, and has no effect"
     if not len(audience(name, act, phase.agents, phase.network, run.seed)):
         return "has an empty audience, and no effect"
+    if act.kind == "discredit" and act.weight == 1:
+        return "leaves all trust as it is, and has no effect"
     others = (other for each in run.phases for other in each.settings.interventions.values())
     held = any(other.kind == "commit" for other in others)
     if act.kind == "release" and not (held or np.isinf(phase.agents.trait("kappa")).any()):

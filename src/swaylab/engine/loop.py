@@ -48,6 +48,7 @@ class Simulation:
             played = Played(stage, said, self.exposure.deliver(stage, said))
             yield played
             if not stage.final and said.evidence is not None:
+                self.views.listen(played, listeners)
                 for mind in self.minds:
                     mind.update(played, listeners)
 

@@ -11,6 +11,7 @@ from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.dynamics.belief import STEP_COLUMNS
 from swaylab.engine.loop import Simulation
 from swaylab.minds.registry import judged
+from swaylab.rounds.knowledge import Knowledge
 from swaylab.rounds.messages import Played
 from swaylab.rounds.stage import Stage
 from swaylab.store.journal import Journal
@@ -58,6 +59,19 @@ class Replay(Simulation):
                 if (np.diff(log[:, 0]) < 0).any():
                     log = log[log[:, 0].argsort(kind="stable")]
                 yield Steps(played, dict(zip(STEP_COLUMNS, log.T, strict=True)))
+
+
+class Learning(Replay):
+    """Only who knows what. It follows from the record, so no mind need be played."""
+
+    def knowledge(self, listeners: Ints | None = None) -> Iterator[tuple[Played, Knowledge]]:
+        """Each round, with what is known in it."""
+        self.minds = []
+        for played in self.play(Channel(), self._record, range(self.stored), listeners):
+            yield played, self.views.knowledge
+
+    def _check(self, record: Round, listeners: Ints | None) -> None:
+        """No opinion is derived."""
 
 
 def texts(

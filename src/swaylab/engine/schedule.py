@@ -3,10 +3,11 @@
 import numpy as np
 
 from swaylab.dynamics.arrays import Ints
-from swaylab.population.audiences import audience, rewired
-from swaylab.rounds.stage import Broadcast, NewView, Release, Stage
+from swaylab.population.audiences import audience, members, rewired
+from swaylab.rounds.stage import Broadcast, Debunk, Discredit, NewView, Release, Stage
+from swaylab.speech.arguments import Argument
 from swaylab.store.records import Phase, Run
-from swaylab.study.schema import Intervention
+from swaylab.study.schema import Intervention, Topic
 
 Acts = dict[str, Intervention]
 
@@ -44,8 +45,12 @@ class Schedule:
         committed, on_air = np.zeros((2, len(topics), run.width), bool)
         on_air[:, : run.size] = True
         bounds, broadcasts, new_views, releases = None, {}, [], []
+        debunks, discredits = [], []
+        numbers = {argument.name: number for number, argument in enumerate(run.arguments)}
         for name, act in sorted(acts.items(), key=lambda item: item[1].from_round):
             whom = audience(name, act, phase.agents, phase.network, run.seed)
+            if act.kind == "broadcast" and act.argument and act.opinion is None:
+                act = _wholly_for(act, run.arguments[numbers[act.argument]], topics)
             rows = np.array([act.topic in (None, topic.name) for topic in topics])
             touched = np.outer(rows, np.isin(np.arange(run.width), whom))
             if act.kind == "commit":
@@ -60,7 +65,12 @@ class Schedule:
                 bounds[whom] = act.bound
             elif act.kind == "broadcast":
                 on_air[rows, columns[name]] = True
-                broadcasts[columns[name]] = Broadcast(act, whom)
+                broadcasts[columns[name]] = Broadcast(act, whom, numbers.get(act.argument or ""))
+            elif act.kind == "debunk":
+                debunks.append(Debunk(numbers[act.argument or ""], whom))
+            elif act.kind == "discredit":
+                sources = members(f"interventions.{name}.sources", act.sources or "", phase.agents)
+                discredits.append(Discredit(sources, whom, act.weight))
         edits = {name: act for name, act in acts.items() if act.kind == "edges"}
         return Stage(
             run=run,
@@ -76,7 +86,15 @@ class Schedule:
             broadcasts=broadcasts,
             new_views=new_views,
             releases=releases,
+            debunks=debunks,
+            discredits=discredits,
         )
+
+
+def _wholly_for(act: Intervention, argument: Argument, topics: list[Topic]) -> Intervention:
+    """A broadcaster with an argument and no opinion holds that side, and speaks of nothing else."""
+    view = {"opinion": float(argument.side > 0), "topic": topics[argument.topic].name}
+    return act.model_copy(update=view)
 
 
 def _seats(run: Run) -> Ints | None:

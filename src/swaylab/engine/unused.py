@@ -6,13 +6,20 @@ from typing import NamedTuple
 from swaylab.channel.registry import channel_of
 from swaylab.minds.registry import MINDS, mind_named
 from swaylab.study import keys
-from swaylab.study.schema import NETWORK_KEYS, Settings
+from swaylab.study.schema import (
+    CONVERSING_GENERATOR,
+    DEFAULT_EMBEDDER,
+    NETWORK_KEYS,
+    Conversation,
+    Settings,
+)
 
-_BY_CHANNEL = ("channel.", "prompts.", "context.", "models", "belief.topics_per_utterance")
+_BY_CHANNEL: tuple[str, ...] = ("channel.", "prompts.", "context.", "models")
+_BY_CHANNEL += ("belief.topics_per_utterance", "conversation.redrafts")
 _FOR_EVIDENCE = (
     *("channel.correction", "channel.calibration", "channel.profile", "channel.per_stance"),
     *("channel.self_report", "belief.topics_per_utterance"),
-    *("prompts.appraiser", "prompts.self_report"),
+    *("prompts.appraiser", "prompts.self_report", "conversation.redrafts"),
 )
 
 
@@ -38,7 +45,13 @@ def unused_keys(every: Iterable[Population]) -> list[str]:
 def _stated(settings: Settings) -> Iterator[str]:
     tables = {"network", "channel", "prompts", "belief", "context", "links"}
     stated = settings.model_dump(include=tables, exclude_defaults=True)
-    yield from (key for key, _ in keys.leaves(stated) if key != "channel.kind")
+    implied = ["channel.kind"]
+    if settings.conversation and settings.channel.generator == CONVERSING_GENERATOR:
+        implied.append("channel.generator")
+    yield from (key for key, _ in keys.leaves(stated) if key not in implied)
+    if settings.conversation:
+        own = settings.conversation.model_dump(exclude_defaults=True)
+        yield from ["conversation", *(f"conversation.{key}" for key in own)]
     yield from (f'models."{name}"' for name in settings.models)
     yield from (f"groups.{name}.generator" for name, g in settings.groups.items() if g.generator)
 
@@ -54,9 +67,14 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
     if key.startswith(_BY_CHANNEL) and not {key, table} & channel_of(spec).reads(spec):
         return f"on the {spec.kind} channel, as it is set"
     if table == "models":
-        named = {spec.generator, spec.appraiser, spec.judge}
+        named = {spec.generator, spec.appraiser, spec.judge, spec.reader, DEFAULT_EMBEDDER}
         named |= {group.generator for group in settings.groups.values()}
         return None if rest.strip('"') in named else "because no role has that model"
+    argued = settings.arguments or (settings.conversation or Conversation()).write_arguments
+    if not argued and key in ("channel.reader", "conversation.known", "conversation.repetition"):
+        return "without arguments"
+    if not argued and key == "conversation" and all(mind_named(name).judged for name in minds):
+        return "on context agents, who answer one another anyway"
     readers = [name for name, mind in MINDS.items() if key in mind.reads]
     if readers and not set(readers) & set(minds):
         return f"without {' or '.join(readers)} agents"

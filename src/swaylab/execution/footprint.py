@@ -30,20 +30,23 @@ def _footprint(settings: Settings, builder: Builder) -> Footprint:
     size, acts = sum(counts), settings.interventions.values()
     edges = network.starts[-1] if network else size * mean_degree(settings.network, counts)
     edgewise = any(mind_named(name).edgewise for name in builder.minds(settings))
+    arguments = len(builder.arguments(settings)[0])
     if settings.network.kind == "complete" and size > WRITTEN_OUT_UP_TO:
-        stepwise = settings.links or any(act.kind == "confidence" for act in acts)
+        stepwise = settings.links or arguments or any(act.kind == "confidence" for act in acts)
         if stepwise and size > _STEPWISE_UP_TO:
             raise InputError(
-                f"With links or a confidence bound, a complete graph of {size:,} agents takes "
+                f"With links, arguments or a confidence bound, a complete graph of {size:,} agents "
+                "takes "
                 f"{edges:.1e} steps a round. Use a sparse network, or at most {_STEPWISE_UP_TO:,}."
             )
         edited = settings.network.weights or any(
-            a.kind in ("broadcast", "edges", "confidence") for a in acts
+            a.kind in ("broadcast", "edges", "confidence", "discredit") for a in acts
         )
         edges = edges if edited or edgewise else 0
     cells = size * len(settings.held)
-    stored = channel_of(settings.channel).stored_bytes
+    stored = channel_of(settings.channel).stored_bytes + (8 if settings.conversation else 0)
     memory = 4e8 + (140 if edgewise else 60) * edges + cells * (400 + 16 * (settings.rounds + 1))
+    memory += 50 * size * arguments
     if cells * 30 > 1e9:
         raise InputError(
             f"{cells:,} opinions a round is more than the journal's limit of 33 million."

@@ -60,7 +60,7 @@ def _check_channel(phase: Phase) -> None:
             'stand in for them. Use channel.kind = "language" or "exact".'
         )
     for key, act in settings.interventions.items():
-        if act.text and act.opinion is None and not channel.worded:
+        if act.text and act.opinion is None and not act.argument and not channel.worded:
             raise InputError(
                 f"interventions.{key}: the {name} channel cannot read text. "
                 "Add `opinion`, the evidence that the text stands for."

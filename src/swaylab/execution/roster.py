@@ -61,7 +61,8 @@ class Roster:
             if context is not None and need > context:
                 raise InputError(
                     f"A prompt and its reply may take {need:,} tokens, and the context of {name} "
-                    f"holds {context:,}. Lower context.words, use a sparser network, or set a "
+                    f"holds {context:,}. Lower context.words, use a sparser network or "
+                    "shorter texts, or set a "
                     f'larger context under [models."{name}"] if the model has one.'
                 )
             cards[name] = replace(card, room=1024 * math.ceil(need / 900))
@@ -106,7 +107,7 @@ def _check_suits(card: Card, role: str, demand: Demand) -> None:
         )
     for language in demand.languages if spec.languages else ():
         if language.capitalize() not in (spec.languages or ()):
-            key = "generator" if role == "self_report" else role
+            key = {"self_report": "generator", "embedder": "reader"}.get(role, role)
             raise InputError(
                 f"channel.language is {language}, but {card.name} knows only "
                 f"{' and '.join(spec.languages or ())}. Set channel.{key} to a model that knows it."

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from swaylab.channel.registry import channel_of
@@ -11,11 +12,13 @@ from swaylab.channel.saved import Saved
 from swaylab.channel.supplies import Supplies
 from swaylab.dynamics.stances import MIDPOINTS
 from swaylab.engine.loop import Simulation
+from swaylab.minds.registry import judged
 from swaylab.models.base import Reply, Request, estimate_tokens
 from swaylab.models.gate import Call, Item, Result
 from swaylab.models.local.source import Job
 from swaylab.speech.correction import Curve
-from swaylab.speech.roles import SCALES, UTTERANCE_TOKENS
+from swaylab.speech.prompts import inert
+from swaylab.speech.roles import SCALES, UTTERANCE_TOKENS, message_tokens
 from swaylab.store.records import Run
 from swaylab.study.schema import ModelSettings, Topic
 
@@ -58,10 +61,11 @@ class Tally:
         self._slack: dict[str, int] = {}  # each reply given, and how much longer it could have been
         self._asked: set[object] = set()
         self._times = 1
+        self._quotable: list[tuple[str, int]] = []
 
     def supplies(self, saved: Saved) -> Supplies:
-        """For the runs that share audits and pools. Nothing is kept, and nothing fitted."""
-        return Supplies(saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS))
+        """For the runs that share audits and pools. Nothing is kept or fitted, and all redraft."""
+        return Supplies(saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), near=-1)
 
     def count(self, run: Run, supplies: Supplies, start: int = 0) -> None:
         """From a round on. Of rounds under the same conditions, one is played for the rest."""
@@ -69,6 +73,8 @@ class Tally:
         kind, last = channel_of(run.settings.channel), run.settings.rounds
         if not kind.worded:
             return
+        run = supplies.argued(run)
+        self._quotable = self._longest_cues(run)
         channel = kind.open(run, supplies)
         if not kind.live:
             return
@@ -85,9 +91,29 @@ class Tally:
         for _ in Simulation(run).play(channel, rounds=sampled()):
             pass
 
+    def _longest_cues(self, run: Run) -> list[tuple[str, int]]:
+        """The longest message and argument that a reply may be given, each with its tokens.
+
+        The rounds that are played may never draw them.
+        """
+        settings = run.settings
+        if settings.conversation is None:
+            return []
+        scripts = [act.text or "" for p in run.phases for act in p.settings.interventions.values()]
+        spoken = UTTERANCE_TOKENS * min(settings.belief.topics_per_utterance, len(run.topics))
+        if judged(run.phases[-1].agents).any():
+            spoken = max(spoken, message_tokens(settings.context.words))
+        script = inert(max(scripts, key=len, default=""))
+        argument = inert(max((each.text for each in run.arguments), key=len, default=""))
+        message = max(
+            (script, estimate_tokens(script)), (_FILLER * spoken, spoken), key=itemgetter(1)
+        )
+        return [message, (argument, estimate_tokens(argument))]
+
     def under(self, settings: ModelSettings, topic: Topic) -> "Tally":
         """Count calls that belong to no run."""
         self._settings, self._topic, self._times = settings, topic, 1
+        self._quotable = []
         return self
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -119,7 +145,10 @@ class Tally:
         demand.read += self._times * read
         demand.written += self._times * written
         demand.limit += self._times * limit
-        demand.longest = max(demand.longest, read + slack + limit)
+        longer = slack
+        if role.name == "generator" and limit == UTTERANCE_TOKENS:
+            longer = max(slack, sum(n for text, n in self._quotable if text not in prompt))
+        demand.longest = max(demand.longest, read + longer + limit)
         if slack:  # it quotes a reply, and so is new every time
             demand.fresh += self._times * read
         elif (role, prompt) not in self._asked:
@@ -135,10 +164,13 @@ class Tally:
             return Reply(json.dumps([{"characters": 1, "logits": logits}]))
         if request.role == "embedder":
             return Reply("[1]")
+        if request.role == "reader":
+            return Reply("0", output_tokens=_SCORE)
         if request.role in SCALES:
             return Reply(f"{sum(SCALES[request.role]) / 2:g}", output_tokens=_SCORE)
         limit = request.max_tokens
         tokens = _UTTERANCE if limit == UTTERANCE_TOKENS else round(_OF_ITS_LIMIT * limit)
-        text = f"({'' if call.run is None else call.purpose}) {_FILLER * (tokens - 3)}."
+        sampled = call.run is None and limit == UTTERANCE_TOKENS
+        text = f"({'' if sampled else call.purpose}) {_FILLER * (tokens - 3)}."
         self._slack[text] = limit - tokens + 8
         return Reply(text, output_tokens=tokens)

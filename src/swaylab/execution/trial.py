@@ -10,11 +10,13 @@ from swaylab.execution.tally import Demand, Role
 from swaylab.models.catalog import Card
 from swaylab.models.chat import ADAPTATIONS
 from swaylab.models.gate import Call, Gate
+from swaylab.speech.arguments import UNREAD, Argument
+from swaylab.speech.reader import Reader
 from swaylab.speech.reasoning import reasoned
 from swaylab.speech.replies import Status
 from swaylab.speech.roles import Roles
 from swaylab.store.database import Database
-from swaylab.study.schema import Topic
+from swaylab.study.schema import PLACEHOLDERS, Topic
 
 _CALL = Call(purpose="probe")
 
@@ -29,7 +31,9 @@ def try_role(gate: Gate, database: Database, played: Role, demand: Demand) -> No
     A generator's refusal does not stop it, since a model may refuse only the firmest views.
     """
     settings, (role, model) = demand.settings, played
-    spec = settings.channel.model_copy(update={"appraiser": model, "judge": model})
+    spec = settings.channel.model_copy(
+        update=dict.fromkeys(("appraiser", "judge", "reader"), model)
+    )
     roles = Roles(gate, spec, settings.prompts)
     for topic in (demand.topic, demand.topic.swapped()):
         status = _try(roles, played, topic)
@@ -48,9 +52,10 @@ def try_role(gate: Gate, database: Database, played: Role, demand: Demand) -> No
             "reasoning_tokens = 2048."
         )
     key = "channel.self_report = false" if role == "self_report" else f"channel.{role}"
+    key += f" or prompts.{role}" if role in PLACEHOLDERS else ""
     raise Unusable(
         f"{model} cannot be the {role}: its trial replies were {status.word}, such as "
-        f"{reply[:120]!r}. Change {key} or prompts.{role}; or set limits.max_missing = 1 to go on."
+        f"{reply[:120]!r}. Change {key}; or set limits.max_missing = 1 to go on."
     )
 
 
@@ -60,6 +65,15 @@ def _try(roles: Roles, played: Role, topic: Topic) -> Status:
         return roles.speak(model, topic, STANCES - 1, "", _CALL).status
     if role == "self_report":
         return roles.self_report(model, topic, STANCES - 1, "", _CALL).status
+    if role == "reader":
+        reader = Reader(
+            roles, [Argument("for", topic.for_, 1), Argument("against", topic.against, -1)]
+        )
+        return (
+            Status.UNREADABLE
+            if reader.read(0, topic, topic.for_, 1, _CALL) == UNREAD
+            else Status.OK
+        )
     if role == "embedder":
         roles.embed(topic.for_, _CALL)
         return Status.OK

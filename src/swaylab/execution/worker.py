@@ -58,11 +58,15 @@ class Worker:
             progress = Progress(gate, self._session.calls, rounds)
             supplies, starting = Supplies(self._saved, gate, journal.keep_profile), threading.Lock()
 
+            def begin(entry: Entry) -> Run:
+                run, worded = build(entry), channel_of(entry.settings.channel).worded
+                return journal.start(supplies.argued(run) if worded else run)
+
             def one(entry: Entry) -> None:
                 try:
                     gate.check()
                     with starting:
-                        run = journal.load(entry) if entry.phases else journal.start(build(entry))
+                        run = journal.load(entry) if entry.phases else begin(entry)
                     self._play(journal, run, gate, supplies, progress)
                 except BaseException as error:
                     gate.stop(error)

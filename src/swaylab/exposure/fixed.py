@@ -22,7 +22,7 @@ class Fixed:
 
     def _in_force(self, stage: Stage) -> Delivery:
         if self._delivery is None or stage.changed:
-            self._delivery = _with_broadcasters(stage)
+            self._delivery = _discredited(_with_broadcasters(stage), stage)
         return self._delivery
 
 
@@ -42,7 +42,22 @@ def _with_broadcasters(stage: Stage) -> Delivery:
 def _joined(stage: Stage, weights: Floats | None, unit: Floats) -> Network:
     edges = stage.network.matrix(weights).tocoo()
     parts = [(edges.col, edges.row, edges.data)]
-    for speaker, (act, audience) in stage.broadcasts.items():
+    for speaker, (act, audience, _) in stage.broadcasts.items():
         parts.append((np.full(len(audience), speaker), audience, act.weight * unit[audience]))
     sources, targets, weights = map(np.concatenate, zip(*parts, strict=True))
     return Network.from_pairs(stage.on_air.shape[1], sources, targets, weights, True)
+
+
+def _discredited(delivery: Delivery, stage: Stage) -> Delivery:
+    """Trust that is taken from some speakers is not given to the others."""
+    if not stage.discredits:
+        return delivery
+    edges, scaled = delivery.network.matrix().tocoo(), delivery.hearing.weights
+    credit = np.ones(edges.nnz)
+    for sources, audience, weight in stage.discredits:
+        credit[np.isin(edges.row, audience) & np.isin(edges.col, sources)] *= weight
+    kept = credit > 0
+    starts = edges.row[kept].searchsorted(np.arange(delivery.network.size + 1))
+    network = Network(starts, edges.col[kept], (edges.data * credit)[kept], True)
+    weights = credit if scaled is None else scaled * credit
+    return Delivery(network, Hearing(starts, network.speakers, weights[kept]), credit[kept])

@@ -53,6 +53,8 @@ class Mind:
     judged: ClassVar[bool] = False
     # Its opinion is a weighted sum of its starting view and its steps, with a κ to read back.
     additive: ClassVar[bool] = False
+    # Its opinion is a sum over the arguments that it holds, and nothing else moves it.
+    argued: ClassVar[bool] = False
     # It needs every edge written out, even on a complete graph.
     edgewise: ClassVar[bool] = False
     # Why no closed form covers it. If None, `expected` and `settle` give one.
@@ -103,6 +105,10 @@ class Mind:
 
     def anchor(self, topic: Ints | int, agent: Ints | int) -> Anchor:
         """For an additive mind."""
+        raise NotImplementedError
+
+    def weights(self, topic: int, agent: int) -> Floats:
+        """For an argued mind: what each argument on a topic adds to an agent's log-odds."""
         raise NotImplementedError
 
     def expected(self) -> "Mind":

@@ -11,7 +11,7 @@ from swaylab.minds.base import Anchor, Mind, Pull, Stated
 from swaylab.rounds.messages import Played
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
-from swaylab.store.records import Round
+from swaylab.store.records import Round, Run
 from swaylab.study.schema import DEFAULT_KAPPA, BeliefSpec, Link, Topic
 
 
@@ -24,9 +24,22 @@ def rule_of(spec: BeliefSpec, topics: Sequence[Topic], links: Sequence[Link]) ->
     return Rule(spec.gamma, spec.weight, spec.forgetting == "round", strengths)
 
 
+def arguments_weigh(run: Run) -> bool:
+    """Whether a step's weight can depend on the argument made."""
+    specs = (phase.settings.conversation for phase in run.phases)
+    worn = any(spec and spec.repetition != 1 for spec in specs)
+    return any(worn or argument.strength != 1 for argument in run.arguments)
+
+
 class Belief(Mind):
     additive = True
-    reads = ("links", "belief.gamma", "belief.weight", "belief.forgetting")
+    reads = (
+        "links",
+        "belief.gamma",
+        "belief.weight",
+        "belief.forgetting",
+        "conversation.repetition",
+    )
 
     def __init__(self, name: str, members: Flags, views: Views) -> None:
         super().__init__(name, members, views)
@@ -34,6 +47,7 @@ class Belief(Mind):
         kappa = np.full(shape, np.inf)  # which the kernel leaves alone, as it must other minds
         self.beliefs = Beliefs(views.prior, kappa, np.zeros(shape), np.zeros(shape), views.opinion)
         self._formed_under = kappa.copy()  # the κ of each belief, while it is not committed
+        self._times = np.zeros(views.knowledge.since.shape, np.int32)  # each argument was heard
 
     @classmethod
     def defaults(cls, character: str | None) -> dict[str, float]:
@@ -70,19 +84,25 @@ class Belief(Mind):
         stage, said, delivery = played
         assert said.evidence is not None
         order = chance.stream(stage.run.seed, "order", stage.round)
-        return kernel.Listening(self.rule, delivery.hearing, said.evidence, order, stage.bounds)
+        force, spec = None, stage.settings.conversation
+        if spec and said.argument_read is not None and arguments_weigh(stage.run):
+            strengths = self.views.knowledge.strengths
+            force = kernel.Force(said.argument_read, strengths, spec.repetition, self._times)
+        heard = (delivery.hearing, said.evidence, order, stage.bounds)
+        return kernel.Listening(self.rule, *heard, force)
 
     def update(self, played: Played, listeners: Ints | None) -> None:
         if listeners is not None:
             kernel.listen_singly(self.beliefs, self._terms(played), self._own(listeners))
-        elif self.free.any():
+        elif self.free.any() or self._times.size:
             kernel.listen(self.beliefs, self._terms(played))
 
     def steps(self, played: Played, listeners: Ints, following: Round) -> Floats:
         listeners = self._own(listeners)
-        before = [array[:, listeners] for array in self.beliefs]
+        state: list[np.ndarray] = [*self.beliefs, self._times.T]
+        before = [array[:, listeners] for array in state]
         log = kernel.listen_logged(self.beliefs, self._terms(played), listeners)
-        for array, values in zip(self.beliefs, before, strict=True):
+        for array, values in zip(state, before, strict=True):
             array[:, listeners] = values
         return log
 

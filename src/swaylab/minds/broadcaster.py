@@ -8,6 +8,6 @@ from swaylab.rounds.stage import Stage
 
 class Broadcaster(Mind):
     def restage(self, stage: Stage) -> None:
-        for speaker, (act, _) in stage.broadcasts.items():
+        for speaker, (act, *_) in stage.broadcasts.items():
             view = np.nan if act.opinion is None else act.opinion
             self.views.prior[:, speaker] = self.views.opinion[:, speaker] = view

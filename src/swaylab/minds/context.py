@@ -29,7 +29,6 @@ class Context(Mind):
     def __init__(self, name: str, members: Flags, views: Views) -> None:
         super().__init__(name, members, views)
         self._messages: list[dict[int, str]] = [{} for _ in views.opinion]  # the last, by agent
-        self._previous: Played | None = None
 
     @classmethod
     def defaults(cls, character: str | None) -> dict[str, float]:
@@ -56,12 +55,12 @@ class Context(Mind):
         spec, agents = stage.settings.context, stage.phase.agents
         kind, about = agents.kinds[agents.kind[agent]], stage.topics[topic]
         own, limit = self._messages[topic].get(agent), message_tokens(spec.words)
-        if own is None or self._previous is None or self.views.since[topic, agent] == stage.round:
+        if own is None or self.views.heard is None or self.views.since[topic, agent] == stage.round:
             stance = int(stance_of(self.views.prior[topic, agent]))
             return Draft(prompts.opening(about, stance, kind["persona"], spec.words), limit, stance)
         if stage.committed[topic, agent]:
             return Draft(own)
-        _, said, delivery = self._previous
+        _, said, delivery = self.views.heard
         heard = [
             (text, weight)
             for speaker, weight in zip(*delivery.network.heard_by(agent), strict=True)
@@ -90,7 +89,6 @@ class Context(Mind):
         if said.texts is None:
             self._average(played)
             return
-        self._previous = played
         for topic, agent in np.argwhere((said.statuses() == Status.OK) & self.members).tolist():
             self._messages[topic][agent] = said.texts[topic][agent] or ""
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from swaylab.dynamics.arrays import Flags, widened
 from swaylab.errors import InputError, suggest
+from swaylab.minds.arguments import Arguments
 from swaylab.minds.base import Mind
 from swaylab.minds.belief import Belief
 from swaylab.minds.biased import Biased
@@ -21,6 +22,7 @@ MINDS: dict[str, type[Mind]] = {
     "context": Context,
     "bounded": Bounded,
     "biased": Biased,
+    "arguments": Arguments,
 }
 JUDGED = "context"  # the mind of agents who are known only by what was read in their words
 

@@ -12,7 +12,7 @@ from swaylab.files.table import identifier
 from swaylab.networks.network import Network
 from swaylab.store.records import Agents
 from swaylab.study.checks import require
-from swaylab.study.schema import Intervention
+from swaylab.study.schema import Audience, Intervention
 
 _DAMPING = 0.85
 
@@ -31,22 +31,26 @@ def drawn_audiences(
 def audience(name: str, act: Intervention, agents: Agents, network: Network, seed: int) -> Ints:
     if name in agents.audiences:
         return agents.audiences[name]
+    key = chance.stream(seed, "placement", name)
+    return chosen(f"interventions.{name}", act, agents, network, key)
+
+
+def chosen(place: str, whom: Audience, agents: Agents, network: Network, key: np.uint64) -> Ints:
+    """`place` names the table of keys, for errors."""
     pool = np.arange(agents.size)
-    if act.agents is not None:
-        pool = np.unique(_positions(name, act.agents, agents))
-    if act.group is not None:
-        pool = np.intersect1d(pool, _members(name, act.group, agents))
-    if act.count is None and act.share is None:
+    if whom.agents is not None:
+        pool = np.unique(_positions(place, whom.agents, agents))
+    if whom.group is not None:
+        pool = np.intersect1d(pool, members(place, whom.group, agents))
+    if whom.count is None and whom.share is None:
         return pool
-    count = int((act.share or 0) * len(pool) + 0.5) if act.count is None else act.count
+    count = int((whom.share or 0) * len(pool) + 0.5) if whom.count is None else whom.count
     if count > len(pool):
-        raise InputError(
-            f"interventions.{name}.count is {count}, but there are {len(pool)} agents."
-        )
-    pool = pool[chance.permutation(chance.stream(seed, "placement", name), len(pool))]
-    if act.placement != "random":  # the shuffle above breaks ties
+        raise InputError(f"{place}.count is {count}, but there are {len(pool)} agents.")
+    pool = pool[chance.permutation(key, len(pool))]
+    if whom.placement != "random":  # the shuffle above breaks ties
         rank = _reach(network)[pool].round(8)
-        pool = pool[np.argsort(-rank if act.placement == "central" else rank, kind="stable")]
+        pool = pool[np.argsort(-rank if whom.placement == "central" else rank, kind="stable")]
     return np.sort(pool[:count])
 
 
@@ -58,15 +62,15 @@ def _reach(network: Network) -> Floats:
     return markov.solve(sparse.eye_array(network.size) - passed_on.T, np.ones(network.size))
 
 
-def _members(name: str, group: str, agents: Agents) -> Ints:
-    require(group, {kind["group"]: 0 for kind in agents.kinds}, f"interventions.{name}", "group")
+def members(place: str, group: str, agents: Agents) -> Ints:
+    require(group, {kind["group"]: 0 for kind in agents.kinds}, place, "group")
     return np.flatnonzero(agents.having("group", group))
 
 
-def _positions(name: str, ids: list[str], agents: Agents) -> Ints:
+def _positions(place: str, ids: list[str], agents: Agents) -> Ints:
     position = {agent: index for index, agent in enumerate(agents.names())}
     if absent := [agent for agent in ids if identifier(agent) not in position]:
-        raise InputError(f"interventions.{name}: there is no agent {absent[0]!r}.")
+        raise InputError(f"{place}: there is no agent {absent[0]!r}.")
     return np.array([position[identifier(agent)] for agent in ids], np.int64)
 
 
@@ -77,7 +81,9 @@ def rewired(network: Network, agents: Agents, acts: Mapping[str, Intervention]) 
         edges, size = network.matrix().tocoo(), network.size
 
         def coded(pairs: list[tuple[str, str]], name: str = name, size: int = size) -> Ints:
-            ends = _positions(name, [end for pair in pairs for end in pair], agents).reshape(-1, 2)
+            ends = _positions(
+                f"interventions.{name}", [end for pair in pairs for end in pair], agents
+            ).reshape(-1, 2)
             if (ends[:, 0] == ends[:, 1]).any():
                 raise InputError(f"interventions.{name}: an edge needs two different agents.")
             ends = ends if directed else np.vstack([ends, ends[:, ::-1]])
@@ -86,7 +92,10 @@ def rewired(network: Network, agents: Agents, acts: Mapping[str, Intervention]) 
         codes, added = edges.row.astype(np.int64) * size + edges.col, coded(act.add)
         kept = ~np.isin(codes, np.concatenate([coded(act.cut), added]))
         if act.cut_between:
-            a, b = (np.isin(np.arange(size), _members(name, g, agents)) for g in act.cut_between)
+            a, b = (
+                np.isin(np.arange(size), members(f"interventions.{name}", g, agents))
+                for g in act.cut_between
+            )
             kept &= ~((a[edges.row] & b[edges.col]) | (b[edges.row] & a[edges.col]))
         targets, sources = np.divmod(np.concatenate([codes[kept], added]), size)
         weights = np.concatenate([edges.data[kept], np.full(len(added), act.weight)])

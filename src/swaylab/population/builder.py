@@ -11,6 +11,7 @@ from swaylab.errors import InputError
 from swaylab.networks.network import Network
 from swaylab.networks.read import read_records
 from swaylab.population.agents import from_groups, from_table
+from swaylab.population.arguments import Listed, informed, read_arguments, unwritten
 from swaylab.population.audiences import drawn_audiences
 from swaylab.population.drawing import draw_network
 from swaylab.store.records import Agents, Phase, Run
@@ -25,6 +26,7 @@ class Builder:
         self._origin, self._own_minds = origin, tuple(own_minds)
         self._file = cache(self._read_network)
         self._table = cache(from_table)
+        self._arguments = cache(read_arguments)
         self._latest: tuple[object, Phase] | None = None
 
     def _read_network(self, spec: NetworkSpec) -> Network:
@@ -45,6 +47,11 @@ class Builder:
             return None
         names = tuple(topic.name for topic in settings.held)
         return self._table(self._origin.path(settings.agents), names, self._own_minds)
+
+    def arguments(self, settings: Settings) -> Listed:
+        if isinstance(settings.arguments, str):
+            return self._arguments(self._origin.path(settings.arguments))
+        return settings.arguments or unwritten(settings), ()
 
     def minds(self, settings: Settings) -> list[str]:
         if table := self.given_agents(settings):
@@ -70,6 +77,8 @@ class Builder:
         key = (settings, list(settings.groups), seed, control)
         if self._latest is None or self._latest[0] != key:  # a run is built to check, then to play
             network, agents = self._build(settings, seed)
+            listed = self.arguments(settings)
+            agents = informed(agents, network, settings, listed, seed, control == "swapped")
             # Audiences are drawn before a control takes the edges away.
             audiences = drawn_audiences(settings.interventions, agents, network, seed)
             agents = replace(agents, audiences=audiences)

@@ -403,3 +403,13 @@ def reliability(frame: pl.DataFrame) -> Spec:
     return chart(
         data(frame), layer("line", {"point": True}, **at), diagonal(), width=300, height=300
     )
+
+
+@_captioned("The share of agents who know each argument, for up to eight arguments.")
+def reach(frame: pl.DataFrame) -> Spec:
+    at = {
+        "x": _rounds(),
+        "y": number("share", "Share who know it", UNIT),
+        "color": series(frame, "argument"),
+    }
+    return chart(data(frame), layer("line", {"point": True}, **at))

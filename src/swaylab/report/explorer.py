@@ -76,12 +76,12 @@ def _rounded(values: Floats) -> Any:
 def _traits(agents: Agents, topic: int, agent: int) -> str:
     mind = agents.kinds[agents.kind[agent]]["mind"]
     values = {name: agents.trait(name)[topic, agent] for name in mind_named(mind).defaults(None)}
-    if np.inf in values.values():
+    if values.get("kappa") == np.inf:
         return "committed"
     named = [
         f"{'κ =' if name == 'kappa' else name.replace('_', '-')} {value:.3g}"
         for name, value in values.items()
-        if not np.isnan(value)
+        if np.isfinite(value)
     ]
     return ", ".join([f"{_cut(mind, 80)} mind", *named])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from swaylab.dynamics.arrays import Flags, Matrix
+from swaylab.dynamics.arrays import Flags, Floats, Matrix
 from swaylab.dynamics.hearing import Hearing
 from swaylab.networks.network import Network
 from swaylab.rounds.stage import Stage
@@ -34,6 +34,7 @@ class Delivery:
 
     network: Network
     hearing: Hearing  # the same, with weights in units of each listener's mean neighbour
+    credit: Floats | None = None  # by edge, the share of trust that discrediting has left
 
     @cached_property
     def trust(self) -> Matrix:

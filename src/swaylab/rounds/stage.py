@@ -12,6 +12,7 @@ from swaylab.study.schema import Intervention, Settings, Topic
 class Broadcast(NamedTuple):
     act: Intervention
     audience: Ints
+    argument: int | None
 
 
 class NewView(NamedTuple):
@@ -23,6 +24,17 @@ class Release(NamedTuple):
     kappa: float
     touched: Flags
     committed: Flags  # as it found them
+
+
+class Debunk(NamedTuple):
+    argument: int
+    audience: Ints
+
+
+class Discredit(NamedTuple):
+    sources: Ints
+    audience: Ints
+    weight: float
 
 
 class Stage(NamedTuple):
@@ -41,6 +53,8 @@ class Stage(NamedTuple):
     broadcasts: dict[int, Broadcast]  # those on air, by speaker
     new_views: list[NewView]  # given as this stage began
     releases: list[Release]
+    debunks: list[Debunk]
+    discredits: list[Discredit]
 
     @property
     def settings(self) -> Settings:

@@ -1,8 +1,10 @@
-"""Everyone's opinions. Each mind moves those of its own agents."""
+"""Everyone's opinions, arguments and last round heard. Each mind moves its own agents' opinions."""
 
 import numpy as np
 
-from swaylab.dynamics.arrays import Flags, Floats, widened
+from swaylab.dynamics.arrays import Flags, Floats, Ints, widened
+from swaylab.rounds.knowledge import Knowledge
+from swaylab.rounds.messages import Played
 from swaylab.rounds.stage import Stage
 from swaylab.store.records import Run
 
@@ -15,14 +17,27 @@ class Views:
         self.opinion = self.prior.copy()
         self.since = np.zeros(self.prior.shape, np.int32)  # the round in which it was set
         self.replaced: Floats | None = None  # what interventions overwrote in this round
+        self.knowledge = Knowledge(run)
+        self.heard: Played | None = None  # the round before
 
     def begin(self, stage: Stage) -> None:
         self.replaced = None
+        if stage.changed:
+            self.knowledge.restage(stage)
         if stage.changed and stage.new_views:
-            touched = np.any([where for where, _ in stage.new_views], axis=0)
-            self.replaced = np.where(touched, self.opinion, np.nan)
+            self.overwriting(np.any([where for where, _ in stage.new_views], axis=0))
             for where, opinion in stage.new_views:
                 self.set(where, opinion, stage.round)
+
+    def overwriting(self, where: Flags) -> None:
+        """Keep where the round before left these opinions, which an intervention now changes."""
+        if self.replaced is None:
+            self.replaced = np.full(self.opinion.shape, np.nan)
+        np.copyto(self.replaced, self.opinion, where=where & np.isnan(self.replaced))
+
+    def listen(self, played: Played, listeners: Ints | None) -> None:
+        self.heard = played
+        self.knowledge.learn(played, listeners)
 
     def set(self, where: Flags, opinion: Floats | float, round_: int) -> None:
         self.prior[where] = self.opinion[where] = opinion

@@ -29,8 +29,7 @@ def appraise(test: Tester, topic: Topic, may_be_off_topic: bool) -> Score:
     relevant = np.array(1.0)
     if may_be_off_topic:
         _, logits = _parse(test(_framed("The speaker is discussing whether", sides)))
-        odds = logits[..., 2] - np.logaddexp(logits[..., 0], logits[..., 1])
-        relevant = odds.max(axis=1) > _ADDRESSED_FROM
+        relevant = _odds(logits).max(axis=1) > _ADDRESSED_FROM
         if not relevant.any():
             return Score(Status.NOT_ADDRESSED)
     lengths, logits = _parse(test([*sides, _CERTAIN]))
@@ -41,6 +40,15 @@ def appraise(test: Tester, topic: Topic, may_be_off_topic: bool) -> Score:
     strength = expit(0.2 * (logits[:, 2, 2] - logits[:, 2, 0] + 3))
     lean = np.average(direction * strength, weights=lengths * relevant) / _FULL_SCALE
     return Score(Status.OK, 0.5 + float(np.clip(lean, -0.5, 0.5)))
+
+
+def entailed(test: Tester, claims: Sequence[str]) -> Floats:
+    """The log-odds that a text implies each claim, in whichever part does so most."""
+    return _odds(_parse(test([f"{claim.rstrip('.')}." for claim in claims]))[1]).max(axis=0)
+
+
+def _odds(logits: Floats) -> Floats:
+    return logits[..., 2] - np.logaddexp(logits[..., 0], logits[..., 1])
 
 
 def _parse(reply: str) -> tuple[Floats, Floats]:

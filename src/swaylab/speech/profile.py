@@ -45,6 +45,8 @@ class Sample(BaseModel):
     stance: int = Field(ge=1, le=STANCES)
     text: str
     raw_evidence: Share | None
+    # The raw evidence of the message that it answers, in a conversation.
+    answered: Share | None = Field(default=None, exclude_if=lambda evidence: evidence is None)
 
 
 class Profile(BaseModel):

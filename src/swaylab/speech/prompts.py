@@ -1,10 +1,11 @@
 """Every prompt. A template only has its {names} filled in, once, so nothing in it can run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from swaylab.dynamics.stances import TORN
-from swaylab.speech import wording
+from swaylab.speech import dialogue, wording
+from swaylab.speech.reasoning import CHAT_TOKEN
 from swaylab.study.schema import PLACEHOLDER, Topic
 
 Messages = list[dict[str, str]]
@@ -54,6 +55,23 @@ class Quoted(NamedTuple):
     share: float  # of the listener's trust in others
 
 
+class Cue(NamedTuple):
+    """What a speaker in a conversation is given, besides its stance."""
+
+    message: str | None = None  # to answer
+    argument: str | None = None  # to make
+
+    def lines(self) -> list[str]:
+        heard = [dialogue.HEARD.format(message=inert(self.message))] if self.message else []
+        made = [dialogue.REASON.format(argument=inert(self.argument))] if self.argument else []
+        return heard + made
+
+
+def inert(text: str) -> str:
+    """Text on one line, which can close neither its quotation marks nor its turn in the chat."""
+    return " ".join(CHAT_TOKEN.sub(" ", text).replace("«", '"').replace("»", '"').split())
+
+
 def view(topic: Topic, stance: int) -> str:
     sides = (topic.for_, topic.against) if stance >= TORN else (topic.against, topic.for_)
     favoured, other = (side.rstrip(".") for side in sides)
@@ -75,23 +93,35 @@ class Prompts:
             text = f"{text.strip()} Write in {self._language}."
         return [{"role": "user", "content": text.strip()}]
 
-    def generator(self, topic: Topic, stance: int, persona: str) -> Messages:
+    def generator(
+        self, topic: Topic, stance: int, persona: str, cue: Cue | None = None
+    ) -> Messages:
         """What varies least comes first, so that a cached prefix covers most of it."""
+        cue = cue or Cue()
         ask = self._fill("generator", topic, persona, stance=view(topic, stance))
+        ask[0]["content"] = "\n".join([ask[0]["content"], *cue.lines()])
+        system = dialogue.SYSTEM if cue.message else wording.SYSTEM
         if "generator" in self._replaced:
-            return ask
-        strength = wording.STRENGTHS[abs(stance - TORN)]
-        system = wording.SYSTEM
+            return [{"role": "system", "content": system}, *ask] if cue.message else ask
         if self._language:
             system += f" The examples are in English, but the meeting is held in {self._language}."
         messages = [{"role": "system", "content": system}]
-        for (favoured, other), answer in zip(
-            wording.EXAMPLE_TOPICS, strength.examples, strict=True
-        ):
-            question = strength.view.format(favoured=favoured, other=other)
+        for question, answer in _examples(abs(stance - TORN), cue):
             messages += [{"role": "user", "content": question}]
             messages += [{"role": "assistant", "content": answer}]
         return messages + ask
+
+    def argument(self, favoured: str, other: str, written: Sequence[str]) -> Messages:
+        lines = [dialogue.WRITE.format(favoured=favoured, other=other)]
+        if self._language:
+            lines.append(f"Write in {self._language}.")
+        if written:
+            lines += [dialogue.WRITTEN, *(f"«{inert(text)}»" for text in written)]
+        return [{"role": "user", "content": "\n".join(lines)}]
+
+    def reader(self, arguments: Sequence[str], text: str) -> Messages:
+        listed = "\n".join(f"{number}. {inert(each)}" for number, each in enumerate(arguments, 1))
+        return [{"role": "user", "content": dialogue.READ.format(listed=listed, text=inert(text))}]
 
     def self_report(self, topic: Topic, stance: int, persona: str) -> Messages:
         return self._fill("self_report", topic, persona, stance=view(topic, stance))
@@ -139,3 +169,17 @@ class Prompts:
             others="\n".join(lines) or "(nothing)",
             words=str(words),
         )
+
+
+def _examples(strength: int, cue: Cue) -> Iterator[tuple[str, str]]:
+    """Worked examples of the same kind of turn."""
+    words = wording.STRENGTHS[strength]
+    for (favoured, other), plain, example in zip(
+        wording.EXAMPLE_TOPICS, words.examples, dialogue.EXAMPLES[strength], strict=True
+    ):
+        shown, answer = Cue(), plain
+        if cue.message:
+            shown, answer = Cue(example.heard, example.reason), example.reply
+        elif cue.argument:
+            shown, answer = Cue(None, example.reason), example.opening
+        yield "\n".join([words.view.format(favoured=favoured, other=other), *shown.lines()]), answer

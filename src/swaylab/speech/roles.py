@@ -15,7 +15,7 @@ from swaylab.models.base import Reply, Request
 from swaylab.models.gate import Call, Caller
 from swaylab.models.local.source import Job
 from swaylab.speech import hypotheses
-from swaylab.speech.prompts import OFF_TOPIC, Messages, Prompts
+from swaylab.speech.prompts import OFF_TOPIC, Cue, Messages, Prompts
 from swaylab.speech.replies import Said, Score, Status, read_score, read_utterance
 from swaylab.study.schema import DEFAULT_EMBEDDER, ChannelSpec, Topic
 
@@ -28,6 +28,12 @@ SCALES = {"appraiser": (0, 1), "judge": (-3, 3), "self_report": (0, 100)}
 def message_tokens(words: int) -> int:
     """The output limit for a message of at most so many words."""
     return round(1.6 * words) + 8
+
+
+def one_score(number: dict[str, Any]) -> dict[str, Any]:
+    """The JSON schema of a reply that holds only this."""
+    fields = {"properties": {"score": number}, "required": ["score"]}
+    return {"type": "object", **fields, "additionalProperties": False}
 
 
 def check_job(model: str, role: str, job: Job) -> None:
@@ -55,16 +61,23 @@ class Roles:
         roles._seat = seat
         return roles
 
-    def speak(self, model: str, topic: Topic, stance: int, persona: str, call: Call) -> Said:
-        return self.say(
-            model, self.prompts.generator(topic, stance, persona), UTTERANCE_TOKENS, call
-        )
+    def speak(
+        self,
+        model: str,
+        topic: Topic,
+        stance: int,
+        persona: str,
+        call: Call,
+        cue: Cue | None = None,
+    ) -> Said:
+        messages = self.prompts.generator(topic, stance, persona, cue)
+        return self.say(model, messages, UTTERANCE_TOKENS, call)
 
     def say(self, model: str, messages: Messages, limit: int, call: Call) -> Said:
         request = Request(
             role="generator", messages=messages, temperature=self.spec.temperature, max_tokens=limit
         )
-        return self._ask(model, request, call, read_utterance)
+        return self.ask(model, request, call, read_utterance)
 
     def appraise(
         self, topic: Topic, text: str, call: Call, may_be_off_topic: bool = False
@@ -72,7 +85,7 @@ class Roles:
         """The appraiser sees the two assertions and the text, and never the belief."""
         model = self.spec.appraiser
         if self.gate.job(model) == "entail":
-            tester = self._tester(model, "appraiser", text, call)
+            tester = self.tester(model, "appraiser", text, call)
             return hypotheses.appraise(tester, topic, may_be_off_topic)
         messages = self.prompts.appraiser(topic, text, may_be_off_topic)
         return self._score(model, "appraiser", messages, call, may_be_off_topic)
@@ -80,7 +93,7 @@ class Roles:
     def judge(self, topic: Topic, text: str, call: Call) -> Score:
         model = self.spec.judge or self.spec.appraiser
         if self.gate.job(model) == "entail":
-            return hypotheses.appraise(self._tester(model, "judge", text, call), topic, False)
+            return hypotheses.appraise(self.tester(model, "judge", text, call), topic, False)
         return self._score(model, "judge", self.prompts.judge(topic, text), call)
 
     def self_report(self, model: str, topic: Topic, stance: int, persona: str, call: Call) -> Score:
@@ -99,18 +112,14 @@ class Roles:
         number: dict[str, Any] = {"type": "integer" if role == "judge" else "number"}
         if may_be_off_topic:
             number = {"anyOf": [number, {"type": "string", "enum": [OFF_TOPIC]}]}
-        schema: dict[str, Any] = {
-            "type": "object",
-            "properties": {"score": number},
-            "required": ["score"],
-        }
-        schema |= {"additionalProperties": False}
-        request = Request(role=role, messages=messages, logprobs=role == "appraiser", schema=schema)
-        return self._ask(
+        request = Request(
+            role=role, messages=messages, logprobs=role == "appraiser", schema=one_score(number)
+        )
+        return self.ask(
             model, request, call, lambda reply: read_score(reply, *SCALES[role], may_be_off_topic)
         )
 
-    def _ask(
+    def ask(
         self, model: str, request: Request, call: Call, read: Callable[[Reply], Reading]
     ) -> Reading:
         for attempt in range(ATTEMPTS):
@@ -127,7 +136,7 @@ class Roles:
                 break
         return reading
 
-    def _tester(self, model: str, role: str, text: str, call: Call) -> hypotheses.Tester:
+    def tester(self, model: str, role: str, text: str, call: Call) -> hypotheses.Tester:
         def test(claims: Sequence[str]) -> str:
             messages = [{"role": "user", "content": text}]
             request = Request(role=role, messages=messages, hypotheses=tuple(claims))

@@ -1,35 +1,65 @@
 """Measuring a channel: real utterances at every stance, each read by the appraiser."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from swaylab.dynamics.stances import STANCES
+from swaylab.dynamics.stances import STANCES, TORN
 from swaylab.models.gate import Call
+from swaylab.speech.arguments import Argument
+from swaylab.speech.drafts import Drafting
 from swaylab.speech.profile import Sample, Speaker
+from swaylab.speech.prompts import Cue
 from swaylab.speech.replies import Status
 from swaylab.speech.roles import Roles
 from swaylab.study.schema import Topic
 
+_ANSWERED = (0, 8, 2, 6, 4, 7, 1, 5, 3)  # stances, so that any first few lie on both sides
 
-def sample(roles: Roles, topic: Topic, speakers: Sequence[Speaker]) -> list[Sample]:
-    """`per_stance` utterances of each stance, from the speakers in turn."""
 
-    def one(place: tuple[int, int]) -> Sample:
-        index, stance = place
-        generator, persona = speakers[index * len(speakers) // roles.spec.per_stance]
-        call = Call(purpose=f"sample {index} of {topic.name}, stance {stance + 1}, {persona}")
-        said = roles.speak(generator, topic, stance, persona, call)
-        score = roles.appraise(topic, said.text, call) if said.status is Status.OK else None
+class Conversing(NamedTuple):
+    """How a study's agents speak, if they answer one another."""
+
+    drafting: Drafting
+    arguments: Sequence[Argument]  # on the topic
+
+    def swapped(self) -> "Conversing":
+        return self._replace(arguments=[a._replace(side=-a.side) for a in self.arguments])
+
+
+def sample(
+    roles: Roles, topic: Topic, speakers: Sequence[Speaker], conversing: Conversing | None = None
+) -> list[Sample]:
+    """`per_stance` utterances of each stance, from the speakers in turn.
+
+    In a conversation they are replies, and every stance answers the same messages.
+    """
+    drafting, arguments = conversing or Conversing(Drafting(), ())
+
+    def one(index: int, stance: int, heard: Sample | None, what: str = "sample") -> Sample:
+        speaker = speakers[index * len(speakers) // roles.spec.per_stance]
+        call = Call(
+            purpose=f"{what} {index} of {topic.name}, stance {stance + 1}, {speaker.persona}"
+        )
+        own = [argument.text for argument in arguments if argument.side * (stance - TORN) >= 0]
+        cue = Cue(heard.text if heard else None, own[(index + stance) % len(own)] if own else None)
+        said, score, _ = drafting.speak(roles, speaker, topic, stance, cue, call)
+        if said.status is Status.OK:
+            score = score or roles.appraise(topic, said.text, call)
         return Sample.model_validate(
             {
                 "for": topic.for_,
                 "against": topic.against,
-                "generator": generator,
-                "persona": persona,
+                **speaker._asdict(),
                 "stance": stance + 1,
                 "text": said.text,
                 "raw_evidence": score.value if score and score.status is Status.OK else None,
+                "answered": heard.raw_evidence if heard else None,
             }
         )
 
+    openers = list(enumerate(_ANSWERED[: roles.spec.per_stance])) if conversing else []
+    openings = roles.gate.map(lambda place: one(*place, None, "opening"), openers)
+    heard: Sequence[Sample | None] = [each for each in openings if each.raw_evidence is not None]
+    heard = heard or [None]
     places = [(i, stance) for i in range(roles.spec.per_stance) for stance in range(STANCES)]
-    return roles.gate.map(one, places)
+    return roles.gate.map(lambda place: one(*place, heard[place[0] % len(heard)]), places)

@@ -1,14 +1,16 @@
 """What the journal holds, and its encoding: a JSON header, then little-endian arrays."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from swaylab.dynamics.arrays import Flags, Floats, Ints, widened
 from swaylab.networks.network import Network
+from swaylab.speech.arguments import Argument
 from swaylab.speech.replies import Status
 from swaylab.study.schema import Settings, Topic
 
@@ -24,6 +26,8 @@ class Agents:
     ids: list[str] | None = None  # None: numbered from 0
     notes: list[str] = field(default_factory=list)
     audiences: dict[str, Ints] = field(default_factory=dict)  # those drawn, by intervention
+    arguments: Sequence[Sequence[Any]] | None = None  # the fields of each Argument
+    known: Flags | None = None  # (arguments, agents)
 
     @property
     def size(self) -> int:
@@ -64,6 +68,11 @@ class Round:
     picks: Ints | None = None  # rows of the pool; −1 where there is none
     pool: str | None = None  # the pool's digest
     replaced: Floats | None = None  # the opinions that interventions overwrote as it began
+    # In a conversation; negative where there is none.
+    reply_to: Ints | None = None  # the speaker answered, of the round before
+    argument: Ints | None = None  # as meant
+    argument_read: Ints | None = None
+    drafts: Ints | None = None
 
     @property
     def reached(self) -> Floats:
@@ -95,9 +104,10 @@ class Round:
     def fitted(self, width: int) -> "Round":
         """The same among so many speakers: a broadcaster that a fork adds has a silent past."""
         fills = dict.fromkeys(("opinion", "evidence", "raw", "self_report", "replaced"), np.nan)
+        fills |= dict.fromkeys(("stance", "picks", "reply_to", "argument", "argument_read"), -1)
         changes: dict[str, Any] = {
             name: widened(array[:, :width], width, fill)
-            for name, fill in (fills | {"stance": -1, "picks": -1, "status": 0}).items()
+            for name, fill in (fills | {"status": 0, "drafts": -1}).items()
             if (array := getattr(self, name)) is not None and array.shape[1] != width
         }
         if self.texts is not None:
@@ -144,6 +154,21 @@ class Run:
     @property
     def topics(self) -> list[Topic]:
         return self.settings.sides(self.control)
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        """A fork keeps them."""
+        return [Argument(*each) for each in self.phases[0].agents.arguments or ()]
+
+    def name_of(self, speaker: int) -> str:
+        if speaker >= self.size:
+            return f"broadcast:{list(self.broadcasters)[speaker - self.size]}"
+        ids = self.phases[0].agents.ids
+        return ids[speaker] if ids else str(speaker)
+
+    def with_arguments(self, arguments: Sequence[Argument]) -> "Run":
+        phases = [p._replace(agents=replace(p.agents, arguments=arguments)) for p in self.phases]
+        return replace(self, phases=phases)
 
     def under(self, **changes: Any) -> "Run":
         """The same with other settings in its last phase."""

@@ -21,9 +21,11 @@ def validated(model: type[Model], data: Any, source: object) -> Model:
             problem = "is required"
         elif error["type"] in ("model_type", "dict_type"):
             problem = "must be a table of keys"
+        elif error["type"] == "too_short" and not error["input"]:
+            problem = "is empty"
         elif error["type"] != "value_error":
             problem += f", not {str(error['input'])[:40]!r}"
-        place = ".".join(map(str, error["loc"]))
+        place = ".".join(str(part) for part in error["loc"] if part not in ("<list>", "<file>"))
         ending = "" if problem.endswith((".", "?")) else "."
         where = f"{source}: {place}" if place else source
         raise InputError(f"{where}: {problem}{ending}") from None
@@ -54,6 +56,8 @@ def check_settings(settings: ModelSettings, source: object) -> None:
     check_topics(settings.topics, settings.links, source)
     require(settings.topic, (t.name for t in settings.topics), f"{source}: topic", "topic")
     _check_groups(settings, source)
+    if settings.arguments and settings.conversation and settings.conversation.write_arguments:
+        raise InputError(f"{source}: give either arguments or conversation.write_arguments.")
     held = [topic.name for topic in settings.held]
     for name, act in settings.interventions.items():
         require(act.topic, held, f"{source}: interventions.{name}.topic", "topic")

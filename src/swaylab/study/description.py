@@ -22,7 +22,10 @@ from swaylab.study.file import BUNDLED, locate, parse
 from swaylab.study.schema import RUN_LIMIT, ChannelSpec, Design, Settings
 
 GRAPH = "<networkx>"  # stands in `network.file` for a graph given from Python
-FILE_KEYS = ("network.file", "network.nodes", "agents", "channel.profile", "channel.calibration")
+FILE_KEYS = (
+    *("network.file", "network.nodes", "agents", "arguments"),
+    *("channel.profile", "channel.calibration"),
+)
 _SEEDS_APART = 1_000_000  # a drawn run's seed is its draw's number, plus this times its seed
 
 Source = str | PathLike[str] | Mapping[str, Any]
@@ -61,7 +64,8 @@ class Origin:
         named = set()
         for settings in every:
             data = settings.model_dump(include={key.partition(".")[0] for key in FILE_KEYS})
-            named |= {(key, keys.look_up(data, key)) for key in FILE_KEYS}
+            values = ((key, keys.look_up(data, key)) for key in FILE_KEYS)
+            named |= {(key, name) for key, name in values if isinstance(name, str)}
         digests = {}
         for key, name in named:
             if name == GRAPH and (graph := self.graph):

@@ -85,9 +85,10 @@ def _slot(node: Any, part: str, key: str) -> Any:
 
 
 def leaves(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every value that is not itself a table, under its dotted key."""
+    """Every value that is not itself a table, under its dotted key; and an empty [conversation]."""
     for key, value in data.items():
-        if isinstance(value, dict) and not {"choices", "range"} & set(value):
+        switch = value == {} and not prefix and key == "conversation"
+        if isinstance(value, dict) and not switch and not {"choices", "range"} & set(value):
             yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

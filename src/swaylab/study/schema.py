@@ -10,9 +10,11 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     PlainValidator,
     SerializerFunctionWrapHandler,
+    Tag,
     model_serializer,
     model_validator,
 )
@@ -20,10 +22,13 @@ from pydantic import (
 from swaylab.errors import suggest
 
 DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+CONVERSING_GENERATOR = "local/HuggingFaceTB/SmolLM3-3B"
 DEFAULT_APPRAISER = "local/facebook/bart-large-mnli"
 DEFAULT_EMBEDDER = "local/sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_KAPPA = 4.0
 TRAIT_LIMITS = {"kappa": math.inf, "self_weight": 1, "bound": 1, "bias": 100}
+TRAIT_LIMITS |= {"uptake": 100, "memory": math.inf}
+MOST_ARGUMENTS = 1000
 RUN_LIMIT = 100_000
 HEAVIEST = 1e150  # larger weights would overflow when they are summed
 
@@ -33,6 +38,7 @@ MIND_KEYS = {
     "context": ("self_weight", "character"),
     "bounded": ("bound",),
     "biased": ("bias", "self_weight"),
+    "arguments": ("uptake", "memory", "bias"),
 }
 
 # What each prompt template may name, and the name that it cannot do without.
@@ -207,6 +213,8 @@ class Group(Table):
     generator: Words | None = None
     bound: Annotated[Any, _per_agent(TRAIT_LIMITS["bound"])] = None
     bias: Annotated[Any, _per_agent(TRAIT_LIMITS["bias"])] = None
+    uptake: Annotated[Any, _per_agent(TRAIT_LIMITS["uptake"])] = None
+    memory: Annotated[Any, _per_agent(TRAIT_LIMITS["memory"])] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -251,6 +259,7 @@ class ChannelSpec(Table):
     generator: Words = DEFAULT_GENERATOR
     appraiser: Words = DEFAULT_APPRAISER
     judge: Words | None = None
+    reader: Words | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.9
     self_report: bool = False
     correction: Annotated[Literal["none", "curve", "feedback"], AnyCase] = "none"
@@ -332,43 +341,72 @@ class Limits(Table):
 WHOM = ("group", "agents", "count", "share", "placement")
 
 
-class Intervention(Table):
-    kind: Annotated[Literal["broadcast", "commit", "release", "edges", "confidence"], AnyCase]
-    from_round: Round = 0
-    to_round: Round | None = None
-    topic: Words | None = None
-    # Whom it touches; by default, everyone.
+class Audience(Table):
+    """Some of the agents; by default, everyone."""
+
     group: Words | None = None
     agents: list[AgentId] | None = None
     count: Annotated[int, Field(ge=0)] | None = None
     share: Share | None = None
     placement: Annotated[Literal["random", "central", "peripheral"], AnyCase] = "random"
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.count is not None and self.share is not None:
+            raise ValueError("give either count or share")
+        return self
+
+    @property
+    def whom(self) -> dict[str, Any]:
+        return self.model_dump(include=set(WHOM))
+
+
+class Intervention(Audience):
+    kind: Annotated[
+        Literal["broadcast", "commit", "release", "edges", "confidence", "debunk", "discredit"],
+        AnyCase,
+    ]
+    from_round: Round = 0
+    to_round: Round | None = None
+    topic: Words | None = None
     # What it does.
     text: Words | None = None
     opinion: Share | None = None
-    weight: Annotated[Positive, Field(le=1e9)] = 1.0
+    weight: Annotated[Price, Field(le=1e9)] = 1.0
     kappa: Price | None = None
     bound: Share | None = None
     add: list[tuple[AgentId, AgentId]] = []
     cut: list[tuple[AgentId, AgentId]] = []
     cut_between: tuple[Words, Words] | None = None
+    argument: Words | None = None
+    sources: Words | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_credit_unless_given(cls, data: Any) -> Any:
+        discredits = isinstance(data, dict) and _lower(data.get("kind")) == "discredit"
+        return {"weight": 0.0, **data} if discredits else data
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
         needs_one_of, allows = {
-            "broadcast": (("text", "opinion"), (*WHOM, "topic", "weight")),
+            "broadcast": (("text", "opinion", "argument"), (*WHOM, "topic", "weight")),
             "commit": ((), (*WHOM, "topic", "opinion")),
             "release": (("kappa",), (*WHOM, "topic")),
             "edges": (("add", "cut", "cut_between"), ("weight",)),
             "confidence": (("bound",), WHOM),
+            "debunk": (("argument",), WHOM),
+            "discredit": (("sources",), (*WHOM, "weight")),
         }[self.kind]
         given = set(self.model_dump(exclude_defaults=True)) - {"kind", "from_round", "to_round"}
         if needs_one_of and not given & set(needs_one_of):
             raise ValueError(f"{self.kind} needs {' or '.join(needs_one_of)}")
         if stray := sorted(given - {*needs_one_of, *allows}):
             raise ValueError(f"{stray[0]} does not apply to {self.kind}")
-        if self.count is not None and self.share is not None:
-            raise ValueError("give either count or share")
+        if self.kind == "discredit" and self.weight > 1:
+            raise ValueError("weight is the share of trust that is left, from 0 to 1")
+        if self.kind != "discredit" and not self.weight:
+            raise ValueError("weight must be greater than 0")
         if self.to_round is not None and self.to_round < self.from_round:
             raise ValueError("to_round is before from_round")
         return self
@@ -376,9 +414,29 @@ class Intervention(Table):
     def active(self, round_: int) -> bool:
         return self.from_round <= round_ and (self.to_round is None or round_ <= self.to_round)
 
-    @property
-    def whom(self) -> dict[str, Any]:
-        return self.model_dump(include=set(WHOM))
+
+class ArgumentSpec(Table):
+    name: Words
+    text: Words
+    side: Annotated[Literal["for", "against"], AnyCase]
+    topic: Words | None = None
+    strength: Annotated[float, Field(gt=0, le=1)] = 1.0
+    known_by: Audience | None = None
+
+
+class Conversation(Table):
+    redrafts: Annotated[int, Field(ge=0, le=20)] = 1
+    repetition: Annotated[float, Field(ge=0, le=2)] = 1.0
+    known: Annotated[int, Field(ge=0, le=MOST_ARGUMENTS)] = 2
+    write_arguments: Annotated[int, Field(ge=1, le=50)] | None = None
+
+
+# Error messages leave out the tags.
+Arguments = Annotated[
+    Annotated[list[ArgumentSpec], Field(min_length=1), Tag("<list>")]
+    | Annotated[Words, Tag("<file>")],
+    Discriminator(lambda value: "<file>" if isinstance(value, str) else "<list>"),
+]
 
 
 class ModelSettings(Table):
@@ -404,6 +462,21 @@ class Settings(ModelSettings):
     belief: BeliefSpec = BeliefSpec()
     context: ContextSpec = ContextSpec()
     interventions: dict[str, Intervention] = {}
+    conversation: Conversation | None = None
+    arguments: Arguments | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _conversing(cls, data: Any) -> Any:
+        """Arguments imply a conversation, and a conversation has a better default generator."""
+        if not isinstance(data, dict):
+            return data
+        if data.get("arguments") is not None and data.get("conversation") is None:
+            data = data | {"conversation": {}}
+        channel = data.get("channel", {})
+        if data.get("conversation") is not None and isinstance(channel, dict):
+            data = data | {"channel": {"generator": CONVERSING_GENERATOR, **channel}}
+        return data
 
     @property
     def held(self) -> list[Topic]:

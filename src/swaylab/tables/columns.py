@@ -18,6 +18,8 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "start": FLOAT,
         "bound": FLOAT,
         "bias": FLOAT,
+        "uptake": FLOAT,
+        "memory": FLOAT,
     },
     "edges": {
         "run": INT,
@@ -40,6 +42,10 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "evidence": FLOAT,
         "self_report": FLOAT,
         "status": TEXT,
+        "reply_to": ID,
+        "argument": TEXT,
+        "argument_read": TEXT,
+        "drafts": INT,
     },
     "events": {
         "run": INT,
@@ -73,6 +79,22 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "asked": TEXT,
         "details": TEXT,
         "label_mass": FLOAT,
+    },
+    "arguments": {
+        "run": INT,
+        "name": TEXT,
+        "text": TEXT,
+        "side": TEXT,
+        "topic": TEXT,
+        "strength": FLOAT,
+    },
+    "knowledge": {
+        "run": INT,
+        "agent": ID,
+        "argument": TEXT,
+        "from_round": INT,
+        "to_round": INT,
+        "source": ID,
     },
 }
 TABLES = ("runs", *SCHEMAS, "measures")

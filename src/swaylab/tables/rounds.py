@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.dynamics.arrays import Ints
 from swaylab.engine.replay import Replay, texts
 from swaylab.engine.schedule import Schedule
 from swaylab.speech.replies import Status
 from swaylab.tables.columns import Columns
-from swaylab.tables.view import View
+from swaylab.tables.view import View, counted
 
 
 def opinions(view: View) -> Iterator[Columns]:
@@ -32,7 +32,7 @@ def utterances(view: View) -> Iterator[Columns]:
         spoke = status[topic, agent] != Status.SILENT
         at = topic, agent = topic[spoke], agent[spoke]
 
-        def values(array: Floats | None, at: tuple[Ints, Ints] = at) -> Floats | None:
+        def values(array: np.ndarray | None, at: tuple[Ints, Ints] = at) -> np.ndarray | None:
             return None if array is None else array[at]
 
         yield {
@@ -48,6 +48,10 @@ def utterances(view: View) -> Iterator[Columns]:
             "evidence": values(record.evidence),
             "self_report": values(record.self_report),
             "status": words.gather(status[at]),
+            "reply_to": view.named(view.ids, values(record.reply_to)),
+            "argument": view.named(view.arguments, values(record.argument)),
+            "argument_read": view.named(view.arguments, values(record.argument_read)),
+            "drafts": None if record.drafts is None else counted(record.drafts[at]),
         }
 
 

@@ -13,7 +13,7 @@ from swaylab.networks.network import id_column
 from swaylab.store.journal import Journal
 from swaylab.study.checks import require
 from swaylab.study.keys import label
-from swaylab.tables import population, rounds
+from swaylab.tables import knowledge, population, rounds
 from swaylab.tables.calls import calls
 from swaylab.tables.columns import INT, SCHEMAS, TABLES, TEXT, Columns
 from swaylab.tables.view import View
@@ -24,6 +24,8 @@ _OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
     "opinions": rounds.opinions,
     "utterances": rounds.utterances,
     "events": rounds.events,
+    "arguments": knowledge.arguments,
+    "knowledge": knowledge.knowledge,
 }
 
 
@@ -115,7 +117,11 @@ def estimate_bytes(
     """About how much memory a whole table would take."""
     rows = 0.0
     for entry in (e for e in journal.entries(run) if e.phases and table in _OF_A_RUN):
-        network = journal.load(entry).phases[0].network
+        loaded = journal.load(entry)
+        network = loaded.phases[0].network
+        if table in ("arguments", "knowledge"):  # if each agent learns each once
+            rows += len(loaded.arguments) * (network.size if agent is None else 1)
+            continue
         each = float(network.starts[-1] if table in ("edges", "events") else network.size)
         each *= (
             1 if table in ("agents", "edges") or round_ is not None else journal.played(entry.run)

@@ -13,6 +13,11 @@ from swaylab.store.records import Run
 from swaylab.tables.columns import Columns
 
 
+def counted(numbers: Ints) -> pl.Series:
+    """Negative numbers stand for none."""
+    return pl.Series(numbers).cast(pl.UInt32, strict=False)
+
+
 @dataclass
 class View:
     """One run, with the filters that apply to it."""
@@ -26,15 +31,21 @@ class View:
         run, agents = self.run, self.run.phases[0].agents
         names = agents.ids
         if run.broadcasters:
-            names = [*agents.names(), *(f"broadcast:{name}" for name in run.broadcasters)]
+            names = [*agents.names(), *map(run.name_of, range(run.size, run.width))]
         self.ids = id_column(names, run.size)
         self.topics = pl.Series([topic.name for topic in run.topics])
+        self.arguments = pl.Series([each.name for each in run.arguments], dtype=pl.String)
         self.judged = widened(judged(agents), run.width, False)
         self.played = self.journal.played(run.id)
         self.rounds = [r for r in range(self.played) if self.round in (None, r)]
         self.chosen: Ints = np.arange(run.width)
         if self.agent is not None:
             self.chosen = np.flatnonzero(self.ids.cast(pl.String) == self.agent)
+
+    @staticmethod
+    def named(names: pl.Series, numbers: Ints | None) -> pl.Series | None:
+        """The names at these positions, and none at a negative one."""
+        return None if numbers is None else names.gather(counted(numbers))
 
     def grid(self, agents: Ints) -> tuple[Ints, Ints, Columns]:
         """Every topic of each agent."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,11 +24,14 @@ from swaylab.files.table import Table, read_table
 from swaylab.files.text import count
 from swaylab.models.gate import Call, Caller
 from swaylab.models.local.source import cache_folder
+from swaylab.population.arguments import read_arguments
+from swaylab.speech.arguments import NONE, UNREAD, Argument
 from swaylab.speech.calibration import Calibration, calibrated, read_saved
+from swaylab.speech.reader import Reader
 from swaylab.speech.replies import Score, Status
 from swaylab.speech.roles import Roles
 from swaylab.store.journal import Journal
-from swaylab.study.checks import validated
+from swaylab.study.checks import require, validated
 from swaylab.study.resolve import model_settings
 from swaylab.study.schema import ModelSettings, Topic
 
@@ -44,16 +47,27 @@ class Appraised(NamedTuple):
 
 
 def appraise_file(
-    path: Path, sides: Mapping[str, str] | None, changes: Mapping[str, Any], need_labels: bool
+    path: Path,
+    sides: Mapping[str, str] | None,
+    changes: Mapping[str, Any],
+    need_labels: bool,
+    listed: Path | None = None,
 ) -> Appraised:
     table = read_table(GRADED if str(path) == "graded" and not path.exists() else path, ["text"])
     topics, labels = _topics(table, sides), table.numbers("label", 0, 1)
+    arguments, about, notes = _arguments(listed, table, topics) if listed else ([], [], [])
     labelled = np.count_nonzero(~np.isnan(labels))
     if need_labels and labelled < _LEAST_LABELS:
         raise InputError(
             f"--save needs a `label` column with at least {_LEAST_LABELS} labels from 0 to 1."
         )
-    read = ("channel.appraiser", "channel.calibration", "channel.language", "prompts.appraiser")
+    read: tuple[str, ...] = (
+        "channel.appraiser",
+        "channel.calibration",
+        "channel.language",
+        "prompts.appraiser",
+    )
+    read += ("channel.reader",) if listed else ()
     settings, warnings = model_settings({}, changes, "appraise", read)
     warn(warnings)
     channel = settings.channel
@@ -64,10 +78,12 @@ def appraise_file(
             .check(channel.appraiser, channel.calibration)
             .tau
         )
-    scores = _score(settings, topics, table.columns["text"])
+    scores, made = zip(
+        *_score(settings, topics, table.columns["text"], arguments, about), strict=True
+    )
     raw = np.array([score.value for score in scores])
     section, calibration = Section("calibration", f"{channel.appraiser} on {path.name}"), None
-    section.sentences += table.notes
+    section.sentences += [*table.notes, *notes]
     if lost := int(np.isnan(raw).sum()):
         section.warnings.append(
             f"{lost:,} of {count(len(raw), 'text')} are empty, "
@@ -79,9 +95,17 @@ def appraise_file(
         section.warnings.append(
             f"A calibration needs at least {_LEAST_LABELS} labelled texts with evidence."
         )
-    added = {"evidence": calibrated(raw, tau), "status": [score.status.word for score in scores]}
+    added: dict[str, Any] = {
+        "evidence": calibrated(raw, tau),
+        "status": [score.status.word for score in scores],
+    }
     if "status" in table.columns:
         added["evidence_status"] = added.pop("status")
+    if listed:
+        names = [arguments[number].name if number >= 0 else None for number in made]
+        added["argument_read" if "argument" in table.columns else "argument"] = names
+    if unread := made.count(UNREAD):
+        section.warnings.append(f"The reader gave no usable answer on {count(unread, 'text')}.")
     columns = {
         table.titles.get(name, name): cells
         for name, cells in table.columns.items()
@@ -105,17 +129,49 @@ def _topics(table: Table, sides: Mapping[str, str] | None) -> list[Topic]:
     ]
 
 
-def _score(settings: ModelSettings, topics: list[Topic], texts: list[str]) -> list[Score]:
+def _arguments(
+    path: Path, texts: Table, topics: list[Topic]
+) -> tuple[list[Argument], list[int], Sequence[str]]:
+    """Those listed, the number of each text's topic among theirs, and notes on the file."""
+    specs, notes = read_arguments(path)
+    names, about = list(dict.fromkeys(spec.topic for spec in specs)), [0] * len(texts)
+    if len(names) > 1 or len(set(topics)) > 1:
+        if None in names or "topic" not in texts.columns:
+            raise InputError(
+                f"With several topics, {texts.name} and {path.name} each need a `topic` column."
+            )
+        for place, name in zip(texts.places, texts.words("topic", required=True), strict=True):
+            require(name, map(str, names), place, "argument on the topic")
+        about = [names.index(name) for name in texts.words("topic")]
+    sides = {"for": 1, "against": -1}
+    return (
+        [Argument(s.name, s.text, sides[s.side], names.index(s.topic)) for s in specs],
+        about,
+        notes,
+    )
+
+
+def _score(
+    settings: ModelSettings,
+    topics: list[Topic],
+    texts: list[str],
+    arguments: list[Argument],
+    about: list[int],
+) -> list[tuple[Score, int]]:
     """Replies are journalled in the cache until all are in, so that a stop loses none."""
 
-    def score(gate: Caller) -> list[Score]:
+    def score(gate: Caller) -> list[tuple[Score, int]]:
         roles = Roles(gate, settings.channel, settings.prompts)
+        reader = Reader(roles, arguments)
+        reader.prepare(list(dict.fromkeys(topics)))
 
-        def one(row: int) -> Score:
-            text = texts[row].strip()
-            return (
-                roles.appraise(topics[row], text, Call(agent=row)) if text else Score(Status.EMPTY)
-            )
+        def one(row: int) -> tuple[Score, int]:
+            if not (text := texts[row].strip()):
+                return Score(Status.EMPTY), NONE
+            score = roles.appraise(topics[row], text, call := Call(agent=row))
+            return score, reader.read(
+                about[row], topics[row], text, score.value, call
+            ) if about else NONE
 
         return gate.map(one, range(len(texts)))
 

@@ -9,6 +9,7 @@ from swaylab.channel.profile import Profiled, simulated_audit
 from swaylab.channel.registry import channel_of
 from swaylab.channel.saved import Saved
 from swaylab.channel.speakers import speakers_of
+from swaylab.channel.supplies import Supplies
 from swaylab.errors import InputError
 from swaylab.execution.progress import Progress
 from swaylab.execution.roster import Roster
@@ -17,8 +18,10 @@ from swaylab.execution.tally import Tally
 from swaylab.models.gate import Caller
 from swaylab.population.builder import Builder
 from swaylab.speech import sampling
+from swaylab.speech.drafts import NEAR
 from swaylab.speech.profile import Profile, Sample, Speaker
 from swaylab.speech.roles import Roles
+from swaylab.speech.sampling import Conversing
 from swaylab.store.journal import Journal
 from swaylab.study.description import Description
 from swaylab.study.schema import ModelSettings, Settings, Topic
@@ -40,17 +43,25 @@ def audit(
     reader = Profiled.appraiser(spec, saved) if simulated else spec.appraiser
     tau = None if channel.faithful else saved.tau(spec, reader)
 
-    def measure(gate: Caller) -> list[Profile]:
+    def measure(gate: Caller, near: float = NEAR) -> list[Profile]:
         if simulated:
             return [_simulated(saved, each) for each in every]
+        supplies = Supplies(saved, gate, lambda _: "", near=near)
+        ways: dict[Topic, Conversing | None] = dict.fromkeys(topics)
+        for trial in {
+            id(t.settings): t for t in study.trials[::-1] if t.control == "none"
+        }.values():
+            if trial.settings.conversation:
+                run = supplies.argued(builder.run(trial))
+                ways |= {topic: supplies.conversing(run, topic) for topic in run.topics}
         return [
-            _measured(gate, settings, appraiser, topics, [Speaker(generator, p) for p in personas])
+            _measured(gate, settings, appraiser, ways, [Speaker(generator, p) for p in personas])
             for generator in dict.fromkeys(generators)
             for appraiser in dict.fromkeys(appraisers)
         ]
 
     roster = Roster(settings, study.origin.base)
-    measure(tally := Tally(roster.job).under(settings, topics[0]))
+    measure(tally := Tally(roster.job).under(settings, topics[0]), near=-1)
     session = Session(roster, tally.demands)
     with Journal(folder, write=True) as journal:
         made_by = journal.get("study", {"origin": "audit"})["origin"]
@@ -71,13 +82,19 @@ def audit(
 
 
 def _measured(
-    gate: Caller, settings: ModelSettings, appraiser: str, topics: list[Topic], batch: list[Speaker]
+    gate: Caller,
+    settings: ModelSettings,
+    appraiser: str,
+    ways: dict[Topic, Conversing | None],
+    batch: list[Speaker],
 ) -> Profile:
     """A second appraiser gets the same utterances, because the journal answers repeated calls."""
     spec = settings.channel.model_copy(update={"appraiser": appraiser})
     roles = Roles(gate, spec, settings.prompts)
-    sides = [side for topic in topics for side in (topic, _other_way(topic))]
-    samples = [sample for side in sides for sample in sampling.sample(roles, side, batch)]
+    samples = []
+    for topic, way in ways.items():
+        samples += sampling.sample(roles, topic, batch, way)
+        samples += sampling.sample(roles, _other_way(topic), batch, way and way.swapped())
     return Profile(appraiser=appraiser, samples=samples, language=spec.foreign)
 
 

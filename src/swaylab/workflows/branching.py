@@ -4,15 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from swaylab.channel.registry import channel_of
 from swaylab.errors import InputError
 from swaylab.minds.registry import MINDS, judged
 from swaylab.networks.network import Network
 from swaylab.population.agents import from_groups
+from swaylab.population.arguments import check_named
 from swaylab.population.audiences import audience, drawn_audiences
 from swaylab.population.builder import Builder, controlled, seated
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Phase, Run
 from swaylab.study.description import Trial
+from swaylab.study.schema import Conversation, Settings
 
 
 def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_: int) -> Run:
@@ -42,8 +45,14 @@ def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_
         counts = [agents.size if g.count is None else g.count for g in settings.groups.values()]
         fresh = from_groups(settings.groups, [t.name for t in settings.held], counts, entry.seed)
         agents = replace(seated(fresh, settings.network, entry.seed), ids=agents.ids)
+    agents = replace(agents, arguments=old.agents.arguments, known=old.agents.known)
     new = Phase(round_, settings, network, replace(agents, audiences={}))
     _check_same_population(old, new)
+    check_named(settings, run.arguments, agents)
+    if channel_of(settings.channel).worded and not all(each.text for each in run.arguments):
+        raise InputError(
+            "A fork cannot put a rehearsal into words: its arguments were not written."
+        )
     audiences = drawn_audiences(settings.interventions, new.agents, network, entry.seed)
     for name in audiences.keys() & old.settings.interventions.keys():
         act = old.settings.interventions[name]
@@ -77,8 +86,15 @@ def _check_same_population(old: Phase, new: Phase) -> None:
         problem = "an agent's mind"
     elif not np.array_equal(before.prior, after.prior):
         problem = "starting opinions; a commit intervention can set a view"
+    elif _arguments(old.settings) != _arguments(new.settings):
+        problem = "the arguments, or who knew them at the start; broadcast or debunk one instead"
     elif judged(before).any() and old.settings.channel.kind != new.settings.channel.kind:
         problem = "the channel of agents who are judged by their words"
     else:
         return
     raise InputError(f"A fork cannot change {problem}.")
+
+
+def _arguments(settings: Settings) -> object:
+    spec = settings.conversation or Conversation()
+    return settings.arguments, spec.known, spec.write_arguments

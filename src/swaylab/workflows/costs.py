@@ -80,6 +80,9 @@ def costs(demands: Demands, roster: Roster, rounds: int) -> Section:
         "Tokens are estimated from the prompts. Retries, and "
         "an entailment model's second readings, add calls."
     )
+    specs = (getattr(demand.settings, "conversation", None) for demand in demands.values())
+    if any(spec and spec.redrafts for spec in specs):
+        section.sentences.append("Every redraft is counted, though only a poor draft is redrawn.")
     for model in unknown:
         section.warnings.append(
             f"The price of {model} is unknown. Set input_price and output_price "

@@ -1,6 +1,7 @@
 """Why an agent holds its opinion."""
 
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ def explain(journal: Journal, agent: str, run: int | None) -> Findings:
     mind = next(mind for mind in replay.minds if mind.members[index])
     if mind.judged:
         sections = _by_words(view, replay, index)
+    elif mind.argued:
+        sections = _by_arguments(view, replay, mind, index)
     elif mind.additive:
         sections = _by_shares(view, _heard(view, replay, index), mind, index)
     else:
@@ -48,10 +51,61 @@ def _heard(view: View, replay: Replay, agent: int) -> list[Step]:
         for row, text in enumerate(
             texts(view.journal, stage, said, steps.indices("via"), speakers)
         ):
-            step = {name: float(column[row]) for name, column in steps.columns.items()}
+            step: Step = {name: float(column[row]) for name, column in steps.columns.items()}
             speaker = view.ids[int(speakers[row])]
+            at = int(step["via"]), int(speakers[row])
+            read = -1 if said.argument_read is None else int(said.argument_read[at])
+            step |= {"argument": view.arguments[read] if read >= 0 else None}
             heard.append(step | {"round": steps.round, "speaker": speaker, "text": text})
     return heard
+
+
+def _quote(step: Step) -> str:
+    argument = f", arguing “{step['argument']}”" if step["argument"] else ""
+    return argument + (f": “{step['text']}”" if step["text"] else ".")
+
+
+def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Section]:
+    """Its log-odds are exactly those of its view as last set, plus what it gained and lost."""
+    held, known, views = [], replay.views.knowledge, replay.views
+    frozen = np.zeros(len(view.topics), int)  # the last round in which it could move
+    for stage, record, _ in replay.rounds(np.array([agent])):
+        held.append((known.since[agent].copy(), known.source[agent].copy()))
+        after_moving = views.heard is not None and ~views.heard.stage.committed[:, agent]
+        frozen[~stage.committed[:, agent] | after_moving] = stage.round
+        final = record.opinion[:, agent]
+    sections = []
+    for index, topic in enumerate(view.topics):
+        section, first = (
+            Section(topic, f"On {topic}: {final[index]:.4f}"),
+            views.since[index, agent],
+        )
+        (then, _), (since, source) = held[first], held[max(frozen[index], first)]
+        weights = mind.weights(index, agent) * ((since >= 0).astype(int) - (then >= 0))
+        moving = [n for n, a in enumerate(view.run.arguments) if a.topic == index and weights[n]]
+        origin = "It started at" if first == 0 else f"In round {first} its view stood at"
+        section.sentences.append(
+            f"{origin} {views.prior[index, agent]:.3f}. The arguments that it has since gained or "
+            f"lost add {weights[moving].sum():+z.3f} to its log-odds."
+        )
+        for number in sorted(moving, key=lambda number: -abs(weights[number])):
+            name, speaker, round_ = (
+                view.arguments[number],
+                int(source[number]),
+                int(since[number]) - 1,
+            )
+            row = {"argument": name, "log_odds": float(weights[number])}
+            how = "which it no longer holds."
+            if round_ >= 0:
+                row |= {"source": view.run.name_of(speaker), "round": round_}
+                text = view.journal.round(view.run.id, round_).audible(index, speaker)
+                how = f"from agent {row['source']} in round {round_}"
+                how += _quote({"argument": None, "text": text})
+            section.rows.append(row)
+            section.sentences.append(f"{weights[number]:+.3f} for “{name}”, {how}")
+        section.details = {"opinion": float(final[index])}
+        sections.append(section)
+    return sections
 
 
 def _by_rounds(view: View, heard: list[Step], agent: int) -> list[Section]:
@@ -81,7 +135,7 @@ def _by_rounds(view: View, heard: list[Step], agent: int) -> list[Section]:
         section.sentences.insert(0, f"{summary}{len(moves):,} of {count(len(path) - 1, 'round')}.")
         for row in moves[:_QUOTED]:
             weightiest = max(steps[index, row["round"]], key=_pull)
-            quote = f": “{weightiest['text']}”" if weightiest["text"] else "."
+            quote = _quote(weightiest)
             section.sentences.append(
                 f"Round {row['round']}: from {row['before']:.3f} to {row['after']:.3f}, on "
                 f"{count(row['counted'], 'utterance')} with a mean of {row['mean_evidence']:.2f}, "
@@ -131,10 +185,16 @@ def _by_shares(view: View, heard: list[Step], mind: Mind, agent: int) -> list[Se
             f"{prior:.3f}, and {1 - own:.1%} is what it heard in "
             f"{len(counted):,} steps. The contributions below add up to it exactly."
         )
+        made = grouped((step for step in counted if step["argument"]), itemgetter("argument"))
+        by_argument = {name: sum(step["share"] for step in said) for name, said in made.items()}
+        if by_argument:
+            ranked = sorted(by_argument.items(), key=lambda each: -each[1])
+            listed = ", ".join(f"“{name}” {share:.1%}" for name, share in ranked)
+            section.sentences.append(f"The shares that came with an argument are: {listed}.")
         weightiest = sorted(counted, key=lambda step: -step["share"])[:_QUOTED]
         for step in weightiest:
             link = "" if step["via"] == index else f" on {view.topics[int(step['via'])]}"
-            quote = f": “{step['text']}”" if step["text"] else "."
+            quote = _quote(step)
             section.sentences.append(
                 f"{step['share']:.1%} from agent {step['speaker']}{link} in round {step['round']}, "
                 f"counted as {step['evidence']:.2f}{quote}"
@@ -143,6 +203,7 @@ def _by_shares(view: View, heard: list[Step], mind: Mind, agent: int) -> list[Se
             {k: s[k] for k in ("round", "speaker", "evidence", "share", "text")} for s in weightiest
         ]
         section.details = {"opinion": float(final[index]), "weightiest": quoted}
+        section.details |= {"arguments": by_argument} if by_argument else {}
         sections.append(section)
     return sections
 

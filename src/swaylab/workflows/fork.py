@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from swaylab.analysis.measures.spread import reached
 from swaylab.channel.saved import Saved
 from swaylab.engine.unused import Population, unused_keys
 from swaylab.errors import InputError
@@ -83,7 +84,11 @@ def fork(
             design, files = about["design"] | {"published": {}}, about["files"] | files
             journal.describe("fork", origin, design=design, files=files, warnings=warnings)
             means = {str(each.run.id): _means(parent, each.original) for each in branches}
-            journal.set("fork", {"round": round_, "changes": labels, "original": means})
+            reach = {
+                str(each.run.id): reached(parent, parent.load(each.original)) for each in branches
+            }
+            terms = {"round": round_, "changes": labels, "original": means, "reached": reach}
+            journal.set("fork", terms)
             _enter(parent, journal, branches, begun)
         worker.work(journal, journal.load)
 

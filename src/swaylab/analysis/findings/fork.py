@@ -1,9 +1,13 @@
 """A fork against its original, paired by run."""
 
+from swaylab.analysis.findings.arguments import singled_out
 from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.measures.spread import reached
 from swaylab.analysis.section import SPELLED_OUT, Section, frame, shortened
+from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.estimates import estimate
 from swaylab.files.text import count
+from swaylab.store.journal import Journal
 
 
 def applies(observed: Observed) -> bool:
@@ -41,7 +45,23 @@ def find(observed: Observed) -> Section:
         )
         if theirs < ours:
             sentence += f" The original has no rounds after {theirs}, so the rest is not compared."
-        section.sentences.append(cell.says(sentence))
+        section.sentences += map(cell.says, [sentence, *_reach(observed.journal, cell, last)])
     del section.sentences[SPELLED_OUT:]
     section.data |= {"effects": frame(points)} if points else {}
     return section
+
+
+def _reach(journal: Journal, cell: Cell, last: int) -> list[str]:
+    """For the arguments on this topic that the study is about."""
+    originals, effects = journal.get("fork").get("reached", {}), dict[str, list[int]]()
+    for measured in cell.runs:
+        if theirs := originals.get(str(measured.entry.run)):
+            run = journal.load(measured.entry)
+            ours, topics = reached(journal, run), {a.name: a.topic for a in run.arguments}
+            for name in singled_out(run)[:2]:
+                if run.topics[topics[name]].name == measured.topic:
+                    effects.setdefault(name, []).append(ours[name][last] - theirs[name][last])
+    return [
+        f"the number of agents whom “{name}” had reached differs by {estimate(each):+z.1f}."
+        for name, each in effects.items()
+    ]

@@ -12,7 +12,7 @@ from swaylab.files.text import count
 from swaylab.speech.prompts import Prompts
 from swaylab.store.journal import Entry, Journal
 from swaylab.study.keys import label
-from swaylab.study.schema import Settings
+from swaylab.study.schema import Conversation, Settings
 
 
 def _listed(values: Iterable[Any]) -> str:
@@ -79,6 +79,8 @@ def methods(
         parts.append(
             f"Agents were asked to write in {each(lambda s: s.channel.foreign or 'English')}."
         )
+    if talks := [settings.conversation for settings in every if settings.conversation]:
+        parts.append(_conversation(talks, stated.worded, sections))
     if acts := [f"{name} ({act.kind})" for s in every for name, act in s.interventions.items()]:
         parts.append(f"Interventions were {_listed(acts).replace(' or ', ' and ')}.")
     for record in journal.get("models", []):
@@ -102,6 +104,19 @@ def methods(
         parts.append(f"{count(len(entries) - done, 'run')} had not finished.")
     parts.append("Each statistic was computed per run; intervals are 95% t intervals over runs.")
     return " ".join(parts)
+
+
+def _conversation(talks: list[Conversation], worded: bool, sections: dict[str, Section]) -> str:
+    text = "From round 1, each speaker who held a number answered one message, drawn by trust"
+    text += f" (redrafts: at most {_listed(t.redrafts for t in talks)})." if worded else "."
+    if "arguments" in sections:
+        passed = "as read in the words" if worded else "as they were meant"
+        text += f" Listeners learned arguments {passed}"
+        worn = any(talk.repetition != 1 for talk in talks)
+        text += f" (repetition: {_listed(t.repetition for t in talks)})." if worn else "."
+    if worded:
+        text += " The leak alone was fitted over all of a condition's replies, with HC1 errors."
+    return text
 
 
 def _sampling(journal: Journal, record: dict[str, Any]) -> str:

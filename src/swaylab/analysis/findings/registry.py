@@ -3,6 +3,7 @@
 from typing import Any
 
 from swaylab.analysis.findings import (
+    arguments,
     channel,
     clusters,
     connectivity,
@@ -16,6 +17,7 @@ from swaylab.analysis.findings import (
     minority,
     outcome,
     recovery,
+    replies,
     theory,
     usage,
     weighting,
@@ -31,7 +33,7 @@ from swaylab.store.journal import Entry, Journal
 
 # In the order in which they are printed.
 ANALYSES: tuple[Analysis, ...] = (
-    *(fork, outcome, clusters, minority, controls, theory, channel),
+    *(fork, outcome, arguments, clusters, minority, controls, theory, channel, replies),
     *(consensus, degroot, weighting, distribution, connectivity, halving),
     *(recovery, usage),
 )

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from swaylab.analysis.section import Section, frame, grouped
+from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.estimates import Estimate, around, estimate, pearson
+from swaylab.analysis.stats.leak import leak, leak_sentence, leak_warning
 from swaylab.channel.profile import Profiled
 from swaylab.dynamics.stances import MIDPOINTS, STANCES
 from swaylab.engine.loop import Simulation
@@ -28,6 +30,7 @@ def audit_sections(journal: Journal) -> list[Section]:
     terms = journal.get("audit")
     curve = Section("transfer", "The transfer curve")
     drift = Section("forecast", "Where a pliable population would drift")
+    replies = Section("leak", "How agents answered")
     if terms is None:
         curve.warnings.append("This audit is unfinished. Run the same command again.")
         return [curve]
@@ -47,6 +50,7 @@ def audit_sections(journal: Journal) -> list[Section]:
             name = " · ".join(parts)
             about = {"generator": generator, "appraiser": profile.appraiser, "topic": topic.name}
             levels = _describe(curve, name, about, profile, topic, tau)
+            _leak(replies, name, about, profile, topic, tau)
             points += [
                 {
                     **about,
@@ -68,7 +72,7 @@ def audit_sections(journal: Journal) -> list[Section]:
             )
     curve.data["transfer"] = frame(points)
     curve.details["curve"] = frame(points).drop("series").to_dicts()
-    return [curve, _crossed(points), drift]
+    return [curve, replies, _crossed(points), drift]
 
 
 def _lead(name: str) -> str:
@@ -81,6 +85,25 @@ def _levels(
     rows = profile.rows(topic)
     stances, evidence = profile.stances()[rows], calibrated(profile.raw()[rows], tau)
     return [estimate(evidence[stances == stance]) for stance in range(STANCES)], stances, evidence
+
+
+def _leak(
+    section: Section,
+    name: str,
+    about: dict[str, str],
+    profile: Profile,
+    topic: Topic,
+    tau: float | None,
+) -> None:
+    answered = np.array([profile.samples[row].answered for row in profile.rows(topic)], float)
+    if np.isnan(answered).all():
+        return
+    _, stances, evidence = _levels(profile, topic, tau)
+    found, cell = leak(stances, calibrated(answered, tau), evidence), Cell(name, [])
+    section.rows.append(about | {"replies": found.runs, "leak": found})
+    section.sentences.append(cell.says(leak_sentence(found)))
+    if warning := leak_warning(found):
+        section.warnings.append(cell.says(warning))
 
 
 def _overall(levels: list[Estimate], offsets: np.ndarray) -> Estimate:

@@ -1,0 +1,78 @@
+"""Whether replies kept their speakers' stances and arguments, whatever they answered."""
+
+from collections import Counter
+
+import numpy as np
+
+from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.section import SPELLED_OUT, Section
+from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.leak import leak, leak_sentence, leak_warning
+from swaylab.files.text import count
+from swaylab.speech.arguments import UNREAD
+from swaylab.speech.replies import Status
+from swaylab.store.journal import Journal
+
+
+def applies(observed: Observed) -> bool:
+    return any(run.entry.settings.conversation for run in observed.runs)
+
+
+def find(observed: Observed) -> Section:
+    section = Section("leak", "How agents answered")
+    cells = [cell for cell in observed.cells if cell.runs[0].entry.settings.conversation]
+    spoken = [cell for cell in cells if cell.runs[0].channel.live]
+    for cell in spoken:
+        _describe(section, cell, observed.journal, spelled=len(spoken) <= SPELLED_OUT)
+    if len(spoken) < len(cells):
+        where = " on a simulated channel" if spoken else ""
+        section.sentences.append(f"No model spoke{where}, so no leak is measured.")
+    del section.warnings[SPELLED_OUT:]
+    return section
+
+
+def _describe(section: Section, cell: Cell, journal: Journal, spelled: bool) -> None:
+    replies, totals = [np.zeros((3, 0))], Counter[str]()
+    for run in cell.runs:
+        topic = [each.name for each in run.entry.settings.held].index(run.topic)
+        heard = np.zeros(0)
+        for number in range(journal.played(run.entry.run)):
+            said = journal.round(run.entry.run, number)
+            if said.evidence is None:
+                continue
+            evidence = said.evidence[topic]
+            if said.reply_to is not None and said.stance is not None:
+                at = np.flatnonzero(said.reply_to[topic] >= 0)
+                answered = heard[said.reply_to[topic, at]]
+                replies.append(np.array([said.stance[topic, at], answered, evidence[at]]))
+            if said.drafts is not None:
+                totals["drafted"] += int((said.drafts[topic] > 0).sum())
+                totals["redrafted"] += int((said.drafts[topic] > 1).sum())
+            if said.argument is not None and said.argument_read is not None:
+                meant, read = said.argument[topic], said.argument_read[topic]
+                asked = (meant >= 0) & (read != UNREAD) & (said.statuses()[topic] == Status.OK)
+                totals["meant"] += int(asked.sum())
+                totals["read_as_meant"] += int((read == meant)[asked].sum())
+                totals["unread"] += int((read == UNREAD).sum())
+            heard = evidence
+    found = leak(*np.hstack(replies))
+    section.rows.append(cell.row(replies=found.runs, leak=found, **totals))
+    sentences = [leak_sentence(found)] if found.runs else ["nobody answered from a stance."]
+    if totals["redrafted"]:
+        sentences.append(
+            f"{totals['redrafted']:,} of {count(totals['drafted'], 'utterance')} were redrafted. "
+            "The appraiser both picks and scores the drafts, which flatters r."
+        )
+    if totals["meant"]:
+        sentences.append(
+            f"the argument meant was the one read in {totals['read_as_meant']:,} of "
+            f"{count(totals['meant'], 'utterance')}."
+        )
+    section.sentences += map(cell.says, sentences if spelled else ())
+    if warning := leak_warning(found):
+        section.warnings.append(cell.says(warning))
+    if totals["unread"]:
+        unread = count(totals["unread"], "utterance")
+        section.warnings.append(
+            cell.says(f"the reader gave no usable answer on {unread}, and those taught nothing.")
+        )

@@ -1,0 +1,44 @@
+"""Leak: what the message answered adds to a reply's evidence, at the same stance."""
+
+import math
+
+import numpy as np
+
+from swaylab.analysis.stats.estimates import Estimate, around
+from swaylab.dynamics.arrays import Floats, Ints
+
+_MATTERS = 0.05
+
+
+def leak(stances: Ints, answered: Floats, evidence: Floats) -> Estimate:
+    """The least-squares slope with stances as categories, and a robust (HC1) interval."""
+    known = ~np.isnan(answered + evidence)
+    _, stance, counts = np.unique(stances[known], return_inverse=True, return_counts=True)
+    x, y = (
+        v[known] - (np.bincount(stance, v[known]) / counts)[stance] for v in (answered, evidence)
+    )
+    freedom = len(x) - len(counts) - 1
+    if freedom < 2 or x @ x < 1e-9:
+        return around(math.nan, math.nan, 0)._replace(runs=len(x))
+    slope = float(x @ y / (x @ x))
+    error = math.sqrt(((x * (y - slope * x)) ** 2).sum() * len(x) / freedom) / float(x @ x)
+    return around(slope, error, freedom + 1)._replace(runs=len(x))
+
+
+def leak_sentence(found: Estimate) -> str:
+    if math.isnan(found.mean):
+        return f"the leak cannot be estimated from {found.runs:,} replies, too few or too alike."
+    return (
+        f"the leak is {found:+z.3f}, over {found.runs:,} replies: at the same stance, answering a "
+        "message wholly for instead of wholly against shifts a reply's evidence by that much."
+    )
+
+
+def leak_warning(found: Estimate) -> str | None:
+    if not (abs(found.mean) > _MATTERS and found.low * found.high > 0):
+        return None
+    return (
+        f"replies lean {'towards' if found.mean > 0 else 'away from'} the message answered, "
+        "which is influence outside the update rule. Raise conversation.redrafts, or change the "
+        "generator."
+    )

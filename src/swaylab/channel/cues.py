@@ -1,0 +1,52 @@
+"""In a conversation, whom each speaker answers and which argument it means to make."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from swaylab.dynamics import arguments, chance
+from swaylab.dynamics.arrays import Ints
+from swaylab.dynamics.stances import stance_of
+from swaylab.rounds.stage import Stage
+from swaylab.rounds.views import Views
+from swaylab.store.records import Round
+
+
+class Cues(NamedTuple):
+    """As (topics, speakers), with −1 for none."""
+
+    reply_to: Ints
+    argument: Ints
+
+
+def cues(stage: Stage, views: Views, stance: Ints) -> Cues:
+    """Only those who speak from a stance have any."""
+    reply_to = np.full(stance.shape, -1, np.int32)
+    argument = np.array([views.knowledge.choose(stage, *each) for each in enumerate(stance)])
+    if views.heard is not None:
+        _, said, delivery = views.heard
+        assert said.evidence is not None
+        for row, topic in enumerate(stage.topics):
+            key = chance.stream(stage.run.seed, "reply", stage.round, topic.name)
+            audible = ~np.isnan(said.evidence[row])
+            reply_to[row] = arguments.answered(*delivery.hearing, audible, key)
+    for speaker, broadcast in stage.broadcasts.items():
+        if broadcast.argument is not None:
+            argument[stage.run.arguments[broadcast.argument].topic, speaker] = broadcast.argument
+    meant = stance >= 0
+    meant[:, list(stage.scripts)] = True
+    reply_to[~meant] = argument[~meant] = -1
+    return Cues(reply_to, argument)
+
+
+def rehearsed(stage: Stage, views: Views, said: Round) -> Round:
+    """The same round in a conversation without words, where arguments pass as they are."""
+    if stage.settings.conversation is None or said.evidence is None:
+        return said
+    stance = stance_of(said.opinion) if said.stance is None else said.stance
+    said.reply_to, argument = cues(stage, views, stance)
+    if stage.run.arguments:
+        lost = np.isnan(said.evidence)
+        said.argument = argument
+        said.argument_read = np.where(lost, np.int16(-1), argument) if lost.any() else argument
+    return said

@@ -1,0 +1,135 @@
+"""One round of the language channel in the making. Each turn fills in its own agent's cells."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from swaylab.channel.cues import cues
+from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.models.gate import Call
+from swaylab.rounds.messages import Intent
+from swaylab.rounds.stage import Stage
+from swaylab.rounds.views import Views
+from swaylab.speech.arguments import NONE
+from swaylab.speech.drafts import Drafting, Kept
+from swaylab.speech.profile import Speaker
+from swaylab.speech.prompts import Cue
+from swaylab.speech.reader import Reader
+from swaylab.speech.replies import Said, Score, Status
+from swaylab.speech.roles import Roles
+from swaylab.store.records import Round
+
+
+class Voice(NamedTuple):
+    """How a run's words are written and read."""
+
+    roles: Roles
+    appraises: bool  # whether anyone needs evidence
+    drafting: Drafting
+    reader: Reader
+
+
+class Turn(NamedTuple):
+    agent: int
+    intent: Intent
+    topic: int = -1  # of a drafted message; an utterance from stances may cover several
+
+
+class Speech:
+    def __init__(self, voice: Voice, stage: Stage, views: Views, stance: Ints) -> None:
+        self._voice, self._stage, self._heard = voice, stage, views.heard
+        self.opinion, self.stance, shape = views.opinion.copy(), stance, stance.shape
+        self.raw: Floats = np.full(shape, np.nan)
+        self.self_report: Floats = np.full(shape, np.nan)
+        self.status: Ints = np.zeros(shape, np.int8)
+        self.texts: list[list[str | None]] = [[None] * shape[1] for _ in range(shape[0])]
+        self._cues = cues(stage, views, stance) if stage.settings.conversation else None
+        self.read: Ints = np.full(shape, NONE, np.int16)
+        self._drafts: Ints = np.full(shape, -1, np.int8)
+
+    def record(self, evidence: Floats) -> Round:
+        reports = self.self_report if self._voice.roles.spec.self_report else None
+        said = Round(
+            self.opinion, evidence, self.raw, self.stance, self.status, reports, self.texts
+        )
+        if self._cues:
+            said.reply_to, said.drafts = self._cues.reply_to, self._drafts
+            if self._stage.run.arguments:
+                said.argument, said.argument_read = self._cues.argument, self.read
+        return said
+
+    def take(self, turn: Turn) -> None:
+        agents, roles = self._stage.phase.agents, self._voice.roles
+        speaker = Speaker(roles.spec.generator, "")
+        if turn.agent < agents.size:
+            kind = agents.kinds[agents.kind[turn.agent]]
+            speaker = Speaker(kind["generator"] or speaker.generator, kind["persona"])
+        elif self._stage.seats is not None:
+            roles = roles.seated(int(self._stage.seats[turn.agent]))
+        if turn.intent.draft:
+            self._from_draft(turn, speaker.generator)
+        else:
+            self._from_stances(turn.agent, speaker, roles)
+
+    def _call(self, agent: int, topic: int) -> Call:
+        return Call(self._stage.run.id, self._stage.round, agent, self._stage.topics[topic].name)
+
+    def _cue(self, topic: int, agent: int) -> Cue:
+        if self._cues is None:
+            return Cue()
+        speaker, argument = (int(each[topic, agent]) for each in self._cues)
+        return Cue(
+            self._heard.said.audible(topic, speaker) if self._heard and speaker >= 0 else None,
+            self._stage.run.arguments[argument].text if argument >= 0 else None,
+        )
+
+    def _from_stances(self, agent: int, speaker: Speaker, roles: Roles) -> None:
+        """A sentence for each topic spoken of makes one utterance, which is read for all topics."""
+        topics, (_, appraises, drafting, _) = self._stage.topics, self._voice
+        several, sentences = len(topics) > 1, dict[int, Kept]()
+        for index in np.flatnonzero(self.stance[:, agent] >= 0).tolist():
+            about, call = (topics[index], int(self.stance[index, agent])), self._call(agent, index)
+            kept = drafting.speak(roles, speaker, *about, self._cue(index, agent), call, several)
+            self._drafts[index, agent] = kept.drafts
+            if kept.said.status is Status.OK:
+                sentences[index] = kept
+            else:
+                self.status[index, agent], self.texts[index][agent] = kept.said
+            if roles.spec.self_report and appraises:
+                report = roles.self_report(speaker.generator, *about, speaker.persona, call)
+                self.self_report[index, agent] = report.value
+        text = " ".join(kept.said.text for kept in sentences.values())
+        for index, topic in enumerate(topics):
+            if not text or self.status[index, agent]:
+                continue
+            score = sentences[index].score if list(sentences) == [index] else None
+            if not appraises:
+                score = Score(Status.OK if self.stance[index, agent] >= 0 else Status.NOT_ADDRESSED)
+            score = score or roles.appraise(topic, text, self._call(agent, index), several)
+            self.status[index, agent], self.raw[index, agent] = score.status, score.value
+            self.texts[index][agent] = text
+            if score.status is Status.OK:
+                self._read(index, agent, text, score.value)
+
+    def _from_draft(self, turn: Turn, model: str) -> None:
+        assert turn.intent.draft
+        roles, at = self._voice.roles, (turn.topic, turn.agent)
+        topic, call = self._stage.topics[turn.topic], self._call(turn.agent, turn.topic)
+        words, limit, self.stance[at] = turn.intent.draft(self._stage, roles.prompts, *at)
+        if isinstance(words, str):
+            said = Said(Status.OK, words)
+        else:
+            said = roles.say(model, words, limit, call)
+        self.status[at], self.texts[turn.topic][turn.agent] = said
+        self.opinion[at] = np.nan
+        if said.status is not Status.OK:
+            return
+        # An unreadable verdict leaves the opinion missing. The message still stands and is heard.
+        self.opinion[at] = roles.judge(topic, said.text, call).value
+        if self._voice.appraises:
+            self.raw[at] = roles.appraise(topic, said.text, call).value
+        self._read(*at, said.text, (self.raw if self._voice.appraises else self.opinion)[at])
+
+    def _read(self, topic: int, agent: int, text: str, evidence: float) -> None:
+        about, call = self._stage.topics[topic], self._call(agent, topic)
+        self.read[topic, agent] = self._voice.reader.read(topic, about, text, evidence, call)

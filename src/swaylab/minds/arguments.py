@@ -1,0 +1,76 @@
+"""Agents moved by arguments alone. One on side v with strength s weighs v ln(1 + s · uptake), and
+
+logit(x) = logit(x₀) + Σ weights of those held now − Σ weights of those held at the start
+"""
+
+import math
+
+import numpy as np
+from scipy.special import expit, logit
+
+from swaylab.dynamics.arrays import Flags, Floats, Ints
+from swaylab.dynamics.hearing import Edges
+from swaylab.minds.base import Stated
+from swaylab.minds.roundwise import Roundwise
+from swaylab.rounds.messages import Played
+from swaylab.rounds.stage import Stage
+from swaylab.rounds.views import Views
+
+_ROUNDING = 1e-12  # the same weights, summed in another order
+
+
+class Arguments(Roundwise):
+    argued = True
+    beyond_theory = "argument agents are moved by what they know, and not by others' opinions"
+
+    def __init__(self, name: str, members: Flags, views: Views) -> None:
+        super().__init__(name, members, views)
+        self._uptake, self._at_start = np.zeros((2, *views.opinion.shape))
+
+    @classmethod
+    def defaults(cls, character: str | None) -> dict[str, float]:
+        return {"uptake": 0.4, "memory": math.inf, "bias": 0}
+
+    @classmethod
+    def methods(cls, name: str, stated: Stated) -> str:
+        return (
+            "Argument agents added ln(1 + strength × uptake) to their log-odds for each argument "
+            f"held on a side, with uptake {stated.trait(name, 'uptake')}, memory "
+            f"{stated.trait(name, 'memory')} and bias {stated.trait(name, 'bias')}."
+        )
+
+    def restage(self, stage: Stage) -> None:
+        views, was_free = self.views, self.free
+        super().restage(stage)
+        going_on = was_free & self.free & (views.since < stage.round)
+        now = np.array([self._held(topic) for topic in range(len(going_on))])
+        if (dropped := going_on & (np.abs(now - views.opinion) > _ROUNDING)).any():  # by a debunk
+            views.overwriting(dropped)
+            views.opinion[dropped] = now[dropped]
+        # Once freed, or under a new uptake, it goes on from where it stands, and does not jump.
+        before, self._uptake = self._uptake, np.nan_to_num(self.trait(stage, "uptake"))
+        fresh = self.free & ~(going_on & (before == self._uptake))
+        views.set(fresh, views.opinion[fresh], stage.round)
+        for topic, row in enumerate(fresh):
+            self._at_start[topic, row] = views.knowledge.weigh(topic, self._uptake[topic])[row]
+
+    def _held(self, topic: int) -> Floats:
+        gain = self.views.knowledge.weigh(topic, self._uptake[topic]) - self._at_start[topic]
+        start = self.views.prior[topic]
+        return np.where(np.abs(gain) < _ROUNDING, start, expit(logit(start) + gain))
+
+    def moved(self, played: Played, topic: int) -> Floats:
+        return self._held(topic)
+
+    def weights(self, topic: int, agent: int) -> Floats:
+        knowledge = self.views.knowledge
+        return knowledge.sides * np.log1p(knowledge.strengths * self._uptake[topic, agent])
+
+    def counted(self, played: Played, topic: int, listeners: Ints) -> Edges:
+        """The utterances that made an argument, each with the size of that argument's weight."""
+        assert played.said.argument_read is not None
+        listener, speaker, _ = super().counted(played, topic, listeners)
+        read = played.said.argument_read[topic, speaker]
+        listener, speaker, read = (column[read >= 0] for column in (listener, speaker, read))
+        size = np.log1p(self.views.knowledge.strengths[read] * self._uptake[topic, listener])
+        return Edges(listener, speaker, size)

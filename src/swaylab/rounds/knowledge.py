@@ -1,0 +1,87 @@
+"""Who knows which argument. Whatever its mind, an agent learns those read in what it hears."""
+
+import numpy as np
+
+from swaylab.dynamics import arguments, chance
+from swaylab.dynamics.arguments import Held, Lesson
+from swaylab.dynamics.arrays import Floats, Ints, widened
+from swaylab.dynamics.hearing import in_parallel
+from swaylab.dynamics.stances import TORN
+from swaylab.rounds.messages import Played
+from swaylab.rounds.stage import Stage
+from swaylab.store.records import Run
+
+
+class Knowledge:
+    def __init__(self, run: Run) -> None:
+        self.sides = np.array([argument.side for argument in run.arguments], np.int64)
+        self.strengths = np.array([argument.strength for argument in run.arguments], float)
+        shape = (run.width, len(run.arguments))
+        self.since, self.source = np.full((2, *shape), -1, np.int32)  # see Held
+        self._barred = np.zeros(shape, bool)
+        self._held = {t: self._at_start(run, t) for t in {a.topic for a in run.arguments}}
+
+    def _at_start(self, run: Run, topic: int) -> Held:
+        """Which is the oldest is drawn, so that the order of the list favours no side."""
+        numbers = np.flatnonzero([argument.topic == topic for argument in run.arguments])
+        known = widened(np.asarray(run.phases[0].agents.known)[numbers], run.width, False).T
+        keys = (chance.stream(run.seed, "age", run.arguments[number].name) for number in numbers)
+        ages = np.where(known, np.array([chance.uniform(key, run.width) for key in keys]).T, 2)
+        self.since[:, numbers] = np.where(known, 0, -1)
+        order = np.ascontiguousarray(numbers.astype(np.int16)[ages.argsort(axis=1)])
+        return Held(order, known.sum(axis=1), self.since, self.source, self._barred)
+
+    def restage(self, stage: Stage) -> None:
+        if not self._held:
+            return
+        agents, width = stage.phase.agents, stage.run.width
+        self._memory = np.nan_to_num(widened(agents.trait("memory"), width, np.nan), nan=np.inf)
+        chooses = ~np.isnan(agents.trait("memory"))  # other minds have a bias of another kind
+        self._bias = widened(np.where(chooses, agents.trait("bias"), 0), width, 0)
+        self._barred[:] = False
+        for argument, audience in stage.debunks:
+            self._barred[audience, argument] = True
+        for topic, held in self._held.items():
+            if stage.debunks or (held.size > self._memory[topic]).any():
+                arguments.drop(held, self._memory[topic])
+
+    def choose(self, stage: Stage, topic: int, stances: Ints) -> Ints:
+        """An argument for each speaker to make: of its own side, or of either if it is torn."""
+        if topic not in self._held:
+            return np.full(len(stances), -1, np.int16)
+        leans, draws = stances.astype(np.int64) - TORN, stage.draws("argument", topic)
+        return arguments.choose(self._held[topic], self.sides, leans, draws)
+
+    def weigh(self, topic: int, uptake: Floats) -> Floats:
+        if topic not in self._held:
+            return np.zeros(len(uptake))
+        return arguments.weigh(self._held[topic], self.sides, self.strengths, uptake)
+
+    def learn(self, played: Played, listeners: Ints | None) -> None:
+        for topic in self._held if played.said.argument_read is not None else ():
+            self._learn(played, topic, listeners)
+
+    def _learn(self, played: Played, topic: int, listeners: Ints | None) -> None:
+        stage, said, delivery = played
+        assert said.argument_read is not None and said.evidence is not None
+        seed, (starts, speakers, _) = stage.run.seed, delivery.hearing
+        lesson = Lesson(
+            stage.round,
+            said.argument_read[topic],
+            said.evidence[topic],
+            said.opinion[topic],
+            np.ones(stage.run.width) if stage.bounds is None else stage.bounds,
+            self._memory[topic],
+            self._bias[topic],
+            self.sides,
+            chance.stream(seed, "order", stage.round),
+            chance.stream(seed, "accept", stage.round, stage.topics[topic].name),
+        )
+
+        def teach(some: Ints) -> None:
+            arguments.learn(some, starts, speakers, delivery.credit, lesson, self._held[topic])
+
+        if listeners is None:
+            in_parallel(lambda low, high: teach(np.arange(low, high)), delivery.hearing)
+        else:
+            teach(listeners)

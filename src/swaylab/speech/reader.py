@@ -1,0 +1,119 @@
+"""Finding which listed argument a text makes, or none.
+
+A language model is simply asked. With an entailment model, embeddings and the text's side narrow
+the list, and entailment confirms the nearest. `benchmarks/conversation.py` says where the constants
+come from.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+
+from swaylab.dynamics.arrays import Floats
+from swaylab.models.base import Reply, Request
+from swaylab.models.gate import Call
+from swaylab.speech import hypotheses
+from swaylab.speech.arguments import NONE, UNREAD, Argument
+from swaylab.speech.prompts import inert
+from swaylab.speech.reasoning import spoken
+from swaylab.speech.replies import Score, Status, read_score
+from swaylab.speech.roles import Roles, one_score
+from swaylab.study.schema import Topic
+
+_NEAREST = 3
+_SIDE = 0.3  # what being on the text's side is worth, in cosine
+_ENTAILED = 0.03  # what a unit of log-odds is worth
+_ENOUGH = 0.35
+
+# An opening that takes up what someone else said, as far as the turn to the speaker's own case.
+_TAKES_UP = re.compile(
+    r"\W*(?:(?:while|although|though|even if|even though|despite)\b[^,;]*[,;]"
+    r"|(?=[^,;.!?]*\b(?:you|your|they say|some say|i (?:hear|see|understand|agree|know|get)"
+    r"|well said|fair (?:enough|point)|never mind|true)\b)"
+    r".*?(?:[;.!?](?=\s)|,? (?=(?:but|however|yet)\b)|, (?=and\b)))",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def own_words(text: str) -> str:
+    """Without an opening that only repeats or concedes the message answered."""
+    opening = _TAKES_UP.match(text)
+    rest = text[opening.end() :].strip() if opening else ""
+    return rest if len(rest.split()) >= 4 else text
+
+
+class Reader:
+    def __init__(self, roles: Roles, arguments: Sequence[Argument]) -> None:
+        self._roles, self._arguments = roles, arguments
+        self._model = roles.spec.reader or roles.spec.appraiser
+        self._listed = lru_cache(None)(partial(roles.embed, call=Call(purpose="arguments")))
+
+    def prepare(self, topics: Sequence[Topic]) -> None:
+        """Embed what every reading needs, so that readings side by side do not each ask for it."""
+        if self._arguments and self._roles.gate.job(self._model) == "entail":
+            sides = [side for topic in topics for side in (topic.for_, topic.against)]
+            for text in [*sides, *(argument.text for argument in self._arguments)]:
+                self._listed(text)
+
+    def read(self, index: int, topic: Topic, text: str, evidence: float, call: Call) -> int:
+        """The number of the argument made, among those on the topic with this index."""
+        numbers = [n for n, argument in enumerate(self._arguments) if argument.topic == index]
+        listed = [self._arguments[number] for number in numbers]
+        if not listed:
+            return NONE
+        if self._roles.gate.job(self._model) == "entail":
+            place = self._entailed(listed, topic, own_words(text), evidence, call)
+        else:
+            place = self._asked([argument.text for argument in listed], text, call)
+        return numbers[place] if place >= 0 else place
+
+    def _asked(self, listed: Sequence[str], text: str, call: Call) -> int:
+        messages = self._roles.prompts.reader(listed, text)
+        request = Request(role="reader", messages=messages, schema=one_score({"type": "integer"}))
+        choice = self._roles.ask(self._model, request, call, partial(_choice, listed))
+        return UNREAD if choice.status.missing else round(choice.value) - 1
+
+    def _entailed(
+        self,
+        listed: Sequence[Argument],
+        topic: Topic,
+        text: str,
+        evidence: float,
+        call: Call,
+    ) -> int:
+        vectors = np.array([self._listed(argument.text) for argument in listed])
+        said = self._roles.embed(text, call)
+        sides = np.array([self._listed(topic.for_), self._listed(topic.against)])
+        vectors, said = _apart_from(sides, vectors), _apart_from(sides, said)
+        lean = np.clip(4 * (np.nan_to_num(evidence, nan=0.5) - 0.5), -1, 1)
+        opposed = np.minimum(lean * np.array([argument.side for argument in listed]), 0)
+        fit = vectors @ said + _SIDE * opposed
+        nearest = np.argsort(-fit, kind="stable")[:_NEAREST]
+        test = self._roles.tester(self._model, "reader", text, call)
+        odds = hypotheses.entailed(test, [listed[place].text for place in nearest])
+        fit = fit[nearest] + _ENTAILED * odds
+        return int(nearest[fit.argmax()]) if fit.max() >= _ENOUGH else NONE
+
+
+def _apart_from(sides: Floats, vectors: Floats) -> Floats:
+    """Unit vectors, without the direction of the topic, which everything in a debate shares."""
+    axis = sides.sum(axis=0) / np.linalg.norm(sides.sum(axis=0))
+    rest = vectors - (vectors @ axis)[..., None] * axis
+    return rest / np.maximum(np.linalg.norm(rest, axis=-1, keepdims=True), 1e-9)
+
+
+def _choice(listed: Sequence[str], reply: Reply) -> Score:
+    """The number chosen, from 1, or 0 for none. A model may repeat the whole line."""
+    answer = spoken(reply.text).strip(' ."*').casefold()
+    for number, text in enumerate((inert(each).strip(" .").casefold() for each in listed), 1):
+        if answer in (text, f"{number}. {text}", f"argument {number}"):
+            return Score(Status.OK, number)
+    score = read_score(reply, 0, len(listed), may_be_off_topic=True)
+    if score.status is Status.NOT_ADDRESSED:
+        return Score(Status.OK, 0)
+    chosen = score.value * len(listed)
+    if score.status is Status.OK and abs(chosen - round(chosen)) > 1e-9:
+        return Score(Status.UNREADABLE)
+    return score._replace(value=chosen)

@@ -1,0 +1,75 @@
+"""One argument's way through one run."""
+
+import polars as pl
+
+from swaylab.analysis.findings.arguments import NO_EFFECT, summary, told
+from swaylab.analysis.measures.spread import spreads
+from swaylab.analysis.section import Findings, Section
+from swaylab.channel.registry import channel_of
+from swaylab.errors import InputError
+from swaylab.store.journal import Journal
+from swaylab.study.checks import require
+from swaylab.tables.knowledge import knowledge
+from swaylab.tables.view import View
+
+_TOLD = 60
+
+
+def trace(journal: Journal, name: str, number: int | None) -> Findings:
+    runs = (journal.load(entry) for entry in journal.entries(number) if journal.played(entry.run))
+    run = next((run for run in runs if run.arguments), None)
+    if run is None:
+        raise InputError(f"{journal.folder} has no stored run with arguments to trace.")
+    names = [argument.name for argument in run.arguments]
+    require(name, names, "--argument", "argument")
+    argument, spread = (
+        run.arguments[names.index(name)],
+        spreads(journal, run, [name])[names.index(name)],
+    )
+    notes = [f"“{argument.text}”"] if argument.text else []
+    if stand_in := channel_of(run.settings.channel).stand_in(run.settings.channel):
+        notes.append(stand_in.notice)
+    if number is None and (others := len(journal.entries()) - 1):
+        notes.append(f"There are {others:,} other runs; choose one with --run.")
+    reach = Section("reach", "How far it got", [summary(name, spread, run.size)])
+    reach.sentences += [NO_EFFECT] if spread.passes else []
+    counts = zip(*(each.tolist() for each in spread[:3]), strict=True)
+    reach.rows = [
+        {"round": round_, "knew": knew, "reached": reached, "said": said}
+        for round_, (knew, reached, said) in enumerate(counts)
+    ]
+    passes = Section("passes", "Who passed it to whom")
+    passes.sentences = told(spread.passes, _TOLD, "--json lists all") or ["Nobody learned it."]
+    passes.details["passes"] = [each._asdict() for each in spread.passes]
+    view = View(journal, run, None, None)
+    return Findings(f"“{name}” in run {run.id}", notes, [reach, passes, _holders(view, name)])
+
+
+def _holders(view: View, name: str) -> Section:
+    """Each span in which an agent knew it, when it said it, and where its opinion went."""
+    section, number = Section("agents", "Who knew it"), view.arguments.index_of(name)
+    assert number is not None
+    topic, place = view.run.arguments[number].topic, {id_: at for at, id_ in enumerate(view.ids)}
+    opinions, said = [], []
+    for round_ in view.rounds:
+        record = view.journal.round(view.run.id, round_)
+        opinions.append(record.opinion[topic].copy())
+        said.append(None if record.argument_read is None else record.argument_read[topic] == number)
+    for columns in knowledge(view):
+        spans = pl.DataFrame(columns).filter(argument=name)
+        for agent, _, first, last, source in spans.rows():
+            at, before = place[agent], max(first - 1, 0)
+            rounds = [
+                str(r) for r in range(first, last + 1) if (it := said[r]) is not None and it[at]
+            ]
+            section.rows.append(
+                {"agent": str(agent), "from_round": first, "to_round": last}
+                | {"source": None if source is None else str(source), "said_in": " ".join(rounds)}
+                | {
+                    "opinion_before": float(opinions[before][at]),
+                    "opinion_at_end": float(opinions[-1][at]),
+                }
+            )
+    section.rows.sort(key=lambda row: row["from_round"])
+    section.sentences += [] if section.rows else ["Nobody."]
+    return section
