@@ -113,6 +113,30 @@ def round_() -> None:
             )
 
 
+def arguments() -> None:
+    """Whole runs of 20 rounds on `exact`, from the study to its stored results."""
+    listed = [
+        {"name": str(n), "text": str(n), "side": ("for", "against")[n % 2]} for n in range(20)
+    ]
+    topic = {"name": "it", "for": "Yes", "against": "No"}
+
+    def seconds(count: int, group: dict[str, object], **more: object) -> float:
+        keys = {"topics": [topic], "network": {"kind": "erdos-renyi", "degree": 20}, **more}
+        keys |= {"groups": {"all": {"count": count, **group}}, "channel": {"kind": "exact"}}
+
+        def once() -> None:
+            with tempfile.TemporaryDirectory() as folder:
+                swaylab.run(swaylab.Study(keys), folder)
+
+        return min(timeit.repeat(once, number=1, repeat=3))
+
+    arguers = {"mind": "arguments", "memory": 6}
+    small, large = (seconds(count, arguers, arguments=listed) for count in (25_000, 100_000))
+    ratio = f"{large / seconds(100_000, {}):.1f} ({large:.1f} s)"
+    row("100,000 argument agents with 20 arguments, in runs of belief agents", ratio, "5")
+    row("The same in runs of 25,000 argument agents", f"{large / small:.1f}", "about 4")
+
+
 def million() -> None:
     server, keys = loopback(0)
     base = {
@@ -222,7 +246,7 @@ def rows_of(tree: Path, name: str) -> dict[str, list[str]]:
 
 
 if __name__ == "__main__":
-    benchmarks = (start, round_, million, minds, thousand, spectrum, throughput)
+    benchmarks = (start, round_, million, minds, arguments, thousand, spectrum, throughput)
     every = {each.__name__.rstrip("_"): each for each in benchmarks}
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", default=list(every))

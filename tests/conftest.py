@@ -46,14 +46,26 @@ def assignments(changes):
     return [part for pair in pairs for part in ("--set", pair)]
 
 
+def _within(annotation):
+    yield annotation
+    for each in typing.get_args(annotation):
+        yield from _within(each)
+
+
+def argument(name, side="for", known_by=(), **more):
+    """`known_by` lists agents; with None it is dealt out."""
+    whom = {} if known_by is None else {"known_by": {"agents": list(known_by)}}
+    return {"name": name, "text": f"The matter of {name}.", "side": side, **whom, **more}
+
+
 def study_keys(tables=(schema.Settings, schema.Design), prefix=""):
     """Every key by its dotted name, with * for a name or position that the user chooses."""
     for table in tables:
         for name, field in table.model_fields.items():
             key = prefix + {"draws": "draw.runs"}.get(name, field.alias or name)
             yield key
-            many = typing.get_origin(field.annotation) in (list, dict)
-            inner = [field.annotation, *typing.get_args(field.annotation)]
+            inner = list(_within(field.annotation))
+            many = any(typing.get_origin(each) in (list, dict) for each in inner)
             inner = [t for t in inner if isinstance(t, type) and issubclass(t, schema.Table)]
             yield from study_keys(inner, f"{key}.*." if many else f"{key}.")
 

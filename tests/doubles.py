@@ -1,6 +1,7 @@
 """A model of known behaviour, as an object and behind a loopback server.
 
-It speaks its stance's level as a number, and reads that number back.
+It speaks its stance's level as a number, and reads that number back. In a conversation it adds its
+argument word for word, and leans towards the message answered by `sway`.
 """
 
 import json
@@ -15,8 +16,13 @@ MIDPOINTS = [0.05, 0.175, 0.325, 0.425, 0.5, 0.575, 0.675, 0.825, 0.95]
 STRENGTHS = ["are torn", "lean slightly", "mildly agree", "strongly agree", "completely committed"]
 
 
-def answer(prompt, seed, levels=MIDPOINTS, noise=0.02, fors=(FOR,)):
+def answer(prompt, seed, levels=MIDPOINTS, noise=0.02, fors=(FOR,), sway=0):
     numbers = [float(n) for n in re.findall(r"level (\d\.\d+)", prompt)]
+    if "Which listed argument" in prompt:
+        listed, statement = re.findall(r"(?m)^(\d+)\. (.*)", prompt), prompt.partition("«")[2]
+        return next((number for number, text in listed if text in statement), "0")
+    if "Give one reason" in prompt:
+        return f"Reason number {seed} holds."
     if "<<<" in prompt:
         sides = re.findall(r"Position [AB]: (.*)", prompt)
         said = re.findall(r'On "(.*?)" I am at level (\d\.\d+)', prompt)
@@ -25,6 +31,8 @@ def answer(prompt, seed, levels=MIDPOINTS, noise=0.02, fors=(FOR,)):
             return "none" if '"none"' in prompt else "0.5"
         level = relevant[0] if sides[0] in fors else 1 - relevant[0]
         return str(round(6 * level - 3)) if "from -3" in prompt else f"{level:.4f}"
+    heard = re.search(r"They say: «.*?level (\d\.\d+).*»", prompt)
+    prompt = re.sub("«.*»", "", prompt)
     about = re.findall(r'"(.*?)"', prompt)[0]
     if "You last said" in prompt:
         own = re.search(r"weight of (\d+)%", prompt)
@@ -38,7 +46,9 @@ def answer(prompt, seed, levels=MIDPOINTS, noise=0.02, fors=(FOR,)):
         if "Rate your own view" in prompt:
             return str(round(100 * level))
         level += random.Random(seed).gauss(0, noise)
-    return f'On "{about}" I am at level {min(max(level, 0), 1):.4f} today.'
+        level += sway * (float(heard[1]) - 0.5) if heard else 0
+    reasons = "".join(f" {reason}" for reason in re.findall("Your reason: (.*)", prompt))
+    return f'On "{about}" I am at level {min(max(level, 0), 1):.4f} today.{reasons}'
 
 
 class Parrot:

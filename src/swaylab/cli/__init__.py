@@ -44,7 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="swaylab",
         description="Simulate how opinions spread among language-model agents on a network.",
-        epilog="Start with: swaylab run town-hall --set channel.kind=exact",
+        epilog="Start with: swaylab run rumour --set channel.kind=exact",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")

@@ -7,7 +7,7 @@ from swaylab.channel.registry import channel_of
 from swaylab.minds.registry import MINDS, mind_named
 from swaylab.study import keys
 from swaylab.study.schema import (
-    CONVERSING_GENERATOR,
+    CONVERSING,
     DEFAULT_EMBEDDER,
     NETWORK_KEYS,
     Conversation,
@@ -46,8 +46,10 @@ def _stated(settings: Settings) -> Iterator[str]:
     tables = {"network", "channel", "prompts", "belief", "context", "links"}
     stated = settings.model_dump(include=tables, exclude_defaults=True)
     implied = ["channel.kind"]
-    if settings.conversation and settings.channel.generator == CONVERSING_GENERATOR:
-        implied.append("channel.generator")
+    if settings.conversation:
+        implied += [
+            f"channel.{k}" for k, v in CONVERSING.items() if getattr(settings.channel, k) == v
+        ]
     yield from (key for key, _ in keys.leaves(stated) if key not in implied)
     if settings.conversation:
         own = settings.conversation.model_dump(exclude_defaults=True)

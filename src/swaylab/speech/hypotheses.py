@@ -42,9 +42,14 @@ def appraise(test: Tester, topic: Topic, may_be_off_topic: bool) -> Score:
     return Score(Status.OK, 0.5 + float(np.clip(lean, -0.5, 0.5)))
 
 
-def entailed(test: Tester, claims: Sequence[str]) -> Floats:
-    """The log-odds that a text implies each claim, in whichever part does so most."""
-    return _odds(_parse(test([f"{claim.rstrip('.')}." for claim in claims]))[1]).max(axis=0)
+def entailed(test: Tester, claims: Sequence[str]) -> tuple[Floats, Floats]:
+    """For each claim: the log-odds of entailment, and of neutrality against contradiction.
+
+    Of a long text, they are from the part that comes nearest to implying the claim.
+    """
+    _, logits = _parse(test([f"{claim.rstrip('.')}." for claim in claims]))
+    best = logits[_odds(logits).argmax(axis=0), np.arange(len(claims))]
+    return _odds(best), best[:, 1] - best[:, 0]
 
 
 def _odds(logits: Floats) -> Floats:

@@ -61,10 +61,12 @@ class Cue(NamedTuple):
     message: str | None = None  # to answer
     argument: str | None = None  # to make
 
-    def lines(self) -> list[str]:
+    def around(self, view: str, torn: bool) -> str:
+        """The speaker's own view and reason come after the message, and so have the last word."""
         heard = [dialogue.HEARD.format(message=inert(self.message))] if self.message else []
         made = [dialogue.REASON.format(argument=inert(self.argument))] if self.argument else []
-        return heard + made
+        task = [dialogue.ANSWER_TORN if torn else dialogue.ANSWER] if heard else []
+        return "\n".join([*heard, view, *made, *task])
 
 
 def inert(text: str) -> str:
@@ -99,7 +101,7 @@ class Prompts:
         """What varies least comes first, so that a cached prefix covers most of it."""
         cue = cue or Cue()
         ask = self._fill("generator", topic, persona, stance=view(topic, stance))
-        ask[0]["content"] = "\n".join([ask[0]["content"], *cue.lines()])
+        ask[0]["content"] = cue.around(ask[0]["content"], stance == TORN)
         system = dialogue.SYSTEM if cue.message else wording.SYSTEM
         if "generator" in self._replaced:
             return [{"role": "system", "content": system}, *ask] if cue.message else ask
@@ -179,7 +181,7 @@ def _examples(strength: int, cue: Cue) -> Iterator[tuple[str, str]]:
     ):
         shown, answer = Cue(), plain
         if cue.message:
-            shown, answer = Cue(example.heard, example.reason), example.reply
+            shown, answer = Cue(example.heard, example.reason), f"{example.view} {example.answer}"
         elif cue.argument:
-            shown, answer = Cue(None, example.reason), example.opening
-        yield "\n".join([words.view.format(favoured=favoured, other=other), *shown.lines()]), answer
+            shown, answer = Cue(None, example.reason), example.view
+        yield shown.around(words.view.format(favoured=favoured, other=other), not strength), answer

@@ -23,25 +23,33 @@ from swaylab.speech.roles import Roles, one_score
 from swaylab.study.schema import Topic
 
 _NEAREST = 3
-_SIDE = 0.3  # what being on the text's side is worth, in cosine
-_ENTAILED = 0.03  # what a unit of log-odds is worth
-_ENOUGH = 0.35
+# In units of cosine: being on the other side from the text, and a unit of log-odds that the text
+# entails an argument, or is silent on it rather than contradicts it.
+_OPPOSED, _ENTAILED, _SILENT = -0.5, 0.04, 0.015
+_ENOUGH = 0.25
 
-# An opening that takes up what someone else said, as far as the turn to the speaker's own case.
-_TAKES_UP = re.compile(
-    r"\W*(?:(?:while|although|though|even if|even though|despite)\b[^,;]*[,;]"
-    r"|(?=[^,;.!?]*\b(?:you|your|they say|some say|i (?:hear|see|understand|agree|know|get)"
-    r"|well said|fair (?:enough|point)|never mind|true)\b)"
-    r".*?(?:[;.!?](?=\s)|,? (?=(?:but|however|yet)\b)|, (?=and\b)))",
-    re.IGNORECASE | re.DOTALL,
+# A concession that opens a sentence.
+_CONCEDED = re.compile(
+    r"(?:^|(?<=[.!?;] ))(?:(?:while|although|even if|even though|despite)\b[^,.!?]*,"
+    r"|(?:i agree|true|it's true|indeed|sure|yes)\b[^.!?]*?\bbut\b)",
+    re.IGNORECASE,
 )
+_TAKES_UP = re.compile(
+    r"\b(?:your\b|you(?:'re| are| may be| might be| could be) (?:right|wrong|correct|mistaken)"
+    r"|you (?:\w+ )?(?:say|said|mention|claim|think|argue|suggest|raise|make a"
+    r"|have a (?:\w+ )?point)|(?:they|some|people) (?:say|claim|argue)"
+    r"|i (?:hear|understand) (?:you|that|the))",
+    re.IGNORECASE,
+)
+_CLAUSE_END = re.compile(r"(?<=[.!?;])\s+|(?<=,)\s+(?=(?:but|yet|and|i|we)\b)|\s+(?=but\b)", re.I)
+_FEWEST_WORDS = 4
 
 
 def own_words(text: str) -> str:
-    """Without an opening that only repeats or concedes the message answered."""
-    opening = _TAKES_UP.match(text)
-    rest = text[opening.end() :].strip() if opening else ""
-    return rest if len(rest.split()) >= 4 else text
+    """Without the clauses that only repeat or concede the message answered."""
+    clauses = _CLAUSE_END.split(_CONCEDED.sub("", text.replace("’", "'")).strip())
+    rest = " ".join(clause for clause in clauses if not _TAKES_UP.search(clause))
+    return rest if len(rest.split()) >= _FEWEST_WORDS else text
 
 
 class Reader:
@@ -88,12 +96,12 @@ class Reader:
         sides = np.array([self._listed(topic.for_), self._listed(topic.against)])
         vectors, said = _apart_from(sides, vectors), _apart_from(sides, said)
         lean = np.clip(4 * (np.nan_to_num(evidence, nan=0.5) - 0.5), -1, 1)
-        opposed = np.minimum(lean * np.array([argument.side for argument in listed]), 0)
-        fit = vectors @ said + _SIDE * opposed
+        opposed = np.maximum(-lean * np.array([argument.side for argument in listed]), 0)
+        fit = vectors @ said + _OPPOSED * opposed
         nearest = np.argsort(-fit, kind="stable")[:_NEAREST]
         test = self._roles.tester(self._model, "reader", text, call)
-        odds = hypotheses.entailed(test, [listed[place].text for place in nearest])
-        fit = fit[nearest] + _ENTAILED * odds
+        entailed, silent = hypotheses.entailed(test, [listed[place].text for place in nearest])
+        fit = fit[nearest] + _ENTAILED * entailed + _SILENT * silent
         return int(nearest[fit.argmax()]) if fit.max() >= _ENOUGH else NONE
 
 

@@ -22,7 +22,8 @@ from pydantic import (
 from swaylab.errors import suggest
 
 DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
-CONVERSING_GENERATOR = "local/HuggingFaceTB/SmolLM3-3B"
+# The defaults under [channel] that differ in a conversation.
+CONVERSING = {"generator": "local/HuggingFaceTB/SmolLM3-3B", "temperature": 0.7}
 DEFAULT_APPRAISER = "local/facebook/bart-large-mnli"
 DEFAULT_EMBEDDER = "local/sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_KAPPA = 4.0
@@ -468,14 +469,14 @@ class Settings(ModelSettings):
     @model_validator(mode="before")
     @classmethod
     def _conversing(cls, data: Any) -> Any:
-        """Arguments imply a conversation, and a conversation has a better default generator."""
+        """Arguments imply a conversation, and a conversation has its own defaults."""
         if not isinstance(data, dict):
             return data
         if data.get("arguments") is not None and data.get("conversation") is None:
             data = data | {"conversation": {}}
         channel = data.get("channel", {})
         if data.get("conversation") is not None and isinstance(channel, dict):
-            data = data | {"channel": {"generator": CONVERSING_GENERATOR, **channel}}
+            data = data | {"channel": CONVERSING | channel}
         return data
 
     @property

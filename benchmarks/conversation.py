@@ -1,0 +1,158 @@
+"""How well agents converse with the embedded models. Prints figures for docs/performance.md.
+
+python benchmarks/conversation.py replies FOLDER    (resumes; needs the `transformers` extra)
+python benchmarks/conversation.py people ARGKP_FOLDER
+
+The prompts were written on rail and waterworks. The reader's constants were chosen on replies about
+those, and on 130 sentences from ArgKP's training topics. Neither is used here.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import swaylab
+from swaylab.analysis.stats.leak import leak
+from swaylab.dynamics.stances import MIDPOINTS
+from swaylab.study.schema import CONVERSING
+from swaylab.workflows.appraise import appraise_file
+
+SECOND = "local/MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+# The two assertions, then three arguments for and three against.
+TOPICS = {
+    "phones": (
+        "Schools should ban mobile phones",
+        "Schools should allow mobile phones",
+        "Phones distract pupils in lessons",
+        "Bullying spreads through messaging apps",
+        "Pupils use phones to cheat in tests",
+        "Parents need to reach children in emergencies",
+        "Phones are useful for looking things up",
+        "Teachers have no time to police a ban",
+    ),
+    "stadium": (
+        "The city should build a new stadium",
+        "The city should renovate the old stadium",
+        "Construction would create jobs",
+        "Big concerts need more seats",
+        "Wheelchair users cannot enter the old stands",
+        "A new building would put the city in debt",
+        "The old ground is part of our history",
+        "The new site would destroy a park",
+    ),
+    "office": (
+        "The company should let staff work from home",
+        "The company should require staff to work in the office",
+        "Commuting wastes hours every week",
+        "A smaller office would save rent",
+        "Parents could look after their children",
+        "Beginners learn by watching colleagues",
+        "Working alone makes people lonely",
+        "Customer data is less secure at home",
+    ),
+}
+NAMES = [f"{side}-{n}" for side in ("for", "against") for n in (1, 2, 3)]
+FIXED = {"kappa": "inf", "persona": "a resident"}
+
+
+def study() -> dict[str, object]:
+    """Beliefs are fixed and spread evenly. Five agents are never given an argument."""
+    scenarios = {
+        topic: {
+            "topics": [{"name": topic, "for": texts[0], "against": texts[1]}],
+            "arguments": [
+                {"name": name, "text": text, "side": name[:-2]}
+                for name, text in zip(NAMES, texts[2:], strict=True)
+            ],
+        }
+        for topic, texts in TOPICS.items()
+    }
+    return {
+        "rounds": 4,
+        "network": {"kind": "complete"},
+        "groups": {
+            "arguing": {"count": 12, "opinion": [0.03, 0.97], **FIXED},
+            "bare": {"count": 5, "opinion": [0.15, 0.85], **FIXED},
+        },
+        "interventions": {n: {"kind": "debunk", "argument": n, "group": "bare"} for n in NAMES},
+        "scenarios": scenarios,
+    }
+
+
+def appraised(texts: pl.DataFrame, changes: dict, arguments: pl.DataFrame | None = None):
+    with tempfile.TemporaryDirectory() as folder:
+        texts.write_csv(path := Path(folder, "texts.csv"))
+        if arguments is not None:
+            arguments.write_csv(Path(folder, "arguments.csv"))
+        listed = None if arguments is None else Path(folder, "arguments.csv")
+        return appraise_file(path, None, changes, False, listed).table
+
+
+def seconds(results: swaylab.Results) -> pl.DataFrame:
+    """An utterance, in each round of each run."""
+    calls = (
+        results.calls()
+        .drop_nulls("round")
+        .with_columns(pl.col("sent").str.to_datetime(time_zone="UTC"))
+    )
+    span = (pl.max("sent") - pl.min("sent")).dt.total_seconds() / pl.n_unique("agent")
+    return calls.group_by("run", "round").agg(seconds=span).sort("run", "round")
+
+
+def replies(folder: str) -> None:
+    results = swaylab.run(swaylab.Study(study()), Path(folder, "conversing"))
+    said = results.utterances().filter(status="ok")
+    heard = said.select("run", round=pl.col("round") + 1, reply_to="agent", heard="evidence")
+    answers = said.join(heard, ["run", "round", "reply_to"])
+    answers = answers.with_columns(level=MIDPOINTS[answers["stance"].to_numpy() - 1])
+    print(f"{said.height} utterances, {answers.height} replies")
+    print(f"Redrafted: {(said['drafts'] > 1).sum()}")
+    print(f"r: {answers.select(pl.corr('level', 'evidence')).item():.3f}")
+    print(answers.group_by("topic").agg(r=pl.corr("level", "evidence")).sort("topic").rows())
+    print(f"Leak: {leak(*answers.select('stance', 'heard', 'evidence').to_numpy().T):+.3f}")
+    meant, bare = said.drop_nulls("argument"), said.filter(pl.col("argument").is_null())
+    print(f"Read as meant: {(meant['argument'] == meant['argument_read']).sum()} of {meant.height}")
+    print(
+        f"Read where none was given: {bare['argument_read'].count()} of {bare.height}", flush=True
+    )
+    sides = pl.DataFrame(
+        [(n, *t[:2]) for n, t in TOPICS.items()], ["topic", "for", "against"], orient="row"
+    )
+    texts = answers.join(sides, "topic", maintain_order="left").select("text", "for", "against")
+    second = appraised(texts, {"channel.appraiser": SECOND})["evidence"]
+    print(f"r by {SECOND}: {np.corrcoef(answers['level'], second)[0, 1]:.3f}", flush=True)
+    plain = {key: study()[key] for key in ("network", "groups")} | {"rounds": 2}
+    plain |= {"topics": study()["scenarios"]["office"]["topics"], "channel": CONVERSING}
+    alone = seconds(swaylab.run(swaylab.Study(plain), Path(folder, "plain")))["seconds"][-1]
+    times = seconds(results).filter(run=len(TOPICS) - 1)["seconds"]  # its examples are cached
+    reply = times[1:].median()
+    print(
+        f"A reply takes {reply:.1f} s: {reply / times[0]:.2f} times an opening with an argument, "
+        f"and {reply / alone:.2f} times an utterance outside a conversation"
+    )
+
+
+def people(folder: str, most: int = 160) -> None:
+    """A seeded sample of the sentences that people matched to a key point. None is wrong."""
+    texts, points, labels = (
+        pl.read_csv(Path(folder, f"{name}_dev.csv"))
+        for name in ("arguments", "key_points", "labels")
+    )
+    matched = labels.filter(label=1).group_by("arg_id").agg("key_point_id")
+    texts = texts.join(matched, "arg_id").sort("arg_id").sample(most, seed=0)
+    against = pl.col("topic").str.replace("should", "should not")
+    table = texts.select("topic", pl.col("topic").alias("for"), against=against, text="argument")
+    side = pl.when(pl.col("stance") > 0).then(pl.lit("for")).otherwise(pl.lit("against"))
+    listed = points.select("topic", name="key_point_id", text="key_point", side=side)
+    read = appraised(table, {}, listed)["argument"]
+    right = sum(
+        name in names for name, names in zip(read, texts["key_point_id"].to_list(), strict=True)
+    )
+    print(f"Right: {right} of {most}; none read: {read.null_count()}")
+
+
+if __name__ == "__main__":
+    {"replies": replies, "people": people}[sys.argv[1]](sys.argv[2])
