@@ -246,3 +246,11 @@ def test_the_embedded_reader(cli, tmp_path):
         "appraise", "texts.csv", "--arguments", "list.csv", "--for", FOR, "--against", AGAINST
     ).out
     assert pl.read_csv(io.StringIO(out))["argument"].to_list() == list(texts.values())
+
+
+def test_scoring_a_conversation_again_claims_nothing_about_arguments(run, cli, serve):
+    keys = serve().keys | {"arguments": ARGUED["arguments"]}
+    keys |= {"interventions.a": {"kind": "debunk", "argument": "tax", "from_round": 2}}
+    keys |= {"interventions.b": {"kind": "broadcast", "argument": "air"}}
+    found = cli("import", run(keys).folder, "--judge", "lab/parrot", "--out", "again", "--json")
+    assert "not carried over" in " ".join(found["notes"]) and "arguments" not in found["findings"]

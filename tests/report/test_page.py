@@ -8,7 +8,7 @@ import shutil
 import networkx as nx
 import polars as pl
 import pytest
-from conftest import CONTEXT, OWN
+from conftest import CONTEXT, OWN, argument
 from doubles import AGAINST, Parrot, answer
 
 pytestmark = pytest.mark.real
@@ -167,3 +167,13 @@ def test_hostile_text_stays_text_everywhere(run, visit, cli):
         results.export("utterances", name)
         first = read(name).row(0, named=True)
         assert first["agent"] == first["topic"] == HOSTILE and first["text"].startswith(HOSTILE)
+
+
+def test_a_conversation_shows_who_answers_and_argues(run, visit):
+    hostile = "<img src=x onerror=alert(1)>"
+    results = run(OWN | {"arguments": [argument(hostile, known_by=[5])]})
+    page = visit(results)
+    assert f"argues {hostile}" in page.locator("#transcript").inner_text()
+    assert "answers 5" in page.locator("#transcript").inner_text()
+    assert page.locator("#transcript img").count() == 0
+    assert (results.folder / "figures" / "reach.svg").exists()

@@ -14,7 +14,7 @@ from swaylab.minds.registry import mind_named
 from swaylab.networks.network import Network
 from swaylab.speech.replies import Status
 from swaylab.store.journal import Journal
-from swaylab.store.records import Agents
+from swaylab.store.records import Agents, Round
 from swaylab.tables.view import View
 
 BUDGET = 4_000_000  # bytes
@@ -108,6 +108,15 @@ class _Detail:
     def _speaker(self, agent: int) -> int:
         return self.speakers.setdefault(agent, len(self.speakers))
 
+    def _turn(self, record: Round, at: tuple[int, int]) -> str:
+        """In a conversation, whom an utterance answers and which argument was read in it."""
+        run, parts = self.view.run, []
+        if record.reply_to is not None and record.reply_to[at] >= 0:
+            parts.append(f"answers {run.name_of(int(record.reply_to[at]))}")
+        if record.argument_read is not None and record.argument_read[at] >= 0:
+            parts.append(f"argues {run.arguments[record.argument_read[at]].name}")
+        return ", ".join(_cut(part, 80) for part in parts)
+
     def data(self) -> dict[str, Any]:
         view, run, schedule = self.view, self.view.run, Schedule(self.view.run)
         agents = view.run.phases[-1].agents
@@ -136,9 +145,8 @@ class _Detail:
                 )
                 if text or lost[at]:
                     numbers = _rounded(np.array([record.opinion[at], evidence]))
-                    said.append(
-                        [round_, self._speaker(at[1]), at[0], self._text(text), *numbers, word]
-                    )
+                    line = [round_, self._speaker(at[1]), at[0], self._text(text), *numbers, word]
+                    said.append([*line, self._turn(record, at)])
         steps = self._steps()
         places, edges = _layout(self.network, self.shown)
         kinds = [agents.kinds[kind] for kind in agents.kind[self.shown]]

@@ -33,6 +33,7 @@ from swaylab.study.resolve import model_settings, settings_of
 from swaylab.study.schema import ModelSettings, Settings
 from swaylab.workflows.transcripts import Transcript, read_transcripts
 
+_NO_TRACE = "Replies and arguments are not carried over; the original folder has them."
 _UNSTATED = {"for": "(for)", "against": "(against)"}
 
 
@@ -147,18 +148,33 @@ def _stored(source: Path, options: Options, notes: list[str]) -> Iterator[Import
                 )
             if not any(text for record in rounds for row in record.texts or () for text in row):
                 raise InputError(f"Run {entry.run} of {source} has no text to score.")
+            if run.settings.conversation and _NO_TRACE not in notes:
+                notes.append(_NO_TRACE)
             for index, phase in enumerate(run.phases):
                 kinds = [kind | {"mind": JUDGED} for kind in phase.agents.kinds]
                 own = np.where(judged(phase.agents), phase.agents.trait("self_weight"), np.nan)
                 agents = replace(phase.agents, kinds=kinds, traits={"self_weight": own})
+                agents = replace(agents, arguments=None, known=None)
                 topics = [t.model_copy(update=_assertions(options)) for t in phase.settings.topics]
                 update = {"topics": topics, "rounds": len(rounds) - 1}
+                update |= _without_conversation(phase.settings)
                 run.phases[index] = phase._replace(
                     agents=agents, settings=phase.settings.model_copy(update=update)
                 )
             _need_sides(run)
-            yield Imported(run, entry.condition, entry.values, rounds)
+            yield Imported(replace(run), entry.condition, entry.values, rounds)
     notes.append(f"Opinions are what {options.scorer.model} read in the texts of {source.name}.")
+
+
+def _without_conversation(settings: Settings) -> dict[str, Any]:
+    acts = {}
+    for name, act in settings.interventions.items():
+        if act.kind != "debunk":
+            bare = act.argument and act.opinion is None and not act.text  # the judge gives its view
+            acts[name] = act.model_copy(
+                update={"argument": None, "opinion": 0.5 if bare else act.opinion}
+            )
+    return {"conversation": None, "arguments": None, "interventions": acts}
 
 
 def _assertions(options: Options) -> dict[str, str]:

@@ -96,10 +96,8 @@ function pickPoint(event) {
 }
 
 function table(headings, rows) {
-  const said = headings.indexOf("Said");
-  if (said >= 0 && rows.length && rows.every((row) => row[said] === "")) {
-    return table(headings.toSpliced(said, 1), rows.map((row) => row.toSpliced(said, 1)));
-  }
+  const idle = headings.findIndex((heading, column) => rows.length ? rows.every((row) => row[column] === "") : heading === "Turn");
+  if (idle >= 0) return table(headings.toSpliced(idle, 1), rows.map((row) => row.toSpliced(idle, 1)));
   const cell = (content, column) => make("td", headings[column] === "Said" ? { class: "words" } : {}, ...[content].flat());
   return make("table", {},
     make("thead", {}, make("tr", {}, ...headings.map((heading) => make("th", { scope: "col" }, heading)))),
@@ -152,13 +150,13 @@ function drawHeard() {
 function drawTranscript() {
   const { said, texts, names } = state.run;
   const query = $("search").value.toLowerCase();
-  const lines = said.filter(([, by, topic, text, , , status]) =>
-    topic === state.topic && `${names[by]} ${texts[text] ?? ""} ${status === "ok" ? "" : status}`.toLowerCase().includes(query));
+  const lines = said.filter(([, by, topic, text, , , status, turn]) =>
+    topic === state.topic && `${names[by]} ${texts[text] ?? ""} ${turn} ${status === "ok" ? "" : status}`.toLowerCase().includes(query));
   $("talk").hidden = said.length === 0;
   $("hits").textContent = lines.length > MOST_LINES ? `The first ${MOST_LINES} of ${lines.length} utterances` : `${lines.length} utterances`;
-  $("transcript").replaceChildren(table(["Round", "Agent", "Said", "Opinion", "Read as"],
-    lines.slice(0, MOST_LINES).map(([round, by, , text, opinion, evidence, status]) =>
-      [String(round), speaker(by, round), texts[text] ?? "", marked(opinion), status === "ok" ? marked(evidence) : status])));
+  $("transcript").replaceChildren(table(["Round", "Agent", "Said", "Opinion", "Read as", "Turn"],
+    lines.slice(0, MOST_LINES).map(([round, by, , text, opinion, evidence, status, turn]) =>
+      [String(round), speaker(by, round), texts[text] ?? "", marked(opinion), status === "ok" ? marked(evidence) : status, turn])));
 }
 
 function draw() {
