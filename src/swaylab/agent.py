@@ -26,7 +26,8 @@ from swaylab.speech.standalone import standalone
 from swaylab.study.checks import require
 from swaylab.study.description import plain
 from swaylab.study.resolve import settings_of
-from swaylab.study.schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR, HEAVIEST, Settings
+from swaylab.study.schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR, Settings
+from swaylab.study.values import HEAVIEST
 
 _FORMAT = 1
 _STATE = ("total", "count", "opinion")

@@ -35,7 +35,8 @@ from swaylab.networks.network import Network
 from swaylab.networks.read import read_records
 from swaylab.networks.records import from_networkx
 from swaylab.study.checks import validated
-from swaylab.study.schema import HEAVIEST, BeliefSpec
+from swaylab.study.schema import BeliefSpec
+from swaylab.study.values import HEAVIEST
 
 __all__ = [
     "belief_fixed_point",

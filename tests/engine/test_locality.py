@@ -42,7 +42,7 @@ def random_study(rng, channel):
 
 def before(results, table, round_):
     rows = getattr(results, table)(round=round_)
-    ids = {"agent", "listener", "speaker", "source", "target"} & set(rows.columns)
+    ids = {"agent", "listener", "speaker", "source", "target", "reply_to"} & set(rows.columns)
     rows = rows.with_columns(pl.col(ids).cast(pl.String)).drop(
         "from_round", "to_round", strict=False
     )

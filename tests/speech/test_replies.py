@@ -1,10 +1,13 @@
 """The reading of replies."""
 
 import math
+from pathlib import Path
 
+import polars as pl
 import pytest
 
 from swaylab import Reply
+from swaylab.speech.refusals import refuses
 from swaylab.speech.replies import Status, read_score, read_utterance
 
 
@@ -174,3 +177,9 @@ def test_speech_that_only_resembles_reasoning_or_refusing_stays(text):
 def test_a_refusal_in_ordinary_words_is_never_speech_or_a_score(text):
     assert read_utterance(Reply(text)).status is Status.REFUSED
     assert read_score(Reply(f"{text}\n0.5"), 0, 1).status is Status.REFUSED
+
+
+def test_refusals_are_told_from_disagreement():
+    """The model-labelled sentences on which the patterns were developed."""
+    labelled = pl.read_csv(Path(__file__).with_name("refusals.csv")).rows()
+    assert [text for refusal, text in labelled if refuses(text) != refusal] == []

@@ -44,6 +44,8 @@ class Speech:
         self.status: Ints = np.zeros(shape, np.int8)
         self.texts: list[list[str | None]] = [[None] * shape[1] for _ in range(shape[0])]
         self._cues = cues(stage, views, stance) if stage.settings.conversation else None
+        if self._cues and views.heard and views.heard.said.texts is None:
+            self._cues.reply_to[:] = -1  # a fork's simulated past has no words to answer
         self.read: Ints = np.full(shape, NONE, np.int16)
         self._drafts: Ints = np.full(shape, -1, np.int8)
 

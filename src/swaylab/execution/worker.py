@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -74,9 +74,7 @@ class Worker:
             threads = ThreadPoolExecutor(self._abreast(entries))
             with progress.shown():
                 try:
-                    futures = [threads.submit(one, entry) for entry in entries]
-                    while wait(futures, timeout=1).not_done:  # so that signals are seen
-                        pass
+                    gate.finish([threads.submit(one, entry) for entry in entries])
                 except KeyboardInterrupt as interrupt:
                     gate.stop(interrupt)
                 finally:

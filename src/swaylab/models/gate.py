@@ -3,9 +3,9 @@
 import random
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from swaylab.errors import InputError, StudyStopped
 from swaylab.files.text import well_formed
@@ -132,12 +132,19 @@ class Gate:
                 raise
 
         futures = [self._threads.submit(guarded, item) for item in items]
-        try:
-            wait(futures)
-        except KeyboardInterrupt as interrupt:
-            self.stop(interrupt)
-        self.check()
+        self.finish(futures)
         return [future.result() for future in futures]
+
+    def finish(self, futures: Sequence[Future[Any]]) -> None:
+        """Wait for work, through one interrupt, and raise whatever stopped it."""
+        interrupted = False
+        while futures and not self.abandoned:
+            try:  # an endless wait can sleep through a signal
+                futures = list(wait(futures, timeout=1).not_done)
+            except KeyboardInterrupt as interrupt:
+                self.abandoned, interrupted = self.abandoned or interrupted, True
+                self.stop(interrupt)
+        self.check()
 
     def ask(
         self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]

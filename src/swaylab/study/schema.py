@@ -6,13 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Discriminator,
     Field,
-    PlainValidator,
     SerializerFunctionWrapHandler,
     Tag,
     model_serializer,
@@ -20,6 +16,22 @@ from pydantic import (
 )
 
 from swaylab.errors import suggest
+from swaylab.study.values import (
+    AgentId,
+    AnyCase,
+    Count,
+    Finite,
+    Positive,
+    Price,
+    Round,
+    Share,
+    Table,
+    Weight,
+    Words,
+    check_probabilities,
+    lowered,
+    per_agent,
+)
 
 DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 # The defaults under [channel] that differ in a conversation.
@@ -31,7 +43,6 @@ TRAIT_LIMITS = {"kappa": math.inf, "self_weight": 1, "bound": 1, "bias": 100}
 TRAIT_LIMITS |= {"uptake": 100, "memory": math.inf}
 MOST_ARGUMENTS = 1000
 RUN_LIMIT = 100_000
-HEAVIEST = 1e150  # larger weights would overflow when they are summed
 
 # The keys of a group that belong to its mind. Any other name is a user's own mind, which has none.
 MIND_KEYS = {
@@ -52,85 +63,6 @@ PLACEHOLDERS = {
     "revision": ("others", "own", "character", "weights", "persona", "for", "against", "words"),
 }
 PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
-
-
-def _filled(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be empty")
-    return text.strip()
-
-
-def _lower(word: Any) -> Any:
-    return word.strip().lower() if isinstance(word, str) else word
-
-
-Words = Annotated[str, AfterValidator(_filled)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Weight = Annotated[Positive, Field(le=HEAVIEST)]
-Finite = Annotated[float, Field(ge=-HEAVIEST, le=HEAVIEST, allow_inf_nan=False)]
-Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Count = Annotated[int, Field(ge=1, le=2**40)]
-Round = Annotated[int, Field(ge=0, le=100_000)]
-AgentId = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int) else v)]
-AnyCase = BeforeValidator(_lower)
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
-        for key, value in data.items() if isinstance(data, dict) else ():
-            if key not in fields:
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), fields)}")
-            if isinstance(value, bool) and "bool" not in str(fields[key].annotation):
-                raise ValueError(f"{key} cannot be true or false")
-        return data
-
-
-def check_probabilities(probabilities: Any, options: int) -> None:
-    if probabilities is None:
-        return
-    numbers = isinstance(probabilities, list) and all(
-        isinstance(p, int | float) and p >= 0 for p in probabilities
-    )
-    if not numbers or len(probabilities) != options or abs(sum(probabilities) - 1) > 0.011:
-        raise ValueError(f"probabilities must be {options} numbers that add up to 1")
-
-
-def _per_agent(high: float, *, by_topic: bool = True) -> PlainValidator:
-    """A number, [low, high], {choices, probabilities}, or a table of these keyed by topic."""
-
-    def scalar(value: Any) -> float:
-        try:
-            parsed = math.nan if isinstance(value, bool) else float(value)
-        except (TypeError, ValueError, OverflowError):
-            parsed = math.nan
-        if not 0 <= parsed <= high:
-            raise ValueError(f"must be a number from 0 to {high:g}, not {str(value)[:40]}")
-        return parsed
-
-    def check(value: Any, by_topic: bool = by_topic) -> Any:
-        if isinstance(value, list | tuple):
-            if len(value) != 2 or math.inf in (ends := [scalar(end) for end in value]):
-                raise ValueError("a range is [low, high]; to draw from a list use {choices = […]}")
-            return ends
-        if isinstance(value, dict) and "choices" in value:
-            choices = value["choices"]
-            if set(value) - {"choices", "probabilities"} or not (
-                isinstance(choices, list) and choices
-            ):
-                raise ValueError("write {choices = […]}, with probabilities = […] if they differ")
-            check_probabilities(value.get("probabilities"), len(choices))
-            return {**value, "choices": [scalar(choice) for choice in choices]}
-        if isinstance(value, dict) and by_topic:
-            return {topic: check(each, False) for topic, each in value.items()}
-        return scalar(value)
-
-    return PlainValidator(check)
 
 
 class Topic(Table):
@@ -198,24 +130,24 @@ class NetworkSpec(Table):
 
 def foreign_keys(mind: object) -> list[str]:
     """The keys of a group that belong only to other minds."""
-    own = MIND_KEYS.get(str(_lower(mind)), ())
+    own = MIND_KEYS.get(str(lowered(mind)), ())
     return sorted({key for keys in MIND_KEYS.values() for key in keys} - set(own))
 
 
 class Group(Table):
     count: Annotated[int, Field(ge=0, le=2**40)] | None = None
-    opinion: Annotated[Any, _per_agent(1)] = [0.1, 0.9]
+    opinion: Annotated[Any, per_agent(1)] = [0.1, 0.9]
     jitter: Share = 0.0
-    kappa: Annotated[Any, _per_agent(TRAIT_LIMITS["kappa"])] = DEFAULT_KAPPA
+    kappa: Annotated[Any, per_agent(TRAIT_LIMITS["kappa"])] = DEFAULT_KAPPA
     persona: str = ""
     mind: Annotated[Words, AnyCase] = "belief"
-    self_weight: Annotated[Any, _per_agent(TRAIT_LIMITS["self_weight"], by_topic=False)] = None
+    self_weight: Annotated[Any, per_agent(TRAIT_LIMITS["self_weight"], by_topic=False)] = None
     character: Annotated[Literal["self-confident", "open-minded"], AnyCase] | None = None
     generator: Words | None = None
-    bound: Annotated[Any, _per_agent(TRAIT_LIMITS["bound"])] = None
-    bias: Annotated[Any, _per_agent(TRAIT_LIMITS["bias"])] = None
-    uptake: Annotated[Any, _per_agent(TRAIT_LIMITS["uptake"])] = None
-    memory: Annotated[Any, _per_agent(TRAIT_LIMITS["memory"])] = None
+    bound: Annotated[Any, per_agent(TRAIT_LIMITS["bound"])] = None
+    bias: Annotated[Any, per_agent(TRAIT_LIMITS["bias"])] = None
+    uptake: Annotated[Any, per_agent(TRAIT_LIMITS["uptake"])] = None
+    memory: Annotated[Any, per_agent(TRAIT_LIMITS["memory"])] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -385,7 +317,7 @@ class Intervention(Audience):
     @model_validator(mode="before")
     @classmethod
     def _no_credit_unless_given(cls, data: Any) -> Any:
-        discredits = isinstance(data, dict) and _lower(data.get("kind")) == "discredit"
+        discredits = isinstance(data, dict) and lowered(data.get("kind")) == "discredit"
         return {"weight": 0.0, **data} if discredits else data
 
     @model_validator(mode="after")

@@ -1,14 +1,16 @@
 """How far each argument got, who spread it, and how far those reached moved."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.measures.spread import Pass, Spread, spreads
-from swaylab.analysis.section import SPELLED_OUT, Section, frame
+from swaylab.analysis.section import Section, frame, grouped
 from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.estimates import estimate
 from swaylab.files.text import count
@@ -18,9 +20,28 @@ NO_EFFECT = (
     "How far those reached moved is not an argument's effect, since they heard other things too. "
     "To measure that, fork the run with the argument debunked."
 )
+_NARRATED_UP_TO = 1000  # agents
+_SPELLED = 3
 _PASSES = 12
 _NAMED = 8
 _DRAWN = 8
+
+
+class _Followed(NamedTuple):
+    """One argument in the runs of one cell."""
+
+    cell: Cell
+    name: str
+    spreads: list[Spread]
+
+    def points(self) -> list[dict[str, object]]:
+        rounds = min(len(spread.knowing) for spread in self.spreads)
+        knowing = np.mean([spread.knowing[:rounds] for spread in self.spreads], axis=0)
+        label = " · ".join(filter(None, [self.cell.label, self.name]))
+        return [
+            {"argument": label, "round": round_, "share": agents / self.cell.runs[0].agents}
+            for round_, agents in enumerate(knowing.tolist())
+        ]
 
 
 def applies(observed: Observed) -> bool:
@@ -30,53 +51,33 @@ def applies(observed: Observed) -> bool:
 def find(observed: Observed) -> Section:
     section, journal = Section("arguments", "How arguments spread"), observed.journal
     entries = {run.entry.run: run.entry for run in observed.runs if run.entry.settings.conversation}
-    found: dict[int, dict[str, tuple[str, Spread]]] = {}
-    story, watched = list[str](), list[str]()
-    for number, entry in entries.items():
-        if not (run := journal.load(entry)).arguments:
-            continue
-        followed = [] if found or run.size > 1000 else singled_out(run)[:1]
-        watched += singled_out(run)
-        found[number] = {
-            argument.name: (run.topics[argument.topic].name, spread)
-            for argument, spread in zip(run.arguments, spreads(journal, run, followed), strict=True)
-        }
-        for name in followed:
-            passes = found[number][name][1].passes
-            story = [f"Who passed on “{name}”{f' in run {number}' if len(entries) > 1 else ''}:"]
-            story = story + told(passes, _PASSES, "see `swaylab trace`") if passes else []
-    said, points = [], list[list[dict[str, object]]]()
-    for cell in (cell for cell in observed.cells if cell.runs[0].entry.run in found):
-        first = cell.runs[0]
-        for name in (n for n, (topic, _) in found[first.entry.run].items() if topic == first.topic):
-            each = [
-                found[r.entry.run][name][1] for r in cell.runs if name in found.get(r.entry.run, ())
-            ]
-            row = _row(cell, name, each)
-            section.rows.append(row)
-            rank = (name not in watched, -np.mean([spread.reached[-1] for spread in each]))
-            said.append((rank, cell.says(_sentence(cell, name, each)), len(points)))
-            rounds = min(len(spread.knowing) for spread in each)
-            shares = np.mean([spread.knowing[:rounds] for spread in each], axis=0) / first.agents
-            points.append(
-                [
-                    {
-                        "argument": " · ".join(filter(None, [cell.label, name])),
-                        "round": round_,
-                        "share": share,
-                    }
-                    for round_, share in enumerate(shares.tolist())
-                ]
-            )
-    if not said:
+    found: dict[tuple[int, str], list[tuple[str, Spread]]] = defaultdict(list)  # by run and topic
+    story, watched = list[str](), set[str]()
+    for run in (run for run in map(journal.load, entries.values()) if run.arguments):
+        narrated = [] if found or run.size > _NARRATED_UP_TO else singled_out(run)[:1]
+        watched.update(singled_out(run))
+        for argument, spread in zip(run.arguments, spreads(journal, run, narrated), strict=True):
+            found[run.id, run.topics[argument.topic].name].append((argument.name, spread))
+            if spread.passes:
+                where = f" in run {run.id}" if len(entries) > 1 else ""
+                story = [f"Who passed on “{argument.name}”{where}:"]
+                story += told(spread.passes, _PASSES, "see `swaylab trace`")
+    every = [
+        _Followed(cell, name, [spread for _, spread in named])
+        for cell in observed.cells
+        for pairs in [[pair for run in cell.runs for pair in found[run.entry.run, run.topic]]]
+        for name, named in grouped(pairs, itemgetter(0)).items()
+    ]
+    if not every:
         return section
-    said.sort(key=lambda each: each[0])
-    section.sentences = [sentence for _, sentence, _ in said[: SPELLED_OUT // 2]]
-    if any(spread.reached[-1] for each in found.values() for _, spread in each.values()):
+    section.rows = [_row(*each) for each in every]
+    section.details["reach"] = [point for each in every for point in each.points()]
+    every.sort(key=lambda f: (f.name not in watched, -sum(s.reached[-1] for s in f.spreads)))
+    section.sentences = [each.cell.says(_sentence(*each)) for each in every[:_SPELLED]]
+    if any(spread.reached[-1] for each in every for spread in each.spreads):
         section.sentences.append(NO_EFFECT)
     section.sentences += story
-    section.data["reach"] = frame([point for *_, at in said[:_DRAWN] for point in points[at]])
-    section.details["reach"] = [point for each in points for point in each]
+    section.data["reach"] = frame([point for each in every[:_DRAWN] for point in each.points()])
     return section
 
 

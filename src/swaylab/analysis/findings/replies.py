@@ -40,11 +40,13 @@ def _describe(section: Section, cell: Cell, journal: Journal, spelled: bool) -> 
             said = journal.round(run.entry.run, number)
             if said.evidence is None:
                 continue
-            evidence = said.evidence[topic]
+            before, heard = heard, said.evidence[topic]
+            if said.texts is None:  # a fork's simulated past
+                continue
             if said.reply_to is not None and said.stance is not None:
                 at = np.flatnonzero(said.reply_to[topic] >= 0)
-                answered = heard[said.reply_to[topic, at]]
-                replies.append(np.array([said.stance[topic, at], answered, evidence[at]]))
+                answered = before[said.reply_to[topic, at]]
+                replies.append(np.array([said.stance[topic, at], answered, heard[at]]))
             if said.drafts is not None:
                 totals["drafted"] += int((said.drafts[topic] > 0).sum())
                 totals["redrafted"] += int((said.drafts[topic] > 1).sum())
@@ -54,7 +56,6 @@ def _describe(section: Section, cell: Cell, journal: Journal, spelled: bool) -> 
                 totals["meant"] += int(asked.sum())
                 totals["read_as_meant"] += int((read == meant)[asked].sum())
                 totals["unread"] += int((read == UNREAD).sum())
-            heard = evidence
     found = leak(*np.hstack(replies))
     section.rows.append(cell.row(replies=found.runs, leak=found, **totals))
     sentences = [leak_sentence(found)] if found.runs else ["nobody answered from a stance."]

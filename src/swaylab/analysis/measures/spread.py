@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swaylab.analysis.section import grouped
 from swaylab.analysis.stats.estimates import average
-from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.dynamics.arrays import Ints
 from swaylab.engine.replay import Learning
 from swaylab.store.journal import Journal
-from swaylab.store.records import Run
+from swaylab.store.records import Round, Run
 
 
 class Pass(NamedTuple):
@@ -43,49 +44,51 @@ class Spread(NamedTuple):
 def spreads(journal: Journal, run: Run, followed: Collection[str] = ()) -> list[Spread]:
     """For each of a run's arguments."""
     size, arguments = run.size, run.arguments
-    names, topics = run.name_of, np.array([a.topic for a in arguments])
-    counts: list[tuple[Ints, Ints, Ints]] = []
+    topics = np.array([argument.topic for argument in arguments])
     passes: list[list[Pass]] = [[] for _ in arguments]
-    taught, starts = (
-        np.zeros((run.width, len(arguments)), int),
-        np.full((size, len(arguments)), np.nan),
-    )
-    ever, before = np.zeros(starts.shape, bool), None
+    taught = np.zeros((run.width, len(arguments)), int)  # how many each speaker reached
+    when_reached = np.full((size, len(arguments)), np.nan)  # opinions
+    ever, counts, before = np.zeros(when_reached.shape, bool), [], None
     for (stage, said, _), known in Learning(journal, run).knowledge():
         since, source = known.since[:size], known.source[:size]
         if before is not None:
             fresh = since == stage.round
             agent, argument = np.nonzero(fresh & ~ever)
             np.add.at(taught, (source[agent, argument], argument), 1)
-            starts[agent, argument] = before.opinion[topics[argument], agent]
+            when_reached[agent, argument] = before.opinion[topics[argument], agent]
             for number in (n for n, each in enumerate(arguments) if each.name in followed):
-                learners = np.flatnonzero(fresh[:, number])
-                order = source[learners, number].argsort(kind="stable")
-                speakers, cuts = np.unique(source[learners[order], number], return_index=True)
-                groups = np.split(learners[order], cuts[1:])
-                passes[number] += [
-                    Pass(
-                        stage.round - 1,
-                        names(speaker),
-                        list(map(names, group.tolist())),
-                        before.audible(topics[number], speaker),
-                    )
-                    for speaker, group in zip(speakers.tolist(), groups, strict=False)
-                ]
+                sources = np.where(fresh[:, number], source[:, number], -1)
+                passes[number] += _passes(run, stage.round - 1, before, topics[number], sources)
         ever |= (held := since >= 0)
         read = np.zeros(0, int) if said.argument_read is None else said.argument_read
         saying = np.bincount(read[read >= 0], minlength=len(arguments))
         counts.append((held.sum(axis=0), taught.sum(axis=0), saying))
         before = said
     assert before is not None
-    moved: Floats = average(before.opinion[topics, :size] - starts.T)
-    found = []
-    for number, each in enumerate(taught.T):
-        knowing, so_far, saying = np.array(counts)[..., number].T
-        most, spreader = int(each.max()), names(int(each.argmax()))
-        top = Spreader(spreader, most, int((each == most).sum()) - 1) if most else None
-        found.append(Spread(knowing, so_far, saying, top, float(moved[number]), passes[number]))
-    return found
+    moved = average(before.opinion[topics, :size] - when_reached.T).tolist()
+    return [
+        Spread(knowing, so_far, saying, _spreader(run, taught[:, n]), moved[n], passes[n])
+        for n, (knowing, so_far, saying) in enumerate(np.array(counts).T)
+    ]
+
+
+def _passes(run: Run, round_: int, said: Round, topic: int, sources: Ints) -> list[Pass]:
+    """`sources` has, for each agent who learned the argument in this round, from whom."""
+    learners = grouped(np.flatnonzero(sources >= 0).tolist(), lambda agent: int(sources[agent]))
+    return [
+        Pass(
+            round_,
+            run.name_of(speaker),
+            list(map(run.name_of, agents)),
+            said.audible(topic, speaker),
+        )
+        for speaker, agents in sorted(learners.items())
+    ]
+
+
+def _spreader(run: Run, taught: Ints) -> Spreader | None:
+    most, name = int(taught.max()), run.name_of(int(taught.argmax()))
+    return Spreader(name, most, int((taught == most).sum()) - 1) if most else None
 
 
 def reached(journal: Journal, run: Run) -> dict[str, list[int]]:
