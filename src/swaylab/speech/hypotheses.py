@@ -7,6 +7,7 @@ stance set; `benchmarks/appraiser.py` scores other rows.
 
 import json
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -21,6 +22,14 @@ _CERTAIN = "The speaker is certain."
 _CLEAR_FROM = 4.0  # a fainter direction is asked about again, in other words
 _FULL_SCALE = 22.0
 _ADDRESSED_FROM = -2.5  # log-odds
+
+
+class Implied(NamedTuple):
+    """Log-odds, by claim."""
+
+    entailed: Floats
+    silent: Floats  # neutral, against contradicted
+    denied: Floats
 
 
 def appraise(test: Tester, topic: Topic, may_be_off_topic: bool) -> Score:
@@ -42,14 +51,14 @@ def appraise(test: Tester, topic: Topic, may_be_off_topic: bool) -> Score:
     return Score(Status.OK, 0.5 + float(np.clip(lean, -0.5, 0.5)))
 
 
-def entailed(test: Tester, claims: Sequence[str]) -> tuple[Floats, Floats]:
-    """For each claim: the log-odds of entailment, and of neutrality against contradiction.
+def entailed(test: Tester, claims: Sequence[str]) -> Implied:
+    """How a text bears on each claim.
 
-    Of a long text, they are from the part that comes nearest to implying the claim.
+    A long text counts by the part that comes nearest to implying the claim.
     """
     _, logits = _parse(test([f"{claim.rstrip('.')}." for claim in claims]))
     best = logits[_odds(logits).argmax(axis=0), np.arange(len(claims))]
-    return _odds(best), best[:, 1] - best[:, 0]
+    return Implied(_odds(best), best[:, 1] - best[:, 0], _odds(best[:, ::-1]))
 
 
 def _odds(logits: Floats) -> Floats:

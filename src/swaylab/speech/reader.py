@@ -100,8 +100,11 @@ class Reader:
         fit = vectors @ said + _OPPOSED * opposed
         nearest = np.argsort(-fit, kind="stable")[:_NEAREST]
         test = self._roles.tester(self._model, "reader", text, call)
-        entailed, silent = hypotheses.entailed(test, [listed[place].text for place in nearest])
+        entailed, silent, denied = hypotheses.entailed(
+            test, [listed[place].text for place in nearest]
+        )
         fit = fit[nearest] + _ENTAILED * entailed + _SILENT * silent
+        fit[denied > 0] = -np.inf  # however alike the words
         return int(nearest[fit.argmax()]) if fit.max() >= _ENOUGH else NONE
 
 
