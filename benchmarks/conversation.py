@@ -135,7 +135,7 @@ def replies(folder: str) -> None:
     )
 
 
-def people(folder: str, most: int = 160) -> None:
+def people(folder: str, most: int = 120) -> None:
     """A seeded sample of the sentences that people matched to a key point. None is wrong."""
     texts, points, labels = (
         pl.read_csv(Path(folder, f"{name}_dev.csv"))
