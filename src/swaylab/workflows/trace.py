@@ -22,10 +22,8 @@ def trace(journal: Journal, name: str, number: int | None) -> Findings:
         raise InputError(f"{journal.folder} has no stored run with arguments to trace.")
     names = [argument.name for argument in run.arguments]
     require(name, names, "--argument", "argument")
-    argument, spread = (
-        run.arguments[names.index(name)],
-        spreads(journal, run, [name])[names.index(name)],
-    )
+    place = names.index(name)
+    argument, spread = run.arguments[place], spreads(journal, run, [name])[place]
     notes = [f"“{argument.text}”"] if argument.text else []
     if stand_in := channel_of(run.settings.channel).stand_in(run.settings.channel):
         notes.append(stand_in.notice)
@@ -42,21 +40,20 @@ def trace(journal: Journal, name: str, number: int | None) -> Findings:
     passes.sentences = told(spread.passes, _TOLD, "--json lists all") or ["Nobody learned it."]
     passes.details["passes"] = [each._asdict() for each in spread.passes]
     view = View(journal, run, None, None)
-    return Findings(f"“{name}” in run {run.id}", notes, [reach, passes, _holders(view, name)])
+    return Findings(f"“{name}” in run {run.id}", notes, [reach, passes, _holders(view, place)])
 
 
-def _holders(view: View, name: str) -> Section:
+def _holders(view: View, number: int) -> Section:
     """Each span in which an agent knew it, when it said it, and where its opinion went."""
-    section, number = Section("agents", "Who knew it"), view.arguments.index_of(name)
-    assert number is not None
-    topic, place = view.run.arguments[number].topic, {id_: at for at, id_ in enumerate(view.ids)}
+    section, argument = Section("agents", "Who knew it"), view.run.arguments[number]
+    topic, place = argument.topic, {id_: at for at, id_ in enumerate(view.ids)}
     opinions, said = [], []
     for round_ in view.rounds:
         record = view.journal.round(view.run.id, round_)
         opinions.append(record.opinion[topic].copy())
         said.append(None if record.argument_read is None else record.argument_read[topic] == number)
     for columns in knowledge(view):
-        spans = pl.DataFrame(columns).filter(argument=name)
+        spans = pl.DataFrame(columns).filter(argument=argument.name)
         for agent, _, first, last, source in spans.rows():
             at, before = place[agent], max(first - 1, 0)
             rounds = [

@@ -45,15 +45,18 @@ def find(observed: Observed) -> Section:
         )
         if theirs < ours:
             sentence += f" The original has no rounds after {theirs}, so the rest is not compared."
-        section.sentences += map(cell.says, [sentence, *_reach(observed.journal, cell, last)])
+        reach = _reach(observed.journal, terms.get("reached", {}), cell, last)
+        section.sentences += map(cell.says, [sentence, *reach])
     del section.sentences[SPELLED_OUT:]
     section.data |= {"effects": frame(points)} if points else {}
     return section
 
 
-def _reach(journal: Journal, cell: Cell, last: int) -> list[str]:
+def _reach(
+    journal: Journal, originals: dict[str, dict[str, list[int]]], cell: Cell, last: int
+) -> list[str]:
     """For the arguments on this topic that the study is about."""
-    originals, effects = journal.get("fork").get("reached", {}), dict[str, list[int]]()
+    effects: dict[str, list[int]] = {}
     for measured in cell.runs:
         if theirs := originals.get(str(measured.entry.run)):
             run = journal.load(measured.entry)
