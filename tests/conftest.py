@@ -1,9 +1,12 @@
 import itertools
 import json
 import os
+import tempfile
 import typing
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 from doubles import AGAINST, FOR, Parrot, Server
 from hypothesis import settings
@@ -14,6 +17,7 @@ from swaylab.models.providers import PROVIDERS
 from swaylab.study import schema
 from swaylab.study.description import Description
 from swaylab.study.keys import leaves
+from swaylab.workflows.importing import Options, import_results
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -78,6 +82,17 @@ def final(results, run=0, topic=None):
     opinions = results.opinions(run=run)
     opinions = opinions.filter(round=opinions["round"].max(), **({"topic": topic} if topic else {}))
     return opinions["opinion"].to_numpy()
+
+
+def imported(opinions, **by_run):
+    """Results from an array of (runs, rounds, agents), with a further column for each keyword."""
+    at = np.indices(opinions.shape).reshape(3, -1)
+    columns = dict(zip(("run", "round", "agent"), at, strict=True)) | {"opinion": opinions.ravel()}
+    columns |= {name: np.array(values)[at[0]] for name, values in by_run.items()}
+    folder = Path(tempfile.mkdtemp(dir="."))
+    pl.DataFrame(columns).fill_nan(None).write_csv(folder / "made.csv")
+    import_results(folder / "made.csv", folder / "out", Options())
+    return swaylab.load(folder / "out")
 
 
 def said(results, name):

@@ -1,6 +1,8 @@
 """A results folder, read through its tables."""
 
 import html
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -15,6 +17,8 @@ from swaylab.files.write import write_table
 from swaylab.models.local.processor import free_memory
 from swaylab.store.journal import Journal
 from swaylab.tables import stream as tables
+from swaylab.workflows.compare import compare, comparison
+from swaylab.workflows.seeds import needed, primary_contrasts
 
 Agent = int | str | None
 
@@ -168,6 +172,62 @@ class Results:
         """
         return self._table("measures")
 
+    def contrasts(
+        self,
+        other: "Results | str | PathLike[str] | None" = None,
+        *,
+        baseline: Mapping[str, Any] | None = None,
+        by: str | None = None,
+    ) -> pl.DataFrame:
+        """A row for each effect against a baseline. With one condition, there are none.
+
+        Args:
+            other: Compare these results, or this folder, with those here.
+            baseline: For some swept keys, the value to compare with; by default the first.
+            by: Split the agents by this attribute, and not by group.
+
+        >>> keys = {"channel.kind": "exact", "seeds": 3, "sweep.belief.gamma": [0.7, 1]}
+        >>> swept = run(Study("town-hall").set(keys), "swept")
+        >>> swept.contrasts(baseline={"belief.gamma": 1}).select("value", "measure", "pairs").row(0)
+        ('0.7', 'final_mean', 3)
+        """
+        with self._beside(other) as journals:
+            return tables.contrasts(comparison(*journals, baseline or {}, by))
+
+    def compare(
+        self,
+        other: "Results | str | PathLike[str] | None" = None,
+        *,
+        baseline: Mapping[str, Any] | None = None,
+        by: str | None = None,
+    ) -> dict[str, Any]:
+        """What `swaylab compare --json` prints: the same as `contrasts`, with its sentences.
+
+        Args:
+            other: As for `contrasts`.
+            baseline: As for `contrasts`.
+            by: As for `contrasts`.
+
+        >>> results.compare(by="group")["findings"]["contrasts"]["title"]
+        'Did it make a difference?'
+        """
+        with self._beside(other) as journals:
+            return compare(*journals, baseline or {}, by).to_dict()
+
+    def seeds_needed(self, effect: float, *, power: float = 0.8) -> int:
+        """With these results as a pilot, the seeds that would establish an effect.
+
+        Args:
+            effect: A difference between conditions in the final mean opinion.
+            power: The wanted chance of establishing it.
+
+        >>> keys = {"channel.kind": "exact", "seeds": 5, "sweep.belief.gamma": [0.7, 1]}
+        >>> run(Study("town-hall").set(keys), "pilot").seeds_needed(0.5)
+        2
+        """
+        with Journal(self.folder) as journal:
+            return needed(primary_contrasts(journal), effect, power)
+
     def export(self, table: str, to: str | PathLike[str]) -> None:
         """Stream a table of any size to CSV, JSON Lines or Parquet, by the file's ending.
 
@@ -197,7 +257,7 @@ class Results:
         from swaylab.report.page import write_report
 
         with Journal(self.folder) as journal:
-            return write_report(journal, findings(journal))
+            return write_report(self.folder, findings(journal), journal)
 
     def __repr__(self) -> str:
         return f"<Results in {self.folder}>"
@@ -220,6 +280,17 @@ class Results:
             '<iframe title="swaylab results" sandbox="allow-scripts" '
             f'style="{style}" srcdoc="{page}"></iframe>'
         )
+
+    @contextmanager
+    def _beside(
+        self, other: "Results | str | PathLike[str] | None"
+    ) -> Iterator[tuple[Journal, Journal | None]]:
+        folder = other.folder if isinstance(other, Results) else other
+        with (
+            Journal(self.folder) as ours,
+            Journal(Path(folder)) if folder else nullcontext() as theirs,
+        ):
+            yield ours, theirs
 
     def _findings(self) -> Findings:
         with Journal(self.folder) as journal:

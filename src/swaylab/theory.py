@@ -225,6 +225,7 @@ def belief_fixed_point(
     """Where belief agents settle: Friedkin–Johnsen with Λ = w / (κ (1 − γ) + w).
 
     When forgetting is by "round", w d takes the place of w, for an agent with d neighbours.
+    With γ = 1 no prior lasts, so the limit is found by following the expected path.
 
     Args:
         network: A graph, a network file or a matrix W.
@@ -240,9 +241,12 @@ def belief_fixed_point(
     trust, beliefs, step = _believers(
         network, opinions, kappa, gamma=gamma, weight=weight, forgetting=forgetting
     )
-    return markov.fixed_point(
-        trust, expected.susceptibility(step, beliefs.kappa)[0], beliefs.prior[0]
-    )
+    lam = expected.susceptibility(step, beliefs.kappa)[0]
+    for _ in range(int(min(expected.rounds_to_fade(step, beliefs.kappa), 10_000))):
+        expected.expect_round(beliefs, step, (trust @ beliefs.opinion[0])[None])
+    own = np.where(lam == 1, expected.inertia(step, beliefs)[0], 0)
+    trust = _Given(network).network.trust(own) if own.any() else trust
+    return markov.fixed_point(trust, lam, np.where(lam == 1, beliefs.opinion[0], beliefs.prior[0]))
 
 
 def expected_path(

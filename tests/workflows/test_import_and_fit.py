@@ -36,7 +36,7 @@ def test_fit_recovers_known_weights_and_attractor(fitted, noise, tolerance):
     assert [full[key] for key in ("a", "c", "d", "theta")] == pytest.approx(
         [0.2, 0.05, 0.1, 0.8], abs=tolerance
     )
-    assert list(found["models"]) == ["no-change", "degroot", "fj", "attractor", "full"]
+    assert list(found["models"]) == ["no-change", "degroot", "fj", "attractor", "full", "placebo"]
     assert found["fits"][0]["attractor"] == full["theta"]
     weight = found["fits"][0]["self_weights"][0]
     assert (weight["stated"], weight["fitted"]) == pytest.approx((0.8, 0.65), abs=2 * tolerance)
@@ -82,7 +82,7 @@ def test_the_climate_dyads_give_their_held_out_errors(cli, data):
         "degroot" in cli("import", source, "--out", "dyads", "--scale", 1, 5, "--json")["findings"]
     )
     models = cli("fit", "dyads", "--json")["models"]
-    assert [model["rmse"] for model in models.values()] == pytest.approx(
+    assert [model["rmse"] for model in models.values()][:5] == pytest.approx(
         [0.171, 0.163, 0.163, 0.121, 0.120], abs=0.005
     )
     assert models["full"]["theta"] == pytest.approx(1, abs=0.01)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -29,6 +29,7 @@ class Section:
     data: dict[str, pl.DataFrame] = field(default_factory=dict)  # what its charts draw
     published: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # further figures, for JSON
+    method: str = ""  # its tests and adjustments, for a paper's methods
 
     def table(self) -> pl.DataFrame:
         """The summary as a tidy table: an estimate becomes three columns."""
@@ -80,6 +81,17 @@ class Findings:
         sections = {section.name: section.to_dict() for section in self.sections}
         extras = {"methods": self.methods, "provenance": self.provenance} if self.provenance else {}
         return {"title": self.title, "notes": self.notes, "findings": sections, **extras}
+
+
+def labelled(label: str, sentence: str) -> str:
+    first = sentence[0].upper() if sentence[0].isascii() else sentence[0]
+    return f"{label}: {sentence}" if label else first + sentence[1:]
+
+
+def some(lines: Sequence[str], most: int = SPELLED_OUT) -> list[str]:
+    """The first lines, and how many are left out."""
+    more = len(lines) - most
+    return [*lines[:most], f"The table has {more:,} more."] if more > 1 else list(lines)
 
 
 def _heading(name: str) -> str:

@@ -18,6 +18,7 @@ COMMANDS = (
     "plan",
     "run",
     "report",
+    "compare",
     "export",
     "explain",
     "trace",

@@ -42,6 +42,10 @@ def add_folder(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a results folder")
 
 
+def add_by(parser: ArgumentParser) -> None:
+    parser.add_argument("--by", metavar="COLUMN", help="split the agents by this attribute")
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -99,11 +103,15 @@ def publish(options: Namespace, folder: Path) -> None:
 
     with Journal(folder) as journal:
         found = findings(journal)
-        page = write_report(journal, found)
+        page = write_report(folder, found, journal)
     show(
         options,
         found,
         found.to_dict() | {"page": str(page)} if options.json else None,
         every_table=False,
     )
+    point_to(options, page)
+
+
+def point_to(options: Namespace, page: Path) -> None:
     print(printable(f"\nOpen {page}"), file=sys.stderr if options.json else sys.stdout)

@@ -11,7 +11,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "table",
         metavar="TABLE",
-        help="runs, agents, edges, opinions, utterances, events, calls or measures",
+        help="such as opinions, utterances, edges, measures or contrasts",
     )
     parser.add_argument(
         "--to",

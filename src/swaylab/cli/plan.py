@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from swaylab.cli import common
+from swaylab.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,10 +18,27 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fit", type=Path, metavar="DIR", help="forecast the end point from the results of a pilot"
     )
+    parser.add_argument(
+        "--effect",
+        type=float,
+        metavar="E",
+        help="find the seeds and cost to establish this difference in the final mean",
+    )
+    parser.add_argument("--power", type=float, metavar="P", help="for --effect (default: 0.8)")
+    parser.add_argument(
+        "--pilot",
+        type=Path,
+        metavar="DIR",
+        help="for --effect: take the variation from these results, and not from a rehearsal",
+    )
     common.add_json(parser)
 
 
 def main(options: Namespace) -> None:
-    from swaylab.workflows.plan import plan
+    from swaylab.workflows.plan import Wanted, plan
 
-    common.show(options, plan(common.study(options), options.agreement, options.fit))
+    given = {k: v for k in Wanted._fields if (v := getattr(options, k)) is not None}
+    if given and options.effect is None:
+        raise InputError(f"--{next(iter(given))} needs --effect.")
+    wanted = Wanted(**given) if given else None
+    common.show(options, plan(common.study(options), options.agreement, options.fit, wanted))

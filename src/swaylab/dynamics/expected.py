@@ -57,6 +57,21 @@ def susceptibility(step: RoundMap, kappa: Floats) -> Floats:
     return np.divide(step.gain, pull, out=np.zeros(kappa.shape), where=moves)
 
 
+def inertia(step: RoundMap, beliefs: Beliefs) -> Floats:
+    """The weight that each belief keeps in the next round. With Λ = 1 it is W's diagonal."""
+    held = np.where(np.isfinite(beliefs.kappa), beliefs.kappa, 0) + step.keep * beliefs.count
+    return np.divide(held, held + step.gain, out=np.zeros(held.shape), where=step.gain > 0)
+
+
+def rounds_to_fade(step: RoundMap, kappa: Floats) -> float:
+    """Without forgetting, or with κ = 0, no prior lasts, and the limit depends on the path.
+
+    After so many rounds, averaging with `inertia` is close to the rest of that path.
+    """
+    adrift = susceptibility(step, kappa) == 1
+    return float(50 * (kappa[adrift] / step.gain[adrift] + 0.2).max()) if adrift.any() else 0
+
+
 def linked_fixed_point(trust: Matrix, step: RoundMap, lam: Floats, prior: Floats) -> Floats | None:
     """Solve b = Λ (mix @ W b + offset) + (1 − Λ) b₀; None if no prior anchors it."""
     if (lam == 1).any():

@@ -151,6 +151,14 @@ def rounds_to_shrink(lambda2: float, factor: float) -> float:
     return math.log(factor) / math.log(lambda2) if lambda2 > 0 else 0.0
 
 
+def oscillates(trust: Matrix, susceptibility: Floats | None = None) -> bool:
+    """Whether a closed group that nothing anchors goes round in a cycle, and so has no limit."""
+    return any(
+        group.period > 1 and (susceptibility is None or (susceptibility[group.members] == 1).all())
+        for group in closed_groups(trust)
+    )
+
+
 def obstacle(trust: Matrix) -> str | None:
     """What happens instead of consensus, or None where consensus is reached."""
     groups = closed_groups(trust)

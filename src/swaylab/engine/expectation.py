@@ -19,6 +19,8 @@ from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
 from swaylab.store.records import Phase, Round, Run
 
+_EDGES = 2e6  # at most, to be heard in following a path beyond its last round
+
 
 class Expectation(Simulation):
     """The run as theory sees it: without its idle interventions, and on an exact channel."""
@@ -55,14 +57,27 @@ class Expectation(Simulation):
             opinions = np.where(where[:, : self.run.size], view, opinions)
         return opinions
 
-    def fixed_point(self) -> Floats | None:
-        """Where the conditions at the path's end lead: Friedkin–Johnsen, or DeGroot."""
-        assert self._last is not None
-        stage, _, delivery = self._last
-        shape, size = self.views.opinion.shape, self.run.size
+    def _pull(self, played: Played) -> Pull:
+        shape = self.views.opinion.shape
         pull = Pull(np.zeros(shape), np.nan_to_num(self.views.opinion), np.zeros(shape))
         for mind in self.minds:
-            mind.settle(self._last, pull)
+            mind.settle(played, pull)
+        return pull
+
+    def fixed_point(self) -> Floats | None:
+        """Where the conditions at the path's end lead: Friedkin–Johnsen, or DeGroot.
+
+        It is None if opinions go round in a cycle.
+        """
+        assert self._last is not None
+        stage, _, delivery = self._last
+        size, fading = self.run.size, self._pull(self._last).fading
+        further = min(fading - stage.round, _EDGES / max(delivery.network.starts[-1], 1000))
+        for _ in range(int(further)):
+            now = Exact().opinions(stage._replace(round=-1), self.views)
+            for mind in self.minds:
+                mind.update(Played(stage._replace(changed=False), now, delivery), None)
+        pull = self._pull(self._last)
         if pull.linked:
             lam, anchor = pull.susceptibility, pull.anchor
             limit = expected.linked_fixed_point(delivery.trust, pull.linked, lam, anchor)
@@ -71,7 +86,10 @@ class Expectation(Simulation):
         for topic, heard in enumerate(delivery.by_topic(stage.on_air)):
             own = pull.self_weight[topic]
             trust = heard.network.trust(own) if own.any() else heard.trust
-            limits.append(markov.fixed_point(trust, pull.susceptibility[topic], pull.anchor[topic]))
+            lam = pull.susceptibility[topic]
+            if (lam == 1).any() and markov.oscillates(trust, lam):
+                return None
+            limits.append(markov.fixed_point(trust, lam, pull.anchor[topic]))
         return np.array(limits)[:, :size]
 
     def averaging(self) -> Matrix | None:

@@ -10,7 +10,6 @@ from swaylab.study.schema import (
     CONVERSING,
     DEFAULT_EMBEDDER,
     NETWORK_KEYS,
-    Conversation,
     Settings,
 )
 
@@ -72,7 +71,7 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
         named = {spec.generator, spec.appraiser, spec.judge, spec.reader, DEFAULT_EMBEDDER}
         named |= {group.generator for group in settings.groups.values()}
         return None if rest.strip('"') in named else "because no role has that model"
-    argued = settings.arguments or (settings.conversation or Conversation()).write_arguments
+    argued = settings.argued
     if not argued and key in ("channel.reader", "conversation.known", "conversation.repetition"):
         return "without arguments"
     if not argued and key == "conversation" and all(mind_named(name).judged for name in minds):

@@ -25,6 +25,7 @@ class Pull:
     anchor: Floats  # x₀
     self_weight: Floats  # W's diagonal
     linked: RoundMap | None = None  # if topics move one another
+    fading: float = 0  # the round up to which the path must be followed before these terms hold
 
 
 class Stated(Protocol):

@@ -57,7 +57,8 @@ class Belief(Mind):
     def methods(cls, name: str, stated: Stated) -> str:
         return (
             "Belief agents held a Beta credence outside the model (Akbar et al., "
-            f"arXiv:2609.21997), with forgetting γ = {stated.setting(lambda s: s.belief.gamma)} "
+            f"arXiv:2609.21997), with stubbornness κ = {stated.trait(name, 'kappa')}, "
+            f"forgetting γ = {stated.setting(lambda s: s.belief.gamma)} "
             f"per {stated.setting(lambda s: s.belief.forgetting)} and evidence weight "
             f"{stated.setting(lambda s: s.belief.weight)}."
         )
@@ -139,6 +140,9 @@ class _Expected(Belief):
     def settle(self, played: Played, pull: Pull) -> None:
         step, free = self._map(played), self.free
         pull.susceptibility[free] = expected.susceptibility(step, self.beliefs.kappa)[free]
-        pull.anchor[free] = self.views.prior[free]
+        adrift = free & (pull.susceptibility == 1)  # these average on from where they stand
+        pull.anchor[free & ~adrift] = self.views.prior[free & ~adrift]
+        pull.self_weight[adrift] = expected.inertia(step, self.beliefs)[adrift]
+        pull.fading = expected.rounds_to_fade(step, self.beliefs.kappa)
         if self.rule.links.any():
             pull.linked = step

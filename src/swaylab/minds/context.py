@@ -37,11 +37,13 @@ class Context(Mind):
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:
         if not stated.worded:
-            return "Context agents followed DeGroot's rule exactly."
+            weights = stated.trait(name, "self_weight")
+            return f"Context agents followed DeGroot's rule exactly, with self-weight {weights}."
         prompts = stated.setting(lambda s: "weighted" if s.context.weighted else "weightless")
         return (
             "Context agents revised their opinion in the prompt (Yazici et al., arXiv:2601.21540), "
-            f"in at most {stated.setting(lambda s: s.context.words)} words, with {prompts} prompts."
+            f"in at most {stated.setting(lambda s: s.context.words)} words, with {prompts} prompts "
+            f"and self-weight {stated.trait(name, 'self_weight')}."
         )
 
     def restage(self, stage: Stage) -> None:

@@ -413,3 +413,54 @@ def reach(frame: pl.DataFrame) -> Spec:
         "color": series(frame, "argument"),
     }
     return chart(data(frame), layer("line", {"point": True}, **at))
+
+
+@_captioned(
+    "Each effect against its baseline, with its 95% interval. A filled dot is established after "
+    "adjustment. Up to 30 rows are drawn, everyone's first."
+)
+def contrasts(frame: pl.DataFrame) -> Spec:
+    axis = {"ticks": False, "domain": False, "grid": True, "labelPadding": 8, "labelLimit": 380}
+    y, title = name("contrast", axis=axis), "Difference"
+    hollow = {"condition": {"test": "datum.established", "value": BLUE}, "value": "white"}
+    values = data(frame)
+    layers = [
+        layer("rule", {"color": MUTED, "strokeDash": [3, 3]}, x={"datum": 0}),
+        layer(
+            "rule",
+            {"color": BLUE, "strokeWidth": 2},
+            x=number("low", title),
+            x2={"field": "high"},
+            y=y,
+        ),
+        layer(
+            "point",
+            {"color": BLUE, "size": 70, "opacity": 1},
+            x=number("effect", title),
+            y=y,
+            fill=hollow,
+        ),
+    ]
+    return {
+        "data": values,
+        "facet": {
+            "column": name("panel", sort=list(dict.fromkeys(r["panel"] for r in values["values"])))
+        },
+        "spec": {"width": 170, "height": {"step": 26}, "layer": layers},
+        "resolve": {"scale": {"x": "independent"}},
+    }
+
+
+@_captioned("The final mean opinion at each value of a swept key, with its 95% interval.")
+def dose(frame: pl.DataFrame) -> Spec:
+    low, high = min(frame["value"]), max(frame["value"])
+    scale = {"type": "log"} if low > 0 and high > 30 * low else {"zero": False}
+    shared = {"x": number("value", None, scale), "color": series(frame, "series")}
+    title = "Final mean opinion"
+    return panels(
+        frame,
+        layer(
+            "rule", {"opacity": 0.6}, y=number("low", title, UNIT), y2={"field": "high"}, **shared
+        ),
+        layer("line", {"point": True}, y=number("mean", title, UNIT), **shared),
+    ) | {"resolve": {"scale": {"x": "independent"}}}

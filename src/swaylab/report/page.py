@@ -64,9 +64,10 @@ def render(found: Findings, charts: dict[str, str], runs: list[dict[str, Any]]) 
     )
 
 
-def write_report(journal: Journal, found: Findings) -> Path:
-    folder, charts = journal.folder, draw_all(found)
-    write_file(folder / "report.html", render(found, charts, explorer(journal)))
+def write_report(folder: Path, found: Findings, journal: Journal | None = None) -> Path:
+    """With a journal, the page also explores its runs."""
+    charts = draw_all(found)
+    write_file(folder / "report.html", render(found, charts, explorer(journal) if journal else []))
     for name, svg in charts.items():
         for ending in figures.ENDINGS:
             figures.save(svg, folder / "figures" / f"{name}{ending}")

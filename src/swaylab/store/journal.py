@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -166,6 +167,10 @@ class Journal(Database):
             )
             for row in rows
         ]
+
+    def earlier(self, entry: Entry) -> list[tuple[int, Settings]]:
+        """Of a forked run, each earlier phase's settings, with the round in which it ended."""
+        return [(b.start, self._settings(a.settings)) for a, b in pairwise(entry.phases)]
 
     def load(self, entry: Entry) -> Run:
         """A run that has started, with its network and agents."""

@@ -14,6 +14,8 @@ from swaylab.speech.arguments import Argument
 from swaylab.speech.replies import Status
 from swaylab.study.schema import Settings, Topic
 
+_DESCRIBED = ("group", "mind", "persona", "generator")
+
 
 @dataclass(eq=False)
 class Agents:
@@ -41,6 +43,24 @@ class Agents:
 
     def having(self, key: str, value: str) -> Flags:
         return np.array([kind[key] == value for kind in self.kinds])[self.kind]
+
+    def column(self, name: str) -> tuple[list[str | None], Ints]:
+        """What can describe an agent: its different values, and which of them each agent has."""
+        if name not in _DESCRIBED:
+            return [None], np.zeros(self.size, int)
+        levels = list(dict.fromkeys(kind[name] or None for kind in self.kinds))
+        return levels, np.array([levels.index(k[name] or None) for k in self.kinds])[self.kind]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(_DESCRIBED)
+
+    def split(self, name: str) -> dict[str, Ints]:
+        """The agents with each value of a column. Those without one are in no part."""
+        levels, codes = self.column(name)
+        order = np.argsort(codes, kind="stable")
+        parts = np.split(order, np.cumsum(np.bincount(codes, minlength=len(levels)))[:-1])
+        return {k: part for k, part in zip(levels, parts, strict=True) if k and len(part)}
 
     def trait(self, name: str) -> Floats:
         return self.traits[name] if name in self.traits else np.full(self.prior.shape, np.nan)

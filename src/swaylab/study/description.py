@@ -26,8 +26,9 @@ FILE_KEYS = (
     *("network.file", "network.nodes", "agents", "arguments"),
     *("channel.profile", "channel.calibration"),
 )
-_SEEDS_APART = 1_000_000  # a drawn run's seed is its draw's number, plus this times its seed
+SEEDS_APART = 1_000_000  # a drawn run's seed is its draw's number, plus this times its seed
 
+BEFORE_THE_FORK = " before the fork"  # ends the name under which a swept key keeps its old value
 Source = str | PathLike[str] | Mapping[str, Any]
 
 
@@ -159,7 +160,7 @@ class Description:
                 for control, seed in itertools.product(controls, design.seeds):
                     named = swept if control == "none" else swept | {"control": control}
                     condition = ", ".join(f"{k}={keys.label(v)}" for k, v in named.items())
-                    seed = draw + _SEEDS_APART * seed if drawn else seed
+                    seed = draw + SEEDS_APART * seed if drawn else seed
                     yield Trial(settings, seed, values, condition or "all", control)
 
 

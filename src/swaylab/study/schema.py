@@ -43,6 +43,9 @@ TRAIT_LIMITS = {"kappa": math.inf, "self_weight": 1, "bound": 1, "bias": 100}
 TRAIT_LIMITS |= {"uptake": 100, "memory": math.inf}
 MOST_ARGUMENTS = 1000
 RUN_LIMIT = 100_000
+IMPORTED = "imported"  # the lone group of an imported run
+UNSTATED = {"for": "(for)", "against": "(against)"}  # its sides, unless they were given
+TABLE = "the imported table"  # its judge, unless its texts were scored afresh
 
 # The keys of a group that belong to its mind. Any other name is a user's own mind, which has none.
 MIND_KEYS = {
@@ -415,6 +418,15 @@ class Settings(ModelSettings):
     def held(self) -> list[Topic]:
         """The topics that agents hold in this run."""
         return [topic for topic in self.topics if self.topic in (None, topic.name)]
+
+    @property
+    def argued(self) -> bool:
+        return bool(self.arguments or (self.conversation and self.conversation.write_arguments))
+
+    @property
+    def imported(self) -> bool:
+        """Whether the run was made elsewhere, so that these keys did not produce it."""
+        return list(self.groups) == [IMPORTED] and self.channel.judge is not None
 
     def sides(self, control: str) -> list[Topic]:
         """The held topics, as a run under this control words them."""

@@ -97,5 +97,10 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "source": ID,
     },
 }
-TABLES = ("runs", *SCHEMAS, "measures")
+CONTRASTS: dict[str, Any] = {
+    **dict.fromkeys(("key", "value", "baseline", "topic", "group", "measure"), TEXT),
+    **dict.fromkeys(("effect", "low", "high", "p_adjusted"), FLOAT),
+    "pairs": INT,
+}
+TABLES = ("runs", *SCHEMAS, "measures", "contrasts")
 Columns = dict[str, Any]

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.measures.run import measure_all
+from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.contrasts import Comparison, row
+from swaylab.analysis.measures.run import counted, measure_all
 from swaylab.analysis.section import frame
 from swaylab.errors import InputError
 from swaylab.files.table import identifier
@@ -15,7 +17,7 @@ from swaylab.study.checks import require
 from swaylab.study.keys import label
 from swaylab.tables import knowledge, population, rounds
 from swaylab.tables.calls import calls
-from swaylab.tables.columns import INT, SCHEMAS, TABLES, TEXT, Columns
+from swaylab.tables.columns import CONTRASTS, INT, SCHEMAS, TABLES, TEXT, Columns
 from swaylab.tables.view import View
 
 _OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
@@ -46,6 +48,10 @@ def _runs(journal: Journal, run: int | None) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def contrasts(comparison: Comparison) -> pl.DataFrame:
+    return pl.DataFrame(map(row, comparison.contrasts()), CONTRASTS).fill_nan(None)
+
+
 def _any_named(journal: Journal) -> bool:
     """Whether any id in the folder is not a whole number, so that all ids must be text."""
     different = {(e.phases[0].agents, id(e.settings)): e for e in journal.entries() if e.phases}
@@ -66,6 +72,9 @@ def stream(
     require(table, TABLES, "TABLE", "table")
     if table == "runs":
         yield _runs(journal, run)
+        return
+    if table == "contrasts":
+        yield contrasts(Comparison.within(Observed(journal, counted(journal, "group"))))
         return
     if table == "measures":
         yield frame(

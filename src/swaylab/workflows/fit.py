@@ -1,246 +1,210 @@
-"""Comparing opinion models on held-out runs, for each model and topic."""
+"""Comparing opinion models on held-out runs, in words and as JSON."""
 
 import math
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from swaylab.analysis.section import Findings, Section, plain
-from swaylab.analysis.stats.estimates import Estimate, around, average, estimate
-from swaylab.analysis.stats.rollout import MODELS, Panel
-from swaylab.channel.registry import channel_of
-from swaylab.dynamics import chance
-from swaylab.dynamics.arrays import Floats, Matrix
-from swaylab.errors import InputError
+from swaylab.analysis.fits.fit import NOISE_FROM, Fit
+from swaylab.analysis.fits.gather import Fitted, fit_all, judge, together
+from swaylab.analysis.fits.models import MODELS
+from swaylab.analysis.fits.solver import FEWEST_SEEDS
+from swaylab.analysis.section import SPELLED_OUT, Findings, Section, plain
+from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm
 from swaylab.files.text import count
-from swaylab.minds.registry import judged
 from swaylab.store.journal import Journal
 
-_FOLDS = 5
-_WEIGHT_CLASSES = 6
-_LEAST_GAIN = 0.03  # a judge's noise alone can make an attractor look this much better
-_MOST_OPINIONS = 50_000_000
+_TERMS = {
+    "a": "the weight on those heard (a)",
+    "c": "that on the starting view (c)",
+    "d": "the attractor's (d)",
+}
 
 
-@dataclass
-class Fit:
-    generator: str
-    topic: str
-    runs: list[tuple[Floats, Matrix]] = field(default_factory=list)
-    stated: list[Floats] = field(default_factory=list)  # self-weights, NaN where none was stated
-    errors: dict[str, list[Floats]] = field(default_factory=dict)  # held out, by model and run
-    parameters: dict[str, Floats] = field(default_factory=dict)
-    covariances: dict[str, Floats] = field(default_factory=dict)
+class Fits:
+    """Each topic apart, then the topics together, then any parts of the agents."""
 
-    def solve(self) -> None:
-        order = chance.permutation(chance.stream(0, "folds"), len(self.runs))
-        self.errors = {model: [] for model in MODELS}
-        for fold in np.array_split(order, min(_FOLDS, len(order))):
-            train = Panel.of([run for index, run in enumerate(self.runs) if index not in fold])
-            test = Panel.of([self.runs[index] for index in fold])
-            for model, errors in self.errors.items():
-                errors += np.split(
-                    test.final_errors(train.fit(model)), np.flatnonzero(np.diff(test.run)) + 1
-                )
-        panel = Panel.of(self.runs)
-        self.parameters = {model: panel.fit(model) for model in MODELS}
-        self.covariances = {
-            model: panel.covariance(p, model) for model, p in self.parameters.items()
+    def __init__(self, journal: Journal, by: str | None = None) -> None:
+        self.apart, self.notes = fit_all(journal)
+        self.joint = together(self.apart)
+        joined = {(each.generator, each.condition) for each in self.joint}
+        self.widest = self.joint + [
+            f for f in self.apart if (f.generator, f.condition) not in joined
+        ]
+        self.parts = [part for each in self.widest for part in each.split(by)] if by else []
+        judge(self.parts)
+
+    def described(self) -> tuple[Findings, dict[str, Any]]:
+        """The findings, and the same as JSON. Over several fits, a parameter is keyed by fit."""
+        families = {"fits": self.apart, "together": self.joint, "parts": self.parts}
+        sections = {name: _sections(family) for name, family in families.items()}
+        data: dict[str, Any] = {
+            name: [_as_json(*pair) for pair in zip(families[name], each, strict=True)]
+            for name, each in sections.items()
         }
-
-    def rmse(self, model: str) -> float:
-        return math.sqrt(average(np.concatenate(self.errors[model]) ** 2))
-
-    def _interval(self, value: float, slopes: Any, covariance: Floats) -> Estimate:
-        error = math.sqrt(max(np.array(slopes) @ covariance @ np.array(slopes), 0))
-        return around(float(value), error, len(self.runs)).within(0, 1)
-
-    def terms(self, model: str) -> dict[str, Estimate | None]:
-        (a, c, u, v), covariance = self.parameters[model], self.covariances[model]
-        d = u + v
-        terms: dict[str, Estimate | None] = {
-            name: self._interval(value, slopes, covariance)
-            for name, value, slopes in (
-                ("a", a, [1, 0, 0, 0]),
-                ("c", c, [0, 1, 0, 0]),
-                ("d", d, [0, 0, 1, 1]),
-            )
-        }
-        theta = self._interval(u / d, [0, 0, v / d**2, -u / d**2], covariance) if d > 1e-5 else None
-        return terms | {"theta": theta}
-
-    def has_attractor(self) -> bool:
-        """Only if it lowers the held-out error by a margin, and reliably over runs."""
-        without, with_ = (
-            [average(run**2) for run in self.errors[model]] for model in ("fj", "full")
-        )
-        gain = estimate(np.subtract(without, with_))
-        margin = self.rmse("fj") - self.rmse("full")
-        return bool(
-            margin > max(_LEAST_GAIN * self.rmse("fj"), 1e-4)
-            and gain.p < 0.1
-            and self.terms("full")["theta"]
-        )
-
-    def self_weights(self) -> list[dict[str, Any]]:
-        """The weight that agents gave themselves, for each weight that their prompt stated."""
-        stated = np.nan_to_num(np.concatenate(self.stated), nan=-1)
-        levels, classes = np.unique(stated, return_inverse=True)
-        if len(levels) > _WEIGHT_CLASSES:
-            edges = np.unique(np.quantile(stated, np.linspace(0, 1, _WEIGHT_CLASSES + 1)[1:-1]))
-            classes = np.unique(np.digitize(stated, edges, right=True), return_inverse=True)[1]
-        panel = Panel.of(self.runs, classes)
-        p = panel.fit("full")
-        covariance, rows = panel.covariance(p, "full"), []
-        for index in range(len(p) - 3):
-            slopes = -np.array([i == index or i >= len(p) - 3 for i in range(len(p))], float)
-            level = round(float(stated[classes == index].mean()), 6)
-            rows.append(
-                {
-                    "stated": level if level >= 0 else None,
-                    "fitted": self._interval(1 + slopes @ p, slopes, covariance),
+        models = data["fits"][0]["models"]
+        if len(self.apart) > 1:
+            named = {
+                s.name: fit["models"] for s, fit in zip(sections["fits"], data["fits"], strict=True)
+            }
+            models = {
+                name: {
+                    key: {fit: each[name].get(key) for fit, each in named.items()}
+                    for key in (*_TERMS, "theta")
                 }
-            )
-        return rows
+                | {
+                    "rmse": math.sqrt(
+                        average(np.concatenate([f.fit.errors(model) for f in self.apart]) ** 2)
+                    )
+                }
+                for name, model in MODELS.items()
+            }
+        apart = sections["fits"] if len(self.apart) <= SPELLED_OUT else [_summary(self.apart)]
+        shown = apart + sections["together"] + sections["parts"]
+        found = Findings("Opinion models on held-out runs", self.notes, shown)
+        return found, plain({"models": models, **data, "notes": self.notes})
 
 
-def fit_all(journal: Journal) -> tuple[list[Fit], list[str]]:
-    fits: dict[tuple[str, str], Fit] = {}
-    skipped = size = 0
-    for entry in journal.entries():
-        settings, played = entry.settings, journal.played(entry.run)
-        if (
-            played < 2
-            or settings.interventions
-            or len(entry.phases) > 1
-            or entry.control == "swapped"
-        ):
-            skipped += 1
-            continue
-        _, _, network, agents = journal.load(entry).phases[0]
-        if (size := size + played * agents.prior.size) > _MOST_OPINIONS or network.speakers is None:
-            raise InputError(
-                f"{journal.folder} is too large to fit. Fit a pilot with fewer agents."
-            )
-        opinions = np.array([journal.round(entry.run, number).opinion for number in range(played)])
-        channel = settings.channel
-        models = " + ".join(
-            sorted({kind["generator"] or channel.generator for kind in agents.kinds})
-        )
-        stand_in = channel_of(channel).stand_in(channel)
-        generator = stand_in.name if stand_in else models
-        stated = judged(agents) & settings.context.weighted
-        for index, topic in enumerate(settings.held):
-            if np.isnan(opinions[0, index] + opinions[1:, index]).all():
-                continue
-            fit = fits.setdefault((generator, topic.name), Fit(generator, topic.name))
-            fit.runs.append((opinions[:, index], network.trust()))
-            fit.stated.append(np.where(stated, agents.trait("self_weight")[index], np.nan))
-    usable = [fit for fit in fits.values() if len(fit.runs) > 1]
-    if not usable:
-        raise InputError(
-            f"{journal.folder}: to hold runs out, a fit needs at least two runs of one model and "
-            "topic, without interventions. Add seeds."
-        )
-    for fit in usable:
-        fit.solve()
-    notes = [
-        f"{f.topic} has only one run and is left out." for f in fits.values() if len(f.runs) < 2
+def _name(each: Fitted) -> str:
+    topics = each.topics[0] if len(each.topics) == 1 else f"{len(each.topics)} topics pooled"
+    return " · ".join(filter(None, [topics, each.condition, each.part]))
+
+
+def _sections(family: list[Fitted]) -> list[Section]:
+    gains = [each.fit.gain(MODELS["degroot"], MODELS["placebo"]) for each in family]
+    social = [gain.mean > 0 and p < 2 * ALPHA for gain, p in zip(gains, holm(gains), strict=True)]
+    return [_section(*pair) for pair in zip(family, social, strict=True)]
+
+
+def _section(each: Fitted, social: bool) -> Section:
+    fit, title = each.fit, f"{_name(each)} ({each.generator}), {count(each.runs, 'run')}"
+    section = Section(f"{each.generator}: {_name(each)}", title)
+    errors = {name: fit.rmse(model) for name, model in MODELS.items()}
+    section.rows = [{"model": name, "rmse": errors[name], **fit.terms(name)} for name in MODELS]
+    best = min(errors, key=lambda name: round(errors[name], 4))
+    lead = f"{best} has the lowest error in final opinions: RMSE {errors[best]:.3f}, against"
+    if best == "no-change":
+        lead = "no model forecasts final opinions better than the RMSE of"
+    weights, thetas = fit.self_weights(), Fit.thetas(fit.attractor)
+    section.sentences = [
+        f"On held-out runs, {lead} {errors['no-change']:.3f} for no change.",
+        _placebo(errors, social),
+        _attractor(fit, thetas),
+        *(_self_weight(stated, kept) for stated, kept in weights if kept),
+        _kappa(fit),
     ]
-    if skipped:
-        why = "with interventions, swapped sides or no second round"
-        notes.insert(0, f"{count(skipped, 'run')} {why} are left out.")
-    return usable, notes
-
-
-def _section(fit: Fit) -> Section:
-    section = Section(
-        f"{fit.generator}: {fit.topic}",
-        f"{fit.topic} ({fit.generator}), {count(len(fit.runs), 'run')}",
-    )
-    section.rows = [
-        {"model": model, "rmse": fit.rmse(model), **fit.terms(model)} for model in MODELS
-    ]
-    best = min(MODELS, key=lambda model: round(fit.rmse(model), 4))
-    section.sentences.append(
-        f"On held-out runs, {best} forecasts final "
-        f"opinions best: RMSE {fit.rmse(best):.3f}, against "
-        f"{fit.rmse('no-change'):.3f} for no change."
-    )
-    terms, weights = fit.terms("full"), fit.self_weights()
-    section.sentences.append(
-        "Opinions are drawn to an attractor at θ = "
-        f"{terms['theta']}, with weight {terms['d']:.3f} a round."
-        if fit.has_attractor()
-        else "There is no evidence of an attractor: adding "
-        "one does not reliably lower the held-out error."
-    )
-    for row in weights:
-        who = (
-            "With no weight stated, agents"
-            if row["stated"] is None
-            else f"Agents told to give themselves {row['stated']:.2f}"
-        )
-        section.sentences.append(f"{who} kept {row['fitted']} of their last opinion.")
-    flat = [
-        {
-            "stated": r["stated"],
-            "fitted": r["fitted"].mean,
-            "low": r["fitted"].low,
-            "high": r["fitted"].high,
-        }
-        for r in weights
-    ]
+    section.warnings = _limits(fit)
+    flat = [{"stated": stated, **_flat("fitted", kept)} for stated, kept in weights]
+    places = [each and each.mean for each in thetas]
     section.details = {
-        "attractor": terms["theta"].mean if fit.has_attractor() and terms["theta"] else None,
+        "attractor": None
+        if not fit.attracted
+        else places[0]
+        if len(places) == 1
+        else dict(zip(each.topics, places, strict=True)),
         "self_weights": flat,
+        "beats_placebo": social,
+        "kappa": fit.kappa and fit.kappa.mean,
+        "kappa_low": fit.kappa and fit.kappa.low,
+        "kappa_high": fit.kappa and fit.kappa.high,
+        "kappa_rmse": fit.rmse(fit.believers),
     }
     return section
 
 
-def compare(journal: Journal) -> tuple[Findings, dict[str, Any]]:
-    """The findings, and the same as JSON. Over several fits, a parameter is keyed by fit."""
-    fits, notes = fit_all(journal)
-    sections = [_section(fit) for fit in fits]
-    tables = {s.name: {row.pop("model"): row for row in s.table().to_dicts()} for s in sections}
-    models = next(iter(tables.values()))
-    if len(fits) > 1:
-        models = {
-            model: {
-                key: {name: table[model].get(key) for name, table in tables.items()}
-                for key in ("a", "c", "d", "theta")
-            }
-            | {
-                "rmse": math.sqrt(
-                    average(np.concatenate([e for fit in fits for e in fit.errors[model]]) ** 2)
-                )
-            }
-            for model in MODELS
-        }
-    each = [
-        {
-            "generator": fit.generator,
-            "topic": fit.topic,
-            "runs": len(fit.runs),
-            "models": tables[s.name],
-            **s.details,
-        }
-        for fit, s in zip(fits, sections, strict=True)
-    ]
-    return Findings("Opinion models on held-out runs", notes, sections), plain(
-        {"models": models, "fits": each, "notes": notes}
+def _flat(name: str, found: Estimate | None) -> dict[str, float | None]:
+    return dict(zip((name, "low", "high"), found[:3] if found else [None] * 3, strict=True))
+
+
+def _placebo(errors: dict[str, float], social: bool) -> str:
+    verdict = "explains more than" if social else "explains no more than"
+    if not social and round(errors["degroot"], 3) < round(errors["placebo"], 3):
+        verdict = "does not reliably explain more than"
+    return (
+        f"Hearing one's own group {verdict} the placebo, in which everyone moves towards the "
+        f"whole sample's mean: {errors['degroot']:.3f} against {errors['placebo']:.3f}."
     )
 
 
-def forecast(fit: Fit, runs: list[tuple[Floats, Matrix]], rounds: int) -> Estimate:
-    """A run's final mean, with a band for the fit's uncertainty, the runs, and held-out error."""
-    model = "full" if fit.has_attractor() else "fj"
-    panel, p = Panel.of(runs), fit.parameters[model]
-    x, slopes = panel.start, np.zeros((len(panel.start), len(p)))
-    for x, slopes in panel.roll(p, rounds, True):  # noqa: B007
-        pass
-    means, slope = np.bincount(panel.run, x) / np.bincount(panel.run), slopes.mean(0)
-    missed = np.array([average(run) for run in fit.errors[model]])
-    variance = slope @ fit.covariances[model] @ slope + means.var() + average(missed**2)
-    return around(float(means.mean()), math.sqrt(variance), len(fit.runs)).within(0, 1)
+def _attractor(fit: Fit, thetas: list[Estimate | None]) -> str:
+    if not fit.attracted:
+        return (
+            "There is no evidence of an attractor: adding one does not reliably lower the "
+            "held-out error."
+        )
+    if len(thetas) > 1:
+        where = "an attractor for each topic"
+    else:
+        where = (
+            f"an attractor at θ = {thetas[0]}"
+            if thetas[0]
+            else "an attractor, whose place is not identified"
+        )
+    if "c" not in fit.attractor.model.uses:
+        anchorless = ", if nothing holds them to their start" if len(fit.panel.opinions) > 2 else ""
+        return f"Opinions are drawn to {where}{anchorless}."
+    weight = fit.terms("full")["d"]
+    return (
+        f"Opinions are drawn to {where}{f', with weight {weight:.3f} a round' if weight else ''}."
+    )
+
+
+def _self_weight(stated: float | None, kept: Estimate) -> str:
+    who = "Agents" if stated is None else f"Agents told to give themselves {stated:.2f}"
+    return f"{who} kept {kept} of their last opinion."
+
+
+def _kappa(fit: Fit) -> str:
+    if fit.kappa is None:
+        return "κ is not identified: these runs cannot bound it."
+    besides = " and a pull to the attractor" if fit.attracted else ""
+    return (
+        f"Belief agents with γ = {fit.rule.gamma:g}{besides} fit best at κ = {fit.kappa:.3g}, "
+        "with a "
+        f"held-out error of {fit.rmse(fit.believers):.3f}."
+    )
+
+
+def _limits(fit: Fit) -> list[str]:
+    limits, terms = [], fit.terms("full")
+    if vague := [words for name, words in _TERMS.items() if terms[name] is None]:
+        limits.append(f"In the full model, these runs do not identify {', or '.join(vague)}.")
+    if fit.panel.seeds < FEWEST_SEEDS:
+        limits.append(f"Fewer than {FEWEST_SEEDS} seeds give no valid interval.")
+    if fit.panel.scored.any() and not fit.noisy:
+        limits.append(
+            f"With fewer than {NOISE_FROM} rounds, noise in the scores cannot be told from "
+            "movement. In the table it lowers the weight on oneself, and draws θ towards the "
+            "starting mean."
+        )
+    return limits
+
+
+def _summary(fits: list[Fitted]) -> Section:
+    section = Section("apart", f"{len(fits)} fits apart: held-out RMSE")
+    section.rows = [
+        {"fit": f"{_name(each)}", "generator": each.generator}
+        | {name: each.fit.rmse(model) for name, model in MODELS.items()}
+        | {
+            "theta": Fit.thetas(each.fit.attractor)[0] if each.fit.attracted else None,
+            "kappa": each.fit.kappa,
+        }
+        for each in fits
+    ]
+    attracted = sum(each.fit.attracted for each in fits)
+    section.sentences.append(f"After adjustment, {attracted} of them have an attractor.")
+    return section
+
+
+def _as_json(each: Fitted, section: Section) -> dict[str, Any]:
+    return {
+        "generator": each.generator,
+        "topic": each.topics[0] if len(each.topics) == 1 else None,
+        "condition": each.condition or None,
+        "part": each.part or None,
+        "runs": each.runs,
+        "models": {row.pop("model"): row for row in section.table().to_dicts()},
+        "sentences": section.sentences,
+        "warnings": section.warnings,
+        **section.details,
+    }

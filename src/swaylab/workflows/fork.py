@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from swaylab.analysis.measures.outcomes import COMPARED, outcomes
+from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.measures.spread import reached
+from swaylab.analysis.section import plain
 from swaylab.channel.saved import Saved
 from swaylab.engine.unused import Population, unused_keys
 from swaylab.errors import InputError
@@ -22,13 +25,12 @@ from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Run, pack
 from swaylab.study import keys
 from swaylab.study.changes import rewritten
-from swaylab.study.description import FILE_KEYS, Origin, Trial
+from swaylab.study.description import BEFORE_THE_FORK, FILE_KEYS, Origin, Trial
 from swaylab.study.resolve import settings_of
 from swaylab.study.schema import Design, ModelSpec, Settings
 from swaylab.workflows.branching import branch
 
 _FREE = ("limits", "endpoints")
-_BEFORE = " before the fork"
 
 
 class Branch(NamedTuple):
@@ -88,6 +90,8 @@ def fork(
                 str(each.run.id): reached(parent, parent.load(each.original)) for each in branches
             }
             terms = {"round": round_, "changes": labels, "original": means, "reached": reach}
+            terms |= {"source": source.resolve().name, "outcomes": _outcomes(parent, branches)}
+            terms["earlier"] = parent.get("fork", {}).get("earlier", []) + _lineage(parent)
             journal.set("fork", terms)
             _enter(parent, journal, branches, begun)
         worker.work(journal, journal.load)
@@ -136,7 +140,7 @@ def _changed(entry: Entry, changes: Mapping[str, Any], origin: Origin) -> Trial:
     for key, value in entry.values.items():
         if (now := keys.look_up(after, key)) == keys.look_up(before, key):
             continue
-        was = values.setdefault(f"{key}{_BEFORE}", value)
+        was = values.setdefault(f"{key}{BEFORE_THE_FORK}", value)
         values[key], old = now, f"{key}={keys.label(value)}"
         new = f"{key}={keys.label(now)} (was {keys.label(was)})"
         parts = condition.replace(f"{old} (was {keys.label(was)})", old)
@@ -165,6 +169,24 @@ def _means(parent: Journal, entry: Entry) -> list[list[float | None]]:
         rows = [row[~np.isnan(row)] for row in parent.round(entry.run, number).opinion[:, :size]]
         means.append([float(row.mean()) if len(row) else None for row in rows])
     return means
+
+
+def _outcomes(parent: Journal, branches: list[Branch]) -> dict[str, Any]:
+    """The original's, for everyone and each group, in the last round that both will have."""
+    last = min(min(parent.played(b.run.id) - 1, b.trial.settings.rounds) for b in branches)
+    runs = measure_all(parent, "group", last, [each.original for each in branches])
+    rows = [
+        [run.entry.run, each.topic, each.group, {k: each.values.get(k) for k in COMPARED}]
+        for run in runs
+        for each in outcomes([run])
+    ]
+    return {"round": last, "rows": plain(rows)}
+
+
+def _lineage(parent: Journal) -> list[dict[str, Any]]:
+    """How the original came about: the models that it called, and the fork that it is, if any."""
+    terms = {k: v for k, v in parent.get("fork", {}).items() if k in ("source", "round", "changes")}
+    return [terms | {"models": parent.get("models", [])}]
 
 
 def _enter(

@@ -30,11 +30,10 @@ from swaylab.store.journal import Journal
 from swaylab.store.records import Agents, Phase, Round, Run, pack
 from swaylab.study.description import Origin, Trial
 from swaylab.study.resolve import model_settings, settings_of
-from swaylab.study.schema import ModelSettings, Settings
+from swaylab.study.schema import IMPORTED, TABLE, UNSTATED, ModelSettings, Settings
 from swaylab.workflows.transcripts import Transcript, read_transcripts
 
 _NO_TRACE = "Replies and arguments are not carried over; the original folder has them."
-_UNSTATED = {"for": "(for)", "against": "(against)"}
 
 
 class Scorer(NamedTuple):
@@ -184,7 +183,7 @@ def _assertions(options: Options) -> dict[str, str]:
 
 
 def _need_sides(run: Run) -> None:
-    if run.settings.held[0].for_ == _UNSTATED["for"]:
+    if run.settings.held[0].for_ == UNSTATED["for"]:
         raise InputError("To score the text, state the two sides: --for TEXT --against TEXT.")
 
 
@@ -227,11 +226,11 @@ def _phase(transcript: Transcript, shared: Network | None, options: Options) -> 
     described = {
         "rounds": len(transcript.opinions) - 1,
         "topics": [
-            {"name": t or "topic", **(options.sides or _UNSTATED)} for t in transcript.topics
+            {"name": t or "topic", **(options.sides or UNSTATED)} for t in transcript.topics
         ],
         "network": {"file": options.network.name} if options.network else {"kind": "complete"},
-        "groups": {"imported": {"count": size, "mind": JUDGED}},
-        "channel": {"generator": transcript.model or "imported", "judge": "the imported table"},
+        "groups": {IMPORTED: {"count": size, "mind": JUDGED}},
+        "channel": {"generator": transcript.model or "imported", "judge": TABLE},
     }
     settings = settings_of(Settings, described, {}, "import")
     own = np.full(start.shape, np.nan if options.self_weight is None else options.self_weight)

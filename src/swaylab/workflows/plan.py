@@ -3,11 +3,13 @@
 import math
 from collections import Counter, deque
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.section import SPELLED_OUT, Findings, Section, grouped, shortened
+from swaylab.analysis.fits.forecast import forecast
+from swaylab.analysis.fits.gather import fit_all
+from swaylab.analysis.section import SPELLED_OUT, Findings, Section, grouped, shortened, some
 from swaylab.channel.registry import channel_of
 from swaylab.channel.saved import Saved
 from swaylab.dynamics import markov
@@ -24,8 +26,8 @@ from swaylab.store.journal import Journal
 from swaylab.store.records import Run
 from swaylab.study.description import Description
 from swaylab.workflows.costs import by_role, costs, money
-from swaylab.workflows.fit import fit_all, forecast
 from swaylab.workflows.run import warnings_of
+from swaylab.workflows.seeds import seeds_section
 
 _RUNS_A_CONDITION = 10  # theory is worked out for so many
 _LONGEST = 5000  # rounds searched for agreement
@@ -36,7 +38,17 @@ class Sample(NamedTuple):
     run: Run
 
 
-def plan(study: Description, agreement: float | None, pilot: Path | None) -> Findings:
+class Wanted(NamedTuple):
+    """An effect that a study is to be able to establish."""
+
+    effect: float
+    power: float = 0.8
+    pilot: Path | None = None
+
+
+def plan(
+    study: Description, agreement: float | None, pilot: Path | None, wanted: Wanted | None = None
+) -> Findings:
     if agreement is not None and not 0 < agreement < 1:
         raise InputError("--agreement is a standard deviation of opinions, between 0 and 1.")
     builder, roster = Builder(study.origin), Roster(study.settings[0], study.origin.base)
@@ -68,6 +80,15 @@ def plan(study: Description, agreement: float | None, pilot: Path | None) -> Fin
     if agreement is not None:
         runs = Counter(trial.condition for trial in study.trials)
         sections.append(_agreement(samples, agreement, runs, roster, preflight.saved))
+    if wanted is not None:
+
+        def cost(sized: Description) -> list[dict[str, Any]]:
+            counter = Preflight(roster, preflight.saved)
+            for trial in (t for t in sized.trials if channel_of(t.settings.channel).worded):
+                counter.expect(builder.run(trial))
+            return by_role(counter.tally.demands, roster, first.settings.rounds)
+
+        sections.insert(0, seeds_section(study, *wanted, cost))
     if pilot is not None:
         sections.append(_forecast(samples, pilot))
     return Findings(f"Plan: {study.design.title or study.origin.name}", notes, sections)
@@ -169,14 +190,14 @@ def _agreement(
         section.sentences.append(
             f"{lead}It takes {count(rounds, 'round')}: {calls:,} calls, costing {money(rows)}."
         )
-    del section.sentences[SPELLED_OUT:]
+    section.sentences = some(section.sentences)
     return section
 
 
 def _forecast(samples: list[Sample], pilot: Path) -> Section:
     section = Section("forecast", f"Forecast from the pilot in {pilot}")
     with Journal(pilot) as journal:
-        fits = grouped(fit_all(journal)[0], lambda fit: fit.topic)
+        fits = grouped(fit_all(journal)[0], lambda fit: fit.topics[0])
     usable = [
         s
         for s in samples
@@ -195,22 +216,27 @@ def _forecast(samples: list[Sample], pilot: Path) -> Section:
         if known is None:
             section.warnings.append(f"The pilot has no fit for {topic}.")
             continue
-        fit = next(
-            (each for each in known if each.generator == settings.channel.generator), known[0]
+        fit = max(
+            known,
+            key=lambda f: (
+                f.generator == settings.channel.generator,
+                f.condition == shortened(condition),
+            ),
         )
         starts = [
-            (run.phases[0].agents.prior[index][None], run.phases[0].network.trust())
+            (run.phases[0].agents.prior[index], run.phases[0].network.trust())
             for *_, index, run in same
         ]
-        band = forecast(fit, starts, settings.rounds)
+        band = forecast(fit.fit, starts, settings.rounds)
         section.rows.append(
             {"condition": condition, "topic": topic, "fitted_on": fit.generator, "final_mean": band}
         )
         lead = "" if condition == "all" else f"{shortened(condition)} · "
         section.sentences.append(
-            f"{lead}{topic}: a run's mean opinion should end at {band} (95% band)."
+            f"{lead}{topic}: a run's mean opinion should end at {band} (95% band)"
+            f"{f', going by {fit.generator} {fit.condition}'.rstrip() if known[1:] else ''}."
         )
     if len(usable) < len(samples):
         section.warnings.append("Runs with interventions or swapped sides are not forecast.")
-    del section.sentences[SPELLED_OUT:]
+    section.sentences = some(section.sentences)
     return section

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.measures.spread import Pass, Spread, spreads
+from swaylab.analysis.measures.spread import Pass, Spread
 from swaylab.analysis.section import Section, frame, grouped
 from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.estimates import estimate
@@ -56,7 +56,9 @@ def find(observed: Observed) -> Section:
     for run in (run for run in map(journal.load, entries.values()) if run.arguments):
         narrated = [] if found or run.size > _NARRATED_UP_TO else singled_out(run)[:1]
         watched.update(singled_out(run))
-        for argument, spread in zip(run.arguments, spreads(journal, run, narrated), strict=True):
+        for argument, spread in zip(
+            run.arguments, observed.spreads(entries[run.id], narrated)[1], strict=True
+        ):
             found[run.id, run.topics[argument.topic].name].append((argument.name, spread))
             if spread.passes:
                 where = f" in run {run.id}" if len(entries) > 1 else ""
@@ -74,6 +76,8 @@ def find(observed: Observed) -> Section:
     section.details["reach"] = [point for each in every for point in each.points()]
     every.sort(key=lambda f: (f.name not in watched, -sum(s.reached[-1] for s in f.spreads)))
     section.sentences = [each.cell.says(_sentence(*each)) for each in every[:_SPELLED]]
+    if every[_SPELLED:]:
+        section.sentences.append(f"The table has {len(every) - _SPELLED:,} more.")
     if any(spread.reached[-1] for each in every for spread in each.spreads):
         section.sentences.append(NO_EFFECT)
     section.sentences += story

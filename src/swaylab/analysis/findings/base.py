@@ -1,13 +1,18 @@
 """What an analysis is given, and what it must do."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
 from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.measures.spread import Spread, spreads
+from swaylab.analysis.measures.twin import on_exact
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.cells import Cell, cells
-from swaylab.store.journal import Journal
+from swaylab.analysis.stats.estimates import settled
+from swaylab.store.journal import Entry, Journal
+from swaylab.store.records import Run
 
 
 @dataclass
@@ -16,6 +21,27 @@ class Observed:
 
     journal: Journal
     runs: list[Measured]
+
+    _exact: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
+
+    _spreads: dict[int, list[Spread]] = field(default_factory=dict)
+
+    def spreads(self, entry: Entry, followed: Collection[str] = ()) -> tuple[Run, list[Spread]]:
+        """How each of a run's arguments spread. It is replayed once, unless some are `followed`."""
+        run = self.journal.load(entry)
+        if followed or entry.run not in self._spreads:
+            self._spreads[entry.run] = spreads(self.journal, run, followed)
+        return run, self._spreads[entry.run]
+
+    def beyond_exact(self, run: Measured) -> tuple[float, float]:
+        """A run's final mean and spread, less those of the same run on the exact channel."""
+        if run.channel.faithful and len(run.entry.phases) == 1:
+            return 0, 0
+        if run.entry.run not in self._exact:
+            ends = on_exact(self.journal, run.entry)
+            self._exact[run.entry.run] = [(each.mean(), each.std()) for each in ends]
+        mean, sd = self._exact[run.entry.run][run.topic_number]
+        return settled(run["final_mean"] - mean), settled(run["final_sd"] - sd)
 
     @cached_property
     def cells(self) -> list[Cell]:

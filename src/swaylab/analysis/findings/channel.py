@@ -8,17 +8,20 @@ import polars as pl
 
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.measures.pool import REDRAWN, pool_error
-from swaylab.analysis.measures.run import Measured
-from swaylab.analysis.section import SPELLED_OUT, Section
-from swaylab.analysis.stats.cells import Cell, each_run
+from swaylab.analysis.measures.run import SAMPLED, Measured
+from swaylab.analysis.section import Section
+from swaylab.analysis.stats.cells import Cell, apart_then_together, each_run
 from swaylab.analysis.stats.estimates import around, estimate
 from swaylab.dynamics.arrays import evenly
 from swaylab.dynamics.stances import EDGES
+from swaylab.files.text import count
 from swaylab.store.journal import Journal
+from swaylab.study.schema import TABLE
 
 _MOVED_BY = 0.05
 _OUT_OF_REACH = 0.03
 _POINTS = 1200
+_REPLAYED = 20  # runs of a condition
 
 
 def applies(observed: Observed) -> bool:
@@ -30,38 +33,16 @@ def find(observed: Observed) -> Section:
     groups = [cell for cell in observed.cells if not cell.runs[0].channel.faithful]
     runs = [run for _, run in each_run(groups)]
     believing = [cell for cell in groups if not cell.runs[0].judged]
-    drifting = []
     for cell in believing:
-        drift = estimate(abs(run["final_mean"] - run["expected_mean"]) for run in cell.runs)
-        stretch = estimate(abs(run["final_sd"] - run["expected_sd"]) for run in cell.runs)
+        drift = cell.of(lambda run: abs(run["final_mean"] - run["expected_mean"]))
         section.rows.append(cell.row("r", "self_report_r", drift=drift))
-        if (
-            not cell.runs[0].entry.settings.channel.corrected
-            and max(drift.mean, stretch.mean) > _MOVED_BY
-        ):
-            drifting.append((cell, drift, stretch))
-    everyone = Cell("", runs)
-    if everyone["r"].runs:
+    section.sentences += apart_then_together(believing, _fidelity)
+    if any(cell["self_report_r"].runs for cell in believing):
         section.sentences.append(
-            f"What was read follows the speaker's belief at r = {everyone['r']}."
+            "The prompt of a self-report states the stance, so it mostly tests instruction "
+            "following."
         )
-    if everyone["self_report_r"].runs:
-        section.sentences.append(
-            f"Self-reports follow it at r = {everyone['self_report_r']}. Their prompt states the "
-            "stance, so this mostly tests instruction following."
-        )
-    if drifting:
-        cell, drift, stretch = max(drifting, key=lambda each: max(each[1].mean, each[2].mean))
-        where = ""
-        if cell.label:
-            where = f" in {len(drifting)} of {len(believing)} conditions, most in {cell.label}"
-        section.warnings.append(
-            f"The channel is moving the result{where}: "
-            f"runs ended {drift.mean:.2f} from the expected "
-            f"mean, and {stretch.mean:.2f} from the expected "
-            "spread. To cancel that, run again into a "
-            "new folder with --set channel.correction=feedback."
-        )
+    _drift(section, observed, believing)
     _corrections(section, runs)
     _losses(section, runs)
     _pools(section, observed.journal, groups)
@@ -70,6 +51,41 @@ def find(observed: Observed) -> Section:
         points = pl.DataFrame(speech).fill_nan(None).drop_nulls(["belief", "evidence"])
         section.data |= {"speech": points[evenly(points.height, _POINTS)]} if points.height else {}
     return section
+
+
+def _fidelity(cell: Cell) -> str | None:
+    if not cell["r"].runs:
+        return None
+    reports = f", and self-reports at {cell['self_report_r']}" if cell["self_report_r"].runs else ""
+    return f"what was read correlates with the speaker's belief at r = {cell['r']}{reports}."
+
+
+def _drift(section: Section, observed: Observed, believing: list[Cell]) -> None:
+    """Against the same runs on the exact channel, since the order of hearing moves a run too."""
+    drifting = []
+    for cell in believing:
+        near = cell.where(
+            lambda run: (
+                abs(run["final_mean"] - run["expected_mean"]) < _MOVED_BY / 2
+                and abs(run["final_sd"] - run["expected_sd"]) < _MOVED_BY / 2
+            )
+        )
+        if not cell.runs[0].entry.settings.channel.corrected and len(near.runs) < len(cell.runs):
+            runs = cell.runs[: _REPLAYED if cell.runs[0].agents <= SAMPLED else 1]
+            mean, sd = np.abs([observed.beyond_exact(run) for run in runs]).mean(axis=0)
+            drifting += (
+                [(max(mean, sd), mean, sd, len(runs), cell)] if max(mean, sd) > _MOVED_BY else []
+            )
+    if drifting:
+        _, mean, sd, replayed, cell = max(drifting, key=lambda each: each[0])
+        where = f" in {len(drifting)} of {len(believing)} conditions, most in {cell.label}"
+        section.warnings.append(
+            f"The channel is moving the result{where if cell.label else ''}: "
+            f"{count(replayed, 'run')} ended on average {mean:.2f} from the mean, and "
+            f"{sd:.2f} from "
+            "the spread, of the same on the exact channel. To reduce that, run again into a new "
+            "folder with --set channel.correction=feedback."
+        )
 
 
 def _corrections(section: Section, runs: list[Measured]) -> None:
@@ -97,6 +113,8 @@ def _losses(section: Section, runs: list[Measured]) -> None:
         round(sum(run["utterances"] for run in runs)),
     )
     section.details |= {"utterances": asked, "missing": dict(lost)}
+    if all(run.entry.settings.channel.judge == TABLE for run in runs):
+        return  # nothing was asked here, and the import has counted its gaps
     if lost:
         causes = ", ".join(f"{number:,} {cause}" for cause, number in lost.most_common())
         section.warnings.append(
@@ -114,9 +132,7 @@ def _pools(section: Section, journal: Journal, groups: list[Cell]) -> None:
         first = cell.runs[0]
         if first.entry.run not in errors:
             errors[first.entry.run] = pool_error(journal, first.entry)
-        error = float(
-            errors[first.entry.run][[t.name for t in first.entry.settings.held].index(first.topic)]
-        )
+        error = float(errors[first.entry.run][first.topic_number])
         over_runs = cell["final_mean"]
         # The two half-widths add in squares: the runs' is a t interval, the pool's a normal one.
         half = math.hypot(
@@ -141,4 +157,3 @@ def _pools(section: Section, journal: Journal, groups: list[Cell]) -> None:
             "All runs draw from one pool of real utterances, so they are not independent "
             "replicates. What that adds to the intervals cannot be worked out for your own mind."
         )
-    del section.warnings[SPELLED_OUT:]

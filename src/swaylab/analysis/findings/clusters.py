@@ -4,7 +4,7 @@ import numpy as np
 
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.measures.shape import APART, WITHIN
-from swaylab.analysis.section import SPELLED_OUT, Section
+from swaylab.analysis.section import Section, some
 from swaylab.files.text import count
 
 _NAMED = 6  # the places of more clusters than this are not listed
@@ -16,7 +16,7 @@ def applies(observed: Observed) -> bool:
 
 def find(observed: Observed) -> Section:
     section = Section("clusters", "Clusters of opinion")
-    for cell in observed.cells:
+    for cell in (cell for cell in observed.cells if cell.runs[0].nonlinear):
         found = [run.clusters for run in cell.runs if run.clusters is not None]
         sizes = sorted(set(map(len, found)))
         fewest, most = min(sizes, default=None), max(sizes, default=None)
@@ -29,7 +29,7 @@ def find(observed: Observed) -> Section:
             how += f", at {', '.join(f'{centre:.2f}' for centre in np.mean(found, axis=0))},"
         runs = f"{len(found):,} of {count(len(cell.runs), 'run')}"
         section.sentences.append(cell.says(f"opinions ended in {how} in {runs}."))
-    del section.sentences[SPELLED_OUT:]
+    section.sentences = some(section.sentences)
     section.sentences.append(
         f"A cluster spans at most {WITHIN}, and lies more than {APART} from the next."
     )

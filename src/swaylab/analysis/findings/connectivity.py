@@ -6,42 +6,43 @@ import numpy as np
 
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.section import Section, grouped
-from swaylab.analysis.stats.cells import Cell, column, each_run, per_run
+from swaylab.analysis.stats.cells import Cell, apart_then_together, column, per_run, together
 from swaylab.analysis.stats.estimates import spearman
 from swaylab.files.text import count
 
 
 def applies(observed: Observed) -> bool:
-    return bool(observed.judged)
+    return len({run["density"] for run in observed.runs if run["density"] > 0}) >= 3
 
 
 def find(observed: Observed) -> Section:
-    groups = observed.judged
     section = Section("connectivity", "Convergence by connectivity")
-    runs = [run for _, run in each_run(groups) if run["density"] > 0]
-    density = column(runs, "density")
-    if len(set(density)) < 3:
-        return section
-    edges = np.quantile(density, [1 / 3, 2 / 3])
-    for _, members in sorted(
-        grouped(runs, lambda run: int(np.digitize(run["density"], edges))).items()
-    ):
-        within = column(members, "density")
-        measures = {name: Cell("", members)[name] for name in ("final_sd", "decay_rate")}
-        section.rows.append(
-            {
-                "density_from": within.min(),
-                "density_to": within.max(),
-                "runs": len(members),
-                **measures,
-            }
-        )
-    ranks = [spearman(density, column(runs, name)) for name in ("decay_rate", "final_sd")]
-    section.sentences += [
-        f"Over {count(len(runs), 'run')}, the share of possible "
-        f"edges has a rank correlation of {rank:z.2f} with the {what}."
-        for rank, what in zip(ranks, ("rate of decay", "final disagreement"), strict=True)
-        if not math.isnan(rank)
-    ]
-    section.data["connectivity"] = per_run([Cell("", runs)], "density", "final_sd", "decay_rate")
+    groups = [c for cell in observed.judged if (c := cell.where(lambda r: r["density"] > 0)).runs]
+    (every,) = together(groups) or groups
+    section.sentences = apart_then_together(groups, _ranks)
+    if not section.sentences and (ranks := _ranks(every)):  # each condition has one density
+        section.sentences.append(every.says(ranks))
+    edges = np.quantile(column(every.runs, "density"), [1 / 3, 2 / 3])
+    thirds = grouped(every.runs, lambda run: int(np.digitize(run["density"], edges)))
+    for _, members in sorted(thirds.items()):
+        within, third = column(members, "density"), Cell("", members)
+        row = {"density_from": within.min(), "density_to": within.max(), "runs": len(members)}
+        section.rows.append(row | {name: third[name] for name in ("final_sd", "decay_rate")})
+    section.data["connectivity"] = per_run([every], "density", "final_sd", "decay_rate")
+    section.method = "Density was related to convergence by Spearman's rank correlation."
     return section
+
+
+def _ranks(cell: Cell) -> str | None:
+    density = column(cell.runs, "density")
+    ranks = [
+        f"{rank:z.2f} with the {what}"
+        for name, what in (("decay_rate", "rate of decay"), ("final_sd", "final disagreement"))
+        if not math.isnan(rank := spearman(density, column(cell.runs, name)))
+    ]
+    if not ranks or len(set(density)) < 3:
+        return None
+    return (
+        f"over {count(len(cell.runs), 'run')}, the share of possible edges has a rank correlation "
+        f"of {', and of '.join(ranks)}."
+    )

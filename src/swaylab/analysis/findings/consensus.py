@@ -1,76 +1,79 @@
-"""How the disagreement of judged agents falls."""
+"""How the disagreement of judged agents changes."""
+
+import math
 
 import numpy as np
 import polars as pl
 
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.measures import decay
-from swaylab.analysis.section import Section
-from swaylab.analysis.stats.cells import column, each_run
-from swaylab.analysis.stats.estimates import average, estimate
-from swaylab.dynamics.arrays import evenly
+from swaylab.analysis.section import Section, some
+from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm, settled
+from swaylab.dynamics.arrays import Floats, evenly
 
 _CURVES = 40  # runs drawn in each panel
+_PANELS = 8
+_FITS = 0.8  # R² of the mean curve, below which no decay is spoken of
+_DECAY = ("floor", "decay_rate", "decay_r2", "late_rate")
 
 
 def applies(observed: Observed) -> bool:
-    return bool(observed.judged)
+    return any(cell["start_sd"].runs and cell.runs[0].agents > 1 for cell in observed.judged)
 
 
 def find(observed: Observed) -> Section:
-    groups = observed.judged
-    section = Section("consensus", "How disagreement falls")
-    curves = []
-    for cell in groups:
+    section = Section("consensus", "How disagreement changed")
+    groups = [cell for cell in observed.judged if cell["start_sd"].runs]
+    changes = [cell.of(lambda run: settled(run["final_sd"] - run["start_sd"])) for cell in groups]
+    curves, late = [], []
+    for cell, change, p in zip(groups, changes, holm(changes), strict=True):
         shortest = min(len(run.spreads) for run in cell.runs)
         mean = average(np.array([run.spreads[:shortest] for run in cell.runs]), 0)
-        fit, rounds = decay.fit_to_floor(mean), evenly(shortest, 81)
-        measures = (
-            "start_sd",
-            "final_sd",
-            "floor",
-            "decay_rate",
-            "decay_r2",
-            "late_rate",
-            "lambda2",
-        )
-        section.rows.append(cell.row(*measures, mean_curve_r2=fit.get("decay_r2")))
-        lines = [("run", i, cell.runs[i].spreads) for i in evenly(len(cell.runs), _CURVES)] + [
-            ("mean", 0, mean)
-        ]
-        if fit:
-            fitted = fit["floor"] + fit["decay_height"] * np.exp(
-                -fit["decay_rate"] * np.arange(shortest)
-            )
-            lines.append(("fit", 0, fitted))
-            section.sentences.append(
-                cell.says(
-                    f"the standard deviation decays from {cell['start_sd'].mean:.2f} to a floor of "
-                    f"{cell['floor']:z.3f}; R² is {cell['decay_r2']} by "
-                    f"run, and {fit['decay_r2']:.3f} for the mean curve."
-                )
-            )
-        curves += [
-            pl.DataFrame(
-                {
-                    "panel": cell.label or "all runs",
-                    "kind": kind,
-                    "line": int(i),
-                    "round": rounds,
-                    "sd": line[rounds],
-                }
-            )
-            for kind, i, line in lines
-            if len(section.rows) <= 8
-        ]
-    del section.sentences[8:]
-    runs = [run for _, run in each_run(groups)]
-    exact = [run for run in runs if run.channel.faithful and run["lambda2"] < 1]
-    if exact:
-        section.sentences.append(
-            "Late on, the spread shrinks by a factor of "
-            f"{estimate(column(exact, 'late_rate')):.3f} a "
-            f"round, where λ₂ is {estimate(column(exact, 'lambda2')):.3f}."
-        )
+        fit = decay.fit_to_floor(mean) if change.mean < 0 and not p >= ALPHA else {}
+        fit = fit if fit.get("decay_r2", 0) >= _FITS else {}
+        measures = {name: (cell if fit else Cell("", []))[name] for name in _DECAY}
+        more = {"mean_curve_r2": fit.get("decay_r2"), "change": change, "p_adjusted": p}
+        row = cell.row("start_sd", "final_sd", **measures, lambda2=cell["lambda2"], **more)
+        section.rows.append(row)
+        section.sentences.append(cell.says(_sentence(cell, change, p, fit)))
+        exact = cell.where(lambda r: r.channel.faithful and r["lambda2"] < 1 and r["late_rate"] < 1)
+        if fit and exact.runs:
+            rates = f"{exact['late_rate']:.3f} a round, where λ₂ is {exact['lambda2']:.3f}"
+            late.append(cell.says(f"late on, the spread shrinks by a factor of {rates}."))
+        curves += _curves(cell, mean, fit) if len(section.rows) <= _PANELS else []
+    section.sentences = some(section.sentences, _PANELS) + some(late)
     section.data["decay"] = pl.concat(curves).fill_nan(None)
+    if any(change.runs > 1 for change in changes):
+        section.method = "The change in spread was tested by a paired t test"
+        section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
     return section
+
+
+def _sentence(cell: Cell, change: Estimate, p: float, fit: dict[str, float]) -> str:
+    ends = f"from {cell['start_sd'].mean:.2f} to {cell['final_sd'].mean:.2f}"
+    if not (change.mean or change.error > 0):
+        return f"the standard deviation ended where it began, at {cell['final_sd'].mean:.2f}."
+    if p >= ALPHA:
+        return f"the standard deviation went {ends}, a change that these runs do not establish."
+    way = "went" if math.isnan(p) else "fell" if change.mean < 0 else "rose"
+    sentence = f"the standard deviation {way} {ends}, a change of {change:+.3f}."
+    if fit and cell["floor"].runs:
+        sentence += (
+            f" It fits a decay to a floor of {cell['floor']:z.3f}; R² is {cell['decay_r2']} by "
+            f"run, and {fit['decay_r2']:.3f} for the mean curve."
+        )
+    return sentence
+
+
+def _curves(cell: Cell, mean: Floats, fit: dict[str, float]) -> list[pl.DataFrame]:
+    lines = [("run", int(i), cell.runs[i].spreads) for i in evenly(len(cell.runs), _CURVES)]
+    lines.append(("mean", 0, mean))
+    if fit:
+        fall = fit["decay_height"] * np.exp(-fit["decay_rate"] * np.arange(len(mean)))
+        lines.append(("fit", 0, fit["floor"] + fall))
+    rounds, panel = evenly(len(mean), 81), cell.label or "all runs"
+    return [
+        pl.DataFrame({"panel": panel, "kind": kind, "line": i, "round": rounds, "sd": line[rounds]})
+        for kind, i, line in lines
+    ]

@@ -1,54 +1,79 @@
 """Starting against final opinions of judged agents."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.section import Section, frame
-from swaylab.analysis.stats.estimates import estimate
+from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.section import Section, frame, some
+from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm
+from swaylab.dynamics.arrays import Floats
+
+_SPELLED = 8
+_PANELS = 12
+_LEVELS = 7  # a judge's
 
 
 def applies(observed: Observed) -> bool:
-    return bool(observed.judged)
+    return any(cell["final_mean"].runs for cell in observed.judged)
 
 
 def find(observed: Observed) -> Section:
-    groups = observed.judged
     section = Section("distribution", "Starting against final opinions")
-    bars = []
-    for cell in groups:
-        shift = estimate(run["final_mean"] - run["start_mean"] for run in cell.runs).within(-1, 1)
-        shares = {}
-        for when in ("start", "final"):
-            opinions = [getattr(run, when) for run in cell.runs]
-            opinions = [each[~np.isnan(each)] for each in opinions if not np.isnan(each).all()]
-            shares[f"{when}_for"] = estimate(np.mean(each > 2 / 3) for each in opinions).within(
-                0, 1
-            )
-            shares[f"{when}_against"] = estimate(np.mean(each < 1 / 3) for each in opinions).within(
-                0, 1
-            )
-            counts = np.bincount(
-                np.rint(6 * np.concatenate([*opinions, []])).astype(int), minlength=7
-            )
-            bars += [
-                {
-                    "panel": cell.label or "all runs",
-                    "when": when,
-                    "opinion": f"{level / 6:.2f}",
-                    "share": n / max(counts.sum(), 1),
-                }
-                for level, n in enumerate(counts.tolist())
-                if len(section.rows) < 12
-            ]
-        section.rows.append(cell.row(shift=shift, **shares))
-        way = (
-            "towards for"
-            if shift.low > 0
-            else "towards against"
-            if shift.high < 0
-            else "a direction that these runs do not establish"
-        )
-        section.sentences.append(cell.says(f"the mean moved by {shift:+z.2f}, {way}."))
-    del section.sentences[8:]
-    section.data["distribution"] = frame(bars)
+    groups = [cell for cell in observed.judged if cell["final_mean"].runs]
+    shifts = [cell.of(lambda run: run.change).within(-1, 1) for cell in groups]
+    for cell, shift, p in zip(groups, shifts, holm(shifts), strict=True):
+        shares = {
+            f"{when}_{side}": _share(cell, when, side)
+            for when in ("start", "final")
+            for side in ("for", "against")
+        }
+        section.rows.append(cell.row(shift=shift, **shares, p_adjusted=p))
+        words = "opinions oscillate, so they moved in no one direction."
+        section.sentences.append(cell.says(words if cell["period"].runs else _sentence(shift, p)))
+    section.sentences = some(section.sentences, _SPELLED)
+    section.data["distribution"] = frame([bar for cell in groups[:_PANELS] for bar in _bars(cell)])
+    if any(shift.runs > 1 for shift in shifts):
+        section.method = "The shift of the mean was tested by a paired t test"
+        section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
     return section
+
+
+def _sentence(shift: Estimate, p: float) -> str:
+    if not (shift.mean or shift.error > 0):
+        return "the mean did not move."
+    if p < ALPHA:
+        return f"the mean moved by {shift:+.2f}, towards {'for' if shift.mean > 0 else 'against'}."
+    what = "one run does" if math.isnan(p) else "these runs do"
+    return f"the mean moved by {shift:+.2f}, a direction that {what} not establish."
+
+
+def _scores(run: Measured, when: str) -> Floats:
+    """Single scores at both ends, since means over rounds would crowd the middle."""
+    scores = run.start if when == "start" else run.last.ravel()
+    return scores[~np.isnan(scores)]
+
+
+def _share(cell: Cell, when: str, side: str) -> Estimate:
+    def share(run: Measured) -> float:
+        scores = _scores(run, when)
+        return float(average((scores > 2 / 3 if side == "for" else scores < 1 / 3).astype(float)))
+
+    return cell.of(share).within(0, 1)
+
+
+def _bars(cell: Cell) -> Iterator[dict[str, object]]:
+    for when in ("start", "final"):
+        scores = np.concatenate([_scores(run, when) for run in cell.runs])
+        counts = np.bincount(np.rint((_LEVELS - 1) * scores).astype(int), minlength=_LEVELS)
+        for level, n in enumerate(counts.tolist()):
+            opinion, share = f"{level / (_LEVELS - 1):.2f}", n / max(len(scores), 1)
+            yield {
+                "panel": cell.label or "all runs",
+                "when": when,
+                "opinion": opinion,
+                "share": share,
+            }

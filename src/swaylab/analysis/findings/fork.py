@@ -1,29 +1,37 @@
 """A fork against its original, paired by run."""
 
+import math
+from typing import Any
+
 from swaylab.analysis.findings.arguments import singled_out
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.measures.spread import reached
-from swaylab.analysis.section import SPELLED_OUT, Section, frame, shortened
+from swaylab.analysis.measures.outcomes import outcomes
+from swaylab.analysis.measures.run import Measured, measure_all
+from swaylab.analysis.section import Section, frame, shortened, some
 from swaylab.analysis.stats.cells import Cell
-from swaylab.analysis.stats.estimates import estimate
+from swaylab.analysis.stats.contrasts import Outcome
+from swaylab.analysis.stats.estimates import clustered, estimate, settled
 from swaylab.files.text import count
-from swaylab.store.journal import Journal
+
+FORK, ORIGINAL = ("fork", "the fork"), ("fork", "the original")
 
 
 def applies(observed: Observed) -> bool:
     return bool(observed.runs and observed.journal.get("fork"))
 
 
+def changes_of(terms: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in terms["changes"].items()) or "no change"
+
+
 def find(observed: Observed) -> Section:
     terms = observed.journal.get("fork")
-    changes = shortened(", ".join(f"{key}={value}" for key, value in terms["changes"].items()))
-    section = Section("fork", f"The effect of {changes or 'no change'} from round {terms['round']}")
-    points = []
+    title = f"The effect of {shortened(changes_of(terms))} from round {terms['round']}"
+    section, points = Section("fork", title), []
     for cell in observed.cells:
-        originals = [terms["original"][str(run.entry.run)] for run in cell.runs]
-        theirs = min(map(len, originals)) - 1
+        theirs = min(len(terms["original"][str(run.entry.run)]) for run in cell.runs) - 1
         ours = min(len(run.means) for run in cell.runs) - 1
-        last, effects = min(theirs, ours), []
+        last = min(theirs, ours)
         if theirs <= terms["round"] < ours:
             section.rows.append(cell.row(round=None, effect=estimate([])))
             section.sentences.append(
@@ -33,38 +41,79 @@ def find(observed: Observed) -> Section:
                 )
             )
             continue
-        for run, original in zip(cell.runs, originals, strict=True):
-            topic = [topic.name for topic in run.entry.settings.held].index(run.topic)
-            if original[last][topic] is not None:
-                effects.append(round(float(run.means[last]) - original[last][topic], 12))
-                points.append({"cell": cell.label or "all runs", "effect": effects[-1]})
-        section.rows.append(cell.row(round=last, effect=estimate(effects)))
-        sentence = (
-            f"by round {last}, the mean opinion differs from the original's by "
-            f"{estimate(effects):+z.3f}, paired over {count(len(effects), 'run')}."
-        )
+        effects = [
+            (run.seed, settled(run.means[last] - _mean(terms, run, last))) for run in cell.runs
+        ]
+        points += [{"cell": cell.label or "all runs", "effect": each} for _, each in effects]
+        effect = clustered(effects)
+        section.rows.append(cell.row(round=last, effect=effect))
+        sentence = f"in round {last} the fork or its original has no opinions to compare."
+        if effect.runs:
+            sentence = (
+                f"by round {last}, the mean opinion differs from the original's by "
+                f"{effect:+z.3f}, paired over {count(effect.runs, 'run')}."
+            )
         if theirs < ours:
             sentence += f" The original has no rounds after {theirs}, so the rest is not compared."
-        reach = _reach(observed.journal, terms.get("reached", {}), cell, last)
-        section.sentences += map(cell.says, [sentence, *reach])
-    del section.sentences[SPELLED_OUT:]
+        reach = _reach(observed, terms.get("reached", {}), cell, last)
+        section.sentences.append(cell.says(" ".join([sentence, *reach])))
+    section.sentences = some(section.sentences)
     section.data |= {"effects": frame(points)} if points else {}
     return section
 
 
+def _mean(terms: dict[str, Any], run: Measured, round_: int) -> float:
+    mean = terms["original"][str(run.entry.run)][round_][run.topic_number]
+    return math.nan if mean is None else mean
+
+
 def _reach(
-    journal: Journal, originals: dict[str, dict[str, list[int]]], cell: Cell, last: int
+    observed: Observed, originals: dict[str, dict[str, list[int]]], cell: Cell, last: int
 ) -> list[str]:
     """For the arguments on this topic that the study is about."""
-    effects: dict[str, list[int]] = {}
+    effects: dict[str, list[tuple[object, float]]] = {}
     for measured in cell.runs:
         if theirs := originals.get(str(measured.entry.run)):
-            run = journal.load(measured.entry)
-            ours, topics = reached(journal, run), {a.name: a.topic for a in run.arguments}
-            for name in singled_out(run)[:2]:
-                if run.topics[topics[name]].name == measured.topic:
-                    effects.setdefault(name, []).append(ours[name][last] - theirs[name][last])
+            run, ours = observed.spreads(measured.entry)
+            watched = singled_out(run)[:2]
+            for argument, spread in zip(run.arguments, ours, strict=True):
+                if argument.name in watched and argument.topic == measured.topic_number:
+                    gap = spread.reached[last] - theirs[argument.name][last]
+                    effects.setdefault(argument.name, []).append((measured.seed, gap))
     return [
-        f"the number of agents whom “{name}” had reached differs by {estimate(each):+z.1f}."
+        f"The number of agents whom “{name}” had reached differs by {clustered(each):+z.1f}."
         for name, each in effects.items()
     ]
+
+
+def against_original(observed: Observed) -> tuple[list[Measured], list[Outcome], list[str]]:
+    """The fork's runs in the last round that both have, the outcomes of both, and any notes."""
+    terms, runs, notes = observed.journal.get("fork"), observed.runs, []
+    stored = terms.get("outcomes") or _means_only(terms, runs)
+    last, ours = stored["round"], {len(run.means) - 1 for run in runs}
+    if last <= terms["round"] < max(ours) or min(ours) < last:
+        return runs, [], []
+    if max(ours) > last:
+        entries = list({run.entry.run: run.entry for run in runs}.values())
+        runs = measure_all(observed.journal, "group", last, entries)
+        notes.append(f"Runs are compared in round {last}, the original's last.")
+    if "outcomes" not in terms:
+        notes.append("This fork kept only its original's means. Run it again to compare the rest.")
+    theirs = {(run, topic, group): values for run, topic, group, values in stored["rows"]}
+    originals, forks = [], []
+    for run in runs:
+        for each in outcomes([run], FORK):
+            kept = theirs.get((run.entry.run, each.topic, each.group), {})
+            values = {name: value for name, value in kept.items() if value is not None}
+            if "outcomes" not in terms:
+                each = each._replace(values={"final_mean": run.means[last]})
+            originals.append(each._replace(levels=(ORIGINAL, *each.levels[1:]), values=values))
+            forks.append(each)
+    return runs, originals + forks, notes
+
+
+def _means_only(terms: dict[str, Any], runs: list[Measured]) -> dict[str, Any]:
+    """What a fork in format 1 knows of its original."""
+    last = min(min(len(terms["original"][str(r.entry.run)]), len(r.means)) for r in runs) - 1
+    rows = [[r.entry.run, r.topic, None, {"final_mean": _mean(terms, r, last)}] for r in runs]
+    return {"round": last, "rows": rows}

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.measures.run import Measured
 from swaylab.analysis.section import Section, frame
-from swaylab.analysis.stats.cells import column, each_run
+from swaylab.analysis.stats.cells import Cell, apart_then_together, column, each_run
 from swaylab.analysis.stats.estimates import spearman
 from swaylab.files.text import count
 
@@ -14,18 +15,20 @@ _BINS = 30
 
 
 def applies(observed: Observed) -> bool:
-    return bool(observed.judged)
+    return any(map(_timed, observed.runs))
+
+
+def _timed(run: Measured) -> bool:
+    return run["lambda2"] < 1 and not math.isnan(run["halving_time"])
 
 
 def find(observed: Observed) -> Section:
     """A run that never halves is censored: it counts as later than every run that did."""
-    groups = observed.judged
     section = Section("halving", "Halving time against λ₂")
-    runs = [
-        r for _, r in each_run(groups) if r["lambda2"] < 1 and not math.isnan(r["halving_time"])
-    ]
-    if not runs:
-        return section
+    groups = [cell.where(_timed) for cell in observed.judged]
+    runs = [run for _, run in each_run(groups)]
+    section.sentences = apart_then_together(groups, _sentence)
+    section.method = "A run whose spread never halved was counted as censored."
     runs.sort(key=lambda run: run["lambda2"])
     times, theory = column(runs, "halving_time"), column(runs, "halving_theory")
     for rows in np.array_split(np.arange(len(runs)), min(_BINS, max(len(runs) // 3, 1))):
@@ -38,22 +41,6 @@ def find(observed: Observed) -> Section:
                 "theory": float(np.median(theory[rows])),
             }
         )
-    median, rank = _median(times), spearman(times, theory)
-    took = (
-        "More than half of the runs never halved their spread"
-        if math.isnan(median)
-        else f"The spread halved in a median of {median:.1f} rounds"
-    )
-    sentence = (
-        f"{took}; ln 2 / −ln λ₂ gives {np.median(theory):.1f}. {np.isinf(times).sum():,} of "
-        f"{count(len(runs), 'run')} never halved, and count as censored."
-    )
-    if not math.isnan(rank):
-        sentence += f" Over runs, the two have a rank correlation of {rank:.2f}."
-    section.sentences.append(sentence)
-    section.sentences.append(
-        "λ₂ is the slowest mode, so even DeGroot agents tend to halve their first spread sooner."
-    )
     section.data["halving"] = frame(
         [
             {
@@ -66,6 +53,24 @@ def find(observed: Observed) -> Section:
         ]
     )
     return section
+
+
+def _sentence(cell: Cell) -> str:
+    times, theory = column(cell.runs, "halving_time"), column(cell.runs, "halving_theory")
+    median, rank = _median(times), spearman(times, theory)
+    took = (
+        "at least half of the runs never halved their spread"
+        if math.isnan(median)
+        else f"the spread halved in a median of {median:.1f} rounds"
+    )
+    sentence = f"{took}; ln 2 / −ln λ₂ gives {np.median(theory):.1f}."
+    if never := np.isinf(times).sum():
+        sentence += f" {never:,} of {count(len(times), 'run')} never halved, and count as censored."
+    if not math.isnan(rank):
+        sentence += f" Over runs, the two have a rank correlation of {rank:.2f}."
+    if round(median, 1) < round(np.median(theory), 1):
+        sentence += " λ₂ is the slowest mode, so DeGroot agents too can halve sooner."
+    return sentence
 
 
 def _median(times: np.ndarray) -> float:

@@ -1,25 +1,43 @@
 """A methods paragraph for a paper."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from swaylab.analysis.findings import lineage
 from swaylab.analysis.measures.run import Measured
-from swaylab.analysis.section import Section
+from swaylab.analysis.section import Section, grouped
 from swaylab.channel.registry import channel_of
 from swaylab.files.text import count
 from swaylab.speech.prompts import Prompts
 from swaylab.store.journal import Entry, Journal
-from swaylab.study.keys import label
-from swaylab.study.schema import Conversation, Settings
+from swaylab.study.keys import label, leaves
+from swaylab.study.schema import TABLE, UNSTATED, Conversation, Settings
 
 
-def _listed(values: Iterable[Any]) -> str:
+def _listed(values: Iterable[Any], joint: str = "or") -> str:
     known = list(dict.fromkeys(map(label, values)))
     if len(known) > 8:
         return f"{', '.join(known[:8])} and {len(known) - 8:,} other values"
-    return " or ".join(filter(None, [", ".join(known[:-1]), *known[-1:]]))
+    return f" {joint} ".join(filter(None, [", ".join(known[:-1]), *known[-1:]]))
+
+
+def _keys(tables: Iterable[Mapping[str, Any]]) -> str:
+    """Each key of some tables, with the values that it takes in them."""
+    pairs = grouped((pair for table in tables for pair in leaves(table)), lambda pair: pair[0])
+    return ", ".join(
+        f"{key} = {_listed(f'“{v}”' if isinstance(v, str) and ' ' in v else v for _, v in same)}"
+        for key, same in pairs.items()
+    )
+
+
+def _named(what: str, tables: Iterable[tuple[str, Mapping[str, Any]]]) -> list[str]:
+    by_name = grouped(tables, lambda pair: pair[0])
+    parts = [f"{name} ({_keys(table for _, table in same)})" for name, same in by_name.items()]
+    return [f"{what}: {'; '.join(parts)}."] if parts else []
 
 
 @dataclass
@@ -42,81 +60,223 @@ class _Stated:
 def methods(
     journal: Journal, entries: list[Entry], runs: list[Measured], sections: dict[str, Section]
 ) -> str:
-    every = list({id(entry.settings): entry.settings for entry in entries}.values())
-    sittings = journal.get("sittings", [])
-    if not runs or not sittings:
+    """Of the runs that the findings rest on."""
+    if not runs or not journal.get("sittings"):
         return ""
-
-    stated = _Stated(every, runs)
-    each, minds = stated.setting, {name: mind for run in runs for name, mind in run.minds.items()}
-    dates = " to ".join(dict.fromkeys(s["date"][:10] for s in (sittings[0], sittings[-1])))
-    topics = _listed(f"“{t.for_}” against “{t.against}”" for s in every for t in s.held)
-    done = sum(entry.status == "done" for entry in entries)
-    imported = journal.get("import")
-    parts = [
-        f"With swaylab {_listed(s['versions'].get('swaylab') for s in sittings)} ({dates}), we "
-        f"{'analysed' if imported else 'simulated'} {count(done, 'run')} in "
-        f"{count(len({e.condition for e in entries}), 'condition')}, each of "
-        f"{_listed(f'{run.agents:,}' for run in runs)} "
-        f"agents over {each(lambda s: s.rounds)} rounds "
-        f"(network: {each(lambda s: s.network.kind or s.network.file)}; topic: {topics})."
-    ]
-    if imported:
-        parts += [f"The transcripts came from {imported['source']}.", *imported["notes"]]
+    stated = _Stated(list({id(r.entry.settings): r.entry.settings for r in runs}.values()), runs)
+    parts = [_overview(journal, stated)]
+    if imported := journal.get("import"):
+        parts += [f"The data came from {imported['source']}.", *imported["notes"]]
     else:
-        parts += [mind.methods(name, stated) for name, mind in minds.items()]
-    if not all(mind.judged for mind in minds.values()):
-        parts.append(
-            f"The channel was {each(lambda s: channel_of(s.channel).describe(s.channel))}, "
-            f"with correction {each(lambda s: s.channel.correction)}."
+        parts += [
+            *_design(journal, runs),
+            *_population(journal, stated),
+            *_speech(stated, sections),
+        ]
+        parts += _history(journal, stated)
+    for record in journal.get("models", []):
+        answered = f" (answering as {record['answered_by']})" if record["answered_by"] else ""
+        role, heat = record["role"].replace("_", "-"), _sampling(journal, record)
+        parts.append(f"The {role} was {record['model']}{answered}{heat}.")
+    if "usage" in sections:
+        replaced = sorted({name for settings in stated.every for name in settings.prompts})
+        exceptions = f", except for: {', '.join(replaced)}" if replaced else ""
+        parts.append(f"Prompts were swaylab's own{exceptions}.")
+        parts += _named(
+            "Those were", ((k, {"template": v}) for s in stated.every for k, v in s.prompts.items())
         )
-    if any(channel_of(settings.channel).pooled for settings in every):
+        parts.append(sections["usage"].sentences[0])
+    parts += _exclusions(entries, runs, sections)
+    return " ".join(
+        [*parts, *_statistics(runs), *filter(None, (s.method for s in sections.values()))]
+    )
+
+
+def _overview(journal: Journal, stated: _Stated) -> str:
+    sittings, runs = journal.get("sittings"), stated.runs
+    dates = " to ".join(dict.fromkeys(s["date"][:10] for s in (sittings[0], sittings[-1])))
+    topics = dict.fromkeys(
+        t.name if t.for_ == UNSTATED["for"] else f"{t.name} (“{t.for_}” against “{t.against}”)"
+        for settings in stated.every
+        for t in settings.held
+    )
+    return (
+        f"With swaylab {_listed(s['versions'].get('swaylab') for s in sittings)} ({dates}), we "
+        f"{'analysed' if journal.get('import') else 'simulated'} "
+        f"{count(len({run.entry.run for run in runs}), 'run')} in "
+        f"{count(len({run.entry.condition for run in runs}), 'condition')}, each of "
+        f"{_listed(f'{size:,}' for size in sorted({run.agents for run in runs}))} agents over "
+        f"{_listed(sorted({len(run.means) - 1 for run in runs}))} rounds. "
+        f"{'Topics' if len(topics) > 1 else 'Topic'}: {'; '.join(topics)}."
+    )
+
+
+def _design(journal: Journal, runs: list[Measured]) -> list[str]:
+    design, seeds = journal.get("study")["design"], sorted({run.entry.seed for run in runs})
+    drawn = bool(design["draw"]) or design["draws"] > 1
+    seeds = design["seeds"] if drawn else seeds
+    whole = len(seeds) > 2 and seeds == list(range(seeds[0], seeds[-1] + 1))
+    parts = [f"Seeds: {f'{seeds[0]} to {seeds[-1]}' if whole else ', '.join(map(str, seeds))}."]
+    if design["sweep"]:
         parts.append(
-            f"All runs drew from one pool of {each(lambda s: s.channel.per_stance)} "
-            "utterances per persona, topic and stance."
+            f"Swept: {', '.join(f'{k} = {label(v)}' for k, v in design['sweep'].items())}."
         )
-    if stated.worded and any(settings.channel.foreign for settings in every):
+    if drawn:
+        given = (
+            (k, {a: b for a, b in v.items() if b is not None}) for k, v in design["draw"].items()
+        )
+        parts += _named(f"Drawn {design['draws']:,} times", given)
+    used = {run.entry.values.get("scenario") for run in runs}
+    parts += _named("Scenarios", ((k, v) for k, v in design["scenarios"].items() if k in used))
+    how = {"isolated": "with nobody heard", "swapped": "with the two assertions swapped"}
+    controls = [how[name] for name in dict.fromkeys(r.entry.control for r in runs) if name in how]
+    return parts + (
+        [f"As a control, each run was repeated {', and '.join(controls)}."] if controls else []
+    )
+
+
+def _population(journal: Journal, stated: _Stated) -> list[str]:
+    every, minds = stated.every, {k: mind for run in stated.runs for k, mind in run.minds.items()}
+    parts = [f"Network: {_keys(s.network.model_dump(exclude_defaults=True) for s in every)}."]
+    groups = (
+        (name, {"mind": g.mind, "opinion": g.opinion} | g.model_dump(exclude_defaults=True))
+        for settings in every
+        for name, g in settings.groups.items()
+    )
+    parts += _named("Groups", groups)
+    if tables := [
+        s.model_dump(include={"agents"}, exclude_defaults=True) for s in every if s.agents
+    ]:
+        parts.append(f"Agents came from a table ({_keys(tables)}).")
+    parts += [mind.methods(name, stated) for name, mind in minds.items()]
+    parts += _named(
+        "Links",
+        ((f"{k.from_} to {k.to}", {"strength": k.strength}) for s in every for k in s.links),
+    )
+    acts = (
+        (
+            name,
+            {"kind": act.kind, "from_round": act.from_round}
+            | act.model_dump(exclude_defaults=True),
+        )
+        for settings in every
+        for name, act in settings.interventions.items()
+    )
+    parts += _named("Interventions", acts)
+    files = journal.get("study")["files"]
+    return parts + _named(
+        "Files", ((key, {"SHA-256": digest[:12]}) for key, digest in sorted(files.items()))
+    )
+
+
+def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
+    every, each, parts = stated.every, stated.setting, []
+    specs = [settings.channel for settings in every]
+    if not (stated.worded and all(run.judged for run in stated.runs)):
+        parts.append(f"The channel was {_listed(channel_of(s).describe(s) for s in specs)}.")
+    if corrected := [
+        s for s in specs if s.corrected and "channel.correction" in channel_of(s).reads(s)
+    ]:
+        parts.append(
+            f"It was corrected{' in some runs' if len(corrected) < len(specs) else ''} by "
+            f"{_listed(s.correction for s in corrected)}, fitted on an audit of "
+            f"{_listed(s.per_stance for s in corrected)} utterances a stance."
+        )
+    if files := [s.calibration for s in specs if s.calibration and not channel_of(s).faithful]:
+        parts.append(f"Readings were calibrated by {_listed(files)}.")
+    if pools := [s.per_stance for s in specs if channel_of(s).pooled]:
+        parts.append(
+            f"All runs drew from one pool of {_listed(pools)} utterances per persona, topic "
+            "and stance."
+        )
+    if stated.worded and any(spec.foreign for spec in specs):
         parts.append(
             f"Agents were asked to write in {each(lambda s: s.channel.foreign or 'English')}."
         )
-    if talks := [settings.conversation for settings in every if settings.conversation]:
-        parts.append(_conversation(talks, stated.worded, sections))
-    if acts := [f"{name} ({act.kind})" for s in every for name, act in s.interventions.items()]:
-        parts.append(f"Interventions were {_listed(acts).replace(' or ', ' and ')}.")
-    for record in journal.get("models", []):
-        heat = _sampling(journal, record)
-        answered = f" (answering as {record['answered_by']})" if record["answered_by"] else ""
+    if any(channel_of(s.channel).live and len(s.held) > 1 for s in every):
         parts.append(
-            f"The {record['role'].replace('_', '-')} was {record['model']}{answered}{heat}."
+            f"An utterance spoke to {each(lambda s: s.belief.topics_per_utterance)} of the topics."
         )
-    if "usage" in sections:
-        replaced = sorted({name for settings in every for name in settings.prompts})
-        exceptions = f", except for: {', '.join(replaced)}" if replaced else ""
-        parts.append(f"Prompts were swaylab's own{exceptions}.")
-        parts.append(sections["usage"].sentences[0])
-    if (channel := sections.get("channel")) and channel.details["utterances"]:
-        lost = sum(channel.details["missing"].values())
+    if talks := [settings.conversation for settings in every if settings.conversation]:
+        parts.append(_conversation(talks, stated.worded, "arguments" in sections))
+    listed = (a for s in every if isinstance(s.arguments, list) for a in s.arguments)
+    return parts + _named(
+        "Arguments",
+        ((a.name, a.model_dump(exclude_defaults=True, exclude={"name"})) for a in listed),
+    )
+
+
+def _conversation(talks: list[Conversation], worded: bool, argued: bool) -> str:
+    text = "From round 1, each speaker who held a number answered one message, drawn by trust"
+    text += f" (redrafts: at most {_listed(t.redrafts for t in talks)})." if worded else "."
+    if argued:
+        keys = _keys(talk.model_dump(exclude={"redrafts"}, exclude_none=True) for talk in talks)
+        passed = "as read in the words" if worded else "as they were meant"
+        text += f" Listeners learned arguments {passed} ({keys})."
+    return text
+
+
+def _history(journal: Journal, stated: _Stated) -> list[str]:
+    """Of a fork: its original, and whatever was otherwise before."""
+    if not (terms := journal.get("fork")):
+        return []
+    parts = lineage.notes(journal, [])
+    now = {pair for s in stated.every for pair in _flat(s)}
+    for end, every in lineage.past(journal).items():
+        other = [{key: value} for s in every for key, value in _flat(s) if (key, value) not in now]
+        parts += [f"Before round {end}, {_keys(other)}."] if other else []
+    heats = dict.fromkeys(
+        f"{record['model']} ({_keys([record['applied']])})"
+        if record["applied"]
+        else record["model"]
+        for each in terms.get("earlier", [])
+        for record in each["models"]
+    )
+    return parts + ([f"The original called {_listed(heats, 'and')}."] if heats else [])
+
+
+def _flat(settings: Settings) -> list[tuple[str, str]]:
+    keys = leaves(settings.model_dump(exclude={"limits", "endpoints", "rounds"}))
+    return [(key, label(value)) for key, value in keys if value is not None]
+
+
+def _exclusions(
+    entries: list[Entry], runs: list[Measured], sections: dict[str, Section]
+) -> list[str]:
+    parts, channel = [], sections.get("channel")
+    if (
+        channel
+        and (lost := sum(channel.details["missing"].values()))
+        and not runs[0].entry.settings.imported
+    ):
         parts.append(
             f"Of {channel.details['utterances']:,} utterances, {lost:,} "
             "were refused, empty or unreadable, and were excluded."
         )
-    if done < len(entries):
-        parts.append(f"{count(len(entries) - done, 'run')} had not finished.")
-    parts.append("Each statistic was computed per run; intervals are 95% t intervals over runs.")
-    return " ".join(parts)
+    if gone := int(np.nansum([run["left"] + run["joined"] for run in runs])):
+        parts.append(
+            f"In {count(gone, 'case')} an agent lacked a first or a final opinion on a topic, "
+            "and was excluded at both ends."
+        )
+    if unfinished := sum(entry.status != "done" for entry in entries):
+        left = "and were excluded" if unfinished < len(entries) else "so these are partial results"
+        parts.append(f"Of {count(len(entries), 'run')}, {unfinished:,} had not finished, {left}.")
+    return parts
 
 
-def _conversation(talks: list[Conversation], worded: bool, sections: dict[str, Section]) -> str:
-    text = "From round 1, each speaker who held a number answered one message, drawn by trust"
-    text += f" (redrafts: at most {_listed(t.redrafts for t in talks)})." if worded else "."
-    if "arguments" in sections:
-        passed = "as read in the words" if worded else "as they were meant"
-        text += f" Listeners learned arguments {passed}"
-        worn = any(talk.repetition != 1 for talk in talks)
-        text += f" (repetition: {_listed(t.repetition for t in talks)})." if worn else "."
-    if worded:
-        text += " The leak alone was fitted over all of a condition's replies, with HC1 errors."
-    return text
+def _statistics(runs: list[Measured]) -> list[str]:
+    parts = []
+    if windows := sorted({len(run.last) for run in runs} - {1}):
+        parts.append(
+            f"A judged agent's final opinion was the mean of its last {_listed(windows)} scores, "
+            "and the final spread was taken within those rounds."
+        )
+    if len({run.seed for run in runs}) > 1:
+        unit = "runs" if runs[0].entry.settings.imported else "seeds"
+        parts.append(
+            f"Each statistic was computed per run; intervals are 95% t intervals over {unit}."
+        )
+    return parts
 
 
 def _sampling(journal: Journal, record: dict[str, Any]) -> str:
@@ -153,4 +313,5 @@ def _sampling(journal: Journal, record: dict[str, Any]) -> str:
 def templates(entries: list[Entry]) -> dict[str, str]:
     """The prompt templates in force. Each call's full prompt is in the calls table."""
     spoken = [e.settings for e in entries if channel_of(e.settings.channel).worded]
+    spoken = [settings for settings in spoken if settings.channel.judge != TABLE]
     return Prompts(spoken[0].prompts).templates if spoken else {}

@@ -1,52 +1,74 @@
 """How far committed agents move the rest."""
 
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped
-from swaylab.analysis.stats.cells import Cell, each_run
+from swaylab.analysis.findings.dose import Response, verdicts
+from swaylab.analysis.measures.outcomes import levels
+from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
+from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.dose import FEWEST
 
 
 def applies(observed: Observed) -> bool:
-    return any(run["committed_share"] > 0 for run in observed.runs)
+    return any(run["committed_share"] > 0 and run["free_mean"] >= 0 for run in observed.runs)
 
 
 def find(observed: Observed) -> Section:
-    groups = observed.cells
     section = Section("minority", "How far the committed move the rest")
-    groups = [c for c in groups if c["free_mean"].runs and c["committed_share"].mean > 0]
-    if not groups:
-        return section
-
-    def series(cell: Cell) -> str:
-        others = [
-            p
-            for p in cell.label.split(", ")
-            if not p.partition("=")[0].endswith(("share", "count"))
-        ]
-        return ", ".join(others)
-
-    for name, members in grouped(groups, series).items():
-        section.rows += [
-            cell.row("committed_share", "free_mean", "expected_free_mean") for cell in members
-        ]
-        members = sorted(members, key=lambda cell: cell["committed_share"].mean)
+    every = _responses([cell for cell in observed.cells if cell["free_mean"].runs])
+    jumps = verdicts([each.curve("free_mean") for each in every], "{:.0%}".format)
+    names = ("committed_share", "free_mean", "expected_free_mean")
+    for each, jump in zip(every, jumps, strict=True):
+        cells = list(each.doses.values())
+        section.rows += [cell.row(*names) for cell in cells]
         ends = [
             f"at {cell['free_mean']:.3f} with {cell['committed_share'].mean:.0%} committed"
-            for cell in (members[0], members[-1])[: len(members)]
+            for cell in (cells[0], cells[-1])[: len(cells)]
         ]
-        section.sentences.append(Cell(name, []).says(f"the others ended {' and '.join(ends)}."))
-    del section.sentences[SPELLED_OUT:]
-    additive = all(mind.additive for cell in groups for mind in cell.runs[0].minds.values())
-    if additive and all(cell["path_rmse"].runs for cell in groups):
-        section.sentences.append(
-            "The belief update is affine, so its response to a minority is smooth: under this "
-            "rule there is no tipping point and no critical mass."
-        )
-    if len({round(cell["committed_share"].mean, 6) for cell in groups}) > 1:
-        names = ("committed_share", "free_mean", "expected_free_mean")
+        sentence = f"the others ended {' and '.join(ends)}."
+        if jump:
+            sentence += f" Their mean {jump}."
+        elif len(cells) > 1 and all(map(_affine, cells)):
+            sentence += " On the exact channel their update is affine, so it has no tipping point."
+        elif len(cells) >= FEWEST:
+            sentence += " These runs show no jump."
+        section.sentences.append(labelled(each.label, sentence))
+    section.sentences = some(section.sentences)
+    if any(len(each.doses) > 1 for each in every):
         section.data["minority"] = frame(
             [
-                {"series": series(cell) or "all runs", **{name: run[name] for name in names}}
-                for cell, run in each_run(groups)
+                {"series": each.label or "all runs", **{name: run[name] for name in names}}
+                for each in every
+                for cell in each.doses.values()
+                for run in cell.runs
             ]
         )
     return section
+
+
+def _affine(cell: Cell) -> bool:
+    return all(
+        run.channel.faithful and len(run.entry.phases) == 1 and run["path_rmse"] >= 0
+        for run in cell.runs
+    )
+
+
+def _responses(groups: list[Cell]) -> list[Response]:
+    """Cells form a series if they differ only in keys that set how many are committed."""
+    named = [dict(levels(cell.runs[0].entry)) for cell in groups]
+    varied = [key for key in named[0] if len({each.get(key) for each in named}) > 1]
+    sizes = [key for key in varied if key.endswith(("share", "count"))]
+    several = len({cell.runs[0].topic for cell in groups}) > 1 and "topic" not in varied
+
+    def series(cell: Cell, but: list[str]) -> str:
+        own = dict(levels(cell.runs[0].entry))
+        others = shortened(", ".join(f"{k}={own.get(k)}" for k in varied if k not in but))
+        return " · ".join(filter(None, [others, cell.runs[0].topic if several else ""]))
+
+    found = []
+    for label, cells in grouped(groups, lambda cell: series(cell, sizes)).items():
+        shares = {round(cell["committed_share"].mean, 9): cell for cell in cells}
+        if len(shares) == len(cells):
+            found.append(Response(label, "", dict(sorted(shares.items()))))
+        else:  # the key sets the size of something else
+            found += [Response(series(c, []), "", {c["committed_share"].mean: c}) for c in cells]
+    return [each for each in found if max(each.doses) > 0]

@@ -1,19 +1,24 @@
 """Where opinions went."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.section import SPELLED_OUT, Section
-from swaylab.analysis.stats.cells import Cell, per_run
+from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.section import SPELLED_OUT, Section, some
+from swaylab.analysis.stats.cells import Cell, column, per_run
+from swaylab.analysis.stats.estimates import Estimate
 from swaylab.dynamics.arrays import evenly
 from swaylab.files.text import count
 
 _PANELS = 6
 _ROUNDS_DRAWN = 101
 _RUNS_APART = 0.3
+_AGREED = 0.05
+_ENOUGH = 6  # agents; the shape of fewer says nothing
 
 
 def applies(observed: Observed) -> bool:
@@ -23,36 +28,27 @@ def applies(observed: Observed) -> bool:
 def find(observed: Observed) -> Section:
     groups = observed.cells
     section = Section("outcome", "Where opinions went")
+    warnings = []
     for cell in groups:
-        measures = (
-            "start_mean",
-            "final_mean",
-            "final_sd",
-            "final_variance",
-            "bimodality",
-            "edge_agreement",
-        )
-        section.rows.append(cell.row(*measures))
-        finals = [run["final_mean"] for run in cell.runs if not math.isnan(run["final_mean"])]
-        if len(groups) > SPELLED_OUT or not finals:
+        measures = ("start_mean", "final_mean", "final_sd", "final_variance")
+        shape = _shape(cell)
+        section.rows.append(cell.row(*measures, **shape, polarisation=cell["polarisation"]))
+        if cell["left"].runs:
+            warnings.append(cell.says(_turnover(cell)))
+        if not cell["final_mean"].runs:
+            warnings.append(cell.says("no agent has an opinion at both the start and the end."))
             continue
-        section.sentences.append(
-            cell.says(
-                f"the mean opinion went from {cell['start_mean'].mean:.2f} "
-                f"to {cell['final_mean']}, and its "
-                f"spread from {cell['start_sd'].mean:.2f} to {cell['final_sd']}, over "
-                f"{count(len(cell.runs), 'run')} of {count(cell.runs[0].agents, 'agent')}."
-            )
-        )
-        if len(groups) == 1:
-            section.sentences += _polarisation(cell)
-        moves = [run["final_mean"] - run["start_mean"] for run in cell.runs]
-        if min(np.ptp(finals), np.ptp(moves)) > _RUNS_APART:
-            apart = (
-                f"runs ended as far apart as {min(finals):.2f} "
-                f"and {max(finals):.2f}, which their mean hides."
-            )
-            section.warnings.append(cell.says(apart))
+        if len(groups) <= SPELLED_OUT:
+            section.sentences.append(cell.says(" ".join([_path(cell), *_state(cell)])))
+        if len(groups) == 1 and shape["edge_agreement"].runs:
+            agreement = f"{shape['edge_agreement']:z.2f}"
+            section.sentences.append(f"At the end, neighbours' opinions correlate at {agreement}.")
+        finals, moves = column(cell.runs, "final_mean"), [run.change for run in cell.runs]
+        low, high = np.nanmin(finals), np.nanmax(finals)
+        if min(high - low, np.nanmax(moves) - np.nanmin(moves)) > _RUNS_APART:
+            apart = f"runs ended as far apart as {low:.2f} and {high:.2f}, which their mean hides."
+            warnings.append(cell.says(apart))
+    section.warnings = some(warnings)
     if len(groups) > SPELLED_OUT:
         for name, what in (("final_mean", "mean opinion"), ("final_sd", "spread")):
             ranked = sorted((c for c in groups if c[name].runs), key=lambda cell: cell[name].mean)
@@ -61,6 +57,8 @@ def find(observed: Observed) -> Section:
                 f"({low.label}) to {high[name]} ({high.label})."
                 for low, high in zip(ranked[:1], ranked[-1:], strict=True)
             ]
+    if any(cell["final_mean"].runs == 1 for cell in groups):
+        section.sentences.append("One seed gives no interval and no test.")
     section.data["trajectories"] = _trajectories(groups)
     if len(groups) > 1 or len(groups[0].runs) > 1:
         section.data["runs"] = per_run(
@@ -69,15 +67,59 @@ def find(observed: Observed) -> Section:
     return section
 
 
-def _polarisation(cell: Cell) -> list[str]:
-    parts = []
-    if cell["final_sd"].mean < 0.05:
-        return ["That is consensus: the spread is below 0.05."]
-    if cell["bimodality"].runs:
-        parts.append(f"bimodality is {cell['bimodality']} (above 0.56 suggests two camps)")
-    if cell["edge_agreement"].runs:
-        parts.append(f"neighbours' opinions correlate at {cell['edge_agreement']:z.2f}")
-    return [f"At the end, {', and '.join(parts)}."] if parts else []
+def _path(cell: Cell) -> str:
+    known = cell.where(lambda run: not math.isnan(run["final_mean"])).runs
+    fewest, most = (pick(run.agents for run in known) for pick in (min, max))
+    agents = count(most, "agent") if fewest == most else f"{fewest:,} to {most:,} agents"
+    spread = f", and its spread from {cell['start_sd'].mean:.2f} to {cell['final_sd']}"
+    return (
+        f"the mean opinion went from {cell['start_mean'].mean:.2f} to {cell['final_mean']}"
+        f"{spread if most > 1 else ''}, over {count(len(known), 'run')} of {agents}."
+    )
+
+
+def _state(cell: Cell) -> list[str]:
+    """Whatever the runs ended in that has a name."""
+
+    def agreed(run: Measured, when: str) -> bool:
+        several = np.count_nonzero(~np.isnan(run.final)) > 1
+        return bool(several and run[when] < _AGREED and math.isnan(run["period"]))
+
+    def steady(run: Measured) -> bool:
+        return math.isnan(run["period"])
+
+    periods = sorted({int(run["period"]) for run in cell.runs if not steady(run)})
+    claims: dict[str, Callable[[Measured], bool]] = {
+        f"That is consensus {{}}: the spread fell below {_AGREED}.": lambda run: (
+            agreed(run, "final_sd") and not agreed(run, "start_sd")
+        ),
+        f"The spread was below {_AGREED} at both ends {{}}.": lambda run: (
+            agreed(run, "final_sd") and agreed(run, "start_sd")
+        ),
+        "Agents ended in two camps {}.": lambda run: steady(run) and run.in_two_camps,
+        f"Opinions oscillate {{}}, and repeat every "
+        f"{' or '.join(map(str, periods))} rounds.": lambda run: not steady(run),
+    }
+    return [words.format(runs) for words, holds in claims.items() if (runs := cell.how_many(holds))]
+
+
+def _shape(cell: Cell) -> dict[str, Estimate]:
+    """Only of the runs in which each means something."""
+    varied = cell.where(lambda run: run["final_sd"] >= _AGREED and run.agents >= _ENOUGH)
+    return {
+        "bimodality": varied["bimodality"],
+        "edge_agreement": varied.where(lambda run: not run.complete)["edge_agreement"],
+    }
+
+
+def _turnover(cell: Cell) -> str:
+    left, joined = (int(np.nansum(column(cell.runs, name))) for name in ("left", "joined"))
+    parts = [f"{left:,} dropped out before the end"] if left else []
+    parts += [f"{joined:,} had no opinion at the start"] if joined else []
+    return (
+        f"of {sum(run.agents for run in cell.runs):,} agents in {count(len(cell.runs), 'run')}, "
+        f"{' and '.join(parts)}. They are left out at both ends."
+    )
 
 
 def _trajectories(groups: list[Cell]) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped
+from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped, some
 from swaylab.analysis.stats.estimates import Estimate, estimate, ratio, spearman
 from swaylab.channel.registry import channel_of
 from swaylab.dynamics.arrays import Floats, evenly, widened
@@ -27,9 +27,10 @@ _LEVELS = 16  # with more values of κ than this, listeners do not share one
 
 @dataclass
 class Evidence:
-    """What one run says about one value of κ."""
+    """What one topic of one run says about one value of κ."""
 
     entry: Entry
+    topic: str
     kappa: float
     top: float  # Σ z · num, with z = s − b
     bottom: float
@@ -61,27 +62,28 @@ def gather(journal: Journal, entry: Entry) -> list[Evidence]:
         num = c["weight"] * z - moved * (c["decay"] * c["count"] + c["weight"])
         den = moved - (1 - c["decay"]) * (replay.views.prior[topic, listener] - b)
         direct = (c["topic"] == c["via"]) & ~np.isnan(z) & ~scored[speaker]
-        rows.append(np.array([mind.anchor(topic, listener).own, z, num, den])[:, direct])
-    table, found = np.hstack([np.empty((4, 0)), *rows]), []
-    for kappa in np.unique(table[0]).tolist():
-        _, z, num, den = table[:, table[0] == kappa]
-        kept = (np.abs(z) > _INFORMATIVE) & (den != 0)
-        found.append(Evidence(entry, kappa, z @ num, z @ den, num[kept] / den[kept], len(z)))
+        rows.append(np.array([mind.anchor(topic, listener).own, topic, z, num, den])[:, direct])
+    table, found = np.hstack([np.empty((5, 0)), *rows]), []
+    for index, name in enumerate(topic.name for topic in run.topics):
+        for kappa in np.unique(table[0, table[1] == index]).tolist():
+            _, _, z, num, den = table[:, (table[0] == kappa) & (table[1] == index)]
+            kept = (np.abs(z) > _INFORMATIVE) & (den != 0)
+            sums = z @ num, z @ den, num[kept] / den[kept], len(z)
+            found.append(Evidence(entry, name, kappa, *sums))
     return found
 
 
-def _family(entry: Entry) -> tuple[tuple[str, object], ...]:
-    """Runs that share these settings share a channel, and are pooled."""
+def _family(found: Evidence) -> tuple[tuple[str, object], ...]:
+    """Runs are pooled if they share a topic, a channel and their condition, but for κ."""
+    entry = found.entry
     channel, belief = entry.settings.channel, entry.settings.belief
+    parts = (part.partition("=") for part in entry.condition.split(", "))
+    swept = {key.rpartition(".")[2]: value for key, _, value in parts if "kappa" not in key + value}
     named = channel.model_dump(
         include={"kind", "profile", "generator", "appraiser", "correction", "calibration"}
     )
-    return (
-        *named.items(),
-        ("gamma", belief.gamma),
-        ("forgetting", belief.forgetting),
-        ("control", entry.control),
-    )
+    named |= {"gamma": belief.gamma, "forgetting": belief.forgetting, "control": entry.control}
+    return tuple((swept | named | {"topic": found.topic}).items())
 
 
 def _median(found: list[Evidence]) -> float:
@@ -89,8 +91,9 @@ def _median(found: list[Evidence]) -> float:
     return float(np.median(solutions)) if len(solutions) else math.nan
 
 
-def _pooled(found: list[Evidence]) -> Estimate:
-    return ratio(np.array([each.top for each in found]), np.array([each.bottom for each in found]))
+def pooled(found: list[Evidence]) -> Estimate:
+    by_seed = grouped(found, lambda each: each.entry.seed).values()
+    return ratio(*np.array([np.sum([(e.top, e.bottom) for e in same], 0) for same in by_seed]).T)
 
 
 def _worth_it(observed: Observed) -> list[Entry]:
@@ -115,16 +118,16 @@ def applies(observed: Observed) -> bool:
 def find(observed: Observed) -> Section:
     section = Section("recovery", "Stubbornness read back")
     found = [each for entry in _worth_it(observed) for each in gather(observed.journal, entry)]
-    families = grouped(found, lambda each: _family(each.entry))
+    families = grouped(found, _family)
     varying = {key for family in families for key, _ in set(family) - set(next(iter(families)))}
     points = []
     for family, members in families.items():
         name = ", ".join(f"{key}={value}" for key, value in family if key in varying)
         lead = f"{name}: " if name else ""
         levels = dict(sorted(grouped(members, lambda each: each.kappa).items()))
-        kappas, pooled = np.array(list(levels)), [_pooled(each) for each in levels.values()]
+        kappas, ratios = np.array(list(levels)), [pooled(each) for each in levels.values()]
         found_by = {
-            "pooled": np.array([each.mean for each in pooled]),
+            "pooled": np.array([each.mean for each in ratios]),
             "median": np.array(list(map(_median, levels.values()))),
         }
         errors = {
@@ -137,8 +140,8 @@ def find(observed: Observed) -> Section:
             for each in grouped(members, lambda each: each.entry.seed).values()
         )
         kept = sum(len(each.solutions) for each in members) / sum(each.steps for each in members)
-        for kappa, value, median in zip(levels, pooled, found_by["median"].tolist(), strict=True):
-            identified = value.mean > 0 and not value.high - value.low > value.mean
+        for kappa, value, median in zip(levels, ratios, found_by["median"].tolist(), strict=True):
+            identified = value.high - value.low <= value.mean or abs(value.mean - kappa) < 1e-6
             section.rows.append(
                 {
                     "condition": name or "all",
@@ -168,7 +171,7 @@ def find(observed: Observed) -> Section:
             f"{k}_spearman": v for k, v in ranks.items()
         }
         section.details.setdefault("summary", []).append(summary)
-        if not math.isnan(errors["pooled"]):
+        if not math.isnan(errors["pooled"] + errors["median"]):
             section.sentences.append(
                 f"{lead}κ comes back with a relative error of {errors['pooled']:.2f} by the pooled "
                 f"estimator, and {errors['median']:.2f} by the median of {kept:.0%} of events."
@@ -176,7 +179,7 @@ def find(observed: Observed) -> Section:
                     f" Spearman is {ranks['pooled']:.2f} pooled; "
                     f"for the median, {ranks['median']:.2f} over "
                     f"all seeds and {by_seed} by seed."
-                    if len(kappas) > 2
+                    if not math.isnan(ranks["pooled"] + ranks["median"] + by_seed.mean)
                     else ""
                 )
             )
@@ -186,13 +189,13 @@ def find(observed: Observed) -> Section:
             section.warnings.append(
                 f"{lead}κ = {', '.join(vague)} cannot be "
                 "identified from these runs: the estimate is "
-                "not positive, or its interval is wider than itself."
+                "not positive, or its interval is unbounded or wider than itself."
             )
-        if all(value.runs == 1 for value in pooled):
-            section.sentences.append(f"{lead}One run gives no interval; add seeds to judge this.")
         if members[0].entry.settings.belief.gamma == 1 and not members[0].faithful:
-            section.warnings.append(f"{lead}Without forgetting, κ is only weakly identified.")
-    del section.sentences[2 * SPELLED_OUT :], section.warnings[SPELLED_OUT:]
+            section.warnings.append(f"{lead}Without forgetting, later rounds say little of κ.")
+    section.sentences = some(section.sentences, 2 * SPELLED_OUT)
+    section.warnings = some(section.warnings)
+    section.method = "κ was read back by a pooled ratio, with Fieller's interval over seeds."
     if any(each.faithful for each in found):
         section.sentences.append(
             "On the exact channel this is true by construction: a self-check, not a result."

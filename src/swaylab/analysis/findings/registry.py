@@ -8,11 +8,14 @@ from swaylab.analysis.findings import (
     clusters,
     connectivity,
     consensus,
+    contrasts,
     controls,
     degroot,
     distribution,
+    dose,
     fork,
     halving,
+    lineage,
     methods,
     minority,
     outcome,
@@ -24,16 +27,16 @@ from swaylab.analysis.findings import (
 )
 from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.findings.transfer import audit_sections
-from swaylab.analysis.measures.run import Measured, measure_all
+from swaylab.analysis.measures.run import Measured, counted
 from swaylab.analysis.section import Findings
-from swaylab.channel.registry import channel_of
 from swaylab.engine.idle import idle_warnings
 from swaylab.files.text import count
 from swaylab.store.journal import Entry, Journal
 
 # In the order in which they are printed.
 ANALYSES: tuple[Analysis, ...] = (
-    *(fork, outcome, arguments, clusters, minority, controls, theory, channel, replies),
+    *(contrasts, fork, outcome, dose, arguments, clusters, minority, controls),
+    *(theory, channel, replies),
     *(consensus, degroot, weighting, distribution, connectivity, halving),
     *(recovery, usage),
 )
@@ -42,16 +45,15 @@ ANALYSES: tuple[Analysis, ...] = (
 def findings(journal: Journal) -> Findings:
     about, entries = journal.get("study", {}), journal.entries()
     design: dict[str, Any] = about.get("design", {"title": "", "published": {}})
-    stand_ins = {channel_of(spec).stand_in(spec) for spec in {e.settings.channel for e in entries}}
-    notices = sorted(each.notice for each in stand_ins if each)
+    notices = lineage.notices(entry.settings for entry in entries)
     notes, runs, sections = [], [], []
     if about.get("origin") == "audit":
         title, sections = f"Audit of the channel: {about['name']}", audit_sections(journal)
     else:
-        title, runs = design["title"] or about.get("name", "Results"), measure_all(journal)
-        # An unfinished run would be averaged in at an earlier round, so it counts only if alone.
-        runs = [run for run in runs if run.entry.status == "done"] or runs
-        notes = notices + _notes(journal, entries, runs)
+        compared = journal.get("fork") or len({entry.condition for entry in entries}) > 1
+        title = design["title"] or about.get("name", "Results")
+        runs = counted(journal, "group" if compared else None)
+        notes = lineage.notes(journal, notices) + _notes(journal, entries, runs)
     observed = Observed(journal, runs)
     sections += [analysis.find(observed) for analysis in ANALYSES if analysis.applies(observed)]
     named = {s.name: s for s in sections if s.sentences or s.warnings or s.rows}
@@ -59,7 +61,9 @@ def findings(journal: Journal) -> Findings:
         if name in named:
             named[name].published = lines
     record = {"sittings": journal.get("sittings", []), "prompts": methods.templates(entries)}
-    simulated = bool(notices) or journal.get("audit", {}).get("simulated", False)
+    simulated = bool(notices or lineage.simulated_past(journal)) or journal.get("audit", {}).get(
+        "simulated", False
+    )
     paragraph = methods.methods(journal, entries, runs, named)
     return Findings(title, notes, list(named.values()), paragraph, record, simulated)
 
@@ -78,6 +82,13 @@ def _notes(journal: Journal, entries: list[Entry], runs: list[Measured]) -> list
         warnings = journal.get("study", {}).get("warnings", []) + idle_warnings(list(idle.values()))
         notes += [f"Warning: {warning}" for warning in warnings]
     if unfinished := sum(entry.status != "done" for entry in entries):
-        left = "left out" if unfinished < len(entries) else "shown as far as they got"
+        left = "left out"
+        if unfinished == len(entries):
+            begun = count(len({run.entry.run for run in runs}), "run")
+            left = (
+                f"of which {begun} began; they are shown up to round {len(runs[0].means) - 1}"
+                if runs
+                else "and none has a round yet"
+            )
         notes.append(f"Unfinished: {unfinished:,} of {count(len(entries), 'run')}, {left}.")
     return notes

@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.section import SPELLED_OUT, Section
+from swaylab.analysis.section import SPELLED_OUT, Section, some
 from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.estimates import holm
 from swaylab.analysis.stats.leak import leak, leak_sentence, leak_warning
 from swaylab.files.text import count
 from swaylab.speech.arguments import UNREAD
@@ -24,18 +25,23 @@ def find(observed: Observed) -> Section:
     spoken = [cell for cell in cells if cell.runs[0].channel.live]
     for cell in spoken:
         _describe(section, cell, observed.journal, spelled=len(spoken) <= SPELLED_OUT)
+    leaks = [row["leak"] for row in section.rows]
+    for cell, found, p in zip(spoken, leaks, holm(leaks), strict=True):
+        section.warnings += map(cell.says, filter(None, [leak_warning(found, p)]))
+    if any(found.runs for found in leaks):
+        section.method = "The leak was fitted over all of a condition's replies, with HC1 errors"
+        section.method += " and Holm's adjustment." if len(leaks) > 1 else "."
     if len(spoken) < len(cells):
         where = " on a simulated channel" if spoken else ""
         section.sentences.append(f"No model spoke{where}, so no leak is measured.")
-    del section.warnings[SPELLED_OUT:]
+    section.warnings = some(section.warnings)
     return section
 
 
 def _describe(section: Section, cell: Cell, journal: Journal, spelled: bool) -> None:
     replies, totals = [np.zeros((3, 0))], Counter[str]()
     for run in cell.runs:
-        topic = [each.name for each in run.entry.settings.held].index(run.topic)
-        heard = np.zeros(0)
+        topic, heard = run.topic_number, np.zeros(0)
         for number in range(journal.played(run.entry.run)):
             said = journal.round(run.entry.run, number)
             if said.evidence is None:
@@ -70,8 +76,6 @@ def _describe(section: Section, cell: Cell, journal: Journal, spelled: bool) -> 
             f"{count(totals['meant'], 'utterance')}."
         )
     section.sentences += map(cell.says, sentences if spelled else ())
-    if warning := leak_warning(found):
-        section.warnings.append(cell.says(warning))
     if totals["unread"]:
         unread = count(totals["unread"], "utterance")
         section.warnings.append(

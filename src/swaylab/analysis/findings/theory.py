@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.section import SPELLED_OUT, Section, frame
-from swaylab.analysis.stats.cells import each_run
-from swaylab.analysis.stats.estimates import average, estimate, r_squared
+from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped, labelled
+from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.estimates import average, r_squared
 from swaylab.dynamics.arrays import evenly
 
 
@@ -38,9 +38,9 @@ def find(observed: Observed) -> Section:
             continue
         sentence = f"agents ended {cell['path_rmse']:.3f} from the expected path"
         if settled:
-            name = "DeGroot limit" if cell.runs[0].judged else "Friedkin–Johnsen fixed point"
-            sentence += f" and {cell['fixed_rmse']:.3f} from the {name}"
-        sentence += " (RMSE)."
+            sentence += f" and {cell['fixed_rmse']:.3f} from the {_limit(cell)}"
+        sentence += " (RMSE)"
+        sentence += f", whose mean is {cell['fixed_mean'].mean:.3f}." if settled else "."
         if averaged > -1 and cell["final_sd"].mean > 0.05:
             sentence += f" R² against the fixed point is {cell['fixed_r2']:.3f}"
             sentence += (
@@ -53,13 +53,34 @@ def find(observed: Observed) -> Section:
         worst = max(
             (c for c in groups if c["path_rmse"].runs), key=lambda cell: cell["path_rmse"].mean
         )
-        typical = estimate(run["path_rmse"] for _, run in each_run(groups))
+        best = min((c for c in groups if c["path_rmse"].runs), key=lambda c: c["path_rmse"].mean)
         section.sentences.append(
-            f"Agents ended {typical:.3f} from the expected path (RMSE), and furthest, at "
-            f"{worst['path_rmse']:.3f}, in {worst.label}."
+            f"The distance from the expected path (RMSE) ranged from {best['path_rmse']:.3f} "
+            f"({best.label}) to {worst['path_rmse']:.3f} ({worst.label})."
         )
-    section.sentences += sorted({note for _, run in each_run(groups) for note in run.notes})[
-        :SPELLED_OUT
-    ]
+    section.sentences += _notes(groups)
     section.data |= {"fixed_point": frame(points)} if points else {}
     return section
+
+
+def _limit(cell: Cell) -> str:
+    if cell.runs[0].judged:
+        return "DeGroot limit"
+    forgets = cell.runs[0].entry.settings.belief.gamma < 1
+    return "Friedkin–Johnsen fixed point" if forgets else "limit without forgetting"
+
+
+def _notes(groups: list[Cell]) -> list[str]:
+    """Each with the runs that it is about, unless it is about all."""
+    noted = [(note, cell) for cell in groups for run in cell.runs for note in run.notes]
+    runs, lines = sum(len(cell.runs) for cell in groups), []
+    for note, pairs in sorted(grouped(noted, lambda pair: pair[0]).items()):
+        first = pairs[0][1]
+        if len(pairs) == len(first.runs) < runs and all(cell is first for _, cell in pairs):
+            lines.append(first.says(note))
+        else:
+            lines.append(
+                labelled(f"In {len(pairs):,} of {runs:,} runs" if len(pairs) < runs else "", note)
+            )
+    more = len(lines) - SPELLED_OUT
+    return lines[:SPELLED_OUT] + ([f"Other runs have {more:,} more remarks."] if more > 0 else [])

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.analysis.section import Section, frame, grouped
-from swaylab.analysis.stats.cells import Cell
-from swaylab.analysis.stats.estimates import Estimate, around, estimate, pearson
+from swaylab.analysis.section import Section, frame, grouped, labelled
+from swaylab.analysis.stats.estimates import Estimate, around, estimate, holm, pearson
 from swaylab.analysis.stats.leak import leak, leak_sentence, leak_warning
 from swaylab.channel.profile import Profiled
 from swaylab.dynamics.stances import MIDPOINTS, STANCES
@@ -30,7 +29,6 @@ def audit_sections(journal: Journal) -> list[Section]:
     terms = journal.get("audit")
     curve = Section("transfer", "The transfer curve")
     drift = Section("forecast", "Where a pliable population would drift")
-    replies = Section("leak", "How agents answered")
     if terms is None:
         curve.warnings.append("This audit is unfinished. Run the same command again.")
         return [curve]
@@ -41,6 +39,7 @@ def audit_sections(journal: Journal) -> list[Section]:
     topics = [Topic.model_validate(topic) for topic in terms["topics"]]
     profiles = [journal.profile(digest) for digest in journal.get("profiles")]
     points: list[dict[str, Any]] = []
+    leaks = []
     for profile in profiles:
         generator, tau = profile.samples[0].generator, terms["tau"].get(profile.appraiser)
         for topic in (topic for topic in topics if len(profile.rows(topic))):
@@ -50,7 +49,7 @@ def audit_sections(journal: Journal) -> list[Section]:
             name = " · ".join(parts)
             about = {"generator": generator, "appraiser": profile.appraiser, "topic": topic.name}
             levels = _describe(curve, name, about, profile, topic, tau)
-            _leak(replies, name, about, profile, topic, tau)
+            leaks += [(name, about, found)] if (found := _leak(profile, topic, tau)) else []
             points += [
                 {
                     **about,
@@ -72,7 +71,7 @@ def audit_sections(journal: Journal) -> list[Section]:
             )
     curve.data["transfer"] = frame(points)
     curve.details["curve"] = frame(points).drop("series").to_dicts()
-    return [curve, replies, _crossed(points), drift]
+    return [curve, _leaks(leaks), _crossed(points), drift]
 
 
 def _lead(name: str) -> str:
@@ -87,23 +86,22 @@ def _levels(
     return [estimate(evidence[stances == stance]) for stance in range(STANCES)], stances, evidence
 
 
-def _leak(
-    section: Section,
-    name: str,
-    about: dict[str, str],
-    profile: Profile,
-    topic: Topic,
-    tau: float | None,
-) -> None:
+def _leak(profile: Profile, topic: Topic, tau: float | None) -> Estimate | None:
     answered = np.array([profile.samples[row].answered for row in profile.rows(topic)], float)
     if np.isnan(answered).all():
-        return
+        return None
     _, stances, evidence = _levels(profile, topic, tau)
-    found, cell = leak(stances, calibrated(answered, tau), evidence), Cell(name, [])
-    section.rows.append(about | {"replies": found.runs, "leak": found})
-    section.sentences.append(cell.says(leak_sentence(found)))
-    if warning := leak_warning(found):
-        section.warnings.append(cell.says(warning))
+    return leak(stances, calibrated(answered, tau), evidence)
+
+
+def _leaks(found: list[tuple[str, dict[str, str], Estimate]]) -> Section:
+    section = Section("leak", "How agents answered")
+    for (name, about, each), p in zip(found, holm([each for *_, each in found]), strict=True):
+        section.rows.append(about | {"replies": each.runs, "leak": each})
+        section.sentences.append(labelled(name, leak_sentence(each)))
+        if warning := leak_warning(each, p):
+            section.warnings.append(labelled(name, warning))
+    return section
 
 
 def _overall(levels: list[Estimate], offsets: np.ndarray) -> Estimate:
@@ -133,12 +131,14 @@ def _describe(
         math.sqrt(np.mean((means - MIDPOINTS) ** 2)),
     )
     row = about | {"r": r, "bias": bias, "distortion": distortion, "noise": noise, "missing": lost}
+    follows = "does not vary" if math.isnan(r) else f"correlates with the stance at r = {r:.2f}"
     sentence = (
-        f"evidence follows the stance at r = {r:.2f}. On "
-        f"average it is off by {bias:+z.3f}; a stance's "
+        f"evidence {follows}. On average it is off by {bias:+z.3f}; a stance's "
         f"mean misses its midpoint by {distortion:.3f}, and utterances scatter by {noise:.3f}."
     )
-    if len(profile.rows(topic.swapped())):
+    if math.isnan(distortion):
+        sentence = "no utterance could be read at some stances, so the curve is not whole."
+    elif len(profile.rows(topic.swapped())):
         # Mirrored, the swapped curve would equal the first if only the assertions mattered.
         swapped = _overall(_levels(profile, topic.swapped(), tau)[0], MIDPOINTS)
         error = math.hypot(bias.error, swapped.error) / 2
@@ -151,7 +151,7 @@ def _describe(
             f"assertion, and {slot.mean:+z.3f} whichever is named as `for`."
         )
     section.rows.append(row)
-    section.sentences.append(f"{name}: {sentence}" if name else sentence[0].upper() + sentence[1:])
+    section.sentences.append(labelled(name, sentence))
     if lost:
         section.warnings.append(f"{_lead(name)}{lost} of {len(evidence)} utterances are missing.")
     return levels
@@ -175,12 +175,14 @@ def _crossed(points: list[dict[str, Any]]) -> Section:
             section.rows.append(
                 {"role": role, "model": model, "bias": estimate(errors).mean, "distortion": size}
             )
+    several = len({point["topic"] for point in points}) > 1
     worst = {
         role: max(rows, key=lambda row: row["distortion"])
         for role, rows in grouped(section.rows, lambda row: row["role"]).items()
     }
     section.sentences.append(
-        f"Speaking distorts by up to {worst['generator']['distortion']:.3f} "
+        f"{'Over all topics, speaking' if several else 'Speaking'} distorts by up to "
+        f"{worst['generator']['distortion']:.3f} "
         f"({worst['generator']['model']}), and "
         f"appraisers depart from their mean reading of the same utterances by up to "
         f"{worst['appraiser']['distortion']:.3f} ({worst['appraiser']['model']}). A fault that all "

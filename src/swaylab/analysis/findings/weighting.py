@@ -3,43 +3,65 @@
 import math
 
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.section import Section, grouped
-from swaylab.analysis.stats.cells import Cell, column, each_run, per_run, twin
-from swaylab.analysis.stats.estimates import estimate, p_text
+from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.section import Section, grouped, labelled, some
+from swaylab.analysis.stats.cells import Cell, per_run, twin
+from swaylab.analysis.stats.estimates import Estimate, difference, holm, p_text, settled
+from swaylab.files.text import count
+
+_KEY = "context.weighted"
+
+
+def _prompted(observed: Observed) -> list[Measured]:
+    return [run for run in observed.runs if run.judged and run.entry.control == "none"]
+
+
+def _arms(runs: list[Measured]) -> list[Cell]:
+    arms = grouped(runs, lambda run: run.entry.settings.context.weighted)
+    return [Cell("weighted", arms.get(True, [])), Cell("weightless", arms.get(False, []))]
 
 
 def applies(observed: Observed) -> bool:
-    return bool(observed.judged)
+    return all(arm["final_sd"].runs for arm in _arms(_prompted(observed)))
 
 
 def find(observed: Observed) -> Section:
-    groups = observed.judged
-    section = Section("weighting", "Weighted against weightless prompts")
-    runs = [run for _, run in each_run(groups) if run.entry.control == "none"]
-    arms = grouped(
-        runs, lambda run: "weighted" if run.entry.settings.context.weighted else "weightless"
-    )
-    if len(arms) < 2:
-        return section
-    a, b = (estimate(column(arms[arm], "final_sd")) for arm in ("weighted", "weightless"))
-    partner = {twin(run, "context.weighted"): run["final_sd"] for run in arms["weightless"]}
-    paired = estimate(
-        r["final_sd"] - partner.get(twin(r, "context.weighted"), math.nan) for r in arms["weighted"]
-    )
-    test, p = "paired t test", paired.p
-    if paired.runs < min(a.runs, b.runs):
-        from scipy.stats import ttest_ind
+    section, runs = Section("weighting", "Weighted against weightless prompts"), _prompted(observed)
 
-        samples = [column(members, "final_sd") for members in arms.values()]
-        test, p = (
-            "Welch's t test",
-            float(ttest_ind(*samples, equal_var=False, nan_policy="omit").pvalue),
+    def stratum(run: Measured) -> str:
+        others = [part for part in run.cell[0].split(", ") if not part.startswith((_KEY, "all"))]
+        return " · ".join([*others, run.topic])
+
+    strata = {name: _arms(same) for name, same in grouped(runs, stratum).items()}
+    strata = {name: arms for name, arms in strata.items() if all(a["final_sd"].runs for a in arms)}
+    pooled = f"{count(len(strata), 'topic')} or conditions pooled" if len(strata) > 1 else ""
+    strata = (strata if pooled else {}) | {pooled: _arms(runs)}
+    effects = [_effect(*arms) for arms in strata.values()]
+    lines = []
+    for (name, arms), (_, test), p in zip(
+        strata.items(), effects, holm([effect for effect, _ in effects]), strict=True
+    ):
+        a, b = (arm["final_sd"] for arm in arms)
+        verdict = p_text(p) if math.isnan(p) else f"{test}, {p_text(p)}"
+        words = (
+            f"the final standard deviation is {a:.3f} with the weights stated and {b:.3f} without"
         )
-    section.sentences.append(
-        f"The final standard deviation is {a.mean:.3f} ± {a.error:.3f} with the weights stated and "
-        f"{b.mean:.3f} ± {b.error:.3f} without (SEM); {test}, {p_text(p)}."
-    )
-    for arm, value in (("weighted", a), ("weightless", b)):
-        section.rows.append({"prompt": arm, "runs": value.runs, "final_sd": value, "p": p})
-    section.data["weighting"] = per_run([Cell(*arm) for arm in arms.items()], "final_sd")
+        lines.append(labelled(name, f"{words}; {verdict}."))
+        if name == pooled:
+            section.rows = [
+                {"prompt": arm.label, "runs": len(arm.runs), "final_sd": arm["final_sd"], "p": p}
+                for arm in arms
+            ]
+    section.sentences = some(lines[:-1], 8) + lines[-1:]
+    section.data["weighting"] = per_run(_arms(runs), "final_sd")
+    section.method = f"Prompts were compared by {effects[-1][1]}"
+    section.method += ", with Holm's adjustment." if pooled else "."
     return section
+
+
+def _effect(weighted: Cell, weightless: Cell) -> tuple[Estimate, str]:
+    partner = {twin(run, _KEY): run["final_sd"] for run in weightless.runs}
+    paired = weighted.of(lambda r: settled(r["final_sd"] - partner.get(twin(r, _KEY), math.nan)))
+    if paired.runs:
+        return paired, "a paired t test"
+    return difference(weighted["final_sd"], weightless["final_sd"]), "Welch's t test"

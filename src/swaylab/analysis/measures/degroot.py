@@ -23,6 +23,8 @@ def against_degroot(run: Run, start: Floats, final: Floats, notes: set[str]) -> 
 
     values = {"degroot_mean": float(limit.mean()), "degroot_rmse": rmse(final, limit)}
     values |= {"three_classes": same_class(1 / 3, 2 / 3), "two_classes": same_class(0.5)}
+    if markov.oscillates(trust):
+        values = {}
     values["density"] = float(network.degree.mean()) / max(network.size - 1, 1)
     if (obstacle := markov.obstacle(trust)) and run.control != "isolated":
         notes.add(obstacle)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,8 +11,16 @@ import numpy as np
 
 from swaylab.analysis.measures import decay
 from swaylab.analysis.measures.degroot import against_degroot
-from swaylab.analysis.measures.shape import bimodality, clusters, edge_agreement
-from swaylab.analysis.stats.estimates import average, pearson, r_squared, rmse, spread
+from swaylab.analysis.measures.ends import Ends, window
+from swaylab.analysis.measures.seeds import seeding
+from swaylab.analysis.measures.shape import (
+    bimodality,
+    clusters,
+    edge_agreement,
+    in_two_camps,
+    period,
+)
+from swaylab.analysis.stats.estimates import average, pearson, r_squared, rmse, settled, spread
 from swaylab.channel.base import Channel
 from swaylab.channel.registry import channel_of
 from swaylab.dynamics.arrays import Flags, Floats, evenly
@@ -24,10 +32,10 @@ from swaylab.rounds.messages import Delivery
 from swaylab.speech.replies import Status
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Agents
+from swaylab.study.schema import Intervention
 
 SAMPLED = 2000  # agents whose values are kept, evenly spaced, when a run has more
 DRAWN = 60  # agents whose paths are drawn
-_LAST_ROUNDS = 10
 
 
 class Span(NamedTuple):
@@ -40,14 +48,18 @@ class Measured:
     """One topic of one run. Arrays over agents cover the sample; scalars cover everyone."""
 
     entry: Entry
+    seed: Hashable  # runs that share it are paired, and not independent
     topic: str
     agents: int
+    complete: bool  # whether everyone heard everyone at the end
     minds: dict[str, type[Mind]]
     traits: dict[tuple[str, str], Span]  # by mind and name
     values: dict[str, float]
+    parts: dict[str, dict[str, float]]  # the outcomes of each group, if they were asked for
     means: Floats  # by round
     spreads: Floats
     start: Floats  # by sampled agent
+    last: Floats  # (rounds that make up the end, sampled agents)
     final: Floats
     fixed: Floats | None
     paths: Floats | None  # (rounds, drawn agents); kept for the first runs of a condition
@@ -66,6 +78,26 @@ class Measured:
         return self.entry.condition, self.topic
 
     @property
+    def nonlinear(self) -> bool:
+        return any(mind.beyond_theory for mind in self.minds.values())
+
+    @property
+    def topic_number(self) -> int:
+        return [topic.name for topic in self.entry.settings.held].index(self.topic)
+
+    @property
+    def acts(self) -> list[Intervention]:
+        return list(self.entry.settings.interventions.values())
+
+    @property
+    def change(self) -> float:
+        return settled(self["final_mean"] - self["start_mean"])
+
+    @property
+    def in_two_camps(self) -> bool:
+        return all(map(in_two_camps, self.last))
+
+    @property
     def channel(self) -> type[Channel]:
         return channel_of(self.entry.settings.channel)
 
@@ -75,23 +107,40 @@ class Measured:
         return all(mind.judged for mind in self.minds.values())
 
 
-def measure_all(journal: Journal) -> list[Measured]:
+def measure_all(
+    journal: Journal,
+    by: str | None = None,
+    until: int | None = None,
+    entries: list[Entry] | None = None,
+) -> list[Measured]:
+    """`by` names what the parts are split by, and `until` the last round that is looked at."""
     measured: list[Measured] = []
     seen: Counter[str] = Counter()
-    for entry in journal.entries():
+    seed_of = seeding(journal)
+    for entry in journal.entries() if entries is None else entries:
         if journal.played(entry.run):
             seen[entry.condition] += 1
             keep_paths = seen[entry.condition] <= 6 and len(seen) <= 100
-            measured += _RunReader(journal, entry).measure(keep_paths)
+            measured += _RunReader(journal, entry, until).measure(seed_of(entry), by, keep_paths)
     return measured
 
 
+def counted(journal: Journal, by: str | None = None, until: int | None = None) -> list[Measured]:
+    """An unfinished run would be averaged in at an earlier round, so it counts only if all are."""
+    entries = journal.entries()
+    done = [entry for entry in entries if entry.status == "done"]
+    if not done and until is None:
+        until = min(filter(None, (journal.played(e.run) for e in entries)), default=1) - 1
+    return measure_all(journal, by, until, done or entries)
+
+
 class _RunReader:
-    def __init__(self, journal: Journal, entry: Entry) -> None:
+    def __init__(self, journal: Journal, entry: Entry, until: int | None) -> None:
         self.entry, self.run = entry, journal.load(entry)
         agents = self.run.phases[0].agents
         self.size, self.context = agents.size, judged(agents)
         self.sample, played = evenly(self.size, SAMPLED), journal.played(entry.run)
+        played = played if until is None else min(played, until + 1)
         self.opinions = np.empty((played, len(agents.prior), self.size))
         self.speech: dict[str, list[Floats]] = {"belief": [], "evidence": [], "self_report": []}
         self.asked = np.zeros(len(agents.prior), int)
@@ -123,12 +172,12 @@ class _RunReader:
             return last_rounds[-1]
         return np.where(self.context, average(last_rounds, 0), last_rounds[-1])
 
-    def measure(self, keep_paths: bool) -> Iterator[Measured]:
+    def measure(self, seed: Hashable, by: str | None, keep_paths: bool) -> Iterator[Measured]:
         rounds, drawn = len(self.opinions) - 1, evenly(self.size, DRAWN)
-        last = min(max(rounds // 8, 1), _LAST_ROUNDS) if self.context.any() else 1
+        last = window(rounds, self.context)
         run = self.run if rounds == self.run.settings.rounds else self.run.under(rounds=rounds)
         expectation, paths, ending = Expectation(run, self.first), [], deque[Floats](maxlen=last)
-        reason, final = expectation.obstacle, self._final(self.opinions[-last:])
+        reason = expectation.obstacle
         hoped = fixed = None
         if not reason:
             for now in expectation.path():
@@ -141,22 +190,25 @@ class _RunReader:
         agents = run.phases[-1].agents
         minds = {name: mind_named(name) for name in agents.minds}
         idle = {} if self.entry.control == "isolated" else idle_interventions(self.run)
+        parts = agents.split(by) if by else {}
         for index, topic in enumerate(stage.topics):
-            x, end = self.opinions[:, index], final[index]
-            means, spreads = _moments(x)
+            x = self.opinions[:, index]
+            ends = Ends.of(x[0], x[-last:], self.context)
+            end, matched = ends.final, ~np.isnan(ends.start)
+            means, spreads = _moments(x if matched.all() else np.where(matched, x, np.nan))
             speech = {
                 k: np.concatenate([[], *(r[index] for r in rows)])
                 for k, rows in self.speech.items()
             }
             values = {"start_mean": means[0], "start_sd": spreads[0]} | _ending(
-                delivery, end, free[index]
+                delivery, ends, free[index]
             )
             values["utterances"] = self.asked[index]
             values["r"] = pearson(speech["belief"], speech["evidence"])
             values["self_report_r"] = pearson(speech["belief"], speech["self_report"])
             notes = {f"Theory is not shown: {reason}."} if reason else set()
             if hoped is not None:
-                values |= _against_path(end, hoped[index], free[index])
+                values |= _against_path(end, np.where(matched, hoped[index], np.nan), free[index])
                 if delivery.hearing.weights is not None and not self.context.all():
                     notes.add("Edge weights are unequal, so the expected path is approximate.")
             if fixed is not None:
@@ -171,16 +223,24 @@ class _RunReader:
             centres = clusters(end) if any(m.beyond_theory for m in minds.values()) else None
             if centres is not None:
                 values["clusters"] = len(centres)
+            if ends.left or ends.joined:
+                values |= {"left": ends.left, "joined": ends.joined}
+            if cycle := period(x[:, self.sample] if self.size > SAMPLED else x):
+                values["period"] = cycle
             yield Measured(
                 entry=self.entry,
+                seed=seed,
                 topic=topic.name,
                 agents=self.size,
+                complete=bool(delivery.network.degree[: self.size].min() >= self.size - 1),
                 minds=minds,
                 traits=_spans(agents, index),
                 values={name: float(value) for name, value in values.items()},
+                parts={name: ends.among(members).outcomes() for name, members in parts.items()},
                 means=means,
                 spreads=spreads,
-                start=x[0, self.sample],
+                start=ends.start[self.sample],
+                last=ends.rounds[:, self.sample],
                 final=end[self.sample],
                 fixed=None if fixed is None else fixed[index, self.sample],
                 paths=x[:, drawn] if keep_paths else None,
@@ -208,15 +268,17 @@ def _moments(opinions: Floats) -> Floats:
     return np.hstack([(average(block), spread(block)) for block in blocks])
 
 
-def _ending(delivery: Delivery, final: Floats, free: Flags) -> dict[str, Any]:
+def _ending(delivery: Delivery, ends: Ends, free: Flags) -> dict[str, Any]:
+    final, outcomes = ends.final, ends.outcomes()
     return {
-        "final_mean": average(final),
-        "final_sd": spread(final),
-        "final_variance": spread(final) ** 2,
+        "final_mean": outcomes["final_mean"],
+        "final_sd": ends.final_sd,
+        "final_variance": ends.final_sd**2,
         "bimodality": bimodality(final),
         "edge_agreement": edge_agreement(delivery, final),
         "committed_share": 1 - free.mean(),
         "free_mean": average(final[free]),
+        "polarisation": outcomes["polarisation"],
     }
 
 

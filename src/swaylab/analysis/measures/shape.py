@@ -9,6 +9,8 @@ from swaylab.dynamics.arrays import Flags, Floats, Matrix
 from swaylab.rounds.messages import Delivery
 
 APART, WITHIN = 0.02, 0.05  # clusters are further apart than the first, and within the second
+_CAMP_SHARE, _CAMP_SIZE, _CAMPS_APART, _CAMPS_EXPLAIN = 0.2, 3, 0.3, 0.9
+_LONGEST_PERIOD, _SWING = 24, 0.05
 
 
 def bimodality(opinions: Floats) -> float:
@@ -16,13 +18,57 @@ def bimodality(opinions: Floats) -> float:
     centred = opinions - average(opinions)
     squared = centred * centred
     variance = float(average(squared))
-    if not variance > 1e-16:
+    if not variance > 1e-16 or np.count_nonzero(~np.isnan(opinions)) < 3:  # two always give 1
         return math.nan
     return float(
         (average(squared * centred) ** 2 / variance**3 + 1)
         * variance**2
         / average(squared * squared)
     )
+
+
+def polarisation(opinions: Floats) -> Floats:
+    """Twice the smaller side's share, times the distance between the sides (Morales et al. 2015).
+
+    Along the last axis. It is 0 if nobody is on one side of 0.5, and 1 for halves at 0 and 1.
+    """
+    sides = opinions > 0.5 + 1e-9, opinions < 0.5 - 1e-9
+    sizes = [side.sum(-1) for side in sides]
+    pro, con = (
+        np.where(side, opinions, 0).sum(-1) / np.maximum(size, 1)
+        for side, size in zip(sides, sizes, strict=True)
+    )
+    return 2 * np.minimum(*sizes) / np.maximum((~np.isnan(opinions)).sum(-1), 1) * (pro - con)
+
+
+def in_two_camps(opinions: Floats) -> bool:
+    """Whether one cut leaves two sizeable groups, far apart and each close together."""
+    ordered = np.sort(opinions[~np.isnan(opinions)])
+    if (size := len(ordered)) < 2 * _CAMP_SIZE:
+        return False
+    below = np.arange(1, size)
+    gaps = (ordered.mean() - np.cumsum(ordered)[:-1] / below) * size / (size - below)
+    between = gaps**2 * below * (size - below) / size**2
+    cut = int(between.argmax())
+    return bool(
+        min(cut + 1, size - cut - 1) >= max(_CAMP_SIZE, _CAMP_SHARE * size)
+        and gaps[cut] >= _CAMPS_APART
+        and between[cut] >= _CAMPS_EXPLAIN * ordered.var()
+    )
+
+
+def period(opinions: Floats) -> int | None:
+    """Of (rounds, agents): the length of a cycle that the last rounds went through twice."""
+    recent = opinions[-2 * _LONGEST_PERIOD :]
+    recent = recent[:, ~np.isnan(recent).any(axis=0)]
+    if not recent.size or np.ptp(recent[len(recent) // 2 :], axis=0).max() < _SWING:
+        return None
+    for length in range(2, len(recent) // 2 + 1):
+        now, before = recent[-length:], recent[-2 * length : -length]
+        swing = np.ptp(now, axis=0).max()
+        if swing >= _SWING and np.abs(now - before).max() <= swing / 10:
+            return length
+    return None
 
 
 def edge_agreement(delivery: Delivery, opinions: Floats) -> float:

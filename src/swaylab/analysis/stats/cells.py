@@ -1,7 +1,7 @@
 """Runs grouped by condition and topic, which is how most findings are reported."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from swaylab.analysis.measures.run import Measured
-from swaylab.analysis.section import frame, grouped, shortened
-from swaylab.analysis.stats.estimates import Estimate, estimate
+from swaylab.analysis.section import frame, grouped, labelled, shortened, some
+from swaylab.analysis.stats.estimates import Estimate, clustered
 from swaylab.dynamics.arrays import Floats
+from swaylab.files.text import count
 from swaylab.study.keys import label as label_of
 
 # What a measure can be, where that is not from 0 to 1.
@@ -26,7 +27,20 @@ class Cell:
     runs: list[Measured]
 
     def __getitem__(self, name: str) -> Estimate:
-        return estimate(run[name] for run in self.runs).within(*_RANGES.get(name, (0, 1)))
+        return self.of(lambda run: run[name]).within(*_RANGES.get(name, (0, 1)))
+
+    def of(self, read: Callable[[Measured], float]) -> Estimate:
+        return clustered((run.seed, read(run)) for run in self.runs)
+
+    def where(self, holds: Callable[[Measured], object]) -> "Cell":
+        return Cell(self.label, [run for run in self.runs if holds(run)])
+
+    def how_many(self, holds: Callable[[Measured], object]) -> str | None:
+        """Words for the runs in which something holds; None if it holds in none."""
+        number, runs = len(self.where(holds).runs), len(self.runs)
+        if number == runs:
+            return {1: "in the one run", 2: "in both runs"}.get(runs, f"in all {runs:,} runs")
+        return f"in {number:,} of {runs:,} runs" if number else None
 
     def row(self, *names: str, **more: Any) -> dict[str, Any]:
         condition, topic = self.runs[0].cell
@@ -34,7 +48,7 @@ class Cell:
         return {"condition": condition, "topic": topic, "runs": len(self.runs), **known, **more}
 
     def says(self, sentence: str) -> str:
-        return f"{self.label}: {sentence}" if self.label else sentence[0].upper() + sentence[1:]
+        return labelled(self.label, sentence)
 
 
 def cells(runs: Iterable[Measured]) -> list[Cell]:
@@ -43,12 +57,33 @@ def cells(runs: Iterable[Measured]) -> list[Cell]:
 
     def label(condition: str, topic: str) -> str:
         named = f"topic={topic}" in condition.split(", ")
-        parts = [shortened(condition)] if len(conditions) > 1 else []
+        parts = (
+            ["control=none" if condition == "all" else shortened(condition)]
+            if len(conditions) > 1
+            else []
+        )
         if len(topics) > 1 and not named:
             parts.append(topic)
         return " · ".join(parts)
 
     return [Cell(label(*key), members) for key, members in groups.items()]
+
+
+def together(groups: list[Cell]) -> list[Cell]:
+    """Several cells as one, under a label that says what is pooled. Of fewer than two, nothing."""
+    if len(groups) < 2:
+        return []
+    conditions, topics = (len({cell.runs[0].cell[side] for cell in groups}) for side in (0, 1))
+    pooled = [count(n, noun) for n, noun in ((conditions, "condition"), (topics, "topic")) if n > 1]
+    return [Cell(f"{' and '.join(pooled)} pooled", [run for _, run in each_run(groups)])]
+
+
+def apart_then_together(groups: list[Cell], word: Callable[[Cell], str | None]) -> list[str]:
+    """A sentence for each cell that has one, and then one for all of those."""
+    worded = [(cell, sentence) for cell in groups if cell.runs and (sentence := word(cell))]
+    pooled = [(cell, word(cell)) for cell in together([cell for cell, _ in worded])]
+    apart = some([cell.says(sentence) for cell, sentence in worded])
+    return apart + [cell.says(sentence) for cell, sentence in pooled if sentence]
 
 
 def twin(run: Measured, *but: str) -> tuple[Any, ...]:

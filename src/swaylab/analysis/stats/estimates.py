@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 from scipy import special
 
 from swaylab.dynamics.arrays import Floats
+
+ALPHA = 0.05
 
 
 class Estimate(NamedTuple):
@@ -17,6 +19,7 @@ class Estimate(NamedTuple):
     high: float
     error: float  # the standard error
     runs: int
+    freedom: float  # degrees of
 
     def __format__(self, spec: str) -> str:
         spec = re.sub(r"^(\+?)(?=[.,])", r"\1z", spec or ".2f")  # never a negative zero
@@ -33,12 +36,13 @@ class Estimate(NamedTuple):
         """Two-sided, against a mean of 0."""
         if not self.error > 0:
             return math.nan if math.isnan(self.error) else float(self.mean == 0)
-        return float(2 * special.stdtr(self.runs - 1, -abs(self.mean) / self.error))
+        return float(2 * special.stdtr(self.freedom, -abs(self.mean) / self.error))
 
 
-def around(mean: float, error: float, runs: int) -> Estimate:
-    half = float(special.stdtrit(runs - 1, 0.975)) * error if runs > 1 else math.nan
-    return Estimate(mean, mean - half, mean + half, error, runs)
+def around(mean: float, error: float, runs: int, freedom: float | None = None) -> Estimate:
+    freedom = runs - 1 if freedom is None else freedom
+    half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error if freedom > 0 else math.nan
+    return Estimate(mean, mean - half, mean + half, error, runs, freedom)
 
 
 def estimate(values: Iterable[float | None]) -> Estimate:
@@ -49,12 +53,59 @@ def estimate(values: Iterable[float | None]) -> Estimate:
     return around(float(known.mean()), float(known.std(ddof=1)) / math.sqrt(len(known)), len(known))
 
 
+def clustered(values: Iterable[tuple[Hashable, float]]) -> Estimate:
+    """Values of one seed are not independent, so each seed's mean counts once."""
+    by_seed: dict[Hashable, list[float]] = {}
+    for seed, value in values:
+        if math.isfinite(value):
+            by_seed.setdefault(seed, []).append(value)
+    return estimate(sum(same) / len(same) for same in by_seed.values())
+
+
+def difference(a: Estimate, b: Estimate) -> Estimate:
+    """a − b, of independent samples, with Welch's degrees of freedom."""
+    error, runs = math.hypot(a.error, b.error), min(a.runs, b.runs)
+    if not error > 0:
+        return around(a.mean - b.mean, error, runs)
+    freedom = error**4 / (a.error**4 / a.freedom + b.error**4 / b.freedom)
+    return around(a.mean - b.mean, error, runs, freedom)
+
+
 def ratio(tops: Floats, bottoms: Floats) -> Estimate:
-    """Σ tops / Σ bottoms, with an interval by the delta method."""
-    if not bottoms.sum():
-        return around(math.nan, math.nan, len(tops))
-    value = float(tops.sum() / bottoms.sum())
-    return around(value, estimate(tops - value * bottoms).error / abs(bottoms.mean()), len(tops))
+    """Σ tops / Σ bottoms, of one pair a run."""
+    runs = len(tops)
+    covariance = np.cov(tops, bottoms) / runs if runs > 1 else np.full((2, 2), np.nan)
+    return fieller(float(tops.mean()), float(bottoms.mean()), covariance, runs)
+
+
+def fieller(top: float, bottom: float, covariance: Floats, runs: int) -> Estimate:
+    """A ratio, with the values at which top − value · bottom passes a t test of being 0.
+
+    There is no interval if the bottom could be 0.
+    """
+    value = around(top / bottom if bottom else math.nan, math.nan, runs)
+    mix = np.array([[1, -value.mean], [0, 1]])
+    (residual, shared), (_, unsure) = mix @ covariance @ mix.T * around(0, 1, runs).high ** 2
+    if not (sure := bottom**2 - unsure) > 0:
+        return value
+    centre, half = value.mean - shared / sure, math.sqrt(max(shared**2 + sure * residual, 0)) / sure
+    return value._replace(low=float(centre - half), high=float(centre + half))
+
+
+def holm(family: Sequence[Estimate]) -> list[float]:
+    """Each p, adjusted for the others. What has no test, or is 0 in every run, is not counted."""
+    ps = np.array([each.p for each in family])
+    tested = ~np.isnan(ps) & np.array([bool(each.mean or each.error) for each in family], bool)
+    if tested.sum() > 1:
+        from statsmodels.stats.multitest import multipletests
+
+        ps[tested] = multipletests(ps[tested], method="holm")[1]
+    return ps.tolist()
+
+
+def settled(difference: SupportsFloat) -> float:
+    """Without the rounding error that would pass for a perfectly reliable effect."""
+    return round(float(difference), 12) + 0.0
 
 
 def average(values: Floats, axis: int = -1) -> Floats:

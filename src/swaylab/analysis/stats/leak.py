@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from swaylab.analysis.stats.estimates import Estimate, around
+from swaylab.analysis.stats.estimates import ALPHA, Estimate, around
 from swaylab.dynamics.arrays import Floats, Ints
 
 _MATTERS = 0.05
@@ -34,8 +34,8 @@ def leak_sentence(found: Estimate) -> str:
     )
 
 
-def leak_warning(found: Estimate) -> str | None:
-    if not (abs(found.mean) > _MATTERS and found.low * found.high > 0):
+def leak_warning(found: Estimate, p_adjusted: float) -> str | None:
+    if not (abs(found.mean) > _MATTERS and p_adjusted < ALPHA):
         return None
     return (
         f"replies lean {'towards' if found.mean > 0 else 'away from'} the message answered, "

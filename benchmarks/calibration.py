@@ -1,0 +1,279 @@
+"""How often intervals hold the truth, and how often null studies make a claim.
+
+python benchmarks/calibration.py [--studies N] [NAME ...]     prints the table of docs/methods.md
+
+Fits and curves are simulated afresh for each study. For the rest, swaylab plays one large bank of
+runs, whose mean is the truth, and each study is a random sample of the bank's seeds.
+"""
+
+import argparse
+import gc
+import tempfile
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import swaylab
+from swaylab.analysis.findings import consensus, distribution, dose, recovery
+from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.contrasts import Comparison
+from swaylab.analysis.fits.fit import Fit
+from swaylab.analysis.fits.gather import Fitted, judge
+from swaylab.analysis.fits.panel import Panel, Series
+from swaylab.analysis.measures.outcomes import outcomes
+from swaylab.analysis.measures.run import measure_all
+from swaylab.analysis.section import grouped
+from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.contrasts import contrasts
+from swaylab.analysis.stats.leak import leak
+from swaylab.dynamics.belief import Rule
+from swaylab.networks.network import Network
+from swaylab.store.journal import Journal
+from swaylab.workflows.importing import Options, import_results
+from swaylab.workflows.seeds import needed
+
+SEEDS = (3, 5, 20)
+AGENTS = 12
+TRUST = Network.complete(AGENTS).trust()
+RULE = Rule(0.7, 1.0, False, np.zeros((1, 1)))
+TOPICS = [{"name": name, "for": f"For {name}", "against": f"Against {name}"} for name in "ab"]
+SWEEP = {
+    "rounds": 6,
+    "topics": TOPICS,
+    "network": {"kind": "erdos-renyi", "p": 0.5},
+    "groups": {
+        "firm": {"count": 6, "opinion": [0.2, 0.4], "jitter": 0.1, "kappa": 4},
+        "rest": {"count": 6, "opinion": [0.4, 0.8], "jitter": 0.1, "kappa": 2},
+    },
+    "channel": {"kind": "profile", "profile": "gpt-5.4"},
+    "sweep": {"channel.correction": ["curve", "none"], "belief.gamma": [0.7, 0.9]},
+}
+
+
+def holds(found, truth):
+    """None where no interval is printed."""
+    return None if found is None or np.isnan(found.low) else found.low <= truth <= found.high
+
+
+def scored(rng, x):
+    """By a noisy judge on seven points, with a tenth of the scores missing."""
+    scores = np.rint(6 * np.clip(x + rng.normal(0, 0.1, x.shape), 0, 1)) / 6
+    return np.where(rng.random(x.shape) < 0.1, np.nan, scores)
+
+
+def starts(rng):
+    return rng.uniform(0.4, 0.6) + rng.uniform(-0.25, 0.25, AGENTS)
+
+
+def averaging(rng, a, c, d, theta, rounds=10):
+    path = [starts(rng)]
+    for _ in range(rounds):
+        x = path[-1]
+        path.append((1 - a - c - d) * x + a * (TRUST @ x) + c * path[0] + d * theta)
+    return np.array(path)
+
+
+def believing(rng, kappa, rounds=5):
+    """Belief agents, each hearing the others in a random order."""
+    prior = starts(rng)
+    path, total, count = [prior], np.zeros(AGENTS), 0
+    others = np.array([np.delete(np.arange(AGENTS), agent) for agent in range(AGENTS)])
+    for _ in range(rounds):
+        for speakers in rng.permuted(others, axis=1).T:
+            total, count = 0.7 * total + path[-1][speakers], 0.7 * count + 1
+        path.append((kappa * prior + total) / (kappa + count))
+    return np.array(path)
+
+
+def fitted(rng, seeds, path):
+    series = [Series(scored(rng, path()), [TRUST], seed) for seed in range(seeds)]
+    return Fit(Panel.of(series), RULE)
+
+
+def fits(rng, studies, _):
+    for seeds in np.repeat(SEEDS, studies):
+        fit = fitted(rng, seeds, lambda: averaging(rng, 0.15, 0.05, 0.15, 0.7))
+        terms = fit.terms("full")
+        yield "θ", seeds, holds(terms["theta"], 0.7)
+        yield "A fitted weight, a", seeds, holds(terms["a"], 0.15)
+        yield "A fitted self-weight", seeds, holds(fit.self_weights()[0][1], 0.65)
+        yield (
+            "κ, fitted to scores",
+            seeds,
+            holds(fitted(rng, seeds, lambda: believing(rng, 4)).kappa, 4),
+        )
+
+
+def attractors(rng, studies, _):
+    for seeds in np.repeat(SEEDS, studies):
+        null = Fitted("", "", [], fitted(rng, seeds, lambda: averaging(rng, 0.15, 0.05, 0, 0, 6)))
+        judge([null])
+        yield "False claim: an attractor", seeds, null.fit.attracted
+
+
+def samples(rng, runs, studies):
+    by_seed = list(grouped(runs, lambda run: run.seed).values())
+    for seeds in np.repeat(SEEDS, studies):
+        yield seeds, [run for at in rng.choice(len(by_seed), seeds, False) for run in by_seed[at]]
+
+
+def named(found):
+    return {(each.key, each.topic, each.group, each.measure): each for each in found}
+
+
+def sweeps(rng, studies, folder):
+    swaylab.run(SWEEP | {"seeds": 2 * studies}, folder)
+    journal = Journal(folder)
+    runs = measure_all(journal, "group")
+    keys = {key: str(values[0]) for key, values in SWEEP["sweep"].items()}
+    measures, first = ["final_mean", "final_sd", "polarisation"], runs[0].cell
+    truths = named(contrasts(list(outcomes(runs)), keys, measures))
+    read = {run.entry.run: recovery.gather(journal, run.entry) for run in runs if run.cell == first}
+
+    def summaries(some):
+        one = Cell("", some).where(lambda run: run.cell == first)
+        means = {
+            f"A condition's `{name}`": one[name] for name in ("final_mean", "final_sd", "path_rmse")
+        }
+        return means | {"r, pooled over conditions": Cell("", some)["r"]}
+
+    means = summaries(runs)
+    asked = {
+        "An effect on the mean": ("channel.correction", "a", None, "final_mean"),
+        "An effect on the spread": ("belief.gamma", "a", None, "final_sd"),
+        "An effect on polarisation": ("belief.gamma", "a", None, "polarisation"),
+        "An effect in one group": ("belief.gamma", "a", "rest", "final_mean"),
+        "An interaction": ("channel.correction × belief.gamma", "a", None, "final_mean"),
+    }
+    for seeds, some in samples(rng, runs, studies):
+        for what, found in summaries(some).items():
+            yield what, seeds, holds(found, means[what].mean)
+        rows = list(outcomes(some))
+        found = named(contrasts(rows, keys, measures))
+        for what, name in asked.items():
+            yield what, seeds, holds(found[name].effect, truths[name].effect.mean)
+        steps = [each for run in some if run.cell == first for each in read[run.entry.run]]
+        steps = [each for each in steps if each.kappa == 4 and each.topic == "a"]
+        yield "κ, read back from steps", seeds, holds(recovery.pooled(steps), 4)
+        # Dealing each seed's conditions out at random leaves no effect of anything.
+        every = list(dict.fromkeys(row.levels for row in rows))
+        dealt = defaultdict(lambda every=every: rng.permutation(len(every)))
+        rows = [
+            row._replace(levels=every[dealt[row.seed][every.index(row.levels)]]) for row in rows
+        ]
+        for primary, family in grouped(
+            contrasts(rows, keys, measures), lambda c: c.primary
+        ).items():
+            what = "an effect on the mean" if primary else "any other contrast"
+            yield f"False claim: {what}", seeds, any(each.p_adjusted < 0.05 for each in family)
+
+
+def scores(rng, studies, folder):
+    """Nobody's view changes, on eight topics. Every third agent of those against drops out."""
+    shape = (2 * studies, 2, 8, AGENTS)
+    views = np.array([[starts(rng) for _ in range(8)] for _ in range(shape[0])])[:, None]
+    seen = scored(rng, np.broadcast_to(views, shape))
+    seen[:, 1:] = np.where((views < 0.35) & (rng.random(views.shape) < 1 / 3), np.nan, seen[:, 1:])
+    columns = dict(
+        zip(("run", "round", "topic", "agent"), np.indices(shape).reshape(4, -1), strict=True)
+    )
+    pl.DataFrame(columns | {"opinion": seen.ravel()}).fill_nan(None).write_csv(folder / "t.csv")
+    import_results(folder / "t.csv", folder / "out", Options())
+    journal = Journal(folder / "out")
+    for seeds, some in samples(rng, measure_all(journal), studies):
+        observed = Observed(journal, some)
+        moved, spread = distribution.find(observed), consensus.find(observed)
+        yield "A shift of the mean, with dropout", seeds, holds(moved.rows[0]["shift"], 0)
+        yield "False claim: a direction, on 8 topics", seeds, "towards" in " ".join(moved.sentences)
+        claimed = any(word in " ".join(spread.sentences) for word in ("fell", "rose"))
+        yield "False claim: a change of spread, on 8 topics", seeds, claimed
+    runs = measure_all(journal)
+    halves = [[run for run in runs if run.entry.run % 2 == side] for side in (0, 1)]
+    for (seeds, a), (_, b) in zip(*(samples(rng, half, studies) for half in halves), strict=True):
+        b = [replace(run, entry=replace(run.entry, condition="other")) for run in b]
+        found = Comparison.within(Observed(journal, a + b)).contrasts()
+        yield "An unpaired effect", seeds, holds(found[0].effect, 0)
+        yield (
+            "False claim: an unpaired effect",
+            seeds,
+            any(c.primary and c.p_adjusted < 0.05 for c in found),
+        )
+
+
+def curves(rng, studies, _):
+    doses = np.linspace(0, 1, 6)
+    for seeds in np.repeat(SEEDS, studies):
+        lines = 0.3 + 0.3 * doses + rng.normal(0, 0.1, (4, seeds, 6))
+        found = [
+            {d: dict(enumerate(c)) for d, c in zip(doses, each.T, strict=True)} for each in lines
+        ]
+        yield "False claim: a jump, in 4 straight lines", seeds, any(dose.verdicts(found, str))
+        stances, answered = rng.integers(9, size=40 * seeds), rng.random(40 * seeds)
+        evidence = 0.25 + stances / 20 + 0.1 * answered + rng.normal(0, 0.03 + 0.1 * answered)
+        evidence[rng.random(len(evidence)) < 0.1] = np.nan
+        yield "The leak", seeds, holds(leak(stances, answered, evidence), 0.1)
+
+
+def power(rng, studies, folder):
+    """The seeds that a rehearsal asks for, tried on other seeds."""
+    keys = SWEEP | {"topics": TOPICS[:1], "sweep": {"belief.gamma": [0.7, 0.8]}}
+    found = []
+    for name, seeds in (("pilot", range(200)), ("bank", range(200, 200 + 4 * studies))):
+        swaylab.run(keys | {"seeds": list(seeds)}, folder / name)
+        runs = measure_all(journal := Journal(folder / name))
+        found.append(Comparison.within(Observed(journal, runs)).contrasts()[0])
+    # The second condition is shifted, so that the true effect is small beside the noise.
+    effect = found[1].effect.error * found[1].pairs ** 0.5 / 2
+    shift = {"0.7": 0, "0.8": effect - found[1].effect.mean}
+    rows = [
+        row._replace(values={"final_mean": row.values["final_mean"] + shift[row.levels[0][1]]})
+        for row in outcomes(runs)
+    ]
+    rows = list(grouped(rows, lambda row: row.seed).values())
+    for wanted in (0.5, 0.8, 0.9):
+        seeds = needed(found[:1], effect, wanted)
+        for _ in range(studies):
+            some = [row for at in rng.choice(len(rows), seeds) for row in rows[at]]
+            some = [row._replace(seed=at // 2) for at, row in enumerate(some)]
+            held = contrasts(some, {"belief.gamma": "0.7"}, ["final_mean"])[0].p_adjusted < 0.05
+            yield f"Power, where {wanted:.0%} was promised", SEEDS[-1], held
+
+
+BENCHMARKS = {each.__name__: each for each in (sweeps, scores, fits, attractors, curves, power)}
+
+
+def measure(name, studies):
+    """By row and number of seeds, each study's outcome."""
+    rows = defaultdict(lambda: defaultdict(list))
+    with tempfile.TemporaryDirectory() as folder:
+        for what, seeds, outcome in BENCHMARKS[name](
+            np.random.default_rng(0), studies, Path(folder)
+        ):
+            rows[what][int(seeds)].append(outcome)
+            gc.freeze()  # statsmodels collects garbage at every adjustment
+    gc.unfreeze()
+    return rows
+
+
+def cell(outcomes):
+    printed = [each for each in outcomes if each is not None]
+    if not printed:
+        return "none" if outcomes else ""
+    share = len(printed) / len(outcomes)
+    return f"{np.mean(printed):.1%}" + (f" (printed in {share:.0%})" if share < 0.995 else "")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*", default=list(BENCHMARKS))
+    parser.add_argument("--studies", type=int, default=1000)
+    options = parser.parse_args()
+    print("| What | 3 seeds | 5 seeds | 20 seeds |\n| --- | --- | --- | --- |")
+    for name in options.names:
+        for what, by_seeds in measure(name, options.studies).items():
+            print(
+                f"| {what} | {' | '.join(cell(by_seeds[seeds]) for seeds in SEEDS)} |", flush=True
+            )

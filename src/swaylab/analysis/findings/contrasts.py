@@ -1,0 +1,197 @@
+"""Did a condition make a difference, and how much?"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.fork import against_original
+from swaylab.analysis.measures.outcomes import COMPARED, MOST_GROUPS, measures_for, outcomes
+from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.section import Section, frame, grouped, shortened, some
+from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Outcome, contrasts, levels_of
+from swaylab.analysis.stats.estimates import ALPHA, p_text
+from swaylab.files.text import count
+
+_DRAWN = 30  # rows of the forest plot
+
+
+@dataclass
+class Comparison:
+    """Outcomes, and the keys by which they are to be compared."""
+
+    runs: Sequence[Measured]
+    outcomes: list[Outcome]
+    baselines: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def within(cls, observed: Observed) -> "Comparison":
+        """A fork is compared with its original, and other runs with their first condition."""
+        if observed.journal.get("fork"):
+            runs, rows, notes = against_original(observed)
+            if rows:
+                return cls(runs, rows, _firsts(rows), notes)
+        rows = list(outcomes(observed.runs))
+        return cls(observed.runs, rows, _firsts(rows))
+
+    def contrasts(self) -> list[Contrast]:
+        return contrasts(self.outcomes, self.baselines, measures_for(self.runs))
+
+
+def _firsts(rows: Sequence[Outcome]) -> dict[str, str]:
+    firsts = {key: values[0] for key, values in levels_of(rows).items() if len(values) > 1}
+    return firsts | ({"control": "none"} if "control" in firsts else {})
+
+
+def applies(observed: Observed) -> bool:
+    conditions = {run.entry.condition for run in observed.runs}
+    return len(conditions) > 1 or bool(conditions and observed.journal.get("fork"))
+
+
+def find(observed: Observed) -> Section:
+    return described(Comparison.within(observed))
+
+
+def described(comparison: Comparison) -> Section:
+    section, found = Section("contrasts", "Did it make a difference?"), comparison.contrasts()
+    section.rows = [row(each) for each in found]
+    if not found:
+        section.sentences += comparison.notes
+        if comparison.baselines:
+            section.sentences.append(
+                "No two conditions have final opinions on the same topic, so nothing is compared."
+            )
+        return section
+    words = _Words(len({each.topic for each in found}) > 1)
+    primary = [each for each in found if each.primary]
+    if len(primary) > 7:
+        held = sorted((c for c in primary if _holds(c)), key=lambda c: -abs(c.effect.mean))
+        what = (
+            f"{len(held):,} of {len(primary):,} differences in the {COMPARED[primary[0].measure]}"
+        )
+        section.sentences.append(f"{what} are established{'; the largest follow' if held else ''}.")
+        primary = held
+    section.sentences += some([words.effect(each) for each in primary])
+    section.sentences += _secondary([each for each in found if not each.primary], words)
+    section.sentences += comparison.notes + _limits(found, comparison.runs)
+    section.data["contrasts"] = frame(_plotted(found, words))
+    section.method = _method(found)
+    return section
+
+
+def row(each: Contrast) -> dict[str, Any]:
+    named = dict(zip(Contrast._fields[:6], each[:6], strict=True))
+    effect = {"effect": each.effect.mean, "low": each.effect.low, "high": each.effect.high}
+    return named | effect | {"p_adjusted": each.p_adjusted, "pairs": each.pairs}
+
+
+def _holds(each: Contrast) -> bool:
+    return each.p_adjusted < ALPHA
+
+
+@dataclass
+class _Words:
+    several_topics: bool
+
+    def name(self, each: Contrast) -> str:
+        parts = zip(*(part.split(CROSSED) for part in each[:3]), strict=False)
+        names = [
+            f"{value} against {baseline}"
+            if key in ("fork", "folder", "condition", "scenario")
+            else f"{shortened(f'{key}={value}')} against {baseline}"
+            for key, value, baseline in parts
+        ]
+        whom = [each.topic] if self.several_topics else []
+        return " · ".join([CROSSED.join(names), *whom, *filter(None, [each.group])])
+
+    def effect(self, each: Contrast) -> str:
+        what, effect = COMPARED[each.measure], each.effect
+        over = f", averaged over {' and '.join(each.over)}" if each.over else ""
+        lead = f"{self.name(each)}{over}: the {what}"
+        if not (effect.mean or effect.error > 0):
+            return f"{lead} is the same."
+        if math.isnan(each.p_adjusted):
+            return f"{lead} differs by {effect:+.3f}."
+        sample = f"{count(each.pairs, 'pair')}" if each.pairs else "unpaired"
+        test = f"({sample}, adjusted {p_text(each.p_adjusted)})"
+        if not _holds(each):
+            return f"{lead} differs by {effect:+.3f}, which these runs do not establish {test}."
+        way, sign = ("higher", 1) if effect.mean > 0 else ("lower", -1)
+        low, high = sorted([sign * effect.low, sign * effect.high])
+        return f"{lead} is {way} by {abs(effect.mean):.3f} [{low:.3f}, {high:.3f}] {test}."
+
+    def interaction(self, each: Contrast) -> str:
+        (a, b), (a1, b1), (a0, b0) = (part.split(CROSSED)[:2] for part in each[:3])
+        where = "".join(
+            f" · {part}" for part in (self.several_topics and each.topic, each.group) if part
+        )
+        return (
+            f"{a} and {b} interact{where}: the effect of {a1} against {a0} on the "
+            f"{COMPARED[each.measure]} differs by {each.effect:+.3f} at {b1} against {b0} "
+            f"(adjusted {p_text(each.p_adjusted)})."
+        )
+
+
+def _secondary(found: list[Contrast], words: _Words) -> list[str]:
+    """Those that hold, everyone's first; and what was tested in vain."""
+    tested = [each for each in found if not math.isnan(each.p_adjusted)]
+    lines, vain = [], []
+    kinds = grouped(tested, lambda c: "interaction" if CROSSED in c.key else c.group and "group")
+    for kind, same in kinds.items():
+        held = sorted(filter(_holds, same), key=lambda c: (bool(c.group), -abs(c.effect.mean)))
+        lines += some(
+            list(map(words.interaction if kind == "interaction" else words.effect, held)), 3
+        )
+        if not held:
+            what = " or ".join(dict.fromkeys(COMPARED[each.measure] for each in same))
+            named: Mapping[object, str] = {
+                "group": "difference in any one group",
+                None: f"difference in the {what}",
+            }
+            vain.append(named.get(kind, "interaction"))
+    return lines + ([f"These runs establish no {', and no '.join(vain)}."] if vain else [])
+
+
+def _limits(found: list[Contrast], runs: Sequence[Measured]) -> list[str]:
+    lines = []
+    if any(math.isnan(each.p_adjusted) for each in found):
+        lines.append("One seed gives no interval and no test. Add seeds.")
+    if any(run["left"] >= 0 for run in runs):
+        lines.append(
+            "Some agents lack an opinion at one end, so final opinions also differ by who stayed. "
+            "The change is measured on the same agents at both ends."
+        )
+    if any(len(run.parts) > MOST_GROUPS for run in runs):
+        lines.append(f"There are more than {MOST_GROUPS} groups, so they are not compared singly.")
+    if any(run.channel.pooled for run in runs):
+        lines.append("These intervals are for this one pool of utterances.")
+    return lines
+
+
+def _plotted(found: list[Contrast], words: _Words) -> list[dict[str, Any]]:
+    ordered = sorted(found, key=lambda each: (bool(each.group), CROSSED in each.key))
+    names = set(list(dict.fromkeys(map(words.name, ordered)))[:_DRAWN])
+    return [
+        {"contrast": words.name(each), "panel": COMPARED[each.measure].capitalize()}
+        | {key: row(each)[key] for key in ("effect", "low", "high")}
+        | {"established": _holds(each)}
+        for each in ordered
+        if words.name(each) in names
+    ]
+
+
+def _method(found: list[Contrast]) -> str:
+    tested = [each for each in found if not math.isnan(each.p_adjusted)]
+    if not tested:
+        return ""
+    tests = dict.fromkeys(
+        "t tests paired by seed" if c.pairs else "Welch's t tests" for c in tested
+    )
+    first = COMPARED[found[0].measure]
+    return (
+        f"Conditions were compared by {' and '.join(tests)}, with Holm's adjustment within two "
+        f"families: the effects on everyone's {first}, and all other contrasts. Polarisation is "
+        "the index of Morales et al. (2015)."
+    )

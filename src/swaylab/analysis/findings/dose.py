@@ -1,0 +1,122 @@
+"""How the outcome responds to a numeric key, and whether it jumps."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.measures.outcomes import COMPARED, levels
+from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
+from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.dose import FEWEST, Curve, steepest
+from swaylab.analysis.stats.estimates import ALPHA, holm
+from swaylab.files.table import number
+
+_MEASURES = ("final_mean", "final_sd")
+_PANELS = 6
+
+
+class Response(NamedTuple):
+    """The runs that differ only in one numeric key, by its value."""
+
+    label: str
+    key: str
+    doses: dict[float, Cell]
+
+    def curve(self, measure: str) -> Curve:
+        def by_seed(cell: Cell) -> dict[Hashable, float]:
+            known = grouped(cell.where(lambda r: math.isfinite(r[measure])).runs, lambda r: r.seed)
+            return {seed: sum(r[measure] for r in same) / len(same) for seed, same in known.items()}
+
+        return {dose: by_seed(cell) for dose, cell in self.doses.items()}
+
+
+def responses(runs: Sequence[Measured]) -> Iterator[Response]:
+    named = {id(run): dict(levels(run.entry)) for run in runs}
+    several = len({run.topic for run in runs}) > 1
+    for key in dict.fromkeys(key for each in named.values() for key in each):
+        doses = {text: number(text) for text in {each.get(key, "") for each in named.values()}}
+        if len(doses) < 3 or None in doses.values():
+            continue
+        varied = [k for k in dict.fromkeys(k for n in named.values() for k in n) if k != key]
+        varied = [k for k in varied if len({each.get(k) for each in named.values()}) > 1]
+
+        def label(run: Measured, varied: list[str] = varied) -> str:
+            others = shortened(", ".join(f"{k}={named[id(run)].get(k)}" for k in varied))
+            return " · ".join(
+                filter(None, [others, run.topic if several and "topic" not in varied else ""])
+            )
+
+        for name, same in grouped(runs, label).items():
+            cells = grouped(same, lambda run, k=key, doses=doses: doses[named[id(run)][k]])  # type: ignore[misc]
+            yield Response(name, key, {dose: Cell("", cells[dose]) for dose in sorted(cells)})
+
+
+def verdicts(curves: Sequence[Curve], show: Callable[[float], str]) -> list[str | None]:
+    """Of each, the words for its jump, if it has one. They are one family of claims."""
+    jumps = [steepest(curve) for curve in curves]
+    tested = [jump for jump in jumps if jump]
+    ps = iter(holm([jump.steeper for jump in tested]))
+    return [
+        f"jumps by {jump.size:+.3f} between {show(jump.low)} and {show(jump.high)}"
+        + (", in the one seed that was run" if math.isnan(p) else "")
+        if jump and not (p := next(ps)) >= ALPHA
+        else None
+        for jump in jumps
+    ]
+
+
+def _uncontrolled(observed: Observed) -> list[Measured]:
+    return [run for run in observed.runs if run.entry.control == "none"]
+
+
+def applies(observed: Observed) -> bool:
+    return len({run.entry.condition for run in _uncontrolled(observed)}) >= 3
+
+
+def find(observed: Observed) -> Section:
+    section, every = Section("dose", "Dose and response"), list(responses(_uncontrolled(observed)))
+    jumps = iter(verdicts([r.curve(name) for r in every for name in _MEASURES], "{:g}".format))
+    for each in every:
+        found = {name: next(jumps) for name in _MEASURES}
+        known = [(dose, cell) for dose, cell in each.doses.items() if cell["final_mean"].runs]
+        section.rows += [
+            {"series": each.label or None, "key": each.key, "value": dose}
+            | {name: cell[name] for name in _MEASURES}
+            for dose, cell in known
+        ]
+        if len(known) > 1:
+            section.sentences.append(labelled(each.label, _sentence(each.key, known, found)))
+    section.sentences = some(section.sentences)
+    points = [
+        {
+            "panel": each.key,
+            "series": each.label or "all runs",
+            "value": dose,
+            **cell["final_mean"]._asdict(),
+        }
+        for each in every[: 2 * _PANELS]
+        for dose, cell in each.doses.items()
+        if math.isfinite(dose)
+    ]
+    if points:
+        section.data["dose"] = frame(points).drop("error", "freedom")
+    if any(len(each.doses) >= FEWEST for each in every):
+        section.method = (
+            "A jump was one or two steps of a sweep that carried most of the change, were twice as "
+            "steep as the steps beside them, and were steeper by a t test with Holm's adjustment."
+        )
+    return section
+
+
+def _sentence(key: str, known: list[tuple[float, Cell]], jumps: dict[str, str | None]) -> str:
+    (low, first), (high, last) = known[0], known[-1]
+    sentence = (
+        f"as {key} goes from {low:g} to {high:g}, the final mean opinion goes from "
+        f"{first['final_mean'].mean:.3f} to {last['final_mean'].mean:.3f}."
+    )
+    found = [f"The {COMPARED[name]} {words}." for name, words in jumps.items() if words]
+    if sum(math.isfinite(dose) for dose, _ in known) < FEWEST:
+        return f"{sentence} It takes {FEWEST} values to tell a jump from a bend."
+    return " ".join([sentence, *(found or ["These runs show no jump."])])

@@ -1,0 +1,66 @@
+"""Where a folder's runs came from, and who spoke when."""
+
+from collections.abc import Iterable
+
+from swaylab.analysis.findings.fork import changes_of
+from swaylab.analysis.section import grouped
+from swaylab.channel.registry import channel_of
+from swaylab.store.journal import Journal
+from swaylab.study.schema import Settings
+
+
+def notices(every: Iterable[Settings]) -> list[str]:
+    """That no model spoke, where none did."""
+    specs = {settings.channel for settings in every}
+    found = sorted({s.notice for spec in specs if (s := channel_of(spec).stand_in(spec))})
+    some_spoke = any(channel_of(spec).worded for spec in specs)
+    return [f"In some runs: {notice}" for notice in found] if some_spoke else found
+
+
+def past(journal: Journal) -> dict[int, list[Settings]]:
+    """The settings that held before each round in which the runs were forked."""
+    pairs = {(end, id(s)): (end, s) for e in journal.entries() for end, s in journal.earlier(e)}
+    ends = grouped(pairs.values(), lambda pair: pair[0])
+    return {end: [settings for _, settings in same] for end, same in sorted(ends.items())}
+
+
+def simulated_past(journal: Journal) -> bool:
+    return any(notices(every) for every in past(journal).values())
+
+
+def notes(journal: Journal, present: list[str]) -> list[str]:
+    """`present` are the notices of the settings now in force."""
+    if not (terms := journal.get("fork")):
+        return present
+    original = terms.get("source") or journal.get("study")["name"].removesuffix("-fork")
+    lines = [f"A fork of {original} from round {terms['round']}, with {changes_of(terms)}."]
+    for each in reversed(terms.get("earlier", [])):
+        if "source" in each:
+            lines.append(
+                f"That was a fork of {each['source']} from round {each['round']}, with "
+                f"{changes_of(each)}."
+            )
+    now, start = _speakers(entry.settings for entry in journal.entries()), 0
+    spans = {end: _speakers(every) for end, every in past(journal).items()}
+    if all(before == now for before in spans.values()):
+        return lines + (
+            [f"Before the fork as after it: {now}"] if spans and not present else present
+        )
+    for end, before in spans.items():
+        lines.append(f"In rounds {start} to {end - 1}: {before}")
+        start = end
+    return [*lines, f"From round {start}: {now}"]
+
+
+def _speakers(every: Iterable[Settings]) -> str:
+    def one(settings: Settings) -> str:
+        spec = settings.channel
+        if stand_in := channel_of(spec).stand_in(spec):
+            return stand_in.notice
+        models = dict.fromkeys(g.generator or spec.generator for g in settings.groups.values())
+        readers = dict.fromkeys(filter(None, [spec.appraiser, spec.judge]))
+        return (
+            f"{' and '.join(models or [spec.generator])} spoke, and {' and '.join(readers)} read."
+        )
+
+    return " In other runs: ".join(dict.fromkeys(map(one, every)))

@@ -1,0 +1,1 @@
+"""Opinion models, fitted to stored runs."""

@@ -1,0 +1,149 @@
+"""All the models on one panel: their held-out errors, and what may be claimed from them."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from swaylab.analysis.fits.models import MODELS, Believers, Model
+from swaylab.analysis.fits.panel import Panel
+from swaylab.analysis.fits.solver import EvenNoise, Solution, solve
+from swaylab.analysis.stats.estimates import Estimate, average, clustered, estimate, settled
+from swaylab.dynamics import chance, expected
+from swaylab.dynamics.arrays import Floats
+from swaylab.dynamics.belief import Rule
+
+NOISE_FROM = 4  # rounds of scores; with fewer, noise looks just like an attractor at the mean
+_FOLDS = 5
+_WEIGHT_CLASSES = 6
+_LEAST_GAIN = 0.03
+_NOISY_FJ, _NOISY_FULL = MODELS["fj"].with_noise(), MODELS["full"].with_noise()
+_UNANCHORED = Model("ad")
+
+
+@dataclass
+class Fit:
+    panel: Panel
+    rule: Rule  # under which κ is fitted
+    attracted: bool = False  # whether an attractor is claimed, which depends on the other fits too
+    _solutions: dict[tuple[object, ...], Solution] = field(default_factory=dict)
+    _errors: dict[Model, Floats] = field(default_factory=dict)
+
+    @property
+    def noisy(self) -> bool:
+        """Whether parameters allow for noise in the scores."""
+        return bool(self.panel.scored.any()) and len(self.panel.opinions) >= NOISE_FROM
+
+    def solution(self, model: Model) -> Solution:
+        key = (type(model), model.uses, model.noisy, id(model.classes))
+        if key not in self._solutions:
+            # With few rounds, a pull to an attractor already takes up the noise.
+            even = isinstance(model, Believers) and (self.noisy or not self.attracted)
+            even = even and bool(self.panel.scored.any())
+            self._solutions[key] = (EvenNoise if even else Solution).of(model, self.panel)
+        return self._solutions[key]
+
+    def parameters(self, name: str) -> Solution:
+        return self.solution(MODELS[name].with_noise(self.noisy and name != "no-change"))
+
+    def errors(self, model: Model) -> Floats:
+        """Forecast less observed, at each agent's last observed round, when its run is held out."""
+        if model not in self._errors:
+            panel, errors = self.panel, np.full(len(self.panel.start), np.nan)
+            units = panel.seed if panel.seeds > 1 else panel.series
+            order = chance.permutation(chance.stream(0, "folds"), int(units.max()) + 1)
+            for fold in np.array_split(order, min(_FOLDS, len(order))):
+                out = np.isin(units, fold)
+                p = solve(model, panel, ~out, self.solution(model).p)
+                rounds = zip(
+                    model.roll(panel, p[:, None]), panel.opinions[1:], panel.explained, strict=True
+                )
+                for x, seen, counts in rounds:
+                    np.copyto(errors, x[:, 0] - seen, where=out & counts)
+            self._errors[model] = errors
+        return self._errors[model]
+
+    def rmse(self, model: Model) -> float:
+        return math.sqrt(average(self.errors(model) ** 2))
+
+    def gain(self, model: Model, over: Model) -> Estimate:
+        """How much lower the held-out squared error is, over seeds."""
+        gains, panel = self.errors(over) ** 2 - self.errors(model) ** 2, self.panel
+        units, known = panel.seed if panel.seeds > 1 else panel.series, ~np.isnan(gains)
+        sums, sizes = (np.bincount(units[known], each) for each in (gains[known], None))
+        return clustered(
+            (unit, settled(sums[unit] / sizes[unit])) for unit in np.flatnonzero(sizes)
+        )
+
+    @cached_property
+    def attractor_gain(self) -> tuple[Estimate, bool]:
+        """Over a model in which noise can regress to the mean; and whether it is large enough."""
+        scored = self.panel.scored.any()
+        without, with_ = (_NOISY_FJ, _NOISY_FULL) if scored else (MODELS["fj"], MODELS["full"])
+        margin = self.rmse(without) - self.rmse(with_)
+        return self.gain(with_, without), margin > max(_LEAST_GAIN * self.rmse(without), 1e-4)
+
+    def terms(self, name: str) -> dict[str, Estimate | None]:
+        found = self.parameters(name)
+        (a, *_), c, d, *_ = found.axes
+        weights = {
+            name: found.share(axis) if name in found.model.uses else estimate([0])
+            for name, axis in zip("acd", (a, c, d), strict=True)
+        }
+        return weights | {"theta": self.thetas(found)[0] if self.panel.topics == 1 else None}
+
+    @staticmethod
+    def thetas(found: Solution) -> list[Estimate | None]:
+        ratios = (found.ratio(u, found.axes.d) for u in found.axes.u)
+        return [each and each._replace(mean=min(each.mean, 1)).within(0, 1) for each in ratios]
+
+    @cached_property
+    def attractor(self) -> Solution:
+        """The model that places it: without an anchor, if the data cannot tell the two apart."""
+        full = self.parameters("full")
+        if full.determines(full.axes.c):
+            return full
+        return self.solution(_UNANCHORED.with_noise(self.noisy))
+
+    def self_weights(self) -> list[tuple[float | None, Estimate | None]]:
+        """For each weight that prompts stated, the weight that agents gave themselves."""
+        moving = self.panel.explained.any(axis=0)
+        stated = np.nan_to_num(self.panel.stated, nan=-1)
+        levels = np.unique(stated[moving])
+        if len(levels) > _WEIGHT_CLASSES:
+            levels = np.quantile(
+                stated[moving], np.arange(1, _WEIGHT_CLASSES + 1) / _WEIGHT_CLASSES, method="lower"
+            )
+        classes = np.minimum(np.unique(levels).searchsorted(stated), len(np.unique(levels)) - 1)
+        found = (
+            self.solution(Model("acd", self.noisy, classes))
+            if classes.any()
+            else self.parameters("full")
+        )
+        each, c, d, *_ = found.axes
+        means = (
+            round(float(stated[moving & (classes == at)].mean()), 6) for at in range(len(each))
+        )
+        return [
+            (mean if mean >= 0 else None, found.share(-(a + c + d), 1))
+            for mean, a in zip(means, each, strict=True)
+        ]
+
+    @cached_property
+    def believers(self) -> Believers:
+        """With an attractor, they forget once a round, so that a broadcast has one weight."""
+        panel, rule = self.panel, self.rule
+        if not self.attracted:
+            return Believers.under(rule, panel, "a")
+        degree = max(panel.degrees[0].mean(), 1)
+        keep, gain, *_ = expected.round_map(rule, np.array([[degree]]))
+        rule = rule._replace(gamma=keep.item(), weight=gain.item() / degree, per_round=True)
+        return Believers.under(rule, panel, "ad")
+
+    @cached_property
+    def kappa(self) -> Estimate | None:
+        found, gain = self.solution(self.believers), self.believers.gain
+        (a, *_), _, d, *_ = found.axes
+        kappa = found.ratio(-gain * (a + d), a, gain)
+        return kappa and kappa._replace(mean=max(kappa.mean, 0)).within(0, math.inf)

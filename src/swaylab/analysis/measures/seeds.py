@@ -1,0 +1,18 @@
+"""Which runs share their randomness."""
+
+from collections.abc import Callable, Hashable
+
+from swaylab.store.journal import Entry, Journal
+from swaylab.study.description import SEEDS_APART
+
+
+def seeding(journal: Journal) -> Callable[[Entry], Hashable]:
+    """For each run of a folder, what it has in common with the runs that it is paired with."""
+    draws = journal.get("study", {}).get("design", {}).get("draws", 1)
+
+    def seed(entry: Entry) -> Hashable:
+        if entry.settings.imported:  # its number says nothing of any other run
+            return journal.folder.resolve(), entry.run
+        return entry.seed % SEEDS_APART if draws > 1 else entry.seed
+
+    return seed

@@ -1,0 +1,161 @@
+"""Effects on stored results: under another baseline, by an attribute, or between two folders."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from swaylab.analysis.findings import dose, lineage
+from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.contrasts import Comparison, described
+from swaylab.analysis.measures.outcomes import MOST_GROUPS, outcomes
+from swaylab.analysis.measures.run import Measured, counted
+from swaylab.analysis.section import Findings
+from swaylab.analysis.stats.contrasts import levels_of
+from swaylab.errors import InputError
+from swaylab.files.text import count
+from swaylab.store.journal import Journal
+from swaylab.study.checks import require
+from swaylab.study.keys import label, leaves
+from swaylab.study.schema import UNSTATED
+
+_NAMED = 8  # differences in settings
+
+
+def compare(
+    journal: Journal, other: Journal | None, baseline: Mapping[str, object], by: str | None
+) -> Findings:
+    journals = [journal, other] if other else [journal]
+    found = comparison(journal, other, baseline, by)
+    if not found.baselines:
+        raise InputError(
+            f"{journal.folder} has one condition, so there is nothing to compare. Sweep a key, "
+            "name a second folder, or compare its agents with --by COLUMN."
+        )
+    sections = [described(found)]
+    if other is None and dose.applies(observed := Observed(journal, list(found.runs))):
+        sections += [section] if (section := dose.find(observed)).rows else []
+    notices = [
+        f"{each.folder}: {notice}" if other else notice
+        for each in journals
+        for notice in lineage.notices(entry.settings for entry in each.entries())
+    ]
+    notes = notices + [
+        f"{each.folder} has {count(left, 'unfinished run')}."
+        for each in journals
+        if (left := sum(entry.status != "done" for entry in each.entries()))
+    ]
+    title = f"{other.folder} against {journal.folder}" if other else f"Effects in {journal.folder}"
+    return Findings(title, notes, sections, sections[0].method, simulated=bool(notices))
+
+
+def comparison(
+    journal: Journal, other: Journal | None, baseline: Mapping[str, object], by: str | None
+) -> Comparison:
+    for each in filter(None, (journal, other)):
+        _check(each, by)
+    found = _between(journal, other, by or "group") if other else _within(journal, by)
+    levels = levels_of(found.outcomes)
+    for given, value in baseline.items():
+        keys = [key for key in found.baselines if f".{key}".endswith(f".{given}")]
+        key = keys[0] if len(keys) == 1 else given
+        require(key, found.baselines, "--baseline", "compared key")
+        require(label(value), levels[key], f"--baseline {key}", "value")
+        found.baselines[key] = label(value)
+    return found
+
+
+def _check(journal: Journal, by: str | None) -> None:
+    entries = [entry for entry in journal.entries() if journal.played(entry.run)]
+    if not entries:
+        raise InputError(f"{journal.folder} holds no runs that could be compared.")
+    if by:
+        agents = journal.load(entries[0]).phases[-1].agents
+        require(by, agents.columns, f"--by, in {journal.folder}", "column")
+        if (values := len(agents.split(by))) > MOST_GROUPS:
+            raise InputError(
+                f"--by {by}: it has {values:,} values, and the limit is {MOST_GROUPS}."
+            )
+
+
+def _within(journal: Journal, by: str | None) -> Comparison:
+    if journal.get("fork") and by not in (None, "group"):
+        raise InputError(
+            "A fork keeps its original's results only by group. Name both folders: "
+            f"swaylab compare ORIGINAL {journal.folder} --by {by}"
+        )
+    found = Comparison.within(Observed(journal, counted(journal, by or "group")))
+    if found.baselines or by is None:
+        return found
+    # With one condition, the agents of each run are compared with one another.
+    parts = [o._replace(levels=((by, o.group),), group=None) for o in found.outcomes if o.group]
+    if not parts:
+        raise InputError(f"--by {by}: the agents of a run do not differ in it.")
+    return replace(found, outcomes=parts, baselines={by: parts[0].levels[0][1]})
+
+
+def _between(first: Journal, second: Journal, by: str) -> Comparison:
+    names = [str(first.folder), str(second.folder)]
+    if first.folder.resolve() == second.folder.resolve():
+        raise InputError(f"{names[0]} is named twice. Leave the second out, or name another.")
+    a, b, notes = counted(first, by), counted(second, by), []
+    lasts = [{len(run.means) - 1 for run in runs} for runs in (a, b)]
+    if lasts[0] != lasts[1]:
+        last = min(lasts[0] | lasts[1])
+        a, b = counted(first, by, last), counted(second, by, last)
+        notes.append(f"Runs are compared in round {last}, the last that all have.")
+    notes += _check_topics(a, b, names)
+    rows = [
+        list(outcomes(runs, ("folder", name))) for runs, name in zip((a, b), names, strict=True)
+    ]
+    conditions = [{each.levels[1:] for each in side} for side in rows]
+    if all(len(each) == 1 for each in conditions):
+        rows = [[each._replace(levels=each.levels[:1]) for each in side] for side in rows]
+    elif not conditions[0] & conditions[1]:
+        raise InputError(f"{' and '.join(names)} share no condition, so they cannot be compared.")
+    elif alone := len(conditions[0] ^ conditions[1]):
+        notes.append(f"{count(alone, 'condition')} that only one folder has are left out.")
+    seeds = [{run.seed for run in runs} for runs in (a, b)]
+    if seeds[0] & seeds[1] and seeds[0] != seeds[1]:
+        notes.append(
+            f"Only the {count(len(seeds[0] & seeds[1]), 'seed')} that both have are compared."
+        )
+    return Comparison(
+        a + b, rows[0] + rows[1], {"folder": names[0]}, notes + _differences(a[0], b[0])
+    )
+
+
+def _check_topics(a: list[Measured], b: list[Measured], names: list[str]) -> list[str]:
+    first, second = (
+        {t.name: t for run in runs for t in run.entry.settings.held} for runs in (a, b)
+    )
+    if not (shared := [name for name in first if name in second]):
+        raise InputError(
+            f"{' and '.join(names)} share no topic, so they cannot be compared: one has "
+            f"{', '.join(list(first)[:5])}, and the other {', '.join(list(second)[:5])}."
+        )
+    for name in shared:
+        if first[name] != second[name] and UNSTATED["for"] not in (
+            first[name].for_,
+            second[name].for_,
+        ):
+            raise InputError(
+                f"{' and '.join(names)} word the sides of {name} differently, so their opinions "
+                "are not on one scale."
+            )
+    alone = sorted(first.keys() ^ second.keys())
+    return [f"Only one folder has {', '.join(alone)}, which is left out."] if alone else []
+
+
+def _differences(a: Measured, b: Measured) -> list[str]:
+    if a.entry.settings.imported or b.entry.settings.imported:
+        return []
+    first, second = (
+        dict(leaves(r.entry.settings.model_dump(exclude={"limits", "endpoints"}))) for r in (a, b)
+    )
+    keys = [key for key in first | second if first.get(key) != second.get(key)]
+    keys = list(
+        dict.fromkeys(
+            ".".join(k.split(".")[:2]) if k not in first or k not in second else k for k in keys
+        )
+    )
+    more = f", and {len(keys) - _NAMED:,} more" if keys[_NAMED:] else ""
+    return [f"The studies differ in {', '.join(keys[:_NAMED])}{more}."] if keys else []

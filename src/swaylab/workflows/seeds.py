@@ -1,0 +1,195 @@
+"""How many seeds it takes to establish an effect, from a pilot or a free rehearsal."""
+
+import math
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from swaylab.analysis.measures.outcomes import COMPARED
+from swaylab.analysis.section import Section
+from swaylab.analysis.stats.contrasts import Contrast
+from swaylab.analysis.stats.estimates import ALPHA
+from swaylab.analysis.stats.power import pairs_needed, pairs_needed_unsure
+from swaylab.channel.registry import channel_of
+from swaylab.errors import InputError
+from swaylab.files.text import count
+from swaylab.minds.registry import mind_named
+from swaylab.population.builder import Builder
+from swaylab.speech.profile import APPROXIMATE
+from swaylab.store.journal import Journal
+from swaylab.study.description import Description
+from swaylab.study.schema import RUN_LIMIT
+from swaylab.workflows.compare import comparison
+from swaylab.workflows.costs import money
+from swaylab.workflows.run import run_study
+
+_REHEARSED = (20, 200)  # seeds, at least and at most
+_RUNS, _OPINIONS = 2000, 2e7  # between those, as many as give about so many
+_STAND_IN = "gpt-5.4"
+Rows = list[dict[str, Any]]  # the cost of each role
+
+
+def primary_contrasts(journal: Journal) -> list[Contrast]:
+    found = [each for each in comparison(journal, None, {}, None).contrasts() if each.primary]
+    if not found:
+        raise InputError(
+            f"{journal.folder} compares no conditions. A pilot needs a sweep, scenarios, a control "
+            "or a fork."
+        )
+    if min(each.effect.runs for each in found) < 2:
+        raise InputError(f"One seed cannot show how runs vary. Give {journal.folder} more.")
+    return found
+
+
+def check(effect: float, power: float) -> None:
+    if not 0 < abs(effect) <= 1:
+        raise InputError("--effect is a difference in the mean opinion, above 0 and at most 1.")
+    if not ALPHA < power < 1:
+        raise InputError(f"--power must lie between {ALPHA} and 1, such as 0.8.")
+
+
+def noisiest(found: list[Contrast]) -> tuple[Contrast, float]:
+    """With the standard deviation of its differences."""
+    return max(((c, c.effect.error * math.sqrt(c.effect.runs)) for c in found), key=lambda p: p[1])
+
+
+def needed(found: list[Contrast], effect: float, power: float, family: int | None = None) -> int:
+    """Holm's adjustment asks no more of any one contrast than this divides the level by."""
+    check(effect, power)
+    return pairs_needed(abs(effect), noisiest(found)[1], power, ALPHA / (family or len(found)))
+
+
+def seeds_section(
+    study: Description,
+    effect: float,
+    power: float,
+    pilot: Path | None,
+    cost: Callable[[Description], Rows],
+) -> Section:
+    check(effect, power)
+    if pilot is None:
+        found, source = _rehearsed(study)
+    else:
+        with Journal(pilot) as journal:
+            found, source = primary_contrasts(journal), f"the pilot in {pilot}"
+    family = _family(study) or len(found)
+    (worst, sd), seeds = noisiest(found), needed(found, effect, power, family)
+    unit, rows = _unit(study), _scaled(study, seeds, cost)
+    calls = round(sum(row["calls"] for row in rows))
+    section = Section("seeds", f"To establish an effect of {abs(effect):g}")
+    adjusted = f", adjusted for {family} contrasts" if family > 1 else ""
+    section.sentences = [
+        f"It takes {seeds:,} {unit} for a power of {power:.0%} on the {COMPARED[worst.measure]}"
+        f"{adjusted}: {calls:,} calls, costing {money(rows)}.",
+        f"Over {count(worst.effect.runs, 'pair')} of {source}, the differences between "
+        f"{worst.key}={worst.value} and {worst.baseline} have a standard deviation of {sd:.3g}"
+        f"{', the largest of any contrast' if len(found) > 1 else ''}.",
+    ]
+    sure = pairs_needed_unsure(abs(effect), sd, worst.effect.freedom, power, ALPHA / family)
+    if sure > 1.1 * seeds:
+        section.warnings.append(
+            f"So few pairs leave that uncertain. Allowing for this, it takes {sure:,} {unit}."
+        )
+    if sd == 0:
+        section.warnings.append("The difference was the same for every seed, so any two would do.")
+    if seeds * len(study.trials) / max(study.design.draws, len(study.design.seeds)) > RUN_LIMIT:
+        section.warnings.append(f"That is more than the limit of {RUN_LIMIT:,} runs.")
+    known = all(row["cost"] is not None for row in rows)
+    section.details = {
+        "seeds": seeds,
+        "effect": abs(effect),
+        "power": power,
+        "sd": sd,
+        "calls": calls,
+    }
+    section.details["cost"] = sum(row["cost"] for row in rows) if known else None
+    return section
+
+
+def _family(study: Description) -> int:
+    """How many primary contrasts the study will have."""
+    design, topics = study.design, {t.name for settings in study.settings for t in settings.held}
+    sizes = {key: len(values) for key, values in design.sweep.items()}
+    if design.scenarios and "scenario" not in {*sizes, *design.draw}:
+        sizes["scenario"] = len(design.scenarios)
+    across = sizes.pop("topic", 1) - 1
+    steps = sum(size - 1 for size in sizes.values()) + sum(on for _, on in design.controls)
+    return steps * len(topics) + across
+
+
+def _unit(study: Description) -> str:
+    return "draws" if study.design.draws > 1 else "seeds"
+
+
+def _with(study: Description, units: int, **more: Any) -> Description:
+    return study.set({"draw.runs" if _unit(study) == "draws" else "seeds": units, **more})
+
+
+def _scaled(study: Description, seeds: int, cost: Callable[[Description], Rows]) -> Rows:
+    """An audit is paid for once, so the cost is a line through those of two small studies."""
+    few = study.design.draws if _unit(study) == "draws" else 1
+    return [
+        {
+            key: None if a[key] is None else a[key] + (b[key] - a[key]) * (seeds - few) / few
+            for key in ("calls", "cost")
+        }
+        for a, b in zip(cost(_with(study, few)), cost(_with(study, 2 * few)), strict=True)
+    ]
+
+
+def _rehearsed(study: Description) -> tuple[list[Contrast], str]:
+    if not _family(study):
+        raise InputError(
+            "--effect needs two conditions to compare. Sweep a key, add scenarios or a control, or "
+            "name a fork with --pilot."
+        )
+    builder, specs = Builder(study.origin), [settings.channel for settings in study.settings]
+    changes, source = dict[str, Any](), "a rehearsal"
+    if any(channel_of(spec).worded for spec in specs):
+        _check_rehearsable(study, builder)
+        generator = specs[0].generator.lower()
+        named = [name for name in APPROXIMATE if generator.endswith(name)]
+        profile = specs[0].profile or (*named, _STAND_IN)[0]
+        changes = {"channel.kind": "profile", "channel.profile": profile}
+        source += f" on the simulated profile {profile}, from which your models may differ"
+    runs = len(study.trials) / (
+        study.design.draws if _unit(study) == "draws" else len(study.design.seeds)
+    )
+    size = max(sum(builder.counts(s)) * (s.rounds + 1) for s in study.settings)
+    seeds = int(np.clip(min(_RUNS, _OPINIONS / size) / runs, *_REHEARSED))
+    with tempfile.TemporaryDirectory() as folder:
+        run_study(_with(study, seeds, **changes), Path(folder))
+        with Journal(Path(folder)) as journal:
+            return primary_contrasts(journal), source
+
+
+def _check_rehearsable(study: Description, builder: Builder) -> None:
+    every = study.settings
+    models = {
+        (
+            s.channel.kind,
+            s.channel.generator,
+            s.channel.appraiser,
+            s.channel.temperature,
+            s.channel.profile,
+            str(s.prompts),
+        )
+        for s in every
+    }
+    acts = (act for settings in every for act in settings.interventions.values())
+    obstacles = {
+        "context agents, who have no stand-in": any(
+            mind_named(m).judged for s in every for m in builder.minds(s)
+        ),
+        "a difference between models, prompts or channels": len(models) > 1,
+        "a broadcast's text": any(a.text and a.opinion is None and not a.argument for a in acts),
+        "swapped sides": study.design.controls.swapped and not every[0].channel.profile,
+    }
+    for what in (what for what, found in obstacles.items() if found):
+        raise InputError(
+            f"--effect: a free rehearsal cannot cover {what}. Run a few seeds, and name their "
+            "folder with --pilot."
+        )

@@ -1,0 +1,175 @@
+"""Effects against SciPy's tests, from every kind of comparison."""
+
+import numpy as np
+import polars as pl
+import pytest
+from conftest import act, assignments, imported, said
+from scipy import stats
+
+import swaylab
+from swaylab.analysis.findings.dose import verdicts
+from swaylab.analysis.stats.power import pairs_needed
+
+GROUPS = {
+    "groups": {
+        name: {"count": 4, "opinion": x, "jitter": 0.1} for name, x in (("a", 0.2), ("b", 0.7))
+    }
+}
+SWEPT = GROUPS | {"seeds": 5, "sweep.groups.a.kappa": [1, 16]}
+
+
+def finals(results, **where):
+    table = results.measures().join(results.runs(), on="run").filter(**where)
+    return table.sort("seed")["final_mean"].to_numpy()
+
+
+def main(table, **where):
+    rows = table.filter(pl.col("group").is_null(), measure="final_mean", **where)
+    return rows.row(0, named=True)
+
+
+def assert_paired(row, differences):
+    test = stats.ttest_1samp(differences, 0)
+    expected = [np.mean(differences), *test.confidence_interval(), len(differences)]
+    assert [row[key] for key in ("effect", "low", "high", "pairs")] == pytest.approx(expected)
+    return test.pvalue
+
+
+def test_a_sweep_is_paired_by_seed_for_everyone_and_each_group(run, cli):
+    results = run(SWEPT)
+    table, key = results.contrasts(), "groups.a.kappa"
+    p = assert_paired(main(table), finals(results, **{key: 16}) - finals(results, **{key: 1}))
+    assert main(table)["p_adjusted"] == pytest.approx(p) and table.height == 9
+    means = (
+        results.opinions(round=4)
+        .filter(pl.col("agent") >= 4)
+        .group_by("run")
+        .agg(pl.mean("opinion"))
+        .sort("run")
+    )
+    ours = table.filter(group="b", measure="final_mean").row(0, named=True)
+    p = assert_paired(ours, np.diff(means["opinion"].to_numpy().reshape(2, 5), axis=0)[0])
+    assert p < ours["p_adjusted"] <= 8 * p * 1.001
+    assert "kappa=16 against 1: the final mean opinion is lower by" in said(results, "contrasts")
+    assert cli("export", results.folder, "contrasts").out.startswith(
+        "key,value,baseline,topic,group,measure,effect,low,high,p_adjusted,pairs\n"
+    )
+    cli("compare", results.folder, "--baseline", "kappa=16.0")
+    other = pl.read_csv(results.folder / "comparison" / "tables" / "contrasts.csv")
+    assert main(other)["effect"] == pytest.approx(-main(table)["effect"])
+    assert (results.folder / "comparison" / "figures" / "contrasts.svg").is_file()
+
+
+def test_two_keys_have_an_interaction_and_each_is_averaged_over_the_other(run):
+    results = run(SWEPT | {"sweep.groups.b.kappa": [1, 16]})
+    a, b = "groups.a.kappa", "groups.b.kappa"
+    steps = [finals(results, **{a: 16, b: v}) - finals(results, **{a: 1, b: v}) for v in (1, 16)]
+    assert_paired(main(results.contrasts(), key=a), np.mean(steps, 0))
+    assert_paired(main(results.contrasts(), key=f"{a} × {b}"), steps[1] - steps[0])
+    assert f"averaged over {b}" in said(results, "contrasts") and "interact" in said(
+        results, "contrasts"
+    )
+
+
+def test_a_key_without_effect_claims_none(run):
+    results = run(
+        SWEPT
+        | {"sweep": {"groups.a.persona": ["x", "y"], "belief.gamma": [0.7, 0.7000001]}, "seeds": 1}
+    )
+    assert "is the same" in said(results, "contrasts") and "One seed" in said(results, "contrasts")
+    assert not {"higher", "lower", "interact"} & set(said(results, "contrasts").split())
+    assert run().contrasts().is_empty() and "contrasts" not in run().findings()["findings"]
+
+
+def test_scenarios_and_controls_are_contrasted(run):
+    scenarios = {"calm": {}, "advert": {"interventions.it": {"kind": "broadcast", "opinion": 1}}}
+    results = run(GROUPS | {"seeds": 3, "scenarios": scenarios, "controls.isolated": True})
+    pair = [finals(results, scenario=name, control="none") for name in scenarios]
+    assert_paired(main(results.contrasts(), key="scenario"), pair[1] - pair[0])
+    assert main(results.contrasts(), key="control")["baseline"] == "none"
+
+
+def test_a_fork_gives_what_its_two_folders_give(run, cli):
+    original = run(GROUPS | {"seeds": 4})
+    advert = act(kind="broadcast", opinion=1, group="a") | {"rounds": 6}
+    cli("fork", original.folder, "--round", 2, "--out", "f", *assignments(advert))
+    own, both = swaylab.load("f").contrasts(), original.contrasts("f")
+    assert own["effect"].to_list() == pytest.approx(both["effect"].to_list()) and own.height == 9
+    assert main(own)["low"] > 0 and "round 4" in said(swaylab.load("f"), "contrasts")
+    assert "Name both folders" in cli("compare", "f", "--by", "mind", status=2).err
+
+
+def test_imported_conditions_are_unpaired_and_dropout_is_no_effect():
+    views = np.sort(np.random.default_rng(0).random((12, 1, 10))).repeat(3, axis=1)
+    results = imported(views, condition=list("ab") * 6)
+    test = stats.ttest_ind(*(finals(results, condition=c) for c in "ba"), equal_var=False)
+    row = main(results.contrasts())
+    assert [row["low"], row["high"], row["p_adjusted"], row["pairs"]] == pytest.approx(
+        [*test.confidence_interval(), test.pvalue, 0]
+    )
+    views[1::2, 2, :6] = np.nan
+    words = said(imported(views, condition=list("ab") * 6), "contrasts")
+    assert (
+        words.startswith("b against a: the change in the mean opinion is the same")
+        and "who stayed" in words
+    )
+
+
+def test_with_one_condition_an_attribute_is_compared(run):
+    row = main(run(GROUPS | {"seeds": 3}).contrasts(by="group"))
+    assert (row["key"], row["value"], row["baseline"]) == ("group", "b", "a") and row["low"] > 0.1
+
+
+def test_what_cannot_be_compared_is_refused_by_name(run, cli):
+    one, swept = run().folder, run(SWEPT).folder
+    for arguments, words in [
+        ([one], "one condition"),
+        ([one, one], "named twice"),
+        ([one, run({"topics.transit.name": "other"}).folder], "share no topic"),
+        ([one, run({"topics.transit.for": "Other words"}).folder], "differently"),
+        ([one, swept], "share no condition"),
+        ([swept, "--baseline", "kappa=2"], "no value '2'"),
+        ([swept, "--baseline", "gamma=2"], "no compared key"),
+        ([swept, "--by", "age"], "no column 'age'"),
+    ]:
+        assert words in cli("compare", *arguments, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("doses", "response", "jump"),
+    [
+        ([0, 1, 2, 3, 4], lambda x: 0.2 + 0.5 * (x > 2), "between 2 and 3"),
+        ([0, 1, 2, 3], lambda x: 0.9 - 0.5 * (x > 2), "between 2 and 3"),
+        ([0, 1, 2, 3, 9], lambda x: x / 10, None),
+        ([0.1, 1, 10, 100], lambda x: 1 / (1 + x), None),
+        ([0.01, 0.1, 1, 10, 100], lambda x: 1 / (1 + x), None),
+    ],
+)
+def test_a_step_is_a_jump_and_a_smooth_curve_is_not(doses, response, jump):
+    rng = np.random.default_rng(0)
+    curve = {x: dict(enumerate(response(x) + rng.normal(0, 0.01, 5))) for x in doses}
+    (words,) = verdicts([curve], str)
+    assert words is None if jump is None else words.endswith(jump)
+
+
+def test_the_pairs_that_a_t_test_needs(run, cli):
+    assert [pairs_needed(effect, 1, 0.8, 0.05) for effect in (0.5, 1)] == [34, 10]
+    pilot = run(SWEPT)
+    sd = np.std(np.subtract(*(finals(pilot, **{"groups.a.kappa": k}) for k in (1, 16))), ddof=1)
+    assert pilot.seeds_needed(sd / 2) == 34
+    keys = {"sweep.belief.gamma": [0.7, 0.9], "channel.correction": "curve", "rounds": 2}
+    asked = ["plan", "town-hall", "--json", *assignments(keys)]
+    found = cli(*asked, "--effect", sd, "--pilot", pilot.folder)["findings"]["seeds"]
+    assert found["seeds"] == 10 and "uncertain" in found["warnings"][0]
+    assert found["calls"] == pytest.approx(
+        cli(*asked, "--set", "seeds=10")["findings"]["cost"]["calls"], abs=2
+    )
+
+
+def test_a_rehearsal_says_what_it_is_and_what_it_cannot_cover(cli):
+    asked = ["plan", "town-hall", "--effect", 0.01, "--set", "rounds=2"]
+    found = cli(*asked, "--set", "sweep.belief.gamma=[0.5,1]", "--json")["findings"]["seeds"]
+    assert "simulated profile" in found["sentences"][1] and found["seeds"] > 2
+    assert "two conditions" in cli(*asked, status=2).err
+    assert "--pilot" in cli(*asked, "--set", "sweep.channel.temperature=[0.5,1]", status=2).err
+    assert "needs --effect" in cli("plan", "town-hall", "--power", 0.9, status=2).err
