@@ -223,6 +223,50 @@ def minds() -> None:
         row(f"1,000,000 `{mind}` agents, in runs of belief agents", f"{ratio:.2f}", "2")
 
 
+def reading() -> None:
+    import polars as pl
+
+    from swaylab.networks.read import read_records
+    from swaylab.workflows.transcripts import Layout, read_transcripts
+
+    def seconds(work) -> float:
+        return min(timeit.repeat(work, number=1, repeat=3))
+
+    with tempfile.TemporaryDirectory() as folder:
+        path, rng, times = Path(folder, "table.csv"), np.random.default_rng(0), {}
+        ends = pl.DataFrame(rng.integers(100_000, size=(10**6, 2)), ["source", "target"])
+        for ids, table in (
+            ("numbers", ends),
+            ("names", ends.select(("u" + pl.all().cast(str)).name.keep())),
+        ):
+            table.write_csv(path)
+            ours = seconds(lambda: read_records(path).network(True))
+            theirs = seconds(lambda: pl.read_csv(path).sort("target", "source"))
+            row(
+                f"A million edges between {ids}, in Polars' reading and sorting",
+                f"{ours / theirs:.1f}",
+                "3",
+            )
+        for size in (20_000, 200_000):
+            ends[:size].with_columns(kind=pl.lit("a tie")).write_csv(path)
+            times["an edge list with attributes", size] = seconds(lambda: read_records(path))
+            at = np.arange(size)
+            panel = {
+                "run": at // 100,
+                "round": at % 10,
+                "agent": at // 10,
+                "opinion": rng.random(size),
+            }
+            pl.DataFrame(panel).write_csv(path)
+            times["a panel", size] = seconds(lambda: read_transcripts(path, Layout()))
+        for what in dict.fromkeys(what for what, _ in times):
+            row(
+                f"Ten times the rows of {what}",
+                f"{times[what, 200_000] / times[what, 20_000]:.1f}",
+                "12",
+            )
+
+
 def beside(commit: str, names: list[str]) -> None:
     """Each benchmark from both trees in turn, twice: the first time compiles and fills caches."""
     with tempfile.TemporaryDirectory() as old:
@@ -246,7 +290,7 @@ def rows_of(tree: Path, name: str) -> dict[str, list[str]]:
 
 
 if __name__ == "__main__":
-    benchmarks = (start, round_, million, minds, arguments, thousand, spectrum, throughput)
+    benchmarks = (start, round_, million, minds, arguments, thousand, reading, spectrum, throughput)
     every = {each.__name__.rstrip("_"): each for each in benchmarks}
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", default=list(every))

@@ -31,9 +31,9 @@ from swaylab.dynamics.arrays import Floats, Matrix
 from swaylab.dynamics.belief import Beliefs
 from swaylab.errors import InputError
 from swaylab.minds.belief import rule_of
+from swaylab.networks.formats import from_networkx
 from swaylab.networks.network import Network
 from swaylab.networks.read import read_records
-from swaylab.networks.records import from_networkx
 from swaylab.study.checks import validated
 from swaylab.study.schema import BeliefSpec
 from swaylab.study.values import HEAVIEST

@@ -12,14 +12,15 @@ import pytest
 import swaylab
 from swaylab.files import text
 from swaylab.networks.read import read_records
-from swaylab.population.agents import from_table
 from swaylab.population.builder import Builder
+from swaylab.population.survey import Respondents, table_of_file
 from swaylab.speech.calibration import Calibration, read_saved
 from swaylab.speech.profile import Profile
 from swaylab.speech.replies import read_score, read_utterance
 from swaylab.study.description import Description
 from swaylab.study.file import bundled
-from swaylab.workflows.transcripts import read_transcripts
+from swaylab.study.schema import Survey
+from swaylab.workflows.transcripts import Layout, read_transcripts
 
 TRIES = int(os.environ.get("SWAYLAB_FUZZ", "150"))
 PIECES = [
@@ -60,9 +61,12 @@ def network(path):
 
 
 def transcripts(path):
-    return read_transcripts(
-        path, MAPPING if path.read_bytes().startswith(b'{"w') else {}, (0, 1), False
-    )
+    return read_transcripts(path, Layout(MAPPING if path.read_bytes().startswith(b'{"w') else {}))
+
+
+def survey(path):
+    spec = Survey(file=str(path), missing=[-9])
+    return Respondents(table_of_file(path, spec), spec, ["t"]).agents({}, (), 0)
 
 
 def study(path):
@@ -82,6 +86,13 @@ def reply(path):
 SAMPLES = [
     (network, "Source,Target,Type,Weight\na,b,Directed,1.5\nb,c,Undirected,2\n"),
     (network, "# Directed\n1 2 3\n2 3 1\n3 4 1\n4 5 2\n"),
+    (network, json.dumps(nx.node_link_data(GRAPH, edges="links"))),
+    (network, "\n".join(nx.generate_gexf(GRAPH))),
+    (network, "\n".join(nx.generate_edgelist(GRAPH))),
+    (network, "DL N=2 FORMAT=FULLMATRIX\nLABELS:\na,b\nDATA:\n0 1\n2 0\n"),
+    (network, "dl n=3 format=edgelist1\nlabels embedded\ndata:\na b 2\nb c\n"),
+    (network, '*Network n\n*Vertices 2\n*Arcs :1 "r"\n1: 1 2\n*Partition p\n*Vertices 2\n1\n2\n'),
+    (network, "3 3 2\n2 1\n3 2\n"),
     (network, ",a,b,c\na,0,1,0\nb,0,0,2\nc,1,0,0\n"),
     (network, "0 1 0 0\n1 0 1 0\n0 1 0 1\n0 0 1 0\n"),
     (network, "%%MatrixMarket matrix coordinate real symmetric\n3 3 2\n2 1 1\n3 2 2\n"),
@@ -95,7 +106,7 @@ SAMPLES = [
         'id="b"/></nodes><edge source="a" target="b"/></graph></gexf>',
     ),
     (
-        lambda path: from_table(path, ("t",)),
+        survey,
         'id,opinion,kappa,persona\na,0.5,2,"x, y"\nb,1,inf,z\n',
     ),
     (transcripts, 'run,round,agent,opinion,text\n0,0,a,0.1,"hi, there"\n0,1,a,0.2,yo\n'),

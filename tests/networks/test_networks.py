@@ -5,7 +5,7 @@ import pytest
 from conftest import study
 
 import swaylab
-from swaylab.networks import delimited
+from swaylab.networks import bulk, collector
 from swaylab.networks.read import read_records
 
 
@@ -128,8 +128,8 @@ def test_the_fast_reader_equals_the_slow(tmp_path, monkeypatch):
         f"{3 * i % 50}\t{7 * i % 41}\t{i % 3 + 1}\n" for i in range(400)
     )
     slow = read(tmp_path, text, None)
-    monkeypatch.setattr(delimited, "_FAST_FROM", 0)
-    monkeypatch.setattr(delimited.Collector, "edge", None)
+    monkeypatch.setattr(bulk, "FROM", 0)
+    monkeypatch.setattr(collector.Collector, "edge", None)
     fast = read(tmp_path, text, None)
     assert (edges_of(fast), fast.summary) == (edges_of(slow), slow.summary)
 

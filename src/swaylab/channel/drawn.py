@@ -32,7 +32,7 @@ class Drawn(Stanced):
         ]
         raw = np.array([each.raw for each in drawn])
         status = np.where(np.isnan(raw), np.int8(Status.UNREADABLE), np.int8(Status.OK))
-        if stage.seats is not None:
+        if stage.seats is not None or not stage.on_air.all():
             silent = ~stage.on_air
             raw[silent], stance[silent], status[silent] = np.nan, -1, Status.SILENT
             self.add_scripts(stage, raw, stance, status)

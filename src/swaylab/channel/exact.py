@@ -28,5 +28,5 @@ class Exact(Channel):
         opinion = views.opinion.copy()
         if stage.final:
             return Round(opinion)
-        everyone = stage.seats is None or stage.on_air.all()
+        everyone = stage.on_air.all()
         return Round(opinion, opinion if everyone else np.where(stage.on_air, opinion, np.nan))

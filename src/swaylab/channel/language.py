@@ -72,7 +72,11 @@ class Language(Stanced):
             agents = np.flatnonzero(intent.speakers & on_air.any(axis=0)).tolist()
             if intent.draft:
                 stance[:, agents] = -1
-                turns += [Turn(a, intent, topic) for a in agents for topic in range(len(on_air))]
+                turns += [
+                    Turn(a, intent, topic)
+                    for a in agents
+                    for topic in np.flatnonzero(on_air[:, a]).tolist()
+                ]
             elif not stage.final:
                 turns += [Turn(agent, intent) for agent in agents if agent not in scripts]
         if not turns and stage.final:

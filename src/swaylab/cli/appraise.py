@@ -15,6 +15,7 @@ def configure(parser: ArgumentParser) -> None:
         help="a table with a text column, or `graded` for the bundled, model-labelled set",
     )
     common.add_sides(parser)
+    common.add_fields(parser)
     parser.add_argument(
         "--arguments",
         type=Path,
@@ -55,7 +56,12 @@ def main(options: Namespace) -> None:
         {"channel.appraiser": options.model} if options.model else {}
     )
     table, section, calibration = appraise_file(
-        options.file, common.sides(options), changes, bool(chart), options.arguments
+        options.file,
+        common.sides(options),
+        changes,
+        bool(chart),
+        options.arguments,
+        common.fields(options),
     )
     if options.json:
         found = Findings(section.title, [], [section])

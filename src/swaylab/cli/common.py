@@ -46,6 +46,22 @@ def add_by(parser: ArgumentParser) -> None:
     parser.add_argument("--by", metavar="COLUMN", help="split the agents by this attribute")
 
 
+def add_fields(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--field",
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help="where a field is: a column, or a path such as messages[].text",
+    )
+
+
+def fields(options: Namespace) -> dict[str, str]:
+    if not all("=" in field for field in options.field):
+        raise InputError("--field: write NAME=PATH, such as --field text=message.")
+    return dict(field.split("=", 1) for field in options.field)
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 

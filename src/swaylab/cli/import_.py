@@ -1,10 +1,9 @@
-"""Make results from another tool's transcripts, or score stored results again."""
+"""Make results from a panel or another tool's transcripts, or score stored results again."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from swaylab.cli import common
-from swaylab.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,15 +20,23 @@ def configure(parser: ArgumentParser) -> None:
         nargs=2,
         default=(0.0, 1.0),
         metavar=("LOW", "HIGH"),
-        help="the ends of the table's scale (default: 0 1)",
+        help="the ends of the table's scale, or HIGH LOW to reverse it (default: 0 1)",
     )
     parser.add_argument(
-        "--field",
-        action="append",
-        default=[],
-        metavar="NAME=PATH",
-        help="where a field is: a column, or a path such as messages[].score",
+        "--missing",
+        nargs="+",
+        action="extend",
+        metavar="CODE",
+        help="codes that stand for no answer",
     )
+    parser.add_argument(
+        "--rounds",
+        nargs="+",
+        action="append",
+        metavar="COLUMN",
+        help="a wide panel's columns, one a round; repeat it, or use *, for several items",
+    )
+    common.add_fields(parser)
     parser.add_argument(
         "--network",
         type=Path,
@@ -57,15 +64,18 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> None:
     from swaylab.workflows.importing import Options, Scorer, import_results
+    from swaylab.workflows.transcripts import Layout
 
-    if not all("=" in field for field in options.field):
-        raise InputError("--field: write NAME=PATH, such as --field opinion=score.")
     scorers = [
         Scorer(role, model) for role in ("judge", "appraiser") if (model := getattr(options, role))
     ]
     chosen = Options(
-        scale=(options.scale[0], options.scale[1]),
-        fields=dict(field.split("=", 1) for field in options.field),
+        layout=Layout(
+            common.fields(options),
+            tuple(options.scale),
+            options.missing or (),
+            options.rounds or (),
+        ),
         network=options.network,
         orientation=options.orientation,
         self_weight=options.self_weight,

@@ -123,6 +123,8 @@ def _beyond_theory(phase: Phase) -> str | None:
         and np.isnan(agents.trait("self_weight"))[:, judged(agents)].any()
     ):
         return "the agents' self-weights are not known"
+    if np.isnan(agents.prior).any() and not settings.imported:
+        return "some agents have no view on a topic"
     for act in settings.interventions.values():
         if act.kind == "confidence":
             return "a confidence bound makes the update nonlinear"

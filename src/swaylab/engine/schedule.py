@@ -43,7 +43,7 @@ class Schedule:
         run, topics = self._run, phase.settings.sides(self._run.control)
         columns = {name: run.size + place for place, name in enumerate(run.broadcasters)}
         committed, on_air = np.zeros((2, len(topics), run.width), bool)
-        on_air[:, : run.size] = True
+        on_air[:, : run.size] = phase.settings.imported or ~np.isnan(phase.agents.prior)
         bounds, broadcasts, new_views, releases = None, {}, [], []
         debunks, discredits = [], []
         numbers = {argument.name: number for number, argument in enumerate(run.arguments)}
@@ -52,7 +52,7 @@ class Schedule:
             if act.kind == "broadcast" and act.argument and act.opinion is None:
                 act = _wholly_for(act, run.arguments[numbers[act.argument]], topics)
             rows = np.array([act.topic in (None, topic.name) for topic in topics])
-            touched = np.outer(rows, np.isin(np.arange(run.width), whom))
+            touched = np.outer(rows, np.isin(np.arange(run.width), whom)) & on_air
             if act.kind == "commit":
                 committed |= touched
                 if act.opinion is not None and self._acts.get(name) != act:

@@ -61,7 +61,7 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
     table, _, rest = key.partition(".")
     spec, network = settings.channel, settings.network.kind
     if table == "network":
-        if rest in (*NETWORK_KEYS[network], "shuffle"):
+        if rest.partition(".")[0] in (*NETWORK_KEYS[network], "shuffle"):
             return None
         return f"on a network of the kind {network}" if network else "on a network from a file"
     key = "channel.generator" if table == "groups" else key

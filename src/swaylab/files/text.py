@@ -48,7 +48,7 @@ def read_bytes(path: Path, limit: int = DATA_LIMIT) -> bytes:
 def decode(data: bytes, name: object) -> str:
     """Text with plain newlines, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{name} is a workbook or a zip archive. Save it as CSV, or unzip it.")
+        raise InputError(f"{name} is a workbook or a zip archive, where text is needed.")
     from bs4.dammit import UnicodeDammit
 
     newline = max(data.find(b"\n"), 0) // 2 * 2  # its width gives away UTF-16 that has no mark
@@ -63,8 +63,12 @@ def decode(data: bytes, name: object) -> str:
 
 
 def read_text(path: Path, limit: int = DATA_LIMIT) -> str:
+    return as_text(read_bytes(path, limit), path)
+
+
+def as_text(data: bytes, name: object) -> str:
     """Also undoes what pasting adds: no-break spaces, and a chat window's code fence."""
-    text = decode(read_bytes(path, limit), path).replace("\u00a0", " ")
+    text = decode(data, name).replace("\u00a0", " ")
     fenced = text.startswith("```") and re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text)
     return fenced[1] if fenced else text
 

@@ -82,7 +82,7 @@ class Mind:
 
     def restage(self, stage: Stage) -> None:
         """An intervention or a fork has changed the conditions, or the run begins."""
-        self.free = self.members & ~stage.committed
+        self.free = self.members & stage.on_air & ~stage.committed
 
     def intend(self) -> Intent:
         return Intent(self.members)

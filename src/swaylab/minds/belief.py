@@ -65,7 +65,7 @@ class Belief(Mind):
 
     def restage(self, stage: Stage) -> None:
         views, beliefs = self.views, self.beliefs
-        kappa = np.where(self.members, self.trait(stage, "kappa"), np.inf)
+        kappa = np.where(self.members & stage.on_air, self.trait(stage, "kappa"), np.inf)
         if stage.round == 0:
             self._formed_under = kappa.copy()
         for release in stage.releases:

@@ -1,158 +1,231 @@
-"""GML, GraphML, GEXF, Pajek and Matrix Market."""
+"""The formats that NetworkX and SciPy read, with the repairs that real files need first."""
 
 import io
 import re
-from dataclasses import dataclass
-from xml.parsers import expat
+from collections.abc import Callable
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
 
 import numpy as np
 
 from swaylab.errors import InputError
-from swaylab.files.table import number
-from swaylab.files.text import NESTING_LIMIT, too_deep
-from swaylab.networks.delimited import matrix_records
-from swaylab.networks.records import NODE_LIMIT, Collector, Records, from_networkx
+from swaylab.files.text import NESTING_LIMIT, parse_json, too_deep
+from swaylab.networks.collector import Collector
+from swaylab.networks.records import NODE_LIMIT, Reading, Records, matrix_records
+
+_WAY = "swaylab-way"  # an edge's own direction, carried through NetworkX, which cannot mix them
+_WAYS = {"true": True, "directed": True, "false": False, "undirected": False, "mutual": False}
+_BOOKKEEPING = ("id", "key", "networkx_key", "graphics", "LabelGraphics", _WAY)
 
 
-def read_gml(text: str, name: object) -> Records:
+def from_networkx(
+    graph: Any, name: object = "The graph", reading: Reading | None = None
+) -> Records:
+    collector = Collector(name, reading or Reading())
+    collector.weights = ("weight",)
+    return _collected(graph, collector, graph.is_directed())
+
+
+def _collected(graph: Any, collector: Collector, directed: bool | None) -> Records:
+    for node, attributes in graph.nodes(data=True):
+        collector.node(
+            str(node), {str(k): v for k, v in attributes.items() if k not in _BOOKKEEPING}
+        )
+    for source, target, attributes in graph.edges(data=True):
+        values = {str(k): v for k, v in attributes.items() if k not in _BOOKKEEPING}
+        collector.edge(str(source), str(target), values, _WAYS.get(attributes.get(_WAY)))
+    return collector.records(directed)
+
+
+def _parsed(read: Callable[[Any], Any], kind: str, name: object) -> Any:
     import networkx as nx
 
-    # NetworkX wants ASCII, and refuses repeated edges unless told to expect them.
-    text = text.encode("ascii", "xmlcharrefreplace").decode()
+    try:
+        return read(nx)
+    except RecursionError:
+        raise too_deep(name) from None
+    except (nx.NetworkXError, TypeError, AttributeError, ValueError, LookupError) as error:
+        problem = re.sub(r"at \((\d+), \d+\)", r"at line \1", str(error))
+        raise InputError(f"{name} is not valid {kind}: {problem[:200]}.") from error
+
+
+def read_gml(text: str, collector: Collector) -> Records:
+    """NetworkX wants ASCII, quoted words, a point before an exponent, and a warning of repeats."""
+
+    def mended(token: re.Match[str]) -> str:
+        if token["word"]:
+            return f'{token["key"]}"{token["word"]}"'
+        return f"{token['whole']}.0" if token["whole"] else token[0]
+
+    text = re.sub(
+        r'"[^"]*"|(?P<whole>(?<![\w.])\d+)(?=[eE][+-]?\d)'
+        r"|(?P<key>^[ \t]*\w+[ \t]+)(?P<word>(?!INF|NAN)[A-Za-z_][^\n\[\]\"]*?)[ \t]*$",
+        mended,
+        text.encode("ascii", "xmlcharrefreplace").decode(),
+        flags=re.MULTILINE,
+    )
     if not re.search(r"\bmultigraph\s+1", text):
         text = re.sub(r"\bmultigraph\s+0", "", text)
         text = re.sub(r"\bgraph(\s*)\[", r"graph\1[ multigraph 1 ", text, count=1)
+    collector.weights = ("weight", "value")
+    graph = _parsed(lambda nx: nx.parse_gml(text, label=None), "GML", collector.name)
+    return _collected(graph, collector, graph.is_directed())
+
+
+def read_node_link(text: str, collector: Collector) -> Records:
+    """As NetworkX and D3 write it. In D3's, an edge may name its nodes by position."""
+    data = parse_json(text, collector.name)
+    key = next((key for key in ("links", "edges") if isinstance(data, dict) and key in data), None)
+
+    def read(nx: Any) -> Any:
+        nodes = [{"id": at} | node for at, node in enumerate(data["nodes"])]
+        ids = [node["id"] for node in nodes]
+        known = {str(each): each for each in ids}
+        by_place = not any(isinstance(each, int) for each in ids)
+        edges = [
+            {k: v for k, v in edge.items() if k != "key"}
+            | {
+                end: known[
+                    str(ids[edge[end]] if by_place and str(edge[end]) not in known else edge[end])
+                ]
+                for end in ("source", "target")
+            }
+            for edge in data[key]
+        ]
+        return nx.node_link_graph({"nodes": nodes, "edges": edges}, directed=True, edges="edges")
+
+    if key is None:
+        raise collector.error(
+            None, "of JSON, only node-link data is read, with `nodes` and `links` or `edges`."
+        )
+    stated = data.get("directed")
+    return _collected(
+        _parsed(read, "node-link JSON", collector.name),
+        collector,
+        None if stated is None else bool(stated),
+    )
+
+
+def read_xml(text: str, collector: Collector) -> Records:
+    """GraphML or GEXF, which NetworkX reads once it is flat, directed and without types."""
+    root, collector.weights = _tree(text, collector), ("weight",)
+    graphs = list(root.iter("graph"))
+    if root.tag not in ("graphml", "gexf") or not graphs:
+        raise collector.error(None, "of XML, only GraphML and GEXF with a graph are read.")
+    if root.find(".//hyperedge") is not None:
+        raise collector.error(None, "hyperedges cannot be read.")
+    if len(root.findall("graph")) > 1:
+        collector.notes.append(f"Its {len(root.findall('graph'))} graphs were merged.")
+    declared = [node.get("id", "") for node in root.iter("node")]
+    if len(set(declared)) < len(declared):
+        for node in declared:
+            collector.node(node)  # names the one that is there twice
+    for end in {
+        edge.get(end, "") for edge in root.iter("edge") for end in ("source", "target")
+    } - set(declared):
+        if declared:
+            raise collector.error(None, f"an edge names {end!r}, which is not a declared node.")
+    way = (graphs[0].get("edgedefault") or graphs[0].get("defaultedgetype") or "").lower()
+    data, kind = (_graphml(root), "GraphML") if root.tag == "graphml" else (_gexf(root), "GEXF")
+    graph = _parsed(
+        lambda nx: getattr(nx, f"read_{root.tag}")(io.BytesIO(data)), kind, collector.name
+    )
+    return _collected(graph, collector, _WAYS.get(way))
+
+
+def _tree(text: str, collector: Collector) -> Element:
+    """Without namespaces."""
+    from defusedxml import DefusedXmlException, ElementTree
+
+    depth, root = 0, Element("")
     try:
-        graph = nx.parse_gml(text, label=None)
-    except RecursionError:
-        raise too_deep(name) from None
-    except (nx.NetworkXError, TypeError, AttributeError, ValueError, IndexError) as error:
-        problem = re.sub(r"at \((\d+), \d+\)", r"at line \1", str(error))
-        raise InputError(f"{name} is not valid GML: {problem[:200]}.") from error
-    weighted = any(value is not None for *_, value in graph.edges(data="weight"))
-    return from_networkx(graph, name, "weight" if weighted else "value")
+        source = io.StringIO(re.sub(r"^(\s*)<\?xml[^>]*>", r"\1", text))
+        for event, root in ElementTree.iterparse(source, ("start", "end")):
+            root.tag = root.tag.rpartition("}")[2]
+            if (depth := depth + (1 if event == "start" else -1)) > NESTING_LIMIT:
+                raise too_deep(collector.name)
+    except DefusedXmlException:
+        raise collector.error(None, "XML entities are not allowed.") from None
+    except ParseError as error:
+        raise collector.error(
+            error.position[0], f"not valid XML ({str(error).partition(':')[0]})."
+        ) from error
+    return root
 
 
-@dataclass
-class _Item:
-    """A node or an edge whose children are still being read."""
-
-    line: int
-    fields: dict[str, str]
+def _copied(item: Element, into: Element, keys: tuple[str, ...]) -> Element:
+    return SubElement(into, item.tag, {key: item.attrib[key] for key in keys if key in item.attrib})
 
 
-class _GraphXml:
-    """GraphML and GEXF differ in little but where they keep a weight."""
-
-    def __init__(self, name: object) -> None:
-        self.collector = Collector(name)
-        self.directed: bool | None = None
-        self.parser = expat.ParserCreate("utf-8")
-        self.parser.StartElementHandler = self._start
-        self.parser.EndElementHandler = self._end
-        self.parser.CharacterDataHandler = self._characters
-        self.parser.EntityDeclHandler = self._entity
-        self._keys: dict[str, str] = {}
-        self._defaults: dict[str, str] = {}
-        self._open: list[_Item] = []
-        self._text: list[str] = []
-
-    def _entity(self, *_: object) -> None:
-        raise self.collector.error(self.parser.CurrentLineNumber, "XML entities are not allowed.")
-
-    def _start(self, tag: str, fields: dict[str, str]) -> None:
-        if len(self._open) > NESTING_LIMIT:
-            raise too_deep(self.collector.name)
-        self._open.append(_Item(self.parser.CurrentLineNumber, fields))
-        self._text.clear()
-        tag = tag.rpartition(":")[2]
-        if tag == "graph" and self.directed is None:
-            kind = fields.get("edgedefault") or fields.get("defaultedgetype")
-            self.directed = None if kind is None else kind.lower() == "directed"
-        elif tag in ("key", "attribute"):
-            title = fields.get("attr.name") or fields.get("title") or fields.get("id", "")
-            self._keys[fields.get("id", "")] = title.lower()
-        elif tag == "hyperedge":
-            raise self.collector.error(self._open[-1].line, "hyperedges cannot be read.")
-
-    def _characters(self, text: str) -> None:
-        self._text.append(text)
-
-    def _end(self, tag: str) -> None:
-        item, tag = self._open.pop(), tag.rpartition(":")[2]
-        fields, text = item.fields, "".join(self._text).strip()
-        if tag == "data" and self._keys.get(fields.get("key", "")) in ("weight", "label"):
-            self._open[-1].fields[self._keys[fields["key"]]] = text
-        elif tag == "default" and self._open:
-            self._defaults[self._keys.get(self._open[-1].fields.get("id", ""), "")] = text
-        elif tag == "node":
-            if not fields.get("id", "").strip():
-                raise self.collector.error(item.line, "a node has no id.")
-            self.collector.node(fields["id"], fields.get("label", ""), item.line)
-        elif tag == "edge":
-            kind = (fields.get("directed") or fields.get("type", "")).lower()
-            kinds = {"true": True, "directed": True, "false": False, "undirected": False}
-            one_way = False if kind == "mutual" else kinds.get(kind, self.directed)
-            weight = fields.get("weight", self._defaults.get("weight"))
-            source, target = fields.get("source", ""), fields.get("target", "")
-            self.collector.edge(source, target, weight, one_way, item.line)
+def _graphml(root: Element) -> bytes:
+    flat = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
+    keys = {key.get("id", ""): key for key in root.iter("key")} | {_WAY: Element("key")}
+    for name, key in keys.items():
+        title = key.get("attr.name") or (
+            "label" if key.get("yfiles.type") == "nodegraphics" else name
+        )
+        SubElement(flat, "key", {"id": name, "attr.name": title, "attr.type": "string"})
+    graph = SubElement(flat, "graph", edgedefault="directed")
+    for item in (*root.iter("node"), *root.iter("edge")):
+        values = {
+            n: k.findtext("default")
+            for n, k in keys.items()
+            if k.get("for", "all") in (item.tag, "all")
+        }
+        values |= {
+            d.get("key", ""): "".join(d.itertext())
+            for d in item.findall("data")
+            if d.get("key") in keys
+        }
+        copy = _copied(item, graph, ("id",) if item.tag == "node" else ("source", "target"))
+        for name, value in (values | {_WAY: item.get("directed", "").lower()}).items():
+            if value and value.strip():
+                SubElement(copy, "data", key=name).text = value.strip()
+    return tostring(flat)
 
 
-def read_xml(text: str, name: object) -> Records:
-    reader = _GraphXml(name)
-    try:
-        reader.parser.Parse(re.sub(r"^(\s+)(<\?xml[^>]*>)", r"\2\1", text).encode(), True)
-    except expat.ExpatError as error:
-        problem = f"not valid XML ({expat.ErrorString(error.code)})."
-        raise reader.collector.error(error.lineno, problem) from error
-    return reader.collector.records(reader.directed)
+def _gexf(root: Element) -> bytes:
+    flat = Element("gexf", xmlns="http://www.gexf.net/1.2draft", version="1.2")
+    graph = SubElement(flat, "graph", defaultedgetype="directed")
+    for tag, keys in (("node", ("id", "label")), ("edge", ("source", "target"))):
+        declared = root.findall(f".//attributes[@class='{tag}']/attribute")
+        titles = {a.get("id", ""): a.get("title") or a.get("id", "") for a in declared}
+        defaults = {titles[a.get("id", "")]: a.findtext("default") for a in declared}
+        used, items = dict[str, None](), SubElement(graph, f"{tag}s")
+        for item in root.iter(tag):
+            given = item.findall("attvalues/attvalue")
+            values = defaults | {
+                titles.get(k := v.get("for") or v.get("id", ""), k): v.get("value") for v in given
+            }
+            own = {
+                "weight": item.get("weight"),
+                "kind": item.get("kind"),
+                _WAY: item.get("type", "").lower(),
+            }
+            holder = SubElement(_copied(item, items, keys), "attvalues")
+            for title, value in (values | {k: v for k, v in own.items() if v}).items():
+                if value:
+                    used[title] = None
+                    SubElement(holder, "attvalue", {"for": title, "value": value})
+        listing = SubElement(graph, "attributes", {"class": tag})
+        for title in used:
+            SubElement(listing, "attribute", id=title, title=title, type="string")
+    return tostring(flat)
 
 
-def read_pajek(text: str, name: object) -> Records:
-    collector = Collector(name)
-    labels: dict[str, str] = {}
-    section, row = "", 0
-    for line, content in enumerate(text.split("\n"), 1):
-        cells = [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', content)]
-        if not cells or cells[0].startswith(("%", "#")):
-            continue
-        if cells[0].startswith("*"):
-            section, row = cells[0].lower(), 0
-            if section == "*vertices":
-                size = cells[1] if len(cells) > 1 else ""
-                if labels or not (size.isdecimal() and len(size) < 9 and int(size) <= NODE_LIMIT):
-                    raise collector.error(line, "expected one *Vertices line, with their number.")
-                labels = {str(index + 1): "" for index in range(int(size))}
-        elif section == "*vertices" and cells[0] in labels:
-            labels[cells[0]] = "".join(cells[1:2])
-        elif section in ("*arcs", "*edges") and len(cells) > 1:
-            weight = cells[2] if len(cells) > 2 and not cells[2].isalpha() else None
-            collector.edge(cells[0], cells[1], weight, section == "*arcs", line)
-        elif section in ("*arcslist", "*edgeslist"):
-            for target in cells[1:]:
-                collector.edge(cells[0], target, None, section == "*arcslist", line)
-        elif section == "*matrix" and len(cells) == len(labels):
-            row += 1
-            for column, cell in enumerate(cells, 1):
-                if number(cell) != 0:
-                    collector.edge(str(row), str(column), cell, True, line)
-        else:
-            raise collector.error(line, f"cannot read {content[:60]!r} under {section or 'Pajek'}.")
-    for node, label in labels.items():
-        collector.node(node, label)
-    return collector.records()
-
-
-def read_matrix_market(text: str, name: object) -> Records:
+def read_matrix_market(text: str, collector: Collector) -> Records:
     """Nodes are numbered from 1, as in the file."""
     from scipy.io import mminfo, mmread
 
+    name, reading = collector.name, collector.reading
     data = re.sub(r"^\s*%+\s*MatrixMarket", "%%MatrixMarket", text, flags=re.IGNORECASE).encode()
     data = data.replace(b"\0", b"?").rstrip() + b"\n"
     try:
         height, width, entries, _, kind, _ = mminfo(io.BytesIO(data))
-        if height != width or not 0 < height <= NODE_LIMIT or kind == "complex":
-            raise ValueError(f"it must be real and square, not {kind} and {height} × {width}")
+        if not 0 < max(height, width) <= NODE_LIMIT or kind == "complex":
+            raise ValueError(
+                f"it must be real and within the limits, not {kind} and {height} × {width}"
+            )
         if entries > len(data):
             raise ValueError(f"it promises {entries:,} entries, and is too short to hold them")
         matrix = mmread(io.BytesIO(data), spmatrix=False)
@@ -161,8 +234,14 @@ def read_matrix_market(text: str, name: object) -> Records:
     dense = isinstance(matrix, np.ndarray)
     sources, targets = matrix.nonzero() if dense else matrix.coords
     weights = (matrix[sources, targets] if dense else matrix.data).astype(float)
-    for bad in np.flatnonzero(~((weights >= 0) & (weights < 1e150)))[:1]:
-        place = f"row {sources[bad] + 1}, column {targets[bad] + 1}"
-        raise InputError(f"{name}, {place}: a weight must be a number from 0 up.")
+    if (
+        height != width
+        or reading != Reading(weighted=reading.weighted)
+        or not ((weights >= 0) & (weights < 1e150)).all()
+    ):
+        collector.two_mode = 0 if height != width else None
+        for source, target, weight in zip(sources + 1, targets + 1, weights.tolist(), strict=True):
+            collector.edge(str(source), str(target), {"weight": weight})
+        return matrix_records(collector.records(True))
     ids = [str(index + 1) for index in range(height)]
     return matrix_records(Records(ids, sources, targets, weights, True))

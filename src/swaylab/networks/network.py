@@ -134,7 +134,7 @@ class Network:
         if self.directed and strong > 1:
             parts += f" ({self.components('weak'):,} weak)"
         deaf = np.count_nonzero(self.degree == 0)
-        shape = f"{self.size:,} nodes, {edges:,} edges, {', '.join(traits)}"
+        shape = f"{count(self.size, 'node')}, {count(edges, 'edge')}, {', '.join(traits)}"
         return " ".join([f"{shape}; {parts}; {deaf:,} hear nobody.", *self.notes])
 
     def placed(self, positions: Ints, size: int) -> "Network":

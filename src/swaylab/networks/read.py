@@ -3,29 +3,69 @@
 import re
 from pathlib import Path
 
-from swaylab.files.table import identifier, read_table
-from swaylab.files.text import read_text
-from swaylab.networks import formats
-from swaylab.networks.delimited import read_delimited
-from swaylab.networks.records import Records
+from swaylab.errors import InputError
+from swaylab.files.cells import identifier, listed
+from swaylab.files.read import read_table
+from swaylab.files.sheets import sheets
+from swaylab.files.text import as_text, read_bytes
+from swaylab.networks import bulk, formats, sociometric
+from swaylab.networks.collector import Collector
+from swaylab.networks.layout import roles
+from swaylab.networks.records import Reading, Records
+from swaylab.networks.tabular import read_delimited, read_rows
 
 _SIGNS = (
     (r"\A\s*<", formats.read_xml),
+    (r"\A\s*[{\[]\s*[\"{\[]", formats.read_node_link),
     (r"(?i)\A\s*%+\s*MatrixMarket", formats.read_matrix_market),
-    (r"(?im)^[ \t]*\*vertices\b", formats.read_pajek),
+    (r"(?i)\A\s*dl[\s,]+(n[rcm]?|format|title)\b", sociometric.read_dl),
+    (r"(?im)^[ \t]*\*vertices\b", sociometric.read_pajek),
     (r"(?m)^[ \t]*graph\s*\[", formats.read_gml),
 )
 
 
-def read_records(path: Path, form: str | None = None, nodes: Path | None = None) -> Records:
-    """`nodes` is a table such as Gephi's, which adds labels and the nodes that have no edge."""
-    text = read_text(path)
-    reader = next((reader for sign, reader in _SIGNS if re.search(sign, text[:20_000])), None)
-    records = reader(text, path) if reader else read_delimited(text, path, form)
+def read_records(path: Path, reading: Reading | None = None, nodes: Path | None = None) -> Records:
+    """`nodes` is a table such as Gephi's, which adds attributes and the nodes that have no edge."""
+    reading = reading or Reading()
+    if ".adjlist" in path.suffixes and not reading.format:
+        reading = reading._replace(format="adjacency")
+    records = _read(path, reading)
+    tied = records.sources != records.targets
+    if not (tied if records.weights is None else tied & (records.weights > 0)).any():
+        raise InputError(" ".join([f"{path} gives no edge between two nodes.", *records.notes]))
     if nodes is not None:
         table = read_table(nodes, ["id"])
-        ids = map(identifier, table.words("id", required=True))
-        labels = dict(zip(ids, table.words("label"), strict=True))
-        records.ids = list(dict.fromkeys([*records.ids, *labels]))
+        ids = list(map(identifier, table.words("id", required=True)))
+        cells = {table.title(name): table.answers(name) for name in table.columns if name != "id"}
+        described = dict(zip(records.ids, records.attributes or (), strict=False))
+        for row, node in enumerate(ids):
+            described[node] = described.get(node, {}) | {k: v[row] for k, v in cells.items()}
+        labels = dict(
+            zip(ids, table.words("label" if "label" in table.columns else "name"), strict=True)
+        )
+        records.ids = list(dict.fromkeys([*records.ids, *ids]))
         records.labels = [identifier(labels.get(node, "")) or node for node in records.ids]
+        records.attributes = [described.get(node, {}) for node in records.ids]
+        records.notes += table.notes
     return records
+
+
+def _read(path: Path, reading: Reading) -> Records:
+    data, collector = read_bytes(path), Collector(path, reading)
+    if book := sheets(data, path):
+        sheet = max(
+            book, key=lambda each: any(roles(cells, collector) for _, cells in each.rows[:50])
+        )
+        if others := [each.name for each in book if each is not sheet]:
+            collector.notes.append(f"The sheet {sheet.name} was read, and not: {listed(others)}.")
+        return read_rows(sheet.rows, collector)
+    large = len(data) > bulk.FROM
+    text = as_text(data[:40_000] if large else data, path)
+    reader = next((reader for sign, reader in _SIGNS if re.search(sign, text[:20_000])), None)
+    if reader and reading.columns.keys() & {"source", "target"}:
+        raise InputError(
+            f"network.columns: source and target are for a table, which {path} is not."
+        )
+    if large and not reader and (records := bulk.read_bulk(data, Collector(path, reading))):
+        return records
+    return (reader or read_delimited)(as_text(data, path) if large else text, collector)

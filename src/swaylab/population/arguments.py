@@ -11,7 +11,7 @@ from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Flags
 from swaylab.dynamics.stances import TORN, stance_of
 from swaylab.errors import InputError
-from swaylab.files.table import read_table
+from swaylab.files.read import read_table
 from swaylab.minds.registry import judged, kinds_of_mind
 from swaylab.networks.network import Network
 from swaylab.population.audiences import chosen

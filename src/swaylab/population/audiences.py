@@ -8,7 +8,7 @@ from scipy import sparse
 from swaylab.dynamics import chance, markov
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.errors import InputError
-from swaylab.files.table import identifier
+from swaylab.files.cells import identifier
 from swaylab.networks.network import Network
 from swaylab.store.records import Agents
 from swaylab.study.checks import require

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from swaylab.dynamics import chance
 from swaylab.errors import InputError
 from swaylab.networks.network import Network
 from swaylab.networks.read import read_records
-from swaylab.population.agents import from_groups, from_table
+from swaylab.networks.records import Reading, Records
+from swaylab.population.agents import from_groups
 from swaylab.population.arguments import Listed, informed, read_arguments, unwritten
 from swaylab.population.audiences import drawn_audiences
 from swaylab.population.drawing import draw_network
+from swaylab.population.survey import Respondents, table_of_file, table_of_nodes
 from swaylab.store.records import Agents, Phase, Run
 from swaylab.study.description import GRAPH, Origin, Trial
 from swaylab.study.schema import NetworkSpec, Settings
@@ -25,28 +27,57 @@ class Builder:
     def __init__(self, origin: Origin, own_minds: Collection[str] = ()) -> None:
         self._origin, self._own_minds = origin, tuple(own_minds)
         self._file = cache(self._read_network)
-        self._table = cache(from_table)
+        self.records = lru_cache(maxsize=1)(self._read_records)
+        self._tables: dict[object, Respondents] = {}
+        self._agents: tuple[object, Agents] | None = None
         self._arguments = cache(read_arguments)
         self._latest: tuple[object, Phase] | None = None
 
-    def _read_network(self, spec: NetworkSpec) -> Network:
+    def _read_records(self, spec: NetworkSpec) -> Records:
         if spec.file == GRAPH:
             if self._origin.graph is None:
                 raise InputError("This study's network was a NetworkX graph; pass it again.")
-            records = self._origin.graph
-        else:
-            nodes = self._origin.path(spec.nodes) if spec.nodes else None
-            records = read_records(self._origin.path(spec.file or ""), spec.format, nodes)
-        return records.network(spec.directed, weighted=spec.weighted, reverse=spec.reverse)
+            if spec.columns or spec.relation or spec.negative or spec.two_mode:
+                raise InputError("network: a NetworkX graph is taken as it is. Shape it there.")
+            return self._origin.graph
+        columns = spec.columns.model_dump(exclude_none=True) if spec.columns else {}
+        reading = Reading(
+            spec.format, columns, spec.relation or (), spec.negative, spec.two_mode, spec.weighted
+        )
+        nodes = self._origin.path(spec.nodes) if spec.nodes else None
+        return read_records(self._origin.path(spec.file or ""), reading, nodes)
+
+    def _read_network(self, spec: NetworkSpec) -> Network:
+        return self.records(spec).network(
+            spec.directed, weighted=spec.weighted, reverse=spec.reverse
+        )
 
     def given_network(self, settings: Settings) -> Network | None:
         return self._file(settings.network) if settings.network.file else None
 
-    def given_agents(self, settings: Settings) -> Agents | None:
-        if settings.agents is None:
+    def respondents(self, settings: Settings) -> Respondents | None:
+        if (spec := settings.survey) is None:
             return None
-        names = tuple(topic.name for topic in settings.held)
-        return self._table(self._origin.path(settings.agents), names, self._own_minds)
+        topics = tuple(topic.name for topic in settings.held)
+        if (
+            key := (spec.model_dump_json(), topics, spec.from_network and settings.network)
+        ) not in self._tables:
+            if spec.file:
+                table = table_of_file(self._origin.path(spec.file), spec)
+            else:
+                table = table_of_nodes(
+                    self.records(settings.network), settings.network.file or "", spec
+                )
+            self._tables[key] = Respondents(table, spec, topics)
+        return self._tables[key]
+
+    def given_agents(self, settings: Settings, seed: int = 0) -> Agents | None:
+        if (respondents := self.respondents(settings)) is None:
+            return None
+        key = (respondents, settings.groups, seed if settings.groups else 0)
+        if self._agents is None or self._agents[0] != key:
+            self._agents = key, respondents.agents(settings.groups, self._own_minds, seed)
+        return self._agents[1]
 
     def arguments(self, settings: Settings) -> Listed:
         if isinstance(settings.arguments, str):
@@ -92,14 +123,18 @@ class Builder:
     def _build(self, settings: Settings, seed: int) -> tuple[Network, Agents]:
         counts, network = self.counts(settings), self.given_network(settings)
         topics = [topic.name for topic in settings.held]
-        agents = self.given_agents(settings) or from_groups(settings.groups, topics, counts, seed)
+        agents = self.given_agents(settings, seed) or from_groups(
+            settings.groups, topics, counts, seed
+        )
         if network is None:
             network = draw_network(settings.network, counts, seed)
             if settings.agents and settings.network.kind == "blocks":
                 seats = np.argsort(_group_codes(agents), kind="stable")
                 network = network.placed(seats, agents.size)
-        elif settings.agents:
-            network = _matched(network, agents, settings)
+        elif respondents := self.respondents(settings):
+            network = _matched(
+                network, [*respondents.ids, *respondents.dropped], agents.size, settings
+            )
         else:
             agents.ids = network.ids
         return network, seated(agents, settings.network, seed)
@@ -115,19 +150,23 @@ def _group_codes(agents: Agents) -> np.ndarray:
     return np.unique([kind["group"] for kind in agents.kinds], return_inverse=True)[1][agents.kind]
 
 
-def _matched(network: Network, agents: Agents, settings: Settings) -> Network:
-    """Seat a table's agents on the nodes with their ids, or else with their labels."""
-    row = {agent: index for index, agent in enumerate(agents.names())}
+def _matched(network: Network, ids: list[str], size: int, settings: Settings) -> Network:
+    """Seat the first so many rows on the nodes with their ids, or else with their labels."""
+    row = {agent: index for index, agent in enumerate(ids)}
     for names in (network.names(), network.labels or []):
         if len(set(names)) == network.size and row.keys() >= set(names):
-            placed = network.placed(np.array([row[name] for name in names]), agents.size)
+            seats = np.array([row[name] for name in names])
+            placed = network.placed(seats, len(ids))
+            if size < len(ids):
+                placed = Network.from_matrix(placed.matrix()[:size, :size], placed.directed)
             placed.notes = list(network.notes)
-            if extra := agents.size - network.size:
+            if extra := size - np.count_nonzero(seats < size):
                 placed.notes.append(f"{extra:,} agents are not in the file.")
             return placed
     absent = [name for name in network.names() if name not in row]
     raise InputError(
-        f"{settings.agents} has no row for {len(absent):,} of the nodes in "
+        f"{settings.survey and settings.survey.file} has no row for {len(absent):,} of the "
+        "nodes in "
         f"{settings.network.file}, such as {', '.join(map(repr, absent[:3]))}. Add them."
     )
 

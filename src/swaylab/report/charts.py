@@ -464,3 +464,21 @@ def dose(frame: pl.DataFrame) -> Spec:
         ),
         layer("line", {"point": True}, y=number("mean", title, UNIT), **shared),
     ) | {"resolve": {"scale": {"x": "independent"}}}
+
+
+@_captioned("The share of answers that changed by each amount, with 95% intervals over groups.")
+def changes(frame: pl.DataFrame) -> Spec:
+    x = {
+        "field": "change",
+        "type": "ordinal",
+        "title": "Change",
+        "axis": {"labelAngle": 0, "labelOverlap": True},
+    }
+    at, title = {"x": x, "xOffset": name("who")}, "Share of answers"
+    return panels(
+        frame,
+        layer(
+            "bar", y=number("mean", title, axis={"format": ".0%"}), color=series(frame, "who"), **at
+        ),
+        layer("rule", {"color": INK}, y=number("low", title), y2={"field": "high"}, **at),
+    )

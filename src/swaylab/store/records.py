@@ -1,7 +1,7 @@
 """What the journal holds, and its encoding: a JSON header, then little-endian arrays."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from swaylab.dynamics.arrays import Flags, Floats, Ints, widened
+from swaylab.files.cells import heading
 from swaylab.networks.network import Network
 from swaylab.speech.arguments import Argument
 from swaylab.speech.replies import Status
+from swaylab.study.checks import require
 from swaylab.study.schema import Settings, Topic
 
 _DESCRIBED = ("group", "mind", "persona", "generator")
@@ -30,6 +32,22 @@ class Agents:
     audiences: dict[str, Ints] = field(default_factory=dict)  # those drawn, by intervention
     arguments: Sequence[Sequence[Any]] | None = None  # the fields of each Argument
     known: Flags | None = None  # (arguments, agents)
+    attributes: dict[str, Ints] = field(default_factory=dict)  # each agent's place in `levels`
+    levels: list[list[str]] | None = None  # each attribute's values; an empty one is none
+
+    def with_attributes(self, columns: Mapping[str, Sequence[str]]) -> "Agents":
+        places = [
+            {value: at for at, value in enumerate(dict.fromkeys(c))} for c in columns.values()
+        ]
+        codes = (
+            np.array([at[v] for v in c], np.int32)
+            for at, c in zip(places, columns.values(), strict=True)
+        )
+        return replace(
+            self,
+            attributes=dict(zip(columns, codes, strict=True)),
+            levels=list(map(list, places)) or None,
+        )
 
     @property
     def size(self) -> int:
@@ -44,16 +62,33 @@ class Agents:
     def having(self, key: str, value: str) -> Flags:
         return np.array([kind[key] == value for kind in self.kinds])[self.kind]
 
+    def values(self, name: str) -> list[str | None]:
+        levels, codes = self.column(name)
+        return [levels[code] for code in codes.tolist()]
+
     def column(self, name: str) -> tuple[list[str | None], Ints]:
         """What can describe an agent: its different values, and which of them each agent has."""
+        for (title, codes), values in zip(self.attributes.items(), self.levels or (), strict=True):
+            if title == name:
+                return [value or None for value in values], codes
         if name not in _DESCRIBED:
             return [None], np.zeros(self.size, int)
-        levels = list(dict.fromkeys(kind[name] or None for kind in self.kinds))
-        return levels, np.array([levels.index(k[name] or None) for k in self.kinds])[self.kind]
+        places: dict[str | None, int] = {}
+        codes = np.array(
+            [places.setdefault(kind[name] or None, len(places)) for kind in self.kinds]
+        )
+        return list(places), codes[self.kind]
 
     @property
     def columns(self) -> list[str]:
-        return list(_DESCRIBED)
+        return [*_DESCRIBED, *self.attributes]
+
+    def find(self, name: str, asked_by: str) -> str:
+        """The column that a user has named, in any case."""
+        same = [column for column in self.columns if heading(column) == heading(name)]
+        name = name if name in same or not same else same[0]
+        require(name, self.columns, asked_by, "column")
+        return name
 
     def split(self, name: str) -> dict[str, Ints]:
         """The agents with each value of a column. Those without one are in no part."""
@@ -71,7 +106,9 @@ class Agents:
     def taken(self, order: Ints) -> "Agents":
         """With the opinions, traits and kinds of the agents at these positions."""
         traits = {name: values.take(order, -1) for name, values in self.traits.items()}
-        return replace(self, prior=self.prior.take(order, -1), traits=traits, kind=self.kind[order])
+        attributes = {name: codes[order] for name, codes in self.attributes.items()}
+        taken = replace(self, prior=self.prior.take(order, -1), kind=self.kind[order])
+        return replace(taken, traits=traits, attributes=attributes)
 
 
 @dataclass(eq=False)
@@ -200,7 +237,7 @@ class Run:
         return self.phases[-1].settings
 
 
-_TABLES = ("traits", "audiences")
+_TABLES = ("traits", "audiences", "attributes")
 Record = TypeVar("Record", Agents, Round, Network)
 
 

@@ -74,12 +74,20 @@ def _check_prompts(prompts: dict[str, str], source: object) -> None:
 
 
 def _check_groups(settings: Settings, source: object) -> None:
-    if bool(settings.groups) == bool(settings.agents):
+    if not (settings.groups or settings.agents):
         raise InputError(f'{source}: give either [groups.NAME] tables or agents = "people.csv".')
+    if settings.survey and settings.survey.from_network and not settings.network.file:
+        raise InputError(f"{source}: agents.from_network needs a network from a file.")
     names = [topic.name for topic in settings.topics]
     for name, group in settings.groups.items():
         place = f"{source}: groups.{name}"
-        if group.count is None and (len(settings.groups) > 1 or not settings.network.file):
+        stated = {"count", "opinion", "jitter"} & set(group.model_dump(exclude_defaults=True))
+        if settings.agents and stated:
+            raise InputError(
+                f"{place}.{min(stated)}: the table in `agents` gives that. Give either, not both."
+            )
+        lone = len(settings.groups) == 1 and settings.network.file
+        if group.count is None and not (settings.agents or lone):
             raise InputError(f"{place}.count: is required, but for a lone group on a network file.")
         for key, table in group:
             if isinstance(table, dict) and "choices" not in table:

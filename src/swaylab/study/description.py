@@ -15,7 +15,8 @@ from typing import Any
 from swaylab.dynamics import chance
 from swaylab.errors import InputError, suggest
 from swaylab.files.text import check_nesting
-from swaylab.networks.records import Records, from_networkx
+from swaylab.networks.formats import from_networkx
+from swaylab.networks.records import Records
 from swaylab.study import keys, resolve
 from swaylab.study.checks import validated
 from swaylab.study.file import BUNDLED, locate, parse
@@ -23,7 +24,7 @@ from swaylab.study.schema import RUN_LIMIT, ChannelSpec, Design, Settings
 
 GRAPH = "<networkx>"  # stands in `network.file` for a graph given from Python
 FILE_KEYS = (
-    *("network.file", "network.nodes", "agents", "arguments"),
+    *("network.file", "network.nodes", "agents", "agents.file", "arguments"),
     *("channel.profile", "channel.calibration"),
 )
 SEEDS_APART = 1_000_000  # a drawn run's seed is its draw's number, plus this times its seed
@@ -62,7 +63,7 @@ class Origin:
 
     def fingerprints(self, every: Iterable[Settings]) -> dict[str, str]:
         """A digest of every file that these settings name, by key and name."""
-        named = set()
+        named, every = set(), list(every)
         for settings in every:
             data = settings.model_dump(include={key.partition(".")[0] for key in FILE_KEYS})
             values = ((key, keys.look_up(data, key)) for key in FILE_KEYS)
@@ -72,6 +73,8 @@ class Origin:
             if name == GRAPH and (graph := self.graph):
                 arrays = (graph.sources, graph.targets, graph.weights)
                 parts = [repr((graph.ids, graph.directed)).encode()]
+                if any(each.survey and each.survey.from_network for each in every):
+                    parts.append(repr(graph.attributes).encode())
                 parts += [array.tobytes() for array in arrays if array is not None]
                 digests[f"{key} ({name})"] = hashlib.sha256(b"".join(parts)).hexdigest()
             elif name and self.path(name).is_file():

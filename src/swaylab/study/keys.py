@@ -31,6 +31,8 @@ def assign(data: dict[str, Any], key: str, value: Any) -> None:
     for part in path:
         if isinstance(node, dict) and node.get(part) is None:
             node[part] = {}
+        if node is data and part == "agents" and isinstance(node[part], str):
+            node[part] = {"file": node[part]}
         node = node[_slot(node, part, key)]
     node[_slot(node, last, key)] = value
     if isinstance(node, dict) and value is not None:
@@ -60,8 +62,12 @@ def numbered(data: Any, key: str) -> list[str]:
 def displaced(parts: list[str], table: Mapping[str, Any]) -> list[str]:
     """The keys in `table` beside a newly set one that cannot hold together with it."""
     match parts:
-        case ["agents" | "groups" as key]:
-            return ["groups" if key == "agents" else "agents"]
+        case ["agents"] if isinstance(table["agents"], str) or _counted(table.get("groups")):
+            return ["groups"]
+        case ["groups"] if _counted(table["groups"]):
+            return ["agents"]
+        case ["agents", "file" | "from_network" as key] if table[key]:
+            return ["from_network" if key == "file" else "file"]
         case ["network", "file" | "kind" as key]:
             return ["kind" if key == "file" else "file"]
         case ["network", "p" | "degree" as key] if table.get("kind") == "erdos-renyi":
@@ -69,6 +75,14 @@ def displaced(parts: list[str], table: Mapping[str, Any]) -> list[str]:
         case ["groups", _, "mind"]:
             return foreign_keys(table["mind"])
     return []
+
+
+def _counted(groups: Any) -> bool:
+    """Whether groups make their own agents, and do not just describe those of a table."""
+    each = groups.values() if isinstance(groups, dict) else ()
+    return any(
+        isinstance(g, dict) and (g.get("count"), g.get("opinion")) != (None, None) for g in each
+    )
 
 
 def _is_at(part: str, index: int, item: Any) -> bool:

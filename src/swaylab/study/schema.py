@@ -101,8 +101,25 @@ NETWORK_KEYS = {
     "erdos-renyi": ("kind", "weights", "connected", "directed", "degree", "p"),
     "watts-strogatz": ("kind", "weights", "connected", "directed", "degree", "p"),
     "blocks": ("kind", "weights", "connected", "directed", "p", "p_between"),
-    None: ("file", "directed", "nodes", "format", "weighted", "reverse"),
+    None: (
+        *("file", "directed", "nodes", "format", "weighted", "reverse"),
+        *("columns", "relation", "negative", "two_mode"),
+    ),
 }
+
+
+Column = Annotated[int, Field(ge=1)] | Words  # by its position or its name
+
+
+class EdgeColumns(Table):
+    source: Column | None = None
+    target: Column | None = None
+    weight: Column | None = None
+    relation: Words | None = None
+
+
+def _as_list(value: Any) -> Any:
+    return [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
 
 
 class NetworkSpec(Table):
@@ -116,9 +133,13 @@ class NetworkSpec(Table):
     connected: bool = False
     shuffle: bool = False
     nodes: Words | None = None
-    format: Literal["edges", "matrix"] | None = None
+    format: Literal["edges", "matrix", "adjacency"] | None = None
     weighted: bool = True
     reverse: bool = False
+    columns: EdgeColumns | None = None
+    relation: Annotated[tuple[Words, ...], BeforeValidator(_as_list)] | None = None
+    negative: Literal["drop", "absolute"] | None = None
+    two_mode: Literal["first", "second", "both"] | None = None
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
@@ -176,6 +197,27 @@ class Group(Table):
     def _own_keys_only(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         foreign = foreign_keys(self.mind)
         return {key: value for key, value in dump(self).items() if key not in foreign}
+
+
+class Survey(Table):
+    """Agents from the rows of a table, or from the nodes of the network's file."""
+
+    file: Words | None = None
+    from_network: bool = False
+    columns: dict[str, Words | dict[str, Words]] = {}  # by field; or by field, and then by topic
+    scale: tuple[Finite, Finite] = (0, 1)
+    missing: list[Finite | str] = []
+    persona: Words | None = None
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        if (self.file is None) != self.from_network:
+            raise ValueError("give either `file` or from_network = true")
+        if self.scale[0] == self.scale[1]:
+            raise ValueError("scale needs two different ends")
+        if self.persona and "persona" in self.columns:
+            raise ValueError("give either persona or columns.persona")
+        return self
 
 
 class BeliefSpec(Table):
@@ -374,6 +416,11 @@ Arguments = Annotated[
     Discriminator(lambda value: "<file>" if isinstance(value, str) else "<list>"),
 ]
 
+Agents = Annotated[
+    Annotated[Survey, Tag("<list>")] | Annotated[Words, Tag("<file>")],
+    Discriminator(lambda value: "<file>" if isinstance(value, str) else "<list>"),
+]
+
 
 class ModelSettings(Table):
     """Which models are called, and how. It is all that a job without agents needs."""
@@ -394,7 +441,7 @@ class Settings(ModelSettings):
     links: list[Link] = []
     network: NetworkSpec
     groups: dict[str, Group] = {}
-    agents: Words | None = None
+    agents: Agents | None = None
     belief: BeliefSpec = BeliefSpec()
     context: ContextSpec = ContextSpec()
     interventions: dict[str, Intervention] = {}
@@ -418,6 +465,10 @@ class Settings(ModelSettings):
     def held(self) -> list[Topic]:
         """The topics that agents hold in this run."""
         return [topic for topic in self.topics if self.topic in (None, topic.name)]
+
+    @property
+    def survey(self) -> Survey | None:
+        return Survey(file=self.agents) if isinstance(self.agents, str) else self.agents
 
     @property
     def argued(self) -> bool:

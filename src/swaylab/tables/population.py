@@ -30,6 +30,11 @@ def agents(view: View) -> Iterator[Columns]:
     kappa = widened(people.trait("kappa"), width, np.inf)
     traits["kappa"] = np.where(committed & ~view.judged, np.inf, kappa)
     traits["start"] = simulation.views.prior
+    for name, column in view.attributes.items():
+        levels, codes = people.column(name)
+        columns[column] = pl.Series([*levels, None], dtype=pl.String).gather(
+            widened(codes, width, len(levels))[agent]
+        )
     yield columns | {name: values[topic, agent] for name, values in traits.items()}
 
 

@@ -1,6 +1,8 @@
 """The tables of a results folder, as streams of frames."""
 
+import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,14 +12,14 @@ from swaylab.analysis.findings.contrasts import Comparison, row
 from swaylab.analysis.measures.run import counted, measure_all
 from swaylab.analysis.section import frame
 from swaylab.errors import InputError
-from swaylab.files.table import identifier
+from swaylab.files.cells import identifier
 from swaylab.networks.network import id_column
-from swaylab.store.journal import Journal
+from swaylab.store.journal import Entry, Journal
 from swaylab.study.checks import require
 from swaylab.study.keys import label
 from swaylab.tables import knowledge, population, rounds
 from swaylab.tables.calls import calls
-from swaylab.tables.columns import CONTRASTS, INT, SCHEMAS, TABLES, TEXT, Columns
+from swaylab.tables.columns import CONTRASTS, FLOAT, INT, SCHEMAS, TABLES, TEXT, Columns
 from swaylab.tables.view import View
 
 _OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
@@ -61,6 +63,22 @@ def _any_named(journal: Journal) -> bool:
     )
 
 
+def _attributes(journal: Journal, entries: list[Entry]) -> dict[str, Any]:
+    """Each with its type. It holds numbers if every value, in any run, is plainly one."""
+    values: dict[str, set[str]] = {}
+    for entry in {entry.phases[-1].agents: entry for entry in entries}.values():
+        agents = journal.load(entry).phases[-1].agents
+        for name, levels in zip(agents.attributes, agents.levels or (), strict=True):
+            values.setdefault(name, set()).update(filter(None, levels))
+    patterns = {r"-?(0|[1-9]\d{0,14})": INT, r"-?(0|[1-9]\d{0,14})(\.\d+)?": FLOAT, r"(?s).*": TEXT}
+    return {
+        name: next(
+            kind for p, kind in patterns.items() if all(re.fullmatch(p, v, re.ASCII) for v in each)
+        )
+        for name, each in values.items()
+    }
+
+
 def stream(
     journal: Journal,
     table: str,
@@ -94,6 +112,9 @@ def stream(
     started = [entry for entry in journal.entries(run) if entry.phases]
     id_type = TEXT if _any_named(journal) else INT
     schema = {column: kind or id_type for column, kind in SCHEMAS[table].items()}
+    attributes = _attributes(journal, started) if table == "agents" else {}
+    columns_of = {each: f"{each} (attribute)" if each in schema else each for each in attributes}
+    schema |= {columns_of[each]: kind for each, kind in attributes.items()}
 
     def shaped(columns: Columns) -> pl.DataFrame:
         given = pl.DataFrame(
@@ -109,7 +130,7 @@ def stream(
         yield from map(shaped, calls(journal, None, round_, None))
     found = name is None or not started
     for entry in started:
-        view = View(journal, journal.load(entry), round_, name)
+        view = View(journal, journal.load(entry), round_, name, columns_of)
         found |= bool(len(view.chosen))
         pieces = (
             calls(journal, entry.run, round_, view) if table == "calls" else _OF_A_RUN[table](view)

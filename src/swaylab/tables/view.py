@@ -1,6 +1,7 @@
 """One run, as a table or the page looks at it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,7 @@ class View:
     run: Run
     round: int | None
     agent: str | None
+    attributes: Mapping[str, str] = field(default_factory=dict)  # the column that each is given
 
     def __post_init__(self) -> None:
         run, agents = self.run, self.run.phases[0].agents

@@ -20,7 +20,8 @@ from swaylab.execution.progress import Progress, warn
 from swaylab.execution.roster import Roster
 from swaylab.execution.session import Session
 from swaylab.execution.tally import Tally
-from swaylab.files.table import Table, read_table
+from swaylab.files.read import read_table
+from swaylab.files.table import Table
 from swaylab.files.text import count
 from swaylab.models.gate import Call, Caller
 from swaylab.models.local.source import cache_folder
@@ -52,8 +53,14 @@ def appraise_file(
     changes: Mapping[str, Any],
     need_labels: bool,
     listed: Path | None = None,
+    fields: Mapping[str, str] | None = None,
 ) -> Appraised:
-    table = read_table(GRADED if str(path) == "graded" and not path.exists() else path, ["text"])
+    for name in fields or ():
+        require(name, ("text", "label", "for", "against", "topic"), "--field", "field")
+    source = GRADED if str(path) == "graded" and not path.exists() else path
+    table = read_table(
+        source, ["text"], fields=fields, advice="Say where it is: --field {}=COLUMN."
+    )
     topics, labels = _topics(table, sides), table.numbers("label", 0, 1)
     arguments, about, notes = _arguments(listed, table, topics) if listed else ([], [], [])
     labelled = np.count_nonzero(~np.isnan(labels))

@@ -39,7 +39,11 @@ def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_
             "again from Python with an intervention: nothing differs before that begins."
         )
     network, agents = _connected(parent, entry, old), old.agents
-    if settings.network != old.settings.network or settings.agents != old.settings.agents:
+    regrouped = settings.agents and settings.groups != old.settings.groups
+    if regrouped or (settings.network, settings.agents) != (
+        old.settings.network,
+        old.settings.agents,
+    ):
         _, _, network, agents = builder.phase(settings, entry.seed, "none")
     elif settings.groups != old.settings.groups:
         counts = [agents.size if g.count is None else g.count for g in settings.groups.values()]
@@ -84,7 +88,7 @@ def _check_same_population(old: Phase, new: Phase) -> None:
         problem = "which topics are held"
     elif any((before.having("mind", m) != after.having("mind", m)).any() for m in before.minds):
         problem = "an agent's mind"
-    elif not np.array_equal(before.prior, after.prior):
+    elif not np.array_equal(before.prior, after.prior, equal_nan=True):
         problem = "starting opinions; a commit intervention can set a view"
     elif _arguments(old.settings) != _arguments(new.settings):
         problem = "the arguments, or who knew them at the start; broadcast or debunk one instead"

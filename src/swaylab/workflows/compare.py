@@ -9,13 +9,14 @@ from swaylab.analysis.findings.contrasts import Comparison, described
 from swaylab.analysis.measures.outcomes import MOST_GROUPS, outcomes
 from swaylab.analysis.measures.run import Measured, counted
 from swaylab.analysis.section import Findings
-from swaylab.analysis.stats.contrasts import levels_of
+from swaylab.analysis.stats.contrasts import Outcome, levels_of
 from swaylab.errors import InputError
 from swaylab.files.text import count
 from swaylab.store.journal import Journal
 from swaylab.study.checks import require
 from swaylab.study.keys import label, leaves
 from swaylab.study.schema import UNSTATED
+from swaylab.workflows import people
 
 _NAMED = 8  # differences in settings
 
@@ -24,6 +25,10 @@ def compare(
     journal: Journal, other: Journal | None, baseline: Mapping[str, object], by: str | None
 ) -> Findings:
     journals = [journal, other] if other else [journal]
+    if other and (sides := people.sides(journal, other)):
+        if baseline:
+            raise InputError("--baseline: agents are always set beside the people.")
+        return people.beside(*sides, _check(sides[1], by))
     found = comparison(journal, other, baseline, by)
     if not found.baselines:
         raise InputError(
@@ -51,7 +56,7 @@ def comparison(
     journal: Journal, other: Journal | None, baseline: Mapping[str, object], by: str | None
 ) -> Comparison:
     for each in filter(None, (journal, other)):
-        _check(each, by)
+        by = _check(each, by)
     found = _between(journal, other, by or "group") if other else _within(journal, by)
     levels = levels_of(found.outcomes)
     for given, value in baseline.items():
@@ -63,17 +68,20 @@ def comparison(
     return found
 
 
-def _check(journal: Journal, by: str | None) -> None:
+def _check(journal: Journal, by: str | None) -> str | None:
+    """Gives `by` as the folder spells it."""
     entries = [entry for entry in journal.entries() if journal.played(entry.run)]
     if not entries:
         raise InputError(f"{journal.folder} holds no runs that could be compared.")
     if by:
         agents = journal.load(entries[0]).phases[-1].agents
-        require(by, agents.columns, f"--by, in {journal.folder}", "column")
+        by = agents.find(by, f"--by, in {journal.folder}")
         if (values := len(agents.split(by))) > MOST_GROUPS:
             raise InputError(
                 f"--by {by}: it has {values:,} values, and the limit is {MOST_GROUPS}."
             )
+
+    return by
 
 
 def _within(journal: Journal, by: str | None) -> Comparison:
@@ -86,9 +94,14 @@ def _within(journal: Journal, by: str | None) -> Comparison:
     if found.baselines or by is None:
         return found
     # With one condition, the agents of each run are compared with one another.
-    parts = [o._replace(levels=((by, o.group),), group=None) for o in found.outcomes if o.group]
-    if not parts:
-        raise InputError(f"--by {by}: the agents of a run do not differ in it.")
+    parts = [
+        Outcome(((by, value),), run.seed, run.topic, None, values)
+        for run in found.runs
+        for value, values in run.parts.items()
+    ]
+    parts.sort(key=lambda each: each.levels)
+    if len({each.levels for each in parts}) < 2:
+        raise InputError(f"--by {by}: the agents do not differ in it.")
     return replace(found, outcomes=parts, baselines={by: parts[0].levels[0][1]})
 
 

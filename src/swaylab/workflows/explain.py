@@ -9,7 +9,7 @@ import numpy as np
 from swaylab.analysis.section import Findings, Section, grouped
 from swaylab.engine.replay import Replay, texts
 from swaylab.errors import InputError
-from swaylab.files.table import identifier
+from swaylab.files.cells import identifier
 from swaylab.files.text import count
 from swaylab.minds.base import Mind
 from swaylab.store.journal import Journal

@@ -16,8 +16,8 @@ from swaylab.store.journal import Journal
 
 _TERMS = {
     "a": "the weight on those heard (a)",
-    "c": "that on the starting view (c)",
-    "d": "the attractor's (d)",
+    "c": "the weight on the start (c)",
+    "d": "the weight on an attractor (d)",
 }
 
 

@@ -176,9 +176,9 @@ def _outcomes(parent: Journal, branches: list[Branch]) -> dict[str, Any]:
     last = min(min(parent.played(b.run.id) - 1, b.trial.settings.rounds) for b in branches)
     runs = measure_all(parent, "group", last, [each.original for each in branches])
     rows = [
-        [run.entry.run, each.topic, each.group, {k: each.values.get(k) for k in COMPARED}]
+        [run.entry.run, run.topic, group, {name: values.get(name) for name in COMPARED}]
         for run in runs
-        for each in outcomes([run])
+        for group, values in [(None, next(outcomes([run])).values), *run.parts.items()]
     ]
     return {"round": last, "rows": plain(rows)}
 

@@ -12,26 +12,27 @@ import numpy as np
 from swaylab.engine import replay
 from swaylab.engine.schedule import Schedule
 from swaylab.errors import InputError
-from swaylab.execution.progress import Progress, say, warn
+from swaylab.execution.progress import Progress, warn
 from swaylab.execution.roster import Roster
 from swaylab.execution.session import Session, stamp
 from swaylab.execution.tally import Tally
+from swaylab.files.cells import identifier
 from swaylab.minds.registry import JUDGED, judged
 from swaylab.models.gate import Call
-from swaylab.networks.delimited import matrix_records
 from swaylab.networks.network import Network
-from swaylab.networks.read import read_records
-from swaylab.networks.records import Records
+from swaylab.networks.records import Reading, Records, matrix_records
 from swaylab.population.agents import kind_of
+from swaylab.population.builder import Builder
 from swaylab.speech.replies import Status
 from swaylab.speech.roles import Roles
 from swaylab.store.database import FILE
 from swaylab.store.journal import Journal
 from swaylab.store.records import Agents, Phase, Round, Run, pack
+from swaylab.study.checks import validated
 from swaylab.study.description import Origin, Trial
-from swaylab.study.resolve import model_settings, settings_of
-from swaylab.study.schema import IMPORTED, TABLE, UNSTATED, ModelSettings, Settings
-from swaylab.workflows.transcripts import Transcript, read_transcripts
+from swaylab.study.resolve import model_settings, override, settings_of
+from swaylab.study.schema import IMPORTED, TABLE, UNSTATED, ModelSettings, NetworkSpec, Settings
+from swaylab.workflows.transcripts import Layout, Transcript, read_transcripts
 
 _NO_TRACE = "Replies and arguments are not carried over; the original folder has them."
 
@@ -43,8 +44,7 @@ class Scorer(NamedTuple):
 
 @dataclass(frozen=True)
 class Options:
-    scale: tuple[float, float] = (0.0, 1.0)
-    fields: Mapping[str, str] = field(default_factory=dict)
+    layout: Layout = field(default_factory=Layout)
     network: Path | None = None
     orientation: str | None = None
     self_weight: float | None = None
@@ -69,7 +69,10 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
         raise InputError(f"{source} holds no rounds yet.")
     origin, scorer = Origin(source.stem, "import", Path.cwd()), options.scorer
     changes = {**options.changes, **({f"channel.{scorer.role}": scorer.model} if scorer else {})}
-    read = (f"channel.{scorer.role}", f"prompts.{scorer.role}") if scorer else ()
+    read: tuple[str, ...] = (f"channel.{scorer.role}", f"prompts.{scorer.role}") if scorer else ()
+    read += (
+        tuple(f"network.{key}" for key in (*Reading._fields, "nodes")) if options.network else ()
+    )
     stored = runs[0].run.settings.model_dump(include=set(ModelSettings.model_fields))
     settings, warnings = model_settings(stored, changes, "import", read)
     roster = Roster(settings, origin.base)
@@ -83,11 +86,10 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
     with Journal(folder, write=True) as journal:
         if not journal.is_blank() and journal.get("import", {}).get("digest") != digest.hexdigest():
             raise InputError(f"{folder} holds other results. Choose another folder with --out.")
-        for note in notes:
-            say(note)
         warn(warnings)
         journal.describe("import", origin)
-        journal.set("import", {"digest": digest.hexdigest(), "source": source.name, "notes": notes})
+        terms = {"digest": digest.hexdigest(), "source": source.name, "notes": notes}
+        journal.set("import", terms | ({} if scorer else {"scale": options.layout.scale}))
         journal.count(runs[0].run.counted)
         stamp(journal)
         with session.calling(journal) as gate:
@@ -128,6 +130,8 @@ def _scored(roles: Roles, scorer: Scorer, imported: Imported) -> Imported:
 
 def _stored(source: Path, options: Options, notes: list[str]) -> Iterator[Imported]:
     """Every speaker's opinion becomes what the new judge reads in its words."""
+    if options.layout != Layout():
+        raise InputError(f"{source} holds results, which have no fields, scale or rounds to name.")
     if options.scorer is None:
         raise InputError(f"{source} holds results already. To score them again, add --judge MODEL.")
     with Journal(source) as journal:
@@ -189,7 +193,7 @@ def _need_sides(run: Run) -> None:
 
 def _foreign(source: Path, options: Options, notes: list[str]) -> Iterator[Imported]:
     transcripts, remarks = read_transcripts(
-        source, options.fields, options.scale, bool(options.scorer)
+        source, options.layout._replace(scored=bool(options.scorer))
     )
     notes += remarks
     if options.scorer and len({topic for each in transcripts for topic in each.topics}) > 1:
@@ -198,7 +202,15 @@ def _foreign(source: Path, options: Options, notes: list[str]) -> Iterator[Impor
         )
     if options.self_weight is not None and not 0 <= options.self_weight <= 1:
         raise InputError("--self-weight must lie from 0 to 1.")
-    shared = _oriented(read_records(options.network), options) if options.network else None
+    shared = None
+    if options.network:
+        keys = {"network": {"file": str(options.network)}}
+        chosen = {k: v for k, v in options.changes.items() if k.startswith("network.")}
+        override(keys, chosen)
+        spec = validated(NetworkSpec, keys["network"], "--network")
+        shared = _oriented(
+            Builder(Origin("", "import", Path.cwd())).records(spec), options, spec.weighted
+        )
     if shared:
         notes.append(f"Network {options.network}: {shared.summary}")
     elif all(each.matrix is None for each in transcripts):
@@ -234,10 +246,14 @@ def _phase(transcript: Transcript, shared: Network | None, options: Options) -> 
     }
     settings = settings_of(Settings, described, {}, "import")
     own = np.full(start.shape, np.nan if options.self_weight is None else options.self_weight)
-    kinds = [kind_of("imported", JUDGED, "")]
+    attributes = dict(transcript.described)
+    groups = [identifier(each) or IMPORTED for each in attributes.pop("group", [""] * size)]
+    names, kind = np.unique(groups, return_inverse=True)
+    kinds = [kind_of(name, JUDGED, "") for name in names.tolist()]
     agents = Agents(
-        start.copy(), {"self_weight": own}, np.zeros(size, np.int32), kinds, transcript.agents
+        start.copy(), {"self_weight": own}, kind.astype(np.int32), kinds, transcript.agents
     )
+    agents = agents.with_attributes(attributes)
     network = Network.complete(size)
     if transcript.matrix is not None:
         network = _oriented(_from_matrix(transcript), options)
@@ -268,12 +284,14 @@ def _from_matrix(transcript: Transcript) -> Records:
     return matrix_records(Records(transcript.agents, rows, columns, matrix[rows, columns], True))
 
 
-def _oriented(records: Records, options: Options) -> Network:
+def _oriented(records: Records, options: Options, weighted: bool = True) -> Network:
     if records.directed is False or options.orientation == "both":
-        return records.network(False)
+        return records.network(False, weighted=weighted)
     if options.orientation is None:
         raise InputError(
             "Say who hears whom in the network: --orientation target-hears-source (of a matrix: "
             "the column hears the row), source-hears-target, or both."
         )
-    return records.network(True, reverse=options.orientation == "source-hears-target")
+    return records.network(
+        True, weighted=weighted, reverse=options.orientation == "source-hears-target"
+    )

@@ -26,7 +26,7 @@ from swaylab.store.journal import Journal
 from swaylab.store.records import Run
 from swaylab.study.description import Description
 from swaylab.workflows.costs import by_role, costs, money
-from swaylab.workflows.run import warnings_of
+from swaylab.workflows.run import disclosures, warnings_of
 from swaylab.workflows.seeds import seeds_section
 
 _RUNS_A_CONDITION = 10  # theory is worked out for so many
@@ -74,6 +74,7 @@ def plan(
         f"{memory / 1e9:.1f} GB of memory, models aside, and {disk / 1e6:,.1f} MB of results.",
         " ".join([f"Network of the first run: {first.network.summary}", *first.agents.notes]),
         *downloads,
+        *disclosures(study, builder, roster),
         *(f"Warning: {warning}" for warning in warnings + preflight.warnings),
     ]
     sections = [costs(demands, roster, first.settings.rounds), _theory(samples)]
@@ -198,6 +199,10 @@ def _forecast(samples: list[Sample], pilot: Path) -> Section:
     section = Section("forecast", f"Forecast from the pilot in {pilot}")
     with Journal(pilot) as journal:
         fits = grouped(fit_all(journal)[0], lambda fit: fit.topics[0])
+    (first, *_), *others = fits.values()
+    unnamed = (
+        fits[first.topics[0]] if first.sources[0].entry.settings.imported and not others else None
+    )
     usable = [
         s
         for s in samples
@@ -212,7 +217,7 @@ def _forecast(samples: list[Sample], pilot: Path) -> Section:
     ]
     for (condition, topic), same in grouped(cases, lambda case: case[:2]).items():
         settings = same[0][3].settings
-        known = fits.get(topic) or fits.get("topic")  # an import without topics has this one
+        known = fits.get(topic) or unnamed
         if known is None:
             section.warnings.append(f"The pilot has no fit for {topic}.")
             continue

@@ -11,7 +11,7 @@ from swaylab.engine.unused import Population, unused_keys
 from swaylab.errors import InputError
 from swaylab.execution.footprint import check_room
 from swaylab.execution.preflight import Preflight
-from swaylab.execution.progress import warn
+from swaylab.execution.progress import say, warn
 from swaylab.execution.roster import Roster
 from swaylab.execution.worker import Worker
 from swaylab.minds.own import OwnMind
@@ -50,6 +50,8 @@ def run_study(
             or entry.settings.rounds < trial.settings.rounds
         ]
         warnings = warnings_of(study, builder, minds)
+        for line in disclosures(study, builder, roster):
+            say(line)
         check_room(todo, builder, folder)
         checked = set[tuple[int, str]]()
         for trial in todo:
@@ -75,6 +77,29 @@ def warnings_of(study: Description, builder: Builder, own: Mapping[str, OwnMind]
     for name in own.keys() - named:
         raise InputError(f'minds: no agent has the mind {name!r}. Give a group mind = "{name}".')
     return study.warnings + unused_keys(every)
+
+
+def disclosures(study: Description, builder: Builder, roster: Roster) -> list[str]:
+    """Which of people's answers leave this machine."""
+    lines = []
+    for settings in (s for s in study.settings if channel_of(s.channel).worded):
+        respondents = builder.respondents(settings)
+        models = {
+            settings.channel.generator,
+            *filter(None, (g.generator for g in settings.groups.values())),
+        }
+        hosted = sorted(m for m in models - set(roster.own) if not roster.card(m).provider.embedded)
+        if respondents and hosted:
+            sent = (
+                f", and these columns: {', '.join(respondents.spoken)}"
+                if respondents.spoken
+                else ""
+            )
+            lines.append(
+                f"Of each row, {' and '.join(hosted)} will be sent its opinion as a "
+                f"stance{sent}. No other column is sent."
+            )
+    return list(dict.fromkeys(lines))
 
 
 def _known(journal: Journal, study: Description) -> dict[str, Entry]:

@@ -1,24 +1,56 @@
-"""Reading another tool's transcripts: one table, or a folder of JSON files through a mapping."""
+"""Reading other people's runs: a long table, a wide panel, a chat log, or a folder of JSON."""
 
+import json
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from swaylab.analysis.section import grouped
 from swaylab.dynamics.arrays import Floats
 from swaylab.errors import InputError
-from swaylab.files.table import Table, from_records, identifier, lookalikes, read_table
-from swaylab.files.text import JSON_LIMIT, parse_json, read_text
+from swaylab.files.cells import heading, identifier, listed, lookalikes
+from swaylab.files.nested import DOCUMENT
+from swaylab.files.read import read_table
+from swaylab.files.table import Scale, Table
 from swaylab.networks.records import natural
 from swaylab.study.checks import require
 
-FIELDS = ("run", "round", "agent", "opinion", "text", "topic", "condition", "model", "network")
+FIELDS = (
+    "run",
+    "round",
+    "agent",
+    "opinion",
+    "text",
+    "topic",
+    "condition",
+    "model",
+    "network",
+    "group",
+)
 _ROUND_LIMIT, _CELL_LIMIT = 100_000, 50_000_000
+_OFF_SCALE = "State the scale with --scale LOW HIGH, and codes for no answer with --missing CODE."
+_LACKING = "Say where it is with --field {}=COLUMN; or, if each round has a column, with --rounds."
+_REMARKS = {
+    "repeats": "{:,} rows repeat an earlier one exactly and count once.",
+    "gaps": "{:,} opinions are absent or empty, and stay missing.",
+    "shifted": "{:,} runs start after round 0; their first round now counts as 0.",
+}
+
+
+class Layout(NamedTuple):
+    """How a file keeps its runs."""
+
+    fields: Mapping[str, str] = {}
+    scale: Scale = (0, 1)
+    missing: Sequence[str] = ()
+    rounds: Sequence[Sequence[str]] = ()  # of a wide panel: for each item, its column in each round
+    scored: bool = False  # whether the text will be scored, so that no opinion is needed
 
 
 @dataclass
@@ -33,153 +65,221 @@ class Transcript:
     condition: str
     model: str
     matrix: Any = None  # an adjacency matrix found in its file
+    described: dict[str, list[str]] = field(default_factory=dict)  # by agent: group and attributes
 
 
-def read_transcripts(
-    path: Path, fields: Mapping[str, str], scale: tuple[float, float], scored: bool
-) -> tuple[list[Transcript], list[str]]:
-    """The runs, and notes on what was made of them. `scored` means that the text will be scored."""
-    for name in fields:
-        require(name, FIELDS, "--field", "field")
-    if not -math.inf < scale[0] < scale[1] < math.inf:
-        raise InputError("--scale: LOW must be below HIGH.")
-    needed = ["round", "agent", "text" if scored else "opinion"]
-    matrices: dict[str, Any] = {}
-    if path.is_dir() or any("[]" in spec for spec in fields.values()):
-        table, matrices = _from_json(path, fields, needed)
-    else:
-        table = read_table(path, needed, {column: name for name, column in fields.items()})
-    opinions = np.full(len(table), np.nan)
-    if not scored:
-        hint = "If the table uses another scale, state it: --scale LOW HIGH."
-        opinions = (table.numbers("opinion", *scale, mend=hint) - scale[0]) / (scale[1] - scale[0])
-    rounds = table.numbers("round", 0, _ROUND_LIMIT, required=True)
-    for row in np.flatnonzero(rounds % 1)[:1]:
-        raise table.error(row, f"round {rounds[row]:g} is not a whole number.")
-    columns = {
-        name: [identifier(cell) for cell in table.words(name, required=name in table.columns)]
-        for name in ("run", "agent", "topic")
+class _Answers(NamedTuple):
+    """One for each opinion or text."""
+
+    row: Sequence[int]
+    round: Sequence[int]
+    topic: Sequence[str]
+    opinion: Floats
+    text: Sequence[str]
+
+
+def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list[str]]:
+    """The runs, and notes on what was made of them."""
+    _check(path, layout)
+    needed = [] if layout.rounds else ["agent", "text" if layout.scored else "opinion"]
+    hoped = ["round", "agent", *(heading(title) for item in layout.rounds for title in item)]
+    aliases = {"id": "agent", "agent_id": "agent"} if layout.rounds else {}
+    table = read_table(
+        path, needed, aliases | {DOCUMENT: "run"}, layout.fields, advice=_LACKING, hoped=hoped
+    )
+    table = replace(table, missing=layout.missing)
+    if "agent" not in table.columns:
+        table.columns["agent"] = list(map(str, range(len(table))))
+        table.notes.append("Each row is one agent, numbered from 0 (see --field agent=COLUMN).")
+    names = {
+        key: [identifier(cell) for cell in table.words(key, required=key in table.columns)]
+        for key in ("run", "agent", "topic")
     }
-    table.notes += [note for cells in columns.values() for note in lookalikes(dict.fromkeys(cells))]
-    rows_of = defaultdict(list)
-    for row, run in enumerate(columns["run"]):
-        rows_of[run or "0"].append(row)
-    counts: Counter[str] = Counter()
-    labels = {name: table.words(name) for name in ("condition", "model")}
-    texts = table.columns.get("text", [""] * len(table))
-    runs = []
-    for name in natural(list(rows_of)):
-        rows = rows_of[name]
-        agents, topics = (natural({columns[key][r] for r in rows}) for key in ("agent", "topic"))
-        first = int(rounds[rows].min())
-        shape = (int(rounds[rows].max()) - first + 1, len(topics), len(agents))
-        counts["cells"] += math.prod(shape)
-        if counts["cells"] > max(_CELL_LIMIT // 100, min(20 * len(table), _CELL_LIMIT)):
-            raise InputError(f"{path}: run {name} would be nearly all gaps. Check round and agent.")
-        source = np.full(shape, -1)
-        agent_at, topic_at = ({key: i for i, key in enumerate(each)} for each in (agents, topics))
-        for row in rows:
-            cell = (
-                int(rounds[row]) - first,
-                topic_at[columns["topic"][row]],
-                agent_at[columns["agent"][row]],
-            )
-            if (earlier := source[cell]) >= 0:
-                _check_repeat(table, earlier, row, opinions, texts)
-                counts["repeats"] += 1
-            source[cell] = row
-        values = np.where(source < 0, np.nan, opinions[source])
-        said = np.array([texts[row] if row >= 0 else None for row in source.flat], object)
-        counts["gaps"] += int(np.sum(source < 0 if scored else np.isnan(values)))
-        counts["shifted"] += first > 0
-        condition, model = (labels[key][rows[0]] for key in ("condition", "model"))
-        runs.append(
-            Transcript(
-                name,
-                agents,
-                topics,
-                values,
-                said.reshape(shape),
-                condition,
-                model,
-                matrices.get(name),
+    table.notes += [note for cells in names.values() for note in lookalikes(dict.fromkeys(cells))]
+    runs = [
+        (run or "0", label)
+        for run, label in zip(names["run"], table.answers("condition"), strict=True)
+    ]
+    answers, used = (
+        _wide(table, layout) if layout.rounds else (_long(table, layout, runs, names), [])
+    )
+    people = list(zip(runs, names["agent"], strict=True))
+    described = _described(
+        table, people, [c for c in table.columns if c not in (*FIELDS[:-1], *used)]
+    )
+    found, counts = (
+        grouped(range(len(answers.row)), lambda at: runs[answers.row[at]]),
+        Counter[str](),
+    )
+    order = {name: place for place, name in enumerate(natural({run for run, _ in found}))}
+    if shared := len(found) > len(order):
+        table.notes.append("Rows of different conditions are kept in different runs.")
+    models, matrices, transcripts = table.answers("model"), table.words("network"), []
+    for (run, condition), places in sorted(found.items(), key=lambda pair: order[pair[0][0]]):
+        each = _gridded(table, answers, places, names["agent"], counts)
+        rows = dict.fromkeys(answers.row[at] for at in places)
+        first = {names["agent"][row]: row for row in reversed(rows)}
+        each.name, each.condition = f"{condition} {run}" if shared else run, condition
+        each.model = " + ".join(sorted({models[row] for row in rows} - {""}))
+        each.matrix = next((_matrix(matrices[row]) for row in rows if matrices[row]), None)
+        each.described = {
+            name: [cells[first[a]] for a in each.agents] for name, cells in described.items()
+        }
+        counts["gaps"] += int(
+            np.sum(
+                np.equal(each.texts, np.array(None)) if layout.scored else np.isnan(each.opinions)
             )
         )
-    remarks = {
-        "repeats": "{:,} rows repeat an earlier one exactly and count once.",
-        "gaps": "{:,} opinions are absent or empty, and stay missing.",
-        "shifted": "{:,} runs start after round 0; their first round now counts as 0.",
-    }
-    return runs, table.notes + [
-        text.format(counts[key]) for key, text in remarks.items() if counts[key]
+        transcripts.append(each)
+    return transcripts, table.notes + [
+        text.format(counts[k]) for k, text in _REMARKS.items() if counts[k]
     ]
 
 
-def _check_repeat(table: Table, earlier: int, row: int, opinions: Floats, texts: list[str]) -> None:
-    same = np.array_equal(opinions[earlier], opinions[row], equal_nan=True)
-    if not same or texts[earlier] != texts[row]:
-        raise table.error(
-            row,
-            f"this run, round and agent already have a different row at {table.places[earlier]}. "
-            "Keep one of them.",
-        )
-
-
-def _from_json(
-    path: Path, fields: Mapping[str, str], needed: list[str]
-) -> tuple[Table, dict[str, Any]]:
-    """One run a file. Without a round, an agent's first message is round 0, its next round 1."""
-    files = (
-        sorted(f for f in path.iterdir() if f.suffix.lower() == ".json")
-        if path.is_dir()
-        else [path]
-    )
-    if not files:
-        raise InputError(f"{path} holds no .json files and no swaylab results.")
-    if absent := [name for name in needed[1:] if name not in fields]:
+def _check(path: Path, layout: Layout) -> None:
+    for name in layout.fields:
+        require(name, FIELDS, "--field", "field")
+    if not all(map(math.isfinite, layout.scale)) or layout.scale[0] == layout.scale[1]:
+        raise InputError("--scale: give two different ends.")
+    if layout.rounds and (layout.scored or layout.fields.keys() & {"round", "opinion", "topic"}):
         raise InputError(
-            f"Say where each file keeps it, such as --field {absent[0]}=messages[].{absent[0]}"
+            "--rounds gives the round, the topic and the opinion. Name no other source of them."
         )
-    placed, matrices = [], {}
-    for file in files:
-        content = parse_json(read_text(file, JSON_LIMIT), file)
-        found = {
-            name: dict(_walk(content, re.findall(r"\[\]|[^.\[\]]+", spec)))
-            for name, spec in fields.items()
-            if not spec.startswith("#")
-        }
-        if empty := [name for name, values in found.items() if not values]:
-            raise InputError(f"{file} has nothing at {fields[empty[0]]} (--field {empty[0]}).")
-        matrix = next(iter(found.pop("network", {}).values()), None)
-        places = sorted({place for values in found.values() for place in values})
-        depth, turns = max(map(len, places), default=0), Counter[str]()
-        for place in (place for place in places if len(place) == depth):
-            record: dict[str, Any] = {"run": file.stem}
-            for name, values in found.items():
-                record[name] = values.get(place[: len(next(iter(values)))])
-            for name, spec in fields.items():
-                if spec.startswith("#"):
-                    if spec not in [f"#{level + 1}" for level in range(depth)]:
-                        raise InputError(
-                            f"--field {name}={spec}: the other fields enter {depth} lists."
-                        )
-                    record[name] = place[int(spec[1:]) - 1]
-            speaker = repr((record.get("agent"), record.get("topic"), record["run"]))
-            record.setdefault("round", turns[speaker])
+    needed = ("agent", "text" if layout.scored else "opinion") if path.is_dir() else ()
+    for name in (name for name in needed if name not in layout.fields):
+        raise InputError(f"Say where each file keeps it, such as --field {name}=messages[].{name}")
+
+
+def _matrix(cell: str) -> Any:
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _long(
+    table: Table, layout: Layout, runs: Sequence[object], names: dict[str, list[str]]
+) -> _Answers:
+    opinions = np.full(len(table), np.nan)
+    if not layout.scored:
+        opinions = table.opinions("opinion", layout.scale, _OFF_SCALE)
+    if "round" in table.columns:
+        numbers = table.numbers("round", 0, _ROUND_LIMIT, required=True)
+        for row in np.flatnonzero(numbers % 1)[:1]:
+            raise table.error(row, f"round {numbers[row]:g} is not a whole number.")
+        rounds = numbers.astype(int).tolist()
+    else:
+        rounds, turns = [], Counter[object]()
+        for speaker in zip(runs, names["agent"], names["topic"], strict=True):
+            rounds.append(turns[speaker])
             turns[speaker] += 1
-            placed.append((f"{file}, item {'.'.join(str(index + 1) for index in place)}", record))
-            matrices[identifier(str(record["run"]))] = matrix
-    return from_records(str(path), placed, needed), matrices
+        table.notes.append(
+            "There is no `round`, so each agent's rows are counted in the file's order."
+        )
+    texts = table.columns.get("text", [""] * len(table))
+    return _Answers(range(len(table)), rounds, names["topic"], opinions, texts)
 
 
-def _walk(
-    node: Any, steps: list[str], place: tuple[int, ...] = ()
-) -> Iterator[tuple[tuple[int, ...], Any]]:
-    """The values at a path such as rounds[].scores[], each with its positions in the lists."""
-    if not steps:
-        yield place, node
-    elif steps[0] == "[]" and isinstance(node, list):
-        for index, item in enumerate(node):
-            yield from _walk(item, steps[1:], (*place, index))
-    elif isinstance(node, dict) and steps[0] in node:
-        yield from _walk(node[steps[0]], steps[1:], place)
+def _wide(table: Table, layout: Layout) -> tuple[_Answers, list[str]]:
+    """With the columns that it used. An item is named after its first column."""
+    items = [columns for given in layout.rounds for columns in _items(table, given)]
+    used = [column for columns in items for column in columns]
+    if len(set(map(len, items))) > 1 or len(set(used)) < len(used):
+        raise InputError("--rounds: give every item as many rounds, and name no column twice.")
+    size = len(table)
+    opinions = np.concatenate([table.opinions(column, layout.scale, _OFF_SCALE) for column in used])
+    rounds = np.tile(np.arange(len(items[0])), len(items)).repeat(size).tolist()
+    topics = [table.title(columns[0]) for columns in items for _ in range(len(columns) * size)]
+    return _Answers(
+        list(range(size)) * len(used), rounds, topics, opinions, [""] * len(opinions)
+    ), used
+
+
+def _items(table: Table, given: Sequence[str]) -> list[list[str]]:
+    """With *, ? or […], the columns in which those stand for the same letters make one item."""
+    if all(heading(title) in table.columns or not re.search(r"[*?\[]", title) for title in given):
+        return [[table.find(title, "--rounds") for title in given]]
+    rounds = []
+    for pattern in given:
+        parts = re.findall(r"\[\w(?:-?\w)*\]|.", pattern)
+        for span in (
+            span
+            for span in re.findall(r"\w-\w", "".join(p for p in parts if p[1:]))
+            if span[0] > span[2]
+        ):
+            raise InputError(f"--rounds: the range {span} runs backwards.")
+        wild = "".join(
+            {"*": "(.*)", "?": "(.)"}.get(p) or (f"({p})" if p[1:] else re.escape(p)) for p in parts
+        )
+        matches = (
+            (re.fullmatch(wild, table.title(c), re.IGNORECASE), c)
+            for c in table.columns
+            if c not in FIELDS
+        )
+        rounds.append({tuple(map(str.lower, m.groups())): column for m, column in matches if m})
+    for at, found in enumerate(rounds):  # Q* also fits Q1_post, which Q*_post is there for
+        for other in (each for each in rounds if len(each) < len(found)):
+            rounds[at] = {key: c for key, c in rounds[at].items() if c not in other.values()}
+    keys = [key for key in rounds[0] if all(key in found for found in rounds)]
+    if not keys:
+        has = listed(map(table.title, table.columns))
+        raise InputError(
+            f"--rounds: no columns of {table.name} fit {' and '.join(given)}. It has: {has}."
+        )
+    if alone := [table.title(c) for found in rounds for key, c in found.items() if key not in keys]:
+        table.notes.append(f"These columns are no item, since they lack a round: {listed(alone)}.")
+    return [[found[key] for found in rounds] for key in keys]
+
+
+def _described(table: Table, people: Sequence[object], columns: list[str]) -> dict[str, list[str]]:
+    """By row. An attribute has one value for an agent, which any of its rows may give."""
+    kept, varying = {}, []
+    for column in columns:
+        cells = table.answers(column)
+        given = {pair for pair in zip(people, cells, strict=True) if pair[1]}
+        if len(values := dict(given)) < len(given):
+            varying.append(table.title(column))
+        else:
+            kept[column if column.strip() == "group" else table.title(column)] = [
+                values.get(each, "") for each in people
+            ]
+    if attributes := [name for name in kept if name != "group"]:
+        table.notes.append(f"These columns are kept as attributes: {listed(attributes)}.")
+    if varying:
+        table.notes.append(
+            f"These columns differ within an agent, and are left out: {listed(varying)}."
+        )
+    return kept
+
+
+def _gridded(
+    table: Table, answers: _Answers, places: list[int], agent_of: list[str], counts: Counter[str]
+) -> Transcript:
+    agents = natural({agent_of[answers.row[at]] for at in places})
+    topics = natural({answers.topic[at] for at in places})
+    first, last = (pick(answers.round[at] for at in places) for pick in (min, max))
+    shape = (last - first + 1, len(topics), len(agents))
+    counts["cells"] += math.prod(shape)
+    counts["shifted"] += first > 0
+    if counts["cells"] > max(_CELL_LIMIT // 100, min(20 * len(answers.row), _CELL_LIMIT)):
+        raise InputError(f"{table.name}: its runs would be nearly all gaps. Check round and agent.")
+    source = np.full(shape, -1)
+    agent_at, topic_at = ({key: i for i, key in enumerate(each)} for each in (agents, topics))
+    for at in places:
+        row = answers.row[at]
+        cell = (answers.round[at] - first, topic_at[answers.topic[at]], agent_at[agent_of[row]])
+        if (earlier := source[cell]) >= 0:
+            same = np.array_equal(answers.opinion[earlier], answers.opinion[at], equal_nan=True)
+            if not same or answers.text[earlier] != answers.text[at]:
+                raise table.error(
+                    row,
+                    "this run, round and agent already have a different row at "
+                    f"{table.places[answers.row[earlier]]}. Keep one of them, or name the "
+                    "column that "
+                    "tells them apart with --field run=COLUMN.",
+                )
+            counts["repeats"] += 1
+        source[cell] = at
+    said = np.array([answers.text[at] if at >= 0 else None for at in source.flat], object)
+    opinions = np.where(source < 0, np.nan, answers.opinion[source])
+    return Transcript("", agents, topics, opinions, said.reshape(shape), "", "")

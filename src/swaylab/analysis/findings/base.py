@@ -10,7 +10,7 @@ from swaylab.analysis.measures.spread import Spread, spreads
 from swaylab.analysis.measures.twin import on_exact
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.cells import Cell, cells
-from swaylab.analysis.stats.estimates import settled
+from swaylab.analysis.stats.estimates import average, settled, spread
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Run
 
@@ -39,7 +39,7 @@ class Observed:
             return 0, 0
         if run.entry.run not in self._exact:
             ends = on_exact(self.journal, run.entry)
-            self._exact[run.entry.run] = [(each.mean(), each.std()) for each in ends]
+            self._exact[run.entry.run] = [(float(average(x)), float(spread(x))) for x in ends]
         mean, sd = self._exact[run.entry.run][run.topic_number]
         return settled(run["final_mean"] - mean), settled(run["final_sd"] - sd)
 

@@ -163,7 +163,7 @@ def _limits(found: list[Contrast], runs: Sequence[Measured]) -> list[str]:
             "Some agents lack an opinion at one end, so final opinions also differ by who stayed. "
             "The change is measured on the same agents at both ends."
         )
-    if any(len(run.parts) > MOST_GROUPS for run in runs):
+    if len({group for run in runs for group in run.parts}) > MOST_GROUPS:
         lines.append(f"There are more than {MOST_GROUPS} groups, so they are not compared singly.")
     if any(run.channel.pooled for run in runs):
         lines.append("These intervals are for this one pool of utterances.")

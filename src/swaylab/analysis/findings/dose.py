@@ -11,7 +11,7 @@ from swaylab.analysis.section import Section, frame, grouped, labelled, shortene
 from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.dose import FEWEST, Curve, steepest
 from swaylab.analysis.stats.estimates import ALPHA, holm
-from swaylab.files.table import number
+from swaylab.files.cells import number
 
 _MEASURES = ("final_mean", "final_sd")
 _PANELS = 6

@@ -95,8 +95,11 @@ class Fit:
 
     @staticmethod
     def thetas(found: Solution) -> list[Estimate | None]:
-        ratios = (found.ratio(u, found.axes.d) for u in found.axes.u)
-        return [each and each._replace(mean=min(each.mean, 1)).within(0, 1) for each in ratios]
+        d = found.axes.d
+        ratios = (found.ratio(found.model.pull(found.panel, u, d), d) for u in found.axes.u)
+        return [
+            each and each._replace(mean=min(max(each.mean, 0), 1)).within(0, 1) for each in ratios
+        ]
 
     @cached_property
     def attractor(self) -> Solution:

@@ -21,7 +21,6 @@ from swaylab.minds.belief import rule_of
 from swaylab.minds.registry import judged
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Run
-from swaylab.study.checks import require
 
 _MOST_OPINIONS = 50_000_000
 _MOST_PARTS = 12
@@ -62,7 +61,7 @@ class Fitted:
         panel, places, first = self.fit.panel, dict[str, list[np.ndarray]](), 0
         for source in self.sources:
             agents = source.run.phases[0].agents
-            require(by, agents.columns, "--by", "column")
+            by = agents.find(by, "--by")
             for value, members in agents.split(by).items():
                 places.setdefault(value, []).append(first + members)
             first += source.run.width

@@ -71,7 +71,12 @@ class Model:
         self, panel: Panel, round_: int, terms: Terms, x: Floats, anchor: Floats, memory: Floats
     ) -> tuple[Floats, Floats]:
         a, c, d, _, u = terms
-        return (1 - a - c - d) * x + a * self.heard(panel, round_, x) + c * anchor + u, memory
+        heard, pull = self.heard(panel, round_, x), self.pull(panel, u, d)
+        return (1 - a - c - d) * x + a * heard + c * anchor + pull, memory
+
+    def pull(self, panel: Panel, u: Floats, d: Floats) -> Floats:
+        """d θ. Where topics share d, θ may lie from −1 to 2, or a strong pull would distort it."""
+        return u if panel.topics == 1 else 3 * u - d
 
     def heard(self, panel: Panel, round_: int, x: Floats) -> Floats:
         return panel.trusts[round_] @ x

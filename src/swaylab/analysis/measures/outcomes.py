@@ -31,13 +31,14 @@ def levels(entry: Entry) -> Levels:
 
 def outcomes(runs: Sequence[Measured], *more: tuple[str, str]) -> Iterator[Outcome]:
     """`more` are keys and values that all of these runs have. A lone group is everyone."""
+    groups = {group for run in runs for group in run.parts}
     for run in runs:
         each = (*more, *levels(run.entry))
         everyone = run.values | {"change": run.change}
         if run.agents < 2:
             del everyone["final_sd"]
         yield Outcome(each, run.seed, run.topic, None, everyone)
-        for group, values in run.parts.items() if 1 < len(run.parts) <= MOST_GROUPS else ():
+        for group, values in run.parts.items() if 1 < len(groups) <= MOST_GROUPS else ():
             yield Outcome(each, run.seed, run.topic, group, values)
 
 

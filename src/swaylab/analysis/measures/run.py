@@ -276,7 +276,7 @@ def _ending(delivery: Delivery, ends: Ends, free: Flags) -> dict[str, Any]:
         "final_variance": ends.final_sd**2,
         "bimodality": bimodality(final),
         "edge_agreement": edge_agreement(delivery, final),
-        "committed_share": 1 - free.mean(),
+        "committed_share": average(np.where(np.isnan(final), np.nan, ~free)),
         "free_mean": average(final[free]),
         "polarisation": outcomes["polarisation"],
     }

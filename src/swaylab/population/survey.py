@@ -1,0 +1,185 @@
+"""Agents from the rows of a table, or from a network's nodes."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from swaylab.dynamics.arrays import Floats
+from swaylab.errors import InputError
+from swaylab.files.cells import heading, identifier, listed, lookalikes
+from swaylab.files.read import read_table
+from swaylab.files.table import Table
+from swaylab.files.text import count
+from swaylab.minds.registry import MINDS, mind_named
+from swaylab.networks.records import Records
+from swaylab.population.agents import FOR_ALL_TOPICS, TRAITS, from_groups, kind_of
+from swaylab.population.persona import personas, slots
+from swaylab.store.records import Agents
+from swaylab.study.checks import require
+from swaylab.study.keys import leaves
+from swaylab.study.schema import TRAIT_LIMITS, Group, Survey
+
+_FIELDS = ("id", "opinion", "persona", "group", "mind", *TRAITS)
+_ALIASES = {"agent": "id", "agent_id": "id", "κ": "kappa"}
+_ASKED = "agents.columns.{}"
+_OFF_SCALE = "Under [agents], state the scale = [LOW, HIGH], or the codes that are missing = […]."
+
+
+def _fields(spec: Survey) -> dict[str, str]:
+    for name, _ in leaves(spec.columns):
+        require(name.partition(".")[0], _FIELDS, "agents.columns", "field")
+    return {heading(name): title for name, title in leaves(spec.columns)}
+
+
+def table_of_file(path: Path, spec: Survey) -> Table:
+    fields = _fields(spec)
+    table = read_table(path, [], _ALIASES, fields, _ASKED, hoped=("id", "opinion"))
+    if "id" not in table.columns:
+        table.columns["id"] = list(map(str, range(len(table))))
+        table.notes.append(f"{path.name} has no `id`, so its rows are numbered from 0.")
+    return table
+
+
+def table_of_nodes(records: Records, name: str, spec: Survey) -> Table:
+    nodes = zip(records.ids, records.attributes or [{}] * len(records.ids), strict=True)
+    table = Table.of(name, ((f"{name}, node {node}", each | {"id": node}) for node, each in nodes))
+    return table.with_fields(_fields(spec), _ASKED)
+
+
+class Respondents:
+    """What a table says of its agents, before a study's groups add to it."""
+
+    def __init__(self, table: Table, spec: Survey, topics: Sequence[str]) -> None:
+        """Columns such as `opinion.transit` and `kappa.transit` give a value for one topic."""
+        self._table, self._topics = (
+            replace(table, missing=spec.missing, notes=list(table.notes)),
+            topics,
+        )
+        self._name, self.dropped = Path(table.name).name, list[str]()
+        self._prior = self._opinions(spec)
+        table, used = self._table, {self._column(key, t) for key in _FIELDS for t in topics}
+        self.ids = [identifier(cell) for cell in table.words("id", required=True)]
+        first: dict[str, int] = {}
+        for row, agent in enumerate(self.ids):
+            if first.setdefault(agent, row) != row:
+                raise table.error(row, f"id {agent!r} is listed twice.")
+        self._groups = [identifier(group) or "agents" for group in table.answers("group")]
+        self._personas = personas(spec.persona, table) if spec.persona else table.answers("persona")
+        self.spoken = slots(spec.persona or "") or [
+            table.title(c) for c in table.columns if c == "persona"
+        ]
+        used -= {"persona"} if spec.persona else set()
+        self._attributes = {
+            table.title(c): table.answers(c) for c in table.columns if c not in used
+        }
+        if self._attributes:
+            table.notes.append(
+                f"These columns of {self._name} are kept as attributes: {listed(self._attributes)}."
+            )
+        table.notes += lookalikes(dict.fromkeys(self._groups))
+
+    def _column(self, key: str, topic: str) -> str:
+        name = f"{key}.{heading(topic)}"
+        return name if name in self._table.columns and key not in FOR_ALL_TOPICS else key
+
+    def _opinions(self, spec: Survey) -> Floats:
+        """Those who gave none are taken out of the table."""
+        table, columns = self._table, [self._column("opinion", topic) for topic in self._topics]
+        for topic in (
+            t for t, c in zip(self._topics, columns, strict=True) if c not in table.columns
+        ):
+            raise InputError(
+                f"{table.name} needs a column `opinion` or `opinion.{topic}`, but has: "
+                f"{listed(map(table.title, table.columns))}. Name it under [agents]: "
+                'columns = { opinion = "…" }'
+            )
+        prior = np.array([table.opinions(column, spec.scale, _OFF_SCALE) for column in columns])
+        if not (kept := ~np.isnan(prior).all(axis=0)).any():
+            raise InputError(f"{table.name}: nobody has an opinion.")
+        self.dropped = [
+            identifier(each)
+            for each, stays in zip(table.words("id"), kept, strict=True)
+            if not stays
+        ]
+        if self.dropped:
+            table.notes.append(
+                f"{count(len(self.dropped), 'row')} of {self._name} with no opinion left out: "
+                f"{listed(self.dropped, 5)}."
+            )
+        if gaps := np.isnan(prior[:, kept]).sum():
+            table.notes.append(
+                f"In {count(gaps, 'case')} an agent has no opinion on a topic, and takes no "
+                "part in it."
+            )
+        self._table = table.taken(np.flatnonzero(kept).tolist())
+        return np.ascontiguousarray(prior[:, kept])
+
+    def agents(self, groups: Mapping[str, Group], own: Collection[str], seed: int) -> Agents:
+        """A row's own cell comes before its group's key, and that before the mind's default."""
+        table, plain, codes = self._table, Group(), dict[tuple[str, str, str], int]()
+        for name in groups:
+            require(
+                name, dict.fromkeys(self._groups), f"groups.{name}", f"group in {self._name} named"
+            )
+        described = [
+            (
+                name,
+                mind.lower() or groups.get(name, plain).mind,
+                persona or groups.get(name, plain).persona,
+            )
+            for name, mind, persona in zip(
+                self._groups, table.answers("mind"), self._personas, strict=True
+            )
+        ]
+        for row, (name, mind, _) in enumerate(described):
+            if mind not in (*MINDS, *own, groups.get(name, plain).mind):
+                raise table.error(row, f"mind must be {', '.join([*MINDS, *own])}, not {mind!r}.")
+        kind = np.array([codes.setdefault(each, len(codes)) for each in described], np.int32)
+        kinds = [
+            kind_of(
+                *each, **groups.get(each[0], plain).model_dump(include={"character", "generator"})
+            )
+            for each in codes
+        ]
+        agents = Agents(self._prior, {}, kind, kinds, self.ids, list(table.notes))
+        drawn = [
+            (members, from_groups({name: group}, self._topics, [int(members.sum())], seed))
+            for name, group in groups.items()
+            for members in [agents.having("group", name) & agents.having("mind", group.mind)]
+        ]
+        for key in TRAITS:
+            defaults = {
+                mind: mind_named(mind).defaults(None).get(key, np.nan) for mind in agents.minds
+            }
+            default = np.tile(
+                np.array([defaults[each["mind"]] for each in kinds])[kind], (len(self._topics), 1)
+            )
+            grouped = np.zeros(agents.size, bool)
+            for members, each in drawn:
+                default[:, members], grouped[members] = each.trait(key), True
+            given = np.array(
+                [table.numbers(self._column(key, t), 0, TRAIT_LIMITS[key]) for t in self._topics]
+            )
+            if not np.isnan(default).all():
+                agents.traits[key] = np.where(np.isnan(given + default), default, given)
+            agents.notes += self._remarks(key, given, default[0], grouped)
+        return agents.with_attributes(self._attributes)
+
+    def _remarks(self, key: str, given: Floats, default: Floats, grouped: np.ndarray) -> list[str]:
+        stated, reads = ~np.isnan(given), ~np.isnan(default)
+        unset = np.unique(default[~stated.all(axis=0) & reads & ~grouped], return_counts=True)
+        counts = {
+            f"have no {key}, and take {value:g}": number
+            for value, number in zip(*unset, strict=True)
+        }
+        counts[f"have a {key} that their mind ignores"] = (stated.any(axis=0) & ~reads).sum()
+        counts[f"keep their own {key}, whatever their group's"] = (
+            stated.any(axis=0) & reads & grouped
+        ).sum()
+        return [
+            f"{number:,} agents in {self._name} {words}."
+            for words, number in counts.items()
+            if number
+        ]

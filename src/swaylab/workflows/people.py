@@ -1,0 +1,256 @@
+"""Agents beside people, on the people's own scale."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from swaylab.analysis.findings import lineage
+from swaylab.analysis.section import Findings, Section, frame, labelled, shortened, some
+from swaylab.analysis.stats.estimates import Estimate, difference, estimate
+from swaylab.errors import InputError
+from swaylab.files.cells import listed
+from swaylab.files.text import count
+from swaylab.store.journal import Journal
+from swaylab.study.schema import TABLE
+from swaylab.workflows.replica import HELD_OUT, names_of
+
+_CHANGE = pl.col("after") - pl.col("before")
+_BINS = 10  # on each side of no change, at most
+# Each is taken within one topic of one group.
+_MEASURES = {
+    "share unchanged": (_CHANGE.abs() < 1e-9).mean(),
+    "size of a change": _CHANGE.abs().mean(),
+    "fall in spread": pl.col("before").std(ddof=0) - pl.col("after").std(ddof=0),
+    "move of the mean": _CHANGE.mean(),
+    "size of that move": _CHANGE.mean().abs(),
+}
+
+
+class _Pair(NamedTuple):
+    """Answers, each with its `unit`: a group of people, or a run that replays none of them."""
+
+    label: str
+    people: pl.DataFrame
+    agents: pl.DataFrame
+    matched: bool
+
+    def where(self, label: str, holds: pl.Expr) -> "_Pair":
+        name = " · ".join(filter(None, [self.label, label]))
+        return _Pair(name, self.people.filter(holds), self.agents.filter(holds), self.matched)
+
+    def measured(self, measure: pl.Expr) -> dict[str, Estimate]:
+        people, agents = (_by_unit(side, measure) for side in self[1:3])
+        found = {"people": estimate(people.values()), "agents": estimate(agents.values())}
+        if self.matched:
+            return found | {"difference": estimate(agents[unit] - people[unit] for unit in agents)}
+        return found | {"difference": difference(found["agents"], found["people"])}
+
+
+def _by_unit(answers: pl.DataFrame, measure: pl.Expr) -> dict[int, float]:
+    within = answers.group_by("unit", "run", "topic").agg(value=measure)
+    return dict(within.group_by("unit").agg(pl.mean("value")).sort("unit").rows())
+
+
+def sides(first: Journal, second: Journal) -> tuple[Journal, Journal] | None:
+    """The agents and the people, if just one of two folders is an imported table of answers."""
+    tabled = [any(e.settings.channel.judge == TABLE for e in j.entries()) for j in (first, second)]
+    return {(False, True): (first, second), (True, False): (second, first)}.get(
+        (tabled[0], tabled[1])
+    )
+
+
+def beside(agents: Journal, people: Journal, by: str | None) -> Findings:
+    last = min(max((j.played(e.run) for e in j.entries()), default=0) for j in (agents, people)) - 1
+    if last < 1:
+        raise InputError(f"{agents.folder} and {people.folder} each need a second round.")
+    low, high = people.get("import").get("scale", (0, 1))
+    ours, theirs = (_answers(each, last, by, low, high) for each in (agents, people))
+    notices = lineage.notices(entry.settings for entry in agents.entries())
+    notes = [
+        *notices,
+        f"Round 0 is compared with round {last}, on the scale from {low:g} to {high:g}.",
+    ]
+    both = pl.col("before", "after")
+    points = (
+        abs(high - low) > 1 and theirs.select(pl.all_horizontal(both == both.round()).all()).item()
+    )
+    if points:
+        ours = ours.with_columns(both.round())
+        notes.append("Agents' opinions are rounded to its points, as people's answers are.")
+    pairs = list(_paired(*_on_shared_topics(ours, theirs, notes), notes))
+    if by:
+        parts = sorted(set(theirs["part"].drop_nulls()))
+        pairs += [
+            pair.where(f"{by}={part}", pl.col("part") == part) for pair in pairs for part in parts
+        ]
+    pairs = [pair for pair in pairs if pair.people.height and pair.agents.height]
+    if not pairs:
+        raise InputError(f"{agents.folder} and {people.folder} have no answers to compare.")
+    span = abs(high - low)
+    step = 1 if points and span <= _BINS else span / _BINS
+    shown = [_by_topic(pairs), _summary(pairs, span), _changes(pairs, step)]
+    return Findings(
+        f"{agents.folder} beside {people.folder}", notes, shown, simulated=bool(notices)
+    )
+
+
+def _answers(journal: Journal, last: int, by: str | None, low: float, high: float) -> pl.DataFrame:
+    """Of those who have one at both ends."""
+    entries = [entry for entry in journal.entries() if journal.played(entry.run) > last]
+    runs = list(map(journal.load, entries))
+    names = (
+        names_of(runs)
+        if entries[0].settings.imported
+        else {r.id: r.phases[0].agents.names() for r in runs}
+    )
+    frames = []
+    for entry, run in zip(entries, runs, strict=True):
+        agents, topics = run.phases[0].agents, [topic.name for topic in run.topics]
+        ends = (
+            journal.round(run.id, number).opinion[:, : run.size].ravel() for number in (0, last)
+        )
+        described: dict[str, list[Any]] = {
+            "agent": names[run.id],
+            "held": agents.values(HELD_OUT),
+            "part": agents.values(by or ""),
+        }
+        frames.append(
+            pl.DataFrame(
+                {
+                    name: pl.Series(values * len(topics), dtype=pl.String)
+                    for name, values in described.items()
+                }
+                | {
+                    name: (low + (high - low) * x).round(7)
+                    for name, x in zip(("before", "after"), ends, strict=True)
+                }
+                | {
+                    "topic": np.repeat(topics, run.size),
+                    "run": run.id,
+                    "condition": entry.condition,
+                }
+            )
+        )
+    return pl.concat(frames).drop_nans(["before", "after"]).with_columns(unit="run")
+
+
+def _on_shared_topics(
+    ours: pl.DataFrame, theirs: pl.DataFrame, notes: list[str]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    a, b = set(ours["topic"]), set(theirs["topic"])
+    if len(a) == len(b) == 1 and a != b:
+        notes.append(f"The agents' topic, {min(a)}, is set beside the people's, {min(b)}.")
+        return ours.with_columns(topic=pl.lit(min(b))), theirs
+    if not a & b:
+        raise InputError(
+            f"They share no topic: the agents have {listed(sorted(a))}, and the people "
+            f"{listed(sorted(b))}."
+        )
+    if a ^ b:
+        notes.append(
+            f"Only one side has these topics, which are left out: {listed(sorted(a ^ b))}."
+        )
+    shared = pl.col("topic").is_in(list(a & b))
+    return ours.filter(shared), theirs.filter(shared)
+
+
+def _paired(ours: pl.DataFrame, theirs: pl.DataFrame, notes: list[str]) -> Iterator[_Pair]:
+    """An agent replays a person if it has that person's id and first answer."""
+    keys = ["agent", "topic", "before"]
+    joined = ours.drop("unit", "part").join(
+        theirs.select(*keys, "unit", "part", theirs_after="after", theirs_condition="condition"),
+        keys,
+    )
+    matched = joined.height > 0.9 * ours.join(theirs, keys[:2], "semi").height > 0.25 * ours.height
+    if matched and (held := joined.filter(held="yes")).height:
+        notes.append(
+            f"Only the {count(held['unit'].n_unique(), 'group')} held out from the fit are "
+            "compared."
+        )
+        joined = held
+    elif matched:
+        notes.append("No group is marked as held out from a fit, so all are compared.")
+    else:
+        notes.append("These agents do not replay these people, so the two are compared unpaired.")
+    several = [side["condition"].n_unique() > 1 for side in (ours, theirs)]
+    for a in ours["condition"].unique(maintain_order=True):
+        for b in theirs["condition"].unique(maintain_order=True):
+            label = " · ".join(
+                shortened(name) for name, shown in zip((a, b), several, strict=True) if shown
+            )
+            if matched:
+                agents = joined.filter(condition=a, theirs_condition=b)
+                yield _Pair(label, agents.with_columns(after="theirs_after"), agents, True)
+            else:
+                yield _Pair(label, theirs.filter(condition=b), ours.filter(condition=a), False)
+
+
+def _both(found: dict[str, Estimate], spec: str) -> str:
+    return f"{found['people']:{spec}} for people and {found['agents']:{spec}} for agents"
+
+
+def _summary(pairs: list[_Pair], span: float) -> Section:
+    section, errors = Section("people", "Agents beside people"), []
+    for pair in pairs:
+        found = {name: pair.measured(measure) for name, measure in _MEASURES.items()}
+        found["share unchanged"] |= {
+            k: found["share unchanged"][k].within(0, 1) for k in ("people", "agents")
+        }
+        section.rows += [
+            {"part": pair.label or None, "measure": name} | each for name, each in found.items()
+        ]
+        topics = pair.people["topic"].n_unique()
+        sentence = (
+            f"{f'over {topics} topics pooled, ' if topics > 1 else ''}the share of answers "
+            "unchanged is "
+            f"{_both(found['share unchanged'], '.0%')}. The spread within a group fell by "
+            f"{_both(found['fall in spread'], '.2f')}. "
+            f"Its mean moved by {_both(found['size of that move'], '.2f')}, in either direction."
+        )
+        if pair.matched:
+            squares = pl.col("after").sub(pl.col("theirs_after")).pow(2).mean()
+            error = pair.agents.select(squares).item() ** 0.5 / span
+            still = pair.people.select(_CHANGE.pow(2).mean()).item() ** 0.5 / span
+            errors.append({"part": pair.label or None, "rmse": error, "no_change": still})
+            sentence += (
+                f" Agents miss their own person's last answer by {error:.3f} of the scale (RMSE), "
+                f"against {still:.3f} for no change."
+            )
+        section.sentences.append(labelled(pair.label, sentence))
+    if any(row["difference"].runs < 2 for row in section.rows):
+        section.sentences.append("One group or run gives no interval.")
+    section.details["errors"] = errors
+    return section
+
+
+def _by_topic(pairs: list[_Pair]) -> Section:
+    section = Section("topics", "The move of the mean, on each topic")
+    for pair in pairs:
+        for topic in sorted(set(pair.people["topic"])):
+            moved = pair.where("", pl.col("topic") == topic).measured(_MEASURES["move of the mean"])
+            section.rows.append({"part": pair.label or None, "topic": topic} | moved)
+            words = f"people moved by {moved['people']:+.2f}, and agents by {moved['agents']:+.2f}."
+            section.sentences.append(labelled(" · ".join(filter(None, [pair.label, topic])), words))
+    section.sentences = some(section.sentences)
+    return section
+
+
+def _changes(pairs: list[_Pair], step: float) -> Section:
+    section, bars = Section("changes", "The distribution of changes"), []
+    steps = (_CHANGE / step).round()
+    for pair in pairs:
+        for size in sorted(
+            {*pair.people.select(steps).to_series(), *pair.agents.select(steps).to_series()}
+        ):
+            found = pair.measured((steps == size).mean())
+            shares = {who: found[who].within(0, 1) for who in ("people", "agents")}
+            change = round(size * step, 6) + 0.0
+            section.rows.append({"part": pair.label or None, "change": change} | shares)
+            bars += [
+                {"panel": pair.label or "everyone", "change": change, "who": who, **each._asdict()}
+                for who, each in shares.items()
+            ]
+    section.data["changes"] = frame(bars).drop("error", "freedom")
+    return section

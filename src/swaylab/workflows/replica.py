@@ -1,0 +1,141 @@
+"""A study that replays the people in a folder as belief agents, with the fitted values."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from swaylab.analysis.fits.fit import Fit
+from swaylab.analysis.fits.gather import Fitted
+from swaylab.analysis.section import Section
+from swaylab.errors import InputError
+from swaylab.files.text import count
+from swaylab.files.write import write_file
+from swaylab.store.journal import Journal
+from swaylab.store.records import Run
+from swaylab.study.schema import UNSTATED
+
+HELD_OUT = "held_out"  # the attribute that marks those on whom nothing was fitted
+_EVERY = 4  # one run in so many is held out
+_LEAST = 1e-4  # weight on those heard, which keeps κ finite
+_HEAD = """\
+# Belief agents who start from people's own answers, in their own groups.
+# For a language channel, word each topic's two sides.
+"""
+
+
+def names_of(runs: list[Run]) -> dict[int, list[str]]:
+    """By run, ids that are unique in the folder."""
+    names = {run.id: run.phases[0].agents.names() for run in runs}
+    if len({name for each in names.values() for name in each}) == sum(map(len, names.values())):
+        return names
+    return {run: [f"{run}/{name}" for name in each] for run, each in names.items()}
+
+
+def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
+    if len(widest) > 1:
+        raise InputError(
+            f"--save needs one condition and one model, and {journal.folder} has {len(widest)}."
+        )
+    (whole,) = widest
+    runs = list({source.run.id: source.run for source in whole.sources}.values())
+    if any(
+        run.settings.interventions or np.isinf(run.phases[0].agents.trait("kappa")).any()
+        for run in runs
+    ):
+        raise InputError("--save cannot replay interventions or committed agents.")
+    held = {run.id for run in runs[-1::-_EVERY]} if len(runs) >= _EVERY else set()
+    fit = Fitted.of("", [source for source in whole.sources if source.run.id not in held]).fit
+    fit = replace(fit, attracted=whole.fit.attracted)
+    topics = list(dict.fromkeys(s.series.topic for s in whole.sources if s.run.id not in held))
+    people, scale = (
+        path.with_name(f"{path.stem}-people.json"),
+        journal.get("import", {}).get("scale", [0, 1]),
+    )
+    network, study = _network(whole, runs, held, topics, scale), _fitted_keys(fit, topics)
+    kappa, groups = study.pop("kappa"), dict.fromkeys(node["group"] for node in network["nodes"])
+    sides = {topic.name: topic for run in runs for topic in run.topics}
+    study = {
+        "title": f"Agents calibrated to {journal.get('study')['name']}",
+        "rounds": len(fit.panel.opinions) - 1,
+        "topics": [
+            {"name": name, "for": f"I favour {name}", "against": f"I oppose {name}"}
+            if sides[name].for_ == UNSTATED["for"]
+            else sides[name].model_dump()
+            for name in topics
+        ],
+        "channel": {"kind": "exact"},
+        "network": {"file": people.name},
+        "agents": {"from_network": True, "scale": scale},
+        "groups": {name: {"kappa": kappa} for name in groups},
+    } | study
+    files = {people: json.dumps(network), path: _HEAD + tomli_w.dumps(study)}
+    for file, text in files.items():
+        if file.exists() and file.read_bytes() != text.encode():
+            raise InputError(f"{file} exists already, and was left as it is. Move it away first.")
+    for file, text in files.items():
+        write_file(file, text)
+    section = Section("saved", f"Saved {path} and {people}", details={"kappa": kappa})
+    pull = ", and a broadcast for each topic's attractor" if fit.attracted else ""
+    section.sentences.append(
+        f"Its agents have κ = {kappa:.3g}{pull}, fitted on {count(len(runs) - len(held), 'run')}. "
+        f"That leaves {len(held)} for `swaylab compare` to test them on."
+    )
+    if fit.kappa is None:
+        section.warnings.append("Those runs do not identify κ. This value is only the best fit.")
+    return section
+
+
+def _fitted_keys(fit: Fit, topics: list[str]) -> dict[str, Any]:
+    model, rule = fit.believers, fit.believers.rule
+    (a, *_), _, d, _, u = model.terms(fit.solution(model).p)
+    unit = model.gain / max(a, _LEAST)
+
+    def short(value: Any) -> float:
+        return float(f"{value:.4g}")
+
+    keys: dict[str, Any] = {"kappa": short(max(1 - a - d, 0) * unit)}
+    keys["belief"] = {"gamma": short(rule.gamma), "weight": short(rule.weight)}
+    keys["belief"]["forgetting"] = "round" if rule.per_round else "utterance"
+    if d > _LEAST:
+        pull = {"kind": "broadcast", "weight": short(d * unit / rule.weight)}
+        keys["interventions"] = {
+            f"attractor of {name}": pull | {"topic": name, "opinion": short(min(each / d, 1))}
+            for name, each in zip(topics, u, strict=True)
+        }
+    return keys
+
+
+def _network(
+    whole: Fitted, runs: list[Run], held: set[int], topics: list[str], scale: list[float]
+) -> dict[str, Any]:
+    """Node-link JSON. Each run is a part of its own, and each node has its first answers."""
+    starts = {(s.run.id, s.series.topic): s.series.opinions[0] for s in whole.sources}
+    names, nodes, edges = names_of(runs), [], []
+    for run in runs:
+        (_, _, network, agents), ids = run.phases[0], names[run.id]
+        columns: dict[str, Any] = {
+            name: agents.values(name) for name in (*agents.attributes, "group")
+        }
+        for topic in topics:
+            answers = scale[0] + (scale[1] - scale[0]) * starts.get(
+                (run.id, topic), np.full(run.size, np.nan)
+            )
+            columns[f"opinion.{topic}"] = [
+                None if np.isnan(x) else round(x, 9) for x in answers.tolist()
+            ]
+        marks = {"run": run.id, HELD_OUT: "yes" if run.id in held else "no"}
+        nodes += [
+            {k: v[at] for k, v in columns.items()} | marks | {"id": ids[at]}
+            for at in range(run.size)
+        ]
+        ties = network.matrix().tocoo()
+        edges += [
+            {"source": ids[source], "target": ids[target]}
+            | ({} if weight == 1 else {"weight": weight})
+            for target, source, weight in zip(ties.row, ties.col, ties.data.tolist(), strict=True)
+        ]
+    return {"directed": True, "nodes": nodes, "edges": edges}
