@@ -223,6 +223,36 @@ def minds() -> None:
         row(f"1,000,000 `{mind}` agents, in runs of belief agents", f"{ratio:.2f}", "2")
 
 
+def exposures() -> None:
+    """From command to page, each against the same study with a fixed network and two sides."""
+    sparse = {"network.kind": "erdos-renyi", "network.degree": 20}
+
+    def seconds(count: int, more: dict[str, object]) -> tuple[float, float]:
+        base = {"seeds": 1, "channel.kind": "exact", "groups.everyone.kappa": 4}
+        return study("belief-consensus", base | {"groups.everyone.count": count} | more)
+
+    feed, rewiring = {"feed.ranking": "similar"}, {"rewiring.rate": 0.5}
+    for more in (sparse | feed | rewiring | {"feed.strangers": 0.2}, feed):
+        seconds(2000, more)  # compiles the kernels
+    (fixed, _), (fed, memory) = (seconds(10**6, sparse | more) for more in ({}, feed))
+    row("1,000,000 agents with a ranked feed", f"{fed / fixed:.1f} ({memory:.1f} GB)", "3, 4 GB")
+    fixed = seconds(10**5, sparse)[0]
+    row(
+        "100,000 agents, rewiring each round",
+        f"{seconds(10**5, sparse | rewiring)[0] / fixed:.1f}",
+        "3",
+    )
+    options = {f"topics.0.options.{n}": f"Option {n}" for n in "abcdef"}
+    row("100,000 agents with 6 options", f"{seconds(10**5, sparse | options)[0] / fixed:.1f}", "6")
+    for what, more in (
+        ("a feed on a complete graph", feed),
+        ("a feed with strangers", sparse | feed | {"feed.strangers": 0.4}),
+        ("rewiring", sparse | rewiring),
+    ):
+        ratio = seconds(500_000, more)[0] / seconds(50_000, more)[0]
+        row(f"Ten times 50,000 agents, with {what}", f"{ratio:.1f}", "13")
+
+
 def reading() -> None:
     import polars as pl
 
@@ -290,7 +320,18 @@ def rows_of(tree: Path, name: str) -> dict[str, list[str]]:
 
 
 if __name__ == "__main__":
-    benchmarks = (start, round_, million, minds, arguments, thousand, reading, spectrum, throughput)
+    benchmarks = (
+        start,
+        round_,
+        million,
+        minds,
+        arguments,
+        exposures,
+        thousand,
+        reading,
+        spectrum,
+        throughput,
+    )
     every = {each.__name__.rstrip("_"): each for each in benchmarks}
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", default=list(every))

@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from swaylab import theory
     from swaylab.agent import BeliefAgent
     from swaylab.api import Study, load, run
+    from swaylab.exposure.own import Candidates
     from swaylab.minds.own import Heard
     from swaylab.models.base import Model, Reply, Request
     from swaylab.results import Results
 
 __all__ = [
     "BeliefAgent",
+    "Candidates",
     "Heard",
     "InputError",
     "Model",
@@ -41,6 +43,7 @@ _HOMES = {
     "Results": "results",
     "Study": "api",
     "Heard": "minds.own",
+    "Candidates": "exposure.own",
 }
 _HOMES |= dict.fromkeys(("Model", "Reply", "Request"), "models.base")
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.dynamics import belief
+from swaylab.dynamics import belief, chance
+from swaylab.dynamics.options import leading
 from swaylab.dynamics.stances import stance_of
 from swaylab.errors import InputError, StudyStopped
 from swaylab.files.text import parse_json
@@ -27,19 +28,23 @@ from swaylab.study.checks import require
 from swaylab.study.description import plain
 from swaylab.study.resolve import settings_of
 from swaylab.study.schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR, Settings
+from swaylab.study.topics import blocks
 from swaylab.study.values import HEAVIEST
 
 _FORMAT = 1
 _STATE = ("total", "count", "opinion")
-ByTopic = float | Mapping[str, float]
+View = float | str | Mapping[str, float]  # a number; or an option, or options with their shares
+ByTopic = View | Mapping[str, View]
 
 
 class BeliefAgent:
     """An opinion held as a number outside the model, which only puts it into words.
 
     Args:
-        topics: One mapping with `for` and `against`, or a list of them, each with a `name`.
+        topics: One mapping with `for` and `against`, or with `options`; or a list of them, each
+            with a `name`.
         opinion: The starting view, from 0 (against) to 1 (for); or one for each topic, by name.
+            With options it is their shares, by name, and they start level.
         kappa: Stubbornness, from 0 to infinity; or one for each topic.
         persona: Who it speaks as, such as "a commuter".
         gamma: The share of past evidence that is kept.
@@ -60,10 +65,10 @@ class BeliefAgent:
 
     def __init__(
         self,
-        topics: Mapping[str, str] | Sequence[Mapping[str, str]],
+        topics: Mapping[str, Any] | Sequence[Mapping[str, Any]],
         *,
         opinion: ByTopic = 0.5,
-        kappa: ByTopic = 4.0,
+        kappa: float | Mapping[str, float] = 4.0,
         persona: str = "",
         gamma: float = 0.7,
         forgetting: str = "utterance",
@@ -98,35 +103,53 @@ class BeliefAgent:
             },
             "BeliefAgent",
         )
+        if opinion == 0.5:
+            described["groups"]["agent"]["opinion"] = {
+                topic.get("name"): {name: 1 / len(options) for name in options} if options else 0.5
+                for topic in described["topics"]
+                if isinstance(topic, dict)
+                for options in [topic.get("options")]
+            }
         self._settings = settings = settings_of(Settings, described, {}, "BeliefAgent")
-        self._names = [topic.name for topic in settings.topics]
+        self._names, self._rows = [topic.name for topic in settings.topics], settings.held
+        self._blocks = blocks(self._rows)
+        if tau is not None and len(self._rows) > len(self._names):
+            raise InputError("tau is for topics with two sides, and not for options.")
         self._tau, self._seed = tau, secrets.randbits(40) if seed is None else seed
-        start = from_groups(settings.groups, self._names, [1], self._seed)
+        start = from_groups(settings.groups, settings.topics, [1], self._seed)
         self._beliefs = belief.Beliefs.starting(start.prior, start.trait("kappa"))
-        self._rule = rule_of(settings.belief, settings.topics, settings.links)
-        self._stepped = np.zeros(len(self._names), bool)
+        self._rule = rule_of(settings.belief, self._rows, settings.links)
+        self._stepped = np.zeros(len(self._rows), bool)
         self._history: list[dict[str, Any]] = []
         self._spoken = 0
         self._languages: dict[str, Roles] = {}
         self._lock = threading.Lock()
 
     @property
-    def opinions(self) -> dict[str, float]:
-        """The opinion on each topic, from 0 (against) to 1 (for).
+    def opinions(self) -> dict[str, Any]:
+        """The opinion on each topic: from 0 (against) to 1 (for), or its options' shares.
 
         >>> agent.opinions
         {'topic': 0.8}
         """
-        return dict(zip(self._names, self._beliefs.opinion[:, 0].tolist(), strict=True))
+        return self._by_topic(self._beliefs.opinion[:, 0].tolist())
+
+    def _by_topic(self, values: Sequence[float]) -> dict[str, Any]:
+        return {
+            topic.name: dict(zip(topic.options, values[rows], strict=True))
+            if topic.options
+            else values[rows.start]
+            for topic, rows in zip(self._settings.topics, self._blocks, strict=True)
+        }
 
     @property
-    def opinion(self) -> float:
+    def opinion(self) -> Any:
         """The opinion on its only topic, or on the first of several.
 
         >>> agent.opinion
         0.8
         """
-        return float(self._beliefs.opinion[0, 0])
+        return self.opinions[self._names[0]]
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -170,12 +193,13 @@ class BeliefAgent:
             turn, self._spoken = self._spoken, self._spoken + 1
         index = turn % len(self._names) if topic is None else self._names.index(topic)
         settings, model = self._settings, self._settings.channel.generator
-        stance, persona = (
-            int(stance_of(self._beliefs.opinion[index, 0])),
-            settings.groups["agent"].persona,
-        )
+        rows, shares = self._rows[self._blocks[index]], self._beliefs.opinion[self._blocks[index]]
+        about, lean, persona = rows[0], shares[0], settings.groups["agent"].persona
+        if about.many:
+            lead, lean = leading(shares, chance.uniform(chance.stream(self._seed, "lead", turn), 1))
+            about = rows[lead[0]].against_its_rival(shares[:, 0].tolist())
         said = self._language(model).speak(
-            model, settings.topics[index], stance, persona, Call(round=turn), cue
+            model, about, int(stance_of(lean[0])), persona, Call(round=turn), cue
         )
         if said.status is not Status.OK:
             raise StudyStopped(
@@ -185,7 +209,7 @@ class BeliefAgent:
 
     def hear(
         self, text: str, *, speaker: str | int | None = None, weight: float = 1.0
-    ) -> dict[str, float]:
+    ) -> dict[str, Any]:
         """Read a text and move on the topics that it addresses. Gives the evidence read for those.
 
         A reading that is refused or unreadable is no step, and comes with a warning.
@@ -198,12 +222,16 @@ class BeliefAgent:
         >>> agent.hear("I had soup for lunch.")
         {}
         """
-        evidence = {}
+        evidence: dict[str, Any] = {}
         for topic in self._settings.topics if text.strip() else ():
             score = self._language(self._settings.channel.appraiser).appraise(
-                topic, text, Call(), True
+                topic.rows[0], text, Call(), True
             )
-            if score.status is Status.OK:
+            if score.status is Status.OK and topic.options:
+                evidence[topic.name] = dict(
+                    zip(topic.options, score.by_row(len(topic.options)), strict=True)
+                )
+            elif score.status is Status.OK:
                 evidence[topic.name] = float(calibrated(np.array(score.value), self._tau))
             elif score.status.missing:
                 warnings.warn(
@@ -218,7 +246,7 @@ class BeliefAgent:
         """Take evidence that is already a number: for the first topic, or keyed by topic.
 
         Args:
-            evidence: From 0 (against) to 1 (for).
+            evidence: From 0 (against) to 1 (for); or an option, or options with their shares.
             speaker: Who said it, for the history.
             weight: Its weight, where an ordinary utterance has 1.
 
@@ -226,12 +254,10 @@ class BeliefAgent:
         >>> round(agent.opinion, 3)
         0.567
         """
-        self._take(
-            evidence if isinstance(evidence, Mapping) else {self._names[0]: evidence},
-            weight,
-            speaker,
-            None,
+        keyed = isinstance(evidence, Mapping) and (
+            evidence.keys() & self._names or not self._rows[0].option
         )
+        self._take(evidence if keyed else {self._names[0]: evidence}, weight, speaker, None)  # type: ignore[arg-type]
 
     def end_round(self) -> None:
         """With forgetting="round", let the next step on each topic forget again.
@@ -241,15 +267,20 @@ class BeliefAgent:
         self._stepped[:] = False
 
     def _take(
-        self, evidence: Mapping[str, float], weight: float, speaker: object, text: str | None
+        self, evidence: Mapping[str, Any], weight: float, speaker: object, text: str | None
     ) -> None:
+        heard = np.full((len(self._rows), 1), np.nan)
         for name, value in evidence.items():
             require(name, self._names, "evidence", "topic")
-            if not 0 <= value <= 1:
+            index = self._names.index(name)
+            try:
+                heard[self._blocks[index], 0] = shares = self._settings.topics[index].shares(value)
+            except ValueError as error:
+                raise InputError(f"Evidence: {error}.") from None
+            if not all(0 <= share <= 1 for share in shares):
                 raise InputError(f"Evidence must lie from 0 to 1, not {value}.")
         if not 0 < weight <= HEAVIEST:
             raise InputError(f"weight must lie above 0 and within {HEAVIEST:g}, not {weight}.")
-        heard = np.array([[evidence.get(name, np.nan)] for name in self._names], float)
         log = belief.new_log(belief.steps_per_utterance(self._rule))
         weights = np.full(len(heard), float(weight))
         with self._lock:
@@ -260,7 +291,12 @@ class BeliefAgent:
                 step: dict[str, Any] = dict(zip(belief.STEP_COLUMNS, row, strict=True))
                 self._history.append(
                     {"speaker": speaker, "text": text}
-                    | {key: self._names[int(step[key])] for key in ("topic", "via")}
+                    | {key: self._rows[int(step[key])].question for key in ("topic", "via")}
+                    | (
+                        {"option": option}
+                        if (option := self._rows[int(step["topic"])].option)
+                        else {}
+                    )
                     | {key: step[key] for key in ("evidence", "weight", "before", "after")}
                 )
 
@@ -280,16 +316,16 @@ class BeliefAgent:
         '{"format": 1, ...}'
         """
         settings, group = self._settings, self._settings.groups["agent"]
-        by_topic = {
-            name: dict(zip(self._names, getattr(self._beliefs, name)[:, 0].tolist(), strict=True))
-            for name in ("prior", "kappa")
+        kappas = {
+            row.question: k
+            for row, k in zip(self._rows, self._beliefs.kappa[:, 0].tolist(), strict=True)
         }
         arguments = {
             **settings.model_dump(include={"topics", "links", "endpoints"}),
             **settings.belief.model_dump(include={"gamma", "forgetting"}),
             **settings.channel.model_dump(include={"generator", "appraiser"}),
-            "opinion": by_topic["prior"],
-            "kappa": {name: "inf" if math.isinf(k) else k for name, k in by_topic["kappa"].items()},
+            "opinion": self._by_topic(self._beliefs.prior[:, 0].tolist()),
+            "kappa": {name: "inf" if math.isinf(k) else k for name, k in kappas.items()},
             "persona": group.persona,
             "tau": self._tau,
             "seed": self._seed,
@@ -344,4 +380,5 @@ class BeliefAgent:
         return agent
 
     def __repr__(self) -> str:
-        return f"<BeliefAgent {', '.join(f'{name}: {b:.3f}' for name, b in self.opinions.items())}>"
+        views = zip(self._rows, self._beliefs.opinion[:, 0], strict=True)
+        return f"<BeliefAgent {', '.join(f'{row.name}: {b:.3f}' for row, b in views)}>"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from swaylab.errors import InputError
+from swaylab.exposure.own import Ranking
 from swaylab.files.text import count
 from swaylab.minds.own import OwnMind
 from swaylab.models.base import Model
@@ -65,6 +66,7 @@ def run(
     *,
     models: Mapping[str, Model] | None = None,
     minds: Mapping[str, OwnMind] | None = None,
+    rankings: Mapping[str, Ranking] | None = None,
     scheduler: str | None = None,
 ) -> Results:
     """Run a study, or resume or extend it. Caps are the study's `limits` keys.
@@ -75,6 +77,8 @@ def run(
         models: Your own `Model` objects, by the names that the study gives its roles.
         minds: Your own minds, by the names that groups give as their `mind`. Each has a method
             `update(heard)`, which takes a `Heard` and returns the next opinions.
+        rankings: Your own rankings, by the names that `feed.ranking` gives them. Each has a method
+            `score(candidates)`, which takes `Candidates` and returns a number for each.
         scheduler: The address of a Dask scheduler that is to do the work.
 
     >>> results = run(Study("town-hall").set({"channel.kind": "exact"}), "rehearsal")
@@ -85,7 +89,14 @@ def run(
     if not isinstance(out, str | PathLike | None):
         raise InputError(f"out is the path of a folder, not {type(out).__name__}.")
     folder = description.folder if out is None else Path(out)
-    run_study(description, folder, _named("models", models), _named("minds", minds), scheduler)
+    run_study(
+        description,
+        folder,
+        _named("models", models),
+        _named("minds", minds),
+        scheduler,
+        _named("rankings", rankings),
+    )
     return Results(folder)
 
 

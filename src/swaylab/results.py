@@ -32,7 +32,7 @@ class Results:
         folder: A results folder.
 
     >>> Results(results.folder).opinions().shape
-    (60, 5)
+    (60, 6)
     """
 
     def __init__(self, folder: str | PathLike[str]) -> None:
@@ -121,6 +121,21 @@ class Results:
         0.92
         """
         return self._table("events", run, round, agent)
+
+    def heard(
+        self, *, run: int | None = None, round: int | None = None, agent: Agent = None
+    ) -> pl.DataFrame:
+        """A row for each utterance that was delivered, to any mind.
+
+        Args:
+            run: Only this run.
+            round: Only this round.
+            agent: Only this listener.
+
+        >>> set(results.heard(round=0, agent=3)["listener"])
+        {3}
+        """
+        return self._table("heard", run, round, agent)
 
     def calls(
         self, *, run: int | None = None, round: int | None = None, agent: Agent = None

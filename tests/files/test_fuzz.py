@@ -20,6 +20,7 @@ from swaylab.speech.replies import read_score, read_utterance
 from swaylab.study.description import Description
 from swaylab.study.file import bundled
 from swaylab.study.schema import Survey
+from swaylab.study.topics import Topic
 from swaylab.workflows.transcripts import Layout, read_transcripts
 
 TRIES = int(os.environ.get("SWAYLAB_FUZZ", "150"))
@@ -66,7 +67,9 @@ def transcripts(path):
 
 def survey(path):
     spec = Survey(file=str(path), missing=[-9])
-    return Respondents(table_of_file(path, spec), spec, ["t"]).agents({}, (), 0)
+    return Respondents(
+        table_of_file(path, spec), spec, [Topic(name="t", against="b", **{"for": "a"})]
+    ).agents({}, (), 0)
 
 
 def study(path):

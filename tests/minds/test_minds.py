@@ -149,7 +149,7 @@ def test_a_table_of_agents_gives_each_its_mind_and_traits(run, tmp_path, capsys)
         (None, 0, 0.5, None),
         (0.25, None, None, None),
     ]
-    assert "are not used: kappa" in capsys.readouterr().err
+    assert "a kappa that their mind ignores" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,8 @@ def test_two_readings_are_refused_until_the_user_chooses(text, refusal, reading,
         (
             '<graphml><key id="w" for="node" attr.name="weight">'
             "<default>0</default></key>"
-            '<graph edgedefault="directed"><node id="a"/><node id="b"/><node id="c"/><edge source="a" target="b"/>'
+            '<graph edgedefault="directed"><node id="a"/><node id="b"/><node id="c"/>'
+            '<edge source="a" target="b"/>'
             '<edge source="b" target="c" directed="false"/></graph></graphml>',
             {("a", "b", 1), ("b", "c", 1), ("c", "b", 1)},
         ),

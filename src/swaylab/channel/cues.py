@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swaylab.channel.options import narrowed, optioned, spoken
 from swaylab.dynamics import arguments, chance
 from swaylab.dynamics.arrays import Ints
 from swaylab.dynamics.stances import stance_of
@@ -27,13 +28,17 @@ def cues(stage: Stage, views: Views, stance: Ints) -> Cues:
         _, said, delivery = views.heard
         assert said.evidence is not None
         for row, topic in enumerate(stage.topics):
-            key = chance.stream(stage.run.seed, "reply", stage.round, topic.name)
+            key = chance.stream(stage.run.seed, "reply", stage.round, topic.question)
             audible = ~np.isnan(said.evidence[row])
             reply_to[row] = arguments.answered(*delivery.hearing, audible, key)
+    meant = stance >= 0
+    for rows in optioned(stage):
+        argument[rows], meant[rows] = spoken(stance[rows], argument[rows]), meant[rows].any(axis=0)
     for speaker, broadcast in stage.broadcasts.items():
         if broadcast.argument is not None:
-            argument[stage.run.arguments[broadcast.argument].topic, speaker] = broadcast.argument
-    meant = stance >= 0
+            first = stage.run.arguments[broadcast.argument].topic
+            rows = slice(first, first + max(len(stage.topics[first].among), 1))
+            argument[rows, speaker] = broadcast.argument
     meant[:, list(stage.scripts)] = True
     reply_to[~meant] = argument[~meant] = -1
     return Cues(reply_to, argument)
@@ -43,7 +48,9 @@ def rehearsed(stage: Stage, views: Views, said: Round) -> Round:
     """The same round in a conversation without words, where arguments pass as they are."""
     if stage.settings.conversation is None or said.evidence is None:
         return said
-    stance = stance_of(said.opinion) if said.stance is None else said.stance
+    stance = said.stance
+    if stance is None:
+        stance = narrowed(stage, said.opinion, stance_of(said.opinion))
     said.reply_to, argument = cues(stage, views, stance)
     if stage.run.arguments:
         lost = np.isnan(said.evidence)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from swaylab.channel.cues import rehearsed
+from swaylab.channel.options import shared_out
 from swaylab.channel.stanced import Stanced
 from swaylab.dynamics.arrays import Ints, widened
 from swaylab.rounds.messages import Intent
@@ -30,7 +31,7 @@ class Drawn(Stanced):
             source.draw(speakers, stance[topic], stage.draws("draw", topic))
             for topic, source in enumerate(self.sources)
         ]
-        raw = np.array([each.raw for each in drawn])
+        raw = shared_out(stage, stance, np.array([each.raw for each in drawn]))
         status = np.where(np.isnan(raw), np.int8(Status.UNREADABLE), np.int8(Status.OK))
         if stage.seats is not None or not stage.on_air.all():
             silent = ~stage.on_air

@@ -88,13 +88,16 @@ class Language(Stanced):
             for speaker, text in scripts.items():
                 for topic in np.flatnonzero(on_air[:, speaker]).tolist():
                     speech.texts[topic][speaker] = text
-                    speech.read[topic, speaker] = self._carried.get((text, topic), NONE)
+                    speech.read[topic, speaker] = self._carried.get(
+                        (text, topic - stage.topics[topic].place), NONE
+                    )
         return speech.record(self.evidence(speech.raw))
 
 
 def _spoken_of(stage: Stage) -> Flags:
     """The topics to which each speaker's utterance speaks, drawn anew each round."""
-    run, on_air = stage.run, stage.on_air
+    firsts = np.array([row.place == 0 for row in stage.topics])
+    run, on_air = stage.run, stage.on_air[firsts]
     names = list(run.broadcasters)
     shared = np.append(np.ones(run.size, bool), [name in run.counted for name in names]).astype(
         bool
@@ -106,4 +109,4 @@ def _spoken_of(stage: Stage) -> Flags:
         key = chance.stream(run.seed, "topics", stage.round, names[speaker - run.size])
         draws[:, speaker] = chance.uniform(key, len(on_air))
     rank = np.where(on_air, draws, 2).argsort(axis=0).argsort(axis=0)
-    return on_air & (rank < stage.settings.belief.topics_per_utterance)
+    return (on_air & (rank < stage.settings.belief.topics_per_utterance))[firsts.cumsum() - 1]

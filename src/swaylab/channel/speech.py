@@ -18,6 +18,7 @@ from swaylab.speech.reader import Reader
 from swaylab.speech.replies import Said, Score, Status
 from swaylab.speech.roles import Roles
 from swaylab.store.records import Round
+from swaylab.study.topics import blocks
 
 
 class Voice(NamedTuple):
@@ -38,6 +39,7 @@ class Turn(NamedTuple):
 class Speech:
     def __init__(self, voice: Voice, stage: Stage, views: Views, stance: Ints) -> None:
         self._voice, self._stage, self._heard = voice, stage, views.heard
+        self._blocks = blocks(stage.topics)
         self.opinion, self.stance, shape = views.opinion.copy(), stance, stance.shape
         self.raw: Floats = np.full(shape, np.nan)
         self.self_report: Floats = np.full(shape, np.nan)
@@ -74,7 +76,9 @@ class Speech:
             self._from_stances(turn.agent, speaker, roles)
 
     def _call(self, agent: int, topic: int) -> Call:
-        return Call(self._stage.run.id, self._stage.round, agent, self._stage.topics[topic].name)
+        return Call(
+            self._stage.run.id, self._stage.round, agent, self._stage.topics[topic].question
+        )
 
     def _cue(self, topic: int, agent: int) -> Cue:
         if self._cues is None:
@@ -88,30 +92,43 @@ class Speech:
     def _from_stances(self, agent: int, speaker: Speaker, roles: Roles) -> None:
         """A sentence for each topic spoken of makes one utterance, which is read for all topics."""
         topics, (_, appraises, drafting, _) = self._stage.topics, self._voice
-        several, sentences = len(topics) > 1, dict[int, Kept]()
-        for index in np.flatnonzero(self.stance[:, agent] >= 0).tolist():
-            about, call = (topics[index], int(self.stance[index, agent])), self._call(agent, index)
-            kept = drafting.speak(roles, speaker, *about, self._cue(index, agent), call, several)
-            self._drafts[index, agent] = kept.drafts
-            if kept.said.status is Status.OK:
-                sentences[index] = kept
-            else:
-                self.status[index, agent], self.texts[index][agent] = kept.said
-            if roles.spec.self_report and appraises:
-                report = roles.self_report(speaker.generator, *about, speaker.persona, call)
-                self.self_report[index, agent] = report.value
+        several, sentences = len(self._blocks) > 1, dict[int, Kept]()
+        for rows in self._blocks:
+            for index in (rows.start + np.flatnonzero(self.stance[rows, agent] >= 0)).tolist():
+                about = (
+                    topics[index].against_its_rival(self.opinion[rows, agent].tolist()),
+                    int(self.stance[index, agent]),
+                )
+                call = self._call(agent, index)
+                kept = drafting.speak(
+                    roles, speaker, *about, self._cue(index, agent), call, several
+                )
+                self._drafts[rows, agent] = kept.drafts
+                if kept.said.status is Status.OK:
+                    sentences[rows.start] = kept
+                else:
+                    self._note(rows, agent, *kept.said)
+                if roles.spec.self_report and appraises:
+                    report = roles.self_report(speaker.generator, *about, speaker.persona, call)
+                    self.self_report[index, agent] = report.value
         text = " ".join(kept.said.text for kept in sentences.values())
-        for index, topic in enumerate(topics):
-            if not text or self.status[index, agent]:
+        for rows in self._blocks:
+            if not text or self.status[first := rows.start, agent]:
                 continue
-            score = sentences[index].score if list(sentences) == [index] else None
+            score = sentences[first].score if list(sentences) == [first] else None
             if not appraises:
-                score = Score(Status.OK if self.stance[index, agent] >= 0 else Status.NOT_ADDRESSED)
-            score = score or roles.appraise(topic, text, self._call(agent, index), several)
-            self.status[index, agent], self.raw[index, agent] = score.status, score.value
-            self.texts[index][agent] = text
+                score = Score(Status.OK if self.stance[first, agent] >= 0 else Status.NOT_ADDRESSED)
+            score = score or roles.appraise(topics[first], text, self._call(agent, first), several)
+            self._note(rows, agent, score.status, text)
+            self.raw[rows, agent] = score.by_row(rows.stop - first)
             if score.status is Status.OK:
-                self._read(index, agent, text, score.value)
+                self._read(first, agent, text, np.nan if score.shares else score.value)
+                self.read[rows, agent] = self.read[first, agent]
+
+    def _note(self, rows: slice, agent: int, status: Status, text: str) -> None:
+        self.status[rows, agent] = status
+        for texts in self.texts[rows]:
+            texts[agent] = text
 
     def _from_draft(self, turn: Turn, model: str) -> None:
         assert turn.intent.draft

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from swaylab.channel.base import Channel
+from swaylab.channel.options import narrowed
 from swaylab.channel.saved import Saved
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.rounds.stage import Stage
@@ -41,12 +42,13 @@ class Stanced(Channel):
 
     def stances(self, stage: Stage, views: Views) -> Ints:
         self._forget(stage, views)
-        return np.array(
+        stance = np.array(
             [
                 correction.stance(views.opinion[topic], partial(stage.draws, "stance", topic))
                 for topic, correction in enumerate(self._corrections)
             ]
         )
+        return narrowed(stage, views.opinion, stance)
 
     def evidence(self, raw: Floats) -> Floats:
         """What listeners get. It is `raw` itself, and stored once, where nothing changes it."""

@@ -21,7 +21,8 @@ from swaylab.speech.replies import Score, Status
 from swaylab.speech.roles import Roles
 from swaylab.speech.sampling import Conversing
 from swaylab.store.records import Run
-from swaylab.study.schema import ChannelSpec, ModelSettings, Settings, Topic
+from swaylab.study.schema import ChannelSpec, ModelSettings, Settings
+from swaylab.study.topics import Row, Topic, blocks
 
 Batch = tuple[Speaker, ...]  # speakers who are sampled together, in turn
 
@@ -86,33 +87,40 @@ class Supplies:
         reader, call = Reader(self.roles(run.settings), run.arguments), Call(purpose="broadcast")
         with self._lock:
             return {
-                (text, index): reader.read(index, topic, text, score.value, call)
+                (text, index): reader.read(
+                    index, topic, text, np.nan if score.shares else score.value, call
+                )
                 for index, topic in enumerate(run.topics)
                 for (text, name), score in scripts.items()
                 if text and name == topic.name and score.status is Status.OK
             }
 
-    def conversing(self, run: Run, topic: Topic) -> Conversing | None:
+    def conversing(self, run: Run, topic: Row) -> Conversing | None:
         """How a run's agents speak on one of its topics."""
         settings, index = run.settings, run.topics.index(topic)
         if settings.conversation is None:
             return None
         tau = self.saved.tau(settings.channel, settings.channel.appraiser)
-        own = [argument for argument in run.arguments if argument.topic == index]
+        own = [argument for argument in run.arguments if argument.topic == index - topic.place]
+        if topic.option:  # those for this option, and those for the one that it stands against
+            sides = {topic.place: 1, (topic.place + 1) % len(topic.among): -1}
+            own = [each._replace(side=sides[each.place]) for each in own if each.place in sides]
         return Conversing(self.drafting(settings, tau), own)
 
     def scripts(self, run: Run) -> dict[tuple[str, str], Score]:
         """What the appraiser reads in each broadcast's text, by text and topic."""
-        roles, call, topics = self.roles(run.settings), Call(purpose="broadcast"), run.topics
+        roles, call = self.roles(run.settings), Call(purpose="broadcast")
+        topics, read = [run.topics[rows] for rows in blocks(run.topics)], {}
         with self._lock:
-            return {
-                (act.text, topic.name): roles.appraise(
-                    topic, act.text, call, len(topics) > 1 and act.topic is None
-                )
-                for act in run.settings.interventions.values()
-                for topic in topics
-                if act.text and act.topic in (None, topic.name)
-            }
+            for act in run.settings.interventions.values():
+                for rows in (rows for rows in topics if act.topic in (None, rows[0].question)):
+                    if act.text:
+                        score = roles.appraise(
+                            rows[0], act.text, call, len(topics) > 1 and act.topic is None
+                        )
+                        for row, value in zip(rows, score.by_row(len(rows)), strict=True):
+                            read[act.text, row.name] = score._replace(value=value)
+        return read
 
     def measure(self, run: Run, batches: Sequence[Batch], by_persona: bool) -> Measured:
         """Real utterances at every stance. Saved ones serve, `by_persona` only of the very one."""

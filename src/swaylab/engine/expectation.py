@@ -123,6 +123,9 @@ def _beyond_theory(phase: Phase) -> str | None:
         and np.isnan(agents.trait("self_weight"))[:, judged(agents)].any()
     ):
         return "the agents' self-weights are not known"
+    if settings.exposed:
+        changing = "a feed decides" if settings.feed else "rewiring changes"
+        return f"{changing} who is heard, and theory needs a fixed network"
     if np.isnan(agents.prior).any() and not settings.imported:
         return "some agents have no view on a topic"
     for act in settings.interventions.values():
@@ -135,7 +138,7 @@ def _beyond_theory(phase: Phase) -> str | None:
         on_one = act.topic or act.opinion is None
         if act.kind == "broadcast" and on_one and any(k.strength for k in settings.links):
             return "a broadcaster speaks on only one of several linked topics"
-    partly = settings.belief.topics_per_utterance < len(settings.held)
+    partly = settings.belief.topics_per_utterance < len(settings.questions)
     if channel_of(settings.channel).live and partly and not all(mind.judged for mind in minds):
         return "an utterance speaks to only some of the topics"
     return None

@@ -1,12 +1,14 @@
 """The one loop. A round is speak, read, deliver, update, whatever the mind and the channel."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from swaylab.channel.base import Channel
 from swaylab.dynamics.arrays import Ints
 from swaylab.engine.schedule import Schedule
+from swaylab.exposure.own import Ranking
 from swaylab.exposure.registry import exposure_of
 from swaylab.minds.own import OwnMind
 from swaylab.minds.registry import minds_of
@@ -18,13 +20,21 @@ from swaylab.store.records import Round, Run
 _TOLERANCE = 1e-9
 
 
+class Code(NamedTuple):
+    """A user's own objects, by name. Stored runs are replayed without them."""
+
+    minds: Mapping[str, OwnMind] = {}
+    rankings: Mapping[str, Ranking] = {}
+
+
 class Simulation:
     """One run in play. Running, resuming, replaying, theory and counting calls all use `play`."""
 
-    def __init__(self, run: Run, own: Mapping[str, OwnMind] | None = None) -> None:
+    def __init__(self, run: Run, code: Code | None = None) -> None:
+        minds, rankings = code or Code()
         self.run, self.views = run, Views(run)
-        self.schedule, self.exposure = Schedule(run), exposure_of(run)
-        self.minds = minds_of(run, self.views, own or {})
+        self.schedule, self.exposure = Schedule(run), exposure_of(run, rankings)
+        self.minds = minds_of(run, self.views, minds)
 
     def play(
         self,

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from swaylab.dynamics.arrays import Ints
+from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.population.audiences import audience, members, rewired
 from swaylab.rounds.stage import Broadcast, Debunk, Discredit, NewView, Release, Stage
 from swaylab.speech.arguments import Argument
 from swaylab.store.records import Phase, Run
-from swaylab.study.schema import Intervention, Topic
+from swaylab.study.schema import Intervention
+from swaylab.study.topics import Row, Topic
 
 Acts = dict[str, Intervention]
 
@@ -51,12 +52,13 @@ class Schedule:
             whom = audience(name, act, phase.agents, phase.network, run.seed)
             if act.kind == "broadcast" and act.argument and act.opinion is None:
                 act = _wholly_for(act, run.arguments[numbers[act.argument]], topics)
-            rows = np.array([act.topic in (None, topic.name) for topic in topics])
+            rows = np.array([act.topic in (None, topic.question) for topic in topics])
             touched = np.outer(rows, np.isin(np.arange(run.width), whom)) & on_air
+            view = _view(act, phase.settings.questions)
             if act.kind == "commit":
                 committed |= touched
                 if act.opinion is not None and self._acts.get(name) != act:
-                    new_views.append(NewView(touched, act.opinion))
+                    new_views.append(NewView(touched, view[:, None]))
             elif act.kind == "release":
                 releases.append(Release(act.kappa or 0.0, touched, committed.copy()))
                 committed &= ~touched
@@ -65,7 +67,9 @@ class Schedule:
                 bounds[whom] = act.bound
             elif act.kind == "broadcast":
                 on_air[rows, columns[name]] = True
-                broadcasts[columns[name]] = Broadcast(act, whom, numbers.get(act.argument or ""))
+                broadcasts[columns[name]] = Broadcast(
+                    act, whom, numbers.get(act.argument or ""), view
+                )
             elif act.kind == "debunk":
                 debunks.append(Debunk(numbers[act.argument or ""], whom))
             elif act.kind == "discredit":
@@ -91,9 +95,26 @@ class Schedule:
         )
 
 
-def _wholly_for(act: Intervention, argument: Argument, topics: list[Topic]) -> Intervention:
+def _view(act: Intervention, topics: list[Topic]) -> Floats:
+    """By row. A number also stands on two-sided topics of which a broadcaster does not speak."""
+
+    def on(topic: Topic) -> list[float]:
+        fits = act.topic in (None, topic.name) or (
+            isinstance(act.opinion, float) and not topic.options
+        )
+        return (
+            topic.shares(act.opinion)
+            if fits and act.opinion is not None
+            else [np.nan] * len(topic.rows)
+        )
+
+    return np.concatenate(list(map(on, topics)))
+
+
+def _wholly_for(act: Intervention, argument: Argument, topics: list[Row]) -> Intervention:
     """A broadcaster with an argument and no opinion holds that side, and speaks of nothing else."""
-    view = {"opinion": float(argument.side > 0), "topic": topics[argument.topic].name}
+    row = topics[argument.row]
+    view = {"opinion": row.option or float(argument.side > 0), "topic": row.question}
     return act.model_copy(update=view)
 
 

@@ -53,6 +53,10 @@ def _stated(settings: Settings) -> Iterator[str]:
     if settings.conversation:
         own = settings.conversation.model_dump(exclude_defaults=True)
         yield from ["conversation", *(f"conversation.{key}" for key in own)]
+    if settings.feed and settings.feed.strangers:
+        yield "feed.strangers"
+    if settings.rewiring:
+        yield "rewiring"
     yield from (f'models."{name}"' for name in settings.models)
     yield from (f"groups.{name}.generator" for name, g in settings.groups.items() if g.generator)
 
@@ -67,6 +71,8 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
     key = "channel.generator" if table == "groups" else key
     if key.startswith(_BY_CHANNEL) and not {key, table} & channel_of(spec).reads(spec):
         return f"on the {spec.kind} channel, as it is set"
+    if table in ("feed", "rewiring"):
+        return "on a complete graph, where nobody is a stranger" if network == "complete" else None
     if table == "models":
         named = {spec.generator, spec.appraiser, spec.judge, spec.reader, DEFAULT_EMBEDDER}
         named |= {group.generator for group in settings.groups.values()}
@@ -85,6 +91,6 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
         key in _FOR_EVIDENCE or (key == "channel.appraiser" and spec.judge)
     ):
         return "where every agent is judged by its words"
-    if key == "belief.topics_per_utterance" and len(settings.held) == 1:
+    if key == "belief.topics_per_utterance" and len(settings.questions) == 1:
         return "with one topic"
     return None

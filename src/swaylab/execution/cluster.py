@@ -4,17 +4,16 @@ Workers make the calls, with their own keys, and play the runs that call no mode
 """
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from swaylab.channel.base import Channel
-from swaylab.engine.loop import Simulation
+from swaylab.engine.loop import Code, Simulation
 from swaylab.errors import InputError, StudyStopped
 from swaylab.execution.progress import say
-from swaylab.minds.own import OwnMind
 from swaylab.models.backends import Backend, open_backend
 from swaylab.models.base import Reply, Request, Transient
 from swaylab.models.catalog import Card
@@ -59,11 +58,9 @@ class Cluster:
         except self._lost as error:
             raise StudyStopped(f"The cluster lost this work for good ({error}).") from error
 
-    def play(
-        self, run: Run, channel: Channel, minds: Mapping[str, OwnMind]
-    ) -> list[tuple[int, bytes]]:
+    def play(self, run: Run, channel: Channel, code: Code) -> list[tuple[int, bytes]]:
         """If its worker is lost, Dask plays the run again elsewhere, to the same result."""
-        return self._run(_play, _Sealed(run, channel, minds))
+        return self._run(_play, _Sealed(run, channel, code))
 
     def open(self, card: Card) -> Backend:
         return _Remote(self, card)
@@ -96,8 +93,8 @@ class _Remote:
 
 
 def _play(sealed: _Sealed) -> list[tuple[int, bytes]]:
-    run, channel, minds = sealed.contents
-    return [(stage.round, pack(said)) for stage, said, _ in Simulation(run, minds).play(channel)]
+    run, channel, code = sealed.contents
+    return [(stage.round, pack(said)) for stage, said, _ in Simulation(run, code).play(channel)]
 
 
 def _call(sealed: _Sealed) -> Reply:

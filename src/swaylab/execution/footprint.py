@@ -13,7 +13,7 @@ from swaylab.networks.network import WRITTEN_OUT_UP_TO
 from swaylab.population.builder import Builder
 from swaylab.population.drawing import mean_degree
 from swaylab.study.description import Trial
-from swaylab.study.schema import Settings
+from swaylab.study.schema import RANKINGS, Settings
 
 _STEPWISE_UP_TO = 20_000  # agents on a complete graph, when each step must be taken singly
 
@@ -33,7 +33,7 @@ def _footprint(settings: Settings, builder: Builder) -> Footprint:
     arguments = len(builder.arguments(settings)[0])
     if settings.network.kind == "complete" and size > WRITTEN_OUT_UP_TO:
         stepwise = settings.links or arguments or any(act.kind == "confidence" for act in acts)
-        if stepwise and size > _STEPWISE_UP_TO:
+        if stepwise and not settings.feed and size > _STEPWISE_UP_TO:
             raise InputError(
                 f"With links, arguments or a confidence bound, a complete graph of {size:,} agents "
                 "takes "
@@ -47,11 +47,15 @@ def _footprint(settings: Settings, builder: Builder) -> Footprint:
     stored = channel_of(settings.channel).stored_bytes + (8 if settings.conversation else 0)
     memory = 4e8 + (140 if edgewise else 60) * edges + cells * (400 + 16 * (settings.rounds + 1))
     memory += 50 * size * arguments
+    picks = size * min(settings.feed.size, size) if settings.feed else 0
+    memory += 40 * picks + (20 * edges if settings.rewiring else 0)
+    # A built-in feed's deliveries and rewired edges are replayed, and not stored.
+    picks *= settings.rounds if settings.feed and settings.feed.ranking not in RANKINGS else 0
     if cells * 30 > 1e9:
         raise InputError(
             f"{cells:,} opinions a round is more than the journal's limit of 33 million."
         )
-    return Footprint(memory, 4 * edges + cells * (32 + stored * (settings.rounds + 1)))
+    return Footprint(memory, 4 * (edges + picks) + cells * (32 + stored * (settings.rounds + 1)))
 
 
 def check_room(trials: Sequence[Trial], builder: Builder, folder: Path) -> Footprint:

@@ -1,22 +1,22 @@
 """Everything that can be checked and counted before a run is played. `plan` does no more."""
 
-from collections.abc import Collection
-
 from swaylab.channel.registry import channel_of
 from swaylab.channel.saved import Saved
 from swaylab.engine.idle import idle_interventions, idle_warnings
+from swaylab.engine.loop import Code
 from swaylab.engine.schedule import Schedule
 from swaylab.errors import InputError
 from swaylab.execution.roster import Roster
 from swaylab.execution.tally import Tally
+from swaylab.exposure.registry import check_exposure
 from swaylab.minds.registry import mind_named, require_minds
 from swaylab.population.drawing import RANDOM_KINDS
 from swaylab.store.records import Phase, Run
 
 
 class Preflight:
-    def __init__(self, roster: Roster, saved: Saved, own_minds: Collection[str] = ()) -> None:
-        self.roster, self.saved, self._own_minds = roster, saved, own_minds
+    def __init__(self, roster: Roster, saved: Saved, code: Code | None = None) -> None:
+        self.roster, self.saved, self.code = roster, saved, code or Code()
         self.tally = Tally(roster.job)
         self._supplies = self.tally.supplies(saved)
         self.networks: dict[str, str] = {}  # a line on each, as first built
@@ -26,7 +26,9 @@ class Preflight:
         """Raise now what would otherwise go wrong midway, and count the calls that are left."""
         phase = run.phases[-1]
         settings = phase.settings
-        require_minds(phase.agents.minds, self._own_minds)
+        require_minds(phase.agents.minds, self.code.minds)
+        check_exposure(run, self.code.rankings)
+        _check_options(phase)
         _check_channel(phase)
         channel_of(settings.channel).check(settings, run.control, self.saved)
         schedule = Schedule(run)
@@ -48,6 +50,19 @@ class Preflight:
             title = f"{name} (first draw)" if spec.kind in RANDOM_KINDS else name
             line = [f"Network {title}: {phase.network.summary}", *phase.agents.notes]
             self.networks[name] = " ".join(line)
+
+
+def _check_options(phase: Phase) -> None:
+    worded = channel_of(phase.settings.channel).worded
+    for topic in (topic for topic in phase.settings.questions if topic.options):
+        for name in phase.agents.minds:
+            if not (mind := mind_named(name)).shares or (mind.judged and worded):
+                where = " to speak of" if mind.shares else ""
+                raise InputError(
+                    f"{name} agents need a topic with two sides{where}, and {topic.name} has "
+                    "options. "
+                    "Use belief or argument agents."
+                )
 
 
 def _check_channel(phase: Phase) -> None:

@@ -1,7 +1,7 @@
 """Playing a journal's unfinished runs, side by side where they wait on a provider."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -16,7 +16,6 @@ from swaylab.execution.cluster import Cluster
 from swaylab.execution.preflight import Preflight
 from swaylab.execution.progress import Progress, say, warn
 from swaylab.execution.session import Session, stamp
-from swaylab.minds.own import OwnMind
 from swaylab.minds.registry import judged
 from swaylab.models.gate import Gate
 from swaylab.rounds.messages import Played
@@ -33,14 +32,13 @@ class Worker:
         self,
         preflight: Preflight,
         stack: ExitStack,
-        minds: Mapping[str, OwnMind] | None = None,
         scheduler: str | None = None,
     ) -> None:
         """`preflight` has seen the runs that are to be played."""
         for line in preflight.networks.values():
             say(line)
         warn(preflight.warnings)
-        self._saved, self._minds = preflight.saved, minds or {}
+        self._saved, self._code = preflight.saved, preflight.code
         self._concurrency = preflight.roster.limits.concurrency
         self._session = Session(preflight.roster, preflight.tally.demands, remote=bool(scheduler))
         self._cluster = stack.enter_context(closing(Cluster(scheduler))) if scheduler else None
@@ -93,7 +91,7 @@ class Worker:
         # The last stored round may have been a final one, so it is played again from its calls.
         past = max(journal.played(run.id) - 1, run.phases[-1].start)
         if self._cluster and not past and not channel.live:
-            journal.add_rounds(run.id, self._cluster.play(run, channel, self._minds), done=True)
+            journal.add_rounds(run.id, self._cluster.play(run, channel, self._code), done=True)
             progress.played += last
             return
 
@@ -101,7 +99,7 @@ class Worker:
             return journal.round(run.id, round_) if round_ < past else None
 
         batch: list[tuple[int, bytes]] = []
-        rounds = Simulation(run, self._minds).play(channel, stored)
+        rounds = Simulation(run, self._code).play(channel, stored)
         try:
             for stage, said, _ in _watched(rounds, run) if channel.live else rounds:
                 if stage.round < past:

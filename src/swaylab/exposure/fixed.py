@@ -14,13 +14,7 @@ class Fixed:
     def __init__(self) -> None:
         self._delivery: Delivery | None = None
 
-    def ties(self, stage: Stage) -> Network:
-        return self._in_force(stage).network
-
     def deliver(self, stage: Stage, said: Round) -> Delivery:
-        return self._in_force(stage)
-
-    def _in_force(self, stage: Stage) -> Delivery:
         if self._delivery is None or stage.changed:
             self._delivery = _discredited(_with_broadcasters(stage), stage)
         return self._delivery
@@ -42,7 +36,7 @@ def _with_broadcasters(stage: Stage) -> Delivery:
 def _joined(stage: Stage, weights: Floats | None, unit: Floats) -> Network:
     edges = stage.network.matrix(weights).tocoo()
     parts = [(edges.col, edges.row, edges.data)]
-    for speaker, (act, audience, _) in stage.broadcasts.items():
+    for speaker, (act, audience, *_) in stage.broadcasts.items():
         parts.append((np.full(len(audience), speaker), audience, act.weight * unit[audience]))
     sources, targets, weights = map(np.concatenate, zip(*parts, strict=True))
     return Network.from_pairs(stage.on_air.shape[1], sources, targets, weights, True)

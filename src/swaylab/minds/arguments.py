@@ -1,12 +1,14 @@
 """Agents moved by arguments alone. One on side v with strength s weighs v ln(1 + s · uptake), and
 
 logit(x) = logit(x₀) + Σ weights of those held now − Σ weights of those held at the start
+
+With options, each one's own arguments add in this way to the log of its share, which is rescaled.
 """
 
 import math
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from swaylab.dynamics.arrays import Flags, Floats, Ints
 from swaylab.dynamics.hearing import Edges
@@ -15,12 +17,13 @@ from swaylab.minds.roundwise import Roundwise
 from swaylab.rounds.messages import Played
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
+from swaylab.study.topics import blocks
 
 _ROUNDING = 1e-12  # the same weights, summed in another order
 
 
 class Arguments(Roundwise):
-    argued = True
+    argued = shares = True
     beyond_theory = "argument agents are moved by what they know, and not by others' opinions"
 
     def __init__(self, name: str, members: Flags, views: Views) -> None:
@@ -43,7 +46,8 @@ class Arguments(Roundwise):
         views, was_free = self.views, self.free
         super().restage(stage)
         going_on = was_free & self.free & (views.since < stage.round)
-        now = np.array([self._held(topic) for topic in range(len(going_on))])
+        self._blocks = blocks(stage.topics)
+        now = self._held()
         if (dropped := going_on & (np.abs(now - views.opinion) > _ROUNDING)).any():  # by a debunk
             views.overwriting(dropped)
             views.opinion[dropped] = now[dropped]
@@ -54,17 +58,24 @@ class Arguments(Roundwise):
         for topic, row in enumerate(fresh):
             self._at_start[topic, row] = views.knowledge.weigh(topic, self._uptake[topic])[row]
 
-    def _held(self, topic: int) -> Floats:
-        gain = self.views.knowledge.weigh(topic, self._uptake[topic]) - self._at_start[topic]
-        start = self.views.prior[topic]
-        return np.where(np.abs(gain) < _ROUNDING, start, expit(logit(start) + gain))
+    def _held(self) -> Floats:
+        weigh, held = self.views.knowledge.weigh, []
+        gains = np.array([weigh(*each) for each in enumerate(self._uptake)]) - self._at_start
+        for gain, start in ((gains[rows], self.views.prior[rows]) for rows in self._blocks):
+            if len(gain) == 1:
+                moved = expit(logit(start) + gain)
+            else:
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    moved = softmax(np.log(start) + gain, axis=0)
+            held.append(np.where((np.abs(gain) < _ROUNDING).all(axis=0), start, moved))
+        return np.vstack(held)
 
-    def moved(self, played: Played, topic: int) -> Floats:
-        return self._held(topic)
+    def update(self, played: Played, listeners: Ints | None) -> None:
+        np.copyto(self.views.opinion, self._held(), where=self.free)
 
     def weights(self, topic: int, agent: int) -> Floats:
         knowledge = self.views.knowledge
-        return knowledge.sides * np.log1p(knowledge.strengths * self._uptake[topic, agent])
+        return knowledge.signs(topic) * np.log1p(knowledge.strengths * self._uptake[topic, agent])
 
     def counted(self, played: Played, topic: int, listeners: Ints) -> Edges:
         """The utterances that made an argument, each with the size of that argument's weight."""

@@ -56,6 +56,8 @@ class Mind:
     additive: ClassVar[bool] = False
     # Its opinion is a sum over the arguments that it holds, and nothing else moves it.
     argued: ClassVar[bool] = False
+    # Its shares of several options go on summing to 1.
+    shares: ClassVar[bool] = False
     # It needs every edge written out, even on a complete graph.
     edgewise: ClassVar[bool] = False
     # Why no closed form covers it. If None, `expected` and `settle` give one.

@@ -12,7 +12,8 @@ from swaylab.rounds.messages import Played
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
 from swaylab.store.records import Round, Run
-from swaylab.study.schema import DEFAULT_KAPPA, BeliefSpec, Link, Topic
+from swaylab.study.schema import DEFAULT_KAPPA, BeliefSpec, Link
+from swaylab.study.topics import Topic
 
 
 def rule_of(spec: BeliefSpec, topics: Sequence[Topic], links: Sequence[Link]) -> Rule:
@@ -32,7 +33,7 @@ def arguments_weigh(run: Run) -> bool:
 
 
 class Belief(Mind):
-    additive = True
+    additive = shares = True
     reads = (
         "links",
         "belief.gamma",
@@ -47,7 +48,10 @@ class Belief(Mind):
         kappa = np.full(shape, np.inf)  # which the kernel leaves alone, as it must other minds
         self.beliefs = Beliefs(views.prior, kappa, np.zeros(shape), np.zeros(shape), views.opinion)
         self._formed_under = kappa.copy()  # the κ of each belief, while it is not committed
-        self._times = np.zeros(views.knowledge.since.shape, np.int32)  # each argument was heard
+        # How often each argument was heard. Each option's row counts that for itself.
+        self._times = np.tile(
+            np.zeros_like(views.knowledge.since), views.knowledge.places.max() + 1
+        )
 
     @classmethod
     def defaults(cls, character: str | None) -> dict[str, float]:
@@ -87,8 +91,10 @@ class Belief(Mind):
         order = chance.stream(stage.run.seed, "order", stage.round)
         force, spec = None, stage.settings.conversation
         if spec and said.argument_read is not None and arguments_weigh(stage.run):
-            strengths = self.views.knowledge.strengths
-            force = kernel.Force(said.argument_read, strengths, spec.repetition, self._times)
+            known, read = self.views.knowledge, said.argument_read
+            read = np.where(read < 0, read, read + len(known.strengths) * known.places[:, None])
+            strengths = np.tile(known.strengths, known.places.max() + 1)
+            force = kernel.Force(read, strengths, spec.repetition, self._times)
         heard = (delivery.hearing, said.evidence, order, stage.bounds)
         return kernel.Listening(self.rule, *heard, force)
 

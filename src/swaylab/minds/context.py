@@ -20,7 +20,7 @@ _SELF_WEIGHTS = {"self-confident": 0.8, "open-minded": 0.6}
 
 
 class Context(Mind):
-    judged = True
+    judged = shares = True
     reads = (
         *("context.weighted", "context.words", "channel.judge"),
         *("prompts.opening", "prompts.revision", "prompts.judge"),

@@ -66,6 +66,15 @@ class Network:
         """How many speakers each agent hears."""
         return np.diff(self.starts)
 
+    @cached_property
+    def audience(self) -> Ints:
+        """How many listeners hear each agent."""
+        return (
+            self.degree
+            if self.speakers is None
+            else np.bincount(self.speakers, minlength=self.size)
+        )
+
     def names(self) -> list[str]:
         return self.ids or [str(index) for index in range(self.size)]
 

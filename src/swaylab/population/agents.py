@@ -9,7 +9,9 @@ from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats
 from swaylab.minds.registry import MINDS, mind_named
 from swaylab.store.records import Agents
-from swaylab.study.schema import Group
+from swaylab.study.checks import opinions_of
+from swaylab.study.schema import DEFAULT_OPINION, Group
+from swaylab.study.topics import Topic, blocks, rows_of
 
 TRAITS = list(dict.fromkeys(name for mind in MINDS.values() for name in mind.defaults(None)))
 FOR_ALL_TOPICS = ("self_weight",)
@@ -26,7 +28,7 @@ def kind_of(group: str, mind: str, persona: str, **more: str | None) -> dict[str
 
 
 def from_groups(
-    groups: Mapping[str, Group], topics: Sequence[str], counts: Sequence[int], seed: int
+    groups: Mapping[str, Group], topics: Sequence[Topic], counts: Sequence[int], seed: int
 ) -> Agents:
     def values(spec: Any, count: int, key: str, group: str, topic: str) -> Floats:
         if isinstance(spec, dict) and "choices" not in spec:
@@ -40,20 +42,37 @@ def from_groups(
             return np.linspace(spec[0], spec[1], count) if count != 1 else np.array([sum(spec) / 2])
         return np.full(count, float(spec))
 
-    shape, first = (len(topics), sum(counts)), 0
+    def starts(name: str, group: Group, count: int, topic: Topic) -> Floats:
+        def jittered(start: Floats, row: str) -> Floats:
+            draws = chance.uniform(chance.stream(seed, "jitter", name, row), count)
+            return np.clip(start + group.jitter * (2 * draws - 1), 0, 1)
+
+        view, rows = opinions_of(group, topics)[topic.name], topic.rows
+        if isinstance(view, str) or (isinstance(view, dict) and "choices" not in view):
+            view = topic.shares(view) if rows[0].many else topic.shares(view)[0]
+        if not rows[0].many:
+            first = jittered(values(view, count, "opinion", name, topic.name), topic.name)
+            return np.array([first, 1 - first][: len(rows)])
+        if view == DEFAULT_OPINION:  # every split is as likely as any other
+            keys = (chance.stream(seed, "opinion", name, row.name) for row in rows)
+            shares = -np.log([chance.uniform(key, count) for key in keys])
+        else:
+            shares = np.array(
+                [jittered(np.array(x), row.name) for x, row in zip(view, rows, strict=True)]
+            )
+            shares = np.where(shares.any(axis=0), shares, np.array(view)[:, None])
+        return shares / shares.sum(axis=0)
+
+    shape, first = (len(rows_of(topics)), sum(counts)), 0
     prior, traits, kinds = np.empty(shape), dict[str, Floats](), []
     for (name, group), count in zip(groups.items(), counts, strict=True):
         members, first = slice(first, first + count), first + count
-        for row, topic in enumerate(topics):
-            start = values(group.opinion, count, "opinion", name, topic)
-            if group.jitter:
-                draws = chance.uniform(chance.stream(seed, "jitter", name, topic), count)
-                start += group.jitter * (2 * draws - 1)
-            prior[row, members] = np.clip(start, 0, 1)
+        for rows, topic in zip(blocks(rows_of(topics)), topics, strict=True):
+            prior[rows, members] = starts(name, group, count, topic)
             for key, default in mind_named(group.mind).defaults(group.character).items():
                 spec = default if getattr(group, key) is None else getattr(group, key)
                 column = traits.setdefault(key, np.full(shape, np.nan))
-                column[row, members] = values(spec, count, key, name, topic)
+                column[rows, members] = values(spec, count, key, name, topic.name)
         more = {"character": group.character, "generator": group.generator}
         kinds.append(kind_of(name, group.mind, group.persona, **more))
     return Agents(prior, traits, np.repeat(np.arange(len(kinds), dtype=np.int32), counts), kinds)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.dynamics import chance
+from swaylab.dynamics import chance, options
 from swaylab.dynamics.arrays import Flags
 from swaylab.dynamics.stances import TORN, stance_of
 from swaylab.errors import InputError
@@ -19,6 +19,7 @@ from swaylab.speech.arguments import Argument
 from swaylab.store.records import Agents
 from swaylab.study.checks import require, validated
 from swaylab.study.schema import MOST_ARGUMENTS, ArgumentSpec, Conversation, Settings
+from swaylab.study.topics import Row, blocks
 
 Listed = tuple[Sequence[ArgumentSpec], Sequence[str]]  # with notes on their file
 
@@ -62,8 +63,8 @@ def unwritten(settings: Settings) -> list[ArgumentSpec]:
             side=side,
             topic=topic.name,
         )
-        for topic in settings.held
-        for side in ("for", "against")
+        for topic in settings.questions
+        for side in topic.options or ("for", "against")
         for number in range(1, (count or 0) + 1)
     ]
 
@@ -73,23 +74,14 @@ def informed(
 ) -> Agents:
     """With the arguments on the topics held. An argument follows its assertion through a swap."""
     specs, notes = listed
-    topics, every = [t.name for t in settings.held], [t.name for t in settings.topics]
+    topics, every = [t.question for t in settings.held], [t.name for t in settings.topics]
     check_distinct(specs, "arguments")
     for spec in specs:
         require(spec.topic, every, f"arguments.{spec.name}.topic", "topic")
         if spec.topic is None and len(every) > 1:
             raise InputError(f"arguments.{spec.name}.topic: is required with several topics.")
     specs = [spec for spec in specs if spec.topic in (None, *topics)]
-    arguments = [
-        Argument(
-            spec.name,
-            spec.text,
-            1 if (spec.side == "for") != swapped else -1,
-            topics.index(spec.topic) if spec.topic else 0,
-            spec.strength,
-        )
-        for spec in specs
-    ]
+    arguments = [_placed(spec, settings.held, swapped) for spec in specs]
     check_named(settings, arguments, agents)
     if not arguments:
         return agents
@@ -106,9 +98,25 @@ def informed(
         notes.append(f"{mute:,} context agents know an argument, which no prompt gives them.")
     dealt = np.array([spec.known_by is None for spec in specs])
     count = (settings.conversation or Conversation()).known
-    for topic in range(len(topics)):
-        _deal(known, dealt, arguments, topic, count, agents, seed)
+    for number, rows in enumerate(blocks(settings.held)):
+        _deal(
+            known, dealt, arguments, rows, count, agents, chance.stream(seed, "known", number), seed
+        )
     return replace(agents, arguments=arguments, known=known, notes=[*agents.notes, *notes])
+
+
+def _placed(spec: ArgumentSpec, rows: Sequence[Row], swapped: bool) -> Argument:
+    own = [at for at, row in enumerate(rows) if spec.topic in (None, row.question)]
+    named = [option for at in own if (option := rows[at].option)]
+    require(
+        spec.side,
+        named or ("for", "against"),
+        f"arguments.{spec.name}.side",
+        "option" if named else "side",
+    )
+    place = named.index(spec.side) if named else 0
+    against = place == 1 if len(named) == 2 else not named and (spec.side == "for") == swapped
+    return Argument(spec.name, spec.text, -1 if against else 1, own[0], spec.strength, place)
 
 
 def check_named(settings: Settings, arguments: Sequence[Argument], agents: Agents) -> None:
@@ -116,12 +124,19 @@ def check_named(settings: Settings, arguments: Sequence[Argument], agents: Agent
     named = {argument.name: argument for argument in arguments}
     for name, act in settings.interventions.items():
         require(act.argument, named, f"interventions.{name}.argument", "argument")
-        if act.argument and act.topic not in (None, settings.held[named[act.argument].topic].name):
+        if act.argument and act.topic not in (
+            None,
+            settings.held[named[act.argument].topic].question,
+        ):
             raise InputError(f"interventions.{name}: {act.argument!r} is not on {act.topic!r}.")
     if not arguments and any(mind.argued for mind in kinds_of_mind(agents)):
         raise InputError(
             'Agents with mind = "arguments" need some. List [[arguments]], or set '
             "conversation.write_arguments."
+        )
+    if (agents.trait("bias")[[row.many for row in settings.held]] > 0).any():
+        raise InputError(
+            "bias favours one of two sides, so it cannot apply to three or more options."
         )
     memory = agents.trait("memory")
     if ((memory < 1) | (memory > np.floor(memory))).any():
@@ -134,12 +149,14 @@ def _deal(
     known: Flags,
     dealt: Flags,
     arguments: Sequence[Argument],
-    topic: int,
+    rows: slice,
     count: int,
     agents: Agents,
+    key: np.uint64,
     seed: int,
 ) -> None:
     """Give each agent so many of its own side, as its memory allows. The torn get both alike."""
+    topic = rows.start
     here = np.array([argument.topic == topic for argument in arguments])
     room = np.nan_to_num(agents.trait("memory")[topic], nan=np.inf) - known[here].sum(axis=0)
     for agent in np.flatnonzero(room < 0)[:1]:
@@ -149,11 +166,18 @@ def _deal(
     wanted = np.where(judged(agents), 0, np.minimum(count, room))
     sides = np.array([argument.side for argument in arguments])
     pro, con = (np.flatnonzero(here & dealt & (sides == side)) for side in (1, -1))
-    coin = chance.uniform(chance.stream(seed, "known", topic), agents.size) < 0.5
+    coin = (draws := chance.uniform(key, agents.size)) < 0.5
     half = np.minimum(np.maximum((wanted + coin) // 2, wanted - len(con)), len(pro))
     stance = stance_of(agents.prior[topic])
     in_favour = np.where(stance == TORN, half, wanted * (stance > TORN))
-    for numbers, share in ((pro, in_favour), (con, wanted - in_favour)):
+    hands = [(pro, in_favour), (con, wanted - in_favour)]
+    if len(shares := agents.prior[rows]) > 2:
+        lead, places = options.leading(shares, draws)[0], np.array([a.place for a in arguments])
+        hands = [
+            (np.flatnonzero(here & dealt & (places == at)), wanted * (lead == at))
+            for at in range(len(shares))
+        ]
+    for numbers, share in hands:
         if len(numbers):
             keys = (chance.stream(seed, "dealt", arguments[n].name) for n in numbers.tolist())
             draws = np.array([chance.uniform(key, agents.size) for key in keys])

@@ -58,9 +58,9 @@ class Builder:
     def respondents(self, settings: Settings) -> Respondents | None:
         if (spec := settings.survey) is None:
             return None
-        topics = tuple(topic.name for topic in settings.held)
+        topics = settings.questions
         if (
-            key := (spec.model_dump_json(), topics, spec.from_network and settings.network)
+            key := (spec.model_dump_json(), str(topics), spec.from_network and settings.network)
         ) not in self._tables:
             if spec.file:
                 table = table_of_file(self._origin.path(spec.file), spec)
@@ -122,7 +122,7 @@ class Builder:
 
     def _build(self, settings: Settings, seed: int) -> tuple[Network, Agents]:
         counts, network = self.counts(settings), self.given_network(settings)
-        topics = [topic.name for topic in settings.held]
+        topics = settings.questions
         agents = self.given_agents(settings, seed) or from_groups(
             settings.groups, topics, counts, seed
         )

@@ -20,6 +20,7 @@ from swaylab.store.records import Agents
 from swaylab.study.checks import require
 from swaylab.study.keys import leaves
 from swaylab.study.schema import TRAIT_LIMITS, Group, Survey
+from swaylab.study.topics import ROUNDING, Topic, rows_of
 
 _FIELDS = ("id", "opinion", "persona", "group", "mind", *TRAITS)
 _ALIASES = {"agent": "id", "agent_id": "id", "κ": "kappa"}
@@ -51,7 +52,7 @@ def table_of_nodes(records: Records, name: str, spec: Survey) -> Table:
 class Respondents:
     """What a table says of its agents, before a study's groups add to it."""
 
-    def __init__(self, table: Table, spec: Survey, topics: Sequence[str]) -> None:
+    def __init__(self, table: Table, spec: Survey, topics: Sequence[Topic]) -> None:
         """Columns such as `opinion.transit` and `kappa.transit` give a value for one topic."""
         self._table, self._topics = (
             replace(table, missing=spec.missing, notes=list(table.notes)),
@@ -59,7 +60,10 @@ class Respondents:
         )
         self._name, self.dropped = Path(table.name).name, list[str]()
         self._prior = self._opinions(spec)
-        table, used = self._table, {self._column(key, t) for key in _FIELDS for t in topics}
+        table, used = (
+            self._table,
+            {self._column(key, t.name) for key in _FIELDS for t in (*topics, *rows_of(topics))},
+        )
         self.ids = [identifier(cell) for cell in table.words("id", required=True)]
         first: dict[str, int] = {}
         for row, agent in enumerate(self.ids):
@@ -84,19 +88,39 @@ class Respondents:
         name = f"{key}.{heading(topic)}"
         return name if name in self._table.columns and key not in FOR_ALL_TOPICS else key
 
-    def _opinions(self, spec: Survey) -> Floats:
-        """Those who gave none are taken out of the table."""
-        table, columns = self._table, [self._column("opinion", topic) for topic in self._topics]
-        for topic in (
-            t for t, c in zip(self._topics, columns, strict=True) if c not in table.columns
-        ):
+    def _views(self, topic: Topic, spec: Survey) -> Floats:
+        """With options, a column of shares for each, or one column that names the choice."""
+        table, column = self._table, self._column("opinion", topic.name)
+        each = [f"opinion.{heading(row.name)}" for row in topic.rows]
+        if topic.options and set(each) <= set(table.columns):
+            shares = np.array([table.opinions(name, spec.scale, _OFF_SCALE) for name in each])
+            totals = np.where(np.isnan(shares).all(axis=0), np.nan, np.nansum(shares, axis=0))
+            for row in np.flatnonzero(np.abs(totals - 1) > ROUNDING)[:1]:
+                raise table.error(
+                    row, f"the shares on {topic.name} sum to {totals[row]:g}, and must sum to 1."
+                )
+            return np.nan_to_num(shares) / totals
+        if column not in table.columns:
             raise InputError(
-                f"{table.name} needs a column `opinion` or `opinion.{topic}`, but has: "
+                f"{table.name} needs a column `opinion` or `opinion.{topic.name}`, but has: "
                 f"{listed(map(table.title, table.columns))}. Name it under [agents]: "
                 'columns = { opinion = "…" }'
             )
-        prior = np.array([table.opinions(column, spec.scale, _OFF_SCALE) for column in columns])
-        if not (kept := ~np.isnan(prior).all(axis=0)).any():
+        if not topic.options:
+            return table.opinions(column, spec.scale, _OFF_SCALE)[None]
+        places, votes = (
+            {heading(name): at for at, name in enumerate(topic.options)},
+            table.answers(column),
+        )
+        for vote, where in zip(votes, table.places, strict=True):
+            require(heading(vote) or None, places, where, "option")
+        chosen = np.array([places.get(heading(vote), np.nan) for vote in votes])
+        return np.where(np.isnan(chosen), np.nan, chosen == np.arange(len(places))[:, None])
+
+    def _opinions(self, spec: Survey) -> Floats:
+        """Those who gave none are taken out of the table."""
+        table, prior = self._table, np.vstack([self._views(topic, spec) for topic in self._topics])
+        if not (kept := np.asarray(~np.isnan(prior).all(axis=0))).any():
             raise InputError(f"{table.name}: nobody has an opinion.")
         self.dropped = [
             identifier(each)
@@ -108,7 +132,9 @@ class Respondents:
                 f"{count(len(self.dropped), 'row')} of {self._name} with no opinion left out: "
                 f"{listed(self.dropped, 5)}."
             )
-        if gaps := np.isnan(prior[:, kept]).sum():
+        if gaps := np.isnan(
+            prior[[row.place == 0 for row in rows_of(self._topics)]][:, kept]
+        ).sum():
             table.notes.append(
                 f"In {count(gaps, 'case')} an agent has no opinion on a topic, and takes no "
                 "part in it."
@@ -154,13 +180,16 @@ class Respondents:
                 mind: mind_named(mind).defaults(None).get(key, np.nan) for mind in agents.minds
             }
             default = np.tile(
-                np.array([defaults[each["mind"]] for each in kinds])[kind], (len(self._topics), 1)
+                np.array([defaults[each["mind"]] for each in kinds])[kind], (len(self._prior), 1)
             )
             grouped = np.zeros(agents.size, bool)
             for members, each in drawn:
                 default[:, members], grouped[members] = each.trait(key), True
             given = np.array(
-                [table.numbers(self._column(key, t), 0, TRAIT_LIMITS[key]) for t in self._topics]
+                [
+                    table.numbers(self._column(key, t.question), 0, TRAIT_LIMITS[key])
+                    for t in rows_of(self._topics)
+                ]
             )
             if not np.isnan(default).all():
                 agents.traits[key] = np.where(np.isnan(given + default), default, given)

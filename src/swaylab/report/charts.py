@@ -482,3 +482,28 @@ def changes(frame: pl.DataFrame) -> Spec:
         ),
         layer("rule", {"color": INK}, y=number("low", title), y2={"field": "high"}, **at),
     )
+
+
+@_captioned("Each option's share of the vote, with its 95% interval over runs.")
+def votes(frame: pl.DataFrame) -> Spec:
+    y, title = name("option"), "Share of the vote"
+    return panels(
+        frame.filter(
+            pl.col("panel").is_in(frame["panel"].unique(maintain_order=True)[:12].to_list())
+        ),
+        layer(
+            "bar",
+            x=number("mean", title, UNIT, axis={"format": ".0%"}),
+            y=y,
+            color=name("option", legend=None),
+        ),
+        layer(
+            "rule",
+            {"color": INK, "strokeWidth": 1.5},
+            x=number("low", title),
+            x2={"field": "high"},
+            y=y,
+        ),
+        height=30 * frame["option"].n_unique(),
+        lone=30 * frame["option"].n_unique(),
+    )

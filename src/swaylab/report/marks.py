@@ -109,7 +109,7 @@ def chart(values: Spec, *layers: Spec, width: int = 340, height: int | Spec = 28
     return {"data": values, "width": width, "height": height, "layer": list(layers)}
 
 
-def panels(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
+def panels(frame: pl.DataFrame, *layers: Spec, height: int = 200, lone: int = 300) -> Spec:
     """One panel for each value of the column `panel`."""
     values = data(frame)
     values_in_order = list(dict.fromkeys(row["panel"] for row in values["values"]))
@@ -117,7 +117,7 @@ def panels(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
     columns = 2 if count == 4 else 4 if count in (7, 8, 11, 12) else min(count, 3)
     size = {
         "width": {1: 560, 2: 440, 3: 290, 4: 215}[columns],
-        "height": 300 if count == 1 else height,
+        "height": lone if count == 1 else height,
     }
     return {
         "data": values,

@@ -16,6 +16,8 @@ class Knowledge:
     def __init__(self, run: Run) -> None:
         self.sides = np.array([argument.side for argument in run.arguments], np.int64)
         self.strengths = np.array([argument.strength for argument in run.arguments], float)
+        self._rows, self._own = run.topics, np.array([each.row for each in run.arguments], np.int64)
+        self.places = np.array([row.place for row in self._rows])
         shape = (run.width, len(run.arguments))
         self.since, self.source = np.full((2, *shape), -1, np.int32)  # see Held
         self._barred = np.zeros(shape, bool)
@@ -46,16 +48,21 @@ class Knowledge:
                 arguments.drop(held, self._memory[topic])
 
     def choose(self, stage: Stage, topic: int, stances: Ints) -> Ints:
-        """An argument for each speaker to make: of its own side, or of either if it is torn."""
-        if topic not in self._held:
+        """An argument for each speaker to make: of its own side, or of any if it is torn."""
+        if (first := topic - self.places[topic]) not in self._held:
             return np.full(len(stances), -1, np.int16)
+        sides = np.where(self._own == topic, 1, -1) if self._rows[topic].many else self.sides
         leans, draws = stances.astype(np.int64) - TORN, stage.draws("argument", topic)
-        return arguments.choose(self._held[topic], self.sides, leans, draws)
+        return arguments.choose(self._held[first], sides, leans, draws)
 
     def weigh(self, topic: int, uptake: Floats) -> Floats:
-        if topic not in self._held:
+        if (first := topic - self.places[topic]) not in self._held:
             return np.zeros(len(uptake))
-        return arguments.weigh(self._held[topic], self.sides, self.strengths, uptake)
+        return arguments.weigh(self._held[first], self.signs(topic), self.strengths, uptake)
+
+    def signs(self, topic: int) -> Ints:
+        """How each argument bears on a row. On an option, only its own do."""
+        return (self._own == topic).astype(np.int64) if self._rows[topic].option else self.sides
 
     def learn(self, played: Played, listeners: Ints | None) -> None:
         for topic in self._held if played.said.argument_read is not None else ():
@@ -75,7 +82,7 @@ class Knowledge:
             self._bias[topic],
             self.sides,
             chance.stream(seed, "order", stage.round),
-            chance.stream(seed, "accept", stage.round, stage.topics[topic].name),
+            chance.stream(seed, "accept", stage.round, stage.topics[topic].question),
         )
 
         def teach(some: Ints) -> None:

@@ -35,6 +35,12 @@ class Delivery:
     network: Network
     hearing: Hearing  # the same, with weights in units of each listener's mean neighbour
     credit: Floats | None = None  # by edge, the share of trust that discrediting has left
+    standing: Network | None = None  # all the edges, if a feed delivered along only some
+
+    @property
+    def ties(self) -> Network:
+        """The edges that stand in this round. It is the same object while they do not change."""
+        return self.standing or self.network
 
     @cached_property
     def trust(self) -> Matrix:

@@ -6,18 +6,20 @@ from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Flags, Floats, Ints
 from swaylab.networks.network import Network
 from swaylab.store.records import Phase, Run
-from swaylab.study.schema import Intervention, Settings, Topic
+from swaylab.study.schema import Intervention, Settings
+from swaylab.study.topics import Row
 
 
 class Broadcast(NamedTuple):
     act: Intervention
     audience: Ints
     argument: int | None
+    opinion: Floats  # by row; NaN where it has none
 
 
 class NewView(NamedTuple):
     where: Flags
-    opinion: float
+    opinion: Floats  # by row, as a column
 
 
 class Release(NamedTuple):
@@ -44,7 +46,7 @@ class Stage(NamedTuple):
     round: int
     changed: bool  # whether anything below differs from the round before
     phase: Phase
-    topics: list[Topic]
+    topics: list[Row]
     network: Network  # among the agents, with edges added and cut
     seats: Ints | None  # each speaker's position in a stream of draws; None: its own
     committed: Flags  # held still by an intervention
@@ -74,6 +76,6 @@ class Stage(NamedTuple):
 
     def draws(self, purpose: str, topic: int) -> Floats:
         """A uniform draw for each speaker, which no other speaker's presence changes."""
-        key = chance.stream(self.run.seed, purpose, self.round, self.topics[topic].name)
+        key = chance.stream(self.run.seed, purpose, self.round, self.topics[topic].question)
         draws = chance.uniform(key, self.on_air.shape[1])
         return draws if self.seats is None else draws[self.seats]

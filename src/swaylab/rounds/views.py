@@ -27,7 +27,7 @@ class Views:
         if stage.changed and stage.new_views:
             self.overwriting(np.any([where for where, _ in stage.new_views], axis=0))
             for where, opinion in stage.new_views:
-                self.set(where, opinion, stage.round)
+                self.set(where, np.broadcast_to(opinion, where.shape)[where], stage.round)
 
     def overwriting(self, where: Flags) -> None:
         """Keep where the round before left these opinions, which an intervention now changes."""

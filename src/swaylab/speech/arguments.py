@@ -10,7 +10,7 @@ from swaylab.models.base import Reply, Request
 from swaylab.models.gate import Call
 from swaylab.speech.replies import Said, Status, read_utterance
 from swaylab.speech.roles import Roles
-from swaylab.study.schema import Topic
+from swaylab.study.topics import Topic
 
 NONE, UNREAD = -1, -2  # in the place of an argument's number
 _TOKENS = 48
@@ -21,8 +21,13 @@ class Argument(NamedTuple):
     name: str
     text: str  # empty until a generator has written it
     side: int  # 1 for and −1 against, as the run words its topic
-    topic: int = 0
+    topic: int = 0  # its topic's first row
     strength: float = 1.0
+    place: int = 0  # of its option, if it has one; of three or more, each is `for` its own
+
+    @property
+    def row(self) -> int:
+        return self.topic + self.place
 
 
 def written(roles: Roles, topics: Sequence[Topic], arguments: Sequence[Argument]) -> list[Argument]:
@@ -30,9 +35,9 @@ def written(roles: Roles, topics: Sequence[Topic], arguments: Sequence[Argument]
     done: list[Argument] = []
     for argument in arguments:
         if not argument.text:
-            topic = topics[argument.topic]
-            sides = (topic.for_, topic.against)[:: argument.side]
-            before = [a.text for a in done if (a.topic, a.side) == (argument.topic, argument.side)]
+            topic = topics[argument.row]
+            sides = (topic.for_, topic.against)[:: 1 if argument.place else argument.side]
+            before = [a.text for a in done if (a.row, a.side) == (argument.row, argument.side)]
             request = Request(
                 role="generator",
                 messages=roles.prompts.argument(sides[0], sides[1], before),

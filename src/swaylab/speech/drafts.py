@@ -12,7 +12,7 @@ from swaylab.speech.profile import Speaker
 from swaylab.speech.prompts import Cue
 from swaylab.speech.replies import Said, Score, Status
 from swaylab.speech.roles import Roles
-from swaylab.study.schema import Topic
+from swaylab.study.topics import Topic
 
 NEAR = 0.15  # of evidence, from the middle of the stance
 

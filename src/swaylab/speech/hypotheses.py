@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from swaylab.dynamics.arrays import Floats
 from swaylab.speech.replies import Score, Status
-from swaylab.study.schema import Topic
+from swaylab.study.topics import Topic
 
 Tester = Callable[[Sequence[str]], str]  # claims in, the model's reply out
 
@@ -46,9 +46,28 @@ def appraise(test: Tester, topic: Topic, may_be_off_topic: bool) -> Score:
     if (np.abs(direction) < _CLEAR_FROM).any():
         _, again = _parse(test(_framed("This text suggests that", sides)))
         direction = (direction + _direction(again)) / 2
-    strength = expit(0.2 * (logits[:, 2, 2] - logits[:, 2, 0] + 3))
+    strength = _strength(logits[:, 2])
     lean = np.average(direction * strength, weights=lengths * relevant) / _FULL_SCALE
     return Score(Status.OK, 0.5 + float(np.clip(lean, -0.5, 0.5)))
+
+
+def shares(test: Tester, options: Sequence[str], may_be_off_topic: bool) -> Score:
+    """A gap in support makes the same gap in shares as it does between two sides."""
+    claims = [f"{option.rstrip('.')}." for option in options]
+    if may_be_off_topic:
+        _, logits = _parse(test(_framed("The speaker is discussing whether", claims)))
+        if _odds(logits).max() <= _ADDRESSED_FROM:
+            return Score(Status.NOT_ADDRESSED)
+    lengths, logits = _parse(test([*claims, _CERTAIN]))
+    support, strength = _support(logits[:, :-1]), _strength(logits[:, -1])
+    if (np.diff(np.sort(support)[:, -2:]) < _CLEAR_FROM).any():
+        support = (
+            support + _support(_parse(test(_framed("This text suggests that", claims)))[1])
+        ) / 2
+    ahead = np.average(support * strength[:, None], axis=0, weights=lengths) * 2 / _FULL_SCALE
+    # The nearest shares that keep the gaps between the options: a projection onto the simplex.
+    level = ((np.cumsum(np.sort(ahead)[::-1]) - 1) / np.arange(1, len(ahead) + 1)).max()
+    return Score(Status.OK, shares=tuple(np.maximum(ahead - level, 0).tolist()))
 
 
 def entailed(test: Tester, claims: Sequence[str]) -> Implied:
@@ -71,10 +90,18 @@ def _parse(reply: str) -> tuple[Floats, Floats]:
     return np.array([p["characters"] for p in parts]), np.array([p["logits"] for p in parts])
 
 
-def _direction(logits: Floats) -> Floats:
+def _strength(certain: Floats) -> Floats:
+    return expit(0.2 * (certain[:, 2] - certain[:, 0] + 3))
+
+
+def _support(logits: Floats) -> Floats:
     """What a text contradicts tells more about its side than what it entails."""
     contradiction, neutral, entailment = logits.transpose(2, 0, 1)
-    support = 0.25 * (entailment - neutral) - (contradiction - neutral)
+    return 0.25 * (entailment - neutral) - (contradiction - neutral)
+
+
+def _direction(logits: Floats) -> Floats:
+    support = _support(logits)
     return support[:, 0] - support[:, 1]
 
 

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.dynamics.stances import STANCES
-from swaylab.study.schema import Topic
+from swaylab.study.topics import Topic
 from swaylab.study.values import Share
 
 # Interpolated from the transfer curves that Akbar et al. publish (arXiv:2609.21997).

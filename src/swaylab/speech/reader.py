@@ -20,7 +20,7 @@ from swaylab.speech.prompts import inert
 from swaylab.speech.reasoning import spoken
 from swaylab.speech.replies import Score, Status, read_score
 from swaylab.speech.roles import Roles, one_score
-from swaylab.study.schema import Topic
+from swaylab.study.topics import Topic
 
 _NEAREST = 3
 # In units of cosine: being on the other side from the text, and a unit of log-odds that the text

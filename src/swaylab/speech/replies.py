@@ -40,6 +40,13 @@ class Score(NamedTuple):
     status: Status
     value: float = math.nan  # from 0 to 1
     mass: float | None = None  # the probability on valid answers, if those were used
+    shares: tuple[float, ...] = ()  # of three or more options; `value` is then a lean
+
+    def by_row(self, rows: int) -> list[float]:
+        """The evidence on each of its topic's rows."""
+        if self.shares:
+            return list(self.shares)
+        return [self.value, *[1 - self.value] * (rows - 1)]
 
 
 _ENOUGH_MASS = 0.5

@@ -14,10 +14,11 @@ from swaylab.errors import InputError
 from swaylab.models.base import Reply, Request
 from swaylab.models.gate import Call, Caller
 from swaylab.models.local.source import Job
-from swaylab.speech import hypotheses
+from swaylab.speech import hypotheses, wording
 from swaylab.speech.prompts import OFF_TOPIC, Cue, Messages, Prompts
 from swaylab.speech.replies import Said, Score, Status, read_score, read_utterance
-from swaylab.study.schema import DEFAULT_EMBEDDER, ChannelSpec, Topic
+from swaylab.study.schema import DEFAULT_EMBEDDER, ChannelSpec
+from swaylab.study.topics import Row, Topic
 
 Reading = TypeVar("Reading", Said, Score)
 ATTEMPTS = 3
@@ -84,11 +85,42 @@ class Roles:
     ) -> Score:
         """The appraiser sees the two assertions and the text, and never the belief."""
         model = self.spec.appraiser
+        if isinstance(topic, Row) and topic.many:
+            return self._shares(topic, text, call, may_be_off_topic)
         if self.gate.job(model) == "entail":
             tester = self.tester(model, "appraiser", text, call)
             return hypotheses.appraise(tester, topic, may_be_off_topic)
         messages = self.prompts.appraiser(topic, text, may_be_off_topic)
         return self._score(model, "appraiser", messages, call, may_be_off_topic)
+
+    def _shares(self, row: Row, text: str, call: Call, may_be_off_topic: bool) -> Score:
+        """The options are asked about in one order, whatever the study's."""
+        model, among = self.spec.appraiser, sorted(row.among)
+        if self.gate.job(model) == "entail":
+            test = self.tester(model, "appraiser", text, call)
+            found = hypotheses.shares(test, among, may_be_off_topic)
+        else:
+            found = self._each_against_the_rest(among, text, call, may_be_off_topic)
+        if found.status is not Status.OK:
+            return found
+        share = dict(zip(among, found.shares, strict=True))
+        lean = 0.5 + (share[row.for_] - share[row.against]) / 2
+        return Score(Status.OK, lean, shares=tuple(share[each] for each in row.among))
+
+    def _each_against_the_rest(
+        self, among: list[str], text: str, call: Call, may_be_off_topic: bool
+    ) -> Score:
+        values: list[float] = []
+        for option in among:
+            rest = wording.ANY_OF + "; ".join(other for other in among if other != option)
+            pair = Topic.model_construct(name="", for_=option, against=rest)
+            score = self.appraise(pair, text, call, may_be_off_topic and not values)
+            if score.status is not Status.OK:
+                return score
+            values.append(score.value)
+        if not (total := sum(values)):
+            return Score(Status.UNREADABLE)
+        return Score(Status.OK, shares=tuple(value / total for value in values))
 
     def judge(self, topic: Topic, text: str, call: Call) -> Score:
         model = self.spec.judge or self.spec.appraiser

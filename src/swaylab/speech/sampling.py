@@ -11,7 +11,7 @@ from swaylab.speech.profile import Sample, Speaker
 from swaylab.speech.prompts import Cue
 from swaylab.speech.replies import Status
 from swaylab.speech.roles import Roles
-from swaylab.study.schema import Topic
+from swaylab.study.topics import Topic
 
 _ANSWERED = (0, 8, 2, 6, 4, 7, 1, 5, 3)  # stances, so that any first few lie on both sides
 

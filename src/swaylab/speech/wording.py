@@ -58,3 +58,4 @@ STRENGTHS = (
 )
 
 SYSTEM = "Voice the given view in one short sentence of your own, as at a public meeting."
+ANY_OF = "Any one of these: "  # the options against which another is appraised

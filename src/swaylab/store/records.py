@@ -14,7 +14,8 @@ from swaylab.networks.network import Network
 from swaylab.speech.arguments import Argument
 from swaylab.speech.replies import Status
 from swaylab.study.checks import require
-from swaylab.study.schema import Settings, Topic
+from swaylab.study.schema import Settings
+from swaylab.study.topics import Row
 
 _DESCRIBED = ("group", "mind", "persona", "generator")
 
@@ -130,6 +131,7 @@ class Round:
     argument: Ints | None = None  # as meant
     argument_read: Ints | None = None
     drafts: Ints | None = None
+    picked: Ints | None = None  # by a user's own ranking, as (agents, places); −1 where empty
 
     @property
     def reached(self) -> Floats:
@@ -209,7 +211,7 @@ class Run:
         return self.size + len(self.broadcasters)
 
     @property
-    def topics(self) -> list[Topic]:
+    def topics(self) -> list[Row]:
         return self.settings.sides(self.control)
 
     @cached_property

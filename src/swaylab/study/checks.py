@@ -1,12 +1,21 @@
 """Validation, with messages that name the key, and the rules that span several keys."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from swaylab.errors import InputError, suggest
-from swaylab.study.schema import PLACEHOLDER, PLACEHOLDERS, Link, ModelSettings, Settings, Topic
+from swaylab.study.schema import (
+    DEFAULT_OPINION,
+    PLACEHOLDER,
+    PLACEHOLDERS,
+    Group,
+    Link,
+    ModelSettings,
+    Settings,
+)
+from swaylab.study.topics import Topic
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -58,9 +67,40 @@ def check_settings(settings: ModelSettings, source: object) -> None:
     _check_groups(settings, source)
     if settings.arguments and settings.conversation and settings.conversation.write_arguments:
         raise InputError(f"{source}: give either arguments or conversation.write_arguments.")
-    held = [topic.name for topic in settings.held]
+    held = [topic.name for topic in settings.questions]
     for name, act in settings.interventions.items():
         require(act.topic, held, f"{source}: interventions.{name}.topic", "topic")
+        for topic in settings.questions if act.opinion is not None else ():
+            if act.topic in (None, topic.name):
+                _check_view(topic, act.opinion, f"{source}: interventions.{name}.opinion")
+    _check_options(settings, source)
+
+
+def _check_view(topic: Topic, view: Any, place: str) -> None:
+    try:
+        topic.shares(view)
+    except ValueError as error:
+        raise InputError(
+            f"{place}: {str(error).rstrip('.')}{'' if str(error).endswith('?') else '.'}"
+        ) from None
+
+
+def _check_options(settings: Settings, source: object) -> None:
+    """What rests on an opinion being one number."""
+    names = [topic.name for topic in settings.questions if topic.options]
+    channel, acts = settings.channel, settings.interventions
+    unfit = {
+        "channel.correction": channel.corrected,
+        "channel.calibration": channel.calibration,
+        "channel.self_report": channel.self_report,
+        'channel.kind = "pool"': channel.kind == "pool",
+        "a link": any({link.from_, link.to} & set(names) for link in settings.links),
+        "a confidence bound": any(act.kind == "confidence" for act in acts.values()),
+    }
+    for what in (what for what, used in unfit.items() if used and names):
+        raise InputError(
+            f"{source}: {what} is for topics with two sides, and {names[0]} has options."
+        )
 
 
 def _check_prompts(prompts: dict[str, str], source: object) -> None:
@@ -71,6 +111,18 @@ def _check_prompts(prompts: dict[str, str], source: object) -> None:
             require(name, PLACEHOLDERS[role], f"{source}: prompts.{role}", "placeholder")
         if PLACEHOLDERS[role][0] not in names:
             raise InputError(f"{source}: prompts.{role}: must hold {{{PLACEHOLDERS[role][0]}}}.")
+
+
+def opinions_of(group: Group, topics: Sequence[Topic]) -> dict[str, Any]:
+    """By topic. A table that names no topic holds shares, if there are options to share among."""
+    given, names = group.opinion, [topic.name for topic in topics]
+    if (
+        isinstance(given, dict)
+        and "choices" not in given
+        and (given.keys() & names or not all(t.options for t in topics))
+    ):
+        return given
+    return dict.fromkeys(names, given)
 
 
 def _check_groups(settings: Settings, source: object) -> None:
@@ -90,10 +142,16 @@ def _check_groups(settings: Settings, source: object) -> None:
         if group.count is None and not (settings.agents or lone):
             raise InputError(f"{place}.count: is required, but for a lone group on a network file.")
         for key, table in group:
+            table = opinions_of(group, settings.topics) if key == "opinion" else table
             if isinstance(table, dict) and "choices" not in table:
                 for topic in table:
                     require(topic, names, f"{place}.{key}", "topic")
-                if absent := [t.name for t in settings.held if t.name not in table]:
+                if absent := [t.name for t in settings.questions if t.name not in table]:
                     raise InputError(f"{place}.{key}: give a value for topic {absent[0]!r} too.")
+        for topic in settings.questions:
+            view = opinions_of(group, settings.topics)[topic.name]
+            drawn = isinstance(view, list) or (isinstance(view, dict) and "choices" in view)
+            if view != DEFAULT_OPINION:
+                _check_view(topic, 0.5 if drawn else view, f"{place}.opinion")
     if settings.groups and all(group.count == 0 for group in settings.groups.values()):
         raise InputError(f"{source}: groups: there must be at least one agent.")

@@ -160,6 +160,10 @@ class Description:
                 values = swept | _drawn(design, draw)
                 data = resolve.varied(self.data, design, values, source)
                 settings = resolve.settings_of(Settings, data, {}, source)
+                if design.controls.swapped and any(t.options for t in settings.questions):
+                    raise InputError(
+                        f"{source}: controls.swapped is for topics with two sides, not options."
+                    )
                 for control, seed in itertools.product(controls, design.seeds):
                     named = swept if control == "none" else swept | {"control": control}
                     condition = ", ".join(f"{k}={keys.label(v)}" for k, v in named.items())

@@ -31,6 +31,8 @@ def assign(data: dict[str, Any], key: str, value: Any) -> None:
     for part in path:
         if isinstance(node, dict) and node.get(part) is None:
             node[part] = {}
+            for other in displaced(parts[:3], node) if part == "options" else ():
+                node.pop(other, None)
         if node is data and part == "agents" and isinstance(node[part], str):
             node[part] = {"file": node[part]}
         node = node[_slot(node, part, key)]
@@ -68,6 +70,8 @@ def displaced(parts: list[str], table: Mapping[str, Any]) -> list[str]:
             return ["agents"]
         case ["agents", "file" | "from_network" as key] if table[key]:
             return ["from_network" if key == "file" else "file"]
+        case ["topics", _, "options"]:
+            return ["for", "against"]
         case ["network", "file" | "kind" as key]:
             return ["kind" if key == "file" else "file"]
         case ["network", "p" | "degree" as key] if table.get("kind") == "erdos-renyi":
@@ -99,9 +103,9 @@ def _slot(node: Any, part: str, key: str) -> Any:
 
 
 def leaves(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every value that is not itself a table, under its dotted key; and an empty [conversation]."""
+    """Every value that is no table, under its dotted key; and an empty table that is a switch."""
     for key, value in data.items():
-        switch = value == {} and not prefix and key == "conversation"
+        switch = value == {} and not prefix and key in ("conversation", "feed", "rewiring")
         if isinstance(value, dict) and not switch and not {"choices", "range"} & set(value):
             yield from leaves(value, f"{prefix}{key}.")
         else:

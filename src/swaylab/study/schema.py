@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from swaylab.errors import suggest
+from swaylab.study.topics import Row, Topic, rows_of
 from swaylab.study.values import (
     AgentId,
     AnyCase,
@@ -31,6 +32,7 @@ from swaylab.study.values import (
     check_probabilities,
     lowered,
     per_agent,
+    view,
 )
 
 DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -39,6 +41,8 @@ CONVERSING = {"generator": "local/HuggingFaceTB/SmolLM3-3B", "temperature": 0.7}
 DEFAULT_APPRAISER = "local/facebook/bart-large-mnli"
 DEFAULT_EMBEDDER = "local/sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_KAPPA = 4.0
+DEFAULT_OPINION = [0.1, 0.9]
+RANKINGS = ("random", "similar", "opposed", "extreme", "popular")  # any other is a user's own
 TRAIT_LIMITS = {"kappa": math.inf, "self_weight": 1, "bound": 1, "bias": 100}
 TRAIT_LIMITS |= {"uptake": 100, "memory": math.inf}
 MOST_ARGUMENTS = 1000
@@ -66,21 +70,6 @@ PLACEHOLDERS = {
     "revision": ("others", "own", "character", "weights", "persona", "for", "against", "words"),
 }
 PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
-
-
-class Topic(Table):
-    name: Words
-    for_: Words = Field(alias="for")
-    against: Words
-
-    @model_validator(mode="after")
-    def _two_sides(self) -> Self:
-        if self.for_ == self.against:
-            raise ValueError("`for` and `against` must be different assertions")
-        return self
-
-    def swapped(self) -> "Topic":
-        return self.model_copy(update={"for_": self.against, "against": self.for_})
 
 
 class Link(Table):
@@ -160,7 +149,7 @@ def foreign_keys(mind: object) -> list[str]:
 
 class Group(Table):
     count: Annotated[int, Field(ge=0, le=2**40)] | None = None
-    opinion: Annotated[Any, per_agent(1)] = [0.1, 0.9]
+    opinion: Annotated[Any, per_agent(1, shares=True)] = DEFAULT_OPINION
     jitter: Share = 0.0
     kappa: Annotated[Any, per_agent(TRAIT_LIMITS["kappa"])] = DEFAULT_KAPPA
     persona: str = ""
@@ -349,7 +338,7 @@ class Intervention(Audience):
     topic: Words | None = None
     # What it does.
     text: Words | None = None
-    opinion: Share | None = None
+    opinion: Annotated[Any, view()] = None
     weight: Annotated[Price, Field(le=1e9)] = 1.0
     kappa: Price | None = None
     bound: Share | None = None
@@ -393,10 +382,14 @@ class Intervention(Audience):
         return self.from_round <= round_ and (self.to_round is None or round_ <= self.to_round)
 
 
+def _side(word: Any) -> Any:
+    return lowered(word) if lowered(word) in ("for", "against") else word
+
+
 class ArgumentSpec(Table):
     name: Words
     text: Words
-    side: Annotated[Literal["for", "against"], AnyCase]
+    side: Annotated[Words, BeforeValidator(_side)]  # for, against, or an option
     topic: Words | None = None
     strength: Annotated[float, Field(gt=0, le=1)] = 1.0
     known_by: Audience | None = None
@@ -407,6 +400,18 @@ class Conversation(Table):
     repetition: Annotated[float, Field(ge=0, le=2)] = 1.0
     known: Annotated[int, Field(ge=0, le=MOST_ARGUMENTS)] = 2
     write_arguments: Annotated[int, Field(ge=1, le=50)] | None = None
+
+
+class FeedSpec(Table):
+    size: Annotated[int, Field(ge=1, le=10_000)] = 5
+    ranking: Annotated[Words, AnyCase] = "random"
+    strangers: Share = 0.0
+
+
+class RewiringSpec(Table):
+    bound: Share = 0.2
+    rate: Share = 0.5
+    follow: Annotated[Literal["random", "friend-of-friend", "similar"], AnyCase] = "random"
 
 
 # Error messages leave out the tags.
@@ -447,6 +452,8 @@ class Settings(ModelSettings):
     interventions: dict[str, Intervention] = {}
     conversation: Conversation | None = None
     arguments: Arguments | None = None
+    feed: FeedSpec | None = None
+    rewiring: RewiringSpec | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -462,9 +469,18 @@ class Settings(ModelSettings):
         return data
 
     @property
-    def held(self) -> list[Topic]:
+    def questions(self) -> list[Topic]:
         """The topics that agents hold in this run."""
         return [topic for topic in self.topics if self.topic in (None, topic.name)]
+
+    @property
+    def held(self) -> list[Row]:
+        return rows_of(self.questions)
+
+    @property
+    def exposed(self) -> bool:
+        """Whether who hears whom depends on what is said."""
+        return bool(self.feed or (self.rewiring and self.rewiring.rate))
 
     @property
     def survey(self) -> Survey | None:
@@ -479,7 +495,7 @@ class Settings(ModelSettings):
         """Whether the run was made elsewhere, so that these keys did not produce it."""
         return list(self.groups) == [IMPORTED] and self.channel.judge is not None
 
-    def sides(self, control: str) -> list[Topic]:
+    def sides(self, control: str) -> list[Row]:
         """The held topics, as a run under this control words them."""
         return [topic.swapped() if control == "swapped" else topic for topic in self.held]
 

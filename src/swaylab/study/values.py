@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from swaylab.errors import suggest
+from swaylab.files.cells import number
 
 HEAVIEST = 1e150  # larger weights would overflow when they are summed
 
@@ -65,17 +66,33 @@ def check_probabilities(probabilities: Any, options: int) -> None:
         raise ValueError(f"probabilities must be {options} numbers that add up to 1")
 
 
-def per_agent(high: float, *, by_topic: bool = True) -> PlainValidator:
+def _number(value: Any, high: float) -> float:
+    try:
+        parsed = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        parsed = math.nan
+    if not 0 <= parsed <= high:
+        raise ValueError(f"must be a number from 0 to {high:g}, not {str(value)[:40]}")
+    return parsed
+
+
+def _view(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {option: _number(share, 1) for option, share in value.items()}
+    named = isinstance(value, str) and number(value) is None
+    return value if value is None or named else _number(value, 1)
+
+
+def view() -> PlainValidator:
+    """A number, an option's name, or options with their shares."""
+    return PlainValidator(_view)
+
+
+def per_agent(high: float, *, by_topic: bool = True, shares: bool = False) -> PlainValidator:
     """A number, [low, high], {choices, probabilities}, or a table of these keyed by topic."""
 
     def scalar(value: Any) -> float:
-        try:
-            parsed = math.nan if isinstance(value, bool) else float(value)
-        except (TypeError, ValueError, OverflowError):
-            parsed = math.nan
-        if not 0 <= parsed <= high:
-            raise ValueError(f"must be a number from 0 to {high:g}, not {str(value)[:40]}")
-        return parsed
+        return _number(value, high)
 
     def check(value: Any, by_topic: bool = by_topic) -> Any:
         if isinstance(value, list | tuple):
@@ -92,6 +109,6 @@ def per_agent(high: float, *, by_topic: bool = True) -> PlainValidator:
             return {**value, "choices": [scalar(choice) for choice in choices]}
         if isinstance(value, dict) and by_topic:
             return {topic: check(each, False) for topic, each in value.items()}
-        return scalar(value)
+        return _view(value) if shares and value is not None else scalar(value)
 
     return PlainValidator(check)

@@ -20,6 +20,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "bias": FLOAT,
         "uptake": FLOAT,
         "memory": FLOAT,
+        "option": TEXT,
     },
     "edges": {
         "run": INT,
@@ -29,7 +30,15 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "from_round": INT,
         "to_round": INT,
     },
-    "opinions": {"run": INT, "round": INT, "agent": ID, "topic": TEXT, "opinion": FLOAT},
+    "opinions": {
+        "run": INT,
+        "round": INT,
+        "agent": ID,
+        "topic": TEXT,
+        "opinion": FLOAT,
+        "option": TEXT,
+    },
+    "heard": {"run": INT, "round": INT, "listener": ID, "speaker": ID},
     "utterances": {
         "run": INT,
         "round": INT,
@@ -46,6 +55,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "argument": TEXT,
         "argument_read": TEXT,
         "drafts": INT,
+        "option": TEXT,
     },
     "events": {
         "run": INT,
@@ -59,6 +69,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "before": FLOAT,
         "after": FLOAT,
         "via": TEXT,
+        "option": TEXT,
     },
     "calls": {
         "run": INT,
@@ -101,6 +112,7 @@ CONTRASTS: dict[str, Any] = {
     **dict.fromkeys(("key", "value", "baseline", "topic", "group", "measure"), TEXT),
     **dict.fromkeys(("effect", "low", "high", "p_adjusted"), FLOAT),
     "pairs": INT,
+    "option": TEXT,
 }
 TABLES = ("runs", *SCHEMAS, "measures", "contrasts")
 Columns = dict[str, Any]

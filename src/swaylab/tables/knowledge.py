@@ -18,8 +18,13 @@ def arguments(view: View) -> Iterator[Columns]:
         yield {
             "name": view.arguments,
             "text": pl.Series([each.text or None for each in listed]),
-            "side": pl.Series(["for" if (a.side > 0) != swapped else "against" for a in listed]),
-            "topic": view.topics.gather([each.topic for each in listed]),
+            "side": pl.Series(
+                [
+                    view.options[a.row] or ("for" if (a.side > 0) != swapped else "against")
+                    for a in listed
+                ]
+            ),
+            "topic": view.questions.gather([each.topic for each in listed]),
             "strength": np.array([each.strength for each in listed]),
         }
 

@@ -1,17 +1,19 @@
 """The tables of who takes part: agents and edges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
 
-from swaylab.dynamics.arrays import widened
+from swaylab.dynamics.arrays import Ints, widened
 from swaylab.dynamics.hearing import Hearing
 from swaylab.engine.loop import Simulation
 from swaylab.engine.schedule import Schedule
 from swaylab.exposure.registry import exposure_of
 from swaylab.networks.network import Network
 from swaylab.population.agents import TRAITS
+from swaylab.store.records import Round
 from swaylab.tables.columns import Columns
 from swaylab.tables.view import View
 
@@ -40,36 +42,53 @@ def agents(view: View) -> Iterator[Columns]:
 
 def edges(view: View) -> Iterator[Columns]:
     """One row for each span of rounds in which an edge keeps its weight."""
-    schedule, exposure, last = Schedule(view.run), exposure_of(view.run), view.run.settings.rounds
-    spans: list[tuple[int, Network]] = []
-    for round_ in range(max(last, 1)):
-        network = exposure.ties(schedule.at(round_))
-        if not spans or network is not spans[-1][1]:
-            spans.append((round_, network))
-    ends = [start - 1 for start, _ in spans[1:]] + [last]
-    pieces = (
-        pl.DataFrame(
-            {"source": sources.astype(np.int64), "target": targets, "weight": weights}
-        ).with_columns(from_round=start, to_round=end)
-        for (start, network), end in zip(spans, ends, strict=True)
-        for ties in [Hearing(network.starts, network.speakers, network.weights)]
-        for targets, sources, weights in map(ties.edges, ties.batches(view.chosen, _ROWS_AT_ONCE))
-    )
-    for rows in pieces if len(spans) == 1 else [_joined(pl.concat(pieces))]:
+    (_, first), *others = islice(changes := _changes(view), 2)
+    last = view.run.settings.rounds
+    if others:
+        pieces = [_spans(view, chain([(0, first), *others], changes))]
+    else:
+        pieces = (
+            _rows(first, some).with_columns(from_round=0, to_round=last)
+            for some in _batches(view, first)
+        )  # type: ignore[assignment]
+    for rows in pieces:
         if view.round is not None:
             rows = rows.filter(pl.col("from_round") <= view.round, pl.col("to_round") >= view.round)
         yield rows.to_dict() | {end: view.ids.gather(rows[end]) for end in ("source", "target")}
 
 
-def _joined(edges: pl.DataFrame) -> pl.DataFrame:
-    same = ("target", "source", "weight")
-    broken = (
-        (pl.col("from_round") != pl.col("to_round").shift() + 1)
-        .fill_null(True)
-        .cum_sum()
-        .over(same)
+def _changes(view: View) -> Iterator[tuple[int, Network]]:
+    """Each network, with its first round. Only rewiring depends on what was said."""
+    run, before = view.run, None
+    rewired = any(phase.settings.rewiring for phase in run.phases)
+    schedule, exposure, silent = Schedule(run), exposure_of(run, {}), Round(np.empty(0))
+    for round_ in range(max(run.settings.rounds + rewired, 1)):
+        said = view.journal.round(run.id, round_) if rewired and round_ < view.played else silent
+        if (network := exposure.deliver(schedule.at(round_), said).ties) is not before:
+            yield round_, (before := network)
+
+
+def _batches(view: View, network: Network) -> list[Ints]:
+    return Hearing(network.starts, None, None).batches(view.chosen, _ROWS_AT_ONCE)
+
+
+def _rows(network: Network, listeners: Ints) -> pl.DataFrame:
+    targets, sources, weights = Hearing(network.starts, network.speakers, network.weights).edges(
+        listeners
     )
-    spans = edges.with_columns(span=broken).group_by(*same, "span")
-    return (
-        spans.agg(pl.min("from_round"), pl.max("to_round")).drop("span").sort("from_round", *same)
-    )
+    return pl.DataFrame({"source": sources.astype(np.int64), "target": targets, "weight": weights})
+
+
+def _spans(view: View, changes: Iterable[tuple[int, Network]]) -> pl.DataFrame:
+    same, ended, standing = ["target", "source", "weight"], list[pl.DataFrame](), None
+    for round_, network in changes:
+        now = _rows(network, view.chosen)
+        if standing is not None:
+            ended.append(standing.join(now, same, "anti").with_columns(to_round=round_ - 1))
+            now = now.join(standing, same, "left")
+        standing = now.with_columns(
+            from_round=pl.col("from_round").fill_null(round_) if ended else 0
+        )
+    assert standing is not None
+    ended.append(standing.with_columns(to_round=view.run.settings.rounds))
+    return pl.concat(ended).sort("from_round", *same)

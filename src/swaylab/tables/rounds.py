@@ -1,4 +1,4 @@
-"""The tables of what happened in each round: opinions, utterances and events."""
+"""The tables of what happened in each round: opinions, utterances, deliveries and events."""
 
 from collections.abc import Iterator
 
@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from swaylab.dynamics.arrays import Ints
-from swaylab.engine.replay import Replay, texts
+from swaylab.engine.replay import Learning, Replay, texts
 from swaylab.engine.schedule import Schedule
 from swaylab.speech.replies import Status
 from swaylab.tables.columns import Columns
 from swaylab.tables.view import View, counted
+
+_ROWS_AT_ONCE = 1_000_000
 
 
 def opinions(view: View) -> Iterator[Columns]:
@@ -38,7 +40,7 @@ def utterances(view: View) -> Iterator[Columns]:
         yield {
             "round": round_,
             "agent": view.ids.gather(agent),
-            "topic": view.topics.gather(topic),
+            **view.about(topic),
             "text": pl.Series(texts(view.journal, stage, record, *at), dtype=pl.String),
             "belief": record.opinion[at],
             "stance": None
@@ -55,6 +57,18 @@ def utterances(view: View) -> Iterator[Columns]:
         }
 
 
+def heard(view: View) -> Iterator[Columns]:
+    for (stage, said, delivery), _ in Learning(view.journal, view.run).knowledge(view.chosen[:0]):
+        if view.round in (None, stage.round) and not stage.final:
+            spoke = np.isin(said.statuses(), (Status.OK, Status.NOT_ADDRESSED)).sum(axis=0) > 0
+            for some in delivery.hearing.batches(view.chosen, _ROWS_AT_ONCE):
+                listener, speaker, _ = delivery.hearing.edges(some)
+                ends = {"listener": listener[spoke[speaker]], "speaker": speaker[spoke[speaker]]}
+                yield {"round": stage.round} | {
+                    end: view.ids.gather(at) for end, at in ends.items()
+                }
+
+
 def events(view: View) -> Iterator[Columns]:
     for steps in Replay(view.journal, view.run).steps(view.chosen[view.chosen < view.run.size]):
         if view.round is not None and steps.round > view.round:
@@ -67,6 +81,7 @@ def events(view: View) -> Iterator[Columns]:
                     "step": np.arange(len(listener)) - listener.searchsorted(listener),
                 }
                 | {name: view.ids.gather(steps.indices(name)) for name in ("listener", "speaker")}
-                | {name: view.topics.gather(steps.indices(name)) for name in ("topic", "via")}
+                | view.about(steps.indices("topic"))
+                | {"via": view.questions.gather(steps.indices("via"))}
                 | {name: steps.columns[name] for name in ("evidence", "weight", "before", "after")}
             )

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.findings.contrasts import Comparison, row
+from swaylab.analysis.findings.contrasts import Comparison
 from swaylab.analysis.measures.run import counted, measure_all
 from swaylab.analysis.section import frame
 from swaylab.errors import InputError
@@ -28,6 +28,7 @@ _OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
     "opinions": rounds.opinions,
     "utterances": rounds.utterances,
     "events": rounds.events,
+    "heard": rounds.heard,
     "arguments": knowledge.arguments,
     "knowledge": knowledge.knowledge,
 }
@@ -51,7 +52,7 @@ def _runs(journal: Journal, run: int | None) -> pl.DataFrame:
 
 
 def contrasts(comparison: Comparison) -> pl.DataFrame:
-    return pl.DataFrame(map(row, comparison.contrasts()), CONTRASTS).fill_nan(None)
+    return pl.DataFrame(comparison.rows(comparison.contrasts()), CONTRASTS).fill_nan(None)
 
 
 def _any_named(journal: Journal) -> bool:
@@ -101,9 +102,10 @@ def stream(
                     "run": m.entry.run,
                     "condition": m.entry.condition,
                     "seed": m.entry.seed,
-                    "topic": m.topic,
+                    "topic": m.row.question,
                     **m.values,
                 }
+                | ({"option": m.row.option} if m.row.option else {})
                 for m in measure_all(journal)
             ]
         )
@@ -152,7 +154,9 @@ def estimate_bytes(
         if table in ("arguments", "knowledge"):  # if each agent learns each once
             rows += len(loaded.arguments) * (network.size if agent is None else 1)
             continue
-        each = float(network.starts[-1] if table in ("edges", "events") else network.size)
+        each = float(network.starts[-1] if table in ("edges", "events", "heard") else network.size)
+        if (feed := entry.settings.feed) and table in ("events", "heard"):
+            each = float(network.size * min(feed.size, network.size))
         each *= (
             1 if table in ("agents", "edges") or round_ is not None else journal.played(entry.run)
         )

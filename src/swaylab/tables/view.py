@@ -36,6 +36,8 @@ class View:
             names = [*agents.names(), *map(run.name_of, range(run.size, run.width))]
         self.ids = id_column(names, run.size)
         self.topics = pl.Series([topic.name for topic in run.topics])
+        self.questions = pl.Series([row.question for row in run.topics])
+        self.options = pl.Series([row.option for row in run.topics], dtype=pl.String)
         self.arguments = pl.Series([each.name for each in run.arguments], dtype=pl.String)
         self.judged = widened(judged(agents), run.width, False)
         self.played = self.journal.played(run.id)
@@ -55,4 +57,7 @@ class View:
             np.tile(np.arange(len(self.topics)), len(agents)),
             np.repeat(agents, len(self.topics)),
         )
-        return topic, agent, {"agent": self.ids.gather(agent), "topic": self.topics.gather(topic)}
+        return topic, agent, {"agent": self.ids.gather(agent)} | self.about(topic)
+
+    def about(self, rows: Ints) -> Columns:
+        return {"topic": self.questions.gather(rows), "option": self.options.gather(rows)}

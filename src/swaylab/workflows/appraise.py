@@ -34,7 +34,8 @@ from swaylab.speech.roles import Roles
 from swaylab.store.journal import Journal
 from swaylab.study.checks import require, validated
 from swaylab.study.resolve import model_settings
-from swaylab.study.schema import ModelSettings, Topic
+from swaylab.study.schema import ModelSettings
+from swaylab.study.topics import Topic
 
 GRADED = Path(__file__).parent.parent / "speech" / "graded.csv"
 _BINS = 10
@@ -131,7 +132,7 @@ def _topics(table: Table, sides: Mapping[str, str] | None) -> list[Topic]:
         for key in ("for", "against")
     ]
     return [
-        validated(Topic, {"name": "text", "for": a, "against": b}, place)
+        validated(Topic, {"name": "text", "for": a, "against": b}, place).rows[0]
         for a, b, place in zip(*each, table.places, strict=True)
     ]
 
@@ -151,6 +152,8 @@ def _arguments(
             require(name, map(str, names), place, "argument on the topic")
         about = [names.index(name) for name in texts.words("topic")]
     sides = {"for": 1, "against": -1}
+    for spec in specs:
+        require(spec.side, sides, f"{path.name}: {spec.name}", "side")
     return (
         [Argument(s.name, s.text, sides[s.side], names.index(s.topic)) for s in specs],
         about,

@@ -24,7 +24,8 @@ from swaylab.speech.roles import Roles
 from swaylab.speech.sampling import Conversing
 from swaylab.store.journal import Journal
 from swaylab.study.description import Description
-from swaylab.study.schema import ModelSettings, Settings, Topic
+from swaylab.study.schema import ModelSettings, Settings
+from swaylab.study.topics import Row, Topic
 
 
 def audit(
@@ -33,7 +34,11 @@ def audit(
     """By default, the models are all those that the study's runs use."""
     every, saved, builder = study.settings, Saved.beside(study.origin), Builder(study.origin)
     settings, phase = every[0], builder.run(study.trials[0]).phases[0]
-    topics = list(dict.fromkeys(topic for each in every for topic in each.held))
+    topics = list(
+        dict.fromkeys(
+            topic for each in every for topic in each.held if topic.many or not topic.place
+        )
+    )
     speakers = [s for each in every for s in speakers_of(phase._replace(settings=each)) if s]
     personas = list(dict.fromkeys(speaker.persona for speaker in speakers)) or [""]
     generators = generators or [s.generator for s in speakers] or [settings.channel.generator]
@@ -47,13 +52,15 @@ def audit(
         if simulated:
             return [_simulated(saved, each) for each in every]
         supplies = Supplies(saved, gate, lambda _: "", near=near)
-        ways: dict[Topic, Conversing | None] = dict.fromkeys(topics)
+        ways: dict[Row, Conversing | None] = dict.fromkeys(topics)
         for trial in {
             id(t.settings): t for t in study.trials[::-1] if t.control == "none"
         }.values():
             if trial.settings.conversation:
                 run = supplies.argued(builder.run(trial))
-                ways |= {topic: supplies.conversing(run, topic) for topic in run.topics}
+                ways |= {
+                    topic: supplies.conversing(run, topic) for topic in run.topics if topic in ways
+                }
         return [
             _measured(gate, settings, appraiser, ways, [Speaker(generator, p) for p in personas])
             for generator in dict.fromkeys(generators)
@@ -85,7 +92,7 @@ def _measured(
     gate: Caller,
     settings: ModelSettings,
     appraiser: str,
-    ways: dict[Topic, Conversing | None],
+    ways: dict[Row, Conversing | None],
     batch: list[Speaker],
 ) -> Profile:
     """A second appraiser gets the same utterances, because the journal answers repeated calls."""

@@ -47,7 +47,7 @@ def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_
         _, _, network, agents = builder.phase(settings, entry.seed, "none")
     elif settings.groups != old.settings.groups:
         counts = [agents.size if g.count is None else g.count for g in settings.groups.values()]
-        fresh = from_groups(settings.groups, [t.name for t in settings.held], counts, entry.seed)
+        fresh = from_groups(settings.groups, settings.questions, counts, entry.seed)
         agents = replace(seated(fresh, settings.network, entry.seed), ids=agents.ids)
     agents = replace(agents, arguments=old.agents.arguments, known=old.agents.known)
     new = Phase(round_, settings, network, replace(agents, audiences={}))

@@ -146,10 +146,10 @@ def _check_topics(a: list[Measured], b: list[Measured], names: list[str]) -> lis
             f"{', '.join(list(first)[:5])}, and the other {', '.join(list(second)[:5])}."
         )
     for name in shared:
-        if first[name] != second[name] and UNSTATED["for"] not in (
-            first[name].for_,
-            second[name].for_,
-        ):
+        sides = [(each[name].for_, each[name].against) for each in (first, second)]
+        unstated = {UNSTATED["for"], f"({first[name].option})"} & {sides[0][0], sides[1][0]}
+        worded = 1 if first[name].option else 2
+        if sides[0][:worded] != sides[1][:worded] and not unstated:
             raise InputError(
                 f"{' and '.join(names)} word the sides of {name} differently, so their opinions "
                 "are not on one scale."

@@ -82,11 +82,16 @@ def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Se
         )
         (then, _), (since, source) = held[first], held[max(frozen[index], first)]
         weights = mind.weights(index, agent) * ((since >= 0).astype(int) - (then >= 0))
-        moving = [n for n, a in enumerate(view.run.arguments) if a.topic == index and weights[n]]
+        moving = [
+            n for n, a in enumerate(view.run.arguments) if index in (a.topic, a.row) and weights[n]
+        ]
         origin = "It started at" if first == 0 else f"In round {first} its view stood at"
+        scale = (
+            "its log-share, before rescaling" if view.run.topics[index].option else "its log-odds"
+        )
         section.sentences.append(
             f"{origin} {views.prior[index, agent]:.3f}. The arguments that it has since gained or "
-            f"lost add {weights[moving].sum():+z.3f} to its log-odds."
+            f"lost add {weights[moving].sum():+z.3f} to {scale}."
         )
         for number in sorted(moving, key=lambda number: -abs(weights[number])):
             name, speaker, round_ = (

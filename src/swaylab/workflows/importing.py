@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from swaylab.analysis.section import grouped
 from swaylab.engine import replay
 from swaylab.engine.schedule import Schedule
 from swaylab.errors import InputError
@@ -32,7 +33,8 @@ from swaylab.study.checks import validated
 from swaylab.study.description import Origin, Trial
 from swaylab.study.resolve import model_settings, override, settings_of
 from swaylab.study.schema import IMPORTED, TABLE, UNSTATED, ModelSettings, NetworkSpec, Settings
-from swaylab.workflows.transcripts import Layout, Transcript, read_transcripts
+from swaylab.study.topics import ROUNDING
+from swaylab.workflows.transcripts import OPTION, Layout, Transcript, read_transcripts
 
 _NO_TRACE = "Replies and arguments are not carried over; the original folder has them."
 
@@ -137,6 +139,10 @@ def _stored(source: Path, options: Options, notes: list[str]) -> Iterator[Import
     with Journal(source) as journal:
         for entry in (entry for entry in journal.entries() if journal.played(entry.run)):
             run, rounds = journal.load(entry), []
+            if run.settings.exposed or any(row.option for row in run.topics):
+                raise InputError(
+                    f"{source} has a feed, rewiring or options, and cannot be scored again."
+                )
             schedule = Schedule(run)
             for number in range(journal.played(entry.run)):
                 stage = schedule.at(number)
@@ -233,13 +239,39 @@ def _foreign(source: Path, options: Options, notes: list[str]) -> Iterator[Impor
         )
 
 
+def _topics(transcript: Transcript, options: Options) -> list[dict[str, Any]]:
+    """Shares that are given for only some options leave the rest at 0."""
+    topics: list[dict[str, Any]] = []
+    for name, rows in grouped(
+        range(len(transcript.topics)), lambda at: transcript.topics[at].partition(OPTION)[0]
+    ).items():
+        named = [transcript.topics[at].partition(OPTION)[2] for at in rows]
+        if not any(named):
+            topics.append({"name": name or "topic", **(options.sides or UNSTATED)})
+            continue
+        shares = transcript.opinions[:, rows]
+        totals = np.where(np.isnan(shares).all(axis=1), np.nan, np.nansum(shares, axis=1))
+        if options.scorer or not all(named):
+            raise InputError(
+                f"{name or 'The topic'} has options, so each of its rows needs one, with its share."
+            )
+        for round_, agent in np.argwhere(np.abs(totals - 1) > ROUNDING)[:1]:
+            raise InputError(
+                f"In round {round_} of run {transcript.name}, the shares of agent "
+                f"{transcript.agents[agent]} sum to {totals[round_, agent]:g}, and must sum to 1."
+            )
+        transcript.opinions[:, rows] = np.nan_to_num(shares) / totals[:, None]
+        topics.append(
+            {"name": name or "topic", "options": {option: f"({option})" for option in named}}
+        )
+    return topics
+
+
 def _phase(transcript: Transcript, shared: Network | None, options: Options) -> Phase:
     size, start = len(transcript.agents), transcript.opinions[0]
     described = {
         "rounds": len(transcript.opinions) - 1,
-        "topics": [
-            {"name": t or "topic", **(options.sides or UNSTATED)} for t in transcript.topics
-        ],
+        "topics": _topics(transcript, options),
         "network": {"file": options.network.name} if options.network else {"kind": "complete"},
         "groups": {IMPORTED: {"count": size, "mind": JUDGED}},
         "channel": {"generator": transcript.model or "imported", "judge": TABLE},

@@ -47,6 +47,8 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
         for run in runs
     ):
         raise InputError("--save cannot replay interventions or committed agents.")
+    if any(run.settings.exposed or any(row.option for row in run.topics) for run in runs):
+        raise InputError("--save cannot replay a feed, rewiring, or a topic with options.")
     held = {run.id for run in runs[-1::-_EVERY]} if len(runs) >= _EVERY else set()
     fit = Fitted.of("", [source for source in whole.sources if source.run.id not in held]).fit
     fit = replace(fit, attracted=whole.fit.attracted)

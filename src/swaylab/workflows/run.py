@@ -7,6 +7,7 @@ from pathlib import Path
 
 from swaylab.channel.registry import channel_of
 from swaylab.channel.saved import Saved
+from swaylab.engine.loop import Code
 from swaylab.engine.unused import Population, unused_keys
 from swaylab.errors import InputError
 from swaylab.execution.footprint import check_room
@@ -14,6 +15,8 @@ from swaylab.execution.preflight import Preflight
 from swaylab.execution.progress import say, warn
 from swaylab.execution.roster import Roster
 from swaylab.execution.worker import Worker
+from swaylab.exposure.own import Ranking
+from swaylab.exposure.registry import own_rankings
 from swaylab.minds.own import OwnMind
 from swaylab.minds.registry import own_minds, require_minds
 from swaylab.models.base import Model
@@ -30,13 +33,17 @@ def run_study(
     models: Mapping[str, Model] | None = None,
     minds: Mapping[str, OwnMind] | None = None,
     scheduler: str | None = None,
+    rankings: Mapping[str, Ranking] | None = None,
 ) -> None:
     minds = own_minds(minds or {})
+    code = Code(
+        minds, own_rankings(rankings or {}, [s.feed.ranking for s in study.settings if s.feed])
+    )
     builder, roster = (
         Builder(study.origin, minds),
         Roster(study.settings[0], study.origin.base, models),
     )
-    preflight = Preflight(roster, Saved.beside(study.origin), minds)
+    preflight = Preflight(roster, Saved.beside(study.origin), code)
     with ExitStack() as stack:
         exists = (folder / FILE).exists()
         journal = stack.enter_context(Journal(folder, write=True)) if exists else None
@@ -63,7 +70,7 @@ def run_study(
                 run = replace(builder.run(trial), counted=counted)
                 preflight.expect(run, journal.played(entry.run) if journal and entry else 0)
         warn(warnings)
-        worker = Worker(preflight, stack, minds, scheduler)
+        worker = Worker(preflight, stack, scheduler)
         journal = journal or stack.enter_context(Journal(folder, write=True))
         _enter(journal, study, warnings)
         worker.work(journal, lambda entry: builder.run(entry, entry.run))

@@ -31,8 +31,10 @@ FIELDS = (
     "condition",
     "model",
     "network",
+    "option",
     "group",
 )
+OPTION = "\x1f"  # between a topic and its option
 _ROUND_LIMIT, _CELL_LIMIT = 100_000, 50_000_000
 _OFF_SCALE = "State the scale with --scale LOW HIGH, and codes for no answer with --missing CODE."
 _LACKING = "Say where it is with --field {}=COLUMN; or, if each round has a column, with --rounds."
@@ -95,6 +97,10 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
         key: [identifier(cell) for cell in table.words(key, required=key in table.columns)]
         for key in ("run", "agent", "topic")
     }
+    options = list(map(identifier, table.answers("option")))
+    names["topic"] = [
+        f"{t}{OPTION}{o}" if o else t for t, o in zip(names["topic"], options, strict=True)
+    ]
     table.notes += [note for cells in names.values() for note in lookalikes(dict.fromkeys(cells))]
     runs = [
         (run or "0", label)
@@ -141,7 +147,9 @@ def _check(path: Path, layout: Layout) -> None:
         require(name, FIELDS, "--field", "field")
     if not all(map(math.isfinite, layout.scale)) or layout.scale[0] == layout.scale[1]:
         raise InputError("--scale: give two different ends.")
-    if layout.rounds and (layout.scored or layout.fields.keys() & {"round", "opinion", "topic"}):
+    if layout.rounds and (
+        layout.scored or layout.fields.keys() & {"round", "opinion", "topic", "option"}
+    ):
         raise InputError(
             "--rounds gives the round, the topic and the opinion. Name no other source of them."
         )

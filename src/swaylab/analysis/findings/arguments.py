@@ -59,7 +59,7 @@ def find(observed: Observed) -> Section:
         for argument, spread in zip(
             run.arguments, observed.spreads(entries[run.id], narrated)[1], strict=True
         ):
-            found[run.id, run.topics[argument.topic].name].append((argument.name, spread))
+            found[run.id, run.topics[argument.row].name].append((argument.name, spread))
             if spread.passes:
                 where = f" in run {run.id}" if len(entries) > 1 else ""
                 story = [f"Who passed on “{argument.name}”{where}:"]

@@ -108,6 +108,7 @@ def _corrections(section: Section, runs: list[Measured]) -> None:
 
 
 def _losses(section: Section, runs: list[Measured]) -> None:
+    runs = [run for run in runs if not run.row.place]  # an utterance is in each option's row
     lost, asked = (
         sum((run.lost for run in runs), Counter[str]()),
         round(sum(run["utterances"] for run in runs)),

@@ -39,6 +39,10 @@ class Comparison:
     def contrasts(self) -> list[Contrast]:
         return contrasts(self.outcomes, self.baselines, measures_for(self.runs))
 
+    def rows(self, found: Sequence[Contrast]) -> list[dict[str, Any]]:
+        about = {r.topic: {"topic": r.row.question, "option": r.row.option} for r in self.runs}
+        return [_row(each) | about[each.topic] for each in found]
+
 
 def _firsts(rows: Sequence[Outcome]) -> dict[str, str]:
     firsts = {key: values[0] for key, values in levels_of(rows).items() if len(values) > 1}
@@ -56,7 +60,7 @@ def find(observed: Observed) -> Section:
 
 def described(comparison: Comparison) -> Section:
     section, found = Section("contrasts", "Did it make a difference?"), comparison.contrasts()
-    section.rows = [row(each) for each in found]
+    section.rows = comparison.rows(found)
     if not found:
         section.sentences += comparison.notes
         if comparison.baselines:
@@ -81,7 +85,7 @@ def described(comparison: Comparison) -> Section:
     return section
 
 
-def row(each: Contrast) -> dict[str, Any]:
+def _row(each: Contrast) -> dict[str, Any]:
     named = dict(zip(Contrast._fields[:6], each[:6], strict=True))
     effect = {"effect": each.effect.mean, "low": each.effect.low, "high": each.effect.high}
     return named | effect | {"p_adjusted": each.p_adjusted, "pairs": each.pairs}
@@ -175,7 +179,7 @@ def _plotted(found: list[Contrast], words: _Words) -> list[dict[str, Any]]:
     names = set(list(dict.fromkeys(map(words.name, ordered)))[:_DRAWN])
     return [
         {"contrast": words.name(each), "panel": COMPARED[each.measure].capitalize()}
-        | {key: row(each)[key] for key in ("effect", "low", "high")}
+        | {key: _row(each)[key] for key in ("effect", "low", "high")}
         | {"established": _holds(each)}
         for each in ordered
         if words.name(each) in names

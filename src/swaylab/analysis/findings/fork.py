@@ -77,7 +77,7 @@ def _reach(
             run, ours = observed.spreads(measured.entry)
             watched = singled_out(run)[:2]
             for argument, spread in zip(run.arguments, ours, strict=True):
-                if argument.name in watched and argument.topic == measured.topic_number:
+                if argument.name in watched and argument.row == measured.topic_number:
                     gap = spread.reached[last] - theirs[argument.name][last]
                     effects.setdefault(argument.name, []).append((measured.seed, gap))
     return [

@@ -16,6 +16,7 @@ from swaylab.speech.prompts import Prompts
 from swaylab.store.journal import Entry, Journal
 from swaylab.study.keys import label, leaves
 from swaylab.study.schema import TABLE, UNSTATED, Conversation, Settings
+from swaylab.study.topics import Topic
 
 
 def _listed(values: Iterable[Any], joint: str = "or") -> str:
@@ -92,13 +93,21 @@ def methods(
     )
 
 
+def _worded(topic: Topic) -> str:
+    if topic.options:
+        return f"{topic.name} ({_keys([topic.options])})"
+    return (
+        topic.name
+        if topic.for_ == UNSTATED["for"]
+        else f"{topic.name} (“{topic.for_}” against “{topic.against}”)"
+    )
+
+
 def _overview(journal: Journal, stated: _Stated) -> str:
     sittings, runs = journal.get("sittings"), stated.runs
     dates = " to ".join(dict.fromkeys(s["date"][:10] for s in (sittings[0], sittings[-1])))
     topics = dict.fromkeys(
-        t.name if t.for_ == UNSTATED["for"] else f"{t.name} (“{t.for_}” against “{t.against}”)"
-        for settings in stated.every
-        for t in settings.held
+        _worded(topic) for settings in stated.every for topic in settings.questions
     )
     return (
         f"With swaylab {_listed(s['versions'].get('swaylab') for s in sittings)} ({dates}), we "
@@ -148,6 +157,10 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
         s.model_dump(include={"agents"}, exclude_defaults=True) for s in every if s.agents
     ]:
         parts.append(f"Agents came from a table ({_keys(tables)}).")
+    for name in ("feed", "rewiring"):
+        if used := [spec.model_dump() for s in every if (spec := getattr(s, name))]:
+            some = ", in some runs" if len(used) < len(every) else ""
+            parts.append(f"{name.capitalize()}{some}: {_keys(used)}.")
     parts += [mind.methods(name, stated) for name, mind in minds.items()]
     parts += _named(
         "Links",
@@ -193,7 +206,7 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
         parts.append(
             f"Agents were asked to write in {each(lambda s: s.channel.foreign or 'English')}."
         )
-    if any(channel_of(s.channel).live and len(s.held) > 1 for s in every):
+    if any(channel_of(s.channel).live and len(s.questions) > 1 for s in every):
         parts.append(
             f"An utterance spoke to {each(lambda s: s.belief.topics_per_utterance)} of the topics."
         )

@@ -13,6 +13,7 @@ from swaylab.analysis.findings import (
     degroot,
     distribution,
     dose,
+    echo,
     fork,
     halving,
     lineage,
@@ -23,6 +24,7 @@ from swaylab.analysis.findings import (
     replies,
     theory,
     usage,
+    votes,
     weighting,
 )
 from swaylab.analysis.findings.base import Analysis, Observed
@@ -35,7 +37,7 @@ from swaylab.store.journal import Entry, Journal
 
 # In the order in which they are printed.
 ANALYSES: tuple[Analysis, ...] = (
-    *(contrasts, fork, outcome, dose, arguments, clusters, minority, controls),
+    *(contrasts, fork, votes, outcome, dose, echo, arguments, clusters, minority, controls),
     *(theory, channel, replies),
     *(consensus, degroot, weighting, distribution, connectivity, halving),
     *(recovery, usage),

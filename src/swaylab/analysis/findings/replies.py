@@ -23,6 +23,7 @@ def find(observed: Observed) -> Section:
     section = Section("leak", "How agents answered")
     cells = [cell for cell in observed.cells if cell.runs[0].entry.settings.conversation]
     spoken = [cell for cell in cells if cell.runs[0].channel.live]
+    spoken = [cell for cell in spoken if cell.runs[0].row.many or not cell.runs[0].row.place]
     for cell in spoken:
         _describe(section, cell, observed.journal, spelled=len(spoken) <= SPELLED_OUT)
     leaks = [row["leak"] for row in section.rows]
@@ -31,7 +32,7 @@ def find(observed: Observed) -> Section:
     if any(found.runs for found in leaks):
         section.method = "The leak was fitted over all of a condition's replies, with HC1 errors"
         section.method += " and Holm's adjustment." if len(leaks) > 1 else "."
-    if len(spoken) < len(cells):
+    if not all(cell.runs[0].channel.live for cell in cells):
         where = " on a simulated channel" if spoken else ""
         section.sentences.append(f"No model spoke{where}, so no leak is measured.")
     section.warnings = some(section.warnings)
@@ -50,9 +51,11 @@ def _describe(section: Section, cell: Cell, journal: Journal, spelled: bool) -> 
             if said.texts is None:  # a fork's simulated past
                 continue
             if said.reply_to is not None and said.stance is not None:
-                at = np.flatnonzero(said.reply_to[topic] >= 0)
+                at = np.flatnonzero((said.reply_to[topic] >= 0) & (said.stance[topic] >= 0))
                 answered = before[said.reply_to[topic, at]]
                 replies.append(np.array([said.stance[topic, at], answered, heard[at]]))
+            if run.row.place:  # the first option's row has counted these utterances
+                continue
             if said.drafts is not None:
                 totals["drafted"] += int((said.drafts[topic] > 0).sum())
                 totals["redrafted"] += int((said.drafts[topic] > 1).sum())

@@ -18,7 +18,8 @@ from swaylab.speech.calibration import calibrated
 from swaylab.speech.profile import Deck, Profile
 from swaylab.store.journal import Journal
 from swaylab.store.records import Phase, Run
-from swaylab.study.schema import ChannelSpec, Group, NetworkSpec, Settings, Topic
+from swaylab.study.schema import ChannelSpec, Group, NetworkSpec, Settings
+from swaylab.study.topics import Topic
 
 _STARTS = (0.3, 0.5, 0.7)
 _SEEDS = 10
@@ -239,7 +240,7 @@ def _rehearse(deck: Deck, spec: ChannelSpec, tau: float | None, start: float) ->
     settings = Settings(
         topics=[topic], network=NetworkSpec(kind="complete"), groups=groups, channel=spec
     )
-    agents, finals = from_groups(groups, [topic.name], [_AGENTS], 0), []
+    agents, finals = from_groups(groups, [topic], [_AGENTS], 0), []
     for seed in range(_SEEDS):
         run = Run(0, seed, "none", [Phase(0, settings, Network.complete(_AGENTS), agents)])
         try:

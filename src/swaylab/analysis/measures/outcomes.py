@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from swaylab.analysis.measures.echo import ECHO
 from swaylab.analysis.measures.run import Measured
 from swaylab.analysis.stats.contrasts import Levels, Outcome
 from swaylab.store.journal import Entry
@@ -14,7 +15,8 @@ COMPARED = {
     "change": "change in the mean opinion",
     "final_sd": "final spread",
     "polarisation": "final polarisation",
-}
+    "vote_share": "share of the vote",
+} | ECHO
 
 
 def levels(entry: Entry) -> Levels:
@@ -45,4 +47,6 @@ def outcomes(runs: Sequence[Measured], *more: tuple[str, str]) -> Iterator[Outco
 def measures_for(runs: Sequence[Measured]) -> list[str]:
     """Where agents came or went, final opinions differ by who stayed, so the change comes first."""
     turnover = any(run["left"] >= 0 for run in runs)
-    return sorted((name for name in COMPARED if turnover or name != "change"), key="change".__ne__)
+    exposed = any(run.entry.settings.exposed for run in runs)
+    idle = {*(() if turnover else ["change"]), *(() if exposed else ECHO)}
+    return sorted((name for name in COMPARED if name not in idle), key="change".__ne__)

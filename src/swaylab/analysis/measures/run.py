@@ -11,6 +11,7 @@ import numpy as np
 
 from swaylab.analysis.measures import decay
 from swaylab.analysis.measures.degroot import against_degroot
+from swaylab.analysis.measures.echo import echo, exposed
 from swaylab.analysis.measures.ends import Ends, window
 from swaylab.analysis.measures.seeds import seeding
 from swaylab.analysis.measures.shape import (
@@ -23,9 +24,11 @@ from swaylab.analysis.measures.shape import (
 from swaylab.analysis.stats.estimates import average, pearson, r_squared, rmse, settled, spread
 from swaylab.channel.base import Channel
 from swaylab.channel.registry import channel_of
-from swaylab.dynamics.arrays import Flags, Floats, evenly
+from swaylab.dynamics.arrays import Flags, Floats, Ints, evenly
+from swaylab.dynamics.options import leaders, votes
 from swaylab.engine.expectation import Expectation
 from swaylab.engine.idle import idle_interventions
+from swaylab.exposure.fixed import Fixed
 from swaylab.minds.base import Mind
 from swaylab.minds.registry import judged, mind_named
 from swaylab.rounds.messages import Delivery
@@ -33,6 +36,7 @@ from swaylab.speech.replies import Status
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Agents
 from swaylab.study.schema import Intervention
+from swaylab.study.topics import Row, blocks
 
 SAMPLED = 2000  # agents whose values are kept, evenly spaced, when a run has more
 DRAWN = 60  # agents whose paths are drawn
@@ -49,7 +53,8 @@ class Measured:
 
     entry: Entry
     seed: Hashable  # runs that share it are paired, and not independent
-    topic: str
+    topic: str  # with its option, if it has one
+    row: Row
     agents: int
     complete: bool  # whether everyone heard everyone at the end
     minds: dict[str, type[Mind]]
@@ -95,7 +100,7 @@ class Measured:
 
     @property
     def in_two_camps(self) -> bool:
-        return all(map(in_two_camps, self.last))
+        return not self.row.many and all(map(in_two_camps, self.last))
 
     @property
     def channel(self) -> type[Channel]:
@@ -136,7 +141,9 @@ def counted(journal: Journal, by: str | None = None, until: int | None = None) -
 
 class _RunReader:
     def __init__(self, journal: Journal, entry: Entry, until: int | None) -> None:
-        self.entry, self.run = entry, journal.load(entry)
+        self.journal, self.entry, self.run = journal, entry, journal.load(entry)
+        rows = self.run.topics
+        self.blocks = [block for block in blocks(rows) for _ in rows[block]]  # each row's own
         agents = self.run.phases[0].agents
         self.size, self.context = agents.size, judged(agents)
         self.sample, played = evenly(self.size, SAMPLED), journal.played(entry.run)
@@ -160,6 +167,7 @@ class _RunReader:
                 self.lost[topic]["unreadable" if status is Status.OK else status.word] += 1
             if record.stance is not None and record.evidence is not None:
                 meant = record.stance[:, believers] >= 0
+                meant = np.array([meant[block].any(axis=0) for block in self.blocks])
                 sources = (record.opinion, record.evidence, record.self_report)
                 for name, source in zip(self.speech, sources, strict=True):
                     self.speech[name].append(
@@ -171,6 +179,14 @@ class _RunReader:
         if not self.context.any():
             return last_rounds[-1]
         return np.where(self.context, average(last_rounds, 0), last_rounds[-1])
+
+    def _part(self, ends: Ends, index: int, agents: Ints) -> dict[str, float]:
+        values, block = ends.among(agents).outcomes(), self.blocks[index]
+        if block.stop - block.start > 2:
+            del values["polarisation"]
+        if block.stop - block.start > 1:
+            values["vote_share"] = votes(self.opinions[-1, block][:, agents])[index - block.start]
+        return values
 
     def measure(self, seed: Hashable, by: str | None, keep_paths: bool) -> Iterator[Measured]:
         rounds, drawn = len(self.opinions) - 1, evenly(self.size, DRAWN)
@@ -185,7 +201,12 @@ class _RunReader:
                 ending.append(now)
             hoped, fixed = self._final(np.array(ending)), expectation.fixed_point()
         stage = expectation.begin(rounds)
-        delivery = expectation.exposure.deliver(stage, self.last)
+        changing = any(phase.settings.exposed for phase in run.phases)
+        heard = exposed(self.journal, self.run, rounds + 1) if changing or by else None
+        if heard and changing:
+            delivery = Delivery(ties := heard.last.delivery.ties, ties.hearing)
+        else:
+            delivery = Fixed().deliver(stage, self.last)
         free = np.any([mind.free for mind in expectation.minds], axis=0)[:, : self.size]
         agents = run.phases[-1].agents
         minds = {name: mind_named(name) for name in agents.minds}
@@ -204,6 +225,11 @@ class _RunReader:
                 delivery, ends, free[index]
             )
             values["utterances"] = self.asked[index]
+            values |= echo(heard, self.blocks[index], index, self.opinions[-1]) if heard else {}
+            if topic.option:
+                tally = votes(self.opinions[-1, self.blocks[index]])
+                won = leaders(tally)[topic.place] and leaders(tally).sum() == 1
+                values |= {"vote_share": tally[topic.place], "won": won}
             values["r"] = pearson(speech["belief"], speech["evidence"])
             values["self_report_r"] = pearson(speech["belief"], speech["self_report"])
             notes = {f"Theory is not shown: {reason}."} if reason else set()
@@ -223,6 +249,8 @@ class _RunReader:
             centres = clusters(end) if any(m.beyond_theory for m in minds.values()) else None
             if centres is not None:
                 values["clusters"] = len(centres)
+            if topic.many:  # these are about two sides
+                del values["polarisation"], values["bimodality"]
             if ends.left or ends.joined:
                 values |= {"left": ends.left, "joined": ends.joined}
             if cycle := period(x[:, self.sample] if self.size > SAMPLED else x):
@@ -231,12 +259,13 @@ class _RunReader:
                 entry=self.entry,
                 seed=seed,
                 topic=topic.name,
+                row=topic,
                 agents=self.size,
                 complete=bool(delivery.network.degree[: self.size].min() >= self.size - 1),
                 minds=minds,
                 traits=_spans(agents, index),
                 values={name: float(value) for name, value in values.items()},
-                parts={name: ends.among(members).outcomes() for name, members in parts.items()},
+                parts={name: self._part(ends, index, some) for name, some in parts.items()},
                 means=means,
                 spreads=spreads,
                 start=ends.start[self.sample],

@@ -44,7 +44,8 @@ class Spread(NamedTuple):
 def spreads(journal: Journal, run: Run, followed: Collection[str] = ()) -> list[Spread]:
     """For each of a run's arguments."""
     size, arguments = run.size, run.arguments
-    topics = np.array([argument.topic for argument in arguments])
+    firsts = [row.place == 0 for row in run.topics]
+    topics = np.array([argument.row for argument in arguments])
     passes: list[list[Pass]] = [[] for _ in arguments]
     taught = np.zeros((run.width, len(arguments)), int)  # how many each speaker reached
     when_reached = np.full((size, len(arguments)), np.nan)  # opinions
@@ -60,7 +61,7 @@ def spreads(journal: Journal, run: Run, followed: Collection[str] = ()) -> list[
                 sources = np.where(fresh[:, number], source[:, number], -1)
                 passes[number] += _passes(run, stage.round - 1, before, topics[number], sources)
         ever |= (held := since >= 0)
-        read = np.zeros(0, int) if said.argument_read is None else said.argument_read
+        read = np.zeros(0, int) if said.argument_read is None else said.argument_read[firsts]
         saying = np.bincount(read[read >= 0], minlength=len(arguments))
         counts.append((held.sum(axis=0), taught.sum(axis=0), saying))
         before = said

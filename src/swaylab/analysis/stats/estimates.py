@@ -71,6 +71,15 @@ def difference(a: Estimate, b: Estimate) -> Estimate:
     return around(a.mean - b.mean, error, runs, freedom)
 
 
+def proportion(share: float, runs: int) -> Estimate:
+    """With Wilson's interval, which is not empty where all runs agree."""
+    from statsmodels.stats.proportion import proportion_confint
+
+    found = around(share, math.nan, runs)
+    low, high = proportion_confint(share * runs, runs, ALPHA, "wilson")
+    return found._replace(low=float(low), high=float(high)) if runs > 1 else found
+
+
 def ratio(tops: Floats, bottoms: Floats) -> Estimate:
     """Σ tops / Σ bottoms, of one pair a run."""
     runs = len(tops)

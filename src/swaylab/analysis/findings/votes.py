@@ -1,0 +1,44 @@
+"""Which option wins."""
+
+from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.section import Section, frame, grouped, labelled, some
+from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.estimates import Estimate, proportion
+
+
+def applies(observed: Observed) -> bool:
+    return any(run["vote_share"] >= 0 for run in observed.runs)
+
+
+def find(observed: Observed) -> Section:
+    section, points = Section("votes", "Who wins"), []
+    voted = [cell for cell in observed.cells if cell["vote_share"].runs]
+    for options in grouped(
+        voted, lambda c: (c.runs[0].entry.condition, c.runs[0].row.question)
+    ).values():
+        first, parts = options[0].runs[0], []
+        label = options[0].label.removesuffix(first.topic).removesuffix(" · ")
+        label = " · ".join(filter(None, [label, first.row.question]))
+        for cell in sorted(options, key=lambda cell: -cell["vote_share"].mean):
+            option, share, wins = cell.runs[0].row.option, cell["vote_share"], _wins(cell)
+            named = {"topic": first.row.question, "option": option}
+            section.rows.append(cell.row(vote_share=share, wins=wins) | named)
+            won = f"{wins:.0%} of runs" if wins.runs > 1 else "the run" if wins.mean else "nothing"
+            parts.append(f"{option} took {share:.0%} of the vote, and won {won}")
+            points.append({"panel": label, "option": option, **share._asdict()})
+        tied = len(options[0].runs) - round(
+            sum(run["won"] for cell in options for run in cell.runs)
+        )
+        ties = f" The lead was tied in {tied:,} of {len(options[0].runs):,}." if tied else ""
+        section.sentences.append(labelled(label, f"{'; '.join(parts)}.{ties}"))
+    section.sentences = some(section.sentences)
+    section.data["votes"] = frame(points).drop("error", "freedom")
+    section.method = "An agent voted for its largest share, and split a tie."
+    if any(row["wins"].runs > 1 for row in section.rows):
+        section.method += " The share of wins has Wilson's interval."
+    return section
+
+
+def _wins(cell: Cell) -> Estimate:
+    won = cell["won"]
+    return proportion(won.mean, won.runs)

@@ -1,0 +1,86 @@
+"""Echo chambers: what agents heard, whom they are tied to, and who got the attention."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from swaylab.analysis.stats.estimates import average
+from swaylab.dynamics.arrays import Floats, Ints, widened
+from swaylab.dynamics.hearing import Hearing
+from swaylab.dynamics.options import leaders
+from swaylab.engine.replay import Learning
+from swaylab.networks.network import Network
+from swaylab.rounds.messages import Played
+from swaylab.speech.replies import Status
+from swaylab.store.journal import Journal
+from swaylab.store.records import Run
+
+DISTANT = 0.2
+ECHO = {
+    "heard_variety": "variety of what agents heard",
+    "cross_edges": "share of edges across camps",
+    "attention_gini": "inequality of attention",
+}
+
+
+class Exposed(NamedTuple):
+    heard: Played | None  # the last round that was listened to
+    last: Played
+    attention: Ints  # by agent, its listeners over all rounds
+
+
+def exposed(journal: Journal, run: Run, played: int) -> Exposed:
+    replay, heard = Learning(journal, run), None
+    replay.stored, attention = played, np.zeros(run.size, np.int64)
+    for last, _ in replay.knowledge(attention[:0]):
+        if last.said.evidence is not None and last.stage.round < played - 1:
+            heard, attention = last, attention + last.delivery.network.audience[: run.size]
+    return Exposed(heard, last, attention)
+
+
+def echo(found: Exposed, rows: slice, row: int, final: Floats) -> dict[str, float]:
+    """`final` has all rows, of which `rows` are this one's topic."""
+    if found.heard is None:
+        return {}
+    (_, said, delivery), ties = found.heard, found.last.delivery.ties
+    assert said.evidence is not None
+    read = np.where(
+        np.isnan(said.evidence[row]) & (said.statuses()[row] == Status.OK),
+        said.opinion[row],
+        said.evidence[row],
+    )
+    plain, anywhere = (
+        Hearing(*delivery.hearing[:2], None),
+        (np.zeros(len(read)), np.ones(len(read))),
+    )
+    (total, heard), (squares, _) = plain.sums(read, *anywhere), plain.sums(read**2, *anywhere)
+    several = heard > 1
+    variances = (squares[several] - total[several] ** 2 / heard[several]) / (heard[several] - 1)
+    shares = final[rows] if rows.stop - rows.start > 1 else np.array([final[row], 1 - final[row]])
+    camps = np.where(leaders(shares).sum(axis=0) == 1, shares.argmax(axis=0), np.nan)
+    return {
+        "heard_variety": float(average(np.sqrt(np.maximum(variances, 0).round(14)))),
+        "cross_edges": _beyond(ties, camps, 0.5),
+        "distant_edges": _beyond(ties, final[row], DISTANT),
+        "attention_gini": gini(found.attention),
+    }
+
+
+def _beyond(ties: Network, values: Floats, reach: float) -> float:
+    """The share of edges, among those who have a value, whose ends lie further apart than that."""
+    plain, values = Hearing(ties.starts, ties.speakers, None), widened(values, ties.size, np.nan)
+    known = ~np.isnan(values)
+    near, every = (
+        plain.sums(values, values, np.full(ties.size, r)).weight[known].sum()
+        for r in (reach, np.inf)
+    )
+    return float(1 - near / every) if every else np.nan
+
+
+def gini(counts: Ints) -> float:
+    """0 if all are equal, and near 1 if one has everything."""
+    if not (total := counts.sum()):
+        return np.nan
+    return float(
+        (2 * np.arange(len(counts)) - len(counts) + 1) @ (np.sort(counts) / total) / len(counts)
+    )

@@ -1,0 +1,41 @@
+"""A speaker has one stance on a topic with options. It stands in the row of the one spoken for."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from swaylab.dynamics import options
+from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.dynamics.stances import stance_of
+from swaylab.rounds.stage import Stage
+from swaylab.study.topics import blocks
+
+
+def optioned(stage: Stage) -> Iterator[slice]:
+    return (rows for rows in blocks(stage.topics) if stage.topics[rows.start].option)
+
+
+def narrowed(stage: Stage, opinion: Floats, stance: Ints) -> Ints:
+    """From a stance for every row. Two options are spoken of in the first, as two sides."""
+    for rows in optioned(stage):
+        if not stage.topics[rows.start].many:
+            stance[rows.start + 1] = -1
+            continue
+        lead, lean = options.leading(opinion[rows], stage.draws("lead", rows.start))
+        stance[rows] = np.where(np.arange(len(stance[rows]))[:, None] == lead, stance_of(lean), -1)
+    return stance
+
+
+def spoken(stance: Ints, values: np.ndarray) -> np.ndarray:
+    """Of one topic's rows, each speaker's value in the row of its stance."""
+    return np.take_along_axis(values, (stance >= 0).argmax(axis=0)[None], axis=0)[0]
+
+
+def shared_out(stage: Stage, stance: Ints, raw: Floats) -> Floats:
+    """From the lean that was drawn in the row of each stance, evidence for every option."""
+    for rows in optioned(stage):
+        lead = (stance[rows] >= 0).argmax(axis=0)
+        lean = spoken(stance[rows], raw[rows])
+        many = stage.topics[rows.start].many
+        raw[rows] = options.shares_of(lead, lean, len(raw[rows])) if many else [lean, 1 - lean]
+    return raw
