@@ -263,8 +263,11 @@ class Results:
         """
         return self._findings().to_dict()
 
-    def report(self) -> Path:
+    def report(self, *, run: int | None = None) -> Path:
         """Write the page, figures, tables and methods into the folder, and give the page's path.
+
+        Args:
+            run: Draw this run in full.
 
         >>> results.report().name
         'report.html'
@@ -272,7 +275,7 @@ class Results:
         from swaylab.report.page import write_report
 
         with Journal(self.folder) as journal:
-            return write_report(self.folder, findings(journal), journal)
+            return write_report(self.folder, findings(journal), journal, _whole("run", run))
 
     def __repr__(self) -> str:
         return f"<Results in {self.folder}>"
@@ -292,7 +295,7 @@ class Results:
             page = html.escape(render(found, draw_all(found), explorer(journal)))
         style = "width:100%;height:800px;border:0"
         return (
-            '<iframe title="swaylab results" sandbox="allow-scripts" '
+            '<iframe title="swaylab results" sandbox="allow-scripts allow-downloads" '
             f'style="{style}" srcdoc="{page}"></iframe>'
         )
 

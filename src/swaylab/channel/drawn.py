@@ -28,7 +28,7 @@ class Drawn(Stanced):
         stance = self.stances(stage, views)
         speakers = self.places[widened(stage.phase.agents.kind, opinion.shape[1], -1)]
         drawn = [
-            source.draw(speakers, stance[topic], stage.draws("draw", topic))
+            source.draw(speakers, np.maximum(stance[topic], 0), stage.draws("draw", topic))
             for topic, source in enumerate(self.sources)
         ]
         raw = shared_out(stage, stance, np.array([each.raw for each in drawn]))

@@ -111,7 +111,7 @@ def show(
     )
 
 
-def publish(options: Namespace, folder: Path) -> None:
+def publish(options: Namespace, folder: Path, run: int | None = None) -> None:
     """Print a folder's findings, and write its page."""
     from swaylab.analysis.findings.registry import findings
     from swaylab.report.page import write_report
@@ -119,7 +119,7 @@ def publish(options: Namespace, folder: Path) -> None:
 
     with Journal(folder) as journal:
         found = findings(journal)
-        page = write_report(folder, found, journal)
+        page = write_report(folder, found, journal, run)
     show(
         options,
         found,

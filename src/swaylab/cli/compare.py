@@ -37,5 +37,8 @@ def main(options: Namespace) -> None:
         Journal(options.other) if options.other else nullcontext() as other,
     ):
         found = compare(journal, other, baseline, options.by)
-    common.show(options, found, every_table=False)
-    common.point_to(options, write_report(options.folder / "comparison", found))
+    try:
+        page = write_report(options.folder / "comparison", found)
+    finally:  # also where the folder cannot be written to
+        common.show(options, found, every_table=False)
+    common.point_to(options, page)

@@ -7,8 +7,9 @@ from swaylab.cli import common
 
 def configure(parser: ArgumentParser) -> None:
     common.add_folder(parser)
+    parser.add_argument("--run", type=int, metavar="RUN", help="draw this run in full")
     common.add_json(parser)
 
 
 def main(options: Namespace) -> None:
-    common.publish(options, options.folder)
+    common.publish(options, options.folder, options.run)

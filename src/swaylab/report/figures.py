@@ -1,16 +1,27 @@
 """Charts as SVG, PDF and PNG."""
 
+import json
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
 import vl_convert
 
-from swaylab.errors import InputError
+from swaylab.errors import InputError, StorageError
 from swaylab.files.write import write_file
 from swaylab.report.charts import CHARTS
-from swaylab.report.marks import CONFIG, MUTED
+from swaylab.report.charts.marks import CONFIG, MUTED
 
 ENDINGS = (".svg", ".pdf", ".png")
+_APART = (
+    "import json, sys, vl_convert as v;"
+    "print(json.dumps(v.vegalite_to_svg(json.load(sys.stdin), allowed_base_urls=[])))"
+)
+
+
+class Undrawable(StorageError):
+    """The renderer cannot start in this process's limits."""
 
 
 def draw(name: str, frame: pl.DataFrame, simulated: bool = False) -> str:
@@ -19,7 +30,26 @@ def draw(name: str, frame: pl.DataFrame, simulated: bool = False) -> str:
     if simulated:
         look = {"anchor": "end", "fontSize": 10, "fontWeight": "normal", "color": MUTED}
         spec["title"] = {"text": "Simulated channel", **look}
-    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
+    if not _addresses_limited():
+        return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
+    # The renderer reserves tens of gigabytes of addresses, and aborts its process if it cannot.
+    done = subprocess.run(
+        [sys.executable, "-c", _APART], input=json.dumps(spec).encode(), capture_output=True
+    )
+    if done.returncode:
+        raise Undrawable(
+            "No figure could be drawn under this limit on virtual memory (ulimit -v). Their data "
+            "are saved; run `swaylab report` on the folder where there is no such limit."
+        )
+    return json.loads(done.stdout)
+
+
+def _addresses_limited() -> bool:
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
 
 
 def check_ending(path: Path) -> None:

@@ -2,29 +2,49 @@
 
 import base64
 import hashlib
+import io
+import re
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from swaylab.analysis.section import Findings
 from swaylab.files.text import printable
-from swaylab.files.write import write_file, write_table
+from swaylab.files.write import write_csv, write_file, write_table
 from swaylab.report import figures
 from swaylab.report.charts import CHARTS
+from swaylab.report.charts.marks import CATEGORIES, OPINION_COLOURS
 from swaylab.report.explorer import encode, explorer
-from swaylab.report.marks import OPINION_COLOURS
 from swaylab.store.journal import Journal
 
 _ASSETS = Path(__file__).parent / "assets"
+# Each needs only those before it.
+_MODULES = (
+    "dom",
+    "data",
+    "state",
+    "colours",
+    "network",
+    "paths",
+    "heard",
+    "spread",
+    "transcript",
+    "controls",
+    "main",
+)
 _ROWS = 60
 _LONGEST = 6000  # characters of any one text
-_CHART_BYTES = 3_000_000
+_CHART_BYTES, _DATA_BYTES = 2_000_000, 500_000
 
 
 def _shown(value: Any) -> Any:
     return printable(value[:_LONGEST]) if type(value) is str else value
+
+
+def _with_commands(sentence: str) -> Markup:
+    return Markup(re.sub(r"`(swaylab [^`]*)`", r"<code>\1</code>", escape(_shown(sentence))))
 
 
 _TEMPLATES = Environment(
@@ -35,39 +55,64 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["prose"] = _with_commands
 
 
 def draw_all(found: Findings) -> dict[str, str]:
+    """If none can be drawn, the findings gain a note that says so."""
+    frames = {name: frame for section in found.sections for name, frame in section.data.items()}
+    try:
+        return {name: figures.draw(name, frame, found.simulated) for name, frame in frames.items()}
+    except figures.Undrawable as error:
+        found.notes.append(str(error))
+        return {}
+
+
+def _embedded(files: dict[str, bytes], room: int) -> dict[str, Markup]:
+    """The smallest, as many as fit."""
+    ordered = sorted(files.items(), key=lambda file: len(file[1]))
     return {
-        name: figures.draw(name, frame, found.simulated)
-        for s in found.sections
-        for name, frame in s.data.items()
+        name: Markup(base64.b64encode(data).decode())
+        for name, data in ordered
+        if (room := room - len(data)) >= 0
     }
 
 
-def render(found: Findings, charts: dict[str, str], runs: list[dict[str, Any]]) -> str:
-    """Charts go in as images, in which nothing can run; the only script is the explorer's."""
-    images, room = {}, _CHART_BYTES
-    for name, svg in sorted(charts.items(), key=lambda chart: len(chart[1])):
-        if (room := room - len(svg.encode())) >= 0:
-            images[name] = Markup(base64.b64encode(svg.encode()).decode())
-    script = (_ASSETS / "explorer.js").read_text("utf-8")
+def _script() -> str:
+    """The modules as one script, since a page from a file cannot import."""
+    sources = ((_ASSETS / "script" / f"{name}.js").read_text("utf-8") for name in _MODULES)
+    return '"use strict";\n' + re.sub(r"(?m)^(import [^;]*;\n|export )", "", "".join(sources))
+
+
+def render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None) -> str:
+    """Charts go in as images, in which nothing can run; the only script is the page's own."""
+    tables, script = {}, _script()
+    for name, frame in (item for section in found.sections for item in section.data.items()):
+        write_csv([frame], file := io.BytesIO())
+        tables[name] = file.getvalue()
     return _TEMPLATES.get_template("page.html").render(
         found=found,
-        images=images,
+        drawn=list(charts),
+        images=_embedded({name: svg.encode() for name, svg in charts.items()}, _CHART_BYTES),
+        tables=_embedded(tables, _DATA_BYTES),
         captions={name: chart.caption for name, chart in CHARTS.items()},
         most_rows=_ROWS,
-        data=Markup(encode({"runs": runs, "colours": OPINION_COLOURS})) if runs else None,
+        explored=bool(runs),
+        data=Markup(
+            encode((runs or {"runs": []}) | {"ramp": OPINION_COLOURS, "categories": CATEGORIES})
+        ),
         style=Markup((_ASSETS / "page.css").read_text("utf-8")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def write_report(folder: Path, found: Findings, journal: Journal | None = None) -> Path:
-    """With a journal, the page also explores its runs."""
-    charts = draw_all(found)
-    write_file(folder / "report.html", render(found, charts, explorer(journal) if journal else []))
+def write_report(
+    folder: Path, found: Findings, journal: Journal | None = None, run: int | None = None
+) -> Path:
+    """With a journal, the page also explores its runs, and `run` in full."""
+    runs, charts = explorer(journal, run) if journal else None, draw_all(found)
+    write_file(folder / "report.html", render(found, charts, runs))
     for name, svg in charts.items():
         for ending in figures.ENDINGS:
             figures.save(svg, folder / "figures" / f"{name}{ending}")

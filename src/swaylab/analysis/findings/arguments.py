@@ -11,7 +11,7 @@ import numpy as np
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.measures.spread import Pass, Spread
 from swaylab.analysis.section import Section, frame, grouped
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import Cell, marked
 from swaylab.analysis.stats.estimates import estimate
 from swaylab.files.text import count
 from swaylab.store.records import Run
@@ -81,7 +81,13 @@ def find(observed: Observed) -> Section:
     if any(spread.reached[-1] for each in every for spread in each.spreads):
         section.sentences.append(NO_EFFECT)
     section.sentences += story
-    section.data["reach"] = frame([point for each in every[:_DRAWN] for point in each.points()])
+    drawn = {each.cell.label or "all runs": each.cell.runs[0] for each in every[:_DRAWN]}
+    points = [
+        point | {"panel": each.cell.label or "all runs", "argument": each.name}
+        for each in every[:_DRAWN]
+        for point in each.points()
+    ]
+    section.data["reach"] = marked(frame(points), drawn)
     return section
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.measures import decay
 from swaylab.analysis.section import Section, some
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import Cell, marked
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm, settled
 from swaylab.dynamics.arrays import Floats, evenly
 
@@ -43,7 +43,10 @@ def find(observed: Observed) -> Section:
             late.append(cell.says(f"late on, the spread shrinks by a factor of {rates}."))
         curves += _curves(cell, mean, fit) if len(section.rows) <= _PANELS else []
     section.sentences = some(section.sentences, _PANELS) + some(late)
-    section.data["decay"] = pl.concat(curves).fill_nan(None)
+    section.data["decay"] = marked(
+        pl.concat(curves).fill_nan(None),
+        {c.label or "all runs": c.runs[0] for c in groups[:_PANELS]},
+    )
     if any(change.runs > 1 for change in changes):
         section.method = "The change in spread was tested by a paired t test"
         section.method += ", with Holm's adjustment." if len(groups) > 1 else "."

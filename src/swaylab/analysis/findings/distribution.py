@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.lineage import scale_points
 from swaylab.analysis.measures.run import Measured
 from swaylab.analysis.section import Section, frame, some
 from swaylab.analysis.stats.cells import Cell
@@ -14,7 +15,6 @@ from swaylab.dynamics.arrays import Floats
 
 _SPELLED = 8
 _PANELS = 12
-_LEVELS = 7  # a judge's
 
 
 def applies(observed: Observed) -> bool:
@@ -35,7 +35,12 @@ def find(observed: Observed) -> Section:
         words = "opinions oscillate, so they moved in no one direction."
         section.sentences.append(cell.says(words if cell["period"].runs else _sentence(shift, p)))
     section.sentences = some(section.sentences, _SPELLED)
-    section.data["distribution"] = frame([bar for cell in groups[:_PANELS] for bar in _bars(cell)])
+    points = scale_points(observed.journal) or [
+        f"{level / 6:.2f}" for level in range(7)
+    ]  # a judge's
+    section.data["distribution"] = frame(
+        [bar for cell in groups[:_PANELS] for bar in _bars(cell, points)]
+    )
     if any(shift.runs > 1 for shift in shifts):
         section.method = "The shift of the mean was tested by a paired t test"
         section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
@@ -65,12 +70,12 @@ def _share(cell: Cell, when: str, side: str) -> Estimate:
     return cell.of(share).within(0, 1)
 
 
-def _bars(cell: Cell) -> Iterator[dict[str, object]]:
+def _bars(cell: Cell, points: list[str]) -> Iterator[dict[str, object]]:
     for when in ("start", "final"):
         scores = np.concatenate([_scores(run, when) for run in cell.runs])
-        counts = np.bincount(np.rint((_LEVELS - 1) * scores).astype(int), minlength=_LEVELS)
+        counts = np.bincount(np.rint((len(points) - 1) * scores).astype(int), minlength=len(points))
         for level, n in enumerate(counts.tolist()):
-            opinion, share = f"{level / (_LEVELS - 1):.2f}", n / max(len(scores), 1)
+            opinion, share = points[level], n / max(len(scores), 1)
             yield {
                 "panel": cell.label or "all runs",
                 "when": when,

@@ -64,3 +64,12 @@ def _speakers(every: Iterable[Settings]) -> str:
         )
 
     return " In other runs: ".join(dict.fromkeys(map(one, every)))
+
+
+def scale_points(journal: Journal) -> list[str]:
+    """Of an imported scale of a few whole numbers, each point, from against to for."""
+    low, high = journal.get("import", {}).get("scale", (0, 1))
+    if low % 1 or high % 1 or not 1 < abs(high - low) <= 20:
+        return []
+    step = 1 if high > low else -1
+    return list(map(str, range(int(low), int(high) + step, step)))

@@ -15,7 +15,7 @@ from swaylab.files.text import count
 from swaylab.speech.prompts import Prompts
 from swaylab.store.journal import Entry, Journal
 from swaylab.study.keys import label, leaves
-from swaylab.study.schema import TABLE, UNSTATED, Conversation, Settings
+from swaylab.study.schema import UNSTATED, Conversation, Settings
 from swaylab.study.topics import Topic
 
 
@@ -323,8 +323,16 @@ def _sampling(journal: Journal, record: dict[str, Any]) -> str:
     return f", {', '.join(parts)}"
 
 
-def templates(entries: list[Entry]) -> dict[str, str]:
-    """The prompt templates in force. Each call's full prompt is in the calls table."""
-    spoken = [e.settings for e in entries if channel_of(e.settings.channel).worded]
-    spoken = [settings for settings in spoken if settings.channel.judge != TABLE]
-    return Prompts(spoken[0].prompts).templates if spoken else {}
+def templates(journal: Journal, runs: list[Measured]) -> dict[str, str]:
+    """The prompt templates that were used. Each call's full prompt is in the calls table."""
+    spoken = [run for run in runs if run.channel.worded]
+    if not spoken:
+        return {}
+    prompted = "SELECT DISTINCT role FROM calls WHERE reply NOT LIKE '[{\"characters\"%'"
+    used = {role for (role,) in journal.query(prompted)}  # an entailment model takes no prompt
+    judged = {mind.judged for run in spoken for mind in run.minds.values()}
+    if "generator" in used:
+        used |= {"opening", "revision"} if True in judged else set()
+        used -= set() if False in judged else {"generator"}
+    every = Prompts(spoken[0].entry.settings.prompts).templates
+    return {name: template for name, template in every.items() if name in used}

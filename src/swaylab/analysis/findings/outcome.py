@@ -9,9 +9,9 @@ import polars as pl
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.measures.run import Measured
 from swaylab.analysis.section import SPELLED_OUT, Section, some
-from swaylab.analysis.stats.cells import Cell, column, per_run
+from swaylab.analysis.stats.cells import Cell, column, marked, per_run
 from swaylab.analysis.stats.estimates import Estimate
-from swaylab.dynamics.arrays import evenly
+from swaylab.dynamics.arrays import evenly, typical
 from swaylab.files.text import count
 
 _PANELS = 6
@@ -123,12 +123,17 @@ def _turnover(cell: Cell) -> str:
 
 
 def _trajectories(groups: list[Cell]) -> pl.DataFrame:
-    """The first run of each cell, evenly chosen; with few cells, their next runs too."""
+    """Of each of a few cells, the run that ended in the middle; of a lone cell, three runs."""
     kept = [[(cell, run) for run in cell.runs if run.paths is not None] for cell in groups]
     kept = [runs for runs in kept if runs]
     each = 1 if len(kept) > 1 else 3
-    frames = []
-    for cell, run in [pair for i in evenly(len(kept), _PANELS) for pair in kept[i][:each]]:
+    frames, panels = [], {}
+    for cell, run in [
+        kept[i][at]
+        for i in evenly(len(kept), _PANELS)
+        for at in sorted(typical(column((run for _, run in kept[i]), "final_mean"), each))
+    ]:
+        panels[panel := " · ".join(filter(None, [cell.label, f"run {run.entry.run}"]))] = run
         assert run.paths is not None
         rounds = evenly(len(run.paths), _ROUNDS_DRAWN)
         paths, agents = run.paths[rounds], run.paths.shape[1]
@@ -140,7 +145,7 @@ def _trajectories(groups: list[Cell]) -> pl.DataFrame:
         frames.append(
             pl.DataFrame(
                 {
-                    "panel": " · ".join(filter(None, [cell.label, f"run {run.entry.run}"])),
+                    "panel": panel,
                     "round": np.repeat(rounds, agents),
                     "agent": np.tile(np.arange(agents), len(rounds)),
                     "start": np.tile(paths[0], len(rounds)),
@@ -150,4 +155,4 @@ def _trajectories(groups: list[Cell]) -> pl.DataFrame:
                 }
             )
         )
-    return pl.concat(frames).fill_nan(None)
+    return marked(pl.concat(frames).fill_nan(None), panels)

@@ -28,7 +28,7 @@ from swaylab.analysis.findings import (
     weighting,
 )
 from swaylab.analysis.findings.base import Analysis, Observed
-from swaylab.analysis.findings.transfer import audit_sections
+from swaylab.analysis.findings.transfer import audit_notes, audit_sections
 from swaylab.analysis.measures.run import Measured, counted
 from swaylab.analysis.section import Findings
 from swaylab.engine.idle import idle_warnings
@@ -48,9 +48,10 @@ def findings(journal: Journal) -> Findings:
     about, entries = journal.get("study", {}), journal.entries()
     design: dict[str, Any] = about.get("design", {"title": "", "published": {}})
     notices = lineage.notices(entry.settings for entry in entries)
-    notes, runs, sections = [], [], []
+    runs, sections = [], []
     if about.get("origin") == "audit":
         title, sections = f"Audit of the channel: {about['name']}", audit_sections(journal)
+        notes = audit_notes(journal)
     else:
         compared = journal.get("fork") or len({entry.condition for entry in entries}) > 1
         title = design["title"] or about.get("name", "Results")
@@ -62,7 +63,7 @@ def findings(journal: Journal) -> Findings:
     for name, lines in design["published"].items():
         if name in named:
             named[name].published = lines
-    record = {"sittings": journal.get("sittings", []), "prompts": methods.templates(entries)}
+    record = {"sittings": journal.get("sittings", []), "prompts": methods.templates(journal, runs)}
     simulated = bool(notices or lineage.simulated_past(journal)) or journal.get("audit", {}).get(
         "simulated", False
     )
@@ -78,7 +79,9 @@ def _notes(journal: Journal, entries: list[Entry], runs: list[Measured]) -> list
     models = "; ".join(f"{model} ({', '.join(played)})" for model, played in roles.items())
     notes = [f"Models: {models}."] if models else []
     if imported := journal.get("import"):
-        notes += imported["notes"]
+        low, high = imported.get("scale", (0, 1))
+        scale = f"Opinions are given from 0 to 1, for {low:g} to {high:g} on the table's scale."
+        notes += ([] if (low, high) == (0, 1) else [scale]) + imported["notes"]
     else:
         idle = {run.entry.run: run.idle for run in runs if run.entry.control != "isolated"}
         warnings = journal.get("study", {}).get("warnings", []) + idle_warnings(list(idle.values()))

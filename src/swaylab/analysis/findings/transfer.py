@@ -26,6 +26,32 @@ _SEEDS = 10
 _AGENTS = 20
 
 
+def audit_notes(journal: Journal) -> list[str]:
+    """What was sampled, and how much."""
+    if (terms := journal.get("audit")) is None:
+        return []
+    topics, profiles = (
+        map(Topic.model_validate, terms["topics"]),
+        list(map(journal.profile, journal.get("profiles"))),
+    )
+    notes = []
+    for topic in topics:
+        sizes = sorted({len(profile.rows(topic)) // STANCES for profile in profiles} - {0})
+        each = " for each pair of models" if profiles[1:] else ""
+        notes.append(
+            f"Topic {topic.name}: “{topic.for_}” against “{topic.against}”, with "
+            f"{' or '.join(map(str, sizes))} utterances at each of {STANCES} stances{each}."
+        )
+    pairs = (f"{each.samples[0].generator}, read by {each.appraiser}" for each in profiles)
+    return notes + ([] if terms["simulated"] else [f"Models: {'; '.join(pairs)}."])
+
+
+def _short(models: set[str]) -> dict[str, str]:
+    """The last part of each name, if that tells them apart."""
+    ends = {model: model.rstrip("/").rpartition("/")[2] for model in models}
+    return ends if len(set(ends.values())) == len(ends) else {model: model for model in models}
+
+
 def audit_sections(journal: Journal) -> list[Section]:
     terms = journal.get("audit")
     curve = Section("transfer", "The transfer curve")
@@ -41,10 +67,13 @@ def audit_sections(journal: Journal) -> list[Section]:
     profiles = [journal.profile(digest) for digest in journal.get("profiles")]
     points: list[dict[str, Any]] = []
     leaks = []
+    short = _short({name for p in profiles for name in (p.samples[0].generator, p.appraiser)})
     for profile in profiles:
         generator, tau = profile.samples[0].generator, terms["tau"].get(profile.appraiser)
         for topic in (topic for topic in topics if len(profile.rows(topic))):
-            parts = [f"{generator} → {profile.appraiser}"] if len(profiles) > 1 else []
+            parts = (
+                [f"{short[generator]} → {short[profile.appraiser]}"] if len(profiles) > 1 else []
+            )
             if len(topics) > 1:
                 parts.append(topic.name)
             name = " · ".join(parts)
@@ -149,7 +178,7 @@ def _describe(
         row |= {"swapped_bias": swapped, "towards_assertion": side, "towards_first_place": slot}
         sentence += (
             f" With the sides swapped it is off by {swapped:+z.3f}: {side.mean:+z.3f} follows the "
-            f"assertion, and {slot.mean:+z.3f} whichever is named as `for`."
+            f"assertion, and {slot.mean:+z.3f} whichever is named first."
         )
     section.rows.append(row)
     section.sentences.append(labelled(name, sentence))
@@ -226,7 +255,7 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None, per_st
         f"{_lead(name)}Rehearsed without correction, it would end {'; '.join(spans)}. {remedy}"
     )
     points = [
-        {"series": name or "measured", "correction": c, "start": s, "final": f}
+        {"panel": name or "measured", "correction": c, "start": s, "final": f}
         for (c, s), fs in ends.items()
         for f in fs
     ]

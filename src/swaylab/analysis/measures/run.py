@@ -21,6 +21,7 @@ from swaylab.analysis.measures.shape import (
     in_two_camps,
     period,
 )
+from swaylab.analysis.section import grouped
 from swaylab.analysis.stats.estimates import average, pearson, r_squared, rmse, settled, spread
 from swaylab.channel.base import Channel
 from swaylab.channel.registry import channel_of
@@ -28,6 +29,7 @@ from swaylab.dynamics.arrays import Flags, Floats, Ints, evenly
 from swaylab.dynamics.options import leaders, votes
 from swaylab.engine.expectation import Expectation
 from swaylab.engine.idle import idle_interventions
+from swaylab.engine.marks import Mark, marks
 from swaylab.exposure.fixed import Fixed
 from swaylab.minds.base import Mind
 from swaylab.minds.registry import judged, mind_named
@@ -39,6 +41,7 @@ from swaylab.study.schema import Intervention
 from swaylab.study.topics import Row, blocks
 
 SAMPLED = 2000  # agents whose values are kept, evenly spaced, when a run has more
+_KEPT = 100  # runs, among which those to draw are chosen
 DRAWN = 60  # agents whose paths are drawn
 
 
@@ -67,11 +70,12 @@ class Measured:
     last: Floats  # (rounds that make up the end, sampled agents)
     final: Floats
     fixed: Floats | None
-    paths: Floats | None  # (rounds, drawn agents); kept for the first runs of a condition
+    paths: Floats | None  # (rounds, drawn agents); kept for an even sample of runs
     expected_paths: Floats | None
     speech: dict[str, Floats]  # belief, evidence and self_report of sampled utterances
     lost: Counter[str]
     clusters: Floats | None  # their centres
+    marks: list[Mark]
     idle: dict[str, str]  # interventions without effect, and why
     notes: set[str] = field(default_factory=set)
 
@@ -120,13 +124,17 @@ def measure_all(
 ) -> list[Measured]:
     """`by` names what the parts are split by, and `until` the last round that is looked at."""
     measured: list[Measured] = []
-    seen: Counter[str] = Counter()
-    seed_of = seeding(journal)
-    for entry in journal.entries() if entries is None else entries:
-        if journal.played(entry.run):
-            seen[entry.condition] += 1
-            keep_paths = seen[entry.condition] <= 6 and len(seen) <= 100
-            measured += _RunReader(journal, entry, until).measure(seed_of(entry), by, keep_paths)
+    entries = [
+        e for e in (journal.entries() if entries is None else entries) if journal.played(e.run)
+    ]
+    seed_of, conditions = seeding(journal), list(grouped(entries, lambda e: e.condition).values())
+    kept = {
+        same[at].run
+        for same in conditions[:100]
+        for at in evenly(len(same), _KEPT // len(conditions) + 3)
+    }
+    for entry in entries:
+        measured += _RunReader(journal, entry, until).measure(seed_of(entry), by, entry.run in kept)
     return measured
 
 
@@ -201,7 +209,7 @@ class _RunReader:
                 ending.append(now)
             hoped, fixed = self._final(np.array(ending)), expectation.fixed_point()
         stage = expectation.begin(rounds)
-        changing = any(phase.settings.exposed for phase in run.phases)
+        changing = any(phase.settings.feed or phase.settings.rewiring for phase in run.phases)
         heard = exposed(self.journal, self.run, rounds + 1) if changing or by else None
         if heard and changing:
             delivery = Delivery(ties := heard.last.delivery.ties, ties.hearing)
@@ -211,6 +219,7 @@ class _RunReader:
         agents = run.phases[-1].agents
         minds = {name: mind_named(name) for name in agents.minds}
         idle = {} if self.entry.control == "isolated" else idle_interventions(self.run)
+        marked = marks(self.run) if keep_paths else []
         parts = agents.split(by) if by else {}
         for index, topic in enumerate(stage.topics):
             x = self.opinions[:, index]
@@ -277,6 +286,7 @@ class _RunReader:
                 speech=speech,
                 lost=self.lost[index],
                 clusters=centres,
+                marks=[mark for mark in marked if mark.topic in (None, topic.question)],
                 idle=idle,
                 notes=notes,
             )

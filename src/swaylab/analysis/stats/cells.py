@@ -1,7 +1,7 @@
 """Runs grouped by condition and topic, which is how most findings are reported."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,6 +98,22 @@ def column(runs: Iterable[Measured], name: str) -> Floats:
 
 def each_run(groups: Iterable[Cell]) -> Iterator[tuple[Cell, Measured]]:
     return ((cell, run) for cell in groups for run in cell.runs)
+
+
+def marked(points: pl.DataFrame, runs: Mapping[str, Measured]) -> pl.DataFrame:
+    """A chart's rows, and then one for each intervention in the run of each of its panels."""
+    rows = [
+        {
+            "panel": panel,
+            "mark": mark.label,
+            "round": mark.first,
+            "until": mark.last,
+            "level": level,
+        }
+        for panel, run in runs.items()
+        for level, mark in enumerate(run.marks)
+    ]
+    return pl.concat([points, frame(rows)], how="diagonal_relaxed") if rows else points
 
 
 def per_run(groups: Iterable[Cell], *names: str) -> pl.DataFrame:

@@ -46,7 +46,7 @@ CONFIG = {
         "labelFontSize": 11,
         "titleFontSize": 11,
         "titleFontWeight": "normal",
-        "labelLimit": 300,
+        "labelLimit": 500,
     },
     "header": {"labelFontSize": 12, "labelColor": INK, "labelLimit": 290, "labelAnchor": "start"},
     "range": {"category": CATEGORIES},
@@ -79,7 +79,13 @@ def name(field: str, **more: Any) -> Spec:
 
 def series(frame: pl.DataFrame, field: str) -> Spec:
     """Colour by a field, with a legend only if it takes several values."""
-    legend = {"orient": "bottom", "columns": 2, "symbolOpacity": 1, "symbolLimit": 16}
+    long = max(map(len, frame[field].drop_nulls()), default=0) > 24
+    legend = {
+        "orient": "bottom",
+        "columns": 1 if long else 2,
+        "symbolOpacity": 1,
+        "symbolLimit": 16,
+    }
     return name(field, legend=legend if frame[field].n_unique() > 1 else None)
 
 
@@ -125,3 +131,8 @@ def panels(frame: pl.DataFrame, *layers: Spec, height: int = 200, lone: int = 30
         "columns": columns,
         "spec": {**size, "layer": list(layers)},
     }
+
+
+def against(frame: pl.DataFrame, x: tuple[str, str], y: tuple[str, str], **encoding: Spec) -> Spec:
+    points = dots(frame.height, x=number(*x, UNIT), y=number(*y, UNIT), **encoding)
+    return chart(data(frame, thin=True), points, diagonal(), width=300, height=300)

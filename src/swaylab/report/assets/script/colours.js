@@ -1,0 +1,44 @@
+// Colours for opinions, and for the values of a group or attribute.
+import { opinionText, page, WHOLE } from "./data.js";
+import { $, make } from "./dom.js";
+import { state } from "./state.js";
+
+const NONE = "var(--paper)";
+
+export function colour(opinion) {
+  if (opinion === null) return NONE;
+  const place = (opinion / WHOLE) * (page.ramp.length - 1);
+  const low = Math.min(Math.floor(place), page.ramp.length - 2);
+  const part = (step, at) => parseInt(page.ramp[low + step].slice(at, at + 2), 16);
+  return `rgb(${[1, 3, 5].map((at) => Math.round(part(0, at) + (part(1, at) - part(0, at)) * (place - low)))})`;
+}
+
+const levels = () => [...new Set(state.run.columns[state.colour])].filter((level) => level !== null).sort();
+
+function category(place) {
+  const listed = page.categories[place];
+  return place < 0 ? NONE : listed === "#000000" ? "var(--ink)" : listed ?? `hsl(${place * 97} 45% 50%)`;
+}
+
+export function colourOf(agent, frame) {
+  if (state.colour) return category(levels().indexOf(state.run.columns[state.colour][agent]));
+  return colour(state.run.opinionAt(frame, state.topic, agent));
+}
+
+function swatch(fill) {
+  const made = make("span", { class: "swatch" });
+  made.style.background = fill;
+  return made;
+}
+
+export const marked = (opinion) => [swatch(colour(opinion)), opinionText(opinion)];
+
+export function drawLegend() {
+  const topic = state.run.topics[state.topic];
+  const [low, high] = page.points.length ? [page.points[0], page.points.at(-1)] : [0, 1];
+  const sides = topic.option ? [`no share for ${topic.option}`, `all for ${topic.for ?? topic.option}`] : [topic.against ?? "against", topic.for ?? "for"];
+  $("against").textContent = `${low}: ${sides[0]}`;
+  $("for").textContent = `${high}: ${sides[1]}`;
+  $("ramp").style.background = `linear-gradient(to right, ${page.ramp})`;
+  $("legend").replaceChildren(...levels().map((level, at) => make("span", {}, swatch(category(at)), level)));
+}

@@ -1,0 +1,75 @@
+// The controls, and the notes on what the page leaves out.
+import { command, number, page } from "./data.js";
+import { $, make } from "./dom.js";
+import { pickPoint } from "./paths.js";
+import { choose, chooseRun, roundNow, state } from "./state.js";
+import { drawTranscript } from "./transcript.js";
+
+let timer = null;
+
+function offer(id, choices) {
+  $(id).replaceChildren(...choices.map(([value, label]) => make("option", { value }, label)));
+  $(id).parentElement.hidden = choices.length < 2;
+}
+
+const runName = (run, condition) => (condition === "all" ? `${run}` : `${run}: ${condition}`);
+
+function offerForRun() {
+  const { run } = state;
+  offer("topic", run.topics.map(({ name }, at) => [at, name]));
+  offer("agent", run.agents.map(({ group }, at) => [at, `${run.names[at]} (${group})`]));
+  offer("colour", [["", "opinion"], ...Object.keys(run.columns).map((name) => [name, name])]);
+  offer("argument", run.arguments.map(({ name }, at) => [at, name]));
+  $("round").max = run.rounds.length - 1;
+  const gaps = [
+    run.agents.length < run.size && `${number(run.agents.length)} of ${number(run.size)} agents (the bars count them all)`,
+    run.rounds.length < run.played && `${number(run.rounds.length)} of ${number(run.played)} rounds`,
+    run.thinned && "only some of the edges",
+  ].filter(Boolean);
+  const rest = ["For more, use ", command(`report DIR --run ${run.run}`), "; ", command("export DIR TABLE"), " has everything."];
+  $("sampled").replaceChildren(...(gaps.length ? [`Of this run, the page holds ${gaps.join(", ")}. `, ...rest] : []));
+}
+
+export function drawControls(changed) {
+  const { run, absent } = state;
+  if (changed("run")) offerForRun();
+  for (const name of ["topic", "agent", "colour", "argument", "order", "search"]) {
+    if ($(name).value !== String(state[name])) $(name).value = state[name];
+  }
+  $("run").value = run.run;
+  $("round").value = state.frame;
+  $("round").setAttribute("aria-valuetext", roundNow());
+  $("at").textContent = `Round ${roundNow()}`;
+  $("viewing").textContent = `Run ${runName(run.run, run.condition)}; ${run.topics[state.topic].name}; round ${roundNow()}.`;
+  const some = page.runs.length < page.total ? `The page holds ${page.runs.length} of ${number(page.total)} runs, spread over the conditions and their final means. ` : "";
+  const unlisted = page.conditions.length < page.conditionCount ? `It lists ${number(page.conditions.length)} of ${number(page.conditionCount)} conditions. ` : "";
+  const missing = absent === null ? "" : `Run ${absent} is not among them, so run ${run.run} is shown. `;
+  $("held").replaceChildren(...(some || missing ? [some, unlisted, missing, command(`report DIR --run ${absent ?? "RUN"}`), " draws a run in full."] : []));
+}
+
+function togglePlay() {
+  const last = () => state.run.rounds.length - 1;
+  const starting = timer === null;
+  clearInterval(timer);
+  timer = null;
+  $("play").textContent = starting ? "Pause" : "Play";
+  if (!starting) return;
+  if (state.frame === last()) choose({ frame: 0 });
+  timer = setInterval(() => (state.frame < last() ? choose({ frame: state.frame + 1 }) : togglePlay()), Math.max(120, Math.min(700, 8000 / last())));
+}
+
+export function connectControls() {
+  const held = new Set(page.runs.map(({ condition }) => condition));
+  const unheld = page.conditions.filter(([name]) => !held.has(name)).map(([name, run]) => [run, `${runName(run, name)} (not on this page)`]);
+  offer("run", [...page.runs.map(({ run, condition }) => [run, runName(run, condition)]), ...unheld]);
+  const on = (id, kind, act) => $(id).addEventListener(kind, (event) => act(event.target.value, event));
+  on("run", "change", chooseRun);
+  for (const name of ["topic", "agent", "argument"]) on(name, "change", (value) => choose({ [name]: +value }));
+  for (const name of ["colour", "order"]) on(name, "change", (value) => choose({ [name]: value }));
+  on("round", "input", (value) => choose({ frame: +value }));
+  on("search", "input", (search) => choose({ search }));
+  on("more", "click", () => drawTranscript(true));
+  on("play", "click", togglePlay);
+  on("paths", "click", (_, event) => pickPoint(event));
+  on("controls", "submit", (_, event) => event.preventDefault());
+}

@@ -1,0 +1,72 @@
+// What the chosen agent was given in the chosen round, and what that did.
+import { marked } from "./colours.js";
+import { command, fixed, opinionText } from "./data.js";
+import { $, caption, make, table } from "./dom.js";
+import { delivered } from "./network.js";
+import { choose, roundNow, state } from "./state.js";
+
+export function speaker(agent, round) {
+  const { names, agents, rounds } = state.run;
+  if (agent >= agents.length) return names[agent];
+  const click = () => {
+    choose({ agent, frame: rounds.includes(round) ? rounds.indexOf(round) : state.frame });
+    $("heard").focus();
+  };
+  return make("button", { type: "button", click }, names[agent]);
+}
+
+function byWords() {
+  const { run, agent, frame, topic } = state;
+  const line = (by) => run.saidBy(roundNow(), by, topic);
+  const read = (by) => run.opinionAt(frame, topic, by) ?? run.evidenceAt(frame, topic, by);
+  const audible = (by) => (line(by) ? ["ok", "unreadable"].includes(line(by).status) && line(by).words : read(by) !== null);
+  const row = (by) => [by === agent ? "itself" : speaker(by, roundNow()), line(by)?.words, marked(read(by))];
+  return [table(["Speaker", "Said", "Scored"], [agent, ...delivered().filter(audible)].map(row))];
+}
+
+function bySteps(stepwise) {
+  const { run, agent, frame, topic } = state;
+  const steps = run.steps.filter((step) => step[0] === roundNow() && step[1] === agent && step[3] === topic);
+  const move = ([, , , , , before, moved]) => [fixed(before, 3), `${moved < 0 ? "−" : "+"}${fixed(Math.abs(moved), 3)}`];
+  const about = (by, via) => [speaker(by, roundNow()), run.saidBy(roundNow(), by, via)?.words, marked(run.evidenceAt(frame, via, by))];
+  const rows = steps.map((step) => [
+    ...about(step[2], step[4]), ...(stepwise ? move(step) : ["", ""]), step[4] === topic ? "" : run.topics[step[4]].name]);
+  if (rows.length && !stepwise) rows.push(["all of these together", "", "", ...move(steps[0])]);
+  const counted = new Set(steps.map((step) => step[2]));
+  const idle = delivered().filter((by) => !counted.has(by) && run.evidenceAt(frame, topic, by) !== null);
+  rows.push(...idle.map((by) => [...about(by, topic), "", "did not count"]));
+  const headings = ["Speaker", "Said", "Read as", "Opinion before", "Moved by", "Via"];
+  return [rows.length ? table(headings, rows) : caption("It heard nothing on this topic in this round.")];
+}
+
+function interventions() {
+  const { run, agent, frame, topic } = state;
+  const own = run.marks.filter((mark) => mark.touched.includes(agent) && mark.topics.includes(topic));
+  const holding = own.filter((mark) => mark.first <= roundNow() && roundNow() <= mark.last);
+  const sets = run.sets.filter(([round, each, row]) => each === agent && row === topic && [0, 1].includes(round - roundNow()));
+  return [
+    ...holding.map((mark) => caption(`${mark.name} (${mark.kind}) applies to it in this round.`)),
+    ...sets.map(([round, , , before]) => {
+      const causes = own.filter((mark) => mark.first === round).map((mark) => mark.name).join(" and ") || "an intervention";
+      const after = run.opinionAt(frame + round - roundNow(), topic, agent);
+      return caption(`As round ${round} began, ${causes} moved it from ${fixed(before)} to ${fixed(after)}.`);
+    }),
+  ];
+}
+
+export function drawHeard() {
+  const { run, agent, frame, topic } = state;
+  const who = run.agents[agent];
+  const about = [who.group, who.persona, who.traits[topic]].filter(Boolean).join(", ");
+  const verb = run.fed[roundNow()] ? "got from its feed" : "heard";
+  $("who").textContent = `What agent ${run.names[agent]} (${about}) ${verb} in round ${roundNow()}, holding ${opinionText(run.opinionAt(frame, topic, agent))}`;
+  let content;
+  if (frame === run.rounds.length - 1) {
+    content = [caption("This is the last round. Go back to see what moved this agent.")];
+  } else if (!who.detailed) {
+    content = [caption("What it heard did not fit on the page. See ", command(`explain DIR --run ${run.run} --agent ${run.names[agent]}`), ", or ", command(`report DIR --run ${run.run}`), ".")];
+  } else {
+    content = who.judged ? byWords() : bySteps(who.stepwise);
+  }
+  $("heard").replaceChildren(...interventions(), ...content);
+}

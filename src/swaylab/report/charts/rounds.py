@@ -1,0 +1,124 @@
+"""Charts with rounds along the bottom."""
+
+import polars as pl
+
+from swaylab.report.charts import marks
+from swaylab.report.charts.catalogue import captioned
+from swaylab.report.charts.marks import (
+    BLUE,
+    INK,
+    UNIT,
+    Spec,
+    layer,
+    name,
+    number,
+    panels,
+)
+
+_MOST_MARKS = 6  # that are named
+
+
+def _rounds() -> Spec:
+    return number(
+        "round", "Round", {"nice": False}, axis={"tickMinStep": 1, "grid": False, "format": "d"}
+    )
+
+
+def _over_rounds(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
+    """Panels in which each intervention is a labelled band."""
+    if "mark" not in frame.columns:
+        return panels(frame, *layers, height=height)
+    for each in layers:
+        each["transform"] = [{"filter": "!datum.mark"}, *each.get("transform", [])]
+    stacked = {"expr": "-7 - 12 * datum.level"}
+    shade, start = {"color": marks.CATEGORIES[4]}, _rounds()
+    bands = [
+        layer("rect", shade | {"opacity": 0.1}, "datum.mark", x=start, x2={"field": "until"}),
+        layer("rule", shade | {"strokeWidth": 1.5}, "datum.mark", x=start),
+        layer(
+            "text",
+            {"align": "left", "fontSize": 10, "color": INK, "limit": 220, "dy": stacked},
+            f"datum.mark && datum.level < {_MOST_MARKS}",
+            x=start,
+            y={"value": 0},
+            text=name("mark"),
+        ),
+    ]
+    return panels(frame, *bands, *layers, height=height)
+
+
+@captioned(
+    "Each agent's opinion (60 of them, in a larger run), coloured by where it started. Dashed "
+    "lines are what theory expects, and the thick line is the mean. Up to six runs are "
+    "drawn, chosen to be typical; a band is an intervention."
+)
+def trajectories(frame: pl.DataFrame) -> Spec:
+    along = {"x": _rounds(), "detail": name("agent")}
+    title = "Opinion (0 against, 1 for)"
+    colour = number(
+        "start",
+        None,
+        {"domain": [0, 0.25, 0.5, 0.75, 1], "range": marks.OPINION_COLOURS, "interpolate": "rgb"},
+        legend=None,
+    )
+    crowded = frame["agent"].n_unique() > 25
+    theory = {
+        "color": INK,
+        "strokeDash": [3, 3],
+        "strokeWidth": 0.8,
+        "opacity": 0.15 if crowded else 0.4,
+    }
+    return _over_rounds(
+        frame,
+        layer("line", theory, y=number("expected", title, UNIT), **along),
+        layer(
+            "line",
+            {"strokeWidth": 1 if crowded else 1.6, "opacity": 0.85},
+            y=number("opinion", title, UNIT),
+            color=colour,
+            **along,
+        ),
+        layer(
+            "line",
+            {"color": INK, "strokeWidth": 2.2},
+            "datum.agent == 0",
+            x=along["x"],
+            y=number("mean", title, UNIT),
+        ),
+    )
+
+
+@captioned(
+    "The standard deviation of opinions: thin lines are runs, the "
+    "thick line their mean, and the dashed one a decay to a floor."
+)
+def decay(frame: pl.DataFrame) -> Spec:
+    at = {"x": _rounds(), "y": number("sd", "Standard deviation")}
+    return _over_rounds(
+        frame,
+        layer(
+            "line",
+            {"color": BLUE, "opacity": 0.25, "strokeWidth": 1},
+            "datum.kind == 'run'",
+            detail=name("line"),
+            **at,
+        ),
+        layer("line", {"color": INK, "strokeWidth": 2}, "datum.kind == 'mean'", **at),
+        layer(
+            "line",
+            {"color": marks.CATEGORIES[1], "strokeDash": [5, 3]},
+            "datum.kind == 'fit'",
+            **at,
+        ),
+        height=160,
+    )
+
+
+@captioned("The share of agents who know each argument, for up to eight arguments.")
+def reach(frame: pl.DataFrame) -> Spec:
+    at = {
+        "x": _rounds(),
+        "y": number("share", "Share who know it", UNIT),
+        "color": name("argument", legend={"orient": "bottom", "columns": 2}),
+    }
+    return _over_rounds(frame, layer("line", {"point": True}, **at))

@@ -1,0 +1,327 @@
+"""One run, as the page's explorer shows it. Its cast are the agents drawn, then other speakers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swaylab.analysis.findings.lineage import scale_points
+from swaylab.dynamics.arrays import Floats, Ints, evenly
+from swaylab.dynamics.options import votes
+from swaylab.engine.marks import marks
+from swaylab.engine.replay import Learning, Replay, texts
+from swaylab.engine.schedule import Schedule
+from swaylab.minds.registry import mind_named
+from swaylab.report.layout import neighbourhood, places
+from swaylab.rounds.stage import Stage
+from swaylab.speech.replies import Status
+from swaylab.store.journal import Entry, Journal
+from swaylab.store.records import Agents, Round
+from swaylab.study.schema import UNSTATED
+from swaylab.study.topics import blocks
+from swaylab.tables.view import View
+
+_BINS = 20
+_LEVELS = 12  # values of an attribute, at most, for colouring by it
+_TIES = 6000  # among the agents drawn, in any one round
+
+
+class Limits(NamedTuple):
+    agents: int
+    steps: int
+    characters: int  # of one text
+    rounds: int
+
+
+def cut(text: object, most: int) -> str:
+    text = str(text)
+    return text if len(text) <= most else f"{text[:most]}… [cut here; the export has it whole]"
+
+
+def _parts(values: Floats) -> Any:
+    """In ten-thousandths, cut and not rounded, so that the page rounds only once."""
+    whole = np.trunc(np.nan_to_num(values * 10_000 * (1 + 1e-12))).astype(int).astype(object)
+    return np.where(np.isnan(values), None, whole).tolist()  # type: ignore[call-overload]
+
+
+def _traits(agents: Agents, topic: int, agent: int) -> str:
+    mind = agents.kinds[agents.kind[agent]]["mind"]
+    values = {name: agents.trait(name)[topic, agent] for name in mind_named(mind).defaults(None)}
+    if values.get("kappa") == np.inf:
+        return "committed"
+    named = [
+        f"{'κ =' if name == 'kappa' else name.replace('_', '-')} {value:.3g}"
+        for name, value in values.items()
+        if np.isfinite(value)
+    ]
+    return ", ".join([f"{cut(mind, 80)} mind", *named])
+
+
+class Detail:
+    def __init__(self, journal: Journal, entry: Entry, limits: Limits) -> None:
+        self.view, self.limits = View(journal, journal.load(entry), None, None), limits
+        run = self.run = self.view.run
+        self.rounds, rows = evenly(self.view.played, limits.rounds).tolist(), len(run.topics)
+        self.shown = neighbourhood(run.phases[0].network, limits.agents)
+        degrees = np.max([phase.network.degree[self.shown] for phase in run.phases], axis=0)
+        feeds = [phase.settings.feed for phase in run.phases]
+        if all(feeds):
+            degrees = np.full(len(degrees), max(feed.size for feed in feeds if feed))
+        # What a judged agent heard takes no room for steps, unless a feed changes it every round.
+        free = self.view.judged[self.shown] & (len(self.shown) == run.size and not any(feeds))
+        load = np.cumsum((degrees + 1) * np.where(free, 0.5, len(self.rounds) * rows))
+        self.detailed = self.shown[load <= limits.steps]  # whose every delivery is kept
+        self.least = 5 * len(self.shown) * len(self.rounds) * rows  # bytes
+        self.cast = {
+            agent: at
+            for at, agent in enumerate([*self.shown.tolist(), *range(run.size, run.width)])
+        }
+        self.texts: dict[str, int] = {}
+
+    def _member(self, speaker: int) -> int:
+        return self.cast.setdefault(speaker, len(self.cast))
+
+    def _text(self, text: str | None) -> int | None:
+        return (
+            self.texts.setdefault(cut(text, self.limits.characters), len(self.texts))
+            if text
+            else None
+        )
+
+    def data(self) -> dict[str, Any]:
+        run, agents = self.run, self.run.phases[-1].agents
+        connections, steps = self._connections(), self._steps()  # these add to the cast
+        first = {
+            (a, b) for a, b, since, _ in connections["ties"] if a < len(self.shown) and not since
+        }
+        kinds = [agents.kinds[kind] for kind in agents.kind[self.shown]]
+        return {
+            "run": run.id,
+            "size": run.size,
+            "played": self.view.played,
+            "rounds": self.rounds,
+            "conversing": any(phase.settings.conversation for phase in run.phases),
+            "topics": [
+                {
+                    "name": cut(row.name, 80),
+                    "option": row.option and cut(row.option, 80),
+                    "first": at - row.place,
+                }
+                | (
+                    {}
+                    if row.for_ in (UNSTATED["for"], f"({row.option})")
+                    else {"for": cut(row.for_, 200), "against": cut(row.against, 200)}
+                )
+                for at, row in enumerate(run.topics)
+            ],
+            "agents": [
+                {
+                    "group": cut(kind["group"], 80),
+                    "judged": bool(self.view.judged[agent]),
+                    "stepwise": mind_named(kind["mind"]).additive,
+                    "persona": cut(kind["persona"], 300),
+                    "traits": []
+                    if run.settings.imported
+                    else [_traits(agents, t, agent) for t in range(len(run.topics))],
+                    "at": place,
+                    "detailed": bool(agent in self.detailed),
+                }
+                for agent, kind, place in zip(
+                    self.shown.tolist(), kinds, places(len(kinds), first), strict=True
+                )
+            ],
+            "columns": {
+                cut(name, 80): [
+                    None if (value := levels[code]) is None else cut(value, 80)
+                    for code in codes[self.shown]
+                ]
+                for name in agents.columns
+                for levels, codes in [agents.column(name)]
+                if 1 < len(levels) <= _LEVELS and name != "persona"
+            },
+            "marks": [
+                {
+                    "name": cut(m.name, 80),
+                    "kind": m.kind,
+                    "first": m.first,
+                    "last": m.last,
+                    "whom": cut(m.whom, 120),
+                }
+                | {
+                    "topics": [
+                        at for at, row in enumerate(run.topics) if m.topic in (None, row.question)
+                    ]
+                }
+                | {"touched": np.flatnonzero(np.isin(self.shown, m.touched)).tolist()}
+                for m in marks(run)
+            ],
+            "arguments": [
+                {"name": cut(a.name, 80), "text": cut(a.text, 300), "topic": a.row}
+                for a in run.arguments
+            ],
+            "steps": steps,
+            **connections,
+            **self._speech(),
+            "names": [cut(name, 80) for name in self.view.ids.gather(list(self.cast))],
+            "texts": list(self.texts),
+        }
+
+    def _connections(self) -> dict[str, Any]:
+        """Ties and knowledge as spans of rounds, and what a feed delivered in each round."""
+        ties, known, fed, reach = _Spans(), _Spans(), {}, []
+        before, thinned = None, False
+        for (stage, _, delivery), knowledge in Learning(self.view.journal, self.run).knowledge(
+            None if self.run.arguments else self.shown[:0]
+        ):
+            if (network := delivery.ties) is not before:
+                before, pairs, among = network, [], []
+                for listener in self.shown.tolist():
+                    complete = network.speakers is None and listener not in self.detailed
+                    speakers = (
+                        self.shown[self.shown != listener]
+                        if complete
+                        else network.heard_by(listener)[0]
+                    )
+                    if listener in self.detailed and not stage.settings.feed:
+                        pairs += [
+                            (self._member(each), self.cast[listener]) for each in speakers.tolist()
+                        ]
+                    else:
+                        near = speakers[np.isin(speakers, self.shown) | (speakers >= self.run.size)]
+                        among += [(self.cast[each], self.cast[listener]) for each in near.tolist()]
+                most = min(_TIES, self.limits.steps + 100)
+                thinned |= len(among) > most
+                ties.hold(stage.round, pairs + [among[at] for at in evenly(len(among), most)])
+            if delivery.standing is not None and stage.round in self.rounds:
+                heard = (delivery.network.heard_by(each)[0].tolist() for each in self.detailed)
+                fed[stage.round] = [list(map(self._member, each)) for each in heard]
+            if self.run.arguments:
+                since, source = knowledge.since[self.shown], knowledge.source[self.shown]
+                held = zip(*np.nonzero(since >= 0), strict=True)
+                known.hold(
+                    stage.round,
+                    [
+                        (
+                            int(a),
+                            int(n),
+                            None if source[a, n] < 0 else self._member(int(source[a, n])),
+                            int(since[a, n]),
+                        )
+                        for a, n in held
+                    ],
+                )
+                reach += [(knowledge.since[: self.run.size] >= 0).sum(axis=0).tolist()] * (
+                    stage.round in self.rounds
+                )
+        last = self.view.played - 1
+        spans = [
+            [agent, number, source, first, end]
+            for agent, number, source, _, first, end in known.ended(last)
+        ]
+        return {
+            "ties": ties.ended(last),
+            "thinned": thinned,
+            "fed": fed,
+            "known": spans,
+            "reach": reach,
+        }
+
+    def _steps(self) -> list[list[int]]:
+        """Rows of round, listener, speaker, topic, topic spoken of, opinion before, and move."""
+        rows = []
+        for steps in Replay(self.view.journal, self.run).steps(self.detailed):
+            if steps.round in self.rounds:
+                columns = [
+                    steps.indices(name).tolist() for name in ("listener", "speaker", "topic", "via")
+                ]
+                before, after = steps.columns["before"], steps.columns["after"]
+                each = zip(*columns, _parts(before), _parts(after - before), strict=True)
+                rows += [
+                    [steps.round, self.cast[a], self._member(b), *rest] for a, b, *rest in each
+                ]
+        return rows
+
+    def _speech(self) -> dict[str, Any]:
+        """By round: opinions, evidence, everyone's distribution and votes, and what was said."""
+        run, cast, schedule = self.run, np.array(list(self.cast)), Schedule(self.run)
+        found: dict[str, list[Any]] = {
+            name: [] for name in ("opinions", "evidence", "counts", "votes", "said", "sets")
+        }
+        points = len(scale_points(self.view.journal))
+        edges = (
+            (np.arange(points + 1) - 0.5) / (points - 1) if points else np.linspace(0, 1, _BINS + 1)
+        )
+        for round_ in self.rounds:
+            stage, record = schedule.at(round_), self.view.journal.round(run.id, round_)
+            everyone, same = record.opinion[:, : run.size], record.evidence is record.opinion
+            found["opinions"].append(_parts(record.opinion[:, cast]))
+            found["evidence"].append(
+                None if same or record.evidence is None else _parts(record.evidence[:, cast])
+            )
+            found["counts"].append(
+                [np.histogram(row[~np.isnan(row)], edges)[0].tolist() for row in everyone]
+            )
+            if any(row.option for row in run.topics):
+                found["votes"].append(
+                    _parts(np.concatenate([votes(everyone[rows]) for rows in blocks(run.topics)]))
+                )
+            if record.replaced is not None:
+                was = record.replaced[:, self.shown]
+                found["sets"] += [
+                    [round_, agent, topic, _parts(was[topic])[agent]]
+                    for topic, agent in np.argwhere(~np.isnan(was)).tolist()
+                ]
+            found["said"] += self._said(stage, record, cast)
+        return found
+
+    def _said(self, stage: Stage, record: Round, cast: Ints) -> list[list[Any]]:
+        """Rows of round, speaker, topic, text, status, stance, speaker answered, and argument."""
+        lost, status = record.missing(self.view.judged), record.statuses()
+        topic, place = np.nonzero(status[:, cast])
+        rows = []
+        for row, member, text in zip(
+            topic.tolist(),
+            place.tolist(),
+            texts(self.view.journal, stage, record, topic, cast[place]),
+            strict=True,
+        ):
+            at = row, cast[member]
+            if text or (lost[at] and not self.run.settings.imported) or record.reply_to is not None:
+                word = (
+                    Status.UNREADABLE
+                    if lost[at] and status[at] == Status.OK
+                    else Status(status[at])
+                )
+                stance, answered, argument = (
+                    None if each is None or each[at] < 0 else int(each[at])
+                    for each in (record.stance, record.reply_to, record.argument_read)
+                )
+                answered = None if answered is None else self._member(answered)
+                rows.append(
+                    [
+                        stage.round,
+                        member,
+                        row,
+                        self._text(text),
+                        word.word,
+                        stance,
+                        answered,
+                        argument,
+                    ]
+                )
+        return rows
+
+
+class _Spans:
+    """For things that hold from one round to another."""
+
+    def __init__(self) -> None:
+        self._since: dict[tuple[Any, ...], int] = {}
+        self._ended: list[list[Any]] = []
+
+    def hold(self, round_: int, things: list[Any]) -> None:
+        now = {thing: self._since.pop(thing, round_) for thing in things}
+        self._ended, self._since = self.ended(round_ - 1), now
+
+    def ended(self, last: int) -> list[list[Any]]:
+        self._ended += [[*thing, since, last] for thing, since in self._since.items()]
+        return self._ended
