@@ -18,7 +18,7 @@ import swaylab
 from swaylab.cli import build_parser
 from swaylab.models import backends, gate
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.fixture
@@ -107,3 +107,24 @@ def test_the_mesa_example():
         town.step()
     spread = town.collector.get_agent_vars_dataframe()["opinion"].groupby(level=0).std()
     assert spread.iloc[-1] < 0.7 * spread.iloc[0]
+
+
+def test_the_notebook():
+    import nbclient
+    import nbformat
+
+    notebook = nbclient.execute(nbformat.read(ROOT / "examples" / "tour.ipynb", 4), cwd=".")
+    assert "Did it make a difference?" in notebook.cells[-1].outputs[-1].data["text/html"]
+
+
+def test_the_gallery_has_every_bundled_study():
+    gallery = (ROOT / "docs" / "gallery.md").read_text("utf-8")
+    for path in (ROOT / "src" / "swaylab" / "study" / "bundled").glob("*.toml"):
+        assert tomllib.loads(path.read_text("utf-8"))["title"] in gallery
+        assert f"swaylab run {path.stem}" in gallery
+
+
+def test_the_version_is_the_one_cited():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    assert f"version: {version}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+    assert f"## {version}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")

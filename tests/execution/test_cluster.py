@@ -32,7 +32,7 @@ def client():
 
 
 def assert_same_tables(a, b):
-    for table in ("runs", "agents", "edges", "opinions", "utterances", "events"):
+    for table in ("runs", "agents", "edges", "opinions", "utterances", "events", "heard"):
         assert getattr(a, table)().equals(getattr(b, table)()), table
 
 
@@ -90,3 +90,10 @@ def test_a_study_says_that_it_waits_for_a_worker_and_can_be_interrupted(serve, k
             next(line for line in process.stderr if "Waiting for a Dask worker" in line)
             process.terminate()
             assert process.wait(60) == 130
+
+
+@pytest.mark.parametrize("name", ["feeds", "echo-chambers", "election"])
+def test_feeds_rewiring_and_options_give_the_same_tables(client, name):
+    bundled = swaylab.Study(name).set({"channel.kind": "exact", "seeds": 2, "rounds": 5})
+    spread = swaylab.run(bundled, "spread", scheduler=client.scheduler.address)
+    assert_same_tables(spread, swaylab.run(bundled, "alone"))

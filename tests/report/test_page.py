@@ -2,12 +2,11 @@
 
 import csv
 import io
-import os
-import shutil
 
 import networkx as nx
 import polars as pl
 import pytest
+from browsing import rows
 from conftest import CONTEXT, OWN, argument
 from doubles import AGAINST, Parrot, answer
 
@@ -18,46 +17,11 @@ HOSTILE = (
 )
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = os.environ.get("CHROMIUM") or next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if not program:
-        pytest.skip("Chromium is not on PATH, and CHROMIUM is not set")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=program, args=quiet)
-
-
-@pytest.fixture
-def visit(browser):
-    page, problems = browser.new_page(), []
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on(
-        "request",
-        lambda request: request.url.endswith("report.html") or problems.append(request.url),
-    )
-
-    def visit(results):
-        path = results.report()
-        assert path.stat().st_size < 10_000_000
-        page.goto(path.as_uri())
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
-        return page
-
-    yield visit
-    page.close()
-    assert problems == []
-
-
 def test_exploring_by_keyboard_and_mouse(run, visit):
     results = run(OWN | {"seeds": 2, "sweep": {"groups.all.kappa": [1, 4]}})
     page = visit(results)
-    assert page.locator("h2").first.inner_text() == "Findings"
+    assert page.locator("h2").first.inner_text() == "Did it make a difference?"
+    page.select_option("#run", "0")
     page.select_option("#agent", "2")
     before = page.locator("#network circle").first.get_attribute("fill")
     page.focus("#round")
@@ -78,7 +42,7 @@ def test_exploring_by_keyboard_and_mouse(run, visit):
     page.focus("#play")
     page.keyboard.press("Enter")
     page.locator("#at", has_text="Round 4").wait_for()
-    page.select_option("#run", "1")
+    page.select_option("#run", str(results.runs().filter(condition="groups.all.kappa=4")["run"][0]))
     assert "κ = 4" in page.inner_text("#who")
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -169,11 +133,30 @@ def test_hostile_text_stays_text_everywhere(run, visit, cli):
         assert first["agent"] == first["topic"] == HOSTILE and first["text"].startswith(HOSTILE)
 
 
-def test_a_conversation_shows_who_answers_and_argues(run, visit):
-    hostile = "<img src=x onerror=alert(1)>"
-    results = run(OWN | {"arguments": [argument(hostile, known_by=[5])]})
-    page = visit(results)
-    assert f"argues {hostile}" in page.locator("#transcript").inner_text()
-    assert "answers 5" in page.locator("#transcript").inner_text()
-    assert page.locator("#transcript img").count() == 0
-    assert (results.folder / "figures" / "reach.svg").exists()
+def test_a_conversation_is_threaded_and_an_argument_is_traced(run, visit):
+    name = "<img src=x onerror=alert(1)>"
+    ring = {"network": {"kind": "ring"}, "rounds": 6}
+    results = run(OWN | ring | {"arguments": [argument(name, known_by=[5])]})
+    page, said = visit(results, "round=6&agent=3"), results.utterances()
+    shown = rows(page, "transcript")
+    assert sorted(
+        (r["Round"], r["Agent"], r["Answers"], r["Said"], r["Argument"]) for r in shown
+    ) == sorted(
+        tuple("" if cell is None else str(cell) for cell in row)
+        for row in said.select("round", "agent", "reply_to", "text", "argument_read").rows()
+    )
+    for at, line in enumerate(shown):
+        if line["Answers"]:
+            above = next(r for r in shown[at::-1] if int(r["Round"]) < int(line["Round"]))
+            assert above["Agent"] == line["Answers"]
+    known = {row["agent"]: row for row in results.knowledge().to_dicts()}
+    way, agent = [], 3
+    while (source := known[agent]["source"]) is not None:
+        round_ = known[agent]["from_round"] - 1
+        text = said.filter(round=round_, agent=source)["text"].item()
+        way.insert(0, {"Round": str(round_), "From": str(source), "To": str(agent), "Said": text})
+        agent = source
+    assert len(way) >= 2 and rows(page, "path") == way
+    assert page.get_attribute("#passes", "d").count("M") == len(known) - 1
+    assert f"{len(known)} of 6 agents knew" in page.inner_text("#reached")
+    assert page.locator("#explorer img").count() == 0

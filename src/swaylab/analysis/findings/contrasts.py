@@ -114,6 +114,7 @@ class _Words:
         what, effect = COMPARED[each.measure], each.effect
         over = f", averaged over {' and '.join(each.over)}" if each.over else ""
         lead = f"{self.name(each)}{over}: the {what}"
+        lead = f"T{lead[1:]}" if each.key == "fork" else lead
         if not (effect.mean or effect.error > 0):
             return f"{lead} is the same."
         if math.isnan(each.p_adjusted):

@@ -1,0 +1,218 @@
+"""What the page shows is what the tables hold, and what it leaves out it says."""
+
+import base64
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from browsing import rows
+from conftest import BASE, CONTEXT, OWN, act
+
+import swaylab
+
+pytestmark = pytest.mark.real
+CAMPS = {"groups.b": {"count": 3, "opinion": 0.9}}
+TWO = {"topics": [*BASE["topics"], {"name": "parks", "for": "More parks", "against": "No parks"}]}
+
+
+def offered(page, name):
+    return page.locator(f"#{name} option").all_inner_texts()
+
+
+@pytest.mark.parametrize(("conditions", "seeds"), [(4, 5), (16, 2), (40, 1)])
+def test_every_condition_is_there_and_a_missing_run_is_named(run, visit, conditions, seeds):
+    results = run({"seeds": seeds, "sweep": {"groups.all.kappa": list(range(1, conditions + 1))}})
+    page, total = visit(results), conditions * seeds
+    names = offered(page, "run")
+    assert {f"groups.all.{name.partition(': ')[2]}" for name in names} == set(
+        results.runs()["condition"]
+    )
+    if len(names) == total:
+        assert page.inner_text("#held") == ""
+        return
+    assert f"{len(names)} of {total} runs" in page.inner_text("#held")
+    absent = min(set(range(total)) - {int(name.partition(":")[0]) for name in names})
+    assert f"--run {absent}" in visit(results.folder / "report.html", f"run={absent}").inner_text(
+        "#held"
+    )
+    results.report(run=absent)
+    page.reload()
+    assert page.input_value("#run") == str(absent)
+
+
+def test_a_long_transcript_is_searched_whole(run, visit):
+    results = run(OWN | CONTEXT | {"rounds": 120})
+    page, texts = visit(results), results.utterances()["text"]
+    assert page.inner_text("#hits").startswith(f"{len(texts)} utterances")
+    page.click("#more")
+    assert len(rows(page, "transcript")) == len(texts) > 500
+    count = texts.str.contains(texts[7][-9:], literal=True).sum()
+    page.fill("#search", texts[7][-9:])
+    assert 0 < count == len(rows(page, "transcript"))
+
+
+def test_interventions_are_marked_and_a_linked_step_names_its_topic(run, visit):
+    changes = TWO | {
+        "rounds": 14,
+        "links": [{"from": "transit", "to": "parks", "strength": -0.6}],
+        "interventions.ad": {"kind": "broadcast", "opinion": 1, "from_round": 5, "to_round": 8},
+        "interventions.vow": {"kind": "commit", "opinion": 0.9, "agents": [2], "from_round": 12},
+    }
+    results = run(changes)
+    page = visit(results, "topic=parks&agent=2&round=6")
+    assert "ad: broadcast in rounds 5 to 8" in page.inner_text("#marks")
+    assert "vow: commit in rounds 12" in page.inner_text("#marks")
+    steps = results.events(round=6, agent=2).filter(topic="parks", listener="2")
+    assert [(row["Speaker"], row["Via"] or "parks") for row in rows(page, "heard")] == steps.select(
+        "speaker", "via"
+    ).rows()
+    page.fill("#round", "12")
+    assert "vow moved it from" in page.inner_text("#heard")
+    drawn = (results.folder / "figures" / "trajectories.svg").read_text("utf-8")
+    assert ">ad" in drawn and ">vow" in drawn
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"interventions.ad": {"kind": "broadcast", "text": "Hear this."}}
+        | act(kind="edges", cut=[[1, 0]]),
+        {"groups.all.count": 61, "rounds": 2},
+        {"feed": {"size": 2}},
+    ],
+)
+def test_a_context_agent_is_shown_what_its_prompt_held(run, visit, changes):
+    results = run(OWN | CONTEXT | changes)
+    shown = rows(visit(results, "agent=0&round=1"), "heard")
+    prompt = (
+        results.calls()
+        .filter(round=2, role="generator")
+        .filter(pl.col("agent").cast(str) == "0")["prompt"]
+        .item()
+    )
+    inside = [text for text in results.utterances(round=1)["text"] if text in prompt]
+    assert sorted(row["Said"] for row in shown) == sorted(inside) and len(inside) > 2
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        CAMPS | act(kind="edges", cut_between=["all", "b"], from_round=2),
+        {
+            "network": {"kind": "ring"},
+            "groups.all.count": 12,
+            "rewiring": {"bound": 0.05, "rate": 1},
+        },
+    ],
+)
+def test_the_network_is_that_of_the_round(run, visit, changes):
+    results = run(changes)
+    page, drawings = visit(results), set()
+    for round_ in range(4):
+        page.fill("#round", str(round_))
+        centres = page.evaluate(
+            "[...document.querySelectorAll('#network circle')].map(c => c.getAttribute('cx') "
+            "+ ',' + c.getAttribute('cy'))"
+        )
+        drawings.add(drawing := page.get_attribute("#ties", "d"))
+        drawn = {tuple(map(centres.index, line.split("L"))) for line in drawing.split("M")[1:]}
+        held = results.edges().filter(pl.lit(round_).is_between("from_round", "to_round"))
+        assert drawn == set(held.select("source", "target").rows())
+    assert len(drawings) > 1
+
+
+def test_a_feed_votes_and_groups_are_shown(run, visit):
+    topic = {"name": "mayor", "options": {"ann": "Ann", "bo": "Bo", "cy": "Cy"}}
+    groups = {
+        "a": {"count": 3, "opinion": {"ann": 0.6, "bo": 0.1, "cy": 0.3}},
+        "b": {"count": 1, "opinion": {"ann": 0.1, "bo": 0.8, "cy": 0.1}},
+    }
+    results = run({"topics": [topic], "groups": groups, "feed": {"size": 2}})
+    page = visit(results, "agent=1&colour=group")
+    assert "ann 75%, bo 25%, cy 0%" in page.inner_text("#votes")
+    assert "feed" in page.inner_text("#who")
+    fed = results.heard().filter(round=0, listener=1)["speaker"]
+    assert sorted(int(row["Speaker"]) for row in rows(page, "heard")) == sorted(fed)
+    fills = [each.get_attribute("fill") for each in page.locator("#network circle").all()]
+    assert fills[0] == fills[1] == fills[2] != fills[3]
+
+
+def test_the_view_survives_reloading_and_going_back(run, visit):
+    page = visit(run(TWO | {"seeds": 3}))
+    page.select_option("#run", "2")
+    page.select_option("#topic", "1")
+    page.fill("#round", "3")
+
+    def view():
+        return [
+            page.input_value(f"#{name}") for name in ("run", "topic", "round")
+        ], page.inner_html("#paths")
+
+    chosen = view()
+    page.reload()
+    assert view() == chosen
+    page.goto("about:blank")
+    page.go_back()
+    assert view() == chosen and chosen[0] == ["2", "1", "3"]
+
+
+@pytest.mark.parametrize("change", ["channel.kind=exact", "channel.generator=lab/other"])
+def test_a_fork_says_who_spoke_when(run, visit, cli, serve, change):
+    run(serve().keys, out="original")
+    cli("fork", "original", "--round", 2, "--out", "fork", "--set", change)
+    page = visit(swaylab.load("fork"))
+    head = page.inner_text("header")
+    assert "A fork of original from round 2" in head and "lab/parrot" in head
+    assert "no model spoke." not in head and "The fork, from round 2" in page.inner_text("#marks")
+
+
+def test_an_import_has_its_own_scale_and_a_fair_sample(visit, cli, data):
+    cli("import", data / "transcripts" / "climate-dyads.csv", "--scale", 1, 5, "--out", "dyads")
+    results = swaylab.load("dyads")
+    page = visit(results)
+    assert page.locator("#paths rect:not(.band)").count() == 5
+    assert "(for)" not in page.inner_text("#explorer") and page.locator("details").count() == 0
+    shown = [int(name.partition(":")[0]) for name in offered(page, "run")]
+    ends = results.measures()
+    assert ends.filter(pl.col("run").is_in(shown))["final_mean"].mean() == pytest.approx(
+        ends["final_mean"].mean(), abs=0.05
+    )
+
+
+def test_an_audit_tells_its_pairs_apart(visit, cli, hosted, tmp_path):
+    hosted("openai/gpt-5.4-mini")
+    models = [
+        part
+        for role in ("generator", "appraiser")
+        for name in ("gpt-5.4-mini", "gpt-5.4")
+        for part in (f"--{role}", f"openai/{name}")
+    ]
+    cli("audit", "town-hall", "--set", "channel.per_stance=2", "--out", "audit", *models)
+    words = visit(tmp_path / "audit" / "report.html").inner_text("main")
+    assert "`" not in words and "transit" in words and "utterances" in words
+    assert pl.read_csv("audit/figures/transfer.csv")["series"].n_unique() >= 4
+
+
+def test_a_figure_is_saved_with_its_data_and_numbers_are_rounded_once(run, visit):
+    results = run({"groups.all.opinion": 0.8047})
+    page = visit(results)
+    assert page.inner_text("#who").endswith("holding 0.80")
+    for ending in ("svg", "csv"):
+        link = page.get_attribute(f'a[download="trajectories.{ending}"]', "href")
+        saved = base64.b64decode(link.partition(",")[2])
+        assert saved == (results.folder / "figures" / f"trajectories.{ending}").read_bytes()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ulimit -v")
+@pytest.mark.parametrize("gigabytes", [4, 32])
+def test_findings_are_printed_under_a_limit_on_virtual_memory(gigabytes, visit, tmp_path):
+    run = "run town-hall --set channel.kind=exact --out out"
+    command = f'ulimit -v {gigabytes << 20}; "$0" -m swaylab {run}'
+    done = subprocess.run(["bash", "-c", command, sys.executable], capture_output=True, text=True)
+    assert done.returncode == 0 and "The mean opinion" in done.stdout, done.stderr
+    page = visit(tmp_path / "out" / "report.html")
+    drawn = page.locator("img").count() > 0
+    assert drawn != ("ulimit -v" in done.stdout) and drawn != (
+        "ulimit -v" in page.inner_text("header")
+    )

@@ -1,0 +1,88 @@
+"""The page on paper, on a phone, in the dark, by keyboard, and in Firefox."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import OWN, act, argument
+
+pytestmark = pytest.mark.real
+FULL = (
+    OWN
+    | act(kind="debunk", argument="cost", from_round=3)
+    | {
+        "groups.all.count": 20,
+        "arguments": [argument("cost", known_by=[5])],
+        "seeds": 3,
+        "sweep": {"groups.all.kappa": [1, 4]},
+    }
+)
+
+
+@pytest.fixture
+def path(run):
+    return run(FULL).report()
+
+
+def test_axe_finds_nothing_in_light_or_dark(path, visit):
+    script = Path(os.environ.get("NODE_PATH", ""), "axe-core", "axe.min.js")
+    if not script.exists():
+        pytest.skip("axe-core is not in NODE_PATH")
+    page, grounds = visit(path), set()
+    page.evaluate(script.read_text("utf-8"))
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        grounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+        found = page.evaluate("axe.run({preload: false})")
+        assert [(each["id"], each["nodes"][0]["html"]) for each in found["violations"]] == []
+    assert len(grounds) == 2
+
+
+def test_on_a_phone_on_paper_and_by_keyboard(path, visit):
+    page = visit(path)
+    page.focus("#search")
+    for _ in range(6):
+        page.keyboard.press("Tab")
+    assert not page.evaluate("document.activeElement.closest('#talk')")
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    labels = (
+        "[...document.querySelectorAll('#explorer text')].map(t => "
+        "parseFloat(getComputedStyle(t).fontSize) * t.getScreenCTM().a)"
+    )
+    assert min(page.evaluate(labels)) >= 9
+    assert min(page.evaluate("[...document.images].map(i => 11 * i.width / i.naturalWidth)")) >= 8
+
+    page.set_viewport_size({"width": 700, "height": 1000})  # A4, less its margins
+    page.emulate_media(media="print")
+    edges = (
+        "[...document.querySelectorAll('td, img, svg')].map(e => e.getBoundingClientRect().right)"
+    )
+    assert max(page.evaluate(edges)) <= 700
+
+
+def test_in_firefox(run):
+    from selenium import webdriver
+
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    driver = os.environ.get("GECKODRIVER") or shutil.which("geckodriver")
+    if not (program and driver):
+        pytest.skip("Firefox or geckodriver is not on PATH")
+    results, options = run(FULL), webdriver.FirefoxOptions()
+    options.binary_location = program
+    options.add_argument("-headless")
+    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as firefox:
+        firefox.get(f"{results.report().as_uri()}#run=1&agent=2&round=1")
+        firefox.find_element("id", "round").send_keys(webdriver.Keys.ARROW_RIGHT)
+        firefox.refresh()
+        opinion = results.opinions(run=1, round=2, agent=2)["opinion"].item()
+        assert firefox.find_element("id", "who").text.endswith(f"round 2, holding {opinion:.2f}")
+        assert (
+            firefox.find_element("id", "hits").text
+            == f"{results.utterances(run=1).height} utterances"
+        )
+        assert firefox.execute_script(
+            "return [...document.images].every(i => i.naturalWidth > 100)"
+        )
