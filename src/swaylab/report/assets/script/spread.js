@@ -12,16 +12,17 @@ const spans = () => state.run.known
   .filter(([, argument]) => argument === state.argument)
   .map(([agent, , source, first, last]) => ({ agent, source, first, last }));
 
-function arrowhead([from, to]) {
+function arrowhead([from, to], fill) {
   const [[x0, y0], [x1, y1]] = [placeOf(from), placeOf(to)];
   const turn = (Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI;
-  return make("path", { d: `M${-radius()},0l-11,-5v10z`, transform: `translate(${x1},${y1}) rotate(${turn})`, fill: "var(--blue)" });
+  return make("path", { d: `M${-radius()},0l-11,-5v10z`, transform: `translate(${x1},${y1}) rotate(${turn})`, fill });
 }
 
 function drawCascade() {
   const { run } = state;
   const begun = spans().filter((span) => span.first <= roundNow());
-  const passes = begun.filter((span) => span.source !== null && span.source < run.agents.length).map((span) => [span.source, span.agent]);
+  const pairs = (some) => some.filter((span) => span.source !== null && span.source < run.agents.length).map((span) => [span.source, span.agent]);
+  const [passes, later] = [pairs(begun), pairs(spans().filter((span) => span.first > roundNow()))];
   const fill = (agent) => {
     const own = begun.filter((span) => span.agent === agent);
     return own.some((span) => roundNow() <= span.last) ? "var(--blue)" : own.length ? "var(--muted)" : "var(--paper)";
@@ -29,7 +30,9 @@ function drawCascade() {
   $("cascade").replaceChildren(
     lines(run.tiesIn(roundNow()), { class: "tie", "stroke-opacity": 0.15 }),
     lines(passes, { id: "passes", stroke: "var(--blue)", "stroke-width": 2, fill: "none" }),
-    ...passes.map(arrowhead),
+    lines(later, { stroke: "var(--muted)", "stroke-dasharray": "4 4", fill: "none" }),
+    ...later.map((pair) => arrowhead(pair, "var(--muted)")),
+    ...passes.map((pair) => arrowhead(pair, "var(--blue)")),
     ...nodes(fill),
   );
 }
@@ -43,7 +46,7 @@ function drawReach() {
     make("path", { d: curve, fill: "none", stroke: "var(--blue)", "stroke-width": 2.5 }),
   );
   const { text, name } = run.arguments[argument];
-  $("reached").textContent = `In round ${roundNow()}, ${number(run.reach[frame][argument])} of ${number(run.size)} agents knew “${text || name}”. They are blue, and those who have dropped it are grey.`;
+  $("reached").textContent = `In round ${roundNow()}, ${number(run.reach[frame][argument])} of ${number(run.size)} agents knew “${text || name}”. They are blue, and those who have dropped it are grey. Arrows show who passed it to whom; dashed ones come later.`;
 }
 
 // From the last time that it had learned it by this round, or else from the first time it did.
