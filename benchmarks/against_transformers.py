@@ -27,7 +27,7 @@ from swaylab.dynamics.stances import STANCES
 from swaylab.speech.prompts import Prompts
 from swaylab.speech.roles import UTTERANCE_TOKENS
 from swaylab.study.description import Description
-from swaylab.study.schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
+from swaylab.study.model_schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
 
 NAME = "belief-disagreement"  # 20 agents for 20 rounds, who keep many stances in use
 

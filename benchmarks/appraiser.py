@@ -14,7 +14,7 @@ import numpy as np
 
 from swaylab.models.gate import Call
 from swaylab.speech.standalone import standalone
-from swaylab.study.schema import DEFAULT_APPRAISER, ChannelSpec
+from swaylab.study.model_schema import DEFAULT_APPRAISER, ChannelSpec
 from swaylab.study.topics import Topic
 
 WARMING = {

@@ -26,8 +26,9 @@ from swaylab.speech.roles import Roles
 from swaylab.speech.standalone import standalone
 from swaylab.study.checks import require
 from swaylab.study.description import plain
+from swaylab.study.model_schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
 from swaylab.study.resolve import settings_of
-from swaylab.study.schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR, Settings
+from swaylab.study.schema import Settings
 from swaylab.study.topics import blocks
 from swaylab.study.values import HEAVIEST
 

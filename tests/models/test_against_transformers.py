@@ -17,7 +17,7 @@ from swaylab.models.catalog import describe
 from swaylab.models.gate import Call
 from swaylab.models.local import library
 from swaylab.speech.standalone import standalone
-from swaylab.study.schema import DEFAULT_EMBEDDER, ChannelSpec
+from swaylab.study.model_schema import DEFAULT_EMBEDDER, ChannelSpec
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("local models")]
 SMOL_2, SMOL_3 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"

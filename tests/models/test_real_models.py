@@ -19,7 +19,7 @@ from swaylab.models import backends
 from swaylab.models.base import Request
 from swaylab.models.catalog import describe
 from swaylab.models.local import convert, library
-from swaylab.study.schema import DEFAULT_APPRAISER
+from swaylab.study.model_schema import DEFAULT_APPRAISER
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("local models")]
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"

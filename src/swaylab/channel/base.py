@@ -9,7 +9,8 @@ from swaylab.rounds.messages import Intent
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
 from swaylab.store.records import Round, Run
-from swaylab.study.schema import ChannelSpec, Settings
+from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.schema import Settings
 
 
 class StandIn(NamedTuple):

@@ -10,7 +10,7 @@ from swaylab.rounds.messages import Intent
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
 from swaylab.store.records import Round
-from swaylab.study.schema import ChannelSpec
+from swaylab.study.model_schema import ChannelSpec
 
 
 class Exact(Channel):

@@ -20,7 +20,8 @@ from swaylab.speech.arguments import NONE
 from swaylab.speech.calibration import calibrated
 from swaylab.speech.replies import Score, Status
 from swaylab.store.records import Round, Run
-from swaylab.study.schema import ChannelSpec, Settings
+from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.schema import Settings
 
 
 class Language(Stanced):

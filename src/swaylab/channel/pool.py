@@ -17,7 +17,8 @@ from swaylab.speech.calibration import calibrated
 from swaylab.speech.correction import Curve
 from swaylab.speech.profile import Deck
 from swaylab.store.records import Run
-from swaylab.study.schema import ChannelSpec, Settings
+from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.schema import Settings
 
 
 class Pool(Drawn):

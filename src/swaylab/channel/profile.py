@@ -16,7 +16,8 @@ from swaylab.speech.calibration import calibrated
 from swaylab.speech.correction import Curve
 from swaylab.speech.profile import APPROXIMATE, Deck, Levels
 from swaylab.store.records import Run
-from swaylab.study.schema import ChannelSpec, Settings
+from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.schema import Settings
 from swaylab.study.topics import Topic
 
 

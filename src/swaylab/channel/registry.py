@@ -5,7 +5,7 @@ from swaylab.channel.exact import Exact
 from swaylab.channel.language import Language
 from swaylab.channel.pool import Pool
 from swaylab.channel.profile import Profiled
-from swaylab.study.schema import ChannelSpec
+from swaylab.study.model_schema import ChannelSpec
 
 CHANNELS: dict[str, type[Channel]] = {
     "language": Language,

@@ -10,7 +10,7 @@ from swaylab.speech.calibration import Calibration, parse_saved
 from swaylab.speech.profile import APPROXIMATE, Profile
 from swaylab.study.checks import require
 from swaylab.study.description import Origin
-from swaylab.study.schema import ChannelSpec
+from swaylab.study.model_schema import ChannelSpec
 
 
 class Saved:

@@ -15,7 +15,8 @@ from swaylab.speech.calibration import calibrated
 from swaylab.speech.correction import CORRECTIONS, Correction, Curve
 from swaylab.speech.replies import Score
 from swaylab.store.records import Round, Run
-from swaylab.study.schema import ChannelSpec, Settings
+from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.schema import Settings
 
 Scripts = Mapping[tuple[str, str], Score]  # broadcast texts as read, by text and topic
 

@@ -21,7 +21,8 @@ from swaylab.speech.replies import Score, Status
 from swaylab.speech.roles import Roles
 from swaylab.speech.sampling import Conversing
 from swaylab.store.records import Run
-from swaylab.study.schema import ChannelSpec, ModelSettings, Settings
+from swaylab.study.model_schema import ChannelSpec, ModelSettings
+from swaylab.study.schema import Settings
 from swaylab.study.topics import Row, Topic, blocks
 
 Batch = tuple[Speaker, ...]  # speakers who are sampled together, in turn

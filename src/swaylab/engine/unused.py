@@ -6,12 +6,8 @@ from typing import NamedTuple
 from swaylab.channel.registry import channel_of
 from swaylab.minds.registry import MINDS, mind_named
 from swaylab.study import keys
-from swaylab.study.schema import (
-    CONVERSING,
-    DEFAULT_EMBEDDER,
-    NETWORK_KEYS,
-    Settings,
-)
+from swaylab.study.model_schema import CONVERSING, DEFAULT_EMBEDDER
+from swaylab.study.schema import NETWORK_KEYS, Settings
 
 _BY_CHANNEL: tuple[str, ...] = ("channel.", "prompts.", "context.", "models")
 _BY_CHANNEL += ("belief.topics_per_utterance", "conversation.redrafts")

@@ -16,7 +16,7 @@ from swaylab.models.local import library
 from swaylab.models.local.processor import free_memory
 from swaylab.models.local.source import Job
 from swaylab.speech.roles import check_job
-from swaylab.study.schema import ModelSettings
+from swaylab.study.model_schema import ModelSettings
 
 _ANY_MODEL_HOLDS = 2048  # tokens
 

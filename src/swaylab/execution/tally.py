@@ -20,7 +20,7 @@ from swaylab.speech.correction import Curve
 from swaylab.speech.prompts import inert
 from swaylab.speech.roles import SCALES, UTTERANCE_TOKENS, message_tokens
 from swaylab.store.records import Run
-from swaylab.study.schema import ModelSettings
+from swaylab.study.model_schema import ModelSettings
 from swaylab.study.topics import Topic
 
 _UTTERANCE = 35  # tokens in a usual one

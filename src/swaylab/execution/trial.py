@@ -16,7 +16,7 @@ from swaylab.speech.reasoning import reasoned
 from swaylab.speech.replies import Status
 from swaylab.speech.roles import Roles
 from swaylab.store.database import Database
-from swaylab.study.schema import PLACEHOLDERS
+from swaylab.study.model_schema import PLACEHOLDERS
 from swaylab.study.topics import Topic
 
 _CALL = Call(purpose="probe")

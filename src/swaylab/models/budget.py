@@ -8,7 +8,7 @@ from typing import NamedTuple
 from swaylab.errors import StudyStopped
 from swaylab.models.base import Request
 from swaylab.models.catalog import Card
-from swaylab.study.schema import Limits
+from swaylab.study.model_schema import Limits
 
 _MARGIN = 2  # times the dearest call so far, since hidden reasoning varies
 _BILLS_A_CALL = 4  # bills that must have held to their reservations for each more call in flight

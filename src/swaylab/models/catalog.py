@@ -14,7 +14,7 @@ from swaylab.files.text import STUDY_LIMIT, read_text
 from swaylab.models.base import Request
 from swaylab.models.local.source import Job
 from swaylab.models.providers import OWN, PROVIDERS, Provider, endpoint
-from swaylab.study.schema import Endpoint, ModelSpec
+from swaylab.study.model_schema import Endpoint, ModelSpec
 
 
 class Known(ModelSpec):

@@ -24,7 +24,7 @@ from swaylab.models.catalog import Card
 from swaylab.models.local.processor import cores
 from swaylab.models.local.source import Job
 from swaylab.models.pace import Pace
-from swaylab.study.schema import Limits
+from swaylab.study.model_schema import Limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from swaylab.dynamics.stances import TORN
 from swaylab.speech import dialogue, wording
 from swaylab.speech.reasoning import CHAT_TOKEN
-from swaylab.study.schema import PLACEHOLDER
+from swaylab.study.model_schema import PLACEHOLDER
 from swaylab.study.topics import Topic
 
 Messages = list[dict[str, str]]

@@ -17,7 +17,7 @@ from swaylab.models.local.source import Job
 from swaylab.speech import hypotheses, wording
 from swaylab.speech.prompts import OFF_TOPIC, Cue, Messages, Prompts
 from swaylab.speech.replies import Said, Score, Status, read_score, read_utterance
-from swaylab.study.schema import DEFAULT_EMBEDDER, ChannelSpec
+from swaylab.study.model_schema import DEFAULT_EMBEDDER, ChannelSpec
 from swaylab.study.topics import Row, Topic
 
 Reading = TypeVar("Reading", Said, Score)

@@ -8,7 +8,7 @@ from swaylab.models.base import Model
 from swaylab.models.catalog import check_endpoints, describe
 from swaylab.models.gate import Gate
 from swaylab.speech.roles import Roles, check_job
-from swaylab.study.schema import ChannelSpec, Endpoint, Limits
+from swaylab.study.model_schema import ChannelSpec, Endpoint, Limits
 
 
 def standalone(

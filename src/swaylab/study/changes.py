@@ -5,7 +5,7 @@ from typing import Any
 from swaylab.errors import InputError
 from swaylab.study import keys
 from swaylab.study.description import Description
-from swaylab.study.schema import BOOKKEEPING
+from swaylab.study.model_schema import BOOKKEEPING
 
 _FREE = ("limits.", "endpoints.")
 _FREE_ENDINGS = tuple(f".{key}" for key in BOOKKEEPING)

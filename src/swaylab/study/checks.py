@@ -6,15 +6,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from swaylab.errors import InputError, suggest
-from swaylab.study.schema import (
-    DEFAULT_OPINION,
-    PLACEHOLDER,
-    PLACEHOLDERS,
-    Group,
-    Link,
-    ModelSettings,
-    Settings,
-)
+from swaylab.study.model_schema import PLACEHOLDER, PLACEHOLDERS, ModelSettings
+from swaylab.study.schema import DEFAULT_OPINION, Group, Link, Settings
 from swaylab.study.topics import Topic
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -20,7 +20,8 @@ from swaylab.networks.records import Records
 from swaylab.study import keys, resolve
 from swaylab.study.checks import validated
 from swaylab.study.file import BUNDLED, locate, parse
-from swaylab.study.schema import RUN_LIMIT, ChannelSpec, Design, Settings
+from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.schema import RUN_LIMIT, Design, Settings
 
 GRAPH = "<networkx>"  # stands in `network.file` for a graph given from Python
 FILE_KEYS = (

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 from swaylab.errors import InputError
 from swaylab.study import keys
 from swaylab.study.checks import check_settings, require, validated
-from swaylab.study.schema import Design, ModelSettings, Settings
+from swaylab.study.model_schema import ModelSettings
+from swaylab.study.schema import Design, Settings
 
 Data = dict[str, Any]
 Kind = TypeVar("Kind", bound=ModelSettings)

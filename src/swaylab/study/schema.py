@@ -1,9 +1,7 @@
 """The keys of a study file. `Settings` describes one run; `Design` multiplies it into many."""
 
 import math
-import re
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import (
     BeforeValidator,
@@ -16,6 +14,7 @@ from pydantic import (
 )
 
 from swaylab.errors import suggest
+from swaylab.study.model_schema import CONVERSING, ModelSettings
 from swaylab.study.topics import Row, Topic, rows_of
 from swaylab.study.values import (
     AgentId,
@@ -35,11 +34,6 @@ from swaylab.study.values import (
     view,
 )
 
-DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
-# The defaults under [channel] that differ in a conversation.
-CONVERSING = {"generator": "local/HuggingFaceTB/SmolLM3-3B", "temperature": 0.7}
-DEFAULT_APPRAISER = "local/facebook/bart-large-mnli"
-DEFAULT_EMBEDDER = "local/sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_KAPPA = 4.0
 DEFAULT_OPINION = [0.1, 0.9]
 RANKINGS = ("random", "similar", "opposed", "extreme", "popular")  # any other is a user's own
@@ -59,17 +53,6 @@ MIND_KEYS = {
     "biased": ("bias", "self_weight"),
     "arguments": ("uptake", "memory", "bias"),
 }
-
-# What each prompt template may name, and the name that it cannot do without.
-PLACEHOLDERS = {
-    "generator": ("stance", "persona", "for", "against"),
-    "self_report": ("stance", "persona", "for", "against"),
-    "appraiser": ("text", "for", "against"),
-    "judge": ("text", "for", "against"),
-    "opening": ("stance", "persona", "for", "against", "words"),
-    "revision": ("others", "own", "character", "weights", "persona", "for", "against", "words"),
-}
-PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
 
 
 class Link(Table):
@@ -221,90 +204,6 @@ class ContextSpec(Table):
     words: Annotated[int, Field(ge=5, le=10_000)] = 150
 
 
-class ChannelSpec(Table):
-    kind: Annotated[Literal["language", "exact", "profile", "pool"], AnyCase] = "language"
-    generator: Words = DEFAULT_GENERATOR
-    appraiser: Words = DEFAULT_APPRAISER
-    judge: Words | None = None
-    reader: Words | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.9
-    self_report: bool = False
-    correction: Annotated[Literal["none", "curve", "feedback"], AnyCase] = "none"
-    calibration: Words | None = None
-    profile: Words | None = None
-    per_stance: Annotated[int, Field(ge=2, le=10_000)] = 40
-    language: Annotated[Words, Field(max_length=40)] | None = None
-
-    @model_validator(mode="after")
-    def _has_profile(self) -> Self:
-        if self.kind == "profile" and self.profile is None:
-            raise ValueError(
-                'the profile channel needs `profile`: a file, or a name such as "gpt-5.4"'
-            )
-        return self
-
-    @property
-    def foreign(self) -> str | None:
-        """The language that agents are asked to speak, unless it is that of the prompts."""
-        return None if (self.language or "English").lower() == "english" else self.language
-
-    @property
-    def corrected(self) -> bool:
-        return self.correction != "none"
-
-
-class Endpoint(Table):
-    url: Words
-
-    @model_validator(mode="after")
-    def _plain_address(self) -> Self:
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("url must look like http://127.0.0.1:8080/v1")
-        if "@" in parts.netloc or parts.query:
-            raise ValueError("url must hold no key or query; set SWAYLAB_<NAME>_API_KEY instead")
-        return self
-
-
-# The keys of a model that change no reply, and so may change within a folder.
-BOOKKEEPING = ("input_price", "output_price", "context")
-
-
-class ModelSpec(Table):
-    """What a model accepts and costs. The defaults are in `models/capabilities.toml`."""
-
-    input_price: Price | None = None  # US dollars a million tokens
-    output_price: Price | None = None
-    context: Count | None = None
-    temperature: Literal["applied", "ignored", "rejected", "unknown"] | None = None
-    seed: bool | None = None
-    logprobs: Annotated[int, Field(ge=0, le=20)] | None = None
-    reasoning_effort: Words | None = None
-    reasoning_tokens: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
-    upstream: Words | None = None
-    top_k: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
-    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
-    min_p: Share | None = None
-    structured: bool | None = None
-    gpu_layers: Annotated[int, Field(ge=0, le=10_000)] | None = None
-
-    @property
-    def behaviour(self) -> dict[str, Any]:
-        """The stated settings that can change a reply."""
-        return self.model_dump(exclude_none=True, exclude=set(BOOKKEEPING))
-
-
-class Limits(Table):
-    budget: Price | None = None
-    max_calls: Annotated[int, Field(ge=0)] | None = None
-    concurrency: Annotated[int, Field(ge=1, le=1024)] = 16
-    requests_per_minute: Positive | None = None
-    timeout: Annotated[Positive, Field(le=86_400)] = 120.0
-    retries: Annotated[int, Field(ge=0, le=100)] = 8
-    max_missing: Share = 0.2
-    threads: Annotated[int, Field(ge=1, le=512)] | None = None
-
-
 WHOM = ("group", "agents", "count", "share", "placement")
 
 
@@ -425,16 +324,6 @@ Agents = Annotated[
     Annotated[Survey, Tag("<list>")] | Annotated[Words, Tag("<file>")],
     Discriminator(lambda value: "<file>" if isinstance(value, str) else "<list>"),
 ]
-
-
-class ModelSettings(Table):
-    """Which models are called, and how. It is all that a job without agents needs."""
-
-    channel: ChannelSpec = ChannelSpec()
-    prompts: dict[str, Words] = {}
-    endpoints: dict[str, Endpoint] = {}
-    models: dict[str, ModelSpec] = {}
-    limits: Limits = Limits()
 
 
 class Settings(ModelSettings):

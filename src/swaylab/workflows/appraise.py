@@ -33,8 +33,8 @@ from swaylab.speech.replies import Score, Status
 from swaylab.speech.roles import Roles
 from swaylab.store.journal import Journal
 from swaylab.study.checks import require, validated
+from swaylab.study.model_schema import ModelSettings
 from swaylab.study.resolve import model_settings
-from swaylab.study.schema import ModelSettings
 from swaylab.study.topics import Topic
 
 GRADED = Path(__file__).parent.parent / "speech" / "graded.csv"

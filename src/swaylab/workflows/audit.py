@@ -24,7 +24,8 @@ from swaylab.speech.roles import Roles
 from swaylab.speech.sampling import Conversing
 from swaylab.store.journal import Journal
 from swaylab.study.description import Description
-from swaylab.study.schema import ModelSettings, Settings
+from swaylab.study.model_schema import ModelSettings
+from swaylab.study.schema import Settings
 from swaylab.study.topics import Row, Topic
 
 

@@ -26,8 +26,9 @@ from swaylab.store.records import Run, pack
 from swaylab.study import keys
 from swaylab.study.changes import rewritten
 from swaylab.study.description import BEFORE_THE_FORK, FILE_KEYS, Origin, Trial
+from swaylab.study.model_schema import ModelSpec
 from swaylab.study.resolve import settings_of
-from swaylab.study.schema import Design, ModelSpec, Settings
+from swaylab.study.schema import Design, Settings
 from swaylab.workflows.branching import branch
 
 _FREE = ("limits", "endpoints")

@@ -31,8 +31,9 @@ from swaylab.store.journal import Journal
 from swaylab.store.records import Agents, Phase, Round, Run, pack
 from swaylab.study.checks import validated
 from swaylab.study.description import Origin, Trial
+from swaylab.study.model_schema import ModelSettings
 from swaylab.study.resolve import model_settings, override, settings_of
-from swaylab.study.schema import IMPORTED, TABLE, UNSTATED, ModelSettings, NetworkSpec, Settings
+from swaylab.study.schema import IMPORTED, TABLE, UNSTATED, NetworkSpec, Settings
 from swaylab.study.topics import ROUNDING
 from swaylab.workflows.transcripts import OPTION, Layout, Transcript, read_transcripts
 

@@ -18,7 +18,8 @@ from swaylab.speech.calibration import calibrated
 from swaylab.speech.profile import Deck, Profile
 from swaylab.store.journal import Journal
 from swaylab.store.records import Phase, Run
-from swaylab.study.schema import ChannelSpec, Group, NetworkSpec, Settings
+from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.schema import Group, NetworkSpec, Settings
 from swaylab.study.topics import Topic
 
 _STARTS = (0.3, 0.5, 0.7)

@@ -22,7 +22,7 @@ def find(observed: Observed) -> Section:
         for cell in sorted(options, key=lambda cell: -cell["vote_share"].mean):
             option, share, wins = cell.runs[0].row.option, cell["vote_share"], _wins(cell)
             named = {"topic": first.row.question, "option": option}
-            section.rows.append(cell.row(vote_share=share, wins=wins) | named)
+            section.rows.append(named | cell.row(vote_share=share, wins=wins) | named)
             won = f"{wins:.0%} of runs" if wins.runs > 1 else "the run" if wins.mean else "nothing"
             parts.append(f"{option} took {share:.0%} of the vote, and won {won}")
             points.append({"panel": label, "option": option, **share._asdict()})

@@ -31,7 +31,7 @@ function bySteps(stepwise) {
   const about = (by, via) => [speaker(by, roundNow()), run.saidBy(roundNow(), by, via)?.words, marked(run.evidenceAt(frame, via, by))];
   const rows = steps.map((step) => [
     ...about(step[2], step[4]), ...(stepwise ? move(step) : ["", ""]), step[4] === topic ? "" : run.topics[step[4]].name]);
-  if (rows.length && !stepwise) rows.push(["all of these together", "", "", ...move(steps[0])]);
+  if (rows.length && !stepwise) rows.push(["together", "", "", ...move(steps[0])]);
   const counted = new Set(steps.map((step) => step[2]));
   const idle = delivered().filter((by) => !counted.has(by) && run.evidenceAt(frame, topic, by) !== null);
   rows.push(...idle.map((by) => [...about(by, topic), "", "did not count"]));
