@@ -153,7 +153,7 @@ def contrasts(frame: pl.DataFrame) -> Spec:
         layer(
             "rule",
             {"color": BLUE, "strokeWidth": 2},
-            x=number("low", title),
+            x=number("low", title, axis={"tickCount": 3, "labelSeparation": 6}),
             x2={"field": "high"},
             y=y,
         ),
@@ -167,11 +167,11 @@ def contrasts(frame: pl.DataFrame) -> Spec:
     ]
     return {
         "data": values,
-        "facet": {
-            "column": name("panel", sort=list(dict.fromkeys(r["panel"] for r in values["values"])))
-        },
+        "facet": name("panel", sort=list(dict.fromkeys(row["panel"] for row in values["values"]))),
+        "columns": 3,
         "spec": {"width": 170, "height": {"step": 26}, "layer": layers},
         "resolve": {"scale": {"x": "independent"}},
+        "spacing": 30,
     }
 
 
