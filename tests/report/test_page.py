@@ -79,6 +79,7 @@ def test_a_large_study_is_summarised(run, visit):
     page = visit(run(changes))
     assert "of 50,000 agents" in page.inner_text("#sampled")
     assert page.locator("#network circle").count() <= 200
+    assert "--run 0" in page.inner_text("#sampled")
 
 
 def test_long_texts_do_not_overfill_the_page(run, visit):

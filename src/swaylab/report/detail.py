@@ -90,9 +90,9 @@ class Detail:
     def data(self) -> dict[str, Any]:
         run, agents = self.run, self.run.phases[-1].agents
         connections, steps = self._connections(), self._steps()  # these add to the cast
-        first = {
+        first = frozenset(
             (a, b) for a, b, since, _ in connections["ties"] if a < len(self.shown) and not since
-        }
+        )
         kinds = [agents.kinds[kind] for kind in agents.kind[self.shown]]
         return {
             "run": run.id,

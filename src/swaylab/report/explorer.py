@@ -66,6 +66,7 @@ def explorer(journal: Journal, whole: int | None = None) -> dict[str, Any] | Non
     return {
         "runs": sorted(runs, key=lambda run: run["run"]),
         "first": runs[0]["run"],
+        "whole": whole,
         "total": len(entries),
         "conditions": [
             [cut(shortened(name), 200), same[0].run] for name, same in conditions.items()

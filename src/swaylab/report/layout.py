@@ -1,6 +1,7 @@
 """Which agents of a network are drawn, and where."""
 
 from collections import deque
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,7 +26,8 @@ def neighbourhood(network: Network, most: int) -> Ints:
     return np.array(sorted(found))
 
 
-def places(size: int, edges: set[tuple[int, int]]) -> list[list[float]]:
+@lru_cache(maxsize=32)  # conditions share their seeds' networks
+def places(size: int, edges: frozenset[tuple[int, int]]) -> list[list[float]]:
     """Within the unit square."""
     import networkx as nx
 

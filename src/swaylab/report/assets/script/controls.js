@@ -26,7 +26,8 @@ function offerForRun() {
     run.rounds.length < run.played && `${number(run.rounds.length)} of ${number(run.played)} rounds`,
     run.thinned && "only some of the edges",
   ].filter(Boolean);
-  const rest = ["For more, use ", command(`report DIR --run ${run.run}`), "; ", command("export DIR TABLE"), " has everything."];
+  const more = page.whole === run.run ? ["No more fits; "] : ["For more, use ", command(`report DIR --run ${run.run}`), "; "];
+  const rest = [...more, command("export DIR TABLE"), " has everything."];
   $("sampled").replaceChildren(...(gaps.length ? [`Of this run, the page holds ${gaps.join(", ")}. `, ...rest] : []));
 }
 
