@@ -74,7 +74,7 @@ def public_objects():
                     yield f"{name}.{member}", getattr(thing, member)
 
 
-@pytest.mark.parametrize(("name", "thing"), public_objects(), ids=dict(public_objects()))
+@pytest.mark.parametrize(("name", "thing"), list(public_objects()), ids=dict(public_objects()))
 def test_every_public_name_explains_its_arguments_and_has_an_example(name, thing, doubled):
     text = inspect.getdoc(thing)
     if callable(thing) and name != "Model" and not name.endswith(("Error", "Stopped")):

@@ -76,7 +76,8 @@ def test_a_format_1_profile_and_calibration_rehearse_to_the_same_opinions(run):
         "correction": "curve",
     }
     opinions = run({"channel": channel, "network": {"kind": "erdos-renyi", "p": 0.6}}).opinions()
-    assert_frame_equal(opinions, pl.read_parquet(FORMAT_1 / "rehearsal.parquet"))
+    assert opinions["option"].is_null().all()
+    assert_frame_equal(opinions.drop("option"), pl.read_parquet(FORMAT_1 / "rehearsal.parquet"))
 
 
 def test_a_format_1_agent_is_restored():

@@ -52,7 +52,7 @@ def test_a_sweep_is_paired_by_seed_for_everyone_and_each_group(run, cli):
     assert p < ours["p_adjusted"] <= 8 * p * 1.001
     assert "kappa=16 against 1: the final mean opinion is lower by" in said(results, "contrasts")
     assert cli("export", results.folder, "contrasts").out.startswith(
-        "key,value,baseline,topic,group,measure,effect,low,high,p_adjusted,pairs\n"
+        "key,value,baseline,topic,group,measure,effect,low,high,p_adjusted,pairs,option\n"
     )
     cli("compare", results.folder, "--baseline", "kappa=16.0")
     other = pl.read_csv(results.folder / "comparison" / "tables" / "contrasts.csv")

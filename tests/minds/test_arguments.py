@@ -196,7 +196,7 @@ def test_arguments_from_a_table(run, tmp_path, content):
         ({"arguments": [argument("a"), argument("a")]}, "two arguments are named 'a'"),
         (
             {"arguments": [argument("a", "maybe")]},
-            r"arguments\.0\.side: must be 'for' or 'against'",
+            "side: there is no side 'maybe'. Choose from: for, against",
         ),
         ({"arguments": [argument("a", topic="other")]}, "no topic 'other'"),
         ({"arguments": [argument("a", known_by=[9])]}, "known_by: there is no agent '9'"),

@@ -163,8 +163,11 @@ def test_a_fork_says_who_spoke_when(run, visit, cli, serve, change):
     cli("fork", "original", "--round", 2, "--out", "fork", "--set", change)
     page = visit(swaylab.load("fork"))
     head = page.inner_text("header")
-    assert "A fork of original from round 2" in head and "lab/parrot" in head
-    assert "no model spoke." not in head and "The fork, from round 2" in page.inner_text("#marks")
+    assert "A fork of original from round 2" in head
+    assert "In rounds 0 to 1: lab/parrot spoke" in head
+    assert "In rounds 0 to 1: lab/parrot spoke" in cli("compare", "original", "fork").out
+    assert all(line.startswith("From round 2") for line in head.splitlines() if "no model" in line)
+    assert "The fork, from round 2" in page.inner_text("#marks")
 
 
 def test_an_import_has_its_own_scale_and_a_fair_sample(visit, cli, data):

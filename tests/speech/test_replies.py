@@ -101,7 +101,7 @@ def test_token_probabilities_give_the_expected_score():
 
     score = read_score(reply(_8=0.6, _6=0.3, x=0.1), 0, 1)
     assert (score.value, score.mass) == pytest.approx(((0.48 + 0.18) / 0.9, 0.9))
-    assert read_score(reply(_8=0.2, _1=0.1, x=0.7), 0, 1)[1:] == (0.8, None)
+    assert read_score(reply(_8=0.2, _1=0.1, x=0.7), 0, 1)[1:3] == (0.8, None)
 
 
 def test_token_probabilities_count_within_structured_output():

@@ -41,7 +41,7 @@ def compare(
     notices = [
         f"{each.folder}: {notice}" if other else notice
         for each in journals
-        for notice in lineage.notices(entry.settings for entry in each.entries())
+        for notice in lineage.notes(each)
     ]
     notes = notices + [
         f"{each.folder} has {count(left, 'unfinished run')}."
@@ -49,7 +49,8 @@ def compare(
         if (left := sum(entry.status != "done" for entry in each.entries()))
     ]
     title = f"{other.folder} against {journal.folder}" if other else f"Effects in {journal.folder}"
-    return Findings(title, notes, sections, sections[0].method, simulated=bool(notices))
+    simulated = any(map(lineage.simulated, journals))
+    return Findings(title, notes, sections, sections[0].method, simulated=simulated)
 
 
 def comparison(

@@ -67,9 +67,8 @@ def beside(agents: Journal, people: Journal, by: str | None) -> Findings:
         raise InputError(f"{agents.folder} and {people.folder} each need a second round.")
     low, high = people.get("import").get("scale", (0, 1))
     ours, theirs = (_answers(each, last, by, low, high) for each in (agents, people))
-    notices = lineage.notices(entry.settings for entry in agents.entries())
     notes = [
-        *notices,
+        *lineage.notes(agents),
         f"Round 0 is compared with round {last}, on the scale from {low:g} to {high:g}.",
     ]
     both = pl.col("before", "after")
@@ -92,7 +91,7 @@ def beside(agents: Journal, people: Journal, by: str | None) -> Findings:
     step = 1 if points and span <= _BINS else span / _BINS
     shown = [_by_topic(pairs), _summary(pairs, span), _changes(pairs, step)]
     return Findings(
-        f"{agents.folder} beside {people.folder}", notes, shown, simulated=bool(notices)
+        f"{agents.folder} beside {people.folder}", notes, shown, simulated=lineage.simulated(agents)
     )
 
 

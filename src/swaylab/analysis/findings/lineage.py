@@ -24,11 +24,16 @@ def past(journal: Journal) -> dict[int, list[Settings]]:
     return {end: [settings for _, settings in same] for end, same in sorted(ends.items())}
 
 
-def simulated_past(journal: Journal) -> bool:
-    return any(notices(every) for every in past(journal).values())
+def simulated(journal: Journal) -> bool:
+    """Whether in any round no model spoke."""
+    return any(map(notices, [[e.settings for e in journal.entries()], *past(journal).values()]))
 
 
-def notes(journal: Journal, present: list[str]) -> list[str]:
+def notes(journal: Journal) -> list[str]:
+    return descent(journal, notices(entry.settings for entry in journal.entries()))
+
+
+def descent(journal: Journal, present: list[str]) -> list[str]:
     """`present` are the notices of the settings now in force."""
     if not (terms := journal.get("fork")):
         return present

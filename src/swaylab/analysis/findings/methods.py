@@ -233,7 +233,7 @@ def _history(journal: Journal, stated: _Stated) -> list[str]:
     """Of a fork: its original, and whatever was otherwise before."""
     if not (terms := journal.get("fork")):
         return []
-    parts = lineage.notes(journal, [])
+    parts = lineage.descent(journal, [])
     now = {pair for s in stated.every for pair in _flat(s)}
     for end, every in lineage.past(journal).items():
         other = [{key: value} for s in every for key, value in _flat(s) if (key, value) not in now]

@@ -47,7 +47,6 @@ ANALYSES: tuple[Analysis, ...] = (
 def findings(journal: Journal) -> Findings:
     about, entries = journal.get("study", {}), journal.entries()
     design: dict[str, Any] = about.get("design", {"title": "", "published": {}})
-    notices = lineage.notices(entry.settings for entry in entries)
     runs, sections = [], []
     if about.get("origin") == "audit":
         title, sections = f"Audit of the channel: {about['name']}", audit_sections(journal)
@@ -56,7 +55,7 @@ def findings(journal: Journal) -> Findings:
         compared = journal.get("fork") or len({entry.condition for entry in entries}) > 1
         title = design["title"] or about.get("name", "Results")
         runs = counted(journal, "group" if compared else None)
-        notes = lineage.notes(journal, notices) + _notes(journal, entries, runs)
+        notes = lineage.notes(journal) + _notes(journal, entries, runs)
     observed = Observed(journal, runs)
     sections += [analysis.find(observed) for analysis in ANALYSES if analysis.applies(observed)]
     named = {s.name: s for s in sections if s.sentences or s.warnings or s.rows}
@@ -64,9 +63,7 @@ def findings(journal: Journal) -> Findings:
         if name in named:
             named[name].published = lines
     record = {"sittings": journal.get("sittings", []), "prompts": methods.templates(journal, runs)}
-    simulated = bool(notices or lineage.simulated_past(journal)) or journal.get("audit", {}).get(
-        "simulated", False
-    )
+    simulated = lineage.simulated(journal) or journal.get("audit", {}).get("simulated", False)
     paragraph = methods.methods(journal, entries, runs, named)
     return Findings(title, notes, list(named.values()), paragraph, record, simulated)
 
