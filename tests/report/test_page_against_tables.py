@@ -192,6 +192,7 @@ def test_an_audit_tells_its_pairs_apart(visit, cli, hosted, tmp_path):
         for part in (f"--{role}", f"openai/{name}")
     ]
     cli("audit", "town-hall", "--set", "channel.per_stance=2", "--out", "audit", *models)
+    assert "it holds none" in cli("report", "audit", "--run", 0, status=2).err
     words = visit(tmp_path / "audit" / "report.html").inner_text("main")
     assert "`" not in words and "transit" in words and "utterances" in words
     assert pl.read_csv("audit/figures/transfer.csv")["series"].n_unique() >= 4

@@ -155,7 +155,8 @@ class Journal(Database):
         rows = self.query("SELECT * FROM runs WHERE ?1 IS NULL OR run = ?1 ORDER BY run", [run])
         if run is not None and not rows:
             low, high = self.query("SELECT min(run), max(run) FROM runs")[0]
-            raise InputError(f"{self.folder} has no run {run}; its runs are {low} to {high}.")
+            held = "it holds none" if low is None else f"its runs are {low} to {high}"
+            raise InputError(f"{self.folder} has no run {run}; {held}.")
         return [
             Entry(
                 **{key: row[key] for key in ("run", "condition", "seed", "control")},
