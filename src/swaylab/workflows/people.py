@@ -65,7 +65,7 @@ def beside(agents: Journal, people: Journal, by: str | None) -> Findings:
     last = min(max((j.played(e.run) for e in j.entries()), default=0) for j in (agents, people)) - 1
     if last < 1:
         raise InputError(f"{agents.folder} and {people.folder} each need a second round.")
-    low, high = people.get("import").get("scale", (0, 1))
+    low, high = lineage.scale(people)
     ours, theirs = (_answers(each, last, by, low, high) for each in (agents, people))
     notes = [
         *lineage.notes(agents),

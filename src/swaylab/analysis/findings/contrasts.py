@@ -87,8 +87,11 @@ def described(comparison: Comparison) -> Section:
 
 def _row(each: Contrast) -> dict[str, Any]:
     named = dict(zip(Contrast._fields[:6], each[:6], strict=True))
-    effect = {"effect": each.effect.mean, "low": each.effect.low, "high": each.effect.high}
-    return named | effect | {"p_adjusted": each.p_adjusted, "pairs": each.pairs}
+    return named | _effect(each) | {"p_adjusted": each.p_adjusted, "pairs": each.pairs}
+
+
+def _effect(each: Contrast) -> dict[str, float]:
+    return {"effect": each.effect.mean, "low": each.effect.low, "high": each.effect.high}
 
 
 def _holds(each: Contrast) -> bool:
@@ -177,13 +180,14 @@ def _limits(found: list[Contrast], runs: Sequence[Measured]) -> list[str]:
 
 def _plotted(found: list[Contrast], words: _Words) -> list[dict[str, Any]]:
     ordered = sorted(found, key=lambda each: (bool(each.group), CROSSED in each.key))
-    names = set(list(dict.fromkeys(map(words.name, ordered)))[:_DRAWN])
+    named = [(words.name(each), each) for each in ordered]
+    drawn = set(list(dict(named))[:_DRAWN])
     return [
-        {"contrast": words.name(each), "panel": COMPARED[each.measure].capitalize()}
-        | {key: _row(each)[key] for key in ("effect", "low", "high")}
+        {"contrast": name, "panel": COMPARED[each.measure].capitalize()}
+        | _effect(each)
         | {"established": _holds(each)}
-        for each in ordered
-        if words.name(each) in names
+        for name, each in named
+        if name in drawn
     ]
 
 

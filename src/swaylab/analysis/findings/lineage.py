@@ -71,9 +71,15 @@ def _speakers(every: Iterable[Settings]) -> str:
     return " In other runs: ".join(dict.fromkeys(map(one, every)))
 
 
+def scale(journal: Journal) -> tuple[float, float]:
+    """What stood for against and for in an imported table."""
+    low, high = journal.get("import", {}).get("scale", (0, 1))
+    return low, high
+
+
 def scale_points(journal: Journal) -> list[str]:
     """Of an imported scale of a few whole numbers, each point, from against to for."""
-    low, high = journal.get("import", {}).get("scale", (0, 1))
+    low, high = scale(journal)
     if low % 1 or high % 1 or not 1 < abs(high - low) <= 20:
         return []
     step = 1 if high > low else -1

@@ -76,7 +76,7 @@ def _notes(journal: Journal, entries: list[Entry], runs: list[Measured]) -> list
     models = "; ".join(f"{model} ({', '.join(played)})" for model, played in roles.items())
     notes = [f"Models: {models}."] if models else []
     if imported := journal.get("import"):
-        low, high = imported.get("scale", (0, 1))
+        low, high = lineage.scale(journal)
         scale = f"Opinions are given from 0 to 1, for {low:g} to {high:g} on the table's scale."
         notes += ([] if (low, high) == (0, 1) else [scale]) + imported["notes"]
     else:
