@@ -7,6 +7,7 @@ from pathlib import Path
 import igraph
 import networkx as nx
 import pandas as pd
+import polars as pl
 import pytest
 
 import swaylab
@@ -213,3 +214,82 @@ def test_a_large_list_reads_as_a_small_one(monkeypatch, name):
     careful = read_records(Path("net")).ids, ties("net")
     monkeypatch.setattr(bulk, "FROM", 0)
     assert (read_records(Path("net")).ids, ties("net")) == careful
+
+
+CHAIN = {("a", "b", 1), ("b", "c", 1)}
+RING = {(a, b, 1) for a, b in ("12", "23", "34", "41")}
+
+
+def square(heads, names, diagonal="0"):
+    """A ring of four."""
+    cells = [
+        [diagonal if b == a else str(int(b == (a + 1) % 4)) for b in range(4)] for a in range(4)
+    ]
+    return "\n".join([heads, *(",".join([n, *row]) for n, row in zip(names, cells, strict=True))])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('[{"from": "a", "to": "b"}, {"from": "b", "to": "c"}]', CHAIN),
+        ('{"source": "a", "target": "b"}\n{"source": "b", "target": "c"}\n', CHAIN),
+        ('{"source": {"0": "a", "1": "b"}, "target": {"0": "b", "1": "c"}}', CHAIN),
+        ('{"edges": [{"source": "a", "target": "b"}, {"source": "b", "target": "c"}]}', CHAIN),
+        ("# source, target, time\na,b,1200\nb,c,1300\n", CHAIN),
+        ("% asym positive\na b 2 1200\nb c 1 1300\n", {("a", "b", 2), ("b", "c", 1)}),
+        ("student,friend,year\na,b,2001\nb,c,2002\n", CHAIN),
+        (square('"","V1","V2","V3","V4"', "1234"), RING),
+        (square("X1,X2,X3,X4", "1234", "NA"), RING),
+        (square(",1,2,3,4", "1234", "-"), RING),
+    ],
+)
+def test_what_collections_and_r_write_is_read(text, expected):
+    assert ties(written(text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "refusal", "reading", "expected"),
+    [
+        (square(",p,q,r,s", "1234"), "different names", {"format": "matrix"}, RING),
+        ("from,to,sign\na,b,+\nb,c,+\nc,a,-\n", "signed", {"negative": "drop"}, CHAIN),
+        (
+            "id,friend1,friend2\na,b,NA\nb,c,a\nc,,\n",
+            "adjacency",
+            {"format": "adjacency"},
+            CHAIN | {("b", "a", 1)},
+        ),
+        (
+            'name,friends\na,b\nb,"c, a"\nc,\n',
+            "adjacency",
+            {"format": "adjacency"},
+            CHAIN | {("b", "a", 1)},
+        ),
+    ],
+)
+def test_a_table_that_only_looks_like_edges_is_refused(text, refusal, reading, expected):
+    with pytest.raises(swaylab.InputError, match=refusal):
+        ties(written(text))
+    assert ties("net", **reading) == expected
+
+
+def test_both_modes_stay_apart_where_they_share_ids():
+    found = ties(written("1,1\n2,1\n"), two_mode="both")
+    assert found == {("1", "second 1", 1), ("2", "second 1", 1)}
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (lambda: igraph.Graph.Ring(4).write_dot("net"), "Graphviz DOT"),
+        (lambda: igraph.Graph.Ring(4).write_leda("net", None, None), "LEDA"),
+        (lambda: igraph.Graph.Ring(4).write_pickle("net"), "pickle"),
+        (lambda: written("nodedef>name\na\nb\nedgedef>node1,node2\na,b\n"), "GDF"),
+        (lambda: pl.DataFrame({"from": [1], "to": [2]}).write_ipc("net"), "Feather"),
+        (lambda: pd.Series([1]).to_csv("net", compression="zip"), "zip archive"),
+        (lambda: pd.Series([1]).to_csv("net", compression="xz"), "xz"),
+    ],
+)
+def test_a_kind_that_is_not_read_is_named(write, name):
+    write()
+    with pytest.raises(swaylab.InputError, match=name):
+        ties("net")

@@ -12,6 +12,7 @@ BLANKS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "-", "<na>",
 AMBIGUOUS = "could have a decimal mark or a thousands separator. Write it another way."
 _STATA_BLANK = re.compile(r"\.[a-z]?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.])\d{3}")
+_LABELLED = re.compile(r"\(?([-−]?\d+)(?: ?[-–.:=)] ?| (?=[A-Z(]))\(?[^\W\d]{2}.*|\D+ \((-?\d+)\)")
 _NARROWED = {0: None} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 
 
@@ -50,6 +51,12 @@ def number(cell: str) -> float | None:
     return None if math.isnan(value) else value / 100 if text.endswith("%") else value
 
 
+def code(cell: str) -> float | None:
+    """A cell's number, also where a survey writes its label beside it: "7. Agree", "Agree (7)"."""
+    labelled = _LABELLED.fullmatch(cell)
+    return number((labelled[1] or labelled[2]) if labelled else cell)
+
+
 def ambiguous(cells: Sequence[str]) -> int | None:
     """The first cell such as 1,500 whose mark its column does not show to be decimal."""
     comma = any("," in cell and not _GROUPED.fullmatch(cell) for cell in cells)
@@ -86,3 +93,11 @@ def is_total(cells: Sequence[str]) -> bool:
     """A spreadsheet's closing row of sums."""
     first = next((heading(cell) for cell in cells if cell.strip()), "").rstrip(":")
     return first in ("total", "totals", "grand_total", "sum")
+
+
+def is_time(title: str) -> bool:
+    """Whether a column's name says that it tells when."""
+    words = "time|timestamp|timestep|ts|unixts|date|datetime|created|year|day|wave|period|step|turn"
+    return bool(
+        re.fullmatch(rf"(\w+_)?({words}|iteration)(_(at|utc|id|no|number))?", heading(title))
+    )

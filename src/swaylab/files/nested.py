@@ -13,7 +13,7 @@ Place = tuple[int, ...]  # positions in the lists entered
 DOCUMENT = "document"  # the column that names the file or line from which a row came
 
 
-def documents(text: str, path: Path) -> list[tuple[str, Any]]:
+def documents(text: str, path: object) -> list[tuple[str, Any]]:
     """One JSON value, or one a line, each with its place."""
     lines = [(index, line) for index, line in enumerate(text.split("\n")) if line.strip()]
     if not (len(lines) > 1 and all(re.fullmatch(r"\s*\{.*\}\s*", line) for _, line in lines[:1])):
@@ -27,15 +27,25 @@ def documents(text: str, path: Path) -> list[tuple[str, Any]]:
     return placed
 
 
-def flat(text: str, path: Path) -> Table:
+def flat(text: str, path: object) -> Table:
     """An object within a record gives columns such as `message.text`."""
     placed = documents(text, path)
-    if isinstance(placed[0][1], list):
-        placed = [(f"{path}, item {at}", item) for at, item in enumerate(placed[0][1], 1)]
+    if len(placed) == 1 and (records := _records(placed[0][1])) is not None:
+        placed = [(f"{path}, item {at}", item) for at, item in enumerate(records, 1)]
     for place, record in placed:
         if not isinstance(record, dict):
             raise InputError(f"{place}: expected an object with named fields.")
     return Table.of(str(path), ((place, dict(_leaves(record))) for place, record in placed))
+
+
+def _records(value: Any) -> list[Any] | None:
+    """Of a list, of a list under one name, or of a table kept by column, as by pandas."""
+    parts = list(value.values()) if isinstance(value, dict) else []
+    if len(parts) == 1 and isinstance(parts[0], list):
+        return parts[0]
+    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        return [{name: cells[row] for name, cells in value.items()} for row in parts[0]]
+    return value if isinstance(value, list) else None
 
 
 def _leaves(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

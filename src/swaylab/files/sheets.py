@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from swaylab.errors import InputError
-from swaylab.files.cells import as_cell
+from swaylab.files.cells import as_cell, listed
 from swaylab.files.rows import Row, trimmed
 from swaylab.files.text import DATA_LIMIT, MEGABYTE
 
@@ -23,8 +23,27 @@ class Sheet(NamedTuple):
     labels: Mapping[str, Mapping[str, str]] = {}  # of each column's codes
 
 
+# Named so that they are not taken for text.
+_UNREAD = {
+    "a NumPy array": rb"\x93NUMPY",
+    "a MATLAB file": rb"MATLAB \d\.\d MAT-file",
+    "a Python pickle": rb"\x80[\x02-\x05]",
+    "an R data file": rb"(RD[XB]\d\n)?[XB]\n\x00\x00\x00",
+    "a SAS file": rb"HEADER RECORD\*{7}|\x00{12}\xc2\xea\x81\x60",
+    "a portable SPSS file": rb"(?s).{0,80}ASCII SPSS PORT FILE",
+    "an Arrow or Feather file": rb"ARROW1\x00",
+    "an HDF5 file": rb"\x89HDF",
+    "an SQLite database": rb"SQLite format 3\x00",
+    "a PDF": rb"%PDF-",
+    "an xz, 7z, RAR or Zstandard archive": rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd",
+    "a tar archive": rb"(?s).{257}ustar[\x00 ]",
+}
+
+
 def sheets(data: bytes, path: Path) -> list[Sheet] | None:
     """None if the file is text."""
+    for kind in (kind for kind, sign in _UNREAD.items() if re.match(sign, data)):
+        raise InputError(f"{path} is {kind}, which is not read. Save or unpack it as CSV.")
     kinds = {
         "a workbook": (rb"PK\x03\x04|\xd0\xcf\x11\xe0", _workbook),
         "Parquet": (rb"PAR1[\x00-\x1f]", _parquet),
@@ -57,6 +76,11 @@ def _workbook(data: bytes, path: Path) -> list[Sheet]:
 
     if data.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if not any(re.search(r"^xl/|^content\.xml", name) for name in archive.namelist()):
+                raise InputError(
+                    f"{path} is a zip archive of {listed(archive.namelist(), 3)}, and no "
+                    "workbook. Unpack it first."
+                )
             if sum(each.file_size for each in archive.infolist()) > DATA_LIMIT:
                 raise InputError(
                     f"{path} is larger than the limit of {DATA_LIMIT // MEGABYTE:,} MB."

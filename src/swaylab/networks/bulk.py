@@ -7,7 +7,7 @@ from swaylab.dynamics.arrays import Ints
 from swaylab.files.cells import BLANKS, ambiguous, heading, listed
 from swaylab.files.rows import first_rows
 from swaylab.files.text import decode
-from swaylab.networks.collector import Collector
+from swaylab.networks.collector import Collector, is_sign
 from swaylab.networks.layout import layout, width
 from swaylab.networks.records import Reading, Records
 from swaylab.networks.tabular import prepared, weights_in
@@ -45,6 +45,7 @@ def read_bulk(data: bytes, collector: Collector) -> Records | None:
             and int(first[-1][:18]) > len(top)
         )
         or (unused and (weight is None or "type" in map(heading, unused)))
+        or any(map(is_sign, unused))
     ):
         return None
     whole = all(

@@ -24,6 +24,7 @@ from swaylab.networks.records import Reading, Records, natural
 
 RELATION = "relation"
 _WEIGHTS = ("weight", "weights", "edge_weight", "value", "strength", "count")
+_KINDS = (RELATION, "relationship", "type", "tie_type", "kind", "layer")
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _MOST_PAIRS = 100_000_000  # of a projection
 
@@ -40,6 +41,10 @@ def _amount(cell: str) -> float | None:
     return _FLAGS.get(cell.strip().lower(), number(cell))
 
 
+def is_sign(title: str) -> bool:
+    return heading(title).rpartition("_")[2] in ("sign", "valence", "polarity")
+
+
 class Collector:
     def __init__(self, name: object, reading: Reading) -> None:
         self.name, self.reading = name, reading
@@ -47,6 +52,7 @@ class Collector:
         self.weights: tuple[str, ...] = _WEIGHTS  # taken for weights unasked, best first
         self.layered = False  # whether the format itself keeps relations apart
         self.two_mode: int | None = None  # of a two-mode network, how many first nodes are declared
+        self.remarked: list[str] = []  # a header that the file keeps in a comment
         self.nodes: dict[str, dict[str, Any]] = {}
         self._edges: list[Edge] = []
 
@@ -75,6 +81,8 @@ class Collector:
 
     def records(self, directed: bool | None = None) -> Records:
         """Declared nodes keep their order, and others are sorted. `directed` is the default."""
+        if self.reading.two_mode == "both" and not self.nodes:
+            self._keep_modes_apart()
         ids = list(self.nodes) or natural({end for edge in self._edges for end in edge[:2]})
         if not ids:
             raise self.error(None, "there are no nodes or edges in it.")
@@ -94,9 +102,12 @@ class Collector:
         weight = weight or next(
             (t for name in self.weights for t in unused if heading(t) == name), None
         )
-        if unused := [title for title in unused if title != weight]:
+        sign = next(
+            (t for t in unused if t != weight and is_sign(t) and any(self._hostile(t))), None
+        )
+        if unused := [title for title in unused if title not in (weight, sign)]:
             self._account_for(unused, weight, ends, len(ids))
-        weights = self._weights(weight) if weight else None
+        weights = self._weights(weight, sign) if weight or sign else None
         kinds = np.array(
             [directed if e.directed is None else e.directed for e in self._edges] or [directed]
         )
@@ -116,6 +127,9 @@ class Collector:
 
     def _cells(self, title: str) -> Iterable[str]:
         return (as_cell(edge.values.get(title)).strip() for edge in self._edges)
+
+    def _hostile(self, title: str) -> Iterable[bool]:
+        return (cell.lower().startswith(("-", "−", "neg")) for cell in self._cells(title))
 
     def _named(self, role: str, titles: Iterable[str]) -> str | None:
         if (named := self.reading.columns.get(role)) is None:
@@ -188,10 +202,17 @@ class Collector:
             if numeric and not weight and self.reading.weighted
             else ""
         )
+        for title in (t for t in unused if heading(t) in _KINDS):
+            if len(kinds := list(dict.fromkeys(self._cells(title)))) > 1:
+                advice += (
+                    f' All of {listed(kinds, 5)} count; to keep one, add relation = "{kinds[0]}".'
+                )
         self.notes.append(f"Of each edge, these were left out: {listed(unused)}.{advice}")
 
-    def _weights(self, title: str) -> np.ndarray:
-        given = [edge.values.get(title) for edge in self._edges]
+    def _weights(self, title: str | None, sign: str | None) -> np.ndarray:
+        given = [edge.values.get(title or "") for edge in self._edges]
+        for at in np.flatnonzero(list(self._hostile(sign))) if sign else ():
+            given[at] = f"-{str(1 if given[at] is None else given[at]).strip().lstrip('+-')}"
         if (
             doubtful := ambiguous([each if isinstance(each, str) else "" for each in given])
         ) is not None:
@@ -218,6 +239,11 @@ class Collector:
             )
             self.notes.append(f"{count(negative, 'negative tie')} {fate}, as asked.")
         return np.maximum(found, 0) if self.reading.negative == "drop" else np.abs(found)
+
+    def _keep_modes_apart(self) -> None:
+        if {edge.source for edge in self._edges} & {edge.target for edge in self._edges}:
+            self._edges = [edge._replace(target=f"second {edge.target}") for edge in self._edges]
+            self.notes.append('Both modes use the same ids, so the second\'s begin with "second".')
 
     def _one_mode(self, records: Records) -> Records:
         """Two nodes of one mode are tied by the number of the other's that they share."""

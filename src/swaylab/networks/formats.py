@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
 import numpy as np
 
 from swaylab.errors import InputError
-from swaylab.files.text import NESTING_LIMIT, parse_json, too_deep
+from swaylab.files.text import NESTING_LIMIT, too_deep
 from swaylab.networks.collector import Collector
 from swaylab.networks.records import NODE_LIMIT, Reading, Records, matrix_records
 
@@ -72,32 +72,29 @@ def read_gml(text: str, collector: Collector) -> Records:
     return _collected(graph, collector, graph.is_directed())
 
 
-def read_node_link(text: str, collector: Collector) -> Records:
+def read_node_link(data: dict[str, Any], collector: Collector) -> Records:
     """As NetworkX and D3 write it. In D3's, an edge may name its nodes by position."""
-    data = parse_json(text, collector.name)
-    key = next((key for key in ("links", "edges") if isinstance(data, dict) and key in data), None)
+    key = next((key for key in ("links", "edges") if key in data), None)
+    if key is None:
+        raise collector.error(None, "node-link JSON needs `links` or `edges` beside its `nodes`.")
+    named = {end: end for end in ("source", "target")} | dict(collector.reading.columns)
 
     def read(nx: Any) -> Any:
         nodes = [{"id": at} | node for at, node in enumerate(data["nodes"])]
         ids = [node["id"] for node in nodes]
         known = {str(each): each for each in ids}
         by_place = not any(isinstance(each, int) for each in ids)
+
+        def node_at(end: Any) -> Any:
+            return known[str(ids[end] if by_place and str(end) not in known else end)]
+
         edges = [
-            {k: v for k, v in edge.items() if k != "key"}
-            | {
-                end: known[
-                    str(ids[edge[end]] if by_place and str(edge[end]) not in known else edge[end])
-                ]
-                for end in ("source", "target")
-            }
+            {k: v for k, v in edge.items() if k not in ("key", named["source"], named["target"])}
+            | {end: node_at(edge[named[end]]) for end in ("source", "target")}
             for edge in data[key]
         ]
         return nx.node_link_graph({"nodes": nodes, "edges": edges}, directed=True, edges="edges")
 
-    if key is None:
-        raise collector.error(
-            None, "of JSON, only node-link data is read, with `nodes` and `links` or `edges`."
-        )
     stated = data.get("directed")
     return _collected(
         _parsed(read, "node-link JSON", collector.name),

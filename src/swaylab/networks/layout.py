@@ -19,6 +19,8 @@ _ROLES = {
 _HEADING = re.compile(
     r"(node|vertex|id|name|user|agent|person|actor|character|numeric_id|v|x)_?[12ab]"
     r"|(follow(er|ee|ed|ing|s)|user|friend|respondent|nomin(ator|ee)|head|tail)(_?id)?"
+    r"|(id|name|node|agent|person|actor|member|student|author|employee|respondent|ego|friend"
+    r"|neighbou?r|contact|event|group|club|item|movie|film|paper|company|board)s?(_?(id|name))?"
 )
 
 
@@ -60,6 +62,8 @@ def layout(top: list[Row], collector: Collector) -> Layout:
                 True,
             )
     (line, first), rest = top[0], top[1:]
+    if ends := roles(collector.remarked, collector):
+        return Layout(0, collector.remarked, *ends, True)
     headed = bool(rest) and (
         _is_header(first, [cells for _, cells in rest])
         or any(isinstance(v, str) for v in named.values())
@@ -146,3 +150,8 @@ def _check_guess(found: Layout, body: list[list[str]], collector: Collector) -> 
             f"which of {listed(found.titles)} are an edge's two ends? Say so under [network], "
             f"such as: columns = {{ source = {a}, target = {b} }}",
         )
+
+
+def is_heading(cell: str) -> bool:
+    """Whether it is a usual name for a column of ids."""
+    return any(re.fullmatch(each, heading(cell)) for each in (_HEADING.pattern, *_ROLES.values()))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from swaylab.errors import InputError
 from swaylab.files.cells import identifier, listed
+from swaylab.files.nested import documents, flat
 from swaylab.files.read import read_table
 from swaylab.files.sheets import sheets
 from swaylab.files.text import as_text, read_bytes
@@ -14,14 +15,41 @@ from swaylab.networks.layout import roles
 from swaylab.networks.records import Reading, Records
 from swaylab.networks.tabular import read_delimited, read_rows
 
+
+def read_json(text: str, collector: Collector) -> Records:
+    """Node-link data, or a table of edges."""
+    data = documents(text, collector.name)[0][1]
+    if isinstance(data, dict) and "nodes" in data:
+        return formats.read_node_link(data, collector)
+    table = flat(text, collector.name)
+    titles = list(map(table.title, table.columns))
+    if not roles(titles, collector):
+        raise collector.error(
+            None,
+            "of JSON, only node-link data and records with a source and a target are read. This "
+            f"has: {listed(titles)}.",
+        )
+    body = enumerate(map(list, zip(*table.columns.values(), strict=True)), 1)
+    return read_rows([(-1, titles), *body], collector)
+
+
 _SIGNS = (
     (r"\A\s*<", formats.read_xml),
-    (r"\A\s*[{\[]\s*[\"{\[]", formats.read_node_link),
+    (r"\A\s*[{\[]\s*[\"{\[]", read_json),
     (r"(?i)\A\s*%+\s*MatrixMarket", formats.read_matrix_market),
     (r"(?i)\A\s*dl[\s,]+(n[rcm]?|format|title)\b", sociometric.read_dl),
     (r"(?im)^[ \t]*\*vertices\b", sociometric.read_pajek),
     (r"(?m)^[ \t]*graph\s*\[", formats.read_gml),
 )
+# These would pass for tables of edges.
+_UNREAD = {
+    "Graphviz DOT": r"(?im)^\s*(strict\s+)?(di)?graph\b[^\[,;\t\n]*\{",
+    "GUESS GDF": r"(?i)\A\s*nodedef>",
+    "Netdraw VNA": r"(?im)^\*(node|tie) data",
+    "LEDA": r"(?m)^LEDA\.GRAPH",
+    "DIMACS": r"(?m)^p (edge|col|max|min|sp) \d+ \d+$",
+}
+_UNREAD_ENDINGS = {".lgl": "LGL", ".tgf": "Trivial Graph Format"}
 
 
 def read_records(path: Path, reading: Reading | None = None, nodes: Path | None = None) -> Records:
@@ -34,7 +62,7 @@ def read_records(path: Path, reading: Reading | None = None, nodes: Path | None 
     if not (tied if records.weights is None else tied & (records.weights > 0)).any():
         raise InputError(" ".join([f"{path} gives no edge between two nodes.", *records.notes]))
     if nodes is not None:
-        table = read_table(nodes, ["id"])
+        table = read_table(nodes, ["id"], {"index": "id", "node": "id", "node_id": "id"})
         ids = list(map(identifier, table.words("id", required=True)))
         cells = {table.title(name): table.answers(name) for name in table.columns if name != "id"}
         described = dict(zip(records.ids, records.attributes or (), strict=False))
@@ -62,10 +90,19 @@ def _read(path: Path, reading: Reading) -> Records:
     large = len(data) > bulk.FROM
     text = as_text(data[:40_000] if large else data, path)
     reader = next((reader for sign, reader in _SIGNS if re.search(sign, text[:20_000])), None)
-    if reader and reading.columns.keys() & {"source", "target"}:
+    if reader is None:
+        _check_kind(path, text[:20_000])
+    elif reader is not read_json and reading.columns.keys() & {"source", "target"}:
         raise InputError(
             f"network.columns: source and target are for a table, which {path} is not."
         )
     if large and not reader and (records := bulk.read_bulk(data, Collector(path, reading))):
         return records
     return (reader or read_delimited)(as_text(data, path) if large else text, collector)
+
+
+def _check_kind(path: Path, text: str) -> None:
+    kinds = [kind for kind, sign in _UNREAD.items() if re.search(sign, text)]
+    kinds += [kind for ending, kind in _UNREAD_ENDINGS.items() if ending in path.suffixes]
+    if kinds:
+        raise InputError(f"{path} is {kinds[0]}, which is not read. Save it as GraphML.")

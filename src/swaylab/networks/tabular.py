@@ -6,8 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from swaylab.files.cells import heading, is_total, number
+from swaylab.files.cells import heading, is_time, is_total, number
 from swaylab.files.rows import HEADER_WITHIN, SEPARATORS, Row, first_rows, rows
+from swaylab.networks.adjacency import check_no_lists, read_adjacency
 from swaylab.networks.collector import Collector
 from swaylab.networks.layout import Layout, layout, roles, width
 from swaylab.networks.matrix import read_matrix
@@ -15,12 +16,14 @@ from swaylab.networks.records import NODE_LIMIT, Records
 
 # A line such as "#rail,#roads" is an edge between hashtags, not a comment.
 _COMMENT = re.compile(r"^[ \t]*(?:#(?![\w/!?]+[,;\t])|%|//|sep=.$).*$", re.MULTILINE)
+_KONECT = ["source", "target", "weight", "time"]
 _KINDS = {"directed": True, "undirected": False}
 
 
 def prepared(text: str, collector: Collector) -> tuple[str, str, bool | None]:
     """The text without its comments, its separator, and the direction that the comments state."""
-    remarks = " ".join(_COMMENT.findall(text[:10_000])).lower()
+    comments = _COMMENT.findall(text[:10_000])
+    remarks = " ".join(comments).lower()
     stated = re.search(r"\b(undirected|directed)\b|^% (sym|asym)\b", remarks)
     if remarks.startswith("% bip"):
         collector.two_mode = 0
@@ -34,6 +37,12 @@ def prepared(text: str, collector: Collector) -> tuple[str, str, bool | None]:
         return any(roles(cells, collector) for _, cells in top), min(split, 0.6)
 
     separator = max("\t;" + SEPARATORS + " ", key=merit)
+    size = width(first_rows(text, separator) or [(0, [])])
+    headers = [re.split(r"\s*[,;\t]\s*|\s+", each.strip("#%/ \t")) for each in comments]
+    if re.match(r"% (a?sym|bip)\b", remarks):
+        headers.append(_KONECT[:size])
+    fitting = (cells for cells in headers if len(cells) == size and roles(cells, collector))
+    collector.remarked = next(fitting, [])
     return text, separator, None if stated is None else stated[0] in ("directed", "% asym")
 
 
@@ -47,8 +56,9 @@ def read_rows(table: list[Row], collector: Collector, directed: bool | None = No
         raise collector.error(None, "there are no edges in it.")
     top, form = table[:HEADER_WITHIN], collector.reading.format
     if form == "adjacency":
-        return _adjacency(table, collector, directed)
-    listing = any(roles(cells, collector) for _, cells in top) or collector.reading.columns
+        return read_adjacency(table, collector, directed)
+    listing = bool(collector.remarked or collector.reading.columns)
+    listing = listing or any(roles(cells, collector) for _, cells in top)
     if _has_size_line(table):
         collector.notes.append(f"Line {table[0][0]} was taken as the numbers of nodes and edges.")
         for node in range(int(table[0][1][0])):
@@ -73,18 +83,6 @@ def _has_size_line(table: list[Row]) -> bool:
     )
 
 
-def _adjacency(table: list[Row], collector: Collector, directed: bool | None) -> Records:
-    """Each row is a node, and then those to which its edges go."""
-    for line, (source, *targets) in table:
-        source = source.rstrip(": ")
-        for target in [each for each in targets if each.strip(": ")] or [None]:  # type: ignore[list-item]
-            collector.edge(source, target or source, {}, None, line)
-    records = collector.records(directed)
-    kept = records.sources != records.targets  # a loop only kept a lone node in
-    records.sources, records.targets = records.sources[kept], records.targets[kept]
-    return records
-
-
 def weights_in(found: Layout, top: list[Row], collector: Collector) -> int | None:
     """Without known headings, a column of numbers right after the two ends is the weight."""
     third = max(found.source, found.target) + 1
@@ -97,6 +95,7 @@ def weights_in(found: Layout, top: list[Row], collector: Collector) -> int | Non
         or collector.reading.columns
         or not numeric
         or third >= len(found.titles)
+        or is_time(found.titles[third])
     ):
         return None
     collector.notes.append("The third column was taken as weights (see network.weighted).")
@@ -117,14 +116,13 @@ def _edges(table: list[Row], collector: Collector, directed: bool | None) -> Rec
     body = [row for row in table if row[0] > found.skip and row[1] != header]
     if body and is_total(body[-1][1]):
         collector.notes.append(f"Line {body.pop()[0]} was left out as a row of totals.")
+    check_no_lists(found, body, collector)
     ends, size = (found.source, found.target), len(found.titles)
-    others = [(at, title) for at, title in enumerate(found.titles) if title and at not in ends]
-    for at, _ in [
-        each
-        for each in others
-        if not any(cells[each[0] :][:1] not in ([], [""]) for _, cells in body)
-    ]:
-        others.remove((at, _))
+    others = [
+        (at, title)
+        for at, title in enumerate(found.titles)
+        if title and at not in ends and any(any(cells[at : at + 1]) for _, cells in body)
+    ]
     way = next(
         (
             at
