@@ -59,7 +59,14 @@ def add_fields(parser: ArgumentParser) -> None:
 def fields(options: Namespace) -> dict[str, str]:
     if not all("=" in field for field in options.field):
         raise InputError("--field: write NAME=PATH, such as --field text=message.")
-    return dict(field.split("=", 1) for field in options.field)
+    from swaylab.execution.progress import warn
+
+    given = [field.split("=", 1) for field in options.field]
+    kept = dict(given)
+    warn(
+        f"--field {n}={path} is replaced by {n}={kept[n]}." for n, path in given if kept[n] != path
+    )
+    return kept
 
 
 def add_json(parser: ArgumentParser) -> None:

@@ -14,7 +14,14 @@ def configure(parser: ArgumentParser) -> None:
         help="a table, a folder of JSON files, or a results folder",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    parser.add_argument(
+    scale = parser.add_mutually_exclusive_group()
+    scale.add_argument(
+        "--answers",
+        nargs="+",
+        metavar="WORDS",
+        help="the answers of a scale in words, from against to for",
+    )
+    scale.add_argument(
         "--scale",
         type=float,
         nargs=2,
@@ -34,7 +41,8 @@ def configure(parser: ArgumentParser) -> None:
         nargs="+",
         action="append",
         metavar="COLUMN",
-        help="a wide panel's columns, one a round; repeat it, or use *, for several items",
+        help="a wide panel's columns, one a round; repeat it, or use *, for several items. "
+        "With --field round=COLUMN, that column's values in order",
     )
     common.add_fields(parser)
     parser.add_argument(
@@ -72,9 +80,10 @@ def main(options: Namespace) -> None:
     chosen = Options(
         layout=Layout(
             common.fields(options),
-            tuple(options.scale),
+            (1, len(options.answers)) if options.answers else tuple(options.scale),
             options.missing or (),
             options.rounds or (),
+            answers=options.answers or (),
         ),
         network=options.network,
         orientation=options.orientation,

@@ -1,7 +1,8 @@
 """Tables as people save them: any separator, title rows, survey headers, workbooks and JSON."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from swaylab.errors import InputError
@@ -25,10 +26,12 @@ def read_table(
     *,
     advice: str = "",
     hoped: Sequence[str] = (),
+    known: Collection[str] = (),
 ) -> Table:
     """`fields` are the columns that a user names, and `aliases` other names that people use.
 
     The `hoped` columns help to find the header. `advice` ends the error for a lacking column.
+    Columns may share a name, unless it is one of these or `known`.
     """
     fields, aliases = dict(fields or {}), aliases or {}
     named = list(map(heading, fields.values()))
@@ -47,6 +50,9 @@ def read_table(
         table, fields = nested.walked(path, fields), {}
     else:
         table = _read(path, merit)
+    for name in table.shared:
+        if merit([name]) or name.partition(".")[0] in (*known, *aliases):
+            raise InputError(f"{path}: two columns stand for {name!r}. Remove or rename one.")
     taken = {*fields, *map(heading, fields.values()), *table.columns}
     for alias, name in aliases.items():
         if (
@@ -112,8 +118,6 @@ def _tabled(sheet: Sheet, start: int, name: str, unit: str, notes: list[str]) ->
         raise InputError(f"{name} is empty.")
     titles = [cell.strip() for cell in dict(sheet.rows)[start]]
     header, body = list(map(heading, titles)), [row for row in sheet.rows if row[0] > start]
-    if twice := [column for column in header if column and header.count(column) > 1]:
-        raise InputError(f"{name}, {unit} {start}: two columns stand for {twice[0]!r}. Remove one.")
     notes += _left_out(name, [row for row in sheet.rows if row[0] < start], "a title", unit)
     again = [
         row
@@ -131,7 +135,7 @@ def _tabled(sheet: Sheet, start: int, name: str, unit: str, notes: list[str]) ->
                 "Put quotation marks around any cell that holds the separator."
             )
         cells += [""] * (len(header) - len(cells))
-    extra = _extra_headers(body)
+    extra = _extra_headers(header, body)
     notes += _left_out(name, body[:extra], "part of a survey's header", unit)
     body = body[extra:]
     if body and is_total(body[-1][1]) and header[0] != "text":
@@ -140,6 +144,12 @@ def _tabled(sheet: Sheet, start: int, name: str, unit: str, notes: list[str]) ->
         not key and any(cells[at] for _, cells in body) for at, key in enumerate(header)
     ):
         notes.append(f"{name}: left out {count(unnamed, 'column')} without a name.")
+    shared, seen = [key for key, n in Counter(header).items() if key and n > 1], Counter[str]()
+    for at, key in enumerate(header):
+        if key in shared:
+            seen[key] += 1
+            titles[at] = f"{titles[at]} ({seen[key]})"
+            header[at] = heading(titles[at])
     return Table(
         name,
         {key: [cells[at] for _, cells in body] for at, key in enumerate(header) if key},
@@ -147,6 +157,7 @@ def _tabled(sheet: Sheet, start: int, name: str, unit: str, notes: list[str]) ->
         notes,
         dict(zip(header, titles, strict=True)),
         {heading(column): labels for column, labels in sheet.labels.items()},
+        shared,
     )
 
 
@@ -157,10 +168,12 @@ def has_row_names(header: Sequence[str], body: Sequence[Row]) -> bool:
     return wider and len(firsts) == len(body) and all(map(str.isdecimal, firsts))
 
 
-def _extra_headers(body: Sequence[Row]) -> int:
+def _extra_headers(header: Sequence[str], body: Sequence[Row]) -> int:
     """How many first rows hold questions or import codes where the rest hold numbers."""
     for extra in range(min(_EXTRA_HEADERS, len(body) - 1), 0, -1):
         if any(cell.startswith('{"ImportId"') for cell in body[extra - 1][1]):
+            return extra
+        if extra == 1 and _is_subheading(header, body[0][1]):
             return extra
         above, below = (
             zip(*(cells for _, cells in part), strict=True)
@@ -185,3 +198,15 @@ def _extra_headers(body: Sequence[Row]) -> int:
         ):
             return extra
     return 0
+
+
+def _is_subheading(header: Sequence[str], cells: Sequence[str]) -> bool:
+    """SurveyMonkey writes "Response" under its questions, and Qualtrics repeats some headings."""
+    words = [heading(cell) for cell in cells]
+    if any(number(cell) is not None for cell in cells):
+        return False
+    echoes = sum(
+        bool(a) and a.replace("_", "") == b.replace("_", "")
+        for a, b in zip(header, words, strict=True)
+    )
+    return echoes > 1 or (not words[0] and bool({"response", "open_ended_response"} & set(words)))

@@ -36,6 +36,8 @@ def rows(text: str, separator: str, name: object, notes: list[str] | None = None
                     and len(spanned) > 1
                     and _like_rows(spanned, separator, len(cells))
                 ):
+                    if separator == "\t" and cells[1:]:  # such files seldom quote their cells
+                        raise csv.Error
                     notes.append(
                         f"{name}: quotation marks join lines {done + 1} to "
                         f"{done + len(spanned)} into one row."

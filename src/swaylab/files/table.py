@@ -1,6 +1,6 @@
 """A table of text. Each row knows its place in its file, so that an error can name it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,9 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swaylab.errors import InputError
-from swaylab.files.cells import AMBIGUOUS, ambiguous, as_cell, heading, is_blank, listed, number
+from swaylab.files.cells import (
+    AMBIGUOUS,
+    ambiguous,
+    as_cell,
+    code,
+    heading,
+    is_blank,
+    listed,
+    number,
+)
 
 Scale = tuple[float, float]  # the answers that stand for 0 and for 1
+_MOST_CODES = 20  # a column with more different numbers holds a quantity, such as age
 
 
 @dataclass
@@ -21,7 +31,9 @@ class Table:
     notes: list[str] = field(default_factory=list)
     titles: dict[str, str] = field(default_factory=dict)  # the columns' names as the file has them
     labels: dict[str, Mapping[str, str]] = field(default_factory=dict)  # of a column's codes
+    shared: Collection[str] = ()  # headings of several columns, which were therefore numbered
     missing: Collection[float | str] = ()  # codes that stand for no answer
+    worded: Sequence[str] = ()  # the scale of opinions, if it is in words
 
     @classmethod
     def of(cls, name: str, placed: Iterable[tuple[str, Mapping[str, Any]]]) -> "Table":
@@ -86,23 +98,43 @@ class Table:
 
     def _gaps(self, cells: Sequence[str]) -> set[str]:
         codes = {
-            heading(code) if number(str(code)) is None else number(str(code))
-            for code in map(as_cell, self.missing)
+            heading(each) if number(each) is None else number(each)
+            for each in map(as_cell, self.missing)
         }
+        worded = set(map(heading, self.worded))  # "None" may be one
         return {
             cell
             for cell in set(cells)
-            if is_blank(cell) or (codes and {heading(cell), number(cell)} & codes)
+            if (is_blank(cell) and heading(cell) not in worded)
+            or (codes and {heading(cell), code(cell)} & codes)
         }
 
     def answers(self, column: str) -> list[str]:
         """A column in words: codes as their labels, and nothing where there is no answer."""
         cells, labels = self.words(column), self.labels.get(column, {})
         gaps = self._gaps(cells) - {"None", "none"}  # which is an answer, as to "Religion?"
+        amounts = {number(cell) for cell in set(cells) - gaps}
+        if len(quantity := [each for each in amounts if each is not None]) > _MOST_CODES:
+            low, high = min(quantity), max(quantity)
+            real = {cell for cell in gaps if low < (number(cell) or low) < high} - set(labels)
+            note = (
+                f"In {self.title(column)}, {listed(sorted(real))} lies among the other values, "
+                "and is taken as an answer."
+            )
+            if real and note not in self.notes:
+                self.notes.append(note)
+            gaps -= real
         return ["" if cell in gaps else labels.get(cell, cell) for cell in cells]
 
     def numbers(
-        self, column: str, low: float, high: float, *, required: bool = False, mend: str = ""
+        self,
+        column: str,
+        low: float,
+        high: float,
+        *,
+        required: bool = False,
+        mend: str = "",
+        read: Callable[[str], float | None] = number,
     ) -> NDArray[np.float64]:
         """A column of numbers within bounds, with NaN where there is no answer."""
         cells, title = self.words(column, required=required), self.title(column)
@@ -111,7 +143,7 @@ class Table:
         values = dict.fromkeys(() if required else self._gaps(cells), np.nan)
         for row, cell in enumerate(cells):
             if cell not in values:
-                if (value := number(cell)) is None:
+                if (value := read(cell)) is None:
                     raise self.error(row, f"{title} {cell[:60]!r} is not a number. {mend}".strip())
                 if not low <= value <= high:
                     problem = f"{title} is {cell}, but must lie from {low:g} to {high:g}. {mend}"
@@ -121,5 +153,20 @@ class Table:
 
     def opinions(self, column: str, scale: Scale, mend: str) -> NDArray[np.float64]:
         """From 0 to 1."""
-        answers = self.numbers(column, min(scale), max(scale), mend=mend)
+        if self.worded:
+            return self._places(column, mend) / (len(self.worded) - 1)
+        answers = self.numbers(column, min(scale), max(scale), mend=mend, read=code)
         return np.abs((answers - scale[0]) / (scale[1] - scale[0]))
+
+    def _places(self, column: str, mend: str) -> NDArray[np.float64]:
+        """Of each answer among the `worded` ones, from 0."""
+        places = {heading(words): float(at) for at, words in enumerate(self.worded)}
+        labels, cells = self.labels.get(column, {}), self.words(column)
+        values = dict.fromkeys(self._gaps(cells), np.nan)
+        for row, cell in enumerate(cells):
+            if cell not in values:
+                if (words := heading(labels.get(cell, cell))) not in places:
+                    problem = f"{self.title(column)} {cell[:60]!r} is none of the answers."
+                    raise self.error(row, f"{problem} {mend}")
+                values[cell] = places[words]
+        return np.array([values[cell] for cell in cells])

@@ -26,7 +26,7 @@ Listed = tuple[Sequence[ArgumentSpec], Sequence[str]]  # with notes on their fil
 
 def read_arguments(path: Path) -> Listed:
     """`known_by` is a group's name here."""
-    table = read_table(path, ["name", "text", "side"])
+    table = read_table(path, ["name", "text", "side"], known=("topic", "strength"))
     columns: dict[str, Sequence[Any]] = {
         **{key: table.words(key, required=True) for key in ("name", "text", "side")},
         "topic": [topic or None for topic in table.words("topic")],

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from swaylab.files.table import Table
+from swaylab.files.text import count
 
 _SLOT = re.compile(r"\{([^{}]+)\}")
 
@@ -15,7 +16,7 @@ def slots(template: str) -> list[str]:
 def personas(template: str, table: Table) -> list[str]:
     columns = {slot: table.answers(table.find(slot, "agents.persona")) for slot in slots(template)}
     if lacking := sum("" in cells for cells in zip(*columns.values(), strict=True)):
-        table.notes.append(f"{lacking:,} personas leave out an answer that is missing.")
+        table.notes.append(f"A missing answer is left out of {count(lacking, 'persona')}.")
     return [
         _filled(template, {k: cells[row] for k, cells in columns.items()})
         for row in range(len(table))

@@ -25,7 +25,10 @@ from swaylab.study.topics import ROUNDING, Topic, rows_of
 _FIELDS = ("id", "opinion", "persona", "group", "mind", *TRAITS)
 _ALIASES = {"agent": "id", "agent_id": "id", "κ": "kappa"}
 _ASKED = "agents.columns.{}"
-_OFF_SCALE = "Under [agents], state the scale = [LOW, HIGH], or the codes that are missing = […]."
+_OFF_SCALE = (
+    "Under [agents], state the scale = [LOW, HIGH], or its words in order as answers = […]; and "
+    "what stands for no answer as missing = […]."
+)
 
 
 def _fields(spec: Survey) -> dict[str, str]:
@@ -36,7 +39,7 @@ def _fields(spec: Survey) -> dict[str, str]:
 
 def table_of_file(path: Path, spec: Survey) -> Table:
     fields = _fields(spec)
-    table = read_table(path, [], _ALIASES, fields, _ASKED, hoped=("id", "opinion"))
+    table = read_table(path, [], _ALIASES, fields, _ASKED, hoped=("id", "opinion"), known=_FIELDS)
     if "id" not in table.columns:
         table.columns["id"] = list(map(str, range(len(table))))
         table.notes.append(f"{path.name} has no `id`, so its rows are numbered from 0.")
@@ -55,7 +58,7 @@ class Respondents:
     def __init__(self, table: Table, spec: Survey, topics: Sequence[Topic]) -> None:
         """Columns such as `opinion.transit` and `kappa.transit` give a value for one topic."""
         self._table, self._topics = (
-            replace(table, missing=spec.missing, notes=list(table.notes)),
+            replace(table, missing=spec.missing, worded=spec.answers, notes=list(table.notes)),
             topics,
         )
         self._name, self.dropped = Path(table.name).name, list[str]()

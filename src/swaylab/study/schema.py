@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from swaylab.errors import suggest
+from swaylab.files.cells import heading
 from swaylab.study.model_schema import CONVERSING, ModelSettings
 from swaylab.study.topics import Row, Topic, rows_of
 from swaylab.study.values import (
@@ -178,6 +179,7 @@ class Survey(Table):
     from_network: bool = False
     columns: dict[str, Words | dict[str, Words]] = {}  # by field; or by field, and then by topic
     scale: tuple[Finite, Finite] = (0, 1)
+    answers: list[Words] = []  # a scale in words, from against to for
     missing: list[Finite | str] = []
     persona: Words | None = None
 
@@ -187,6 +189,10 @@ class Survey(Table):
             raise ValueError("give either `file` or from_network = true")
         if self.scale[0] == self.scale[1]:
             raise ValueError("scale needs two different ends")
+        if self.answers and self.scale != (0, 1):
+            raise ValueError("give either scale or answers")
+        if self.answers and len(set(map(heading, self.answers))) < max(2, len(self.answers)):
+            raise ValueError("answers needs two or more, all different")
         if self.persona and "persona" in self.columns:
             raise ValueError("give either persona or columns.persona")
         return self

@@ -56,11 +56,12 @@ def appraise_file(
     listed: Path | None = None,
     fields: Mapping[str, str] | None = None,
 ) -> Appraised:
+    known = ("text", "label", "for", "against", "topic")
     for name in fields or ():
-        require(name, ("text", "label", "for", "against", "topic"), "--field", "field")
+        require(name, known, "--field", "field")
     source = GRADED if str(path) == "graded" and not path.exists() else path
     table = read_table(
-        source, ["text"], fields=fields, advice="Say where it is: --field {}=COLUMN."
+        source, ["text"], fields=fields, advice="Say where it is: --field {}=COLUMN.", known=known
     )
     topics, labels = _topics(table, sides), table.numbers("label", 0, 1)
     arguments, about, notes = _arguments(listed, table, topics) if listed else ([], [], [])

@@ -2,9 +2,8 @@
 
 import json
 import math
-import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from swaylab.files.read import read_table
 from swaylab.files.table import Scale, Table
 from swaylab.networks.records import natural
 from swaylab.study.checks import require
+from swaylab.workflows import waves
 
 FIELDS = (
     "run",
@@ -35,13 +35,16 @@ FIELDS = (
     "group",
 )
 OPTION = "\x1f"  # between a topic and its option
-_ROUND_LIMIT, _CELL_LIMIT = 100_000, 50_000_000
-_OFF_SCALE = "State the scale with --scale LOW HIGH, and codes for no answer with --missing CODE."
+_CELL_LIMIT = 50_000_000
+_OFF_SCALE = (
+    "State the scale with --scale LOW HIGH, or its words in order with --answers; and what stands "
+    "for no answer with --missing."
+)
 _LACKING = "Say where it is with --field {}=COLUMN; or, if each round has a column, with --rounds."
 _REMARKS = {
-    "repeats": "{:,} rows repeat an earlier one exactly and count once.",
-    "gaps": "{:,} opinions are absent or empty, and stay missing.",
-    "shifted": "{:,} runs start after round 0; their first round now counts as 0.",
+    "repeats": "Rows that repeat an earlier one exactly, and count once: {:,}.",
+    "gaps": "Opinions that are absent or empty, and stay missing: {:,}.",
+    "shifted": "Runs that start after round 0, and are renumbered from it: {:,}.",
 }
 
 
@@ -53,6 +56,12 @@ class Layout(NamedTuple):
     missing: Sequence[str] = ()
     rounds: Sequence[Sequence[str]] = ()  # of a wide panel: for each item, its column in each round
     scored: bool = False  # whether the text will be scored, so that no opinion is needed
+    answers: Sequence[str] = ()  # in words, which stand for 1, 2 and so on
+
+    @property
+    def wide(self) -> bool:
+        """Beside a column for the round, `rounds` are that column's values."""
+        return bool(self.rounds) and "round" not in self.fields
 
 
 @dataclass
@@ -83,13 +92,19 @@ class _Answers(NamedTuple):
 def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list[str]]:
     """The runs, and notes on what was made of them."""
     _check(path, layout)
-    needed = [] if layout.rounds else ["agent", "text" if layout.scored else "opinion"]
-    hoped = ["round", "agent", *(heading(title) for item in layout.rounds for title in item)]
-    aliases = {"id": "agent", "agent_id": "agent"} if layout.rounds else {}
+    needed = [] if layout.wide else ["agent", "text" if layout.scored else "opinion"]
+    hoped = ["round", "agent", *(heading(t) for item in layout.rounds for t in item if layout.wide)]
+    aliases = {"id": "agent", "agent_id": "agent"} if layout.wide else {}
     table = read_table(
-        path, needed, aliases | {DOCUMENT: "run"}, layout.fields, advice=_LACKING, hoped=hoped
+        path,
+        needed,
+        aliases | {DOCUMENT: "run"},
+        layout.fields,
+        advice=_LACKING,
+        hoped=hoped,
+        known=FIELDS,
     )
-    table = replace(table, missing=layout.missing)
+    table = replace(table, missing=layout.missing, worded=layout.answers)
     if "agent" not in table.columns:
         table.columns["agent"] = list(map(str, range(len(table))))
         table.notes.append("Each row is one agent, numbered from 0 (see --field agent=COLUMN).")
@@ -106,13 +121,21 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
         (run or "0", label)
         for run, label in zip(names["run"], table.answers("condition"), strict=True)
     ]
-    answers, used = (
-        _wide(table, layout) if layout.rounds else (_long(table, layout, runs, names), [])
-    )
     people = list(zip(runs, names["agent"], strict=True))
+    answers, used = (
+        _wide(table, layout)
+        if layout.wide
+        else _long(table, layout, list(zip(people, names["topic"], strict=True)), names["topic"])
+    )
     described = _described(
         table, people, [c for c in table.columns if c not in (*FIELDS[:-1], *used)]
     )
+    if "condition" not in table.columns:
+        table.notes += [
+            f'Agents of every {name} share a run. To part them, add --field "condition={name}".'
+            for name, cells in described.items()
+            if waves.is_treatment(name) and len(set(zip(runs, cells, strict=True))) > len(set(runs))
+        ]
     found, counts = (
         grouped(range(len(answers.row)), lambda at: runs[answers.row[at]]),
         Counter[str](),
@@ -147,12 +170,15 @@ def _check(path: Path, layout: Layout) -> None:
         require(name, FIELDS, "--field", "field")
     if not all(map(math.isfinite, layout.scale)) or layout.scale[0] == layout.scale[1]:
         raise InputError("--scale: give two different ends.")
-    if layout.rounds and (
-        layout.scored or layout.fields.keys() & {"round", "opinion", "topic", "option"}
-    ):
+    if layout.wide and (layout.scored or layout.fields.keys() & {"opinion", "topic", "option"}):
         raise InputError(
-            "--rounds gives the round, the topic and the opinion. Name no other source of them."
+            "--rounds names the columns that hold opinions, so name no other source of them. If it "
+            "lists the values of one column, add --field round=COLUMN."
         )
+    if layout.answers and layout.scored:
+        raise InputError("--answers is for the table's own opinions, not a model's scores.")
+    if layout.answers and len(set(map(heading, layout.answers))) < max(2, len(layout.answers)):
+        raise InputError("--answers: give two or more, all different.")
     needed = ("agent", "text" if layout.scored else "opinion") if path.is_dir() else ()
     for name in (name for name in needed if name not in layout.fields):
         raise InputError(f"Say where each file keeps it, such as --field {name}=messages[].{name}")
@@ -166,31 +192,31 @@ def _matrix(cell: str) -> Any:
 
 
 def _long(
-    table: Table, layout: Layout, runs: Sequence[object], names: dict[str, list[str]]
-) -> _Answers:
+    table: Table, layout: Layout, speakers: Sequence[Hashable], topics: Sequence[str]
+) -> tuple[_Answers, list[str]]:
+    """With the columns that it used."""
     opinions = np.full(len(table), np.nan)
     if not layout.scored:
         opinions = table.opinions("opinion", layout.scale, _OFF_SCALE)
-    if "round" in table.columns:
-        numbers = table.numbers("round", 0, _ROUND_LIMIT, required=True)
-        for row in np.flatnonzero(numbers % 1)[:1]:
-            raise table.error(row, f"round {numbers[row]:g} is not a whole number.")
-        rounds = numbers.astype(int).tolist()
-    else:
-        rounds, turns = [], Counter[object]()
-        for speaker in zip(runs, names["agent"], names["topic"], strict=True):
-            rounds.append(turns[speaker])
-            turns[speaker] += 1
-        table.notes.append(
-            "There is no `round`, so each agent's rows are counted in the file's order."
-        )
+    rounds, used = (
+        (waves.numbered(table, [value for given in layout.rounds for value in given]), [])
+        if "round" in table.columns
+        else waves.counted(table, speakers)
+    )
+    rows = [row for row, at in enumerate(rounds) if at >= 0]
     texts = table.columns.get("text", [""] * len(table))
-    return _Answers(range(len(table)), rounds, names["topic"], opinions, texts)
+    return _Answers(
+        rows,
+        [rounds[row] for row in rows],
+        [topics[row] for row in rows],
+        opinions[rows],
+        [texts[row] for row in rows],
+    ), used
 
 
 def _wide(table: Table, layout: Layout) -> tuple[_Answers, list[str]]:
     """With the columns that it used. An item is named after its first column."""
-    items = [columns for given in layout.rounds for columns in _items(table, given)]
+    items = [columns for given in layout.rounds for columns in waves.items(table, given, FIELDS)]
     used = [column for columns in items for column in columns]
     if len(set(map(len, items))) > 1 or len(set(used)) < len(used):
         raise InputError("--rounds: give every item as many rounds, and name no column twice.")
@@ -201,42 +227,6 @@ def _wide(table: Table, layout: Layout) -> tuple[_Answers, list[str]]:
     return _Answers(
         list(range(size)) * len(used), rounds, topics, opinions, [""] * len(opinions)
     ), used
-
-
-def _items(table: Table, given: Sequence[str]) -> list[list[str]]:
-    """With *, ? or […], the columns in which those stand for the same letters make one item."""
-    if all(heading(title) in table.columns or not re.search(r"[*?\[]", title) for title in given):
-        return [[table.find(title, "--rounds") for title in given]]
-    rounds = []
-    for pattern in given:
-        parts = re.findall(r"\[\w(?:-?\w)*\]|.", pattern)
-        for span in (
-            span
-            for span in re.findall(r"\w-\w", "".join(p for p in parts if p[1:]))
-            if span[0] > span[2]
-        ):
-            raise InputError(f"--rounds: the range {span} runs backwards.")
-        wild = "".join(
-            {"*": "(.*)", "?": "(.)"}.get(p) or (f"({p})" if p[1:] else re.escape(p)) for p in parts
-        )
-        matches = (
-            (re.fullmatch(wild, table.title(c), re.IGNORECASE), c)
-            for c in table.columns
-            if c not in FIELDS
-        )
-        rounds.append({tuple(map(str.lower, m.groups())): column for m, column in matches if m})
-    for at, found in enumerate(rounds):  # Q* also fits Q1_post, which Q*_post is there for
-        for other in (each for each in rounds if len(each) < len(found)):
-            rounds[at] = {key: c for key, c in rounds[at].items() if c not in other.values()}
-    keys = [key for key in rounds[0] if all(key in found for found in rounds)]
-    if not keys:
-        has = listed(map(table.title, table.columns))
-        raise InputError(
-            f"--rounds: no columns of {table.name} fit {' and '.join(given)}. It has: {has}."
-        )
-    if alone := [table.title(c) for found in rounds for key, c in found.items() if key not in keys]:
-        table.notes.append(f"These columns are no item, since they lack a round: {listed(alone)}.")
-    return [[found[key] for found in rounds] for key in keys]
 
 
 def _described(table: Table, people: Sequence[object], columns: list[str]) -> dict[str, list[str]]:
@@ -283,8 +273,7 @@ def _gridded(
                     row,
                     "this run, round and agent already have a different row at "
                     f"{table.places[answers.row[earlier]]}. Keep one of them, or name the "
-                    "column that "
-                    "tells them apart with --field run=COLUMN.",
+                    "column that tells them apart with --field run=COLUMN.",
                 )
             counts["repeats"] += 1
         source[cell] = at

@@ -1,0 +1,138 @@
+"""To which round each answer belongs: by a column that says when, or by a column for each."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from swaylab.errors import InputError
+from swaylab.files.cells import heading, identifier, is_time, listed, number
+from swaylab.files.table import Table
+from swaylab.networks.records import natural
+
+_ROUND_LIMIT = 100_000
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z| UTC|\+00(:?00)?)?)?")
+
+
+def numbered(table: Table, order: Sequence[str]) -> list[int]:
+    """Each row's round, by its `round`, or by that cell's place in `order`; -1 if it has none."""
+    cells, title = table.words("round", required=True), table.title("round")
+    if order:
+        places = {heading(identifier(value)): at for at, value in enumerate(order)}
+        if len(places) < len(order):
+            raise InputError("--rounds: name no round twice.")
+        rounds = [places.get(heading(identifier(cell)), -1) for cell in cells]
+        for at in set(places.values()) - set(rounds):
+            raise InputError(
+                f"--rounds: {title} is never {order[at]!r}, but: {listed(dict.fromkeys(cells))}."
+            )
+        if others := dict.fromkeys(c for c, at in zip(cells, rounds, strict=True) if at < 0):
+            table.notes.append(f"Rows are left out where {title} is: {listed(others)}.")
+        return rounds
+    if all(map(_ISO_DATE.fullmatch, cells)):
+        return _ranked(table, "round", cells)
+    numbers = table.numbers("round", 0, _ROUND_LIMIT, required=True, mend=_naming(title, cells))
+    for row in np.flatnonzero(numbers % 1)[:1]:
+        raise table.error(row, f"round {numbers[row]:g} is not a whole number.")
+    return numbers.astype(int).tolist()
+
+
+def counted(table: Table, speakers: Sequence[Hashable]) -> tuple[list[int], list[str]]:
+    """Each row's round in a table with no `round`, and the column that gave it, if one did."""
+
+    def per_speaker(column: str) -> int:
+        return len(set(zip(speakers, table.words(column), strict=True)))
+
+    varying = [c for c in table.columns if c != "text" and per_speaker(c) > len(set(speakers))]
+    for title in (table.title(c) for c in varying if is_treatment(table.title(c))):
+        raise InputError(
+            f"{table.name} has no `round`, and an agent's rows differ in {title}. Add "
+            f'--field "condition={title}", or say where the round is: --field round=COLUMN.'
+        )
+    order, by = list(range(len(table))), "the file's order"
+    for column in (c for c in varying if is_time(table.title(c))):
+        cells, title = table.words(column), table.title(column)
+        times = _times(cells)
+        if per_speaker(column) == len(cells) >= 1.5 * len(set(cells)):  # the waves of a panel
+            if times is None:
+                raise InputError(f"{table.name} has no `round`. {_naming(title, cells)}")
+            return _ranked(table, column, times), [column]
+        if times is not None:
+            order, by = sorted(order, key=times.__getitem__), f"the order of {title}"
+            break
+    rounds, turns = [0] * len(table), Counter[Hashable]()
+    for row in order:
+        rounds[row] = turns[speakers[row]]
+        turns[speakers[row]] += 1
+    table.notes.append(f"There is no `round`, so each agent's rows are counted in {by}.")
+    return rounds, []
+
+
+def is_treatment(title: str) -> bool:
+    return bool(re.search(r"(^|_)(treat(ment)?|arm|cond(ition)?|variant)(_|$)", heading(title)))
+
+
+def _times(cells: list[str]) -> Sequence[float] | Sequence[str] | None:
+    """Values that sort as the times do. None for words, and for dates that go either way."""
+    if all(map(_ISO_DATE.fullmatch, cells)):
+        return cells
+    numbers = [value for value in map(number, cells) if value is not None]
+    return numbers if len(numbers) == len(cells) else None
+
+
+def _ranked(table: Table, column: str, times: Sequence[Any]) -> list[int]:
+    cells = dict(sorted(zip(times, table.words(column), strict=True)))
+    shown = listed(cells.values(), 5)
+    table.notes.append(f"The rounds are the values of {table.title(column)}: {shown}.")
+    places = {time: at for at, time in enumerate(cells)}
+    return [places[time] for time in times]
+
+
+def _naming(title: str, cells: Sequence[str]) -> str:
+    values = " ".join(f'"{cell[:30]}"' for cell in list(dict.fromkeys(cells))[:6])
+    return f'List its values, the earliest first: --field "round={title}" --rounds {values}'
+
+
+def items(table: Table, given: Sequence[str], fields: Collection[str]) -> list[list[str]]:
+    """With *, ? or […], the columns in which those stand for the same letters make one item.
+
+    One pattern alone gives the rounds of one item.
+    """
+    if all(heading(title) in table.columns or not re.search(r"[*?\[]", title) for title in given):
+        return [[table.find(title, "--rounds") for title in given]]
+    rounds = []
+    for pattern in given:
+        parts = re.findall(r"\[\w(?:-?\w)*\]|.", pattern)
+        for span in (
+            span
+            for span in re.findall(r"\w-\w", "".join(p for p in parts if p[1:]))
+            if span[0] > span[2]
+        ):
+            raise InputError(f"--rounds: the range {span} runs backwards.")
+        wild = "".join(
+            {"*": "(.*)", "?": "(.)"}.get(p) or (f"({p})" if p[1:] else re.escape(p)) for p in parts
+        )
+        matches = (
+            (re.fullmatch(wild, table.title(c), re.IGNORECASE), c)
+            for c in table.columns
+            if c not in fields
+        )
+        rounds.append({tuple(map(str.lower, m.groups())): column for m, column in matches if m})
+    for at, found in enumerate(rounds):  # Q* also fits Q1_post, which Q*_post is there for
+        for other in (each for each in rounds if len(each) < len(found)):
+            rounds[at] = {key: c for key, c in rounds[at].items() if c not in other.values()}
+    keys = [key for key in rounds[0] if all(key in found for found in rounds)]
+    if not keys:
+        has = listed(map(table.title, table.columns))
+        raise InputError(
+            f"--rounds: no columns of {table.name} fit {' and '.join(given)}. It has: {has}."
+        )
+    if len(given) == 1:
+        order = natural([table.title(column) for column in rounds[0].values()])
+        table.notes.append(f"These columns are the rounds, in order: {listed(order)}.")
+        return [[table.find(title, "--rounds") for title in order]]
+    if alone := [table.title(c) for found in rounds for key, c in found.items() if key not in keys]:
+        table.notes.append(f"These columns are no item, since they lack a round: {listed(alone)}.")
+    return [[found[key] for found in rounds] for key in keys]
