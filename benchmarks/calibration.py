@@ -8,19 +8,23 @@ runs, whose mean is the truth, and each study is a random sample of the bank's s
 
 import argparse
 import gc
+import runpy
 import tempfile
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import swaylab
-from swaylab.analysis.findings import consensus, distribution, dose, recovery
+from swaylab.analysis.findings import channel as language
+from swaylab.analysis.findings import consensus, distribution, dose, recovery, votes
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.findings.contrasts import Comparison
 from swaylab.analysis.fits.fit import Fit
+from swaylab.analysis.fits.forecast import forecast
 from swaylab.analysis.fits.gather import Fitted, judge
 from swaylab.analysis.fits.panel import Panel, Series
 from swaylab.analysis.measures.outcomes import outcomes
@@ -33,6 +37,7 @@ from swaylab.dynamics.belief import Rule
 from swaylab.networks.network import Network
 from swaylab.store.journal import Journal
 from swaylab.workflows.importing import Options, import_results
+from swaylab.workflows.people import MEASURES, Pair
 from swaylab.workflows.seeds import needed
 
 SEEDS = (3, 5, 20)
@@ -112,6 +117,22 @@ def attractors(rng, studies, _):
         null = Fitted("", "", [], fitted(rng, seeds, lambda: averaging(rng, 0.15, 0.05, 0, 0, 6)))
         judge([null])
         yield "False claim: an attractor", seeds, null.fit.attracted
+
+
+def firmness(rng, studies, _):
+    """Those who start low hardly move, and nothing tells the fit who they are."""
+
+    def path():
+        x = [starts(rng)]
+        a = np.where(x[0] < np.quantile(x[0], 0.3), rng.uniform(0, 0.05), 0.3)
+        for _ in range(8):
+            x.append(x[-1] + a * (TRUST @ x[-1] - x[-1]))
+        return np.array(x)
+
+    for seeds in np.repeat(SEEDS, studies):
+        null = Fitted("", "", [], fitted(rng, seeds, path))
+        judge([null])
+        yield "False claim: an attractor, among firm agents", seeds, null.fit.attracted
 
 
 def samples(rng, runs, studies):
@@ -242,7 +263,88 @@ def power(rng, studies, folder):
             yield f"Power, where {wanted:.0%} was promised", SEEDS[-1], held
 
 
-BENCHMARKS = {each.__name__: each for each in (sweeps, scores, fits, attractors, curves, power)}
+def elections(rng, studies, folder):
+    keys = {"channel.kind": "profile", "channel.profile": "gpt-5.4", "rounds": 3}
+    swaylab.run(swaylab.Study("election").set(keys | {"seeds": 2 * studies}), folder)
+    journal = Journal(folder)
+    runs = measure_all(journal)
+
+    def table(some):
+        return {row["option"]: row for row in votes.find(Observed(journal, some)).rows}
+
+    truths = table(runs)
+    for seeds, some in samples(rng, runs, studies):
+        for option, row in table(some).items():
+            for what, name in (("A share of the vote", "vote_share"), ("A share of wins", "wins")):
+                yield what, seeds, holds(row[name], truths[option][name].mean)
+
+
+def panels(rng, studies, _):
+    """Each group of people, who average a little, is replayed by agents who average more."""
+    groups = range(4 * studies)
+    paths = np.array([averaging(rng, 0.1, 0, 0, 0, 1) for _ in groups])
+    before, after = scored(rng, paths).transpose(1, 0, 2)
+    replayed = np.rint(3 * (before + np.nanmean(before, axis=1, keepdims=True))) / 6
+    columns = {"unit": np.repeat(groups, AGENTS), "before": before.ravel(), "after": after.ravel()}
+    answers = pl.DataFrame(columns | {"agents": replayed.ravel(), "run": 0, "topic": 0}).drop_nans()
+    bank = Pair("", answers, answers.with_columns(after="agents"), True)
+    truths = {name: bank.measured(measure) for name, measure in MEASURES.items()}
+    for seeds in np.repeat(SEEDS, studies):
+        some = bank.where("", pl.col("unit").is_in(rng.choice(groups, seeds, False).tolist()))
+        for name in ("share unchanged", "fall in spread", "move of the mean"):
+            found, truth = some.measured(MEASURES[name]), truths[name]
+            for who, what in (("people", "People's"), ("difference", "Agents less people:")):
+                yield f"{what} {name}", seeds, holds(found[who], truth[who].mean)
+
+
+def forecasts(rng, studies, _):
+    """From a pilot, where a further run's mean score will end."""
+    path = partial(averaging, rng, 0.15, 0.05, 0.15, 0.7)
+    for seeds in np.repeat(SEEDS, studies):
+        pilot, new = Fitted("", "", [], fitted(rng, seeds, path)), path()
+        judge([pilot])
+        band = forecast(pilot.fit, [(new[0], TRUST)], len(new) - 1)
+        yield "A forecast of a run's mean", seeds, holds(band, np.nanmean(scored(rng, new[-1])))
+
+
+def pools(rng, studies, folder):
+    """Each study has a new pool from a noisy model. The truth is the mean over all of them."""
+    answer = runpy.run_path(str(Path(__file__).parent.parent / "tests" / "doubles.py"))["answer"]
+    channel = {"kind": "pool", "per_stance": 10, "generator": "mine", "appraiser": "mine"}
+    keys = SWEEP | {"topics": TOPICS[:1], "sweep": {}, "channel": channel}
+    found = []
+    for study in range(studies):
+
+        class Model:
+            def complete(self, request, salt=study):
+                return answer(request.prompt, f"{salt} {request.seed}", noise=0.1, fors=["For a"])
+
+        seeds = rng.choice(10**6, SEEDS[-1], False).tolist()
+        swaylab.run(keys | {"seeds": seeds}, folder / str(study), models={"mine": Model()})
+        with Journal(folder / str(study)) as journal:
+            runs = measure_all(journal)
+            found += [(n, language.find(Observed(journal, runs[:n])).rows[0]) for n in SEEDS]
+    truth = np.mean([row["final_mean"].mean for seeds, row in found if seeds == SEEDS[-1]])
+    for seeds, row in found:
+        yield "A mean, with its pool's uncertainty", seeds, holds(row["final_mean"], truth)
+
+
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        sweeps,
+        scores,
+        fits,
+        attractors,
+        firmness,
+        curves,
+        elections,
+        panels,
+        forecasts,
+        pools,
+        power,
+    )
+}
 
 
 def measure(name, studies):

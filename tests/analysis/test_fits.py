@@ -64,3 +64,46 @@ def test_noise_in_two_waves_is_neither_attractor_nor_influence(cli):
     assert fit["attractor"] is None and not fit["beats_placebo"]
     assert "explains no more than the placebo" in " ".join(fit["sentences"])
     assert fit["kappa"] is None or fit["kappa"] > 20
+
+
+def unlike(firm, pliant):
+    return {
+        "seeds": 6,
+        "rounds": 10,
+        "groups.all": {"count": 6, "opinion": [0.1, 0.4], "jitter": 0.05, **firm},
+        "groups.rest": {"count": 6, "opinion": [0.6, 0.9], "jitter": 0.05, **pliant},
+    }
+
+
+@pytest.mark.parametrize(
+    ("firm", "pliant"),
+    [
+        ({"kappa": 30}, {"kappa": 1}),
+        ({"kappa": "inf"}, {"kappa": 4}),
+        ({"mind": "context", "self_weight": 0.95}, {"mind": "context", "self_weight": 0.5}),
+    ],
+)
+def test_a_drift_towards_firm_agents_is_no_attractor_even_in_a_bare_table(run, cli, firm, pliant):
+    results = run(unlike(firm, pliant))
+    bare = imported(results.opinions()["opinion"].to_numpy().reshape(6, 11, 12))
+    for each in (results, bare):
+        (fit,) = cli("fit", each.folder, "--json")["fits"]
+        assert fit["attractor"] is None
+    assert "differ in how firm" in fit["sentences"][2]
+
+
+def test_a_nonlinear_rule_is_no_attractor(run, cli):
+    keys = unlike({"mind": "biased", "bias": 1.5}, {"mind": "biased", "bias": 0.2})
+    keys |= {"channel": {"kind": "profile", "profile": "gpt-5.4"}}
+    (fit,) = cli("fit", run(keys).folder, "--json")["fits"]
+    assert fit["attractor"] is None and "nonlinear" in fit["sentences"][2]
+
+
+def test_an_attractor_is_still_found_among_firm_agents(cli):
+    path = [np.random.default_rng(2).random((8, 10))]
+    pliancy = np.where(path[0] < 0.4, 0.01, 0.4)
+    for _ in range(10):
+        x = path[-1]
+        path.append(x + pliancy * ((x.sum(1, keepdims=True) - x) / 9 - x) + 0.15 * (0.8 - x))
+    (fit,) = cli("fit", imported(np.stack(path, 1)).folder, "--json")["fits"]
+    assert fit["attractor"] == pytest.approx(0.8, abs=0.05)

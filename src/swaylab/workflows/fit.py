@@ -89,7 +89,7 @@ def _section(each: Fitted, social: bool) -> Section:
     section.sentences = [
         f"On held-out runs, {lead} {errors['no-change']:.3f} for no change.",
         _placebo(errors, social),
-        _attractor(fit, thetas),
+        _attractor(fit, thetas) if fit.attracted else _no_attractor(each),
         *(_self_weight(stated, kept) for stated, kept in weights if kept),
         _kappa(fit),
     ]
@@ -126,12 +126,19 @@ def _placebo(errors: dict[str, float], social: bool) -> str:
     )
 
 
-def _attractor(fit: Fit, thetas: list[Estimate | None]) -> str:
-    if not fit.attracted:
+def _no_attractor(each: Fitted) -> str:
+    lead, fit = "There is no evidence of an attractor", each.fit
+    if fit.drifts and each.mimic:
+        return f"{lead}. One improves the fit, but that shows nothing here: {each.mimic}."
+    if fit.drifts and fit.classes is not None:
         return (
-            "There is no evidence of an attractor: adding one does not reliably lower the "
-            "held-out error."
+            f"{lead}: once agents may differ in how firm they are, adding one does not reliably "
+            "lower the held-out error."
         )
+    return f"{lead}: adding one does not reliably lower the held-out error."
+
+
+def _attractor(fit: Fit, thetas: list[Estimate | None]) -> str:
     if len(thetas) > 1:
         where = "an attractor for each topic"
     else:
@@ -143,7 +150,7 @@ def _attractor(fit: Fit, thetas: list[Estimate | None]) -> str:
     if "c" not in fit.attractor.model.uses:
         anchorless = ", if nothing holds them to their start" if len(fit.panel.opinions) > 2 else ""
         return f"Opinions are drawn to {where}{anchorless}."
-    weight = fit.terms("full")["d"]
+    weight = fit.attractor.share(fit.attractor.axes.d)
     return (
         f"Opinions are drawn to {where}{f', with weight {weight:.3f} a round' if weight else ''}."
     )

@@ -19,7 +19,7 @@ from swaylab.workflows.replica import HELD_OUT, names_of
 _CHANGE = pl.col("after") - pl.col("before")
 _BINS = 10  # on each side of no change, at most
 # Each is taken within one topic of one group.
-_MEASURES = {
+MEASURES = {
     "share unchanged": (_CHANGE.abs() < 1e-9).mean(),
     "size of a change": _CHANGE.abs().mean(),
     "fall in spread": pl.col("before").std(ddof=0) - pl.col("after").std(ddof=0),
@@ -28,7 +28,7 @@ _MEASURES = {
 }
 
 
-class _Pair(NamedTuple):
+class Pair(NamedTuple):
     """Answers, each with its `unit`: a group of people, or a run that replays none of them."""
 
     label: str
@@ -36,9 +36,9 @@ class _Pair(NamedTuple):
     agents: pl.DataFrame
     matched: bool
 
-    def where(self, label: str, holds: pl.Expr) -> "_Pair":
+    def where(self, label: str, holds: pl.Expr) -> "Pair":
         name = " · ".join(filter(None, [self.label, label]))
-        return _Pair(name, self.people.filter(holds), self.agents.filter(holds), self.matched)
+        return Pair(name, self.people.filter(holds), self.agents.filter(holds), self.matched)
 
     def measured(self, measure: pl.Expr) -> dict[str, Estimate]:
         people, agents = (_by_unit(side, measure) for side in self[1:3])
@@ -155,7 +155,7 @@ def _on_shared_topics(
     return ours.filter(shared), theirs.filter(shared)
 
 
-def _paired(ours: pl.DataFrame, theirs: pl.DataFrame, notes: list[str]) -> Iterator[_Pair]:
+def _paired(ours: pl.DataFrame, theirs: pl.DataFrame, notes: list[str]) -> Iterator[Pair]:
     """An agent replays a person if it has that person's id and first answer."""
     keys = ["agent", "topic", "before"]
     joined = ours.drop("unit", "part").join(
@@ -181,19 +181,19 @@ def _paired(ours: pl.DataFrame, theirs: pl.DataFrame, notes: list[str]) -> Itera
             )
             if matched:
                 agents = joined.filter(condition=a, theirs_condition=b)
-                yield _Pair(label, agents.with_columns(after="theirs_after"), agents, True)
+                yield Pair(label, agents.with_columns(after="theirs_after"), agents, True)
             else:
-                yield _Pair(label, theirs.filter(condition=b), ours.filter(condition=a), False)
+                yield Pair(label, theirs.filter(condition=b), ours.filter(condition=a), False)
 
 
 def _both(found: dict[str, Estimate], spec: str) -> str:
     return f"{found['people']:{spec}} for people and {found['agents']:{spec}} for agents"
 
 
-def _summary(pairs: list[_Pair], span: float) -> Section:
+def _summary(pairs: list[Pair], span: float) -> Section:
     section, errors = Section("people", "Agents beside people"), []
     for pair in pairs:
-        found = {name: pair.measured(measure) for name, measure in _MEASURES.items()}
+        found = {name: pair.measured(measure) for name, measure in MEASURES.items()}
         found["share unchanged"] |= {
             k: found["share unchanged"][k].within(0, 1) for k in ("people", "agents")
         }
@@ -224,11 +224,11 @@ def _summary(pairs: list[_Pair], span: float) -> Section:
     return section
 
 
-def _by_topic(pairs: list[_Pair]) -> Section:
+def _by_topic(pairs: list[Pair]) -> Section:
     section = Section("topics", "The move of the mean, on each topic")
     for pair in pairs:
         for topic in sorted(set(pair.people["topic"])):
-            moved = pair.where("", pl.col("topic") == topic).measured(_MEASURES["move of the mean"])
+            moved = pair.where("", pl.col("topic") == topic).measured(MEASURES["move of the mean"])
             section.rows.append({"part": pair.label or None, "topic": topic} | moved)
             words = f"people moved by {moved['people']:+.2f}, and agents by {moved['agents']:+.2f}."
             section.sentences.append(labelled(" · ".join(filter(None, [pair.label, topic])), words))
@@ -236,7 +236,7 @@ def _by_topic(pairs: list[_Pair]) -> Section:
     return section
 
 
-def _changes(pairs: list[_Pair], step: float) -> Section:
+def _changes(pairs: list[Pair], step: float) -> Section:
     section, bars = Section("changes", "The distribution of changes"), []
     steps = (_CHANGE / step).round()
     for pair in pairs:

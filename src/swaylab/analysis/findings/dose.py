@@ -118,5 +118,5 @@ def _sentence(key: str, known: list[tuple[float, Cell]], jumps: dict[str, str | 
     )
     found = [f"The {COMPARED[name]} {words}." for name, words in jumps.items() if words]
     if sum(math.isfinite(dose) for dose, _ in known) < FEWEST:
-        return f"{sentence} It takes {FEWEST} values to tell a jump from a bend."
+        return f"{sentence} It takes {FEWEST} finite values to tell a jump from a bend."
     return " ".join([sentence, *(found or ["These runs show no jump."])])

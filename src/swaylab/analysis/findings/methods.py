@@ -12,6 +12,7 @@ from swaylab.analysis.measures.run import Measured
 from swaylab.analysis.section import Section, grouped
 from swaylab.channel.registry import channel_of
 from swaylab.files.text import count
+from swaylab.minds.registry import mind_named
 from swaylab.speech.prompts import Prompts
 from swaylab.store.journal import Entry, Journal
 from swaylab.study.keys import label, leaves
@@ -148,7 +149,13 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
     every, minds = stated.every, {k: mind for run in stated.runs for k, mind in run.minds.items()}
     parts = [f"Network: {_keys(s.network.model_dump(exclude_defaults=True) for s in every)}."]
     groups = (
-        (name, {"mind": g.mind, "opinion": g.opinion} | g.model_dump(exclude_defaults=True))
+        (
+            name,
+            {"mind": g.mind}
+            | ({} if settings.agents and g.count is None else {"opinion": g.opinion})
+            | mind_named(g.mind).defaults(g.character)
+            | g.model_dump(exclude_defaults=True),
+        )
         for settings in every
         for name, g in settings.groups.items()
     )

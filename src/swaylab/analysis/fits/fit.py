@@ -11,15 +11,13 @@ from swaylab.analysis.fits.panel import Panel
 from swaylab.analysis.fits.solver import EvenNoise, Solution, solve
 from swaylab.analysis.stats.estimates import Estimate, average, clustered, estimate, settled
 from swaylab.dynamics import chance, expected
-from swaylab.dynamics.arrays import Floats
+from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.dynamics.belief import Rule
 
 NOISE_FROM = 4  # rounds of scores; with fewer, noise looks just like an attractor at the mean
 _FOLDS = 5
-_WEIGHT_CLASSES = 6
 _LEAST_GAIN = 0.03
-_NOISY_FJ, _NOISY_FULL = MODELS["fj"].with_noise(), MODELS["full"].with_noise()
-_UNANCHORED = Model("ad")
+_NEARLY = 0.1  # of the squared error
 
 
 @dataclass
@@ -28,7 +26,7 @@ class Fit:
     rule: Rule  # under which κ is fitted
     attracted: bool = False  # whether an attractor is claimed, which depends on the other fits too
     _solutions: dict[tuple[object, ...], Solution] = field(default_factory=dict)
-    _errors: dict[Model, Floats] = field(default_factory=dict)
+    _errors: dict[tuple[object, ...], Floats] = field(default_factory=dict)
 
     @property
     def noisy(self) -> bool:
@@ -36,8 +34,7 @@ class Fit:
         return bool(self.panel.scored.any()) and len(self.panel.opinions) >= NOISE_FROM
 
     def solution(self, model: Model) -> Solution:
-        key = (type(model), model.uses, model.noisy, id(model.classes))
-        if key not in self._solutions:
+        if (key := model.key) not in self._solutions:
             # With few rounds, a pull to an attractor already takes up the noise.
             even = isinstance(model, Believers) and (self.noisy or not self.attracted)
             even = even and bool(self.panel.scored.any())
@@ -49,7 +46,7 @@ class Fit:
 
     def errors(self, model: Model) -> Floats:
         """Forecast less observed, at each agent's last observed round, when its run is held out."""
-        if model not in self._errors:
+        if model.key not in self._errors:
             panel, errors = self.panel, np.full(len(self.panel.start), np.nan)
             units = panel.seed if panel.seeds > 1 else panel.series
             order = chance.permutation(chance.stream(0, "folds"), int(units.max()) + 1)
@@ -61,8 +58,8 @@ class Fit:
                 )
                 for x, seen, counts in rounds:
                     np.copyto(errors, x[:, 0] - seen, where=out & counts)
-            self._errors[model] = errors
-        return self._errors[model]
+            self._errors[model.key] = errors
+        return self._errors[model.key]
 
     def rmse(self, model: Model) -> float:
         return math.sqrt(average(self.errors(model) ** 2))
@@ -77,12 +74,39 @@ class Fit:
         )
 
     @cached_property
+    def classes(self) -> Ints | None:
+        """Of agents, if their differing in firmness fits nearly as well as an attractor, or better.
+
+        Opinions drift towards the firm, which looks like an attractor where all count as alike.
+        """
+        panel, noisy = self.panel, bool(self.panel.scored.any())
+        ways = [panel.classes(panel.firmness)]
+        if len(panel.opinions) >= NOISE_FROM:
+            ways.append(panel.classes(panel.pliancy))
+        rivals = [self.solution(Model("ac", noisy, each)) for each in ways if each.any()]
+        near = (1 + _NEARLY) * self.solution(Model("acd", noisy)).loss
+        best = min(rivals, key=lambda each: each.loss, default=None)
+        return best.model.classes if best and best.loss < near else None
+
+    @cached_property
+    def drifts(self) -> bool:
+        """Whether an attractor lowers the held-out error enough, if all agents count as alike."""
+        return self._tried(None)[1]
+
+    @cached_property
     def attractor_gain(self) -> tuple[Estimate, bool]:
-        """Over a model in which noise can regress to the mean; and whether it is large enough."""
-        scored = self.panel.scored.any()
-        without, with_ = (_NOISY_FJ, _NOISY_FULL) if scored else (MODELS["fj"], MODELS["full"])
+        return self._tried(self.classes if self.drifts else None)
+
+    def _tried(self, classes: Ints | None) -> tuple[Estimate, bool]:
+        """The gain over a model in which noise regresses to the mean, and whether it is enough."""
+        noisy = bool(self.panel.scored.any())
+        without, with_ = (Model(uses, noisy, classes) for uses in ("ac", "acd"))
         margin = self.rmse(without) - self.rmse(with_)
-        return self.gain(with_, without), margin > max(_LEAST_GAIN * self.rmse(without), 1e-4)
+        # Classes miss some differences, so there the gain must also matter beside all movement.
+        errors = [self.rmse(without)] + (
+            [] if classes is None else [self.rmse(MODELS["no-change"])]
+        )
+        return self.gain(with_, without), margin > max(_LEAST_GAIN * sum(errors), 1e-4)
 
     def terms(self, name: str) -> dict[str, Estimate | None]:
         found = self.parameters(name)
@@ -104,21 +128,17 @@ class Fit:
     @cached_property
     def attractor(self) -> Solution:
         """The model that places it: without an anchor, if the data cannot tell the two apart."""
-        full = self.parameters("full")
+        classes = self.classes if self.attracted else None
+        full = self.solution(Model("acd", self.noisy, classes))
         if full.determines(full.axes.c):
             return full
-        return self.solution(_UNANCHORED.with_noise(self.noisy))
+        return self.solution(Model("ad", self.noisy, classes))
 
     def self_weights(self) -> list[tuple[float | None, Estimate | None]]:
         """For each weight that prompts stated, the weight that agents gave themselves."""
         moving = self.panel.explained.any(axis=0)
         stated = np.nan_to_num(self.panel.stated, nan=-1)
-        levels = np.unique(stated[moving])
-        if len(levels) > _WEIGHT_CLASSES:
-            levels = np.quantile(
-                stated[moving], np.arange(1, _WEIGHT_CLASSES + 1) / _WEIGHT_CLASSES, method="lower"
-            )
-        classes = np.minimum(np.unique(levels).searchsorted(stated), len(np.unique(levels)) - 1)
+        classes = self.panel.classes(stated)
         found = (
             self.solution(Model("acd", self.noisy, classes))
             if classes.any()

@@ -18,7 +18,7 @@ from swaylab.engine.replay import Learning
 from swaylab.errors import InputError
 from swaylab.files.text import count
 from swaylab.minds.belief import rule_of
-from swaylab.minds.registry import judged
+from swaylab.minds.registry import MINDS, judged
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Run
 
@@ -55,6 +55,18 @@ class Fitted:
     @property
     def runs(self) -> int:
         return len({source.run.id for source in self.sources})
+
+    @property
+    def mimic(self) -> str | None:
+        """What, in a study whose rules are known, would be mistaken for an attractor."""
+        reasons: list[str | None] = []
+        for run in (source.run for source in self.sources):
+            if set(minds := run.phases[0].agents.minds) <= set(MINDS):
+                reasons += [MINDS[name].beyond_theory for name in minds]
+                reasons += ["linked topics move one another"] if run.settings.links else []
+                if channel_of(run.settings.channel).faithful:
+                    reasons.append("the exact channel has no bias")
+        return next(filter(None, reasons), None)
 
     def split(self, by: str) -> list["Fitted"]:
         """One for each value of an attribute."""
@@ -135,7 +147,7 @@ def judge(family: list[Fitted]) -> None:
     """An attractor must lower the held-out error by a margin, and by a one-sided test."""
     gains = [each.fit.attractor_gain for each in family]
     for each, (gain, enough), p in zip(family, gains, holm([g for g, _ in gains]), strict=True):
-        each.fit.attracted = bool(enough and gain.mean > 0 and p < 2 * ALPHA)
+        each.fit.attracted = bool(enough and gain.mean > 0 and p < 2 * ALPHA and not each.mimic)
 
 
 def _sources(journal: Journal, left_out: Counter[str]) -> Iterator[Source]:
@@ -205,6 +217,15 @@ def _series(journal: Journal, run: Run, seed: Hashable) -> Iterator[Series]:
             continue
         own = widened(agents.trait("self_weight")[index], run.width, np.nan)
         stated = np.where(scored & run.settings.context.weighted, own, np.nan)
+        kappa = widened(agents.trait("kappa")[index], run.width, np.nan)
+        firmness = np.nan_to_num(np.where(np.isnan(kappa), -1 - own, kappa))
         yield Series(
-            x, by_round, seed, topic.name, given[:, index], scored & channel.worded, stated
+            x,
+            by_round,
+            seed,
+            topic.name,
+            given[:, index],
+            scored & channel.worded,
+            stated,
+            firmness,
         )

@@ -34,6 +34,11 @@ class Model:
     noisy: bool = False
     classes: Ints | None = None  # by speaker
 
+    @property
+    def key(self) -> tuple[object, ...]:
+        classes = None if self.classes is None else self.classes.tobytes()
+        return type(self), self.uses, self.noisy, classes
+
     def with_noise(self, noisy: bool = True) -> "Model":
         return replace(self, noisy=noisy)
 
@@ -58,7 +63,8 @@ class Model:
         terms = self.terms(p)
         a = terms.a[0] if self.classes is None else terms.a[self.classes]
         terms = terms._replace(a=a, u=terms.u[panel.topic] if panel.topics > 1 else terms.u[0])
-        x = anchor = panel.start[:, None] - panel.surprise[:, None] * terms.noise
+        start, surprise = self.starts(panel)
+        x = anchor = start[:, None] - surprise[:, None] * terms.noise
         memory = np.zeros((2, 1, 1))
         for round_ in range(len(panel.trusts)):
             x, memory = self.step(panel, round_, terms, x, anchor, memory)
@@ -66,6 +72,14 @@ class Model:
                 x = np.where(held, panel.opinions[round_ + 1, :, None], x)
                 anchor = np.where(held, x, anchor)
             yield x
+
+    def starts(self, panel: Panel) -> tuple[Floats, Floats]:
+        """With their surprise. Where agents differ, the run's mean says little of any one."""
+        if self.classes is None:
+            return panel.start, panel.surprise
+        noisy = panel.surprise != 0
+        sums, sizes = (np.bincount(self.classes, each) for each in (panel.surprise, noisy))
+        return panel.earliest, panel.surprise - noisy * (sums / np.maximum(sizes, 1))[self.classes]
 
     def step(
         self, panel: Panel, round_: int, terms: Terms, x: Floats, anchor: Floats, memory: Floats

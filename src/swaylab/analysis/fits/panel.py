@@ -12,6 +12,7 @@ from swaylab.analysis.stats.estimates import average
 from swaylab.dynamics.arrays import Flags, Floats, Ints, Matrix
 
 _PARTS = 10
+_PLIANCIES = np.array([0, 0.03, 0.1, 0.25, 0.6])
 
 
 class Series(NamedTuple):
@@ -24,6 +25,7 @@ class Series(NamedTuple):
     given: Flags | None = None  # like `opinions`: what no model is to explain, such as a commitment
     scored: Flags | bool = True  # by speaker: whether its opinions are noisy scores
     stated: Floats | float = np.nan  # the self-weight that a prompt stated
+    firmness: Floats | float = 0  # by speaker: equal for those whom their study made alike
 
 
 def _numbered(values: Sequence[Hashable]) -> Ints:
@@ -40,6 +42,7 @@ class Panel:
     given: Flags  # (rounds, speakers)
     scored: Flags
     stated: Floats
+    firmness: Floats
     trusts: list[Matrix]
     degrees: list[Ints]  # how many each speaker hears, by round
     series: Ints
@@ -74,6 +77,7 @@ class Panel:
             joined(given, False),
             by_speaker([s.scored for s in every]),
             by_speaker([s.stated for s in every]),
+            by_speaker([s.firmness for s in every]),
             trusts,
             [np.diff(trust.indptr) - (trust.diagonal() > 0) for trust in trusts],
             np.repeat(np.arange(len(every)), sizes),
@@ -104,6 +108,34 @@ class Panel:
     def explained(self) -> Flags:
         """For each round after the first, the opinions on which a model is judged."""
         return ~(np.isnan(self.opinions[1:] + self.opinions[0]) | self.given[1:])
+
+    def classes(self, values: Floats, most: int = 6) -> Ints:
+        """By speaker, one for each value among those who can move; or else for each quantile."""
+        moving = values[self.explained.any(axis=0)]
+        if len(levels := np.unique(moving)) > most:
+            levels = np.unique(np.quantile(moving, np.arange(1, most + 1) / most, method="lower"))
+        return np.minimum(levels.searchsorted(values), len(levels) - 1)
+
+    @cached_property
+    def earliest(self) -> Floats:
+        """The start; or where that is missing, the first opinion that is not."""
+        first = self.opinions[np.isnan(self.opinions).argmin(axis=0), np.arange(len(self.start))]
+        return np.where(np.isnan(first), self.start, first)
+
+    @cached_property
+    def pliancy(self) -> Floats:
+        """By speaker, the one of a few weights on those heard that best gives its own path."""
+        latest, shape = self.earliest, (len(self.start), len(_PLIANCIES))
+        # Each path is start · kept + gathered, and the start that fits it best is used.
+        kept, gathered, sums = np.ones(shape), np.zeros(shape), np.zeros((3, *shape))
+        for round_, seen in enumerate(self.opinions):
+            known = ~np.isnan(seen)
+            rest, latest = np.nan_to_num(seen[:, None] - gathered), np.where(known, seen, latest)
+            sums += [rest**2, rest * kept, known[:, None] * kept**2]
+            heard = self.trusts[min(round_, len(self.trusts) - 1)] @ latest
+            kept *= 1 - _PLIANCIES
+            gathered += _PLIANCIES * (heard[:, None] - gathered)
+        return _PLIANCIES[np.argmin(sums[0] - sums[1] ** 2 / np.maximum(sums[2], 1e-12), axis=1)]
 
     @cached_property
     def inputs(self) -> Flags:

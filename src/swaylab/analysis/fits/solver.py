@@ -101,6 +101,10 @@ class Solution:
         """Each parameter as a direction, from which sums of them are made."""
         return self.model.terms(np.eye(len(self.p)))
 
+    @property
+    def loss(self) -> float:
+        return _loss(self.model, self.panel, True, self.p)
+
     def refitted(self, panel: Panel) -> Floats:
         """One step without limits, since a parameter on its limit would seem not to vary."""
         curvature, slope = _quadratic(self.model, panel, True, self.p)
