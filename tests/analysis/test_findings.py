@@ -238,6 +238,11 @@ def test_methods_state_what_was_used_and_nothing_else(run):
     assert not re.search("Holm|correct|interval|exclude|Interventions", run().findings()["methods"])
 
 
+def test_methods_state_a_groups_defaults(run):
+    text = run({"groups.all": {"count": 6}}).findings()["methods"]
+    assert "kappa = 4" in text and "opinion = " in text
+
+
 def test_a_forks_methods_name_its_original_and_who_spoke_before(run, cli):
     run(OWN, out="first")
     found = cli(

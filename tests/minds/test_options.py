@@ -222,3 +222,13 @@ def test_a_belief_agent_holds_shares():
 def test_what_has_no_meaning_for_options_is_refused(run, changes, message):
     with pytest.raises(swaylab.InputError, match=message):
         run(THREE | changes)
+
+
+def test_agreement_on_one_option_is_not_called_consensus_on_the_question(run):
+    def camp(ann, cy, kappa):
+        return {"count": 6, "kappa": kappa, "opinion": {"ann": ann, "bo": 1 - ann - cy, "cy": cy}}
+
+    groups = {"a": camp(0.9, 0, 20), "b": camp(0, 0.11, 20)}
+    lines = run(THREE | {"groups": groups}).findings()["findings"]["outcome"]["sentences"]
+    agreed = [line for line in lines if "consensus" in line]
+    assert len(agreed) == 1 and "cy" in agreed[0] and "on this option's share" in agreed[0]

@@ -34,3 +34,11 @@ def test_explain_shows_what_a_context_agent_saw_and_said(run, cli):
     ].to_list()
     assert second["said"] == results.utterances(round=1, agent=0)["text"].item()
     assert "no agent '9'" in cli("explain", results.folder, "--agent", 9, status=2).err
+
+
+@pytest.mark.parametrize("mind", [{}, CONTEXT, {"groups.all": {"count": 3, "mind": "biased"}}])
+def test_explain_does_not_call_a_broadcast_an_agent(run, cli, mind):
+    results = run(mind | act(kind="broadcast", opinion=1, weight=20))
+    found = cli("explain", results.folder, "--agent", 0, "--json")["findings"]["transit"]
+    words = " ".join(found["sentences"])
+    assert "broadcast:it" in words and "agent broadcast" not in words

@@ -88,6 +88,11 @@ def labelled(label: str, sentence: str) -> str:
     return f"{label}: {sentence}" if label else first + sentence[1:]
 
 
+def called(speaker: str | int) -> str:
+    """An agent or a broadcast, as a sentence names it."""
+    return str(speaker) if str(speaker).startswith("broadcast:") else f"agent {speaker}"
+
+
 def some(lines: Sequence[str], most: int = SPELLED_OUT) -> list[str]:
     """The first lines, and how many are left out."""
     more = len(lines) - most

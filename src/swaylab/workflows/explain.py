@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.analysis.section import Findings, Section, grouped
+from swaylab.analysis.section import Findings, Section, called, grouped
 from swaylab.engine.replay import Replay, texts
 from swaylab.errors import InputError
 from swaylab.files.cells import identifier
@@ -102,9 +102,9 @@ def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Se
             row = {"argument": name, "log_odds": float(weights[number])}
             how = "which it no longer holds."
             if round_ >= 0:
-                row |= {"source": view.run.name_of(speaker), "round": round_}
+                row |= {"source": (teller := view.run.name_of(speaker)), "round": round_}
                 text = view.journal.round(view.run.id, round_).audible(index, speaker)
-                how = f"from agent {row['source']} in round {round_}"
+                how = f"from {called(teller)} in round {round_}"
                 how += _quote({"argument": None, "text": text})
             section.rows.append(row)
             section.sentences.append(f"{weights[number]:+.3f} for “{name}”, {how}")
@@ -144,7 +144,7 @@ def _by_rounds(view: View, heard: list[Step], agent: int) -> list[Section]:
             section.sentences.append(
                 f"Round {row['round']}: from {row['before']:.3f} to {row['after']:.3f}, on "
                 f"{count(row['counted'], 'utterance')} with a mean of {row['mean_evidence']:.2f}, "
-                f"such as agent {weightiest['speaker']}'s, counted as "
+                f"such as {called(weightiest['speaker'])}'s, counted as "
                 f"{weightiest['evidence']:.2f}{quote}"
             )
         section.details = {"opinion": float(path[-1][index])}
@@ -201,8 +201,8 @@ def _by_shares(view: View, heard: list[Step], mind: Mind, agent: int) -> list[Se
             link = "" if step["via"] == index else f" on {view.topics[int(step['via'])]}"
             quote = _quote(step)
             section.sentences.append(
-                f"{step['share']:.1%} from agent {step['speaker']}{link} in round {step['round']}, "
-                f"counted as {step['evidence']:.2f}{quote}"
+                f"{step['share']:.1%} from {called(step['speaker'])}{link} in round "
+                f"{step['round']}, counted as {step['evidence']:.2f}{quote}"
             )
         quoted = [
             {k: s[k] for k in ("round", "speaker", "evidence", "share", "text")} for s in weightiest
@@ -223,7 +223,7 @@ def _by_words(view: View, replay: Replay, agent: int) -> list[Section]:
             said = record.texts[index][agent] if record.texts else None
             opinion = float(record.opinion[index, agent])
             section.sentences += [
-                f"    shown, from agent {each['speaker']}: "
+                f"    shown, from {called(each['speaker'])}: "
                 + (f"“{each['text']}”" if each["text"] else f"{each['opinion']:.3f}")
                 for each in shown[index]
             ]

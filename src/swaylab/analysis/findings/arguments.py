@@ -10,7 +10,7 @@ import numpy as np
 
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.measures.spread import Pass, Spread
-from swaylab.analysis.section import Section, frame, grouped
+from swaylab.analysis.section import Section, called, frame, grouped, labelled
 from swaylab.analysis.stats.cells import Cell, marked
 from swaylab.analysis.stats.estimates import estimate
 from swaylab.files.text import count
@@ -145,7 +145,9 @@ def summary(name: str, spread: Spread, size: int) -> str:
     )
     if top := spread.spreader:
         tied = f", as did {count(top.ties, 'other')}" if top.ties else ""
-        sentence += f" {_title(top.name)} reached the most ({top.reached:,}){tied}."
+        sentence += " " + labelled(
+            "", f"{called(top.name)} reached the most ({top.reached:,}){tied}."
+        )
     if not math.isnan(spread.moved):
         sentence += f" By the end, those reached had moved by {spread.moved:+z.3f} on average."
     return sentence
@@ -158,11 +160,5 @@ def told(passes: Sequence[Pass], most: int, where: str) -> list[str]:
         whom = ", ".join(learners[:_NAMED])
         whom += f" and {len(learners) - _NAMED:,} more" if len(learners) > _NAMED else ""
         words = f": “{text}”" if text else "."
-        lines.append(
-            f"Round {round_}, {_title(speaker).replace('Agent', 'agent', 1)} to {whom}{words}"
-        )
+        lines.append(f"Round {round_}, {called(speaker)} to {whom}{words}")
     return lines + ([f"… and {len(passes) - most:,} more; {where}."] if passes[most:] else [])
-
-
-def _title(speaker: str) -> str:
-    return speaker if speaker.startswith("broadcast:") else f"Agent {speaker}"

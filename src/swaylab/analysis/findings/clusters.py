@@ -27,8 +27,8 @@ def find(observed: Observed) -> Section:
         how = count(sizes[0], "cluster") if len(sizes) == 1 else f"{fewest} to {most} clusters"
         if len(sizes) == 1 and sizes[0] <= _NAMED and np.ptp(found, axis=0).max() <= WITHIN:
             how += f", at {', '.join(f'{centre:.2f}' for centre in np.mean(found, axis=0))},"
-        runs = f"{len(found):,} of {count(len(cell.runs), 'run')}"
-        section.sentences.append(cell.says(f"opinions ended in {how} in {runs}."))
+        runs = cell.how_many(lambda run: run.clusters is not None)
+        section.sentences.append(cell.says(f"opinions ended in {how} {runs}."))
     section.sentences = some(section.sentences)
     section.sentences.append(
         f"A cluster spans at most {WITHIN}, and lies more than {APART} from the next."

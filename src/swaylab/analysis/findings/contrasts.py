@@ -153,7 +153,8 @@ def _secondary(found: list[Contrast], words: _Words) -> list[str]:
             list(map(words.interaction if kind == "interaction" else words.effect, held)), 3
         )
         if not held:
-            what = " or ".join(dict.fromkeys(COMPARED[each.measure] for each in same))
+            *others, last = dict.fromkeys(COMPARED[each.measure] for each in same)
+            what = " or ".join(filter(None, [", ".join(others), last]))
             named: Mapping[object, str] = {
                 "group": "difference in any one group",
                 None: f"difference in the {what}",

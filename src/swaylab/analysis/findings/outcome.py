@@ -89,14 +89,15 @@ def _state(cell: Cell) -> list[str]:
         return math.isnan(run["period"])
 
     periods = sorted({int(run["period"]) for run in cell.runs if not steady(run)})
+    on = " on this option's share" if cell.runs[0].row.option else ""
     claims: dict[str, Callable[[Measured], bool]] = {
-        f"That is consensus {{}}: the spread fell below {_AGREED}.": lambda run: (
+        f"That is consensus{on} {{}}: the spread fell below {_AGREED}.": lambda run: (
             agreed(run, "final_sd") and not agreed(run, "start_sd")
         ),
         f"The spread was below {_AGREED} at both ends {{}}.": lambda run: (
             agreed(run, "final_sd") and agreed(run, "start_sd")
         ),
-        "Agents ended in two camps {}.": lambda run: steady(run) and run.in_two_camps,
+        f"Agents ended in two camps{on} {{}}.": lambda run: steady(run) and run.in_two_camps,
         f"Opinions oscillate {{}}, and repeat every "
         f"{' or '.join(map(str, periods))} rounds.": lambda run: not steady(run),
     }
