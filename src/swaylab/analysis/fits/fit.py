@@ -127,8 +127,10 @@ class Fit:
 
     @cached_property
     def attractor(self) -> Solution:
-        """The model that places it: without an anchor, if the data cannot tell the two apart."""
-        classes = self.classes if self.attracted else None
+        return self.placing(self.classes if self.attracted else None)
+
+    def placing(self, classes: Ints | None) -> Solution:
+        """The model that places an attractor: without an anchor, if the two look alike."""
         full = self.solution(Model("acd", self.noisy, classes))
         if full.determines(full.axes.c):
             return full

@@ -15,7 +15,8 @@ from swaylab.dynamics.arrays import Floats, Matrix
 def forecast(fit: Fit, starts: Sequence[tuple[Floats, Matrix]], rounds: int) -> Estimate:
     """With a band for the fit's uncertainty, the runs, and the held-out error."""
     name = "full" if fit.attracted else "fj"
-    found, step = fit.attractor if fit.attracted else fit.parameters(name), 1e-6
+    # The pilot's classes of agent are its own, and say nothing of the study's agents.
+    found, step = fit.placing(None) if fit.attracted else fit.parameters(name), 1e-6
     padded = (np.pad(x[None], ((0, rounds), (0, 0)), constant_values=np.nan) for x, _ in starts)
     panel = Panel.of(
         [Series(x, [w], scored=False) for x, (_, w) in zip(padded, starts, strict=True)]
