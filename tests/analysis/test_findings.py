@@ -11,6 +11,7 @@ from doubles import Parrot
 
 import swaylab
 from swaylab.analysis.measures.shape import bimodality, in_two_camps, period, polarisation
+from swaylab.analysis.section import Section
 
 RNG = np.random.default_rng
 PROFILE = {"channel.kind": "profile", "channel.profile": "llama-4-scout"}
@@ -262,3 +263,14 @@ def test_a_stopped_study_counts_the_runs_that_its_findings_rest_on(run):
     runs = results.findings()["findings"]["outcome"]["table"][0]["runs"]
     assert f"simulated {runs} run" in results.findings()["methods"] and runs
     assert "partial results" in results.findings()["methods"]
+
+
+def test_an_isolated_control_alone_brings_no_degroot_finding(run):
+    keys = CONTEXT | {"controls.isolated": True}
+    assert "degroot" in run(keys).findings()["findings"]
+    assert "degroot" not in run(keys | {"feed.size": 2}).findings()["findings"]
+
+
+def test_no_table_prints_a_p_of_zero():
+    section = Section("", "", rows=[{"p_adjusted": p} for p in (0.0, 1e-20, 0.0004, 0.02)])
+    assert section.cells(4)[1] == [["<0.001"]] * 3 + [["0.020"]]

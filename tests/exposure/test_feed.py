@@ -2,12 +2,14 @@
 
 import runpy
 from itertools import pairwise
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
 import polars as pl
 import pytest
-from conftest import CONTEXT, OWN, ROOT, act, argument, assignments, final, said
+import tomli_w
+from conftest import BASE, CONTEXT, OWN, ROOT, act, argument, assignments, final, said
 from doubles import Parrot
 
 import swaylab
@@ -207,3 +209,14 @@ def test_the_bundled_studies_give_their_published_results():
         edges.filter(condition=f"rewiring.rate={rate}")["distant_edges"] for rate in (0, 0.5)
     )
     assert 0.22 <= fixed.mean() <= 0.52 and rewired.mean() <= 0.03
+
+
+@pytest.mark.parametrize("keys", [{}, {"feed.size": 2}, {"rewiring.rate": 0.5}])
+def test_degroot_and_forecasts_need_a_fixed_network(run, cli, keys):
+    keys, fixed = CONTEXT | {"network.kind": "ring", "seeds": 3, "rounds": 12} | keys, not keys
+    results = run(keys)
+    assert ("degroot" in results.findings()["findings"]) == fixed
+    assert ("λ₂" in cli("report", results.folder).out) == fixed
+    Path("s.toml").write_text(tomli_w.dumps(BASE | {"groups": {"all": CONTEXT["groups.all"]}}))
+    found = cli("plan", "s.toml", *assignments(keys), "--fit", results.folder, "--json")
+    assert bool(found["findings"]["forecast"]["table"]) == fixed

@@ -51,7 +51,8 @@ class Section:
         """The summary as text, without the columns that say nothing."""
         names = list(dict.fromkeys(name for row in self.rows for name in row))
         columns = {
-            name: [_text(row.get(name), intervals) for row in self.rows[:most]] for name in names
+            name: [_text(name, row.get(name), intervals) for row in self.rows[:most]]
+            for name in names
         }
         idle = {
             name
@@ -103,10 +104,12 @@ def _heading(name: str) -> str:
     return " ".join(_NOTATION.get(word, word) for word in name.split("_"))
 
 
-def _text(value: Any, interval: bool) -> str:
+def _text(name: str, value: Any, interval: bool) -> str:
     number = value.mean if isinstance(value, Estimate) else value
     if number is None or (isinstance(number, float) and math.isnan(number)):
         return "–"
+    if name in ("p", "p_adjusted") and number < 0.001:
+        return "<0.001"
     if isinstance(number, float):
         tiny = 1e-12 < abs(number) < 0.001
         return format(

@@ -37,7 +37,9 @@ class Expectation(Simulation):
 
     @property
     def undisturbed(self) -> bool:
-        return len(self.run.phases) == 1 and not self.run.settings.interventions
+        """Whether everyone hears the same speakers, under the same rules, in every round."""
+        settings = self.run.settings
+        return len(self.run.phases) == 1 and not (settings.interventions or settings.exposed)
 
     def path(self) -> Iterator[Floats]:
         """Expected opinions from round 0 on."""

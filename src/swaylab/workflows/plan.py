@@ -206,7 +206,7 @@ def _forecast(samples: list[Sample], pilot: Path) -> Section:
     usable = [
         s
         for s in samples
-        if not s.run.settings.interventions
+        if not (s.run.settings.interventions or s.run.settings.exposed)
         and s.run.control != "swapped"
         and s.run.phases[0].network.speakers is not None
     ]
@@ -242,6 +242,8 @@ def _forecast(samples: list[Sample], pilot: Path) -> Section:
             f"{f', going by {fit.generator} {fit.condition}'.rstrip() if known[1:] else ''}."
         )
     if len(usable) < len(samples):
-        section.warnings.append("Runs with interventions or swapped sides are not forecast.")
+        section.warnings.append(
+            "Runs with interventions, a feed, rewiring or swapped sides are not forecast."
+        )
     section.sentences = some(section.sentences)
     return section

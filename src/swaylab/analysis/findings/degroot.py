@@ -12,8 +12,8 @@ def applies(observed: Observed) -> bool:
 def find(observed: Observed) -> Section:
     section = Section("degroot", "Is the end where DeGroot says?")
     groups = [cell for cell in observed.judged if cell["degroot_rmse"].runs]
-    section.rows = [cell.row("degroot_rmse", "three_classes", "two_classes") for cell in groups]
     if heard := [cell for cell in groups if cell.runs[0].entry.control != "isolated"]:
+        section.rows = [cell.row("degroot_rmse", "three_classes", "two_classes") for cell in groups]
         section.sentences = apart_then_together(heard, _sentence)
         section.data["degroot"] = per_run(groups, "degroot_mean", "final_mean")
     return section
