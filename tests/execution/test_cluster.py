@@ -36,7 +36,15 @@ def assert_same_tables(a, b):
         assert getattr(a, table)().equals(getattr(b, table)()), table
 
 
-def test_a_killed_worker_changes_no_table_and_caps_hold(client, serve, run):
+def test_a_killed_worker_changes_no_table_and_caps_hold(client, serve, run, monkeypatch):
+    # Dask computes a lost result again for as long as its future is uncollected.
+    submit, futures = type(client).submit, []
+
+    def submit_and_keep(*arguments, **options):
+        futures.append(future := submit(*arguments, **options))
+        return future
+
+    monkeypatch.setattr(type(client), "submit", submit_and_keep)
     victim = next(iter(client.run(os.getpid).values()))
     server = serve(
         latency=0.05,

@@ -68,13 +68,14 @@ class Cluster:
     def call(self, card: Card, request: Request, without: frozenset[str]) -> Reply:
         from distributed import Event
 
-        claim = f"swaylab-{uuid.uuid4().hex}"
-        claimed = Event(claim, self._client)
+        permit = Event(f"swaylab-{uuid.uuid4().hex}", self._client)
+        permit.set()
         try:
-            return self._run(_call, _Sealed(claim, card, request, without), claimed.is_set)
+            sealed = _Sealed(permit.name, card, request, without)
+            return self._run(_call, sealed, lambda: not permit.is_set())
         finally:
             if self._client.status == "running":
-                claimed.clear()
+                permit.clear()
 
 
 class _Sealed:
@@ -98,12 +99,12 @@ def _play(sealed: _Sealed) -> list[tuple[int, bytes]]:
 
 
 def _call(sealed: _Sealed) -> Reply:
-    """Dask repeats a lost worker's task unasked. A repeated call must pass the gate instead."""
+    """Dask repeats a lost worker's tasks unasked, even finished ones, so a permit serves once."""
     from distributed import Event
 
-    claim, card, request, without = sealed.contents
-    backend, claimed = _backend(card), Event(claim)
-    if claimed.is_set():
+    name, card, request, without = sealed.contents
+    backend, permit = _backend(card), Event(name)
+    if not permit.is_set():
         raise Transient("A worker was lost during a call.", billed=True)
-    claimed.set()
+    permit.clear()
     return backend.complete(request, without)
