@@ -12,6 +12,7 @@ from doubles import Parrot
 import swaylab
 from swaylab.analysis.measures.shape import bimodality, in_two_camps, period, polarisation
 from swaylab.analysis.section import Section
+from swaylab.analysis.stats.estimates import estimate
 
 RNG = np.random.default_rng
 PROFILE = {"channel.kind": "profile", "channel.profile": "llama-4-scout"}
@@ -269,6 +270,11 @@ def test_an_isolated_control_alone_brings_no_degroot_finding(run):
     keys = CONTEXT | {"controls.isolated": True}
     assert "degroot" in run(keys).findings()["findings"]
     assert "degroot" not in run(keys | {"feed.size": 2}).findings()["findings"]
+
+
+def test_an_estimate_at_its_bound_prints_as_a_number():
+    section = Section("", "", rows=[{"theta": estimate([0.5])._replace(mean=1)}])
+    assert section.cells(1)[1] == [["1.000"]]
 
 
 def test_no_table_prints_a_p_of_zero():

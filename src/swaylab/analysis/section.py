@@ -110,7 +110,7 @@ def _text(name: str, value: Any, interval: bool) -> str:
         return "–"
     if name in ("p", "p_adjusted") and number < 0.001:
         return "<0.001"
-    if isinstance(number, float):
+    if isinstance(value, float | Estimate):
         tiny = 1e-12 < abs(number) < 0.001
         return format(
             value if interval else number, ".1e" if tiny else "z.3f" if abs(number) < 10 else ",.1f"

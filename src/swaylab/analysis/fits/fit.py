@@ -122,7 +122,8 @@ class Fit:
         d = found.axes.d
         ratios = (found.ratio(found.model.pull(found.panel, u, d), d) for u in found.axes.u)
         return [
-            each and each._replace(mean=min(max(each.mean, 0), 1)).within(0, 1) for each in ratios
+            each and each._replace(mean=min(max(each.mean, 0.0), 1.0)).within(0, 1)
+            for each in ratios
         ]
 
     @cached_property
@@ -171,4 +172,4 @@ class Fit:
         found, gain = self.solution(self.believers), self.believers.gain
         (a, *_), _, d, *_ = found.axes
         kappa = found.ratio(-gain * (a + d), a, gain)
-        return kappa and kappa._replace(mean=max(kappa.mean, 0)).within(0, math.inf)
+        return kappa and kappa._replace(mean=max(kappa.mean, 0.0)).within(0, math.inf)
