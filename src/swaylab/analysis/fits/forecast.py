@@ -31,4 +31,7 @@ def forecast(fit: Fit, starts: Sequence[tuple[Floats, Matrix]], rounds: int) -> 
         [average(errors[fit.panel.series == each]) for each in np.unique(fit.panel.series)]
     )
     variance = np.nan_to_num(slope @ found.covariance @ slope) + means.var() + average(missed**2)
-    return around(float(means.mean()), math.sqrt(variance), len(missed)).within(0, 1)
+    # Errors are squared about zero, so no degree of freedom goes to a mean. One run gives no band.
+    runs = len(missed)
+    freedom = runs if runs > 1 else 0
+    return around(float(means.mean()), math.sqrt(variance), runs, freedom).within(0, 1)
