@@ -112,6 +112,10 @@ class BeliefAgent:
                 for options in [topic.get("options")]
             }
         self._settings = settings = settings_of(Settings, described, {}, "BeliefAgent")
+        if settings.belief.forgetting == "averaged":
+            raise InputError(
+                'forgetting: "averaged" needs a whole round at once. Use "utterance" or "round".'
+            )
         self._names, self._rows = [topic.name for topic in settings.topics], settings.held
         self._blocks = blocks(self._rows)
         if tau is not None and len(self._rows) > len(self._names):
@@ -284,9 +288,10 @@ class BeliefAgent:
             raise InputError(f"weight must lie above 0 and within {HEAVIEST:g}, not {weight}.")
         log = belief.new_log(belief.steps_per_utterance(self._rule))
         weights = np.full(len(heard), float(weight))
+        view = self._beliefs.opinion[:, 0]
         with self._lock:
             taken = belief.hear(
-                self._beliefs, self._rule, 0, 0, heard, weights, 1.0, self._stepped, log, 0
+                self._beliefs, self._rule, 0, 0, heard, weights, view, 1.0, self._stepped, log, 0
             )
             for row in log[:taken].tolist():
                 step: dict[str, Any] = dict(zip(belief.STEP_COLUMNS, row, strict=True))

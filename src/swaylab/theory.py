@@ -220,7 +220,7 @@ def belief_fixed_point(
     *,
     gamma: float = 0.7,
     weight: float = 1.0,
-    forgetting: str = "utterance",
+    forgetting: str = "averaged",
 ) -> Floats:
     """Where belief agents settle: Friedkin–Johnsen with Λ = w / (κ (1 − γ) + w).
 
@@ -233,7 +233,7 @@ def belief_fixed_point(
         kappa: Stubbornness κ.
         gamma: The share γ of past evidence that is kept.
         weight: The weight w of one utterance.
-        forgetting: Whether γ applies at each "utterance" or once a "round".
+        forgetting: "averaged", "utterance" or "round", as in a study.
 
     >>> belief_fixed_point(nx.path_graph(2), [0, 1], 2, gamma=0.5).round(3).tolist()
     [0.333, 0.667]
@@ -257,12 +257,14 @@ def expected_path(
     *,
     gamma: float = 0.7,
     weight: float = 1.0,
-    forgetting: str = "utterance",
+    forgetting: str = "averaged",
 ) -> Floats:
     """Belief agents' mean opinions over all orders of hearing, as (rounds + 1, agents).
 
-    S ← γᵈ S + w g (W b),  m ← γᵈ m + w g,  b = (κ b₀ + S) / (κ + m),  g = (1 − γᵈ) / (1 − γ).
-    It is exact for equal edge weights, and approximate otherwise.
+    S ← γ S + w (W b),  m ← γ m + w,  b = (κ b₀ + S) / (κ + m).
+
+    When forgetting is by "utterance", γᵈ takes the place of γ, and w (1 − γᵈ) / (1 − γ) that of w,
+    for an agent with d neighbours. With unequal edge weights that is approximate.
 
     Args:
         network: A graph, a network file or a matrix W.
@@ -271,7 +273,7 @@ def expected_path(
         rounds: How many rounds.
         gamma: The share γ of past evidence that is kept.
         weight: The weight w of one utterance.
-        forgetting: Whether γ applies at each "utterance" or once a "round".
+        forgetting: "averaged", "utterance" or "round", as in a study.
 
     >>> expected_path(nx.path_graph(2), [0, 1], 3, 1).tolist()
     [[0.0, 1.0], [0.25, 0.75]]

@@ -32,6 +32,8 @@ class Channel:
     # About how much is stored for each speaker, topic and round.
     stored_bytes: ClassVar[int] = 8
 
+    sampled: str | None = None  # the digest of its audit or pool, if it has one
+
     @classmethod
     def open(cls, run: Run, supplies: Supplies) -> "Channel":
         """The channel of a run's last phase, with whatever it needs measured first."""
@@ -59,6 +61,9 @@ class Channel:
     def transmit(self, stage: Stage, views: Views, intents: Sequence[Intent]) -> Round:
         """A round's speech and evidence. In the last, only agents who are judged need speak."""
         raise NotImplementedError
+
+    def reopen(self, round_: int, said: Round) -> None:
+        """This stored round may have been a final one. Let nobody who spoke in it speak again."""
 
     def note(self, stage: Stage, views: Views, said: Round) -> None:
         """Learn from what was said, whether just now or in a stored round."""

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swaylab.channel.options import narrowed, optioned, spoken
+from swaylab.channel.options import optioned, spoken
+from swaylab.channel.stanced import stances
 from swaylab.dynamics import arguments, chance
 from swaylab.dynamics.arrays import Ints
-from swaylab.dynamics.stances import stance_of
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
+from swaylab.speech.arguments import WITHHELD
 from swaylab.store.records import Round
 
 
@@ -30,7 +31,14 @@ def cues(stage: Stage, views: Views, stance: Ints) -> Cues:
         for row, topic in enumerate(stage.topics):
             key = chance.stream(stage.run.seed, "reply", stage.round, topic.question)
             audible = ~np.isnan(said.evidence[row])
+            if said.argument_read is not None:
+                audible &= said.argument_read[row] != WITHHELD
             reply_to[row] = arguments.answered(*delivery.hearing, audible, key)
+            if stage.debunks and said.argument_read is not None:
+                # A speaker who answered a debunked claim would often repeat it.
+                made = said.argument_read[row, reply_to[row]]
+                barred = views.knowledge.barred[np.arange(len(made)), np.maximum(made, 0)]
+                reply_to[row, barred & (made >= 0)] = -1
     meant = stance >= 0
     for rows in optioned(stage):
         argument[rows], meant[rows] = spoken(stance[rows], argument[rows]), meant[rows].any(axis=0)
@@ -50,7 +58,7 @@ def rehearsed(stage: Stage, views: Views, said: Round) -> Round:
         return said
     stance = said.stance
     if stance is None:
-        stance = narrowed(stage, said.opinion, stance_of(said.opinion))
+        stance = stances(stage, said.opinion, {})
     said.reply_to, argument = cues(stage, views, stance)
     if stage.run.arguments:
         lost = np.isnan(said.evidence)

@@ -37,7 +37,7 @@ class Drawn(Stanced):
             silent = ~stage.on_air
             raw[silent], stance[silent], status[silent] = np.nan, -1, Status.SILENT
             self.add_scripts(stage, raw, stance, status)
-        record = Round(opinion, self.evidence(raw), raw, stance, status)
+        record = self.read(Round(opinion, None, raw, stance, status))
         if self.pool:
             picks = np.array([each.picks for each in drawn])
             record.picks, record.pool = np.where(stance < 0, -1, picks).astype(np.int32), self.pool

@@ -18,10 +18,13 @@ from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
 from swaylab.speech.arguments import NONE
 from swaylab.speech.calibration import calibrated
+from swaylab.speech.correction import Curve
+from swaylab.speech.reader import Reader
 from swaylab.speech.replies import Score, Status
 from swaylab.store.records import Round, Run
 from swaylab.study.model_schema import ChannelSpec
 from swaylab.study.schema import Settings
+from swaylab.study.topics import Row
 
 
 class Language(Stanced):
@@ -29,22 +32,27 @@ class Language(Stanced):
     stored_bytes = 1500
 
     def __init__(self, run: Run, supplies: Supplies) -> None:
-        spec, curves = run.settings.channel, None
-        roles, tau = supplies.roles(run.settings, run.seed), None
+        spec, tau = run.settings.channel, None
         appraises = not judged(run.phases[-1].agents).all()  # if anyone needs evidence
         if appraises:
             tau, scripts = supplies.saved.tau(spec, spec.appraiser), supplies.scripts(run)
         else:
             texts = (act.text or "" for act in run.settings.interventions.values())
             scripts = {(text, t.name): Score(Status.OK) for text in texts for t in run.topics}
-        if appraises and spec.corrected:
-            audit = supplies.measure(run, [audited(run)], by_persona=False).profile
-            stances, evidence = audit.stances(), calibrated(audit.raw(), tau)
-            curves = [supplies.fit(stances[r], evidence[r]) for r in map(audit.rows, run.topics)]
-        super().__init__(run, tau, curves, scripts)
-        reader = supplies.reader(run)
-        self.voice = Voice(roles, appraises, supplies.drafting(run.settings, tau), reader)
+
+        def curve(row: Row) -> Curve:
+            audit, self.sampled = supplies.measure(run, [audited(run)], by_persona=False)
+            own = audit.rows(row)
+            return supplies.fit(audit.stances()[own], calibrated(audit.raw()[own], tau))
+
+        super().__init__(run, tau, scripts, curve)
+        roles, drafting = (
+            supplies.roles(run.settings, run.seed),
+            supplies.drafting(run.settings, tau),
+        )
+        self.voice = Voice(roles, appraises, drafting, Reader(roles, run.arguments))
         self._carried = supplies.carried(run, scripts)
+        self._reopened: dict[int, Round] = {}
 
     @classmethod
     def open(cls, run: Run, supplies: Supplies) -> Channel:
@@ -53,7 +61,7 @@ class Language(Stanced):
     @classmethod
     def check(cls, settings: Settings, control: str, saved: Saved) -> None:
         super().check(settings, control, saved)
-        if settings.channel.corrected:
+        if settings.channel.correction != "none":
             saved.reusable(settings.channel)
 
     @classmethod
@@ -64,7 +72,10 @@ class Language(Stanced):
         keys |= {"belief.topics_per_utterance"}
         if spec.self_report:
             keys |= {"prompts.self_report"}
-        return keys | sampling_keys(spec) if spec.corrected else keys
+        return keys | sampling_keys(spec) if spec.correction != "none" else keys
+
+    def reopen(self, round_: int, said: Round) -> None:
+        self._reopened[round_] = said
 
     def transmit(self, stage: Stage, views: Views, intents: Sequence[Intent]) -> Round:
         stance = np.where(_spoken_of(stage), self.stances(stage, views), np.int8(-1))
@@ -83,7 +94,12 @@ class Language(Stanced):
         if not turns and stage.final:
             return Round(views.opinion.copy())
         speech = Speech(self.voice, stage, views, stance)
-        self.voice.roles.gate.map(speech.take, sorted(turns, key=lambda turn: turn.agent))
+        before = self._reopened.get(stage.round)
+        spoke = np.zeros(stage.run.width, bool)
+        if before is not None:
+            spoke |= before.statuses().any(axis=0)
+        turns = [turn for turn in sorted(turns, key=lambda t: t.agent) if not spoke[turn.agent]]
+        self.voice.roles.gate.map(speech.take, turns)
         if not stage.final:
             self.add_scripts(stage, speech.raw, speech.stance, speech.status)
             for speaker, text in scripts.items():
@@ -92,22 +108,19 @@ class Language(Stanced):
                     speech.read[topic, speaker] = self._carried.get(
                         (text, topic - stage.topics[topic].place), NONE
                     )
-        return speech.record(self.evidence(speech.raw))
+        said = speech.record()
+        return self.read(said if before is None else said.with_speech_of(before, spoke))
 
 
 def _spoken_of(stage: Stage) -> Flags:
     """The topics to which each speaker's utterance speaks, drawn anew each round."""
     firsts = np.array([row.place == 0 for row in stage.topics])
     run, on_air = stage.run, stage.on_air[firsts]
-    names = list(run.broadcasters)
-    shared = np.append(np.ones(run.size, bool), [name in run.counted for name in names]).astype(
-        bool
-    )
     draws = np.empty(on_air.shape)
     key = chance.stream(run.seed, "topics", stage.round)
-    draws[:, shared] = chance.uniform(key, len(on_air) * shared.sum()).reshape(len(on_air), -1)
-    for speaker in np.flatnonzero(~shared):
-        key = chance.stream(run.seed, "topics", stage.round, names[speaker - run.size])
+    draws[:, : run.size] = chance.uniform(key, len(on_air) * run.size).reshape(len(on_air), -1)
+    for speaker, name in enumerate(run.broadcasters, run.size):
+        key = chance.stream(run.seed, "topics", stage.round, name)
         draws[:, speaker] = chance.uniform(key, len(on_air))
     rank = np.where(on_air, draws, 2).argsort(axis=0).argsort(axis=0)
     return (on_air & (rank < stage.settings.belief.topics_per_utterance))[firsts.cumsum() - 1]

@@ -6,24 +6,12 @@ import numpy as np
 
 from swaylab.dynamics import options
 from swaylab.dynamics.arrays import Floats, Ints
-from swaylab.dynamics.stances import stance_of
 from swaylab.rounds.stage import Stage
 from swaylab.study.topics import blocks
 
 
 def optioned(stage: Stage) -> Iterator[slice]:
     return (rows for rows in blocks(stage.topics) if stage.topics[rows.start].option)
-
-
-def narrowed(stage: Stage, opinion: Floats, stance: Ints) -> Ints:
-    """From a stance for every row. Two options are spoken of in the first, as two sides."""
-    for rows in optioned(stage):
-        if not stage.topics[rows.start].many:
-            stance[rows.start + 1] = -1
-            continue
-        lead, lean = options.leading(opinion[rows], stage.draws("lead", rows.start))
-        stance[rows] = np.where(np.arange(len(stance[rows]))[:, None] == lead, stance_of(lean), -1)
-    return stance
 
 
 def spoken(stance: Ints, values: np.ndarray) -> np.ndarray:

@@ -9,16 +9,17 @@ from swaylab.channel.drawn import Drawn
 from swaylab.channel.saved import Saved
 from swaylab.channel.speakers import audited, speakers_of
 from swaylab.channel.stanced import Scripts
-from swaylab.channel.supplies import WORDED_KEYS, Measured, Supplies, sampling_keys
+from swaylab.channel.supplies import WORDED_KEYS, Supplies, sampling_keys
 from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.errors import InputError
 from swaylab.speech.calibration import calibrated
 from swaylab.speech.correction import Curve
-from swaylab.speech.profile import Deck
+from swaylab.speech.profile import Deck, Sampled
 from swaylab.store.records import Run
 from swaylab.study.model_schema import ChannelSpec
 from swaylab.study.schema import Settings
+from swaylab.study.topics import Row
 
 
 class Pool(Drawn):
@@ -28,21 +29,19 @@ class Pool(Drawn):
     def __init__(
         self,
         run: Run,
-        measured: Measured,
+        measured: Sampled,
         tau: float | None,
         scripts: Scripts,
         fit: Callable[[Ints, Floats], Curve] = Curve.fit,
     ) -> None:
         pool, self.pool = measured
-        curves = None
-        if run.settings.channel.corrected:
-            stances, evidence = pool.stances(), calibrated(pool.raw(), tau)
-            rows = (
-                np.sort(np.concatenate([pool.rows(topic, *speaker) for speaker in audited(run)]))
-                for topic in run.topics
-            )
-            curves = [fit(stances[each], evidence[each]) for each in rows]
-        super().__init__(run, tau, curves, scripts)
+        self.sampled = self.pool
+
+        def curve(row: Row) -> Curve:
+            own = np.sort(np.concatenate([pool.rows(row, *speaker) for speaker in audited(run)]))
+            return fit(pool.stances()[own], calibrated(pool.raw()[own], tau))
+
+        super().__init__(run, tau, scripts, curve)
         each = speakers_of(run.phases[-1])
         place = {speaker: index for index, speaker in enumerate(dict.fromkeys(filter(None, each)))}
         self._decks = [Deck.of(pool, [pool.rows(t, *s) for s in place]) for t in run.topics]

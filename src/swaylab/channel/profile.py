@@ -18,7 +18,7 @@ from swaylab.speech.profile import APPROXIMATE, Deck, Levels
 from swaylab.store.records import Run
 from swaylab.study.model_schema import ChannelSpec
 from swaylab.study.schema import Settings
-from swaylab.study.topics import Topic
+from swaylab.study.topics import Row
 
 
 class Profiled(Drawn):
@@ -26,14 +26,13 @@ class Profiled(Drawn):
 
     def __init__(self, run: Run, sources: Sequence[Deck | Levels], tau: float | None) -> None:
         """Each run fits its correction on a finite audit of its own."""
-        spec, curves = run.settings.channel, None
-        if spec.corrected:
-            audits = (
-                simulated_audit(source, topic, spec.per_stance, run.seed)
-                for source, topic in zip(sources, run.topics, strict=True)
-            )
-            curves = [Curve.fit(stances, calibrated(raw, tau)) for stances, raw in audits]
-        super().__init__(run, tau, curves, {})
+        size, by_row = run.settings.channel.sample_size, dict(zip(run.topics, sources, strict=True))
+
+        def curve(row: Row) -> Curve:
+            stances, raw = simulated_audit(by_row[row], row, size, run.seed)
+            return Curve.fit(stances, calibrated(raw, tau))
+
+        super().__init__(run, tau, {}, curve)
         self.sources, self.places = sources, np.zeros(len(run.phases[-1].agents.kinds) + 1, int)
 
     @classmethod
@@ -73,7 +72,7 @@ class Profiled(Drawn):
     @classmethod
     def reads(cls, spec: ChannelSpec) -> set[str]:
         keys = {"channel.profile", "channel.calibration", "channel.correction"}
-        return keys | {"channel.per_stance"} if spec.corrected else keys
+        return keys | {"channel.per_stance"} if spec.correction != "none" else keys
 
     @classmethod
     def describe(cls, spec: ChannelSpec) -> str:
@@ -89,9 +88,10 @@ class Profiled(Drawn):
 
 
 def simulated_audit(
-    source: Deck | Levels, topic: Topic, per_stance: int, seed: int
+    source: Deck | Levels, row: Row, per_stance: int, seed: int
 ) -> tuple[Ints, Floats]:
     """Stances, and the raw evidence drawn for each."""
     stances = np.repeat(np.arange(STANCES), per_stance)
-    draws = chance.uniform(chance.stream(seed, "audit", topic.name), len(stances))
+    name = row.name if row.many else row.question  # so that two options equal two sides
+    draws = chance.uniform(chance.stream(seed, "audit", name), len(stances))
     return stances, source.draw(0 * stances, stances, draws).raw

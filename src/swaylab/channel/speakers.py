@@ -14,18 +14,12 @@ def speakers_of(phase: Phase) -> list[Speaker | None]:
         else Speaker(kind["generator"] or default, kind["persona"])
         for kind in phase.agents.kinds
     ]
-    return [*kinds, Speaker(default, "") if _stanced(phase) else None]
+    acts = phase.settings.interventions.values()
+    stanced = any(act.kind == "broadcast" and not act.text for act in acts)
+    return [*kinds, Speaker(default, "") if stanced else None]
 
 
 def audited(run: Run) -> tuple[Speaker, ...]:
     """Those to whom a correction is fitted: the agents, so that a broadcast cannot change it."""
-    phase = run.phases[-1]
-    *speakers, broadcaster = speakers_of(phase)
-    if run.counted & _stanced(phase):
-        speakers.append(broadcaster)
+    *speakers, _ = speakers_of(run.phases[-1])
     return tuple(dict.fromkeys(filter(None, speakers)))
-
-
-def _stanced(phase: Phase) -> set[str]:
-    acts = phase.settings.interventions.items()
-    return {name for name, act in acts if act.kind == "broadcast" and not act.text}

@@ -1,16 +1,18 @@
 """One round of the language channel in the making. Each turn fills in its own agent's cells."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from swaylab.channel.cues import cues
 from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.dynamics.stances import stance_of
 from swaylab.models.gate import Call
 from swaylab.rounds.messages import Intent
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
-from swaylab.speech.arguments import NONE
+from swaylab.speech.arguments import NONE, WITHHELD
 from swaylab.speech.drafts import Drafting, Kept
 from swaylab.speech.profile import Speaker
 from swaylab.speech.prompts import Cue
@@ -39,7 +41,7 @@ class Turn(NamedTuple):
 class Speech:
     def __init__(self, voice: Voice, stage: Stage, views: Views, stance: Ints) -> None:
         self._voice, self._stage, self._heard = voice, stage, views.heard
-        self._blocks = blocks(stage.topics)
+        self._blocks, self._barred = blocks(stage.topics), views.knowledge.barred
         self.opinion, self.stance, shape = views.opinion.copy(), stance, stance.shape
         self.raw: Floats = np.full(shape, np.nan)
         self.self_report: Floats = np.full(shape, np.nan)
@@ -51,13 +53,13 @@ class Speech:
         self.read: Ints = np.full(shape, NONE, np.int16)
         self._drafts: Ints = np.full(shape, -1, np.int8)
 
-    def record(self, evidence: Floats) -> Round:
+    def record(self) -> Round:
+        """As yet without the evidence that listeners get."""
         reports = self.self_report if self._voice.roles.spec.self_report else None
-        said = Round(
-            self.opinion, evidence, self.raw, self.stance, self.status, reports, self.texts
-        )
+        said = Round(self.opinion, None, self.raw, self.stance, self.status, reports, self.texts)
+        said.drafts = self._drafts
         if self._cues:
-            said.reply_to, said.drafts = self._cues.reply_to, self._drafts
+            said.reply_to = self._cues.reply_to
             if self._stage.run.arguments:
                 said.argument, said.argument_read = self._cues.argument, self.read
         return said
@@ -92,6 +94,7 @@ class Speech:
     def _from_stances(self, agent: int, speaker: Speaker, roles: Roles) -> None:
         """A sentence for each topic spoken of makes one utterance, which is read for all topics."""
         topics, (_, appraises, drafting, _) = self._stage.topics, self._voice
+        drafting = drafting if appraises else drafting._replace(when_astray=0)
         several, sentences = len(self._blocks) > 1, dict[int, Kept]()
         for rows in self._blocks:
             for index in (rows.start + np.flatnonzero(self.stance[rows, agent] >= 0)).tolist():
@@ -109,7 +112,10 @@ class Speech:
                 else:
                     self._note(rows, agent, *kept.said)
                 if roles.spec.self_report and appraises:
-                    report = roles.self_report(speaker.generator, *about, speaker.persona, call)
+                    held = int(stance_of(self.opinion[index, agent]))  # whatever is carried
+                    report = roles.self_report(
+                        speaker.generator, about[0], held, speaker.persona, call
+                    )
                     self.self_report[index, agent] = report.value
         text = " ".join(kept.said.text for kept in sentences.values())
         for rows in self._blocks:
@@ -136,19 +142,24 @@ class Speech:
         topic, call = self._stage.topics[turn.topic], self._call(turn.agent, turn.topic)
         words, limit, self.stance[at] = turn.intent.draft(self._stage, roles.prompts, *at)
         if isinstance(words, str):
-            said = Said(Status.OK, words)
+            said, verdict = Said(Status.OK, words), None
         else:
-            said = roles.say(model, words, limit, call)
+            # Only a message that was told its side can be on the wrong one.
+            allowed = self._voice.drafting.when_astray if self.stance[at] >= 0 else 0
+            drafting = Drafting(allowed, counting=self._voice.drafting.counting)
+            write, read = partial(roles.say, model, words, limit), partial(roles.judge, topic)
+            said, verdict, self._drafts[at] = drafting.best(write, read, int(self.stance[at]), call)
         self.status[at], self.texts[turn.topic][turn.agent] = said
         self.opinion[at] = np.nan
         if said.status is not Status.OK:
             return
         # An unreadable verdict leaves the opinion missing. The message still stands and is heard.
-        self.opinion[at] = roles.judge(topic, said.text, call).value
+        self.opinion[at] = (verdict or roles.judge(topic, said.text, call)).value
         if self._voice.appraises:
             self.raw[at] = roles.appraise(topic, said.text, call).value
         self._read(*at, said.text, (self.raw if self._voice.appraises else self.opinion)[at])
 
     def _read(self, topic: int, agent: int, text: str, evidence: float) -> None:
         about, call = self._stage.topics[topic], self._call(agent, topic)
-        self.read[topic, agent] = self._voice.reader.read(topic, about, text, evidence, call)
+        made = self._voice.reader.read(topic, about, text, evidence, call)
+        self.read[topic, agent] = WITHHELD if made >= 0 and self._barred[agent, made] else made

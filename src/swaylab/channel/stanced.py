@@ -1,36 +1,67 @@
 """What channels share that bin an opinion into a stance, and calibrate and correct the reading."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
 
 from swaylab.channel.base import Channel
-from swaylab.channel.options import narrowed
 from swaylab.channel.saved import Saved
 from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.minds.registry import mind_named
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
 from swaylab.speech.calibration import calibrated
-from swaylab.speech.correction import CORRECTIONS, Correction, Curve
+from swaylab.speech.correction import Correction, Curve, correction_for
 from swaylab.speech.replies import Score
 from swaylab.store.records import Round, Run
 from swaylab.study.model_schema import ChannelSpec
 from swaylab.study.schema import Settings
+from swaylab.study.topics import Row, blocks
 
 Scripts = Mapping[tuple[str, str], Score]  # broadcast texts as read, by text and topic
 
 
+def corrects(run: Run) -> bool:
+    """Whether a run's channel is to be corrected. There is no need where evidence moves nobody."""
+    start, settings, _, agents = run.phases[-1]
+    if settings.channel.correction == "none" or run.control == "isolated":
+        return False
+    minds = [mind_named(kind["mind"]) for kind in agents.kinds]
+    moved = np.array([not (mind.judged or mind.argued) for mind in minds])[agents.kind]
+    if not any(act.kind == "release" for act in settings.interventions.values()):
+        moved &= ~np.isinf(agents.trait("kappa")).all(axis=0)
+    return start < settings.rounds and bool(moved.any())
+
+
+def stances(stage: Stage, opinion: Floats, corrections: Mapping[int, Correction]) -> Ints:
+    """Everyone's stance on each topic. `corrections` are by a topic's first row."""
+    return np.vstack(
+        [
+            corrections.get(rows.start, Correction()).stance(
+                opinion[rows], partial(stage.draws, topic=rows.start)
+            )
+            for rows in blocks(stage.topics)
+        ]
+    )
+
+
 class Stanced(Channel):
     def __init__(
-        self, run: Run, tau: float | None, curves: Sequence[Curve] | None, scripts: Scripts
+        self, run: Run, tau: float | None, scripts: Scripts, curve: Callable[[Row], Curve]
     ) -> None:
-        """`curves` are by topic, if there is a correction."""
-        self._tau, self._scripts, self._correction = tau, scripts, run.settings.channel.correction
-        self._corrections = [Correction() for _ in run.topics]
-        if curves:
-            self._corrections = [CORRECTIONS[self._correction](c, run.width) for c in curves]
-        self._corrected = bool(curves)
+        """`curve` gives what the audit found. It is called only if the run is corrected."""
+        self._tau, self._scripts, self._name = tau, scripts, run.settings.channel.correction
+        self._blocks = {rows.start: rows for rows in blocks(run.topics)}
+        self._corrections: dict[int, Correction] = {}
+        self._flat: list[int] = []
+        for first, rows in self._blocks.items() if corrects(run) else ():
+            own = run.topics[rows]
+            curves = [curve(row) for row in own if row.spoken]
+            if any(each.flat for each in curves):
+                self._flat.append(first)
+            else:
+                self._corrections[first] = correction_for(self._name, curves, (len(own), run.width))
 
     @classmethod
     def check(cls, settings: Settings, control: str, saved: Saved) -> None:
@@ -43,20 +74,18 @@ class Stanced(Channel):
 
     def stances(self, stage: Stage, views: Views) -> Ints:
         self._forget(stage, views)
-        stance = np.array(
-            [
-                correction.stance(views.opinion[topic], partial(stage.draws, "stance", topic))
-                for topic, correction in enumerate(self._corrections)
-            ]
-        )
-        return narrowed(stage, views.opinion, stance)
+        return stances(stage, views.opinion, self._corrections)
 
-    def evidence(self, raw: Floats) -> Floats:
-        """What listeners get. It is `raw` itself, and stored once, where nothing changes it."""
-        rows = list(calibrated(raw, self._tau))
-        heard = [each.heard(row) for each, row in zip(self._corrections, rows, strict=True)]
-        unchanged = self._tau is None and all(a is b for a, b in zip(rows, heard, strict=True))
-        return raw if unchanged else np.array(heard)
+    def read(self, said: Round) -> Round:
+        """With what listeners get. That is `raw` itself, and stored once, if nothing changes it."""
+        assert said.raw is not None
+        said.evidence, said.flat = calibrated(said.raw, self._tau), self._flat or None
+        for first, correction in self._corrections.items():
+            reading = said.evidence[rows := self._blocks[first]]
+            if (heard := correction.heard(reading)) is not reading:
+                said.evidence = said.evidence.copy() if said.evidence is said.raw else said.evidence
+                said.evidence[rows] = heard
+        return said
 
     def add_scripts(self, stage: Stage, raw: Floats, stance: Ints, status: Ints) -> None:
         """Put in what the broadcasters' own texts were read to say."""
@@ -68,13 +97,14 @@ class Stanced(Channel):
 
     def note(self, stage: Stage, views: Views, said: Round) -> None:
         self._forget(stage, views)
-        in_force = self._corrected and stage.settings.channel.correction == self._correction
-        if in_force and said.stance is not None and said.evidence is not None:
-            heard = np.where(said.stance >= 0, said.evidence, np.nan)
-            for correction, *rows in zip(self._corrections, views.opinion, heard, strict=True):
-                correction.note(*rows)
+        in_force = stage.settings.channel.correction == self._name
+        if not in_force or said.stance is None or said.evidence is None:
+            return
+        for first, correction in self._corrections.items():
+            rows = self._blocks[first]
+            meant = (said.stance[rows] >= 0).any(axis=0)
+            correction.note(views.opinion[rows], np.where(meant, said.evidence[rows], np.nan))
 
     def _forget(self, stage: Stage, views: Views) -> None:
-        if stage.changed:
-            for correction, since in zip(self._corrections, views.since, strict=True):
-                correction.forget(since == stage.round)
+        for first, correction in self._corrections.items() if stage.changed else ():
+            correction.forget(views.since[self._blocks[first]] == stage.round)

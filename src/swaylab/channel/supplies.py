@@ -3,23 +3,24 @@
 import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from swaylab.channel.losses import FEWEST, REMEDY, too_many
 from swaylab.channel.saved import Saved
 from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.dynamics.stances import STANCES
 from swaylab.errors import StudyStopped
 from swaylab.models.gate import Call, Caller
 from swaylab.speech import sampling
 from swaylab.speech.arguments import written
 from swaylab.speech.correction import Curve
-from swaylab.speech.drafts import NEAR, Drafting
-from swaylab.speech.profile import APPROXIMATE, Profile, Sample, Speaker
+from swaylab.speech.drafts import Drafting
+from swaylab.speech.profile import APPROXIMATE, Profile, Sample, Sampled, Speaker
 from swaylab.speech.reader import Reader
 from swaylab.speech.replies import Score, Status
 from swaylab.speech.roles import Roles
-from swaylab.speech.sampling import Conversing
+from swaylab.speech.sampling import Manner
 from swaylab.store.records import Run
 from swaylab.study.model_schema import ChannelSpec, ModelSettings
 from swaylab.study.schema import Settings
@@ -30,7 +31,8 @@ Batch = tuple[Speaker, ...]  # speakers who are sampled together, in turn
 # What any channel reads in which models speak from a stance and are appraised.
 WORDED_KEYS = {
     *("channel.generator", "channel.appraiser", "channel.temperature", "channel.calibration"),
-    *("channel.correction", "channel.language", "prompts.generator", "prompts.appraiser", "models"),
+    *("channel.correction", "channel.redrafts", "channel.language"),
+    *("prompts.generator", "prompts.appraiser", "models"),
 }
 
 
@@ -40,11 +42,6 @@ def sampling_keys(spec: ChannelSpec) -> set[str]:
     return {"channel.per_stance", *reused}
 
 
-class Measured(NamedTuple):
-    profile: Profile
-    digest: str
-
-
 class Supplies:
     def __init__(
         self,
@@ -52,21 +49,22 @@ class Supplies:
         gate: Caller,
         keep: Callable[[Profile], str],
         fit: Callable[[Ints, Floats], Curve] = Curve.fit,
-        near: float = NEAR,
+        counting: bool = False,
     ) -> None:
-        """`keep` stores an audit or a pool, and gives its digest. A draft so `near` is kept."""
-        self._near = near
+        """`keep` stores an audit or a pool, and gives its digest. For `counting`, see Drafting."""
+        self._counting = counting
+        self.earlier: dict[int, Sampled] = {}  # the audit or pool that a run must go on with
         self.saved, self.fit, self._gate, self._keep = saved, fit, gate, keep
         self._samples: dict[str, list[Sample]] = {}
-        self._measured: dict[tuple[str, ...], Measured] = {}
+        self._measured: dict[tuple[str, ...], Sampled] = {}
         self._lock = threading.Lock()
 
     def roles(self, settings: ModelSettings, seed: int = 0) -> Roles:
         return Roles(self._gate, settings.channel, settings.prompts, seed)
 
     def drafting(self, settings: Settings, tau: float | None) -> Drafting:
-        redrafts = settings.conversation.redrafts if settings.conversation else 0
-        return Drafting(redrafts, tau, self._near)
+        when_far = settings.conversation.redrafts if settings.conversation else 0
+        return Drafting(settings.channel.redrafts, when_far, tau, self._counting)
 
     def argued(self, run: Run) -> Run:
         """With its arguments written, if words will be spoken. All runs share the calls."""
@@ -74,12 +72,6 @@ class Supplies:
             return run
         with self._lock:
             return run.with_arguments(written(self.roles(run.settings), run.topics, run.arguments))
-
-    def reader(self, run: Run) -> Reader:
-        reader = Reader(self.roles(run.settings, run.seed), run.arguments)
-        with self._lock:
-            reader.prepare(run.topics)
-        return reader
 
     def carried(
         self, run: Run, scripts: Mapping[tuple[str, str], Score]
@@ -96,17 +88,17 @@ class Supplies:
                 if text and name == topic.name and score.status is Status.OK
             }
 
-    def conversing(self, run: Run, topic: Row) -> Conversing | None:
+    def manner(self, run: Run, topic: Row) -> Manner:
         """How a run's agents speak on one of its topics."""
         settings, index = run.settings, run.topics.index(topic)
-        if settings.conversation is None:
-            return None
         tau = self.saved.tau(settings.channel, settings.channel.appraiser)
+        if settings.conversation is None:
+            return Manner(self.drafting(settings, tau))
         own = [argument for argument in run.arguments if argument.topic == index - topic.place]
         if topic.option:  # those for this option, and those for the one that it stands against
             sides = {topic.place: 1, (topic.place + 1) % len(topic.among): -1}
             own = [each._replace(side=sides[each.place]) for each in own if each.place in sides]
-        return Conversing(self.drafting(settings, tau), own)
+        return Manner(self.drafting(settings, tau), own)
 
     def scripts(self, run: Run) -> dict[tuple[str, str], Score]:
         """What the appraiser reads in each broadcast's text, by text and topic."""
@@ -123,25 +115,31 @@ class Supplies:
                             read[act.text, row.name] = score._replace(value=value)
         return read
 
-    def measure(self, run: Run, batches: Sequence[Batch], by_persona: bool) -> Measured:
-        """Real utterances at every stance. Saved ones serve, `by_persona` only of the very one."""
-        settings = run.settings
-        ways = {topic: self.conversing(run, topic) for topic in run.topics}
-        wanted = {_key(settings, t, b, ways[t]): (t, b) for t in run.topics for b in batches}
+    def measure(self, run: Run, batches: Sequence[Batch], by_persona: bool) -> Sampled:
+        """Real utterances at every stance, from the study's profile wherever that has them.
+
+        With `by_persona`, a saved utterance serves only for the persona that spoke it.
+        """
+        if run.id in self.earlier:
+            return self.earlier[run.id]
+        settings, size = run.settings, run.settings.channel.sample_size
+        manners = {row: self.manner(run, row) for row in run.topics if row.spoken}
+        wanted = {_key(settings, t, b, manners[t]): (t, b) for t in manners for b in batches}
         with self._lock:
             for key, (topic, batch) in wanted.items():
                 if key not in self._samples:
                     samples = self._reused(settings.channel, topic, batch, by_persona)
                     replies = any(sample.answered is not None for sample in samples)
-                    if not samples or replies != bool(ways[topic]):
-                        samples = sampling.sample(self.roles(settings), topic, batch, ways[topic])
-                    _check_losses(samples, settings.limits.max_missing)
+                    if not samples or replies != bool(settings.conversation):
+                        roles = self.roles(settings)
+                        samples = sampling.sample(roles, topic, batch, manners[topic], size)
+                    _check_losses(topic, samples, settings.limits.max_missing)
                     self._samples[key] = samples
             if (keys := tuple(wanted)) not in self._measured:
                 samples = [sample for key in keys for sample in self._samples[key]]
                 spec = settings.channel
                 profile = Profile(appraiser=spec.appraiser, samples=samples, language=spec.foreign)
-                self._measured[keys] = Measured(profile, self._keep(profile))
+                self._measured[keys] = Sampled(profile, self._keep(profile))
             return self._measured[keys]
 
     def _reused(
@@ -157,19 +155,18 @@ class Supplies:
         return [profile.samples[row] for row in np.concatenate(found)]
 
 
-def _key(settings: ModelSettings, topic: Topic, batch: Batch, way: Conversing | None) -> str:
+def _key(settings: ModelSettings, topic: Topic, batch: Batch, manner: Manner) -> str:
     """Runs with the same key share one audit or pool."""
-    channel = settings.channel.model_dump(
-        include={"appraiser", "temperature", "per_stance", "profile", "language"}
+    spec = settings.channel
+    channel = spec.model_dump(include={"appraiser", "temperature", "profile", "language"})
+    return json.dumps(
+        [topic.model_dump(), batch, channel, spec.sample_size, settings.prompts, manner]
     )
-    return json.dumps([topic.model_dump(), batch, channel, settings.prompts, way])
 
 
-def _check_losses(samples: list[Sample], most: float) -> None:
-    lost = sum(sample.raw_evidence is None for sample in samples)
-    if lost > most * len(samples):
-        raise StudyStopped(
-            f"{lost} of {len(samples)} sampled utterances were refused, empty or unreadable. Read "
-            "them with `swaylab export DIR calls`, and use other models or raise "
-            "limits.max_missing."
-        )
+def _check_losses(topic: Topic, samples: list[Sample], most: float) -> None:
+    stances = np.array([sample.stance - 1 for sample in samples])
+    lost = np.array([sample.raw_evidence is None for sample in samples])
+    asked, missing = (np.bincount(each, minlength=STANCES) for each in (stances, stances[lost]))
+    if problem := too_many(missing, asked, most, topic, fewest=min(asked.min(), FEWEST)):
+        raise StudyStopped(f"In the sample of the channel, {problem}. {REMEDY}")

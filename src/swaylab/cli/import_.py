@@ -44,6 +44,13 @@ def configure(parser: ArgumentParser) -> None:
         help="a wide panel's columns, one a round; repeat it, or use *, for several items. "
         "With --field round=COLUMN, that column's values in order",
     )
+    parser.add_argument(
+        "--keep",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="further columns to store, for --by and the page",
+    )
     common.add_fields(parser)
     parser.add_argument(
         "--network",
@@ -84,6 +91,7 @@ def main(options: Namespace) -> None:
             options.missing or (),
             options.rounds or (),
             answers=options.answers or (),
+            keep=options.keep or (),
         ),
         network=options.network,
         orientation=options.orientation,

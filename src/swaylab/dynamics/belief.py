@@ -31,6 +31,7 @@ class Rule(NamedTuple):
     weight: float
     per_round: bool  # forget once a round, not once an utterance
     links: Floats  # links[p, q] is the strength from topic p to topic q
+    averaged: bool = False  # a round is one step on the mean heard, of which each utterance is part
 
 
 # The columns of a log of steps. `via` is the topic that was spoken of, `count` the discounted
@@ -56,6 +57,7 @@ def hear(
     speaker: int,
     evidence: Floats,
     weights: Floats,
+    view: Floats,
     bound: float,
     stepped: Flags,
     log: Floats,
@@ -63,14 +65,15 @@ def hear(
 ) -> int:
     """Take one utterance's steps: for each topic that it addresses, that topic and then its links.
 
-    `weights` are by topic, and `stepped` marks those that moved earlier in this round. Steps are
-    written to `log` from row `logged` while there is room, and the next free row is returned.
+    These are by topic: `weights`, the `view` from which `bound` is measured, and `stepped`, which
+    marks those that moved earlier in this round. Steps are written to `log` from row `logged` while
+    there is room, and the next free row is returned.
     """
     prior, kappa, total, count, opinion = beliefs
     topics = len(prior)
     for via in range(topics):
         heard = evidence[via, speaker]
-        if not abs(heard - opinion[via, listener]) <= bound:  # missing, or too far from its view
+        if not abs(heard - view[via]) <= bound:  # missing, or too far from its view
             continue
         for offset in range(topics):
             topic = (via + offset) % topics

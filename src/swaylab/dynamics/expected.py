@@ -32,7 +32,8 @@ def round_map(rule: Rule, degree: Ints) -> RoundMap:
     worth = np.abs(weights).sum(axis=1, keepdims=True)
     decay = within ** steps.sum(axis=1, keepdims=True)
     if within == 1:
-        keep, utterances = np.where(degree > 0, rule.gamma, 1.0) * decay, degree * decay
+        keep = np.where(degree > 0, rule.gamma, 1.0) * decay
+        utterances = (np.minimum(degree, 1) if rule.averaged else degree) * decay
     else:
         keep = decay**degree
         utterances = (1 - keep) / (1 - decay)
@@ -51,7 +52,7 @@ def expect_round(beliefs: Beliefs, step: RoundMap, heard: Floats) -> None:
 
 
 def susceptibility(step: RoundMap, kappa: Floats) -> Floats:
-    """Λ of the Friedkin–Johnsen fixed point: w / (κ (1 − γ) + w) when forgetting per utterance."""
+    """Λ of the Friedkin–Johnsen fixed point: w / (κ (1 − γ) + w), or by "round" w d for w."""
     moves = np.isfinite(kappa) & (step.gain > 0)
     pull = np.where(moves, kappa, 0) * (1 - step.keep) + step.gain
     return np.divide(step.gain, pull, out=np.zeros(kappa.shape), where=moves)

@@ -105,7 +105,7 @@ def _sums_of_everyone(evidence: Floats, opinion: Floats, reach: Floats) -> Sums:
     return Sums(np.maximum(total, 0), (high - low - itself).astype(float))
 
 
-def in_parallel(work: Callable[[int, int], None], hearing: Hearing) -> None:
+def in_parallel(work: Callable[[int, int], object], hearing: Hearing) -> None:
     """Listeners are independent, so the number of threads cannot change a result."""
     starts = hearing.starts
     agents, edges = len(starts) - 1, int(starts[-1])

@@ -64,6 +64,18 @@ def _absorb(held: Topic, terms: Terms, low: int, sums: Floats) -> None:
             opinion[at] = credence(prior[at], kappa[at], total[at], count[at])
 
 
+@njit(cache=True, nogil=True, error_model="numpy")
+def _absorb_means(held: Topic, terms: Terms, said: Floats, heard: Floats, among: Floats) -> None:
+    """Add an averaged round to beliefs, from each listener's Σ w e, Σ w and Σ trust."""
+    prior, kappa, total, count, opinion = held
+    gamma, weight, _ = terms
+    for at in range(len(said)):
+        if heard[at] > 0 and kappa[at] < np.inf:
+            total[at] = gamma * total[at] + weight * said[at] / among[at]
+            count[at] = gamma * count[at] + weight * heard[at] / among[at]
+            opinion[at] = credence(prior[at], kappa[at], total[at], count[at])
+
+
 @njit(cache=True, nogil=True)
 def _sum_sparse(
     low: int,
@@ -130,7 +142,7 @@ def _sum_complete(
     _absorb(held, terms, low, sums)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _step_round(
     listeners: Ints,
     starts: Ints,
@@ -141,10 +153,15 @@ def _step_round(
     rule: Rule,
     bounds: Floats,
     force: Force | None,
+    among: Floats | None,
     beliefs: Beliefs,
     log: Floats,
 ) -> int:
-    """Any round, one step at a time."""
+    """Any round, one step at a time.
+
+    An averaged round must not depend on its order. So its bounds are measured from the opinions at
+    its start, and an argument is worn only by the rounds before.
+    """
     logged = 0
     stepped, w = np.zeros(len(evidence), np.bool_), np.empty(len(evidence))
     for listener in listeners:
@@ -152,20 +169,25 @@ def _step_round(
         order = np.empty(starts[listener + 1] - start, np.int64)
         shuffle(order, len(order), key, listener)
         stepped[:] = False
+        view = beliefs.opinion[:, listener]
+        view = view.copy() if rule.averaged else view
+        if force is not None:
+            times = force.times[listener].copy() if rule.averaged else force.times[listener]
         for place in order:
             speaker = place + (place >= listener) if speakers is None else speakers[start + place]
             w[:] = 1.0 if weights is None else weights[start + place]
+            if among is not None:
+                w /= among[:, listener]
             bound = bounds[listener]
             if force is not None:
                 for topic in range(len(w)):
                     argument = force.read[topic, speaker]
-                    gap = abs(evidence[topic, speaker] - beliefs.opinion[topic, listener])
-                    if argument >= 0 and gap <= bound:
-                        worn = force.repetition ** float(force.times[listener, argument])
+                    if argument >= 0 and abs(evidence[topic, speaker] - view[topic]) <= bound:
+                        worn = force.repetition ** float(times[argument])
                         w[topic] *= force.strengths[argument] * min(worn, _HEAVIEST)
                         force.times[listener, argument] += 1
             logged = hear(
-                beliefs, rule, listener, speaker, evidence, w, bound, stepped, log, logged
+                beliefs, rule, listener, speaker, evidence, w, view, bound, stepped, log, logged
             )
     return logged
 
@@ -179,17 +201,36 @@ class Listening(NamedTuple):
     order: np.uint64  # the key of the listeners' orders of hearing
     bounds: Floats | None = None  # how far evidence may lie from each listener's opinion
     force: Force | None = None
+    # The ties over which an averaged round takes its mean, if interventions have scaled `hearing`.
+    unscaled: Hearing | None = None
+
+    @property
+    def reach(self) -> Floats:
+        return np.ones(len(self.hearing.starts) - 1) if self.bounds is None else self.bounds
+
+    def trust_heard(self, opinion: Floats) -> Floats | None:
+        """By topic and listener, what an averaged round divides each utterance's weight by."""
+        if not self.rule.averaged:
+            return None
+        ties, reach = self.unscaled or self.hearing, self.reach
+        rows = zip(self.evidence, opinion, strict=True)
+        return np.array([ties.sums(evidence, view, reach).weight for evidence, view in rows])
 
 
 def listen(beliefs: Beliefs, listening: Listening) -> None:
     """Advance every belief by one round of evidence, in place."""
-    rule, hearing, evidence, order, bounds, force = listening
+    rule, hearing, evidence, order, bounds, force, _ = listening
     starts, speakers, weights = hearing
+    if bounds is not None or force is not None or rule.links.any():
+        among = listening.trust_heard(beliefs.opinion)
+        terms = (*hearing, evidence, order, rule, listening.reach, force, among, beliefs, _NO_LOG)
+        in_parallel(lambda low, high: _step_round(np.arange(low, high), *terms), hearing)
+        return
+    if rule.averaged:
+        _average(beliefs, listening)
+        return
 
     def advance(low: int, high: int) -> None:
-        if bounds is not None or force is not None or rule.links.any():
-            listen_singly(beliefs, listening, np.arange(low, high))
-            return
         for topic, row in enumerate(evidence):
             held = tuple(array[topic] for array in beliefs)
             if speakers is None:
@@ -200,13 +241,25 @@ def listen(beliefs: Beliefs, listening: Listening) -> None:
     in_parallel(advance, hearing)
 
 
+def _average(beliefs: Beliefs, listening: Listening) -> None:
+    """An averaged round with no links, bound or arguments, which needs no order of hearing."""
+    for topic, row in enumerate(listening.evidence):
+        terms = (row, beliefs.opinion[topic], listening.reach)
+        said, heard = listening.hearing.sums(*terms)
+        among = listening.unscaled.sums(*terms).weight if listening.unscaled else heard
+        held = tuple(array[topic] for array in beliefs)
+        _absorb_means(held, listening.rule[:3], said, heard, among)
+
+
 def listen_singly(
     beliefs: Beliefs, listening: Listening, listeners: Ints, log: Floats = _NO_LOG
 ) -> int:
     """Advance some listeners as `listen` would, a step at a time. Gives the rows logged."""
-    rule, hearing, evidence, order, bounds, force = listening
-    reach = np.ones(len(hearing.starts) - 1) if bounds is None else bounds
-    return _step_round(listeners, *hearing, evidence, order, rule, reach, force, beliefs, log)
+    rule, hearing, evidence, order, _, force, _ = listening
+    reach, among = listening.reach, listening.trust_heard(beliefs.opinion)
+    return _step_round(
+        listeners, *hearing, evidence, order, rule, reach, force, among, beliefs, log
+    )
 
 
 def listen_logged(beliefs: Beliefs, listening: Listening, listeners: Ints) -> Floats:

@@ -64,7 +64,7 @@ class Schedule:
                 committed &= ~touched
             elif act.kind == "confidence":
                 bounds = np.ones(run.width) if bounds is None else bounds
-                bounds[whom] = act.bound
+                bounds[whom] = (act.bound or 0) + phase.settings.tolerance
             elif act.kind == "broadcast":
                 on_air[rows, columns[name]] = True
                 broadcasts[columns[name]] = Broadcast(
@@ -125,8 +125,6 @@ def _seats(run: Run) -> Ints | None:
     """
     if not (first := run.broadcasters):
         return None
-    starts, seats = list(first.values()), []
-    for place, (name, start) in enumerate(first.items()):
-        ahead = sum(other <= start for other in starts[:place])
-        seats.append(run.size + (place if name in run.counted else ahead))
-    return np.concatenate([np.arange(run.size), seats])
+    starts = list(first.values())
+    ahead = [sum(other <= start for other in starts[:at]) for at, start in enumerate(starts)]
+    return np.concatenate([np.arange(run.size), run.size + np.array(ahead)])

@@ -1,7 +1,7 @@
 """Keys that a study states, and that none of its runs reads."""
 
-from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from swaylab.channel.registry import channel_of
 from swaylab.minds.registry import MINDS, mind_named
@@ -16,6 +16,8 @@ _FOR_EVIDENCE = (
     *("channel.self_report", "belief.topics_per_utterance"),
     *("prompts.appraiser", "prompts.self_report", "conversation.redrafts"),
 )
+# To turn off what would not happen anyway is no mistake.
+_OFF = {"channel.correction": "none", "channel.redrafts": 0}
 
 
 class Population(NamedTuple):
@@ -23,11 +25,11 @@ class Population(NamedTuple):
     minds: Collection[str]
 
 
-def unused_keys(every: Iterable[Population]) -> list[str]:
-    """A warning for each reason, which names the keys."""
+def unused_keys(every: Iterable[Population], defaults: Mapping[str, Any] = {}) -> list[str]:
+    """A warning for each reason, which names the keys. `defaults` are a folder's own."""
     reasons: dict[str, str | None] = {}
     for settings, minds in every:
-        for key in _stated(settings):
+        for key in _stated(settings, {**defaults, **_OFF}):
             if reasons.get(key, "unseen") is not None:
                 reasons[key] = _why_unused(key, settings, minds)
     return [
@@ -37,7 +39,7 @@ def unused_keys(every: Iterable[Population]) -> list[str]:
     ]
 
 
-def _stated(settings: Settings) -> Iterator[str]:
+def _stated(settings: Settings, unstated: Mapping[str, Any]) -> Iterator[str]:
     tables = {"network", "channel", "prompts", "belief", "context", "links"}
     stated = settings.model_dump(include=tables, exclude_defaults=True)
     implied = ["channel.kind"]
@@ -45,7 +47,9 @@ def _stated(settings: Settings) -> Iterator[str]:
         implied += [
             f"channel.{k}" for k, v in CONVERSING.items() if getattr(settings.channel, k) == v
         ]
-    yield from (key for key, _ in keys.leaves(stated) if key not in implied)
+    for key, value in keys.leaves(stated):
+        if key not in implied and unstated.get(key) != value:
+            yield key
     if settings.conversation:
         own = settings.conversation.model_dump(exclude_defaults=True)
         yield from ["conversation", *(f"conversation.{key}" for key in own)]
@@ -87,6 +91,10 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
         key in _FOR_EVIDENCE or (key == "channel.appraiser" and spec.judge)
     ):
         return "where every agent is judged by its words"
+    moved = (not (mind_named(name).judged or mind_named(name).argued) for name in minds)
+    audit = key == "channel.correction" or (key == "channel.per_stance" and spec.kind != "pool")
+    if audit and not any(moved):
+        return "where evidence moves nobody"
     if key == "belief.topics_per_utterance" and len(settings.questions) == 1:
         return "with one topic"
     return None

@@ -6,7 +6,7 @@ Workers make the calls, with their own keys, and play the runs that call no mode
 import uuid
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from typing import Any
 
@@ -35,11 +35,17 @@ class Cluster:
                 f"No Dask scheduler answers at {address}. Check the address."
             ) from error
         self._lost = (distributed.KilledWorker, CancelledError)
+        from swaylab.execution.handover import Handover
+
+        self._handover = f"swaylab-{uuid.uuid4().hex}"
+        self._client.register_plugin(Handover(self._handover))
         self._address, self._deserted = address, False
         self.stopped: Callable[[], bool] = bool  # whether the study has
 
     def close(self) -> None:
-        self._client.close()
+        with closing(self._client), suppress(OSError):  # the scheduler may be gone
+            self._client.unregister_worker_plugin(self._handover)
+            self._client.set_metadata(self._handover, None)
 
     def _run(self, task: Any, sealed: "_Sealed", begun: Callable[[], bool] = bool) -> Any:
         """Once the study has stopped, only work that has `begun` is waited for."""
@@ -68,11 +74,14 @@ class Cluster:
     def call(self, card: Card, request: Request, without: frozenset[str]) -> Reply:
         from distributed import Event
 
+        from swaylab.execution.handover import collect
+
         permit = Event(f"swaylab-{uuid.uuid4().hex}", self._client)
         permit.set()
         try:
-            sealed = _Sealed(permit.name, card, request, without)
-            return self._run(_call, sealed, lambda: not permit.is_set())
+            sealed = _Sealed(self._handover, permit.name, card, request, without)
+            reply = self._run(_call, sealed, lambda: not permit.is_set())
+            return reply or collect(self._client, self._handover, permit.name, card.timeout)
         finally:
             if self._client.status == "running":
                 permit.clear()
@@ -98,13 +107,21 @@ def _play(sealed: _Sealed) -> list[tuple[int, bytes]]:
     return [(stage.round, pack(said)) for stage, said, _ in Simulation(run, code).play(channel)]
 
 
-def _call(sealed: _Sealed) -> Reply:
-    """Dask repeats a lost worker's tasks unasked, even finished ones, so a permit serves once."""
-    from distributed import Event
+def _call(sealed: _Sealed) -> Reply | None:
+    """None if the call was made before.
 
-    name, card, request, without = sealed.contents
+    Dask repeats the tasks of a worker that has left, even finished ones, so a permit serves once.
+    """
+    from distributed import Event, get_worker
+
+    handover, name, card, request, without = sealed.contents
     backend, permit = _backend(card), Event(name)
     if not permit.is_set():
-        raise Transient("A worker was lost during a call.", billed=True)
-    permit.clear()
-    return backend.complete(request, without)
+        return None
+
+    def send() -> Reply:
+        permit.clear()
+        return backend.complete(request, without)
+
+    plugin: Any = get_worker().plugins[handover]
+    return plugin.make(name, send)

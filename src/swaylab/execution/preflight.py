@@ -6,11 +6,13 @@ from swaylab.engine.idle import idle_interventions, idle_warnings
 from swaylab.engine.loop import Code
 from swaylab.engine.schedule import Schedule
 from swaylab.errors import InputError
+from swaylab.execution.disclosure import Words, of_survey
 from swaylab.execution.roster import Roster
 from swaylab.execution.tally import Tally
 from swaylab.exposure.registry import check_exposure
 from swaylab.minds.registry import mind_named, require_minds
 from swaylab.population.drawing import RANDOM_KINDS
+from swaylab.speech.profile import Sampled
 from swaylab.store.records import Phase, Run
 
 
@@ -20,10 +22,15 @@ class Preflight:
         self.tally = Tally(roster.job)
         self._supplies = self.tally.supplies(saved)
         self.networks: dict[str, str] = {}  # a line on each, as first built
+        self.words: dict[Words, None] = {}  # those of people that models will be given
+        self.rounds = 0  # the most that a run has left
         self._idle: list[dict[str, str]] = []
 
-    def expect(self, run: Run, played: int = 0) -> None:
-        """Raise now what would otherwise go wrong midway, and count the calls that are left."""
+    def expect(self, run: Run, played: int = 0, sampled: Sampled | None = None) -> None:
+        """Raise now what would otherwise go wrong midway, and count the calls that are left.
+
+        A run that is resumed has `played` some rounds, and may have its audit or pool already.
+        """
         phase = run.phases[-1]
         settings = phase.settings
         require_minds(phase.agents.minds, self.code.minds)
@@ -38,7 +45,12 @@ class Preflight:
         if run.control != "isolated":
             self._idle.append(idle_interventions(run))
             self._describe(phase)
-        self.tally.count(run, self._supplies, max(phase.start, played - 1))
+        if channel_of(settings.channel).worded:
+            self.words |= dict.fromkeys(of_survey(phase))
+        start = max(phase.start, played - 1)
+        self.rounds = max(self.rounds, settings.rounds - start)
+        self._supplies.earlier = {run.id: sampled} if sampled else {}
+        self.tally.count(run, self._supplies, start)
 
     @property
     def warnings(self) -> list[str]:

@@ -44,17 +44,26 @@ class Roster:
         }
         return describe(name, settings.endpoints, settings.models, own=own, **options)
 
+    def bills(self, name: str) -> bool:
+        """Whether a provider charges for it, which a user's own machine does not."""
+        return name not in self.own and self.card(name).provider.bills
+
+    def in_process(self, name: str) -> bool:
+        return name in self.own or self.card(name).provider.embedded
+
     def _job(self, name: str) -> Job:
         return "generate" if name in self.own else backends.job(self.card(name))
 
     def cards(self, demands: Demands) -> dict[str, Card]:
         """Every model that is asked anything, once it is known to suit its role and prompts."""
         needs: dict[str, int] = {}
+        rooms: dict[str, int] = {}
         for (role, model), demand in demands.items():
             check_job(model, role, self.job(model))
             _check_suits(self.card(model), role, demand)
             need = demand.longest + (self.card(model).spec.reasoning_tokens or 0)
             needs[model] = max(needs.get(model, 0), need)
+            rooms[model] = max(rooms.get(model, 0), need - demand.longest + demand.utmost)
         cards = {}
         for name, need in needs.items():
             card, context = self.card(name), self._context(name, need)
@@ -65,7 +74,8 @@ class Roster:
                     "shorter texts, or set a "
                     f'larger context under [models."{name}"] if the model has one.'
                 )
-            cards[name] = replace(card, room=1024 * math.ceil(need / 900))
+            room = min(1024 * math.ceil(rooms[name] / 900), context or math.inf)
+            cards[name] = replace(card, room=int(room))
         return cards
 
     def downloads(self, cards: Mapping[str, Card]) -> list[str]:

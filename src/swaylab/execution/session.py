@@ -1,7 +1,7 @@
 """A results folder open for writing, with the gate through which its calls pass."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -9,6 +9,8 @@ from importlib import metadata
 
 from swaylab.errors import StudyStopped
 from swaylab.execution.cluster import Cluster
+from swaylab.execution.disclosure import Words, disclosures
+from swaylab.execution.estimate import agree, by_role
 from swaylab.execution.progress import say
 from swaylab.execution.roster import Roster
 from swaylab.execution.signals import stoppable
@@ -45,14 +47,28 @@ def stamp(journal: Journal) -> None:
 class Session:
     """The models that a job needs, after every check that needs none of them loaded."""
 
-    def __init__(self, roster: Roster, demands: Demands, remote: bool = False) -> None:
+    def __init__(
+        self,
+        roster: Roster,
+        demands: Demands,
+        words: Iterable[Words] = (),
+        rounds: int = 1,
+        remote: bool = False,
+    ) -> None:
+        """It says what will be sent and spent. `rounds` must follow one another."""
         self._roster, self._demands, self.cards = roster, demands, roster.cards(demands)
         self.calls = sum(demand.calls for demand in demands.values())
+        if roster.limits.budget is not None:
+            require_prices([name for name, card in self.cards.items() if card.price(1, 1) is None])
         for name, card in self.cards.items():
             if name not in roster.own and not remote:
                 backends.check(card)
+        for line in disclosures(words, demands, roster, remote):
+            say(line)
         for line in () if remote else roster.downloads(self.cards):
             say(line)
+        if demands:
+            agree(by_role(demands, roster, rounds), roster)
 
     @contextmanager
     def calling(self, journal: Journal, cluster: Cluster | None = None) -> Iterator[Gate]:
@@ -64,8 +80,6 @@ class Session:
         gate = Gate(self.cards, roster.limits, ledger, own, cluster.open if cluster else None)
         if cluster:
             cluster.stopped = gate.stopped
-        for model, setting in ledger.rejected():
-            gate.rejected[model] = gate.rejected.get(model, frozenset()) | {setting}
         with stoppable(gate), closing(gate):
             try:
                 for role, demand in self._demands.items():

@@ -17,8 +17,8 @@ from swaylab.models.base import Reply, Request, estimate_tokens
 from swaylab.models.gate import Call, Item, Result
 from swaylab.models.local.source import Job
 from swaylab.speech.correction import Curve
-from swaylab.speech.prompts import inert
-from swaylab.speech.roles import SCALES, UTTERANCE_TOKENS, message_tokens
+from swaylab.speech.quoting import inert
+from swaylab.speech.roles import ATTEMPTS, SCALES, UTTERANCE_TOKENS, message_tokens
 from swaylab.store.records import Run
 from swaylab.study.model_schema import ModelSettings
 from swaylab.study.topics import Topic
@@ -46,6 +46,7 @@ class Demand:
     written: float = 0
     limit: float = 0
     longest: int = 0  # the most that one prompt and its reply may take
+    utmost: int = 0  # the same, if every reply was cut off and given more room
     hottest: float = 0
     languages: set[str] = field(default_factory=set)  # other than English
 
@@ -65,8 +66,8 @@ class Tally:
         self._quotable: list[tuple[str, int]] = []
 
     def supplies(self, saved: Saved) -> Supplies:
-        """For the runs that share audits and pools. Nothing is kept or fitted, and all redraft."""
-        return Supplies(saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), near=-1)
+        """For the runs that share audits and pools. Nothing is kept or fitted."""
+        return Supplies(saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), counting=True)
 
     def count(self, run: Run, supplies: Supplies, start: int = 0) -> None:
         """From a round on. Of rounds under the same conditions, one is played for the rest."""
@@ -150,6 +151,8 @@ class Tally:
         if role.name == "generator" and limit == UTTERANCE_TOKENS:
             longer = max(slack, sum(n for text, n in self._quotable if text not in prompt))
         demand.longest = max(demand.longest, read + longer + limit)
+        quoted = sum(prompt.count(text) * estimate_tokens(text) for text in self._slack)
+        demand.utmost = max(demand.utmost, read - quoted + ATTEMPTS * (quoted + longer + limit))
         if slack:  # it quotes a reply, and so is new every time
             demand.fresh += self._times * read
         elif (role, prompt) not in self._asked:

@@ -121,11 +121,11 @@ def _differences(
         yield f"it {verb} temperature, so its own default holds instead of {asked['temperature']:g}"
     for setting in ("reasoning_effort", "top_k", "top_p", "min_p"):
         if getattr(card.stated, setting) is not None and setting not in applied:
-            yield f"it rejects {setting}"
+            yield f"it does not take {setting}"
     if asked["logprobs"] and "logprobs" not in applied:
         yield "it gives no token probabilities, so scores are read from its text"
     if "seed" not in applied and asked["temperature"]:
         yield "it takes no seed, so only the journal can reproduce its replies"
-    yield from (ADAPTATIONS[part] for part in details.get("rejected", ()))
+    yield from (ADAPTATIONS[part] for part in details.get("rejected", ()) if part in ADAPTATIONS)
     if answered_by and answered_by != card.model and not card.provider.embedded:
         yield f"the model that answered is {answered_by}"

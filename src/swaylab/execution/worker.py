@@ -5,26 +5,22 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
-import numpy as np
-
+from swaylab.channel.base import Channel
+from swaylab.channel.losses import REMEDY, Losses
 from swaylab.channel.registry import channel_of
 from swaylab.channel.supplies import Supplies
-from swaylab.dynamics.arrays import widened
 from swaylab.engine.loop import Simulation
 from swaylab.errors import StudyStopped
 from swaylab.execution.cluster import Cluster
 from swaylab.execution.preflight import Preflight
 from swaylab.execution.progress import Progress, say, warn
 from swaylab.execution.session import Session, stamp
-from swaylab.minds.registry import judged
 from swaylab.models.gate import Gate
 from swaylab.rounds.messages import Played
-from swaylab.speech.replies import Status
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Round, Run, pack
 
 _BATCH_BYTES = 2**24  # a run that calls no model commits this much at a time
-_JUDGED_FROM = 5  # missing utterances; fewer never stop a run
 
 
 class Worker:
@@ -40,7 +36,13 @@ class Worker:
         warn(preflight.warnings)
         self._saved, self._code = preflight.saved, preflight.code
         self._concurrency = preflight.roster.limits.concurrency
-        self._session = Session(preflight.roster, preflight.tally.demands, remote=bool(scheduler))
+        self._session = Session(
+            preflight.roster,
+            preflight.tally.demands,
+            preflight.words,
+            preflight.rounds,
+            bool(scheduler),
+        )
         self._cluster = stack.enter_context(closing(Cluster(scheduler))) if scheduler else None
 
     def work(self, journal: Journal, build: Callable[[Entry], Run]) -> None:
@@ -58,14 +60,17 @@ class Worker:
 
             def begin(entry: Entry) -> Run:
                 run, worded = build(entry), channel_of(entry.settings.channel).worded
-                return journal.start(supplies.argued(run) if worded else run)
+                run = supplies.argued(run) if worded else run
+                journal.start(run)
+                return run
 
             def one(entry: Entry) -> None:
                 try:
                     gate.check()
                     with starting:
                         run = journal.load(entry) if entry.phases else begin(entry)
-                    self._play(journal, run, gate, supplies, progress)
+                    channel = _open(journal, entry, run, supplies)
+                    self._play(journal, run, channel, gate, progress)
                 except BaseException as error:
                     gate.stop(error)
 
@@ -85,11 +90,12 @@ class Worker:
         return self._concurrency if self._cluster or (hosted and live) else 1
 
     def _play(
-        self, journal: Journal, run: Run, gate: Gate, supplies: Supplies, progress: Progress
+        self, journal: Journal, run: Run, channel: Channel, gate: Gate, progress: Progress
     ) -> None:
-        channel, last = channel_of(run.settings.channel).open(run, supplies), run.settings.rounds
-        # The last stored round may have been a final one, so it is played again from its calls.
-        past = max(journal.played(run.id) - 1, run.phases[-1].start)
+        last, played = run.settings.rounds, journal.played(run.id)
+        past = max(played - 1, run.phases[-1].start)
+        if past < played:
+            channel.reopen(past, journal.round(run.id, past))
         if self._cluster and not past and not channel.live:
             journal.add_rounds(run.id, self._cluster.play(run, channel, self._code), done=True)
             progress.played += last
@@ -115,26 +121,21 @@ class Worker:
             raise
 
 
+def _open(journal: Journal, entry: Entry, run: Run, supplies: Supplies) -> Channel:
+    """A run's channel. A condition keeps the audit or pool that its first run used."""
+    if sampled := journal.sampled(entry):
+        supplies.earlier[run.id] = sampled
+    channel = channel_of(run.settings.channel).open(run, supplies)
+    if channel.sampled and not sampled:
+        journal.note_sampled(entry, channel.sampled)
+    return channel
+
+
 def _watched(rounds: Iterator[Played], run: Run) -> Iterator[Played]:
     """Stop a run in which too many utterances are missing, once their round is stored."""
-    causes, asked = np.zeros(len(Status), int), 0
-    scored = widened(judged(run.phases[0].agents), run.width, False)
+    losses = Losses(run)
     for played in rounds:
-        status = played.said.statuses()
-        lost = status[played.said.missing(scored)]
-        causes += np.bincount(
-            np.where(lost == Status.OK, Status.UNREADABLE, lost), minlength=len(Status)
-        )
-        asked += int(np.count_nonzero(status))
+        losses.add(played.said)
         yield played
-        if (
-            not played.stage.final
-            and causes.sum() >= _JUDGED_FROM
-            and causes.sum() > run.settings.limits.max_missing * asked
-        ):
-            cause = Status(int(causes.argmax())).word
-            raise StudyStopped(
-                f"In run {run.id}, {causes.sum()} of {asked} utterances are missing, most of them "
-                f"{cause}. Read the replies with `swaylab export DIR calls`, and use another model "
-                "or raise limits.max_missing."
-            )
+        if not played.stage.final and (problem := losses.beyond(run.settings.limits.max_missing)):
+            raise StudyStopped(f"In run {run.id}, {problem}. {REMEDY}")

@@ -1,5 +1,7 @@
 """Everyone hears all of its neighbours, and any broadcaster whose audience it is in."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from swaylab.dynamics.arrays import Floats
@@ -25,19 +27,28 @@ def _with_broadcasters(stage: Stage) -> Delivery:
     network = stage.network
     if stage.on_air.shape[1] == network.size:
         return Delivery(network, network.hearing)
-    shown = scaled = _joined(stage, network.hearing.weights, np.ones(network.size))
-    # Format 1 gave every edge in those units once a run had a broadcaster.
-    if network.weights is not None and stage.run.counted.isdisjoint(stage.run.broadcasters):
+    weights = {speaker: each.act.weight for speaker, each in stage.broadcasts.items()}
+    shown = scaled = _joined(stage, network.hearing.weights, weights, np.ones(network.size))
+    if network.weights is not None:
         means = network.matrix().sum(axis=1) / np.maximum(network.degree, 1)
-        shown = _joined(stage, network.weights, np.where(network.degree > 0, means, 1))
-    return Delivery(shown, Hearing(scaled.starts, scaled.speakers, scaled.weights))
+        shown = _joined(stage, network.weights, weights, np.where(network.degree > 0, means, 1))
+    delivery = Delivery(shown, Hearing(scaled.starts, scaled.speakers, scaled.weights))
+    if any(weight != 1 for weight in weights.values()):
+        equal = dict.fromkeys(weights, 1.0)
+        plain = _joined(stage, network.hearing.weights, equal, np.ones(network.size))
+        delivery.unscaled = Hearing(plain.starts, plain.speakers, plain.weights)
+    return delivery
 
 
-def _joined(stage: Stage, weights: Floats | None, unit: Floats) -> Network:
+def _joined(
+    stage: Stage, weights: Floats | None, broadcast: Mapping[int, float], unit: Floats
+) -> Network:
+    """The network with these `weights`, and an edge from each broadcaster to its audience."""
     edges = stage.network.matrix(weights).tocoo()
     parts = [(edges.col, edges.row, edges.data)]
-    for speaker, (act, audience, *_) in stage.broadcasts.items():
-        parts.append((np.full(len(audience), speaker), audience, act.weight * unit[audience]))
+    for speaker, (_, audience, *_) in stage.broadcasts.items():
+        heard = broadcast[speaker] * unit[audience]
+        parts.append((np.full(len(audience), speaker), audience, heard))
     sources, targets, weights = map(np.concatenate, zip(*parts, strict=True))
     return Network.from_pairs(stage.on_air.shape[1], sources, targets, weights, True)
 
@@ -54,4 +65,5 @@ def _discredited(delivery: Delivery, stage: Stage) -> Delivery:
     starts = edges.row[kept].searchsorted(np.arange(delivery.network.size + 1))
     network = Network(starts, edges.col[kept], (edges.data * credit)[kept], True)
     weights = credit if scaled is None else scaled * credit
-    return Delivery(network, Hearing(starts, network.speakers, weights[kept]), credit[kept])
+    hearing = Hearing(starts, network.speakers, weights[kept])
+    return Delivery(network, hearing, credit[kept], unscaled=delivery.unscaled or delivery.hearing)

@@ -73,6 +73,11 @@ def lookalikes(ids: Iterable[str]) -> list[str]:
     return []
 
 
+def without_ids(note: str) -> str:
+    """A note as it may stand on a page that is shared."""
+    return re.sub(r"Ids such as .* look alike", "Some ids look alike", note)
+
+
 def identifier(cell: str) -> str:
     """One spelling for an id: composed accents, plain width, and 70 for 70.0 or 7e+01."""
     if cell.isascii() and cell.isdigit():

@@ -69,6 +69,14 @@ class Table:
             raise InputError(f"{asked_by}: {self.name} has no column {title!r}, but has: {has}.")
         return found[0]
 
+    def kept(self, named: Sequence[str], spare: Sequence[str], asked_by: str) -> list[str]:
+        """The columns that a user has asked to store. "*" stands for all that are `spare`."""
+        found = [self.find(title, asked_by) for title in named if title != "*"]
+        found = list(dict.fromkeys([*(spare if "*" in named else ()), *found]))
+        if left := [self.title(column) for column in spare if column not in found]:
+            self.notes.append(f"These columns are not stored (see {asked_by}): {listed(left)}.")
+        return found
+
     def with_fields(self, fields: Mapping[str, str], asked_by: str) -> "Table":
         """With some columns under the fields that they stand for. One of that name steps aside."""
         sources = {name: self.find(title, asked_by.format(name)) for name, title in fields.items()}

@@ -1,4 +1,4 @@
-"""A Beta credence held outside the model, which takes a step for each utterance (Akbar et al.)."""
+"""A Beta credence held outside the model, which steps towards what it hears (Akbar et al.)."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,12 @@ from swaylab.store.records import Round, Run
 from swaylab.study.schema import DEFAULT_KAPPA, BeliefSpec, Link
 from swaylab.study.topics import Topic
 
+_STEPS = {
+    "averaged": "took one step a round, on the trust-weighted mean of what they heard",
+    "utterance": "took a step and forgot per utterance",
+    "round": "took a step per utterance and forgot per round",
+}
+
 
 def rule_of(spec: BeliefSpec, topics: Sequence[Topic], links: Sequence[Link]) -> Rule:
     names = [topic.name for topic in topics]
@@ -22,7 +28,8 @@ def rule_of(spec: BeliefSpec, topics: Sequence[Topic], links: Sequence[Link]) ->
     for link in links:
         if link.from_ in names and link.to in names:
             strengths[names.index(link.from_), names.index(link.to)] = link.strength
-    return Rule(spec.gamma, spec.weight, spec.forgetting == "round", strengths)
+    per_round, averaged = spec.forgetting != "utterance", spec.forgetting == "averaged"
+    return Rule(spec.gamma, spec.weight, per_round, strengths, averaged)
 
 
 def arguments_weigh(run: Run) -> bool:
@@ -63,8 +70,8 @@ class Belief(Mind):
             "Belief agents held a Beta credence outside the model (Akbar et al., "
             f"arXiv:2609.21997), with stubbornness κ = {stated.trait(name, 'kappa')}, "
             f"forgetting γ = {stated.setting(lambda s: s.belief.gamma)} "
-            f"per {stated.setting(lambda s: s.belief.forgetting)} and evidence weight "
-            f"{stated.setting(lambda s: s.belief.weight)}."
+            f"and evidence weight {stated.setting(lambda s: s.belief.weight)}. They "
+            f"{stated.setting(lambda s: _STEPS[s.belief.forgetting])}."
         )
 
     def restage(self, stage: Stage) -> None:
@@ -96,7 +103,7 @@ class Belief(Mind):
             strengths = np.tile(known.strengths, known.places.max() + 1)
             force = kernel.Force(read, strengths, spec.repetition, self._times)
         heard = (delivery.hearing, said.evidence, order, stage.bounds)
-        return kernel.Listening(self.rule, *heard, force)
+        return kernel.Listening(self.rule, *heard, force, delivery.unscaled)
 
     def update(self, played: Played, listeners: Ints | None) -> None:
         if listeners is not None:
@@ -125,7 +132,7 @@ class Belief(Mind):
 
 
 class _Expected(Belief):
-    """The mean over orders of hearing. Exact for equal edge weights, and else approximate."""
+    """The mean over orders of hearing. Unequal edges make it approximate where order matters."""
 
     _mapped: Stage | None = None
 

@@ -28,7 +28,8 @@ class Bounded(Roundwise):
         )
 
     def reach(self, stage: Stage, topic: int) -> Floats:
-        return np.minimum(self.trait(stage, "bound")[topic], super().reach(stage, topic))
+        own = self.trait(stage, "bound")[topic] + stage.settings.tolerance
+        return np.minimum(own, super().reach(stage, topic))
 
     def moved(self, played: Played, topic: int) -> Floats:
         evidence, weight = self.sums(played, topic, own=1.0)

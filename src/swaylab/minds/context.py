@@ -17,6 +17,11 @@ from swaylab.speech.roles import message_tokens
 from swaylab.store.records import Round
 
 _SELF_WEIGHTS = {"self-confident": 0.8, "open-minded": 0.6}
+_PROMPTS = {
+    True: "weighted prompts",
+    False: "weightless prompts",
+    None: "a weight and a character in the prompts only of those who were given one",
+}
 
 
 class Context(Mind):
@@ -39,11 +44,11 @@ class Context(Mind):
         if not stated.worded:
             weights = stated.trait(name, "self_weight")
             return f"Context agents followed DeGroot's rule exactly, with self-weight {weights}."
-        prompts = stated.setting(lambda s: "weighted" if s.context.weighted else "weightless")
+        prompts = stated.setting(lambda s: _PROMPTS[s.context.weighted])
         return (
             "Context agents revised their opinion in the prompt (Yazici et al., arXiv:2601.21540), "
-            f"in at most {stated.setting(lambda s: s.context.words)} words, with {prompts} prompts "
-            f"and self-weight {stated.trait(name, 'self_weight')}."
+            f"in at most {stated.setting(lambda s: s.context.words)} words, with {prompts}. Their "
+            f"self-weight was taken to be {stated.trait(name, 'self_weight')}."
         )
 
     def restage(self, stage: Stage) -> None:
@@ -70,11 +75,15 @@ class Context(Mind):
         ]
         total, self_weight = sum(weight for _, weight in heard), self._self_weight[topic, agent]
         firm = self_weight > _SELF_WEIGHTS["open-minded"]
+        weighted = stage.phase.weighted(kind)
+        # A prompt steers only as the study asks: by a character, a weight, or `context.weighted`.
+        implied = "self-confident" if firm else "open-minded"
+        asked = weighted or spec.weighted is not None
         messages = prompts.revision(
             about,
             kind["persona"],
-            kind["character"] or ("self-confident" if firm else "open-minded"),
-            self_weight if spec.weighted else None,
+            kind["character"] or (implied if asked else None),
+            self_weight if weighted else None,
             own,
             [Quoted(text, weight / total) for text, weight in heard],
             spec.words,

@@ -93,7 +93,11 @@ def open_backend(card: Card) -> Backend:
     with _loading:
         source = library.find(card.model, card.base)
         path = library.fetch(source)
-        key = (path, card.threads, (card.room, card.spec) if source.job == "generate" else None)
+        key = (
+            path,
+            card.threads,
+            (card.room, card.spec.model_dump_json()) if source.job == "generate" else None,
+        )
         backend = _loaded.get(key)
         if backend is None:
             backend = _loaded[key] = runners[source.job](card, path, source)

@@ -18,6 +18,7 @@ class Request:
         logprobs: Whether token probabilities would be used.
         hypotheses: For an entailment model, which tests them on the message.
         schema: A JSON schema that the answer may follow, in the roles that give a score.
+        patience: How many times `limits.timeout` it may take. That doubles after a time-out.
 
     >>> Request(role="generator", messages=[{"role": "user", "content": "Speak."}]).max_tokens
     64
@@ -31,6 +32,7 @@ class Request:
     logprobs: bool = False
     hypotheses: tuple[str, ...] = ()
     schema: dict[str, Any] | None = None
+    patience: int = 1
 
     @property
     def prompt(self) -> str:
@@ -101,6 +103,11 @@ def estimate_tokens(text: str) -> int:
     return math.ceil(len(text.encode()) / 4) + 8
 
 
+def most_tokens(prompt: str, turns: int = 1) -> int:
+    """In any language: a token is a byte at least, and a chat template adds some."""
+    return len(prompt.encode()) + 16 * turns + 64
+
+
 class Transient(Exception):
     """A failure that is worth trying again."""
 
@@ -119,5 +126,14 @@ class Unreachable(Transient):
     """No connection was made."""
 
 
+class TimedOut(Transient):
+    """No whole reply came in time."""
+
+
 class Unsupported(Exception):
-    """The model rejected the optional setting that is this exception's argument."""
+    """The model rejected a setting that a call can do without."""
+
+    def __init__(self, suspects: tuple[str, ...], cause: str) -> None:
+        super().__init__(suspects, cause)
+        self.suspects = suspects  # the setting; or, if the error names none, all that it may be
+        self.cause = cause

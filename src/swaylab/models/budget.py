@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from swaylab.errors import StudyStopped
-from swaylab.models.base import Request
+from swaylab.models.base import Request, most_tokens
 from swaylab.models.catalog import Card
 from swaylab.study.model_schema import Limits
 
@@ -21,8 +21,8 @@ class Spent(NamedTuple):
 
 
 def worst_cost(card: Card, prompt: str, limit: int, turns: int = 1) -> float | None:
-    """If a server holds to its output limit. A token is a byte at least."""
-    read = len(prompt.encode()) + 16 * turns + 64
+    """If a server holds to its output limit."""
+    read = most_tokens(prompt, turns)
     return card.price(read, limit, stored=read)
 
 

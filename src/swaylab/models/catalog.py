@@ -4,16 +4,16 @@ import fnmatch
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from swaylab.errors import InputError, suggest
-from swaylab.files.text import STUDY_LIMIT, read_text
 from swaylab.models.base import Request
 from swaylab.models.local.source import Job
 from swaylab.models.providers import OWN, PROVIDERS, Provider, endpoint
+from swaylab.models.secrets import secret
 from swaylab.study.model_schema import Endpoint, ModelSpec
 
 
@@ -31,8 +31,8 @@ class Card:
 
     name: str
     provider: Provider
-    spec: Known  # with what the study states
-    stated: ModelSpec
+    spec: Known = field(hash=False)  # with what the study states
+    stated: ModelSpec = field(hash=False)
     base: Path = Path()  # where relative paths start
     timeout: float = 120.0
     threads: int | None = None  # for a local model; None: a thread for each core
@@ -56,7 +56,7 @@ class Card:
         return request.max_tokens + (self.spec.reasoning_tokens or 0)
 
     def key(self) -> str | None:
-        key = os.environ.get(self.key_variable) or _from_dotenv(self.key_variable, self.base)
+        key = secret(self.key_variable, self.base)
         if key is None and self.provider.needs_key:
             raise InputError(
                 f"{self.name} needs a key. Set {self.key_variable} in the environment or in .env."
@@ -90,10 +90,12 @@ class Card:
             cache_read_tokens=cached,
             cache_write_tokens=stored,
         )
+        model, price_list = self.model.removeprefix("models/"), self.provider.price_list
+        if price_list == "huggingface":  # it has a list for each host, which follows the colon
+            model, _, host = model.partition(":")
+            price_list = f"huggingface_{host}"
         try:
-            listed = genai_prices.calc_price(
-                usage, self.model, provider_id=self.provider.price_list
-            )
+            listed = genai_prices.calc_price(usage, model, provider_id=price_list)
         except LookupError:
             return None
         return listed if listed.total_price or not (read or written) else None
@@ -131,7 +133,7 @@ def _at_its_maker(name: str) -> str:
     """A routed model's name at its maker's own address, whose rules it inherits."""
     provider, _, model = name.partition("/")
     if provider not in PROVIDERS or not PROVIDERS[provider].routes:
-        return name
+        return f"{provider}/{model.removeprefix('models/')}"  # as Gemini's own listing has them
     maker, _, model = model.partition("/")
     makers = (key for key, each in PROVIDERS.items() if each.routed_as == maker)
     return f"{next(makers, provider)}/{model}"
@@ -148,17 +150,3 @@ def check_endpoints(names: Iterable[str]) -> None:
 @cache
 def _capabilities() -> dict[str, dict[str, Any]]:
     return tomllib.loads(Path(__file__).with_name("capabilities.toml").read_text("utf-8"))
-
-
-def _from_dotenv(variable: str, base: Path) -> str | None:
-    import io
-
-    from dotenv import dotenv_values
-
-    for path in (Path(".env"), base / ".env"):
-        if path.is_file() and path.stat().st_size > 4:
-            # Without interpolation, a shared file cannot copy one key into another's place.
-            text = io.StringIO(read_text(path, STUDY_LIMIT))
-            if value := dotenv_values(stream=text, interpolate=False).get(variable):
-                return value
-    return None

@@ -1,8 +1,10 @@
 """OpenAI's chat protocol, which most servers and the embedded generator speak."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
-from swaylab.models.base import Reply, Request
+from swaylab.models.base import Reply, Request, Transient
 from swaylab.models.catalog import Card
 
 # What a server may turn down and a call can still be made without, besides the settings below.
@@ -10,7 +12,12 @@ ADAPTATIONS = {
     "system": "it takes no system role, so that text leads the first user turn",
     "max_tokens": "it takes its output limit as max_completion_tokens",
     "max_completion_tokens": "it takes its output limit as max_tokens",
+    "thinking": "it must be told not to think, so enable_thinking = false is sent",
 }
+# A turn that ended in any other way, such as vLLM's "abort", holds no answer. Some servers say
+# nothing of how it ended.
+_FINISHED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "none", "")
+_CUT = ("length", "max_tokens", "model_length")
 
 
 def optional_settings(card: Card, request: Request, without: frozenset[str]) -> dict[str, Any]:
@@ -24,7 +31,8 @@ def optional_settings(card: Card, request: Request, without: frozenset[str]) -> 
         "response_format": None if spec.structured is False else request.schema,
         **spec.model_dump(include={"top_k", "top_p", "min_p"}),
     }
-    return {k: value for k, value in settings.items() if value is not None and k not in without}
+    unsent = without.union(card.provider.lacks)
+    return {k: value for k, value in settings.items() if value is not None and k not in unsent}
 
 
 def recorded(card: Card, settings: dict[str, Any], without: frozenset[str]) -> dict[str, Any]:
@@ -35,8 +43,8 @@ def recorded(card: Card, settings: dict[str, Any], without: frozenset[str]) -> d
     details: dict[str, Any] = {"applied": applied}
     if card.spec.temperature != "applied" and "temperature" in applied:
         details[card.spec.temperature or "unknown"] = {"temperature": applied.pop("temperature")}
-    if adapted := sorted(without & ADAPTATIONS.keys()):
-        details["rejected"] = adapted
+    if without:
+        details["rejected"] = sorted(without)
     return details
 
 
@@ -51,6 +59,8 @@ def chat_body(
     request: Request, settings: dict[str, Any], without: frozenset[str]
 ) -> dict[str, Any]:
     body = {"messages": turns(request, without), **settings}
+    if "thinking" in without:
+        body["enable_thinking"] = False
     if "logprobs" in settings:
         body |= {"logprobs": True, "top_logprobs": settings["logprobs"]}
     if "response_format" in settings:
@@ -67,14 +77,16 @@ def chat_reply(data: dict[str, Any], details: dict[str, Any]) -> Reply:
         usage.get("prompt_tokens_details") or {},
     )
     filtered = finish.startswith(("content_filter", "safety", "prohibited", "recitation"))
-    message = (choice.get("message") or {}) if filtered or finish == "length" else choice["message"]
+    if not (filtered or finish in (*_FINISHED, *_CUT)):
+        raise Transient(f"A reply ended with {finish[:60]!r}, and was discarded.", billed=True)
+    message = (choice.get("message") or {}) if filtered or finish in _CUT else choice["message"]
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):
         spoken = (p for p in content if p.get("type", "text") in ("text", "output_text"))
         content = "".join(part.get("text", "") for part in spoken if not part.get("thought"))
     refused = filtered or message.get("refusal")
     tokens = [
-        (token["token"], {top["token"]: top["logprob"] for top in token.get("top_logprobs") or ()})
+        (token["token"], _alternatives(token.get("top_logprobs") or ()))
         for token in (choice.get("logprobs") or {}).get("content") or ()
     ]
     extras = {
@@ -92,9 +104,27 @@ def chat_reply(data: dict[str, Any], details: dict[str, Any]) -> Reply:
         str(content),
         read,
         written,
-        usage["cost"] if isinstance(usage.get("cost"), int | float) else None,
+        _charge(usage),
         data.get("model"),
-        "refusal" if refused else "length" if finish in ("length", "max_tokens") else "stop",
+        "refusal" if refused else "length" if finish in _CUT else "stop",
         tokens or None,
         details | {name: value for name, value in extras.items() if value},
     )
+
+
+def _alternatives(listed: Iterable[dict[str, Any]]) -> dict[str, float]:
+    """Log-probabilities by token. Different tokens can read the same, and then add up."""
+    mass: dict[str, float] = {}
+    for each in listed:
+        if each["logprob"] is not None:
+            mass[each["token"]] = mass.get(each["token"], 0) + math.exp(min(each["logprob"], 0))
+    return {token: math.log(p) for token, p in mass.items() if p > 0}
+
+
+def _charge(usage: dict[str, Any]) -> float | None:
+    """With a user's own key at OpenRouter, `cost` is only its fee, and the host bills the rest."""
+    parts = [usage.get("cost")]
+    if usage.get("is_byok"):
+        parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    amounts = [part for part in parts if isinstance(part, int | float)]
+    return sum(amounts) if len(amounts) == len(parts) else None

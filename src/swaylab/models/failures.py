@@ -74,7 +74,7 @@ def interpret(card: Card, answer: Answer, optional: Collection[str]) -> Reply:
     within = "" if code == status else f" with an error{f' ({code})' if code else ''}"
     said = f"{card.name} answered {status}{within}: {_message(body)}"
     if code == 403 and "logprobs" in optional and "logprobs" in text:
-        raise Unsupported("logprobs")
+        raise Unsupported(("logprobs",), said)
     if code in (401, 403) or _BAD_KEY.search(text):
         if "moderation" in text or "flagged" in text:
             return Reply("", finish="refusal", details={"error": _message(body)})
@@ -86,21 +86,29 @@ def interpret(card: Card, answer: Answer, optional: Collection[str]) -> Reply:
             f"{said} The prompt does not fit the model's context. Give the server a larger one, "
             "or start a study with fewer context.words or neighbours."
         )
-    _adapt(text.lower(), optional)
+    _adapt(text.lower(), optional, said)
     if _passes(code, text, headers):
-        raise (Throttled if code in (429, 529) else Transient)(said, _wait(headers))
+        raise (Throttled if code in (429, 529) else Transient)(said, _wait(headers, text))
     if "Could not finish the message" in text:
         return Reply("", finish="length", details={"error": _message(body)})
     if re.search(r"content_policy|content_filter|invalid_prompt", text):
         return Reply("", finish="refusal", details={"error": _message(body)})
-    unroutable = code == 404 and "requested parameters" in text  # OpenRouter names none
-    for setting in (setting for setting in _NAMED if setting in optional):
+    settings = tuple(setting for setting in _NAMED if setting in optional)
+    if code == 404 and "requested parameters" in text and settings:  # OpenRouter names none
+        raise Unsupported(settings, said)
+    if code == 404 and "data policy" in text:
+        raise StudyStopped(
+            f"{said} swaylab asks for a host that does not keep prompts. To accept one that does, "
+            f'set extra_body = {{ provider = {{ data_collection = "allow" }} }} under '
+            f'[models."{card.name}"].'
+        )
+    for setting in settings:
         named = code in (400, 422, None) and re.search(_NAMED[setting], text.lower())
         wrong_value = _OUT_OF_RANGE.search(text.lower()) and not _UNSUPPORTED.search(text.lower())
         if named and wrong_value and setting in _MENDED_BY:
             raise StudyStopped(f"{said} Set {_MENDED_BY[setting]} within the model's range.")
-        if named or unroutable:
-            raise Unsupported(setting)
+        if named:
+            raise Unsupported((setting,), said)
     if code in (404, 405, None) or 300 <= status < 400:
         raise StudyStopped(f"{said} {address_hint(card)}")
     raise StudyStopped(said)
@@ -113,11 +121,13 @@ def address_hint(card: Card) -> str:
     return hint
 
 
-def _adapt(text: str, optional: Collection[str]) -> None:
+def _adapt(text: str, optional: Collection[str], said: str) -> None:
     """Some servers report a chat template's complaint as their own failure, with a 500."""
     for part, words in _ADAPTED.items():
         if part in optional and re.search(words, text) and _UNSUPPORTED.search(text):
-            raise Unsupported(part)
+            raise Unsupported((part,), said)
+    if "thinking" in optional and re.search(r"enable_thinking.{0,30}false", text):
+        raise Unsupported(("thinking",), said)
 
 
 def _passes(code: int | None, text: str, headers: Mapping[str, str]) -> bool:
@@ -137,7 +147,9 @@ def _message(body: Any) -> str:
     return " ".join(str(body).split())[:300].rstrip(".") + "."
 
 
-def _wait(headers: Mapping[str, str]) -> float | None:
+def _wait(headers: Mapping[str, str], text: str) -> float | None:
+    if delay := re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', text):  # Gemini's
+        return float(delay[1])
     for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(header, "")):
             return float(value) * unit

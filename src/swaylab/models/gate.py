@@ -4,31 +4,35 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from swaylab.errors import InputError, StudyStopped
 from swaylab.files.text import well_formed
+from swaylab.models.acceptance import Acceptance
 from swaylab.models.backends import Backend, job, open_backend
 from swaylab.models.base import (
     Reply,
     Request,
     Throttled,
+    TimedOut,
     Transient,
     Unreachable,
     Unsupported,
-    estimate_tokens,
 )
 from swaylab.models.budget import Budget, Spent
 from swaylab.models.catalog import Card
 from swaylab.models.local.processor import cores
 from swaylab.models.local.source import Job
 from swaylab.models.pace import Pace
+from swaylab.models.providers import OWN
 from swaylab.study.model_schema import Limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _LONGEST_WAIT = 600  # seconds; a server that asks for more is out of quota in all but name
+_MOST_PATIENT = 8  # times the time-out
 _QUEUED = 8  # calls handed to an embedded model at once, so that it is never idle
 
 
@@ -65,6 +69,8 @@ class Ledger(Protocol):
 
     def totals(self) -> Spent: ...
 
+    def replies(self) -> Iterable[tuple[str, dict[str, Any]]]: ...
+
 
 class Gate:
     def __init__(
@@ -79,7 +85,9 @@ class Gate:
         self.cards, self.limits, self._ledger = cards, limits, ledger
         self._backends, self._opener = dict(own or {}), opener or open_backend
         self._jobs = {name: job(card) for name, card in cards.items() if name not in self._backends}
-        self.rejected: dict[str, frozenset[str]] = dict.fromkeys(cards, frozenset())
+        self.acceptance = {name: Acceptance() for name in cards}
+        for name, details in ledger.replies() if ledger else ():
+            self.acceptance.get(name, Acceptance()).learn(details)
         self.budget = Budget(limits, ledger.totals() if ledger else Spent(), self.check)
         self.unpriced = [name for name, card in cards.items() if card.price(1, 1) is None]
         if limits.budget is not None:
@@ -152,18 +160,24 @@ class Gate:
         """One reply, through any passing failures. `verdict` gives its status for the record."""
         if self._ledger and (reply := self._ledger.recall(call, request, self.cards[model])):
             return reply
-        backend, pace, failures = self.backend(model), self._paces[model], 0
+        pace, acceptance, failures = self._paces[model], self.acceptance[model], 0
+        self.backend(model)
         while True:
             with pace.slot() as sent:
                 try:
-                    reply = self._send(backend, model, request, call, verdict)
-                except Unsupported as refusal:
-                    self.rejected[model] |= {refusal.args[0]}
-                    continue
+                    reply = self._negotiate(model, request, call, verdict, acceptance.rejected)
+                except Unsupported as refusal:  # of a setting that it has taken before
+                    failure = Transient(
+                        f"{refusal.cause} Earlier calls had that setting, so it stays."
+                    )
                 except Transient as error:
                     failure = error
                     if isinstance(error, Throttled):
                         pace.throttled(sent, error.wait)
+                    if isinstance(error, TimedOut):  # or a slow model would be paid again and again
+                        request = replace(
+                            request, patience=min(2 * request.patience, _MOST_PATIENT)
+                        )
                 except StudyStopped as error:
                     if self._ledger:  # before the slot is free for the study's next call
                         self.stop(error)
@@ -186,31 +200,52 @@ class Gate:
             backoff = min(0.25 * 2**failures, 30) * random.uniform(0.5, 1)
             self._stopped.wait(backoff if failure.wait is None else failure.wait)
 
-    def _send(
+    def _negotiate(
         self,
-        backend: Backend,
         model: str,
         request: Request,
         call: Call,
         verdict: Callable[[Reply], str],
+        without: frozenset[str],
+    ) -> Reply:
+        """Send a call, leaving out the fewest further settings with which the model takes it."""
+        try:
+            return self._send(model, request, call, verdict, without)
+        except Unsupported as refusal:
+            # Where the error names its setting, the next error may name another.
+            named = len(refusal.suspects) == 1
+            for remedy in self.acceptance[model].remedies(refusal.suspects):
+                with suppress(Unsupported):
+                    send = self._negotiate if named else self._send
+                    return send(model, request, call, verdict, without | remedy)
+            raise
+
+    def _send(
+        self,
+        model: str,
+        request: Request,
+        call: Call,
+        verdict: Callable[[Reply], str],
+        without: frozenset[str],
     ) -> Reply:
         card = self.cards[model]
-        _check_fits(card, request)
-        worst, without = self.budget.reserve(card, request), self.rejected[model]
-        if call.attempt == 0 and not card.spec.structured:
-            without |= {"response_format"}  # not known to be offered, so kept for a second try
+        worst = self.budget.reserve(card, request)
+        if call.attempt == 0 and card.spec.structured is None and card.provider is not OWN:
+            request = replace(request, schema=None)  # not known to be offered: kept for a retry
         owed, entry = 0.0, None
         status, reply = "failed", Reply("")
         try:
             entry = self._ledger.sending(call, request, card, worst) if self._ledger else None
             owed = worst
-            reply = _priced(card, backend.complete(request, without))
+            reply = _priced(card, self.backend(model).complete(request, without))
             owed = worst if reply.cost is None else reply.cost
+            self.acceptance[model].learn(reply.details)
             status = verdict(reply)
             return reply
         except (Transient, Unsupported, StudyStopped) as error:
             owed = worst if isinstance(error, Transient) and error.billed else 0.0
-            reply = Reply("", details={"error": well_formed(str(error.args[0]))})
+            cause = str(error) if isinstance(error, StudyStopped) else error.cause
+            reply = Reply("", details={"error": well_formed(cause)})
             status = "unsupported" if isinstance(error, Unsupported) else "failed"
             raise
         finally:
@@ -225,17 +260,6 @@ def require_prices(unpriced: Sequence[str]) -> None:
             f"The price of {model} is unknown, so a budget cannot hold. Set input_price and "
             f'output_price under [models."{model}"], in US dollars a million tokens, or use '
             "--max-calls."
-        )
-
-
-def _check_fits(card: Card, request: Request) -> None:
-    variable = card.provider.context_variable
-    if variable and estimate_tokens(request.prompt) * 1.2 + card.limit(request) > (
-        card.context or 0
-    ):
-        raise StudyStopped(
-            f"A prompt may not fit the {card.context:,} tokens of {card.name}, which would "
-            f'cut it in silence. Raise {variable}, and context under [models."{card.name}"].'
         )
 
 

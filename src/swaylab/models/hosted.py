@@ -6,24 +6,33 @@ straight through the HTTP client, since an SDK's own request path costs more tha
 
 import ipaddress
 import json
+import math
 import os
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import httpx2
 
 from swaylab.errors import InputError, StudyStopped
-from swaylab.models.base import Reply, Request, Transient, Unreachable
+from swaylab.models.base import Reply, Request, TimedOut, Transient, Unreachable, most_tokens
 from swaylab.models.catalog import Card
 from swaylab.models.chat import chat_body, chat_reply, optional_settings, recorded, turns
+from swaylab.models.deadline import Deadlines
 from swaylab.models.failures import Answer, address_hint, interpret
 
 Body = dict[str, Any]
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p")
+_STOP_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "refusal": "refusal",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+}
 
 
 @cache
@@ -42,7 +51,9 @@ class Hosted(ABC):
 
     def __init__(self, card: Card) -> None:
         self.card, self._key = card, card.key()
-        self._url = httpx2.URL(card.address.rstrip("/") + self.path)
+        address = httpx2.URL(card.address)
+        self._url = address.copy_with(path=address.path.rstrip("/") + self.path)
+        self._deadlines = Deadlines(card.timeout)
         self._idle = [self._connect()]
         sdk = self._sdk(base_url=card.address, http_client=self._idle[0])
         sent = sdk.default_headers | sdk.auth_headers
@@ -62,8 +73,8 @@ class Hosted(ABC):
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
         card, settings = self.card, optional_settings(self.card, request, without)
-        body = self._compose(request, settings, without)
-        response = self._post(body)
+        body = _merged(self._compose(request, settings, without), card.spec.extra_body or {})
+        response = self._post(self._url, body, request.patience)
         data, status = self._parse(response.text), response.status_code
         if status < 300 and isinstance(data, str) and data.lstrip().startswith("<"):
             raise StudyStopped(
@@ -79,27 +90,29 @@ class Hosted(ABC):
         if status < 300:
             code = str(inner.get("code")) if isinstance(inner, dict) else ""
             answer = answer._replace(code=int(code) if code.isdecimal() else None, body=inner)
-        adaptable = {card.provider.limit_field, "system"} - without
+        adaptable = {card.provider.limit_field, "system", "thinking"} - without
         return interpret(card, answer, {*settings, *adaptable})
 
-    def _post(self, body: Body) -> httpx2.Response:
+    def _post(self, url: httpx2.URL, body: Body, patience: int = 1) -> httpx2.Response:
         card = self.card
         try:
             with self._client() as client:
-                return client.post(self._url, json=body, headers=self._headers_for(body))
+                post = partial(client.post, url, json=body, headers=self._headers_for(body))
+                return self._deadlines.wait(post, patience)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise Unreachable(
                 f"{card.name} cannot be reached at {card.address} ({error})."
             ) from None
-        except httpx2.RequestError as error:
-            timed_out = isinstance(error, httpx2.TimeoutException)
-            what = "timed out" if timed_out else "lost the connection"
-            raise Transient(f"{card.name} {what}.", billed=True) from None
+        except TimeoutError:
+            raise TimedOut(f"{card.name} timed out; see limits.timeout.", billed=True) from None
+        except httpx2.RequestError:
+            raise Transient(f"{card.name} lost the connection.", billed=True) from None
 
     def _connect(self) -> httpx2.Client:
         """A proxy cannot reach this machine's own addresses."""
         proxied = not _is_loopback(self._url.host)
-        return httpx2.Client(verify=_certificates(), timeout=self.card.timeout, trust_env=proxied)
+        timeout = httpx2.Timeout(None, connect=self.card.timeout / 2)  # the deadline does the rest
+        return httpx2.Client(verify=_certificates(), timeout=timeout, trust_env=proxied)
 
     @contextmanager
     def _client(self) -> Iterator[httpx2.Client]:
@@ -110,8 +123,12 @@ class Hosted(ABC):
             client = self._connect()
         try:
             yield client
+        except TimeoutError:
+            client.close()
+            raise
         finally:
-            self._idle.append(client)
+            if not client.is_closed:
+                self._idle.append(client)
 
     def _parse(self, text: str) -> Any:
         if self._key and len(self._key) >= 8:  # servers echo keys in their errors
@@ -120,6 +137,14 @@ class Hosted(ABC):
             return json.loads(text)
         except (ValueError, RecursionError):
             return text
+
+
+def _merged(body: Body, extra: Body) -> Body:
+    """Tables within are merged too, so that a user's field leaves those beside it in place."""
+    both = {
+        k for k in body.keys() & extra if isinstance(body[k], dict) and isinstance(extra[k], dict)
+    }
+    return body | extra | {key: _merged(body[key], extra[key]) for key in both}
 
 
 def _error_within(data: Any) -> Any:
@@ -142,6 +167,8 @@ class OpenAICompatible(Hosted):
             self._headers.pop(name, None)
         if self._key:
             self._headers["Authorization"] = f"Bearer {self._key}"
+        if self._key and "api-version" in self._url.params:  # as Azure's deployments want it
+            self._headers["api-key"] = self._key
 
     def _sdk(self, **options: Any) -> Any:
         import openai
@@ -160,6 +187,31 @@ class OpenAICompatible(Hosted):
 
     def _read(self, data: Body, details: Body) -> Reply:
         return chat_reply(data, details)
+
+
+class Ollama(OpenAICompatible):
+    """At this address it cuts a long prompt in silence. Its own interface can count one first."""
+
+    def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        card = self.card
+        room = (card.context or 0) - card.limit(request)
+        if (
+            most_tokens(request.prompt, len(request.messages)) > room
+            and self._count(request) > room
+        ):
+            raise StudyStopped(
+                f"A prompt does not fit the {card.context:,} tokens of {card.name}, which would "
+                f'cut it. Raise OLLAMA_CONTEXT_LENGTH, and context under [models."{card.name}"].'
+            )
+        return super().complete(request, without)
+
+    def _count(self, request: Request) -> float:
+        """The prompt's tokens; infinitely many if they overflow, or the server will not say."""
+        body = {"model": self.card.model, "messages": request.messages, "truncate": False}
+        body |= {"stream": False, "options": {"num_predict": 1}}
+        response = self._post(self._url.join("../../api/chat"), body, request.patience)
+        data = self._parse(response.text)
+        return (isinstance(data, dict) and data.get("prompt_eval_count")) or math.inf
 
 
 class Anthropic(Hosted):
@@ -201,19 +253,20 @@ class Anthropic(Hosted):
         usage = data["usage"]
         cached = usage.get("cache_read_input_tokens") or 0
         stored = usage.get("cache_creation_input_tokens") or 0
-        finishes = {"refusal": "refusal", "max_tokens": "length"}
-        finishes["model_context_window_exceeded"] = "length"
+        if (reason := data.get("stop_reason") or "end_turn") not in _STOP_REASONS:
+            raise Transient(f"A reply ended with {reason!r:.60}, and was discarded.", billed=True)
         return Reply(
             "".join(block["text"] for block in data["content"] if block["type"] == "text"),
             usage["input_tokens"] + cached + stored,
             usage["output_tokens"],
             model=data.get("model"),
-            finish=finishes.get(data.get("stop_reason", ""), "stop"),
+            finish=_STOP_REASONS[reason],
             details=details | {"cached": cached, "stored": stored},
         )
 
 
 PROTOCOLS: dict[str, Callable[[Card], Hosted]] = {
     "openai": OpenAICompatible,
+    "ollama": Ollama,
     "anthropic": Anthropic,
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Provider:
-    protocol: str = "openai"  # or "anthropic", or "embedded" for models in this process
+    protocol: str = "openai"  # or "anthropic", "ollama", or "embedded" for models in this process
     address: str = ""
     address_variable: str = ""  # of the environment, which alone can move the address
     key_variable: str = ""
@@ -17,7 +17,8 @@ class Provider:
     routes: bool = False  # whether it passes calls on to other makers' models
     routed_as: str | None = None  # its name as a maker, at a provider that routes
     gets_account: bool = False  # whether OpenAI's account headers may be sent to it
-    context_variable: str | None = None  # set where a longer prompt would be cut in silence
+    lacks: tuple[str, ...] = ()  # settings that it would ignore in silence
+    bills: bool = True  # False for the user's own machines
 
     @property
     def embedded(self) -> bool:
@@ -30,13 +31,14 @@ def _hosted(name: str, address: str, **more: Any) -> Provider:
 
 
 PROVIDERS = {
-    "local": Provider("embedded", needs_key=False),
+    "local": Provider("embedded", needs_key=False, bills=False),
     "openai": _hosted(
         "OPENAI",
         "https://api.openai.com/v1",
         price_list="openai",
         limit_field="max_completion_tokens",
         gets_account=True,
+        body={"store": False},
         routed_as="openai",
     ),
     "anthropic": _hosted(
@@ -57,8 +59,16 @@ PROVIDERS = {
         "https://openrouter.ai/api/v1",
         price_list="openrouter",
         routes=True,
-        # Without these it drops settings and cuts prompts in silence.
-        body={"provider": {"require_parameters": True, "allow_fallbacks": False}, "transforms": []},
+        # Without these it drops settings, cuts prompts, and lets hosts train on them.
+        body={
+            "provider": {
+                "require_parameters": True,
+                "allow_fallbacks": False,
+                "data_collection": "deny",
+            },
+            "transforms": [],
+            "plugins": [{"id": "context-compression", "enabled": False}],
+        },
     ),
     "huggingface": _hosted(
         "HUGGINGFACE",
@@ -71,13 +81,15 @@ PROVIDERS = {
         "http://127.0.0.1:11434/v1",
         key_variable="SWAYLAB_OLLAMA_API_KEY",
         needs_key=False,
-        context_variable="OLLAMA_CONTEXT_LENGTH",
+        protocol="ollama",
+        lacks=("top_k", "min_p"),
+        bills=False,
     ),
 }
-OWN = Provider(needs_key=False)  # a user's model object
+OWN = Provider(needs_key=False, bills=False)  # a user's model object
 
 
 def endpoint(name: str, url: str) -> Provider:
     """A server that a study names. It gets no provider's key."""
     variable = f"SWAYLAB_{name.upper().replace('-', '_')}_API_KEY"
-    return Provider(address=url, key_variable=variable, needs_key=False)
+    return Provider(address=url, key_variable=variable, needs_key=False, bills=False)

@@ -15,31 +15,58 @@ from swaylab.study.topics import Topic, blocks, rows_of
 
 TRAITS = list(dict.fromkeys(name for mind in MINDS.values() for name in mind.defaults(None)))
 FOR_ALL_TOPICS = ("self_weight",)
+_FAVOURED = 0.7
 
 
-def kind_of(group: str, mind: str, persona: str, **more: str | None) -> dict[str, Any]:
+def kind_of(group: str, mind: str, persona: str, **more: str | bool | None) -> dict[str, Any]:
     return {
         "group": group,
         "mind": mind,
         "persona": persona,
         "character": None,
         "generator": None,
+        "weighted": False,  # whether it was given a self-weight or a character
     } | more
 
 
+def described(group: Group) -> dict[str, Any]:
+    """What a group adds to the kinds of its agents."""
+    weighted = group.self_weight is not None or group.character is not None
+    return {"character": group.character, "generator": group.generator, "weighted": weighted}
+
+
+def softened(votes: Floats) -> Floats:
+    """An argument agent's shares, from a vote for one option. A share of 0 or 1 could not move."""
+    return votes * _FAVOURED + (1 - votes) * (1 - _FAVOURED) / (len(votes) - 1)
+
+
 def from_groups(
-    groups: Mapping[str, Group], topics: Sequence[Topic], counts: Sequence[int], seed: int
+    groups: Mapping[str, Group],
+    topics: Sequence[Topic],
+    counts: Sequence[int],
+    seed: int,
+    dealt: bool = False,
 ) -> Agents:
+    """Ranges rise with the agent's number, unless they are `dealt` out independently.
+
+    The first topic's opinions always rise, since seating the agents deals those.
+    """
+
     def values(spec: Any, count: int, key: str, group: str, topic: str) -> Floats:
         if isinstance(spec, dict) and "choices" not in spec:
             spec = spec[topic]
+        stream = chance.stream(seed, key, group, "" if key in FOR_ALL_TOPICS else topic)
         if isinstance(spec, dict):
-            stream = chance.stream(seed, key, group, "" if key in FOR_ALL_TOPICS else topic)
             draws = chance.uniform(stream, count)
             picks = chance.choose(draws, len(spec["choices"]), spec.get("probabilities"))
             return np.array(spec["choices"])[picks]
         if isinstance(spec, list):
-            return np.linspace(spec[0], spec[1], count) if count != 1 else np.array([sum(spec) / 2])
+            spread = (
+                np.linspace(spec[0], spec[1], count) if count != 1 else np.array([sum(spec) / 2])
+            )
+            if not dealt or (key, topic) == ("opinion", topics[0].name):
+                return spread
+            return spread[chance.permutation(stream, count)]
         return np.full(count, float(spec))
 
     def starts(name: str, group: Group, count: int, topic: Topic) -> Floats:
@@ -49,7 +76,10 @@ def from_groups(
 
         view, rows = opinions_of(group, topics)[topic.name], topic.rows
         if isinstance(view, str) or (isinstance(view, dict) and "choices" not in view):
-            view = topic.shares(view) if rows[0].many else topic.shares(view)[0]
+            given = topic.shares(view)
+            if isinstance(view, str) and mind_named(group.mind).argued:
+                given = softened(np.array(given)).tolist()
+            view = given if rows[0].many else given[0]
         if not rows[0].many:
             first = jittered(values(view, count, "opinion", name, topic.name), topic.name)
             return np.array([first, 1 - first][: len(rows)])
@@ -73,6 +103,5 @@ def from_groups(
                 spec = default if getattr(group, key) is None else getattr(group, key)
                 column = traits.setdefault(key, np.full(shape, np.nan))
                 column[rows, members] = values(spec, count, key, name, topic.name)
-        more = {"character": group.character, "generator": group.generator}
-        kinds.append(kind_of(name, group.mind, group.persona, **more))
+        kinds.append(kind_of(name, group.mind, group.persona, **described(group)))
     return Agents(prior, traits, np.repeat(np.arange(len(kinds), dtype=np.int32), counts), kinds)

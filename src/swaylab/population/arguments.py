@@ -12,7 +12,7 @@ from swaylab.dynamics.arrays import Flags
 from swaylab.dynamics.stances import TORN, stance_of
 from swaylab.errors import InputError
 from swaylab.files.read import read_table
-from swaylab.minds.registry import judged, kinds_of_mind
+from swaylab.minds.registry import judged, kinds_of_mind, mind_named
 from swaylab.networks.network import Network
 from swaylab.population.audiences import chosen
 from swaylab.speech.arguments import Argument
@@ -96,6 +96,9 @@ def informed(
     notes = list(notes)
     if mute := np.count_nonzero(known.any(axis=0) & judged(agents)):
         notes.append(f"{mute:,} context agents know an argument, which no prompt gives them.")
+    argued = np.array([mind_named(kind["mind"]).argued for kind in agents.kinds])[agents.kind]
+    if sure := np.count_nonzero(np.isin(agents.prior, (0, 1)).any(axis=0) & argued):
+        notes.append(f"{sure:,} argument agents start at exactly 0 or 1, which no argument moves.")
     dealt = np.array([spec.known_by is None for spec in specs])
     count = (settings.conversation or Conversation()).known
     for number, rows in enumerate(blocks(settings.held)):

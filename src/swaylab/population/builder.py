@@ -6,7 +6,6 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from swaylab.dynamics import chance
 from swaylab.errors import InputError
 from swaylab.networks.network import Network
 from swaylab.networks.read import read_records
@@ -15,6 +14,7 @@ from swaylab.population.agents import from_groups
 from swaylab.population.arguments import Listed, informed, read_arguments, unwritten
 from swaylab.population.audiences import drawn_audiences
 from swaylab.population.drawing import draw_network
+from swaylab.population.seating import seated
 from swaylab.population.survey import Respondents, table_of_file, table_of_nodes
 from swaylab.store.records import Agents, Phase, Run
 from swaylab.study.description import GRAPH, Origin, Trial
@@ -74,9 +74,10 @@ class Builder:
     def given_agents(self, settings: Settings, seed: int = 0) -> Agents | None:
         if (respondents := self.respondents(settings)) is None:
             return None
-        key = (respondents, settings.groups, seed if settings.groups else 0)
+        dealt = bool(settings.network.shuffle)
+        key = (respondents, settings.groups, seed if settings.groups else 0, dealt)
         if self._agents is None or self._agents[0] != key:
-            self._agents = key, respondents.agents(settings.groups, self._own_minds, seed)
+            self._agents = key, respondents.agents(settings.groups, self._own_minds, seed, dealt)
         return self._agents[1]
 
     def arguments(self, settings: Settings) -> Listed:
@@ -124,7 +125,7 @@ class Builder:
         counts, network = self.counts(settings), self.given_network(settings)
         topics = settings.questions
         agents = self.given_agents(settings, seed) or from_groups(
-            settings.groups, topics, counts, seed
+            settings.groups, topics, counts, seed, dealt=bool(settings.network.shuffle)
         )
         if network is None:
             network = draw_network(settings.network, counts, seed)
@@ -137,7 +138,7 @@ class Builder:
             )
         else:
             agents.ids = network.ids
-        return network, seated(agents, settings.network, seed)
+        return network, seated(agents, settings, seed)
 
 
 def controlled(network: Network, control: str) -> Network:
@@ -169,10 +170,3 @@ def _matched(network: Network, ids: list[str], size: int, settings: Settings) ->
         "nodes in "
         f"{settings.network.file}, such as {', '.join(map(repr, absent[:3]))}. Add them."
     )
-
-
-def seated(agents: Agents, spec: NetworkSpec, seed: int) -> Agents:
-    """With `network.shuffle`, deal opinions and kinds out to the nodes at random."""
-    if not spec.shuffle:
-        return agents
-    return agents.taken(chance.permutation(chance.stream(seed, "shuffle"), agents.size))

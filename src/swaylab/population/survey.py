@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from swaylab.dynamics.arrays import Floats
+from swaylab.dynamics.arrays import Flags, Floats
 from swaylab.errors import InputError
 from swaylab.files.cells import heading, identifier, listed, lookalikes
 from swaylab.files.read import read_table
@@ -14,14 +15,22 @@ from swaylab.files.table import Table
 from swaylab.files.text import count
 from swaylab.minds.registry import MINDS, mind_named
 from swaylab.networks.records import Records
-from swaylab.population.agents import FOR_ALL_TOPICS, TRAITS, from_groups, kind_of
-from swaylab.population.persona import personas, slots
+from swaylab.population.agents import (
+    FOR_ALL_TOPICS,
+    TRAITS,
+    described,
+    from_groups,
+    kind_of,
+    softened,
+)
+from swaylab.population.persona import personas
 from swaylab.store.records import Agents
 from swaylab.study.checks import require
 from swaylab.study.keys import leaves
 from swaylab.study.schema import TRAIT_LIMITS, Group, Survey
-from swaylab.study.topics import ROUNDING, Topic, rows_of
+from swaylab.study.topics import ROUNDING, Topic, blocks, rows_of
 
+HELD_OUT = "held_out"  # the column by which `fit --save` marks those on whom nothing was fitted
 _FIELDS = ("id", "opinion", "persona", "group", "mind", *TRAITS)
 _ALIASES = {"agent": "id", "agent_id": "id", "κ": "kappa"}
 _ASKED = "agents.columns.{}"
@@ -62,6 +71,7 @@ class Respondents:
             topics,
         )
         self._name, self.dropped = Path(table.name).name, list[str]()
+        self._voted: list[Topic] = []  # those on which each row names an option
         self._prior = self._opinions(spec)
         table, used = (
             self._table,
@@ -74,17 +84,11 @@ class Respondents:
                 raise table.error(row, f"id {agent!r} is listed twice.")
         self._groups = [identifier(group) or "agents" for group in table.answers("group")]
         self._personas = personas(spec.persona, table) if spec.persona else table.answers("persona")
-        self.spoken = slots(spec.persona or "") or [
-            table.title(c) for c in table.columns if c == "persona"
-        ]
         used -= {"persona"} if spec.persona else set()
-        self._attributes = {
-            table.title(c): table.answers(c) for c in table.columns if c not in used
-        }
-        if self._attributes:
-            table.notes.append(
-                f"These columns of {self._name} are kept as attributes: {listed(self._attributes)}."
-            )
+        others = [column for column in table.columns if column not in used]
+        marks = [HELD_OUT] if HELD_OUT in others else []
+        kept = table.kept([*spec.keep, *marks], others, "agents.keep")
+        self._attributes = {table.title(column): table.answers(column) for column in kept}
         table.notes += lookalikes(dict.fromkeys(self._groups))
 
     def _column(self, key: str, topic: str) -> str:
@@ -117,6 +121,7 @@ class Respondents:
         )
         for vote, where in zip(votes, table.places, strict=True):
             require(heading(vote) or None, places, where, "option")
+        self._voted.append(topic)
         chosen = np.array([places.get(heading(vote), np.nan) for vote in votes])
         return np.where(np.isnan(chosen), np.nan, chosen == np.arange(len(places))[:, None])
 
@@ -145,36 +150,43 @@ class Respondents:
         self._table = table.taken(np.flatnonzero(kept).tolist())
         return np.ascontiguousarray(prior[:, kept])
 
-    def agents(self, groups: Mapping[str, Group], own: Collection[str], seed: int) -> Agents:
+    def agents(
+        self, groups: Mapping[str, Group], own: Collection[str], seed: int, dealt: bool
+    ) -> Agents:
         """A row's own cell comes before its group's key, and that before the mind's default."""
-        table, plain, codes = self._table, Group(), dict[tuple[str, str, str], int]()
+        table, plain, codes = self._table, Group(), dict[tuple[str, str, str, bool], int]()
         for name in groups:
             require(
                 name, dict.fromkeys(self._groups), f"groups.{name}", f"group in {self._name} named"
             )
-        described = [
+        rows = [
             (
                 name,
                 mind.lower() or groups.get(name, plain).mind,
                 persona or groups.get(name, plain).persona,
+                bool(weight),
             )
-            for name, mind, persona in zip(
-                self._groups, table.answers("mind"), self._personas, strict=True
+            for name, mind, persona, weight in zip(
+                self._groups,
+                table.answers("mind"),
+                self._personas,
+                table.answers("self_weight"),
+                strict=True,
             )
         ]
-        for row, (name, mind, _) in enumerate(described):
+        for row, (name, mind, *_) in enumerate(rows):
             if mind not in (*MINDS, *own, groups.get(name, plain).mind):
                 raise table.error(row, f"mind must be {', '.join([*MINDS, *own])}, not {mind!r}.")
-        kind = np.array([codes.setdefault(each, len(codes)) for each in described], np.int32)
-        kinds = [
-            kind_of(
-                *each, **groups.get(each[0], plain).model_dump(include={"character", "generator"})
-            )
-            for each in codes
+        kind = np.array([codes.setdefault(each, len(codes)) for each in rows], np.int32)
+        kinds: list[dict[str, Any]] = [
+            kind_of(name, mind, persona, **described(groups.get(name, plain)))
+            | ({"weighted": True} if weighted else {})
+            for name, mind, persona, weighted in codes
         ]
-        agents = Agents(self._prior, {}, kind, kinds, self.ids, list(table.notes))
+        argued = np.array([mind_named(each["mind"]).argued for each in kinds])[kind]
+        agents = Agents(self._starts(argued), {}, kind, kinds, self.ids, list(table.notes))
         drawn = [
-            (members, from_groups({name: group}, self._topics, [int(members.sum())], seed))
+            (members, from_groups({name: group}, self._topics, [int(members.sum())], seed, dealt))
             for name, group in groups.items()
             for members in [agents.having("group", name) & agents.having("mind", group.mind)]
         ]
@@ -198,6 +210,13 @@ class Respondents:
                 agents.traits[key] = np.where(np.isnan(given + default), default, given)
             agents.notes += self._remarks(key, given, default[0], grouped)
         return agents.with_attributes(self._attributes)
+
+    def _starts(self, argued: Flags) -> Floats:
+        prior = self._prior.copy() if self._voted else self._prior
+        for rows, topic in zip(blocks(rows_of(self._topics)), self._topics, strict=True):
+            if topic in self._voted:
+                prior[rows, argued] = softened(prior[rows, argued])
+        return prior
 
     def _remarks(self, key: str, given: Floats, default: Floats, grouped: np.ndarray) -> list[str]:
         stated, reads = ~np.isnan(given), ~np.isnan(default)

@@ -10,6 +10,7 @@ from swaylab.dynamics.options import votes
 from swaylab.engine.marks import marks
 from swaylab.engine.replay import Learning, Replay, texts
 from swaylab.engine.schedule import Schedule
+from swaylab.files.cells import heading
 from swaylab.minds.registry import mind_named
 from swaylab.report.layout import neighbourhood, places
 from swaylab.rounds.stage import Stage
@@ -94,6 +95,7 @@ class Detail:
             (a, b) for a, b, since, _ in connections["ties"] if a < len(self.shown) and not since
         )
         kinds = [agents.kinds[kind] for kind in agents.kind[self.shown]]
+        personas = {group.persona for group in run.settings.groups.values()}  # and no respondent's
         return {
             "run": run.id,
             "size": run.size,
@@ -118,7 +120,7 @@ class Detail:
                     "group": cut(kind["group"], 80),
                     "judged": bool(self.view.judged[agent]),
                     "stepwise": mind_named(kind["mind"]).additive,
-                    "persona": cut(kind["persona"], 300),
+                    "persona": cut(kind["persona"], 300) if kind["persona"] in personas else "",
                     "traits": []
                     if run.settings.imported
                     else [_traits(agents, t, agent) for t in range(len(run.topics))],
@@ -134,9 +136,9 @@ class Detail:
                     None if (value := levels[code]) is None else cut(value, 80)
                     for code in codes[self.shown]
                 ]
-                for name in agents.columns
+                for name in self._columns()
                 for levels, codes in [agents.column(name)]
-                if 1 < len(levels) <= _LEVELS and name != "persona"
+                if 1 < len(levels) <= _LEVELS
             },
             "marks": [
                 {
@@ -161,9 +163,16 @@ class Detail:
             "steps": steps,
             **connections,
             **self._speech(),
-            "names": [cut(name, 80) for name in self.view.ids.gather(list(self.cast))],
+            "names": [cut(run.shown_as(speaker), 80) for speaker in self.cast],
             "texts": list(self.texts),
         }
+
+    def _columns(self) -> list[str]:
+        """Those that may be shown. Of a table's, these are only the ones that were kept by name."""
+        survey, imported = self.run.settings.survey, self.view.journal.get("import", {})
+        named = set(map(heading, [*(survey.keep if survey else ()), *imported.get("keep", ())]))
+        attributes = self.run.phases[-1].agents.attributes
+        return ["group", "mind", "generator", *(n for n in attributes if heading(n) in named)]
 
     def _connections(self) -> dict[str, Any]:
         """Ties and knowledge as spans of rounds, and what a feed delivered in each round."""

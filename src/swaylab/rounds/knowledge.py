@@ -20,7 +20,7 @@ class Knowledge:
         self.places = np.array([row.place for row in self._rows])
         shape = (run.width, len(run.arguments))
         self.since, self.source = np.full((2, *shape), -1, np.int32)  # see Held
-        self._barred = np.zeros(shape, bool)
+        self.barred = np.zeros(shape, bool)  # what has been debunked for whom
         self._held = {t: self._at_start(run, t) for t in {a.topic for a in run.arguments}}
 
     def _at_start(self, run: Run, topic: int) -> Held:
@@ -31,7 +31,7 @@ class Knowledge:
         ages = np.where(known, np.array([chance.uniform(key, run.width) for key in keys]).T, 2)
         self.since[:, numbers] = np.where(known, 0, -1)
         order = np.ascontiguousarray(numbers.astype(np.int16)[ages.argsort(axis=1)])
-        return Held(order, known.sum(axis=1), self.since, self.source, self._barred)
+        return Held(order, known.sum(axis=1), self.since, self.source, self.barred)
 
     def restage(self, stage: Stage) -> None:
         if not self._held:
@@ -40,9 +40,9 @@ class Knowledge:
         self._memory = np.nan_to_num(widened(agents.trait("memory"), width, np.nan), nan=np.inf)
         chooses = ~np.isnan(agents.trait("memory"))  # other minds have a bias of another kind
         self._bias = widened(np.where(chooses, agents.trait("bias"), 0), width, 0)
-        self._barred[:] = False
+        self.barred[:] = False
         for argument, audience in stage.debunks:
-            self._barred[audience, argument] = True
+            self.barred[audience, argument] = True
         for topic, held in self._held.items():
             if stage.debunks or (held.size > self._memory[topic]).any():
                 arguments.drop(held, self._memory[topic])

@@ -36,6 +36,7 @@ class Delivery:
     hearing: Hearing  # the same, with weights in units of each listener's mean neighbour
     credit: Floats | None = None  # by edge, the share of trust that discrediting has left
     standing: Network | None = None  # all the edges, if a feed delivered along only some
+    unscaled: Hearing | None = None  # `hearing` without any broadcast's weight or discredit
 
     @property
     def ties(self) -> Network:

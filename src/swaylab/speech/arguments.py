@@ -12,7 +12,9 @@ from swaylab.speech.replies import Said, Status, read_utterance
 from swaylab.speech.roles import Roles
 from swaylab.study.topics import Topic
 
-NONE, UNREAD = -1, -2  # in the place of an argument's number
+# In the place of an argument's number: none is made, the reader failed, or the one made had been
+# debunked for its speaker.
+NONE, UNREAD, WITHHELD = -1, -2, -3
 _TOKENS = 48
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 

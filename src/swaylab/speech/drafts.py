@@ -1,11 +1,13 @@
-"""Redrafting: a draft that is read far from its stance is drawn again, and the nearest is kept."""
+"""Redrafting: a draft that is not read as it was meant is drawn again, and the best is kept."""
 
 import math
+from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from swaylab.dynamics.stances import MIDPOINTS
+from swaylab.dynamics.stances import MIDPOINTS, TORN
 from swaylab.models.gate import Call
 from swaylab.speech.calibration import calibrated
 from swaylab.speech.profile import Speaker
@@ -14,7 +16,7 @@ from swaylab.speech.replies import Said, Score, Status
 from swaylab.speech.roles import Roles
 from swaylab.study.topics import Topic
 
-NEAR = 0.15  # of evidence, from the middle of the stance
+_NEAR = 0.15  # of evidence, from the middle of the stance
 
 
 class Kept(NamedTuple):
@@ -23,10 +25,21 @@ class Kept(NamedTuple):
     drafts: int
 
 
+class _Flaw(NamedTuple):
+    """Drafts are ranked by these, in this order."""
+
+    unread: bool
+    astray: bool  # on the wrong side, or off the topic
+    distance: float
+
+
 class Drafting(NamedTuple):
-    redrafts: int = 0
+    """How many further drafts are allowed."""
+
+    when_astray: int = 0  # after one on the wrong side, or off the topic
+    when_far: int = 0  # after one far from its stance
     tau: float | None = None
-    near: float = NEAR
+    counting: bool = False  # for a plan: every draft is far, and none is astray
 
     def speak(
         self,
@@ -36,22 +49,47 @@ class Drafting(NamedTuple):
         stance: int,
         cue: Cue,
         call: Call,
-        may_be_off_topic: bool = False,
+        among_others: bool = False,
     ) -> Kept:
-        drafts: list[tuple[float, Said, Score | None]] = []
-        for number in range(1, self.redrafts + 2):
+        """An utterance from a stance."""
+        return self.best(
+            lambda this: roles.speak(speaker.generator, topic, stance, speaker.persona, this, cue),
+            lambda text, this: roles.appraise(topic, text, this, among_others),
+            stance,
+            call,
+        )
+
+    def best(
+        self,
+        write: Callable[[Call], Said],
+        read: Callable[[str, Call], Score],
+        stance: int,
+        call: Call,
+    ) -> Kept:
+        """Nothing is read unless another draft could follow."""
+        drafts: list[tuple[_Flaw, Said, Score | None]] = []
+        far, astray = self.when_far, self.when_astray
+        for number in count(1):
             this = call._replace(purpose=f"{call.purpose}, draft {number}") if drafts else call
-            said = roles.speak(speaker.generator, topic, stance, speaker.persona, this, cue)
-            score = None
-            if said.status is Status.OK and self.redrafts:
-                score = roles.appraise(topic, said.text, this, may_be_off_topic)
-            drafts.append((self._distance(score, stance), said, score))
-            if score is None or score.status.missing or drafts[-1][0] <= self.near:
+            said, score = write(this), None
+            if said.status is Status.OK and (self.when_far or self.when_astray):
+                score = read(said.text, this)
+            drafts.append((self._flaw(score, stance), said, score))
+            if score is None or score.status.missing:
+                break
+            best = min(flaw for flaw, *_ in drafts)
+            if far and (best.distance > _NEAR or self.counting):
+                far -= 1
+            elif astray and best.astray and not self.counting:
+                astray -= 1
+            else:
                 break
         _, said, score = min(drafts, key=lambda draft: draft[0])
         return Kept(said, score, len(drafts))
 
-    def _distance(self, score: Score | None, stance: int) -> float:
+    def _flaw(self, score: Score | None, stance: int) -> _Flaw:
         if score is None or score.status is not Status.OK:
-            return math.inf
-        return abs(float(calibrated(np.array(score.value), self.tau)) - MIDPOINTS[stance])
+            return _Flaw(True, True, math.inf)
+        evidence = float(calibrated(np.array(score.value), self.tau))
+        wrong_side = (evidence - 0.5) * (stance - TORN) < 0 or (stance > TORN and score.outdone)
+        return _Flaw(False, wrong_side, abs(evidence - MIDPOINTS[stance]))

@@ -82,6 +82,13 @@ class Profile(BaseModel):
         return np.array([sample.raw_evidence for sample in self.samples], float)
 
 
+class Sampled(NamedTuple):
+    """An audit or a pool, with the digest under which a journal holds it."""
+
+    profile: Profile
+    digest: str
+
+
 @dataclass(frozen=True)
 class Deck:
     """Draws real samples, by kind of speaker and stance. Missing ones are drawn as missing."""

@@ -1,12 +1,11 @@
-"""Every prompt. A template only has its {names} filled in, once, so nothing in it can run."""
+"""Every prompt. Whatever is filled into a template is made inert first."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from swaylab.dynamics.stances import TORN
 from swaylab.speech import dialogue, wording
-from swaylab.speech.reasoning import CHAT_TOKEN
-from swaylab.study.model_schema import PLACEHOLDER
+from swaylab.speech.quoting import fill, inert
 from swaylab.study.topics import Topic
 
 Messages = list[dict[str, str]]
@@ -43,7 +42,9 @@ TEMPLATES = {
 }
 _SPOKEN = ("generator", "opening", "revision")
 OFF_TOPIC = "none"
-_MAY_BE_OFF_TOPIC = f' If it is not about this question at all, reply "{OFF_TOPIC}".'
+_MAY_BE_OFF_TOPIC = (
+    f' If it declines to speak, or is not about this question at all, reply "{OFF_TOPIC}".'
+)
 CHARACTERS = {
     "self-confident": "You are self-confident: you trust your "
     "own judgement and are slow to change.",
@@ -70,15 +71,10 @@ class Cue(NamedTuple):
         return "\n".join([*heard, view, *made, *task])
 
 
-def inert(text: str) -> str:
-    """Text on one line, which can close neither its quotation marks nor its turn in the chat."""
-    return " ".join(CHAT_TOKEN.sub(" ", text).replace("«", '"').replace("»", '"').split())
-
-
 def view(topic: Topic, stance: int) -> str:
     sides = (topic.for_, topic.against) if stance >= TORN else (topic.against, topic.for_)
-    favoured, other = (side.rstrip(".") for side in sides)
-    return wording.STRENGTHS[abs(stance - TORN)].view.format(favoured=favoured, other=other)
+    favoured, other = (inert(side).rstrip(".") for side in sides)
+    return fill(wording.STRENGTHS[abs(stance - TORN)].view, {"favoured": favoured, "other": other})
 
 
 class Prompts:
@@ -87,11 +83,12 @@ class Prompts:
         self.templates = TEMPLATES | dict(replaced)
 
     def _fill(self, name: str, topic: Topic, persona: str = "", **values: str) -> Messages:
+        persona = inert(persona)
         if persona and name not in self._replaced:  # the default wording makes it a sentence
             addressed = persona.lower().startswith(("you ", "you'"))
             persona = f"{'' if addressed else 'You are '}{persona.rstrip('.')}."
-        values |= {"for": topic.for_, "against": topic.against, "persona": persona}
-        text = PLACEHOLDER.sub(lambda match: values[match[1]], self.templates[name])
+        values |= {"for": inert(topic.for_), "against": inert(topic.against), "persona": persona}
+        text = fill(self.templates[name], values)
         if self._language and name in _SPOKEN:
             text = f"{text.strip()} Write in {self._language}."
         return [{"role": "user", "content": text.strip()}]
@@ -115,7 +112,7 @@ class Prompts:
         return messages + ask
 
     def argument(self, favoured: str, other: str, written: Sequence[str]) -> Messages:
-        lines = [dialogue.WRITE.format(favoured=favoured, other=other)]
+        lines = [fill(dialogue.WRITE, {"favoured": inert(favoured), "other": inert(other)})]
         if self._language:
             lines.append(f"Write in {self._language}.")
         if written:
@@ -129,14 +126,12 @@ class Prompts:
     def self_report(self, topic: Topic, stance: int, persona: str) -> Messages:
         return self._fill("self_report", topic, persona, stance=view(topic, stance))
 
-    def appraiser(self, topic: Topic, text: str, may_be_off_topic: bool) -> Messages:
-        messages = self._fill("appraiser", topic, text=text)
-        if may_be_off_topic:
+    def scorer(self, role: str, topic: Topic, text: str, among_others: bool) -> Messages:
+        """The appraiser's or the judge's. A user's own is added to only `among_others` topics."""
+        messages = self._fill(role, topic, text=inert(text))
+        if among_others or role not in self._replaced:
             messages[0]["content"] += _MAY_BE_OFF_TOPIC
         return messages
-
-    def judge(self, topic: Topic, text: str) -> Messages:
-        return self._fill("judge", topic, text=text)
 
     def opening(self, topic: Topic, stance: int, persona: str, words: int) -> Messages:
         return self._fill("opening", topic, persona, stance=view(topic, stance), words=str(words))
@@ -145,13 +140,13 @@ class Prompts:
         self,
         topic: Topic,
         persona: str,
-        character: str,
+        character: str | None,
         self_weight: float | None,
         own: str,
         others: Sequence[Quoted],
         words: int,
     ) -> Messages:
-        """With no `self_weight` the prompt is weightless: it keeps the character, and no number."""
+        """With no `self_weight` the prompt is weightless: it has no number, only any character."""
         weights, marks = "", [""] * len(others)
         if self_weight is not None and others:
             weights = f"Give your own last opinion a weight of {self_weight:.0%}, "
@@ -161,14 +156,14 @@ class Prompts:
             else:
                 weights += ", shared as marked."
                 marks = [f"({other.share * (1 - self_weight):.1%}) " for other in others]
-        lines = [f"- {m}{' '.join(o.text.split())}" for m, o in zip(marks, others, strict=True)]
+        lines = [f"- {m}{inert(o.text)}" for m, o in zip(marks, others, strict=True)]
         return self._fill(
             "revision",
             topic,
             persona,
-            character=CHARACTERS[character],
+            character=CHARACTERS[character] if character else "",
             weights=weights,
-            own=own,
+            own=inert(own),
             others="\n".join(lines) or "(nothing)",
             words=str(words),
         )

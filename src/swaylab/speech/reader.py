@@ -7,7 +7,7 @@ come from.
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from swaylab.models.base import Reply, Request
 from swaylab.models.gate import Call
 from swaylab.speech import hypotheses
 from swaylab.speech.arguments import NONE, UNREAD, Argument
-from swaylab.speech.prompts import inert
+from swaylab.speech.quoting import inert
 from swaylab.speech.reasoning import spoken
 from swaylab.speech.replies import Score, Status, read_score
 from swaylab.speech.roles import Roles, one_score
@@ -56,14 +56,6 @@ class Reader:
     def __init__(self, roles: Roles, arguments: Sequence[Argument]) -> None:
         self._roles, self._arguments = roles, arguments
         self._model = roles.spec.reader or roles.spec.appraiser
-        self._listed = lru_cache(None)(partial(roles.embed, call=Call(purpose="arguments")))
-
-    def prepare(self, topics: Sequence[Topic]) -> None:
-        """Embed what every reading needs, so that readings side by side do not each ask for it."""
-        if self._arguments and self._roles.gate.job(self._model) == "entail":
-            sides = [side for topic in topics for side in (topic.for_, topic.against)]
-            for text in [*sides, *(argument.text for argument in self._arguments)]:
-                self._listed(text)
 
     def read(self, index: int, topic: Topic, text: str, evidence: float, call: Call) -> int:
         """The number of the argument made, among those on the topic with this index."""
@@ -91,17 +83,17 @@ class Reader:
         evidence: float,
         call: Call,
     ) -> int:
-        vectors = np.array([self._listed(argument.text) for argument in listed])
+        vectors = np.array([self._roles.listed(argument.text) for argument in listed])
         said = self._roles.embed(text, call)
-        sides = np.array([self._listed(topic.for_), self._listed(topic.against)])
+        sides = np.array([self._roles.listed(topic.for_), self._roles.listed(topic.against)])
         vectors, said = _apart_from(sides, vectors), _apart_from(sides, said)
         lean = np.clip(4 * (np.nan_to_num(evidence, nan=0.5) - 0.5), -1, 1)
         opposed = np.maximum(-lean * np.array([argument.side for argument in listed]), 0)
         fit = vectors @ said + _OPPOSED * opposed
         nearest = np.argsort(-fit, kind="stable")[:_NEAREST]
-        test = self._roles.tester(self._model, "reader", text, call)
+        test = partial(self._roles.tester, self._model, "reader", call=call)
         entailed, silent, denied = hypotheses.entailed(
-            test, [listed[place].text for place in nearest]
+            test, text, [listed[place].text for place in nearest]
         )
         fit = fit[nearest] + _ENTAILED * entailed + _SILENT * silent
         fit[denied > 0] = -np.inf  # however alike the words

@@ -1,4 +1,4 @@
-"""Taking a model's reasoning out of its reply, in any of the usual markups, closed or cut off."""
+"""Taking out of a reply what is not speech: reasoning in any usual markup, and invented turns."""
 
 import re
 
@@ -26,8 +26,18 @@ _BLOCK = re.compile("|".join(_BLOCKS), re.DOTALL | re.IGNORECASE)
 # A template may have opened the reasoning already, so that the reply only closes it.
 _CLOSE = re.compile("|".join(closes for _, closes in _MARKUPS), re.IGNORECASE)
 CHAT_TOKEN = re.compile(
-    r"<\|(?:im_)?start\|>assistant|<\|[\w/]+\|>|<｜[^｜<>]+｜>|</?s>|<(?:start|end)_of_turn>"
+    r"<\|(?:im_)?start\|>assistant|<\|[^\s|<>]+\|>|<｜[^｜<>]+｜>|</?s>|<(?:start|end)_of_turn>"
+    r"|<\|turn>|<turn\|>|<[be]os>|\[/?INST\]|<</?SYS>>"
 )
+# Where a turn ends, or where a model that ran on begins one for somebody else.
+_TURN_ENDS = re.compile(
+    r"<\|(?:im_end|im_start|eot_id|eom_id|eot|end|endoftext|end_of_text|return|user|assistant"
+    r"|system|start_header_id|(?:END|START)_OF_TURN_TOKEN)\|>|<｜(?:end▁of▁sentence|User)｜>|</s>"
+    r"|<(?:start|end)_of_turn>|<\|turn>|<turn\|>|<eos>|\[INST\]"
+    r"|\n[\s#*]*(?i:user|human|assistant|system|moderator|they say|(?:agent|speaker|person) \w+)"
+    r"\**(?::|[ \t]*\n)"
+)
+_ROLE = re.compile(r"\A(?:assistant|model)[ \t]*(?:\n|\Z)")
 # Reasoning without any markup gives itself away by talking about its task.
 _ABOUT_THE_TASK = re.compile(
     r"[\W_]*(?:thinking|thought) process[\s*]*:"
@@ -42,12 +52,24 @@ _THINKING_ALOUD = re.compile(
 )
 
 
-def spoken(text: str, cut_off: bool = False) -> str:
-    """What is left when reasoning and chat tokens are gone. It is empty if that was all."""
+def turns(text: str) -> list[str]:
+    """Without reasoning: the model's own turn, and then whatever it wrote after that had ended."""
     text = _CLOSE.split(_BLOCK.sub("", text.strip()))[-1]
-    text = CHAT_TOKEN.sub("", text).strip()
+    parts = [_ROLE.sub("", CHAT_TOKEN.sub("", part).strip()) for part in _TURN_ENDS.split(text)]
+    first = next((at for at, part in enumerate(parts) if part.strip()), 0)
+    return [part.strip() for part in parts[first:]]
+
+
+def spoken(text: str, cut_off: bool = False) -> str:
+    """The model's own turn. It is empty if there was only reasoning."""
+    text = turns(text)[0]
     unmarked = _ABOUT_THE_TASK.match(text) or (cut_off and _THINKING_ALOUD.match(text))
     return "" if unmarked else text
+
+
+def reasoning_ends(text: str) -> int:
+    """The position after any reasoning that has been closed."""
+    return max((close.end() for close in _CLOSE.finditer(text)), default=0)
 
 
 def reasoned(text: str) -> bool:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from swaylab.models.base import Reply
 from swaylab.speech.prompts import OFF_TOPIC
-from swaylab.speech.reasoning import spoken
+from swaylab.speech.reasoning import spoken, turns
 from swaylab.speech.refusals import refuses
-from swaylab.speech.scores import NUMBER, stated, unwrapped, value_of
+from swaylab.speech.scores import NUMBER, position, stated, unwrapped, value_of
 
 
 class Status(IntEnum):
@@ -21,6 +21,7 @@ class Status(IntEnum):
     REFUSED = 3
     EMPTY = 4
     UNREADABLE = 5
+    CUT_OFF = 6
 
     @property
     def word(self) -> str:
@@ -41,6 +42,7 @@ class Score(NamedTuple):
     value: float = math.nan  # from 0 to 1
     mass: float | None = None  # the probability on valid answers, if those were used
     shares: tuple[float, ...] = ()  # of three or more options; `value` is then a lean
+    outdone: bool = False  # whether another option leads than the one asked about
 
     def by_row(self, rows: int) -> list[float]:
         """The evidence on each of its topic's rows."""
@@ -50,26 +52,42 @@ class Score(NamedTuple):
 
 
 _ENOUGH_MASS = 0.5
-_OPENING = re.compile(r'\s*(?:\{\s*"score"\s*:\s*)?')  # what may come before a score's tokens
+_SENTENCES = re.compile(r".*(?:[.!?][\"'”’)]*(?=\s|$)|[。！？।॥؟۔።။։])", re.DOTALL)
+_TURNING = re.compile(r"\W*(?:but|however|yet|still|that said|even so|never|none|on )", re.I)
+_MOST = 2 / 3
 _WRAPPED = re.compile(r"<(answer|final|response)>(.*)</\1>", re.DOTALL)
 
 
 def _answer(reply: Reply) -> Said:
-    text = spoken(reply.text, cut_off=reply.finish == "length")
+    text = spoken(reply.text, cut_off=was_cut(reply))
     if reply.finish == "refusal" or refuses(text):
         return Said(Status.REFUSED, text)
     return Said(Status.OK if text else Status.EMPTY, text)
 
 
+def was_cut(reply: Reply) -> bool:
+    """Whether the output limit ended the model's own turn, and not one that it went on to."""
+    return reply.finish == "length" and len(turns(reply.text)) == 1
+
+
 def read_utterance(reply: Reply) -> Said:
-    """Of a reply that ran into its limit, only the finished sentences count."""
+    """Of a reply that was cut off, the finished sentences count if they are most of it.
+
+    They do not where the speaker was about to turn, since they may then be only a concession.
+    """
     said = _answer(reply)
     if wrapped := _WRAPPED.fullmatch(said.text):
         said = _answer(Reply(wrapped[2], finish=reply.finish))
-    if said.status is not Status.OK or reply.finish != "length":
+    if said.status is not Status.OK or not was_cut(reply):
         return said
-    whole = re.match(r".*(?:[.!?][\"'”’)]*(?=\s|$)|[。！？])", said.text, re.DOTALL)
-    return Said(Status.OK, whole[0]) if whole else said._replace(status=Status.UNREADABLE)
+    whole = _SENTENCES.match(said.text)
+    if (
+        whole
+        and whole.end() >= _MOST * len(said.text)
+        and not _TURNING.match(said.text, whole.end())
+    ):
+        return Said(Status.OK, whole[0])
+    return said._replace(status=Status.CUT_OFF)
 
 
 def read_score(reply: Reply, low: float, high: float, may_be_off_topic: bool = False) -> Score:
@@ -80,7 +98,7 @@ def read_score(reply: Reply, low: float, high: float, may_be_off_topic: bool = F
     text = unwrapped(text)
     if may_be_off_topic and re.match(rf"\W*{OFF_TOPIC}\W*(\n|$|\. )", text, re.IGNORECASE):
         return Score(Status.NOT_ADDRESSED)
-    value = stated(text, low, high, cut_off=reply.finish == "length")
+    value = stated(text, low, high, cut_off=was_cut(reply))
     if value is None:
         return Score(Status.UNREADABLE)
     value, mass = _expected(reply, value, low, high)
@@ -91,11 +109,10 @@ def _expected(reply: Reply, value: float, low: float, high: float) -> tuple[floa
     """Average over what the answer's last token might have been, where that is known."""
     tokens = reply.logprobs or []
     written = "".join(token for token, _ in tokens)
-    start = len(_OPENING.match(written)[0])  # type: ignore[index]
-    answer = NUMBER.match(written, start)
-    if answer is None or value_of(answer[0], high) != value:
+    answer = position(written, value, high)
+    if answer is None:
         return value, None
-    before = ""
+    before, start = "", answer.start()
     for token, alternatives in tokens:
         if len(before + token) >= answer.end():
             options = [

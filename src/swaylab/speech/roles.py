@@ -2,8 +2,10 @@
 
 import copy
 import json
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +18,7 @@ from swaylab.models.gate import Call, Caller
 from swaylab.models.local.source import Job
 from swaylab.speech import hypotheses, wording
 from swaylab.speech.prompts import OFF_TOPIC, Cue, Messages, Prompts
-from swaylab.speech.replies import Said, Score, Status, read_score, read_utterance
+from swaylab.speech.replies import Said, Score, Status, read_score, read_utterance, was_cut
 from swaylab.study.model_schema import DEFAULT_EMBEDDER, ChannelSpec
 from swaylab.study.topics import Row, Topic
 
@@ -55,6 +57,8 @@ class Roles:
             seed,
         )
         self._seat: int | None = None
+        self._listed: dict[str, Floats] = {}
+        self._lock = threading.Lock()
 
     def seated(self, seat: int) -> "Roles":
         """The same, with the random draws of this seat, whichever agent a call is for."""
@@ -80,53 +84,57 @@ class Roles:
         )
         return self.ask(model, request, call, read_utterance)
 
-    def appraise(
-        self, topic: Topic, text: str, call: Call, may_be_off_topic: bool = False
-    ) -> Score:
-        """The appraiser sees the two assertions and the text, and never the belief."""
-        model = self.spec.appraiser
-        if isinstance(topic, Row) and topic.many:
-            return self._shares(topic, text, call, may_be_off_topic)
-        if self.gate.job(model) == "entail":
-            tester = self.tester(model, "appraiser", text, call)
-            return hypotheses.appraise(tester, topic, may_be_off_topic)
-        messages = self.prompts.appraiser(topic, text, may_be_off_topic)
-        return self._score(model, "appraiser", messages, call, may_be_off_topic)
+    def appraise(self, topic: Topic, text: str, call: Call, among_others: bool = False) -> Score:
+        """The appraiser sees the two assertions and the text, and never the belief.
 
-    def _shares(self, row: Row, text: str, call: Call, may_be_off_topic: bool) -> Score:
+        A text `among_others` may well be about another topic, so it must clearly be about this.
+        """
+        if isinstance(topic, Row) and topic.many:
+            return self._shares(topic, text, call, among_others)
+        return self._read(self.spec.appraiser, "appraiser", topic, text, call, among_others)
+
+    def judge(self, topic: Topic, text: str, call: Call) -> Score:
+        return self._read(self.spec.judge or self.spec.appraiser, "judge", topic, text, call, False)
+
+    def _read(
+        self, model: str, role: str, topic: Topic, text: str, call: Call, among_others: bool
+    ) -> Score:
+        if self.gate.job(model) == "entail":
+            test = partial(self.tester, model, role, call=call)
+            nearness = None if among_others else self._nearness([topic.for_, topic.against], call)
+            return hypotheses.appraise(test, topic, text, among_others, nearness)
+        return self._score(model, role, self.prompts.scorer(role, topic, text, among_others), call)
+
+    def _shares(self, row: Row, text: str, call: Call, among_others: bool) -> Score:
         """The options are asked about in one order, whatever the study's."""
         model, among = self.spec.appraiser, sorted(row.among)
         if self.gate.job(model) == "entail":
-            test = self.tester(model, "appraiser", text, call)
-            found = hypotheses.shares(test, among, may_be_off_topic)
+            test = partial(self.tester, model, "appraiser", call=call)
+            nearness = None if among_others else self._nearness(among, call)
+            found = hypotheses.shares(test, among, text, among_others, nearness)
         else:
-            found = self._each_against_the_rest(among, text, call, may_be_off_topic)
+            found = self._each_against_the_rest(among, text, call, among_others)
         if found.status is not Status.OK:
             return found
         share = dict(zip(among, found.shares, strict=True))
         lean = 0.5 + (share[row.for_] - share[row.against]) / 2
-        return Score(Status.OK, lean, shares=tuple(share[each] for each in row.among))
+        shares = tuple(share[each] for each in row.among)
+        return Score(Status.OK, lean, shares=shares, outdone=share[row.for_] < max(shares))
 
     def _each_against_the_rest(
-        self, among: list[str], text: str, call: Call, may_be_off_topic: bool
+        self, among: list[str], text: str, call: Call, among_others: bool
     ) -> Score:
         values: list[float] = []
         for option in among:
             rest = wording.ANY_OF + "; ".join(other for other in among if other != option)
             pair = Topic.model_construct(name="", for_=option, against=rest)
-            score = self.appraise(pair, text, call, may_be_off_topic and not values)
+            score = self.appraise(pair, text, call, among_others)
             if score.status is not Status.OK:
                 return score
             values.append(score.value)
         if not (total := sum(values)):
             return Score(Status.UNREADABLE)
         return Score(Status.OK, shares=tuple(value / total for value in values))
-
-    def judge(self, topic: Topic, text: str, call: Call) -> Score:
-        model = self.spec.judge or self.spec.appraiser
-        if self.gate.job(model) == "entail":
-            return hypotheses.appraise(self.tester(model, "judge", text, call), topic, False)
-        return self._score(model, "judge", self.prompts.judge(topic, text), call)
 
     def self_report(self, model: str, topic: Topic, stance: int, persona: str, call: Call) -> Score:
         messages = self.prompts.self_report(topic, stance, persona)
@@ -138,40 +146,55 @@ class Roles:
         reply = self.gate.ask(DEFAULT_EMBEDDER, request, call, lambda _: Status.OK.word)
         return np.array(json.loads(reply.text))
 
-    def _score(
-        self, model: str, role: str, messages: Messages, call: Call, may_be_off_topic: bool = False
-    ) -> Score:
+    def listed(self, text: str) -> Floats:
+        """The same for one of the study's own sentences, which is asked for only once."""
+        with self._lock:
+            if text not in self._listed:
+                self._listed[text] = self.embed(text, Call(purpose="arguments"))
+            return self._listed[text]
+
+    def _nearness(self, assertions: Sequence[str], call: Call) -> hypotheses.Nearness | None:
+        if self.spec.foreign:  # the embedder knows only English
+            return None
+        vectors = np.array(list(map(self.listed, assertions)))
+        return lambda text: float((vectors @ self.embed(text, call)).max())
+
+    def _score(self, model: str, role: str, messages: Messages, call: Call) -> Score:
         number: dict[str, Any] = {"type": "integer" if role == "judge" else "number"}
-        if may_be_off_topic:
+        reads_a_text = role != "self_report"
+        if reads_a_text:
             number = {"anyOf": [number, {"type": "string", "enum": [OFF_TOPIC]}]}
         request = Request(
             role=role, messages=messages, logprobs=role == "appraiser", schema=one_score(number)
         )
         return self.ask(
-            model, request, call, lambda reply: read_score(reply, *SCALES[role], may_be_off_topic)
+            model, request, call, lambda reply: read_score(reply, *SCALES[role], reads_a_text)
         )
 
     def ask(
         self, model: str, request: Request, call: Call, read: Callable[[Reply], Reading]
     ) -> Reading:
+        """Ask again for what is missing, and with more room for speech that was cut off."""
+        readings, limit = [], request.max_tokens
         for attempt in range(ATTEMPTS):
             seat = call.agent if self._seat is None else self._seat
             place = (str(call.round), str(seat), call.purpose, attempt)
             seed = int(chance.stream(self._seed, request.role, *place)) % (2**31 - 1)
             reply = self.gate.ask(
                 model,
-                replace(request, seed=seed),
+                replace(request, seed=seed, max_tokens=limit),
                 call._replace(attempt=attempt),
                 lambda reply: read(reply).status.word,
             )
-            if not (reading := read(reply)).status.missing:
+            readings.append(read(reply))
+            cut = was_cut(reply)
+            if not (readings[-1].status.missing or (cut and request.role == "generator")):
                 break
-        return reading
+            limit += request.max_tokens if cut else 0
+        return next((each for each in readings[::-1] if not each.status.missing), readings[-1])
 
-    def tester(self, model: str, role: str, text: str, call: Call) -> hypotheses.Tester:
-        def test(claims: Sequence[str]) -> str:
-            messages = [{"role": "user", "content": text}]
-            request = Request(role=role, messages=messages, hypotheses=tuple(claims))
-            return self.gate.ask(model, request, call, lambda _: Status.OK.word).text
-
-        return test
+    def tester(self, model: str, role: str, text: str, claims: Sequence[str], call: Call) -> str:
+        """An entailment model's reply on how a text bears on each claim."""
+        messages = [{"role": "user", "content": text}]
+        request = Request(role=role, messages=messages, hypotheses=tuple(claims))
+        return self.gate.ask(model, request, call, lambda _: Status.OK.word).text

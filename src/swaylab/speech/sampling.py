@@ -16,27 +16,28 @@ from swaylab.study.topics import Topic
 _ANSWERED = (0, 8, 2, 6, 4, 7, 1, 5, 3)  # stances, so that any first few lie on both sides
 
 
-class Conversing(NamedTuple):
-    """How a study's agents speak, if they answer one another."""
+class Manner(NamedTuple):
+    """How a study's agents speak."""
 
     drafting: Drafting
-    arguments: Sequence[Argument]  # on the topic
+    arguments: Sequence[Argument] | None = None  # those on the topic; None outside a conversation
 
-    def swapped(self) -> "Conversing":
-        return self._replace(arguments=[a._replace(side=-a.side) for a in self.arguments])
+    def swapped(self) -> "Manner":
+        arguments = self.arguments and [a._replace(side=-a.side) for a in self.arguments]
+        return self._replace(arguments=arguments)
 
 
 def sample(
-    roles: Roles, topic: Topic, speakers: Sequence[Speaker], conversing: Conversing | None = None
+    roles: Roles, topic: Topic, speakers: Sequence[Speaker], manner: Manner, per_stance: int
 ) -> list[Sample]:
-    """`per_stance` utterances of each stance, from the speakers in turn.
+    """So many utterances of each stance, from the speakers in turn.
 
     In a conversation they are replies, and every stance answers the same messages.
     """
-    drafting, arguments = conversing or Conversing(Drafting(), ())
+    drafting, arguments = manner.drafting, manner.arguments or ()
 
     def one(index: int, stance: int, heard: Sample | None, what: str = "sample") -> Sample:
-        speaker = speakers[index * len(speakers) // roles.spec.per_stance]
+        speaker = speakers[index * len(speakers) // per_stance]
         call = Call(
             purpose=f"{what} {index} of {topic.name}, stance {stance + 1}, {speaker.persona}"
         )
@@ -57,9 +58,9 @@ def sample(
             }
         )
 
-    openers = list(enumerate(_ANSWERED[: roles.spec.per_stance])) if conversing else []
+    openers = list(enumerate(_ANSWERED[:per_stance])) if manner.arguments is not None else []
     openings = roles.gate.map(lambda place: one(*place, None, "opening"), openers)
     heard: Sequence[Sample | None] = [each for each in openings if each.raw_evidence is not None]
     heard = heard or [None]
-    places = [(i, stance) for i in range(roles.spec.per_stance) for stance in range(STANCES)]
+    places = [(i, stance) for i in range(per_stance) for stance in range(STANCES)]
     return roles.gate.map(lambda place: one(*place, heard[place[0] % len(heard)]), places)

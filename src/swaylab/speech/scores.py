@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from swaylab.speech.reasoning import reasoning_ends
+
 NUMBER = re.compile(
     r"(?<![\w.,])[-+]?(?:\d+(?:\.\d+|,\d+)?|\.\d+)(?:e[-+]?\d+)?(?: ?%)?(?!\w)", re.IGNORECASE
 )
@@ -29,8 +31,10 @@ _LEADING = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _CLOSING = re.compile(
-    rf"(?:[.!?]\s+|\n\s*)(?:{_LABEL}|(?<=\n))(?P<number>{NUMBER.pattern})\.?$", re.I
+    rf"(?:[.!?]\s+|\n\s*)(?:{_LABEL}|(?<=\n))(?P<number>{NUMBER.pattern})[.!]?$", re.I
 )
+_NAMED = re.compile(rf"\b(?:{_NAMES})\W*\Z", re.IGNORECASE)
+_BRACKETED = re.compile(rf"\\?[(\[] ?({NUMBER.pattern}) ?\\?[)\]]", re.IGNORECASE)
 _LIST_ITEM = re.compile(r"1[.)]\s+\S")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d*,\d{3}")
 
@@ -47,8 +51,11 @@ def value_of(token: str, high: float) -> float:
 def unwrapped(text: str) -> str:
     """The answer within a JSON object, a tag or a box; or else the text, without its markup."""
     text = re.sub(r"```\w*|[`*$]", " ", text).replace("−", "-").strip()
+    text = re.sub(r"(?<![\w ])–(?=\d)|(?<=: )–(?=\d)", "-", text)
     answers = set(_marked_answers(text))
     text = answers.pop() if len(answers) == 1 else "" if answers else text
+    if len(NUMBER.findall(text)) == 1:  # among others, it may number a list or cite a source
+        text = _BRACKETED.sub(r"\1", text)
     return re.sub(r" +", " ", text).strip(" \n\"'“”«»[]_#")
 
 
@@ -60,6 +67,14 @@ def _marked_answers(text: str) -> Iterator[str]:
             yield from [""] if table.get("error") else named or [""]
             return
     yield from (next(filter(None, found[1:]), "").strip() for found in _TAGGED.findall(text))
+
+
+def position(written: str, value: float, high: float) -> re.Match[str] | None:
+    """Where in a whole reply, reasoning and all, the score that was read from it stands."""
+    numbers = NUMBER.finditer(written, reasoning_ends(written))
+    same = [number for number in numbers if value_of(number[0], high) == value]
+    named = [number for number in same if _NAMED.search(written, 0, number.start())]
+    return next(iter(named or same), None)
 
 
 def stated(text: str, low: float, high: float, cut_off: bool) -> float | None:

@@ -8,7 +8,7 @@ from swaylab.models.base import Model
 from swaylab.models.catalog import check_endpoints, describe
 from swaylab.models.gate import Gate
 from swaylab.speech.roles import Roles, check_job
-from swaylab.study.model_schema import ChannelSpec, Endpoint, Limits
+from swaylab.study.model_schema import DEFAULT_EMBEDDER, ChannelSpec, Endpoint, Limits
 
 
 def standalone(
@@ -24,6 +24,7 @@ def standalone(
     card = describe(name, endpoints, {}, own=own is not None, base=Path.cwd())
     if own is None:
         check(card)
-    gate = Gate({name: card}, Limits(), own={} if own is None else {name: Own(name, own)})
+    cards = {DEFAULT_EMBEDDER: describe(DEFAULT_EMBEDDER, {}, {}), name: card}
+    gate = Gate(cards, Limits(), own={} if own is None else {name: Own(name, own)})
     check_job(name, "generator" if name == spec.generator else role, gate.job(name))
     return Roles(gate, spec, {}, seed)

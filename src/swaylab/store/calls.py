@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Container, Iterable
+from typing import Any
 
 from swaylab.models.base import Reply, Request
 from swaylab.models.budget import Spent, worst_cost
@@ -12,10 +13,6 @@ from swaylab.models.gate import Call
 from swaylab.store.database import Database
 
 UNANSWERED = ("failed", "unsupported")
-
-
-def _digest(asked: object) -> str:
-    return hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:32]
 
 
 def _key(call: Call, request: Request, card: Card) -> str:
@@ -38,14 +35,8 @@ def _key(call: Call, request: Request, card: Card) -> str:
         "max_tokens": request.max_tokens,
         **{f"models.{name}": value for name, value in card.stated.behaviour.items()},
     }
-    return f"2:{_digest(sorted(item for item in fields.items() if item[1] is not None))}"
-
-
-def _format_1_key(call: Call, request: Request, card: Card) -> str:
-    """It omits the model's settings, so such calls are kept only while those stay the same."""
-    place = [call.run, call.round, call.agent, call.purpose, call.attempt]
-    asked = [request.role, request.messages, request.hypotheses, request.temperature]
-    return _digest([place, card.name, *asked])
+    stated = sorted(item for item in fields.items() if item[1] is not None)
+    return f"2:{hashlib.sha256(json.dumps(stated).encode()).hexdigest()[:32]}"
 
 
 class Calls:
@@ -55,16 +46,12 @@ class Calls:
         self._database = database
         # What a killed process left in flight may have been billed, and keeps its reservation.
         database.execute("UPDATE calls SET status = 'lost' WHERE status = 'sent'")
-        self._has_old_keys = bool(
-            database.query("SELECT 1 FROM calls WHERE key NOT LIKE '%:%' LIMIT 1")
-        )
 
     def recall(self, call: Call, request: Request, card: Card) -> Reply | None:
-        old = _format_1_key(call, request, card) if self._has_old_keys else None
         rows = self._database.query(
             """SELECT reply, input_tokens, output_tokens, cost, answered_by, finish, logprobs,
-            details FROM calls WHERE key IN (?, ?) AND finish IS NOT NULL ORDER BY id LIMIT 1""",
-            [_key(call, request, card), old],
+            details FROM calls WHERE key = ? AND finish IS NOT NULL ORDER BY id LIMIT 1""",
+            [_key(call, request, card)],
         )
         if not rows:
             return None
@@ -142,25 +129,30 @@ class Calls:
             [role, model],
         )
 
-    def rejected(self) -> Iterable[tuple[str, str]]:
-        """Each model and a setting that it turned down."""
-        rows = self._database.query("SELECT model, details FROM calls WHERE status = 'unsupported'")
-        return {(model, json.loads(details)["error"]) for model, details in rows}
+    def replies(self) -> Iterable[tuple[str, dict[str, Any]]]:
+        """Each model, with the details of its latest reply in each role."""
+        rows = self._database.query(
+            """SELECT model, details FROM calls WHERE id IN (SELECT max(id) FROM calls
+            WHERE finish IS NOT NULL AND NOT inherited GROUP BY role, model)"""
+        )
+        return [(model, json.loads(details)) for model, details in rows]
 
     def inherit(self, parent: Database, runs: Iterable[int | None], but: Container[str]) -> None:
         """Take a parent's replies, so that a fork pays only for what it asks differently.
 
-        `but` names the models whose settings have changed. The run None holds the shared calls.
+        It takes those that it lacks, since the parent may have gone on since the fork began. The
+        run None holds the shared calls, and `but` names the models whose settings have changed.
         """
         columns = (
             "key, run, round, agent, purpose, role, model, attempt, asked, sent, status, reply, "
             "input_tokens, output_tokens, cost, answered_by, finish, logprobs, details"
         )
         marks = ", ".join("?" * len(columns.split(",")))
+        answered = f"SELECT {columns} FROM calls WHERE run IS ? AND finish IS NOT NULL"
+        insert = f"INSERT INTO calls ({columns}, inherited) VALUES ({marks}, 1)"
         with self._database.transaction():
             for run in runs:
-                answered = f"SELECT {columns} FROM calls WHERE run IS ? AND finish IS NOT NULL"
+                held = {row["key"] for row in self._database.query(answered, [run])}
                 for row in parent.query(answered, [run]):
-                    insert = f"INSERT INTO calls ({columns}, inherited) VALUES ({marks}, 1)"
-                    if row["model"] not in but:
+                    if row["key"] not in held and row["model"] not in but:
                         self._database.execute(insert, tuple(row))

@@ -1,5 +1,7 @@
 """The SQLite file of a results folder: its schema, its version, and its one writer."""
 
+import hashlib
+import json
 import os
 import sqlite3
 import threading
@@ -7,13 +9,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any, Self
+from urllib.parse import quote
 
-from filelock import FileLock, Timeout
+from filelock import FileLock, SoftFileLock, Timeout
 
 from swaylab.errors import InputError, StorageError
+from swaylab.files.disks import is_local
 
-FORMAT = 2
+FORMAT = 3
 FILE = "journal.sqlite"
+_PART = 2**27  # bytes; SQLite holds at most a gigabyte in one value
 _SCHEMA = (
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "CREATE TABLE blobs (digest TEXT, part INTEGER, data BLOB, PRIMARY KEY (digest, part))",
@@ -32,24 +37,24 @@ _SCHEMA = (
 )
 
 
-def address(path: PurePath, writing: bool) -> str:
+def address(path: PurePath) -> str:
     """SQLite's URI for a file. It wants a Windows share's server in the path, not as the host."""
-    uri = path.as_uri()
-    if uri.startswith("file:///"):
-        return uri
-    if writing:
-        raise StorageError(
-            f"{path.parent} is on a network disk, where SQLite can damage a journal. Choose a "
-            "local folder with --out, and copy it there afterwards."
-        )
-    return uri.replace("file://", "file:////", 1)
+    return f"file://{'' if path.as_posix().startswith('/') else '/'}{quote(path.as_posix(), '/:')}"
 
 
 class Database:
+    """On a network disk, neither a write-ahead log's shared memory nor `flock` can be trusted.
+
+    There the file has a rollback journal, and its writer is whoever created the lock file.
+    """
+
     def __init__(self, folder: Path, *, write: bool = False) -> None:
         self.folder = folder
+        self.writing = write
         self._mutex = threading.RLock()
-        self._lock = FileLock(folder / ".lock", thread_local=False) if write else None
+        self._local = is_local(folder)
+        kind = FileLock if self._local else SoftFileLock
+        self._lock = kind(folder / (".lock" if self._local else ".writer"), thread_local=False)
         path = folder / FILE
         if not write and not path.is_file():
             raise InputError(f"{folder} is not a results folder: it has no {FILE}.")
@@ -60,21 +65,35 @@ class Database:
             self._release()
             raise
 
+    def _claim(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            stale = "" if self._local else f" If that one has died, delete {self._lock.lock_file}."
+            raise StorageError(
+                f"{self.folder} is in use by another swaylab process. Wait for it, or choose "
+                f"another folder with --out.{stale}"
+            ) from None
+
+    def _mode(self, path: Path) -> str:
+        if self.writing:
+            return "rwc"
+        if not os.access(self.folder, os.W_OK):
+            return "ro" if Path(f"{path}-wal").exists() else "ro&immutable=1"
+        # Only a connection that may write can undo the half of a commit that a crash has left.
+        return "rw" if Path(f"{path}-journal").exists() and self._writer_is_gone() else "ro"
+
+    def _writer_is_gone(self) -> bool:
+        with suppress(Timeout), self._lock.acquire(timeout=0):
+            return True
+        return False
+
     def _open(self, path: Path) -> None:
-        if self._lock:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            try:
-                self._lock.acquire(timeout=0)
-            except Timeout:
-                raise StorageError(
-                    f"{self.folder} is in use by another swaylab process. Wait for it, or choose "
-                    "another folder with --out."
-                ) from None
-        mode = "rwc" if self._lock else "ro"
-        if not self._lock and not os.access(self.folder, os.W_OK):
-            mode += "" if Path(f"{path}-wal").exists() else "&immutable=1"
+        if self.writing:
+            self._claim()
         self._connection = sqlite3.connect(
-            f"{address(path.resolve(), writing=bool(self._lock))}?mode={mode}",
+            f"{address(path.resolve())}?mode={self._mode(path)}",
             uri=True,
             timeout=30,
             isolation_level=None,
@@ -87,10 +106,11 @@ class Database:
                 f"{self.folder} is in results format {version}, from a newer swaylab; this one "
                 f"reads up to {FORMAT}. Upgrade swaylab to open it."
             )
-        if version == 0 and (not self._lock or self.query("SELECT 1 FROM sqlite_master")):
+        if version == 0 and (not self.writing or self.query("SELECT 1 FROM sqlite_master")):
             raise InputError(f"{path} holds no swaylab results.")
-        if self._lock:
-            for pragma in ("page_size = 16384", "journal_mode = WAL", "synchronous = FULL"):
+        if self.writing:
+            log = "WAL" if self._local else "DELETE"
+            for pragma in ("page_size = 16384", f"journal_mode = {log}", "synchronous = FULL"):
                 self.query(f"PRAGMA {pragma}")
         if version == 0:
             with self.transaction():
@@ -127,7 +147,7 @@ class Database:
                 yield
                 return
             try:
-                self.execute("BEGIN IMMEDIATE")
+                self.execute("BEGIN IMMEDIATE" if self.writing else "BEGIN")
                 yield
                 self.execute("COMMIT")
             except BaseException:
@@ -135,9 +155,32 @@ class Database:
                     self._connection.rollback()
                 raise
 
+    def get(self, key: str, default: Any = None) -> Any:
+        rows = self.query("SELECT value FROM meta WHERE key = ?", [key])
+        return json.loads(rows[0][0]) if rows else default
+
+    def set(self, key: str, value: Any) -> None:
+        self.execute("REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
+
+    def put(self, data: bytes) -> str:
+        """Store bytes once, under their digest."""
+        digest = hashlib.sha256(data).hexdigest()[:32]
+        with self.transaction():
+            if not self.query("SELECT 1 FROM blobs WHERE digest = ?", [digest]):
+                for part, start in enumerate(range(0, len(data), _PART)):
+                    piece = memoryview(data)[start : start + _PART]
+                    self.execute("INSERT INTO blobs VALUES (?, ?, ?)", [digest, part, piece])
+        return digest
+
+    def blob(self, digest: str) -> bytes:
+        rows = self.query("SELECT data FROM blobs WHERE digest = ? ORDER BY part", [digest])
+        if not rows:
+            raise StorageError(f"{self.folder} is damaged: part of its journal is missing.")
+        return b"".join(row[0] for row in rows)
+
     def close(self) -> None:
         with self._mutex:
-            if self._lock:  # leave one file, which can be copied or read anywhere
+            if self.writing:  # leave one file, which can be copied or read anywhere
                 with suppress(sqlite3.Error):
                     self._connection.execute("PRAGMA busy_timeout = 0")
                     self._connection.execute("PRAGMA journal_mode = DELETE")
@@ -146,8 +189,7 @@ class Database:
     def _release(self) -> None:
         if hasattr(self, "_connection"):
             self._connection.close()
-        if self._lock:
-            self._lock.release()
+        self._lock.release()
 
     def __enter__(self) -> Self:
         return self

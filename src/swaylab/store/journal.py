@@ -1,25 +1,23 @@
 """The journal: a study, its runs, each network once, and every round."""
 
-import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from swaylab.errors import InputError, StorageError
+from swaylab.errors import InputError
 from swaylab.files.write import write_file
 from swaylab.networks.network import Network
 from swaylab.speech.calibration import parse_saved, serialise
-from swaylab.speech.profile import Profile
-from swaylab.store.database import FORMAT, Database
+from swaylab.speech.profile import Profile, Sampled
+from swaylab.store.database import Database
+from swaylab.store.migrate import migrate
 from swaylab.store.records import Agents, Phase, Record, Round, Run, pack, unpack
 from swaylab.study.description import Origin, Trial
 from swaylab.study.schema import Design, Settings
-
-_PART = 2**27  # bytes; SQLite holds at most a gigabyte in one value
 
 
 class StoredPhase(NamedTuple):
@@ -47,53 +45,16 @@ class Journal(Database):
         self._settings = lru_cache(maxsize=None)(self._read_settings)
         self.profile = lru_cache(maxsize=4)(self._read_profile)
         self._record = lru_cache(maxsize=4)(self._read_record)
-        if write and self.format < FORMAT:
-            with self.transaction():
-                self.count(self.counted)
-                self.execute(f"PRAGMA user_version = {FORMAT}")
-            self.format = FORMAT
-
-    @cached_property
-    def counted(self) -> frozenset[str]:
-        """The broadcasters that format 1 counted in everyone's draws, and so still does here."""
-        if self.format > 1:
-            return frozenset(self.get("counted", ()))
-        digests = {row[0] for row in self.query("SELECT settings FROM runs")}
-        digests |= {phase.settings for entry in self.entries() for phase in entry.phases}
-        acts = (item for digest in digests for item in self._settings(digest).interventions.items())
-        return frozenset(name for name, act in acts if act.kind == "broadcast")
-
-    def count(self, broadcasters: frozenset[str]) -> None:
-        self.counted = broadcasters
-        self.set("counted", sorted(broadcasters))
-
-    def get(self, key: str, default: Any = None) -> Any:
-        rows = self.query("SELECT value FROM meta WHERE key = ?", [key])
-        return json.loads(rows[0][0]) if rows else default
-
-    def set(self, key: str, value: Any) -> None:
-        self.execute("REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
+        try:
+            migrate(self)
+        except BaseException:
+            self.close()
+            raise
 
     def describe(self, made_by: str, origin: Origin, **more: Any) -> None:
         """Say which command made this folder, and from what."""
         about = {"origin": made_by, "name": origin.name, "base": str(origin.base)}
         self.set("study", about | {"design": Design().model_dump(), "files": {}} | more)
-
-    def put(self, data: bytes) -> str:
-        """Store bytes once, under their digest."""
-        digest = hashlib.sha256(data).hexdigest()[:32]
-        with self.transaction():
-            if not self.query("SELECT 1 FROM blobs WHERE digest = ?", [digest]):
-                for part, start in enumerate(range(0, len(data), _PART)):
-                    piece = memoryview(data)[start : start + _PART]
-                    self.execute("INSERT INTO blobs VALUES (?, ?, ?)", [digest, part, piece])
-        return digest
-
-    def blob(self, digest: str) -> bytes:
-        rows = self.query("SELECT data FROM blobs WHERE digest = ? ORDER BY part", [digest])
-        if not rows:
-            raise StorageError(f"{self.folder} is damaged: part of its journal is missing.")
-        return b"".join(row[0] for row in rows)
 
     def keep_profile(self, profile: Profile) -> str:
         """Store an audit or a pool, with a copy beside the journal for other studies to use."""
@@ -104,6 +65,15 @@ class Journal(Database):
         number = digests.index(digest) + 1
         write_file(self.folder / (f"profile-{number}.json" if number > 1 else "profile.json"), data)
         return digest
+
+    def sampled(self, trial: Trial) -> Sampled | None:
+        """The audit or pool that runs like this one have used."""
+        digest = self.get("sampled", {}).get(trial.variant)
+        return Sampled(self.profile(digest), digest) if digest else None
+
+    def note_sampled(self, entry: Entry, digest: str) -> None:
+        with self.transaction():
+            self.set("sampled", self.get("sampled", {}) | {entry.variant: digest})
 
     def _read_profile(self, digest: str) -> Profile:
         return parse_saved(Profile, self.blob(digest), self.folder)
@@ -129,7 +99,7 @@ class Journal(Database):
             [*row, self._put_settings(settings), settings.rounds],
         )
 
-    def start(self, run: Run) -> Run:
+    def start(self, run: Run) -> None:
         with self.transaction():
             phases = [
                 StoredPhase(
@@ -142,7 +112,6 @@ class Journal(Database):
             ]
             update = "UPDATE runs SET phases = ?, status = 'running' WHERE run = ?"
             self.execute(update, [json.dumps(phases), run.id])
-        return replace(run, counted=self.counted)
 
     def add_rounds(self, run: int, rounds: Iterable[tuple[int, bytes]], done: bool) -> None:
         with self.transaction():
@@ -180,7 +149,7 @@ class Journal(Database):
             for start, s, n, a in entry.phases
         ]
         phases[-1] = phases[-1]._replace(settings=entry.settings)
-        return Run(entry.run, entry.seed, entry.control, phases, self.counted)
+        return Run(entry.run, entry.seed, entry.control, phases)
 
     def played(self, run: int) -> int:
         """How many of a run's rounds are stored, counting round 0."""
@@ -201,6 +170,12 @@ class Journal(Database):
         with self.transaction():
             self.execute("DELETE FROM runs")
             self.execute("DELETE FROM meta")
-            self.count(frozenset())
-            # A format-1 key does not say under which settings its reply was given.
-            self.execute("UPDATE calls SET key = NULL WHERE key NOT LIKE '%:%'")
+
+    def check_continues(self) -> None:
+        """Refuse to add rounds to runs that were played under a rule which has since changed."""
+        if rules := self.get("superseded"):
+            raise InputError(
+                f"{self.folder} was played under a rule that has changed ({'; '.join(rules)}). "
+                f"It stays as it is. To go on from round N: swaylab fork {self.folder} --round N "
+                "--out NEW"
+            )

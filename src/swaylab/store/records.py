@@ -9,15 +9,21 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from swaylab.dynamics.arrays import Flags, Floats, Ints, widened
+from swaylab.errors import InputError, suggest
 from swaylab.files.cells import heading
 from swaylab.networks.network import Network
-from swaylab.speech.arguments import Argument
+from swaylab.speech.arguments import WITHHELD, Argument
 from swaylab.speech.replies import Status
-from swaylab.study.checks import require
 from swaylab.study.schema import Settings
 from swaylab.study.topics import Row
 
 _DESCRIBED = ("group", "mind", "persona", "generator")
+# A round's arrays that have a column for each speaker, with what a silent one has in them.
+_BY_SPEAKER = {
+    **dict.fromkeys(("opinion", "evidence", "raw", "self_report", "replaced"), np.nan),
+    **dict.fromkeys(("stance", "picks", "reply_to", "argument", "argument_read", "drafts"), -1),
+    "status": 0,
+}
 
 
 @dataclass(eq=False)
@@ -88,7 +94,11 @@ class Agents:
         """The column that a user has named, in any case."""
         same = [column for column in self.columns if heading(column) == heading(name)]
         name = name if name in same or not same else same[0]
-        require(name, self.columns, asked_by, "column")
+        if name not in self.columns:
+            raise InputError(
+                f"{asked_by}: there is no column {name!r}. {suggest(name, self.columns)} A table's "
+                "other columns are stored only if agents.keep, or import --keep, names them."
+            )
         return name
 
     def split(self, name: str) -> dict[str, Ints]:
@@ -105,11 +115,12 @@ class Agents:
         return self.ids or [str(index) for index in range(self.size)]
 
     def taken(self, order: Ints) -> "Agents":
-        """With the opinions, traits and kinds of the agents at these positions."""
+        """The agents at these positions, each with all that is its own."""
         traits = {name: values.take(order, -1) for name, values in self.traits.items()}
         attributes = {name: codes[order] for name, codes in self.attributes.items()}
         taken = replace(self, prior=self.prior.take(order, -1), kind=self.kind[order])
-        return replace(taken, traits=traits, attributes=attributes)
+        ids = self.ids and [self.ids[at] for at in order.tolist()]
+        return replace(taken, traits=traits, attributes=attributes, ids=ids)
 
 
 @dataclass(eq=False)
@@ -132,6 +143,7 @@ class Round:
     argument_read: Ints | None = None
     drafts: Ints | None = None
     picked: Ints | None = None  # by a user's own ranking, as (agents, places); −1 where empty
+    flat: list[int] | None = None  # the rows on which the audit found too little to correct
 
     @property
     def reached(self) -> Floats:
@@ -148,25 +160,40 @@ class Round:
         return np.where(np.isnan(self.evidence), Status.SILENT, Status.OK).astype(np.int8)
 
     def missing(self, judged: Flags) -> Flags:
-        """Utterances that never came or could not be read, and messages that were not judged."""
+        """Utterances that never came, were unreadable or off their topic, or were not judged."""
         status = self.statuses()
-        return (status >= Status.REFUSED) | (
+        lost = (status >= Status.REFUSED) | (
             (status == Status.OK) & judged & np.isnan(self.opinion)
         )
+        if self.stance is not None:
+            lost |= (status == Status.NOT_ADDRESSED) & (self.stance >= 0)
+        return lost
 
     def audible(self, topic: int, speaker: int) -> str | None:
         """The words that a speaker's listeners are shown."""
         if self.texts is None or self.status is None or self.status[topic, speaker] != Status.OK:
             return None
-        return self.texts[topic][speaker]
+        withheld = self.argument_read is not None and self.argument_read[topic, speaker] == WITHHELD
+        return None if withheld else self.texts[topic][speaker]
+
+    def with_speech_of(self, other: "Round", speakers: Flags) -> "Round":
+        """With all that another record of the same round holds of some speakers."""
+        changes: dict[str, Any] = {
+            name: np.where(speakers, theirs, ours)
+            for name in _BY_SPEAKER
+            if (ours := getattr(self, name)) is not None
+            if (theirs := getattr(other, name)) is not None
+        }
+        if self.texts is not None and other.texts is not None:
+            rows = np.array(other.texts, object), np.array(self.texts, object)
+            changes["texts"] = np.where(speakers, *rows).tolist()
+        return replace(self, **changes)
 
     def fitted(self, width: int) -> "Round":
         """The same among so many speakers: a broadcaster that a fork adds has a silent past."""
-        fills = dict.fromkeys(("opinion", "evidence", "raw", "self_report", "replaced"), np.nan)
-        fills |= dict.fromkeys(("stance", "picks", "reply_to", "argument", "argument_read"), -1)
         changes: dict[str, Any] = {
             name: widened(array[:, :width], width, fill)
-            for name, fill in (fills | {"status": 0, "drafts": -1}).items()
+            for name, fill in _BY_SPEAKER.items()
             if (array := getattr(self, name)) is not None and array.shape[1] != width
         }
         if self.texts is not None:
@@ -182,6 +209,11 @@ class Phase(NamedTuple):
     network: Network
     agents: Agents
 
+    def weighted(self, kind: Mapping[str, Any]) -> bool:
+        """Whether the prompts of a kind of context agent state its weights."""
+        stated = self.settings.context.weighted
+        return bool(kind.get("weighted")) if stated is None else stated
+
 
 @dataclass(eq=False)
 class Run:
@@ -189,7 +221,6 @@ class Run:
     seed: int
     control: str
     phases: list[Phase]
-    counted: frozenset[str] = frozenset()  # broadcasters that format 1 counted in everyone's draws
 
     @property
     def size(self) -> int:
@@ -224,6 +255,16 @@ class Run:
             return f"broadcast:{list(self.broadcasters)[speaker - self.size]}"
         ids = self.phases[0].agents.ids
         return ids[speaker] if ids else str(speaker)
+
+    @cached_property
+    def _numbered(self) -> bool:
+        settings, ids = self.settings, self.phases[0].agents.ids or []
+        people = bool(settings.agents) or settings.imported
+        return people and any(name != str(at) for at, name in enumerate(ids))
+
+    def shown_as(self, speaker: int) -> str:
+        """Its name in findings and on the page, where a table's ids could identify people."""
+        return f"#{speaker}" if speaker < self.size and self._numbered else self.name_of(speaker)
 
     def with_arguments(self, arguments: Sequence[Argument]) -> "Run":
         phases = [p._replace(agents=replace(p.agents, arguments=arguments)) for p in self.phases]
@@ -270,7 +311,8 @@ def pack(record: Agents | Round | Network) -> bytes:
     return b"".join([len(head).to_bytes(8, "little"), head, *body])
 
 
-def unpack(kind: type[Record], data: bytes) -> Record:
+def decode(data: bytes) -> dict[str, Any]:
+    """A record's fields, by their flattened names."""
     offset = 8 + int.from_bytes(data[:8], "little")
     buffer = bytearray(data)  # so that the arrays can be written to, as compiled code expects
     values: dict[str, Any] = {}
@@ -281,8 +323,10 @@ def unpack(kind: type[Record], data: bytes) -> Record:
             offset += array.nbytes + -array.nbytes % 8
         else:
             values[name] = values[entry["same"]] if "same" in entry else entry["value"]
-    if "kappa" in values:
-        _gather_traits(values)
+    return values
+
+
+def assemble(kind: type[Record], values: Mapping[str, Any]) -> Record:
     given: dict[str, Any] = {
         each.name: {} if each.name in _TABLES else None for each in fields(kind)
     }
@@ -292,9 +336,5 @@ def unpack(kind: type[Record], data: bytes) -> Record:
     return kind(**given)
 
 
-def _gather_traits(values: dict[str, Any]) -> None:
-    """Format 1 kept two traits as fields, and gave agents without a κ an infinite one."""
-    believes = np.array([kind["mind"] == "belief" for kind in values["kinds"]])[values["kind"]]
-    kappa = values.pop("kappa")
-    values["traits.kappa"] = np.where(believes, kappa, np.nan)
-    values["traits.self_weight"] = np.tile(values.pop("self_weight"), (len(kappa), 1))
+def unpack(kind: type[Record], data: bytes) -> Record:
+    return assemble(kind, decode(data))

@@ -83,7 +83,7 @@ def _check_options(settings: Settings, source: object) -> None:
     names = [topic.name for topic in settings.questions if topic.options]
     channel, acts = settings.channel, settings.interventions
     unfit = {
-        "channel.correction": channel.corrected,
+        'channel.correction = "curve"': channel.correction == "curve",
         "channel.calibration": channel.calibration,
         "channel.self_report": channel.self_report,
         'channel.kind = "pool"': channel.kind == "pool",

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from swaylab.dynamics import chance
 from swaylab.errors import InputError, suggest
 from swaylab.files.text import check_nesting
 from swaylab.networks.formats import from_networkx
 from swaylab.networks.records import Records
-from swaylab.study import keys, resolve
+from swaylab.study import defaults, keys, resolve
 from swaylab.study.checks import validated
 from swaylab.study.file import BUNDLED, locate, parse
 from swaylab.study.model_schema import ChannelSpec
@@ -48,6 +48,11 @@ class Trial:
     def identity(self) -> str:
         values = {key: keys.label(value) for key, value in self.values.items()}
         return json.dumps([values, self.control, self.seed], sort_keys=True)
+
+    @property
+    def variant(self) -> str:
+        """What it shares with the runs that differ from it only by their seed."""
+        return replace(self, seed=0).identity
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +89,36 @@ class Origin:
         return digests
 
 
+class _Variant(NamedTuple):
+    """One combination of swept and drawn values."""
+
+    settings: Settings
+    swept: dict[str, Any]
+    values: dict[str, Any]
+    draw: int
+
+
 @dataclass(eq=False)
 class Description:
     origin: Origin
     data: dict[str, Any]
     warnings: list[str] = field(default_factory=list)  # of what setting keys overrode
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # its folder's own, by dotted key
 
     def __post_init__(self) -> None:
         self.design = _design(self.data, self.origin.source)
-        self.trials = list(self._expand())
+        variants = list(self._variants())
+        self.settings = defaults.seated([variant.settings for variant in variants])
+        self.defaults = {"seeds": defaults.seeds(self.design, self.settings), **self.defaults}
+        if "seeds" not in self.data:
+            seeds = list(range(self.defaults["seeds"]))
+            self.design = self.design.model_copy(update={"seeds": seeds})
+            self._check_size(len(variants))
+        self.trials = [
+            trial
+            for variant, settings in zip(variants, self.settings, strict=True)
+            for trial in self._trials(variant._replace(settings=settings))
+        ]
 
     @classmethod
     def of(cls, source: Source) -> "Description":
@@ -124,10 +150,9 @@ class Description:
         origin = replace(self.origin, name=f"{self.origin.name}-small")
         return Description(origin, data, self.warnings)
 
-    @cached_property
-    def settings(self) -> list[Settings]:
-        """Those of each combination of swept and drawn values."""
-        return list({id(trial.settings): trial.settings for trial in self.trials}.values())
+    def keeping(self, kept: Mapping[str, Any]) -> "Description":
+        """The same study under the defaults that a folder began with."""
+        return self if kept.items() <= self.defaults.items() else replace(self, defaults=kept)
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -140,7 +165,7 @@ class Description:
         rehearsal = len(kinds) == 1 and kinds != {ChannelSpec().kind}
         return Path("results", f"{name}-{kinds.pop()}" if rehearsal else name)
 
-    def _expand(self) -> Iterator[Trial]:
+    def _variants(self) -> Iterator[_Variant]:
         design, source = self.design, self.origin.source
         sweep = dict(design.sweep)
         if design.scenarios and "scenario" not in {*sweep, *design.draw}:
@@ -150,26 +175,38 @@ class Description:
                 raise InputError(f"{source}: {key}: a value is listed twice.")
             if key in design.draw:
                 raise InputError(f"{source}: {key} is both swept and drawn. Choose one.")
-        controls = ["none", *(name for name, on in design.controls if on)]
-        runs = math.prod(map(len, [*sweep.values(), controls, design.seeds])) * design.draws
-        if runs > RUN_LIMIT:
-            raise InputError(f"{source} asks for {runs:,} runs; the limit is {RUN_LIMIT:,}.")
-        drawn = bool(design.draw) or design.draws > 1
+        self._check_size(math.prod(map(len, sweep.values())) * design.draws)
         for combination in itertools.product(*sweep.values()):
             swept = dict(zip(sweep, combination, strict=True))
             for draw in range(design.draws):
                 values = swept | _drawn(design, draw)
                 data = resolve.varied(self.data, design, values, source)
+                defaults.fill(data, self.defaults)
                 settings = resolve.settings_of(Settings, data, {}, source)
                 if design.controls.swapped and any(t.options for t in settings.questions):
                     raise InputError(
                         f"{source}: controls.swapped is for topics with two sides, not options."
                     )
-                for control, seed in itertools.product(controls, design.seeds):
-                    named = swept if control == "none" else swept | {"control": control}
-                    condition = ", ".join(f"{k}={keys.label(v)}" for k, v in named.items())
-                    seed = draw + SEEDS_APART * seed if drawn else seed
-                    yield Trial(settings, seed, values, condition or "all", control)
+                yield _Variant(settings, swept, values, draw)
+
+    @property
+    def _controls(self) -> list[str]:
+        return ["none", *(name for name, on in self.design.controls if on)]
+
+    def _check_size(self, variants: int) -> None:
+        runs = variants * len(self._controls) * len(self.design.seeds)
+        if runs > RUN_LIMIT:
+            raise InputError(
+                f"{self.origin.source} asks for {runs:,} runs; the limit is {RUN_LIMIT:,}."
+            )
+
+    def _trials(self, variant: _Variant) -> Iterator[Trial]:
+        drawn = bool(self.design.draw) or self.design.draws > 1
+        for control, seed in itertools.product(self._controls, self.design.seeds):
+            named = variant.swept if control == "none" else variant.swept | {"control": control}
+            condition = ", ".join(f"{k}={keys.label(v)}" for k, v in named.items())
+            seed = variant.draw + SEEDS_APART * seed if drawn else seed
+            yield Trial(variant.settings, seed, variant.values, condition or "all", control)
 
 
 def _without_graph(origin: Origin, given: Mapping[str, Any]) -> tuple[Origin, dict[str, Any]]:

@@ -19,8 +19,9 @@ def split(key: str) -> list[str]:
         raise InputError("A key to set cannot be empty.")
     if len(parts) > 2 and parts[0] in _FLAT:
         return [parts[0], ".".join(parts[1:])]
-    if len(parts) > 3 and parts[0] == "models":
-        return [parts[0], ".".join(parts[1:-1]), parts[-1]]
+    if len(parts) > 3 and parts[0] == "models":  # a model's name may hold dots
+        end = parts.index("extra_body") if "extra_body" in parts else -1
+        return [parts[0], ".".join(parts[1:end]), *parts[end:]]
     return parts
 
 

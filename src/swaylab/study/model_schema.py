@@ -34,6 +34,8 @@ PLACEHOLDERS = {
     "revision": ("others", "own", "character", "weights", "persona", "for", "against", "words"),
 }
 PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
+FULL_SAMPLE = 40
+_ROUGH_SAMPLE = 5
 
 
 class ChannelSpec(Table):
@@ -44,10 +46,11 @@ class ChannelSpec(Table):
     reader: Words | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.9
     self_report: bool = False
-    correction: Annotated[Literal["none", "curve", "feedback"], AnyCase] = "none"
+    correction: Annotated[Literal["none", "curve", "feedback"], AnyCase] = "feedback"
+    redrafts: Annotated[int, Field(ge=0, le=20)] = 1
     calibration: Words | None = None
     profile: Words | None = None
-    per_stance: Annotated[int, Field(ge=2, le=10_000)] = 40
+    per_stance: Annotated[int, Field(ge=2, le=10_000)] | None = None
     language: Annotated[Words, Field(max_length=40)] | None = None
 
     @model_validator(mode="after")
@@ -64,8 +67,15 @@ class ChannelSpec(Table):
         return None if (self.language or "English").lower() == "english" else self.language
 
     @property
-    def corrected(self) -> bool:
-        return self.correction != "none"
+    def simulated(self) -> bool:
+        """Whether no model is called."""
+        return self.kind in ("exact", "profile")
+
+    @property
+    def sample_size(self) -> int:
+        """Utterances of each stance in a run's audit or pool. Feedback needs only a rough curve."""
+        rough = self.correction == "feedback" and self.kind != "pool"
+        return self.per_stance or (_ROUGH_SAMPLE if rough else FULL_SAMPLE)
 
 
 class Endpoint(Table):
@@ -76,13 +86,18 @@ class Endpoint(Table):
         parts = urlsplit(self.url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("url must look like http://127.0.0.1:8080/v1")
-        if "@" in parts.netloc or parts.query:
-            raise ValueError("url must hold no key or query; set SWAYLAB_<NAME>_API_KEY instead")
+        if "@" in parts.netloc or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query):
+            raise ValueError(
+                "url must hold no key, and no query but ?api-version=…; set "
+                "SWAYLAB_<NAME>_API_KEY instead"
+            )
         return self
 
 
 # The keys of a model that change no reply, and so may change within a folder.
 BOOKKEEPING = ("input_price", "output_price", "context")
+# The fields of a request on which the record and the caps depend.
+_RESERVED = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
 
 
 class ModelSpec(Table):
@@ -102,6 +117,14 @@ class ModelSpec(Table):
     min_p: Share | None = None
     structured: bool | None = None
     gpu_layers: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    extra_body: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _only_extra(self) -> Self:
+        for field in self.extra_body or ():
+            if field in type(self).model_fields or field in _RESERVED:
+                raise ValueError(f"extra_body cannot hold {field}, which swaylab sends itself")
+        return self
 
     @property
     def behaviour(self) -> dict[str, Any]:

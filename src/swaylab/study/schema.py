@@ -81,6 +81,7 @@ NETWORK_KEYS = {
 }
 
 
+Shuffle = bool | Literal["within-groups"]
 Column = Annotated[int, Field(ge=1)] | Words  # by its position or its name
 
 
@@ -104,7 +105,7 @@ class NetworkSpec(Table):
     degree: Weight | None = None
     weights: tuple[Weight, Weight] | None = None
     connected: bool = False
-    shuffle: bool = False
+    shuffle: Shuffle | None = None  # None: see `study/defaults.py`
     nodes: Words | None = None
     format: Literal["edges", "matrix", "adjacency"] | None = None
     weighted: bool = True
@@ -156,10 +157,7 @@ class Group(Table):
 
     @model_validator(mode="after")
     def _suits_its_mind(self) -> Self:
-        given = set(self.model_fields_set)
-        if self.mind == "context" and self.kappa == DEFAULT_KAPPA:
-            given.discard("kappa")  # format 1 stores it
-        for key in sorted(given.intersection(foreign_keys(self.mind))):
+        for key in sorted(self.model_fields_set.intersection(foreign_keys(self.mind))):
             owners = " or ".join(f'"{mind}"' for mind, keys in MIND_KEYS.items() if key in keys)
             own = " and ".join(MIND_KEYS.get(self.mind, ()))
             hint = f"has {own}" if own else f"is not built in. {suggest(self.mind, MIND_KEYS)}"
@@ -182,6 +180,7 @@ class Survey(Table):
     answers: list[Words] = []  # a scale in words, from against to for
     missing: list[Finite | str] = []
     persona: Words | None = None
+    keep: list[Words] = []  # further columns to store; "*" stands for all of them
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
@@ -201,12 +200,12 @@ class Survey(Table):
 class BeliefSpec(Table):
     gamma: Share = 0.7
     weight: Annotated[Positive, Field(le=1e9)] = 1.0
-    forgetting: Annotated[Literal["utterance", "round"], AnyCase] = "utterance"
+    forgetting: Annotated[Literal["averaged", "utterance", "round"], AnyCase] = "averaged"
     topics_per_utterance: Count = 1
 
 
 class ContextSpec(Table):
-    weighted: bool = True
+    weighted: bool | None = None  # None: only for agents who were given a weight or a character
     words: Annotated[int, Field(ge=5, le=10_000)] = 150
 
 
@@ -349,6 +348,7 @@ class Settings(ModelSettings):
     arguments: Arguments | None = None
     feed: FeedSpec | None = None
     rewiring: RewiringSpec | None = None
+    tolerance: Share = 1e-9  # by which a gap may pass a bound, so that rounding decides no tie
 
     @model_validator(mode="before")
     @classmethod
@@ -389,6 +389,10 @@ class Settings(ModelSettings):
     def imported(self) -> bool:
         """Whether the run was made elsewhere, so that these keys did not produce it."""
         return list(self.groups) == [IMPORTED] and self.channel.judge is not None
+
+    def seated(self, shuffle: Shuffle | None) -> Self:
+        network = self.network.model_copy(update={"shuffle": shuffle})
+        return self.model_copy(update={"network": network})
 
     def sides(self, control: str) -> list[Row]:
         """The held topics, as a run under this control words them."""
@@ -440,7 +444,7 @@ class Design(Table):
         list[Annotated[int, Field(ge=0, lt=2**40)]],
         BeforeValidator(_seed_list),
         Field(min_length=1),
-    ] = [0]
+    ] = [0]  # but see `study/defaults.py`
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     draw: dict[str, Draw] = {}
     draws: Annotated[int, Field(ge=1, le=RUN_LIMIT)] = 1  # `runs` under [draw]

@@ -95,6 +95,11 @@ class Row(Topic):
         """Two options are spoken of and read just as two sides are."""
         return len(self.among) > 2
 
+    @property
+    def spoken(self) -> bool:
+        """Whether an agent may speak for it. Two options are spoken of in the first."""
+        return self.many or not self.place
+
     def against_its_rival(self, shares: Sequence[float]) -> "Row":
         """Of many options, a speaker weighs this one against the strongest of the others."""
         if not self.many:

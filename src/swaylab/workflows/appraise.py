@@ -16,6 +16,7 @@ from swaylab.analysis.stats.estimates import pearson
 from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats
 from swaylab.errors import InputError
+from swaylab.execution.disclosure import Words
 from swaylab.execution.progress import Progress, warn
 from swaylab.execution.roster import Roster
 from swaylab.execution.session import Session
@@ -29,6 +30,7 @@ from swaylab.population.arguments import read_arguments
 from swaylab.speech.arguments import NONE, UNREAD, Argument
 from swaylab.speech.calibration import Calibration, calibrated, read_saved
 from swaylab.speech.reader import Reader
+from swaylab.speech.refusals import refuses
 from swaylab.speech.replies import Score, Status
 from swaylab.speech.roles import Roles
 from swaylab.store.journal import Journal
@@ -88,7 +90,7 @@ def appraise_file(
             .tau
         )
     scores, made = zip(
-        *_score(settings, topics, table.columns["text"], arguments, about), strict=True
+        *_score(settings, topics, table.columns["text"], arguments, about, path.name), strict=True
     )
     raw = np.array([score.value for score in scores])
     section, calibration = Section("calibration", f"{channel.appraiser} on {path.name}"), None
@@ -96,7 +98,7 @@ def appraise_file(
     if lost := int(np.isnan(raw).sum()):
         section.warnings.append(
             f"{lost:,} of {count(len(raw), 'text')} are empty, "
-            "refused or unreadable, and have no evidence."
+            "refused, unreadable or off the topic, and have no evidence."
         )
     if np.count_nonzero(~np.isnan(raw + labels)) >= _LEAST_LABELS:
         calibration = Calibration(appraiser=channel.appraiser, tau=_calibrate(section, raw, labels))
@@ -168,17 +170,19 @@ def _score(
     texts: list[str],
     arguments: list[Argument],
     about: list[int],
+    file: str,
 ) -> list[tuple[Score, int]]:
     """Replies are journalled in the cache until all are in, so that a stop loses none."""
 
     def score(gate: Caller) -> list[tuple[Score, int]]:
         roles = Roles(gate, settings.channel, settings.prompts)
         reader = Reader(roles, arguments)
-        reader.prepare(list(dict.fromkeys(topics)))
 
         def one(row: int) -> tuple[Score, int]:
             if not (text := texts[row].strip()):
                 return Score(Status.EMPTY), NONE
+            if refuses(text):
+                return Score(Status.REFUSED), NONE
             score = roles.appraise(topics[row], text, call := Call(agent=row))
             return score, reader.read(
                 about[row], topics[row], text, score.value, call
@@ -188,7 +192,7 @@ def _score(
 
     roster = Roster(settings, Path.cwd())
     score(tally := Tally(roster.job).under(settings, topics[0]))
-    session = Session(roster, tally.demands)
+    session = Session(roster, tally.demands, [Words(file)])
     job = repr((settings.channel.appraiser, settings.endpoints, topics, texts))
     folder = cache_folder() / "appraise" / hashlib.sha256(job.encode()).hexdigest()[:16]
     with (

@@ -11,6 +11,7 @@ from swaylab.channel.saved import Saved
 from swaylab.channel.speakers import speakers_of
 from swaylab.channel.supplies import Supplies
 from swaylab.errors import InputError
+from swaylab.execution.disclosure import of_survey
 from swaylab.execution.progress import Progress
 from swaylab.execution.roster import Roster
 from swaylab.execution.session import Session, stamp
@@ -18,13 +19,12 @@ from swaylab.execution.tally import Tally
 from swaylab.models.gate import Caller
 from swaylab.population.builder import Builder
 from swaylab.speech import sampling
-from swaylab.speech.drafts import NEAR
 from swaylab.speech.profile import Profile, Sample, Speaker
 from swaylab.speech.roles import Roles
-from swaylab.speech.sampling import Conversing
+from swaylab.speech.sampling import Manner
 from swaylab.store.journal import Journal
 from swaylab.study.description import Description
-from swaylab.study.model_schema import ModelSettings
+from swaylab.study.model_schema import FULL_SAMPLE, ModelSettings
 from swaylab.study.schema import Settings
 from swaylab.study.topics import Row, Topic
 
@@ -35,11 +35,7 @@ def audit(
     """By default, the models are all those that the study's runs use."""
     every, saved, builder = study.settings, Saved.beside(study.origin), Builder(study.origin)
     settings, phase = every[0], builder.run(study.trials[0]).phases[0]
-    topics = list(
-        dict.fromkeys(
-            topic for each in every for topic in each.held if topic.many or not topic.place
-        )
-    )
+    topics = list(dict.fromkeys(row for each in every for row in each.held if row.spoken))
     speakers = [s for each in every for s in speakers_of(phase._replace(settings=each)) if s]
     personas = list(dict.fromkeys(speaker.persona for speaker in speakers)) or [""]
     generators = generators or [s.generator for s in speakers] or [settings.channel.generator]
@@ -49,18 +45,18 @@ def audit(
     reader = Profiled.appraiser(spec, saved) if simulated else spec.appraiser
     tau = None if channel.faithful else saved.tau(spec, reader)
 
-    def measure(gate: Caller, near: float = NEAR) -> list[Profile]:
+    def measure(gate: Caller, counting: bool = False) -> list[Profile]:
         if simulated:
             return [_simulated(saved, each) for each in every]
-        supplies = Supplies(saved, gate, lambda _: "", near=near)
-        ways: dict[Row, Conversing | None] = dict.fromkeys(topics)
+        supplies = Supplies(saved, gate, lambda _: "", counting=counting)
+        ways = dict.fromkeys(topics, Manner(supplies.drafting(settings, tau)))
         for trial in {
             id(t.settings): t for t in study.trials[::-1] if t.control == "none"
         }.values():
             if trial.settings.conversation:
                 run = supplies.argued(builder.run(trial))
                 ways |= {
-                    topic: supplies.conversing(run, topic) for topic in run.topics if topic in ways
+                    topic: supplies.manner(run, topic) for topic in run.topics if topic in ways
                 }
         return [
             _measured(gate, settings, appraiser, ways, [Speaker(generator, p) for p in personas])
@@ -69,8 +65,8 @@ def audit(
         ]
 
     roster = Roster(settings, study.origin.base)
-    measure(tally := Tally(roster.job).under(settings, topics[0]), near=-1)
-    session = Session(roster, tally.demands)
+    measure(tally := Tally(roster.job).under(settings, topics[0]), counting=True)
+    session = Session(roster, tally.demands, of_survey(phase))
     with Journal(folder, write=True) as journal:
         made_by = journal.get("study", {"origin": "audit"})["origin"]
         if made_by != "audit" and not journal.is_blank():
@@ -93,16 +89,16 @@ def _measured(
     gate: Caller,
     settings: ModelSettings,
     appraiser: str,
-    ways: dict[Row, Conversing | None],
+    ways: dict[Row, Manner],
     batch: list[Speaker],
 ) -> Profile:
     """A second appraiser gets the same utterances, because the journal answers repeated calls."""
     spec = settings.channel.model_copy(update={"appraiser": appraiser})
     roles = Roles(gate, spec, settings.prompts)
-    samples = []
+    samples, size = [], spec.per_stance or FULL_SAMPLE
     for topic, way in ways.items():
-        samples += sampling.sample(roles, topic, batch, way)
-        samples += sampling.sample(roles, _other_way(topic), batch, way and way.swapped())
+        samples += sampling.sample(roles, topic, batch, way, size)
+        samples += sampling.sample(roles, _other_way(topic), batch, way.swapped(), size)
     return Profile(appraiser=appraiser, samples=samples, language=spec.foreign)
 
 
@@ -114,7 +110,7 @@ def _simulated(saved: Saved, settings: Settings) -> Profile:
     name, samples = f"the simulated profile {settings.channel.profile}", []
     sources = Profiled.rehearsal(settings, "none", saved)
     for topic, source in zip(settings.held, sources, strict=True):
-        stances, raw = simulated_audit(source, topic, settings.channel.per_stance, 0)
+        stances, raw = simulated_audit(source, topic, settings.channel.per_stance or FULL_SAMPLE, 0)
         fixed = {"for": topic.for_, "against": topic.against, "generator": name}
         samples += [
             Sample.model_validate(

@@ -8,12 +8,13 @@ from swaylab.channel.registry import channel_of
 from swaylab.errors import InputError
 from swaylab.minds.registry import MINDS, judged
 from swaylab.networks.network import Network
+from swaylab.population import seating
 from swaylab.population.agents import from_groups
 from swaylab.population.arguments import check_named
 from swaylab.population.audiences import audience, drawn_audiences
-from swaylab.population.builder import Builder, controlled, seated
+from swaylab.population.builder import Builder, controlled
 from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Phase, Run
+from swaylab.store.records import Agents, Phase, Run
 from swaylab.study.description import Trial
 from swaylab.study.schema import Conversation, Settings
 
@@ -39,16 +40,16 @@ def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_
             "again from Python with an intervention: nothing differs before that begins."
         )
     network, agents = _connected(parent, entry, old), old.agents
-    regrouped = settings.agents and settings.groups != old.settings.groups
-    if regrouped or (settings.network, settings.agents) != (
-        old.settings.network,
-        old.settings.agents,
-    ):
+    if (settings.network, settings.agents) != (old.settings.network, old.settings.agents):
         _, _, network, agents = builder.phase(settings, entry.seed, "none")
+        network = _following(network, agents, run, settings)
+    elif settings.agents and settings.groups != old.settings.groups:
+        agents = builder.phase(settings, entry.seed, "none").agents
     elif settings.groups != old.settings.groups:
         counts = [agents.size if g.count is None else g.count for g in settings.groups.values()]
-        fresh = from_groups(settings.groups, settings.questions, counts, entry.seed)
-        agents = replace(seated(fresh, settings.network, entry.seed), ids=agents.ids)
+        dealt = bool(settings.network.shuffle)
+        fresh = from_groups(settings.groups, settings.questions, counts, entry.seed, dealt)
+        agents = replace(seating.seated(fresh, settings, entry.seed), ids=agents.ids)
     agents = replace(agents, arguments=old.agents.arguments, known=old.agents.known)
     new = Phase(round_, settings, network, replace(agents, audiences={}))
     _check_same_population(old, new)
@@ -66,6 +67,19 @@ def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_
         round_, settings, controlled(network, entry.control), replace(agents, audiences=audiences)
     )
     return replace(run, phases=[*(phase for phase in run.phases if phase.start < round_), new])
+
+
+def _following(network: Network, agents: Agents, run: Run, settings: Settings) -> Network:
+    """A new network whose ties belong to groups or ids must find them where they were seated."""
+
+    def places_agents(each: Settings) -> bool:
+        return each.network.kind == "blocks" or bool(each.network.file and each.agents)
+
+    if settings.network.shuffle is not True or places_agents(run.phases[0].settings):
+        return network
+    seats = seating.order(agents, settings, run.seed)
+    assert seats is not None
+    return network.placed(np.argsort(seats), network.size) if places_agents(settings) else network
 
 
 def _connected(parent: Journal, entry: Entry, phase: Phase) -> Network:

@@ -24,7 +24,13 @@ def explain(journal: Journal, agent: str, run: int | None) -> Findings:
     entry = next((e for e in journal.entries(run) if journal.played(e.run)), None)
     if entry is None:
         raise InputError(f"{journal.folder} has no stored round to explain yet.")
-    view = View(journal, journal.load(entry), None, identifier(agent))
+    loaded = journal.load(entry)
+    numbered = agent[1:].isdecimal() and agent == loaded.shown_as(
+        min(int(agent[1:]), loaded.size - 1)
+    )
+    view = View(
+        journal, loaded, None, loaded.name_of(int(agent[1:])) if numbered else identifier(agent)
+    )
     if not len(view.chosen) or view.chosen[0] >= view.run.size:
         some = ", ".join(map(str, view.ids[:5]))
         raise InputError(f"Run {entry.run} has no agent {agent!r}. Its agents begin: {some}.")

@@ -73,19 +73,23 @@ def fork(
         settings = branches[0].trial.settings
         preflight = Preflight(Roster(settings, origin.base), _saved(parent, origin))
         for each in branches:
-            preflight.expect(each.run, journal.played(each.run.id) if journal and begun else 0)
-        warnings = unused_keys(
-            Population(each.run.settings, each.run.phases[-1].agents.minds) for each in branches
-        )
+            if journal and begun:
+                _expect_rest(preflight, journal, each, begun.get(each.run.id))
+            else:
+                preflight.expect(each.run)
+        defaults = about.get("defaults", {})
+        every = (Population(b.run.settings, b.run.phases[-1].agents.minds) for b in branches)
+        warnings = unused_keys(every, defaults)
         warn(warnings)
         worker = Worker(preflight, stack)
         journal = journal or stack.enter_context(Journal(folder, write=True))
         with journal.transaction():
             if not begun:
                 journal.forget_runs()
-                journal.count(parent.counted)
             design, files = about["design"] | {"published": {}}, about["files"] | files
-            journal.describe("fork", origin, design=design, files=files, warnings=warnings)
+            journal.describe(
+                "fork", origin, design=design, files=files, warnings=warnings, defaults=defaults
+            )
             means = {str(each.run.id): _means(parent, each.original) for each in branches}
             reach = {
                 str(each.run.id): reached(parent, parent.load(each.original)) for each in branches
@@ -96,6 +100,13 @@ def fork(
             journal.set("fork", terms)
             _enter(parent, journal, branches, begun)
         worker.work(journal, journal.load)
+
+
+def _expect_rest(preflight: Preflight, journal: Journal, each: Branch, entry: Entry | None) -> None:
+    """Count what is left of a branch in a folder that holds this fork already."""
+    if entry is None or entry.status != "done":
+        journal.check_continues()
+        preflight.expect(each.run, journal.played(each.run.id), journal.sampled(each.trial))
 
 
 def _begun(journal: Journal, parent: Journal, terms: dict[str, Any]) -> dict[int, Entry]:
@@ -119,9 +130,9 @@ def _begun(journal: Journal, parent: Journal, terms: dict[str, Any]) -> dict[int
 def _chosen(parent: Journal, run: int | None, round_: int, begun: dict[int, Entry]) -> list[Entry]:
     asked = {entry.run for entry in parent.entries(run)}
     entries = [entry for entry in parent.entries() if entry.run in asked or entry.run in begun]
-    if not begun:
-        return entries
     ready = [entry for entry in entries if parent.played(entry.run) > round_]
+    if not ready:
+        return entries  # which are refused, with the rounds that they have
     if late := len(entries) - len(ready):
         say(f"{late:,} of the original's runs have not reached round {round_}, and are left out.")
     return ready
@@ -137,6 +148,8 @@ def _changed(entry: Entry, changes: Mapping[str, Any], origin: Origin) -> Trial:
     }
     before = entry.settings.model_dump()
     settings = settings_of(Settings, before, {**changes, **found}, origin.source)
+    if settings.network.shuffle is None:  # the whole table was replaced, but the agents stay put
+        settings = settings.seated(entry.settings.network.shuffle)
     after, values, condition = settings.model_dump(), dict(entry.values), entry.condition
     for key, value in entry.values.items():
         if (now := keys.look_up(after, key)) == keys.look_up(before, key):
@@ -200,8 +213,7 @@ def _enter(
         if was.get(name, ModelSpec()).behaviour != now.get(name, ModelSpec()).behaviour
     ]
     new = [each.run for each in branches if each.run.id not in begun]
-    shared = [] if begun else [None]
-    Calls(journal).inherit(parent, [*shared, *(run.id for run in new)], but=changed)
+    Calls(journal).inherit(parent, [None, *(each.run.id for each in branches)], but=changed)
     for original, trial, run in branches:
         journal.enter(run.id, original.key, trial)
     for run in new:

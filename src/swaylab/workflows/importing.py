@@ -13,17 +13,19 @@ from swaylab.analysis.section import grouped
 from swaylab.engine import replay
 from swaylab.engine.schedule import Schedule
 from swaylab.errors import InputError
+from swaylab.execution.disclosure import Words
 from swaylab.execution.progress import Progress, warn
 from swaylab.execution.roster import Roster
 from swaylab.execution.session import Session, stamp
 from swaylab.execution.tally import Tally
-from swaylab.files.cells import identifier
+from swaylab.files.cells import identifier, without_ids
 from swaylab.minds.registry import JUDGED, judged
 from swaylab.models.gate import Call
 from swaylab.networks.network import Network
 from swaylab.networks.records import Reading, Records, matrix_records
 from swaylab.population.agents import kind_of
 from swaylab.population.builder import Builder
+from swaylab.speech.refusals import refuses
 from swaylab.speech.replies import Status
 from swaylab.speech.roles import Roles
 from swaylab.store.database import FILE
@@ -85,15 +87,15 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
         digest.update(b"".join([pack(each.run.phases[0].network), *map(pack, each.rounds)]))
         if scorer:
             _scored(Roles(tally, settings.channel, settings.prompts), scorer, each)
-    session = Session(roster, tally.demands)
+    session = Session(roster, tally.demands, [Words(source.name)])
     with Journal(folder, write=True) as journal:
         if not journal.is_blank() and journal.get("import", {}).get("digest") != digest.hexdigest():
             raise InputError(f"{folder} holds other results. Choose another folder with --out.")
-        warn(warnings)
+        warn(warnings + [note for note in notes if note != without_ids(note)])
         journal.describe("import", origin)
         terms = {"digest": digest.hexdigest(), "source": source.name, "notes": notes}
+        terms["keep"] = options.layout.keep
         journal.set("import", terms | ({} if scorer else {"scale": options.layout.scale}))
-        journal.count(runs[0].run.counted)
         stamp(journal)
         with session.calling(journal) as gate:
             progress = Progress(gate, 0, sum(len(each.rounds) for each in runs))
@@ -122,7 +124,7 @@ def _scored(roles: Roles, scorer: Scorer, imported: Imported) -> Imported:
         number, topic, agent = place
         record, call = rounds[number], Call(run.id, number, agent, topics[topic].name)
         text = record.texts[topic][agent] if record.texts else None
-        if text and text.strip():
+        if text and text.strip() and not refuses(text):
             record.opinion[topic, agent] = read(topics[topic], text, call).value
 
     spoken = [np.argwhere(record.statuses() == Status.OK).tolist() for record in rounds]
@@ -275,6 +277,7 @@ def _phase(transcript: Transcript, shared: Network | None, options: Options) -> 
         "topics": _topics(transcript, options),
         "network": {"file": options.network.name} if options.network else {"kind": "complete"},
         "groups": {IMPORTED: {"count": size, "mind": JUDGED}},
+        "context": {"weighted": True},  # where --self-weight says what the weights were
         "channel": {"generator": transcript.model or "imported", "judge": TABLE},
     }
     settings = settings_of(Settings, described, {}, "import")

@@ -12,9 +12,10 @@ from swaylab.analysis.stats.estimates import Estimate, difference, estimate
 from swaylab.errors import InputError
 from swaylab.files.cells import listed
 from swaylab.files.text import count
+from swaylab.population.survey import HELD_OUT
 from swaylab.store.journal import Journal
 from swaylab.study.schema import TABLE
-from swaylab.workflows.replica import HELD_OUT, names_of
+from swaylab.workflows.replica import names_of
 
 _CHANGE = pl.col("after") - pl.col("before")
 _BINS = 10  # on each side of no change, at most

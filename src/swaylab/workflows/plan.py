@@ -15,6 +15,8 @@ from swaylab.channel.saved import Saved
 from swaylab.dynamics import markov
 from swaylab.engine.expectation import Expectation
 from swaylab.errors import InputError
+from swaylab.execution.disclosure import disclosures
+from swaylab.execution.estimate import by_role, money
 from swaylab.execution.footprint import check_room
 from swaylab.execution.preflight import Preflight
 from swaylab.execution.roster import Roster
@@ -25,8 +27,8 @@ from swaylab.population.builder import Builder
 from swaylab.store.journal import Journal
 from swaylab.store.records import Run
 from swaylab.study.description import Description
-from swaylab.workflows.costs import by_role, costs, money
-from swaylab.workflows.run import disclosures, warnings_of
+from swaylab.workflows.costs import costs
+from swaylab.workflows.run import warnings_of
 from swaylab.workflows.seeds import seeds_section
 
 _RUNS_A_CONDITION = 10  # theory is worked out for so many
@@ -74,7 +76,7 @@ def plan(
         f"{memory / 1e9:.1f} GB of memory, models aside, and {disk / 1e6:,.1f} MB of results.",
         " ".join([f"Network of the first run: {first.network.summary}", *first.agents.notes]),
         *downloads,
-        *disclosures(study, builder, roster),
+        *disclosures(preflight.words, demands, roster, remote=False),
         *(f"Warning: {warning}" for warning in warnings + preflight.warnings),
     ]
     sections = [costs(demands, roster, first.settings.rounds), _theory(samples)]

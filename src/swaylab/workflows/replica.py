@@ -14,11 +14,11 @@ from swaylab.analysis.section import Section
 from swaylab.errors import InputError
 from swaylab.files.text import count
 from swaylab.files.write import write_file
+from swaylab.population.survey import HELD_OUT
 from swaylab.store.journal import Journal
 from swaylab.store.records import Run
 from swaylab.study.schema import UNSTATED
 
-HELD_OUT = "held_out"  # the attribute that marks those on whom nothing was fitted
 _EVERY = 4  # one run in so many is held out
 _LEAST = 1e-4  # weight on those heard, which keeps κ finite
 _HEAD = """\
@@ -57,11 +57,14 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
         path.with_name(f"{path.stem}-people.json"),
         journal.get("import", {}).get("scale", [0, 1]),
     )
-    network, study = _network(whole, runs, held, topics, scale), _fitted_keys(fit, topics)
+    network = _network(whole, runs, held, topics, scale)
+    study = _fitted_keys(fit, topics, runs[0].settings.belief.forgetting)
     kappa, groups = study.pop("kappa"), dict.fromkeys(node["group"] for node in network["nodes"])
+    kept = dict.fromkeys(name for run in runs for name in run.phases[0].agents.attributes)
     sides = {topic.name: topic for run in runs for topic in run.topics}
     study = {
         "title": f"Agents calibrated to {journal.get('study')['name']}",
+        "seeds": 1,  # nothing in it is left to chance, but the order of hearing
         "rounds": len(fit.panel.opinions) - 1,
         "topics": [
             {"name": name, "for": f"I favour {name}", "against": f"I oppose {name}"}
@@ -71,7 +74,7 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
         ],
         "channel": {"kind": "exact"},
         "network": {"file": people.name},
-        "agents": {"from_network": True, "scale": scale},
+        "agents": {"from_network": True, "scale": scale, "keep": [*kept, "run"]},
         "groups": {name: {"kappa": kappa} for name in groups},
     } | study
     files = {people: json.dumps(network), path: _HEAD + tomli_w.dumps(study)}
@@ -91,7 +94,7 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
     return section
 
 
-def _fitted_keys(fit: Fit, topics: list[str]) -> dict[str, Any]:
+def _fitted_keys(fit: Fit, topics: list[str], forgetting: str) -> dict[str, Any]:
     model, rule = fit.believers, fit.believers.rule
     (a, *_), _, d, _, u = model.terms(fit.solution(model).p)
     unit = model.gain / max(a, _LEAST)
@@ -101,9 +104,15 @@ def _fitted_keys(fit: Fit, topics: list[str]) -> dict[str, Any]:
 
     keys: dict[str, Any] = {"kappa": short(max(1 - a - d, 0) * unit)}
     keys["belief"] = {"gamma": short(rule.gamma), "weight": short(rule.weight)}
-    keys["belief"]["forgetting"] = "round" if rule.per_round else "utterance"
+    keys["belief"]["forgetting"] = forgetting
     if d > _LEAST:
-        pull = {"kind": "broadcast", "weight": short(d * unit / rule.weight)}
+        weight = d * unit / rule.weight
+        if rule.averaged:  # the broadcaster is one more neighbour, and takes a share from the rest
+            degrees = fit.panel.degrees[0]
+            heard = float(degrees[degrees > 0].mean()) if degrees.any() else 1
+            keys["belief"]["weight"] = short(rule.weight * (heard + 1) / heard)
+            weight *= heard
+        pull = {"kind": "broadcast", "weight": short(weight)}
         keys["interventions"] = {
             f"attractor of {name}": pull | {"topic": name, "opinion": short(min(each / d, 1))}
             for name, each in zip(topics, u, strict=True)

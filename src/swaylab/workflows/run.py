@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from swaylab.channel.registry import channel_of
@@ -12,7 +11,7 @@ from swaylab.engine.unused import Population, unused_keys
 from swaylab.errors import InputError
 from swaylab.execution.footprint import check_room
 from swaylab.execution.preflight import Preflight
-from swaylab.execution.progress import say, warn
+from swaylab.execution.progress import warn
 from swaylab.execution.roster import Roster
 from swaylab.execution.worker import Worker
 from swaylab.exposure.own import Ranking
@@ -47,8 +46,10 @@ def run_study(
     with ExitStack() as stack:
         exists = (folder / FILE).exists()
         journal = stack.enter_context(Journal(folder, write=True)) if exists else None
+        warnings = warnings_of(study, builder, minds)
+        if journal and not journal.is_blank():
+            study = study.keeping(journal.get("study").get("defaults", {}))
         known = _known(journal, study) if journal else {}
-        counted = journal.counted if journal and known else frozenset()
         todo = [
             trial
             for trial in study.trials
@@ -56,9 +57,8 @@ def run_study(
             or entry.status != "done"
             or entry.settings.rounds < trial.settings.rounds
         ]
-        warnings = warnings_of(study, builder, minds)
-        for line in disclosures(study, builder, roster):
-            say(line)
+        if journal and known and todo:
+            journal.check_continues()
         check_room(todo, builder, folder)
         checked = set[tuple[int, str]]()
         for trial in todo:
@@ -67,8 +67,9 @@ def run_study(
             if channel_of(trial.settings.channel).live or like not in checked:
                 checked.add(like)
                 entry = known.get(trial.identity)
-                run = replace(builder.run(trial), counted=counted)
-                preflight.expect(run, journal.played(entry.run) if journal and entry else 0)
+                played = journal.played(entry.run) if journal and entry else 0
+                sampled = journal.sampled(trial) if journal and known else None
+                preflight.expect(builder.run(trial), played, sampled)
         warn(warnings)
         worker = Worker(preflight, stack, scheduler)
         journal = journal or stack.enter_context(Journal(folder, write=True))
@@ -84,29 +85,6 @@ def warnings_of(study: Description, builder: Builder, own: Mapping[str, OwnMind]
     for name in own.keys() - named:
         raise InputError(f'minds: no agent has the mind {name!r}. Give a group mind = "{name}".')
     return study.warnings + unused_keys(every)
-
-
-def disclosures(study: Description, builder: Builder, roster: Roster) -> list[str]:
-    """Which of people's answers leave this machine."""
-    lines = []
-    for settings in (s for s in study.settings if channel_of(s.channel).worded):
-        respondents = builder.respondents(settings)
-        models = {
-            settings.channel.generator,
-            *filter(None, (g.generator for g in settings.groups.values())),
-        }
-        hosted = sorted(m for m in models - set(roster.own) if not roster.card(m).provider.embedded)
-        if respondents and hosted:
-            sent = (
-                f", and these columns: {', '.join(respondents.spoken)}"
-                if respondents.spoken
-                else ""
-            )
-            lines.append(
-                f"Of each row, {' and '.join(hosted)} will be sent its opinion as a "
-                f"stance{sent}. No other column is sent."
-            )
-    return list(dict.fromkeys(lines))
 
 
 def _known(journal: Journal, study: Description) -> dict[str, Entry]:
@@ -129,8 +107,8 @@ def _enter(journal: Journal, study: Description, warnings: list[str]) -> None:
     with journal.transaction():
         if not (known := _known(journal, study)):
             journal.forget_runs()
-        design, files = study.design.model_dump(), study.fingerprints
-        journal.describe("run", study.origin, design=design, files=files, warnings=warnings)
+        about = {"design": study.design.model_dump(), "files": study.fingerprints}
+        journal.describe("run", study.origin, **about, warnings=warnings, defaults=study.defaults)
         fresh = iter(range(len(known), len(study.trials)))
         for trial in study.trials:
             run = known[trial.identity].run if trial.identity in known else next(fresh)

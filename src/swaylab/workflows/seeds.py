@@ -15,6 +15,7 @@ from swaylab.analysis.stats.estimates import ALPHA
 from swaylab.analysis.stats.power import pairs_needed, pairs_needed_unsure
 from swaylab.channel.registry import channel_of
 from swaylab.errors import InputError
+from swaylab.execution.estimate import money
 from swaylab.files.text import count
 from swaylab.minds.registry import mind_named
 from swaylab.population.builder import Builder
@@ -23,7 +24,6 @@ from swaylab.store.journal import Journal
 from swaylab.study.description import Description
 from swaylab.study.schema import RUN_LIMIT
 from swaylab.workflows.compare import comparison
-from swaylab.workflows.costs import money
 from swaylab.workflows.run import run_study
 
 _REHEARSED = (20, 200)  # seeds, at least and at most
@@ -174,6 +174,7 @@ def _check_rehearsable(study: Description, builder: Builder) -> None:
             s.channel.generator,
             s.channel.appraiser,
             s.channel.temperature,
+            s.channel.redrafts,
             s.channel.profile,
             str(s.prompts),
         )

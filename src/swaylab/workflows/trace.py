@@ -23,7 +23,7 @@ def trace(journal: Journal, name: str, number: int | None) -> Findings:
     names = [argument.name for argument in run.arguments]
     require(name, names, "--argument", "argument")
     place = names.index(name)
-    argument, spread = run.arguments[place], spreads(journal, run, [name])[place]
+    argument, spread = run.arguments[place], spreads(journal, run, [name], ids=True)[place]
     notes = [f"“{argument.text}”"] if argument.text else []
     if stand_in := channel_of(run.settings.channel).stand_in(run.settings.channel):
         notes.append(stand_in.notice)

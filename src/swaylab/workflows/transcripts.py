@@ -57,6 +57,7 @@ class Layout(NamedTuple):
     rounds: Sequence[Sequence[str]] = ()  # of a wide panel: for each item, its column in each round
     scored: bool = False  # whether the text will be scored, so that no opinion is needed
     answers: Sequence[str] = ()  # in words, which stand for 1, 2 and so on
+    keep: Sequence[str] = ()  # further columns to store; "*" stands for all of them
 
     @property
     def wide(self) -> bool:
@@ -127,14 +128,15 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
         if layout.wide
         else _long(table, layout, list(zip(people, names["topic"], strict=True)), names["topic"])
     )
-    described = _described(
-        table, people, [c for c in table.columns if c not in (*FIELDS[:-1], *used)]
-    )
+    spare = [column for column in table.columns if column not in (*FIELDS, *used)]
+    kept = table.kept(layout.keep, spare, "--keep") + ["group"] * ("group" in table.columns)
+    treatments = [column for column in spare if waves.is_treatment(table.title(column))]
+    described = _described(table, people, kept, table.notes)
     if "condition" not in table.columns:
         table.notes += [
             f'Agents of every {name} share a run. To part them, add --field "condition={name}".'
-            for name, cells in described.items()
-            if waves.is_treatment(name) and len(set(zip(runs, cells, strict=True))) > len(set(runs))
+            for name, cells in _described(table, people, treatments, []).items()
+            if len(set(zip(runs, cells, strict=True))) > len(set(runs))
         ]
     found, counts = (
         grouped(range(len(answers.row)), lambda at: runs[answers.row[at]]),
@@ -229,7 +231,9 @@ def _wide(table: Table, layout: Layout) -> tuple[_Answers, list[str]]:
     ), used
 
 
-def _described(table: Table, people: Sequence[object], columns: list[str]) -> dict[str, list[str]]:
+def _described(
+    table: Table, people: Sequence[object], columns: list[str], notes: list[str]
+) -> dict[str, list[str]]:
     """By row. An attribute has one value for an agent, which any of its rows may give."""
     kept, varying = {}, []
     for column in columns:
@@ -241,12 +245,8 @@ def _described(table: Table, people: Sequence[object], columns: list[str]) -> di
             kept[column if column.strip() == "group" else table.title(column)] = [
                 values.get(each, "") for each in people
             ]
-    if attributes := [name for name in kept if name != "group"]:
-        table.notes.append(f"These columns are kept as attributes: {listed(attributes)}.")
     if varying:
-        table.notes.append(
-            f"These columns differ within an agent, and are left out: {listed(varying)}."
-        )
+        notes.append(f"These columns differ within an agent, and are left out: {listed(varying)}.")
     return kept
 
 

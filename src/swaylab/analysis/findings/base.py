@@ -3,16 +3,27 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from swaylab.analysis.measures.run import Measured
+import numpy as np
+
+from swaylab.analysis.measures.run import SAMPLED, Measured
 from swaylab.analysis.measures.spread import Spread, spreads
 from swaylab.analysis.measures.twin import on_exact
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.cells import Cell, cells
-from swaylab.analysis.stats.estimates import average, settled, spread
+from swaylab.analysis.stats.estimates import Estimate, average, estimate, settled, spread
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Run
+
+_REPLAYED = 20  # runs of a condition
+
+
+class Drift(NamedTuple):
+    """Mean absolute differences. They are unknown if the exact channel cannot play the runs."""
+
+    of_mean: Estimate
+    of_spread: float
 
 
 @dataclass
@@ -37,11 +48,20 @@ class Observed:
         """A run's final mean and spread, less those of the same run on the exact channel."""
         if run.channel.faithful and len(run.entry.phases) == 1:
             return 0, 0
+        if run["path_rmse"] >= 0 and run.orderless:  # the expected path is that very run
+            mean, sd = run["expected_mean"], run["expected_sd"]
+            return settled(run["final_mean"] - mean), settled(run["final_sd"] - sd)
         if run.entry.run not in self._exact:
             ends = on_exact(self.journal, run.entry)
             self._exact[run.entry.run] = [(float(average(x)), float(spread(x))) for x in ends]
         mean, sd = self._exact[run.entry.run][run.topic_number]
         return settled(run["final_mean"] - mean), settled(run["final_sd"] - sd)
+
+    def drift(self, cell: Cell) -> Drift:
+        """How far some of a condition's runs ended from themselves on the exact channel."""
+        runs = cell.runs[: _REPLAYED if cell.runs[0].agents <= SAMPLED else 1]
+        gaps = np.abs([self.beyond_exact(run) for run in runs])
+        return Drift(estimate(gaps[:, 0]).within(0, 1), float(gaps[:, 1].mean()))
 
     @cached_property
     def cells(self) -> list[Cell]:

@@ -6,22 +6,19 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Drift, Observed
 from swaylab.analysis.measures.pool import REDRAWN, pool_error
-from swaylab.analysis.measures.run import SAMPLED, Measured
+from swaylab.analysis.measures.run import Measured
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.cells import Cell, apart_then_together, each_run
-from swaylab.analysis.stats.estimates import around, estimate
+from swaylab.analysis.stats.estimates import around
 from swaylab.dynamics.arrays import evenly
-from swaylab.dynamics.stances import EDGES
 from swaylab.files.text import count
 from swaylab.store.journal import Journal
 from swaylab.study.schema import TABLE
 
 _MOVED_BY = 0.05
-_OUT_OF_REACH = 0.03
 _POINTS = 1200
-_REPLAYED = 20  # runs of a condition
 
 
 def applies(observed: Observed) -> bool:
@@ -33,17 +30,18 @@ def find(observed: Observed) -> Section:
     groups = [cell for cell in observed.cells if not cell.runs[0].channel.faithful]
     runs = [run for _, run in each_run(groups)]
     believing = [cell for cell in groups if not cell.runs[0].judged]
-    for cell in believing:
-        drift = cell.of(lambda run: abs(run["final_mean"] - run["expected_mean"]))
-        section.rows.append(cell.row("r", "self_report_r", drift=drift))
-    section.sentences += apart_then_together(believing, _fidelity)
+    drifts = [observed.drift(cell) for cell in believing]
+    for cell, drift in zip(believing, drifts, strict=True):
+        section.rows.append(cell.row("r", "self_report_r", drift=drift.of_mean))
+    plain = [cell for cell in believing if not cell.runs[0].corrected or cell["self_report_r"].runs]
+    section.sentences += apart_then_together(plain, _fidelity)
     if any(cell["self_report_r"].runs for cell in believing):
         section.sentences.append(
             "The prompt of a self-report states the stance, so it mostly tests instruction "
             "following."
         )
-    _drift(section, observed, believing)
-    _corrections(section, runs)
+    _drift(section, believing, drifts)
+    _flat(section, believing)
     _losses(section, runs)
     _pools(section, observed.journal, groups)
     if believing:
@@ -60,51 +58,58 @@ def _fidelity(cell: Cell) -> str | None:
     return f"what was read correlates with the speaker's belief at r = {cell['r']}{reports}."
 
 
-def _drift(section: Section, observed: Observed, believing: list[Cell]) -> None:
-    """Against the same runs on the exact channel, since the order of hearing moves a run too."""
-    drifting = []
-    for cell in believing:
-        near = cell.where(
-            lambda run: (
-                abs(run["final_mean"] - run["expected_mean"]) < _MOVED_BY / 2
-                and abs(run["final_sd"] - run["expected_sd"]) < _MOVED_BY / 2
-            )
-        )
-        if not cell.runs[0].entry.settings.channel.corrected and len(near.runs) < len(cell.runs):
-            runs = cell.runs[: _REPLAYED if cell.runs[0].agents <= SAMPLED else 1]
-            mean, sd = np.abs([observed.beyond_exact(run) for run in runs]).mean(axis=0)
-            drifting += (
-                [(max(mean, sd), mean, sd, len(runs), cell)] if max(mean, sd) > _MOVED_BY else []
-            )
-    if drifting:
-        _, mean, sd, replayed, cell = max(drifting, key=lambda each: each[0])
-        where = f" in {len(drifting)} of {len(believing)} conditions, most in {cell.label}"
-        section.warnings.append(
-            f"The channel is moving the result{where if cell.label else ''}: "
-            f"{count(replayed, 'run')} ended on average {mean:.2f} from the mean, and "
-            f"{sd:.2f} from "
-            "the spread, of the same on the exact channel. To reduce that, run again into a new "
-            "folder with --set channel.correction=feedback."
-        )
-
-
-def _corrections(section: Section, runs: list[Measured]) -> None:
-    runs = [run for run in runs if run.entry.settings.channel.corrected and not run.judged]
-    for kind in sorted({run.entry.settings.channel.correction for run in runs}):
-        section.sentences.append(
-            f"The {kind} correction was fitted on an audit. Listeners got only what was read from "
-            "the text, but this is a different condition from an uncorrected channel."
-        )
-    corrected = [run.speech for run in runs]
-    belief, evidence = (
-        np.concatenate([[], *(s[key] for s in corrected)]) for key in ("belief", "evidence")
+def _drift(section: Section, believing: list[Cell], drifts: list[Drift]) -> None:
+    """A corrected channel is judged by this and not by r, since its speakers aim off on purpose."""
+    known = [
+        (drift, cell) for drift, cell in zip(drifts, believing, strict=True) if drift.of_mean.runs
+    ]
+    drifting = [each for each in known if _size(each[0]) > _MOVED_BY]
+    corrected = [each for each in known if each[1].runs[0].corrected]
+    if not (drifting or corrected):
+        return
+    drift, cell = max(drifting or corrected, key=lambda each: _size(each[0]))
+    runs = drift.of_mean.runs
+    ended = (
+        f"{count(runs, 'run')} ended {'on average ' * (runs > 1)}{drift.of_mean.mean:.3f} from the "
+        f"mean, and {drift.of_spread:.3f} from the spread, of the same on the exact channel."
     )
-    ends = (belief - evidence)[belief >= EDGES[-2]], (evidence - belief)[belief <= EDGES[1]]
-    if any(estimate(milder).mean > _OUT_OF_REACH for milder in ends):
-        section.warnings.append(
-            "Some beliefs lay beyond what the channel can express. No correction reaches past its "
-            "range, so such views are heard as milder than they are."
+    if not drifting:
+        where = f", at worst ({cell.label})," if cell.label else ""
+        section.sentences.append(f"With the channel corrected{where or ','} {ended}")
+        return
+    where = ""
+    if cell.label:
+        where = f" in {len(drifting)} of {len(believing)} {_cases(believing)}, most in {cell.label}"
+    warning = f"The channel is moving the result{where}: {ended}"
+    if cell.runs[0].corrected:
+        warning = f"Although corrected, t{warning[1:]}"
+    elif cell.runs[0].entry.settings.channel.correction == "none":
+        warning += (
+            " To reduce that, run again into a new folder with --set channel.correction=feedback."
         )
+    section.warnings.append(warning)
+
+
+def _size(drift: Drift) -> float:
+    return max(drift.of_mean.mean, drift.of_spread)
+
+
+def _cases(cells: list[Cell]) -> str:
+    """What several cells are, in a word."""
+    conditions, topics = ({cell.runs[0].cell[side] for cell in cells} for side in (0, 1))
+    rows = "options" if all(cell.runs[0].row.option for cell in cells) else "topics"
+    return "conditions" if len(topics) == 1 else rows if len(conditions) == 1 else "cases"
+
+
+def _flat(section: Section, believing: list[Cell]) -> None:
+    for cell in believing:
+        if not cell.runs[0].row.place and (runs := cell.how_many(lambda run: run.flat)):
+            section.warnings.append(
+                cell.says(
+                    f"the channel hardly carries a stance {runs}: in the audit, its firmest two "
+                    "were read less than 0.2 apart, so nothing was corrected. Use other models."
+                )
+            )
 
 
 def _losses(section: Section, runs: list[Measured]) -> None:
@@ -118,9 +123,10 @@ def _losses(section: Section, runs: list[Measured]) -> None:
         return  # nothing was asked here, and the import has counted its gaps
     if lost:
         causes = ", ".join(f"{number:,} {cause}" for cause, number in lost.most_common())
-        section.warnings.append(
-            f"{lost.total():,} of {asked:,} utterances are missing and left out: {causes}."
-        )
+        warning = f"{lost.total():,} of {asked:,} utterances are missing and left out: {causes}."
+        if worst := next((run for run in runs if run.silenced), None):
+            warning += f" In run {worst.entry.run}, {worst.silenced}."
+        section.warnings.append(warning)
     elif asked:
         section.sentences.append(f"None of {asked:,} utterances is missing.")
 

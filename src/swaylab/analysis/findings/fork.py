@@ -89,7 +89,7 @@ def _reach(
 def against_original(observed: Observed) -> tuple[list[Measured], list[Outcome], list[str]]:
     """The fork's runs in the last round that both have, the outcomes of both, and any notes."""
     terms, runs, notes = observed.journal.get("fork"), observed.runs, []
-    stored = terms.get("outcomes") or _means_only(terms, runs)
+    stored = terms["outcomes"]
     last, ours = stored["round"], {len(run.means) - 1 for run in runs}
     if last <= terms["round"] < max(ours) or min(ours) < last:
         return runs, [], []
@@ -97,23 +97,12 @@ def against_original(observed: Observed) -> tuple[list[Measured], list[Outcome],
         entries = list({run.entry.run: run.entry for run in runs}.values())
         runs = measure_all(observed.journal, "group", last, entries)
         notes.append(f"Runs are compared in round {last}, the original's last.")
-    if "outcomes" not in terms:
-        notes.append("This fork kept only its original's means. Run it again to compare the rest.")
     theirs = {(run, topic, group): values for run, topic, group, values in stored["rows"]}
     originals, forks = [], []
     for run in runs:
         for each in outcomes([run], FORK):
             kept = theirs.get((run.entry.run, each.topic, each.group), {})
             values = {name: value for name, value in kept.items() if value is not None}
-            if "outcomes" not in terms:
-                each = each._replace(values={"final_mean": run.means[last]})
             originals.append(each._replace(levels=(ORIGINAL, *each.levels[1:]), values=values))
             forks.append(each)
     return runs, originals + forks, notes
-
-
-def _means_only(terms: dict[str, Any], runs: list[Measured]) -> dict[str, Any]:
-    """What a fork in format 1 knows of its original."""
-    last = min(min(len(terms["original"][str(r.entry.run)]), len(r.means)) for r in runs) - 1
-    rows = [[r.entry.run, r.topic, None, {"final_mean": _mean(terms, r, last)}] for r in runs]
-    return {"round": last, "rows": rows}

@@ -37,8 +37,7 @@ def descent(journal: Journal, present: list[str]) -> list[str]:
     """`present` are the notices of the settings now in force."""
     if not (terms := journal.get("fork")):
         return present
-    original = terms.get("source") or journal.get("study")["name"].removesuffix("-fork")
-    lines = [f"A fork of {original} from round {terms['round']}, with {changes_of(terms)}."]
+    lines = [f"A fork of {terms['source']} from round {terms['round']}, with {changes_of(terms)}."]
     for each in reversed(terms.get("earlier", [])):
         if "source" in each:
             lines.append(

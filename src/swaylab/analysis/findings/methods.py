@@ -11,6 +11,7 @@ from swaylab.analysis.findings import lineage
 from swaylab.analysis.measures.run import Measured
 from swaylab.analysis.section import Section, grouped
 from swaylab.channel.registry import channel_of
+from swaylab.files.cells import without_ids
 from swaylab.files.text import count
 from swaylab.minds.registry import mind_named
 from swaylab.speech.prompts import Prompts
@@ -18,6 +19,8 @@ from swaylab.store.journal import Entry, Journal
 from swaylab.study.keys import label, leaves
 from swaylab.study.schema import UNSTATED, Conversation, Settings
 from swaylab.study.topics import Topic
+
+_IDS = ("agents", "add", "cut")
 
 
 def _listed(values: Iterable[Any], joint: str = "or") -> str:
@@ -40,6 +43,14 @@ def _named(what: str, tables: Iterable[tuple[str, Mapping[str, Any]]]) -> list[s
     by_name = grouped(tables, lambda pair: pair[0])
     parts = [f"{name} ({_keys(table for _, table in same)})" for name, same in by_name.items()]
     return [f"{what}: {'; '.join(parts)}."] if parts else []
+
+
+def _nameless(table: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    """With a count in the place of any list of respondents' ids."""
+    return {
+        key: f"{len(value)} by id" if settings.agents and key.endswith(_IDS) else value
+        for key, value in leaves(table)
+    }
 
 
 @dataclass
@@ -68,7 +79,7 @@ def methods(
     stated = _Stated(list({id(r.entry.settings): r.entry.settings for r in runs}.values()), runs)
     parts = [_overview(journal, stated)]
     if imported := journal.get("import"):
-        parts += [f"The data came from {imported['source']}.", *imported["notes"]]
+        parts += [f"The data came from {imported['source']}.", *map(without_ids, imported["notes"])]
     else:
         parts += [
             *_design(journal, runs),
@@ -177,7 +188,7 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
         (
             name,
             {"kind": act.kind, "from_round": act.from_round}
-            | act.model_dump(exclude_defaults=True),
+            | _nameless(act.model_dump(exclude_defaults=True), settings),
         )
         for settings in every
         for name, act in settings.interventions.items()
@@ -194,17 +205,20 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
     specs = [settings.channel for settings in every]
     if not (stated.worded and all(run.judged for run in stated.runs)):
         parts.append(f"The channel was {_listed(channel_of(s).describe(s) for s in specs)}.")
-    if corrected := [
-        s for s in specs if s.corrected and "channel.correction" in channel_of(s).reads(s)
-    ]:
+    if corrected := [run.entry.settings.channel for run in stated.runs if run.corrected]:
         parts.append(
-            f"It was corrected{' in some runs' if len(corrected) < len(specs) else ''} by "
+            f"It was corrected{' in some runs' if len(corrected) < len(stated.runs) else ''} by "
             f"{_listed(s.correction for s in corrected)}, fitted on an audit of "
-            f"{_listed(s.per_stance for s in corrected)} utterances a stance."
+            f"{_listed(s.sample_size for s in corrected)} utterances a stance."
+        )
+    if redrafts := [s.redrafts for s in specs if s.redrafts and channel_of(s).worded]:
+        parts.append(
+            "A text that was read on the wrong side or off the topic was drawn again (redrafts: at "
+            f"most {_listed(redrafts)})."
         )
     if files := [s.calibration for s in specs if s.calibration and not channel_of(s).faithful]:
         parts.append(f"Readings were calibrated by {_listed(files)}.")
-    if pools := [s.per_stance for s in specs if channel_of(s).pooled]:
+    if pools := [s.sample_size for s in specs if channel_of(s).pooled]:
         parts.append(
             f"All runs drew from one pool of {_listed(pools)} utterances per persona, topic "
             "and stance."
@@ -219,11 +233,13 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
         )
     if talks := [settings.conversation for settings in every if settings.conversation]:
         parts.append(_conversation(talks, stated.worded, "arguments" in sections))
-    listed = (a for s in every if isinstance(s.arguments, list) for a in s.arguments)
-    return parts + _named(
-        "Arguments",
-        ((a.name, a.model_dump(exclude_defaults=True, exclude={"name"})) for a in listed),
+    listed = (
+        (a.name, _nameless(a.model_dump(exclude_defaults=True, exclude={"name"}), s))
+        for s in every
+        if isinstance(s.arguments, list)
+        for a in s.arguments
     )
+    return parts + _named("Arguments", listed)
 
 
 def _conversation(talks: list[Conversation], worded: bool, argued: bool) -> str:
@@ -271,7 +287,7 @@ def _exclusions(
     ):
         parts.append(
             f"Of {channel.details['utterances']:,} utterances, {lost:,} "
-            "were refused, empty or unreadable, and were excluded."
+            "were refused, empty, cut off, unreadable or off the topic, and were excluded."
         )
     if gone := int(np.nansum([run["left"] + run["joined"] for run in runs])):
         parts.append(
@@ -314,11 +330,7 @@ def _sampling(journal: Journal, record: dict[str, Any]) -> str:
         parts = [f"asked for temperature {_listed(unsure)}, which it may have ignored"]
     elif "temperature" in record["applied"]:
         heats = sorted({each["temperature"] for each in used if "temperature" in each})
-        mixed = (
-            ""
-            if all("temperature" in each for each in used)
-            else ", or its default once it rejected that"
-        )
+        mixed = "" if all("temperature" in each for each in used) else ", or at its default"
         parts = [f"at temperature {_listed(heats)}{mixed}"]
     else:
         parts = ["at its default temperature"]

@@ -32,7 +32,10 @@ def find(observed: Observed) -> Section:
     for cell in groups:
         measures = ("start_mean", "final_mean", "final_sd", "final_variance")
         shape = _shape(cell)
-        section.rows.append(cell.row(*measures, **shape, polarisation=cell["polarisation"]))
+        more = {"polarisation": cell["polarisation"]}
+        for pole in cell.poles.seen if cell.poles else ():
+            more["share_for" if pole.level > 0.5 else "share_against"] = pole.share
+        section.rows.append(cell.row(*measures, **shape, **more))
         if cell["left"].runs:
             warnings.append(cell.says(_turnover(cell)))
         if not cell["final_mean"].runs:
@@ -45,7 +48,7 @@ def find(observed: Observed) -> Section:
             section.sentences.append(f"At the end, neighbours' opinions correlate at {agreement}.")
         finals, moves = column(cell.runs, "final_mean"), [run.change for run in cell.runs]
         low, high = np.nanmin(finals), np.nanmax(finals)
-        if min(high - low, np.nanmax(moves) - np.nanmin(moves)) > _RUNS_APART:
+        if not cell.poles and min(high - low, np.nanmax(moves) - np.nanmin(moves)) > _RUNS_APART:
             apart = f"runs ended as far apart as {low:.2f} and {high:.2f}, which their mean hides."
             warnings.append(cell.says(apart))
     section.warnings = some(warnings)
@@ -57,6 +60,9 @@ def find(observed: Observed) -> Section:
                 f"({low.label}) to {high[name]} ({high.label})."
                 for low, high in zip(ranked[:1], ranked[-1:], strict=True)
             ]
+        section.sentences += some([cell.says(_path(cell)) for cell in groups if cell.poles])
+    if any(cell.poles for cell in groups):
+        section.method = "Runs that ended at a pole were counted, with Wilson's interval."
     if any(cell["final_mean"].runs == 1 for cell in groups):
         section.sentences.append("One seed gives no interval and no test.")
     section.data["trajectories"] = _trajectories(groups)
@@ -71,6 +77,15 @@ def _path(cell: Cell) -> str:
     known = cell.where(lambda run: not math.isnan(run["final_mean"])).runs
     fewest, most = (pick(run.agents for run in known) for pick in (min, max))
     agents = count(most, "agent") if fewest == most else f"{fewest:,} to {most:,} agents"
+    if cell.poles:
+        ends = " and ".join(
+            f"{pole.runs:,} near {pole.level:.2f} ({pole.share:.0%})" for pole in cell.poles.seen
+        )
+        unseen = "" if cell.poles.seen[1:] else " Further runs may end at the other."
+        return (
+            f"from a mean opinion of {cell['start_mean'].mean:.2f}, runs ended at a pole: of "
+            f"{count(len(known), 'run')} of {agents}, {ends}.{unseen}"
+        )
     spread = f", and its spread from {cell['start_sd'].mean:.2f} to {cell['final_sd']}"
     return (
         f"the mean opinion went from {cell['start_mean'].mean:.2f} to {cell['final_mean']}"

@@ -32,6 +32,7 @@ from swaylab.analysis.findings.transfer import audit_notes, audit_sections
 from swaylab.analysis.measures.run import Measured, counted
 from swaylab.analysis.section import Findings
 from swaylab.engine.idle import idle_warnings
+from swaylab.files.cells import without_ids
 from swaylab.files.text import count
 from swaylab.store.journal import Entry, Journal
 
@@ -78,11 +79,14 @@ def _notes(journal: Journal, entries: list[Entry], runs: list[Measured]) -> list
     if imported := journal.get("import"):
         low, high = lineage.scale(journal)
         scale = f"Opinions are given from 0 to 1, for {low:g} to {high:g} on the table's scale."
-        notes += ([] if (low, high) == (0, 1) else [scale]) + imported["notes"]
+        notes += [] if (low, high) == (0, 1) else [scale]
+        notes += map(without_ids, imported["notes"])
     else:
         idle = {run.entry.run: run.idle for run in runs if run.entry.control != "isolated"}
         warnings = journal.get("study", {}).get("warnings", []) + idle_warnings(list(idle.values()))
         notes += [f"Warning: {warning}" for warning in warnings]
+    if rules := journal.get("superseded"):
+        notes.append(f"Played under a rule that has since changed: {'; '.join(rules)}.")
     if unfinished := sum(entry.status != "done" for entry in entries):
         left = "left out"
         if unfinished == len(entries):

@@ -7,12 +7,15 @@ import numpy as np
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.section import SPELLED_OUT, Section, some
 from swaylab.analysis.stats.cells import Cell
-from swaylab.analysis.stats.estimates import holm
-from swaylab.analysis.stats.leak import leak, leak_sentence, leak_warning
+from swaylab.analysis.stats.estimates import ALPHA, holm
+from swaylab.analysis.stats.leak import leak, leak_sentence
 from swaylab.files.text import count
 from swaylab.speech.arguments import UNREAD
 from swaylab.speech.replies import Status
 from swaylab.store.journal import Journal
+
+_LEAK = 0.05
+_MATTERS = 0.02  # to the final mean
 
 
 def applies(observed: Observed) -> bool:
@@ -23,12 +26,15 @@ def find(observed: Observed) -> Section:
     section = Section("leak", "How agents answered")
     cells = [cell for cell in observed.cells if cell.runs[0].entry.settings.conversation]
     spoken = [cell for cell in cells if cell.runs[0].channel.live]
-    spoken = [cell for cell in spoken if cell.runs[0].row.many or not cell.runs[0].row.place]
+    spoken = [cell for cell in spoken if cell.runs[0].row.spoken]
     for cell in spoken:
         _describe(section, cell, observed.journal, spelled=len(spoken) <= SPELLED_OUT)
     leaks = [row["leak"] for row in section.rows]
     for cell, found, p in zip(spoken, leaks, holm(leaks), strict=True):
-        section.warnings += map(cell.says, filter(None, [leak_warning(found, p)]))
+        weighed = any(not (mind.judged or mind.argued) for mind in cell.runs[0].minds.values())
+        moved = observed.drift(cell).of_mean.mean if weighed else 0
+        if abs(found.mean) > _LEAK and p < ALPHA and moved > _MATTERS:
+            section.warnings.append(cell.says(_warning(cell, found.mean, moved)))
     if any(found.runs for found in leaks):
         section.method = "The leak was fitted over all of a condition's replies, with HC1 errors"
         section.method += " and Holm's adjustment." if len(leaks) > 1 else "."
@@ -37,6 +43,16 @@ def find(observed: Observed) -> Section:
         section.sentences.append(f"No model spoke{where}, so no leak is measured.")
     section.warnings = some(section.warnings)
     return section
+
+
+def _warning(cell: Cell, leak: float, moved: float) -> str:
+    remedy = "Another generator may lean less."
+    if cell.runs[0].entry.settings.channel.correction != "feedback":
+        remedy = 'With channel.correction = "feedback", speakers make up for it.'
+    return (
+        f"replies lean {'towards' if leak > 0 else 'away from'} the message answered, and the "
+        f"final mean lay {moved:.3f} from that on the exact channel. {remedy}"
+    )
 
 
 def _describe(section: Section, cell: Cell, journal: Journal, spelled: bool) -> None:
@@ -70,8 +86,7 @@ def _describe(section: Section, cell: Cell, journal: Journal, spelled: bool) -> 
     sentences = [leak_sentence(found)] if found.runs else ["nobody answered from a stance."]
     if totals["redrafted"]:
         sentences.append(
-            f"{totals['redrafted']:,} of {count(totals['drafted'], 'utterance')} were redrafted. "
-            "The appraiser both picks and scores the drafts, which flatters r."
+            f"{totals['redrafted']:,} of {count(totals['drafted'], 'utterance')} were redrafted."
         )
     if totals["meant"]:
         sentences.append(

@@ -22,10 +22,12 @@ def find(observed: Observed) -> Section:
     for cell in (cell for cell in groups if cell["path_rmse"].runs):
         settled = [run for run in cell.runs if run.fixed is not None]
         averaged = math.nan
-        if len({run.agents for run in settled}) == 1 and not cell.runs[0].judged:
-            final = average(np.array([run.final for run in settled]), 0)
-            fixed = np.mean([run.fixed for run in settled], 0)  # type: ignore[arg-type]
-            averaged = r_squared(final, fixed)
+        # Once they are shuffled, the agents who have one number in different runs are different.
+        alike = settled[:1] if cell.runs[0].entry.settings.network.shuffle else settled
+        if len({run.agents for run in alike}) == 1 and not cell.runs[0].judged:
+            final = average(np.array([run.final for run in alike]), 0)
+            fixed = np.mean([run.fixed for run in alike], 0)  # type: ignore[arg-type]
+            averaged = r_squared(final, fixed) if alike == settled else math.nan
             for agent in evenly(len(final), max(600 // len(groups), 5)):
                 points.append(
                     {"cell": cell.label or "all runs", "fixed": fixed[agent], "final": final[agent]}
@@ -41,11 +43,11 @@ def find(observed: Observed) -> Section:
             sentence += f" and {cell['fixed_rmse']:.3f} from the {_limit(cell)}"
         sentence += " (RMSE)"
         sentence += f", whose mean is {cell['fixed_mean'].mean:.3f}." if settled else "."
-        if averaged > -1 and cell["final_sd"].mean > 0.05:
+        if not averaged <= -1 and cell["fixed_r2"].mean > -1 and cell["final_sd"].mean > 0.05:
             sentence += f" R² against the fixed point is {cell['fixed_r2']:.3f}"
             sentence += (
                 f" by run, and {averaged:.3f} on beliefs averaged over seeds."
-                if len(settled) > 1
+                if len(settled) > 1 and not math.isnan(averaged)
                 else "."
             )
         section.sentences.append(cell.says(sentence))

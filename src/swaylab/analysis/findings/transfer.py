@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from swaylab.analysis.section import Section, frame, grouped, labelled
-from swaylab.analysis.stats.estimates import Estimate, around, estimate, holm, pearson
-from swaylab.analysis.stats.leak import leak, leak_sentence, leak_warning
+from swaylab.analysis.stats.estimates import Estimate, around, estimate, pearson
+from swaylab.analysis.stats.leak import leak, leak_sentence
 from swaylab.channel.profile import Profiled
 from swaylab.dynamics.stances import MIDPOINTS, STANCES
 from swaylab.engine.loop import Simulation
-from swaylab.errors import StudyStopped
 from swaylab.networks.network import Network
 from swaylab.population.agents import from_groups
 from swaylab.speech.calibration import calibrated
@@ -93,13 +92,7 @@ def audit_sections(journal: Journal) -> list[Section]:
                 }
                 for stance, level in enumerate(levels)
             ]
-            _forecast(
-                drift,
-                name,
-                Deck.of(profile, [profile.rows(topic)]),
-                tau,
-                len(profile.rows(topic)) // STANCES,
-            )
+            _forecast(drift, name, Deck.of(profile, [profile.rows(topic)]), tau)
     curve.data["transfer"] = frame(points)
     curve.details["curve"] = frame(points).drop("series").to_dicts()
     return [curve, _leaks(leaks), _crossed(points), drift]
@@ -127,11 +120,9 @@ def _leak(profile: Profile, topic: Topic, tau: float | None) -> Estimate | None:
 
 def _leaks(found: list[tuple[str, dict[str, str], Estimate]]) -> Section:
     section = Section("leak", "How agents answered")
-    for (name, about, each), p in zip(found, holm([each for *_, each in found]), strict=True):
+    for name, about, each in found:
         section.rows.append(about | {"replies": each.runs, "leak": each})
         section.sentences.append(labelled(name, leak_sentence(each)))
-        if warning := leak_warning(each, p):
-            section.warnings.append(labelled(name, warning))
     return section
 
 
@@ -222,14 +213,12 @@ def _crossed(points: list[dict[str, Any]]) -> Section:
     return section
 
 
-def _forecast(section: Section, name: str, deck: Deck, tau: float | None, per_stance: int) -> None:
+def _forecast(section: Section, name: str, deck: Deck, tau: float | None) -> None:
     """20 agents at κ = 0.1 on a complete graph, for 20 rounds, from starts spread by ±0.2."""
     ends: dict[tuple[str, float], list[float]] = {}
     for correction in ("none", "feedback"):
         for start in _STARTS:
-            spec = ChannelSpec.model_validate(
-                {"correction": correction, "per_stance": max(per_stance, 2)}
-            )
+            spec = ChannelSpec.model_validate({"correction": correction})
             finals = _rehearse(deck, spec, tau, start)
             ends[correction, start] = finals
             section.rows.append(
@@ -248,9 +237,9 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None, per_st
     ]
     corrected = estimate(abs(final - s) for s in _STARTS for final in ends["feedback", s])
     remedy = (
-        f'With channel.correction = "feedback" it would drift by {corrected.mean:.2f}.'
+        f"Corrected, as a study is by default, it would drift by {corrected.mean:.2f}."
         if corrected.runs
-        else "No correction can be fitted to this channel."
+        else "The channel hardly carries a stance, so it cannot be corrected."
     )
     section.sentences.append(
         f"{_lead(name)}Rehearsed without correction, it would end {'; '.join(spans)}. {remedy}"
@@ -264,7 +253,7 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None, per_st
 
 
 def _rehearse(deck: Deck, spec: ChannelSpec, tau: float | None, start: float) -> list[float]:
-    """Each run's final mean; none where no correction can be fitted to this channel."""
+    """Each run's final mean; none for a run whose audit left it uncorrected."""
     groups = {"all": Group(count=_AGENTS, opinion=[start - 0.2, start + 0.2], kappa=0.1)}
     topic = Topic.model_validate({"name": "it", "for": "for", "against": "against"})
     settings = Settings(
@@ -273,9 +262,6 @@ def _rehearse(deck: Deck, spec: ChannelSpec, tau: float | None, start: float) ->
     agents, finals = from_groups(groups, [topic], [_AGENTS], 0), []
     for seed in range(_SEEDS):
         run = Run(0, seed, "none", [Phase(0, settings, Network.complete(_AGENTS), agents)])
-        try:
-            *_, last = Simulation(run).play(Profiled(run, [deck], tau))
-        except StudyStopped:
-            break
-        finals.append(float(last.said.opinion.mean()))
+        first, *_, last = Simulation(run).play(Profiled(run, [deck], tau))
+        finals += [] if first.said.flat else [float(last.said.opinion.mean())]
     return finals

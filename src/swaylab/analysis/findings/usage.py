@@ -15,7 +15,7 @@ def find(observed: Observed) -> Section:
     rows = journal.query(
         """SELECT role, model, count(*) AS calls,
         sum(finish IS NULL AND status != 'sent') AS failed,
-        sum(status IN ('refused', 'empty', 'unreadable')) AS unusable,
+        sum(status IN ('refused', 'empty', 'unreadable', 'cut off')) AS unusable,
         sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
         iif(sum(finish IS NOT NULL AND cost IS NULL), NULL, total(cost)) AS cost
         FROM calls WHERE NOT inherited GROUP BY role, model ORDER BY min(id)"""
@@ -47,12 +47,14 @@ def find(observed: Observed) -> Section:
         """SELECT model, sum(finish = 'length'), count(*) FROM calls WHERE role = 'generator'
         AND finish IS NOT NULL AND NOT inherited GROUP BY model"""
     ):
+        told = f"{cut:,} of {replies:,} replies from {model} ran into the output limit."
         if 2 * cut > replies:
             section.warnings.append(
-                f"{cut:,} of {replies:,} replies from {model} ran into the output limit, and only "
-                "their finished sentences count. Read them: if they are its reasoning, set "
-                f'reasoning_effort or reasoning_tokens under [models."{model}"].'
+                f"{told} Read them: if they are its reasoning, set reasoning_effort or "
+                f'reasoning_tokens under [models."{model}"].'
             )
+        elif cut:
+            section.sentences.append(f"{told} Such a reply is asked for again, with more room.")
     for model, answered in journal.query(
         """SELECT model, group_concat(DISTINCT answered_by) FROM calls WHERE answered_by IS NOT NULL
         GROUP BY model HAVING count(DISTINCT answered_by) > 1"""

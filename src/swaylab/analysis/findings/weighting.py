@@ -17,7 +17,7 @@ def _prompted(observed: Observed) -> list[Measured]:
 
 
 def _arms(runs: list[Measured]) -> list[Cell]:
-    arms = grouped(runs, lambda run: run.entry.settings.context.weighted)
+    arms = grouped(runs, lambda run: run.weighted)
     return [Cell("weighted", arms.get(True, [])), Cell("weightless", arms.get(False, []))]
 
 

@@ -208,6 +208,8 @@ def _series(journal: Journal, run: Run, seed: Hashable) -> Iterator[Series]:
     given = np.array(held)
     given[1:] |= given[:-1].copy()
     scored = widened(judged(agents), run.width, False)
+    told = np.array(list(map(run.phases[0].weighted, agents.kinds)))[agents.kind]
+    told = widened(told, run.width, False)
     for index, topic in enumerate(run.topics):
         x, by_round = np.array(opinions)[:, index], [each[index] for each in trusts]
         unknown = np.isnan(x[:-1, run.size :]) & np.array(
@@ -216,7 +218,7 @@ def _series(journal: Journal, run: Run, seed: Hashable) -> Iterator[Series]:
         if unknown.any() or (np.isnan(x[0] + x[1:]) | given[1:, index]).all():
             continue
         own = widened(agents.trait("self_weight")[index], run.width, np.nan)
-        stated = np.where(scored & run.settings.context.weighted, own, np.nan)
+        stated = np.where(scored & told, own, np.nan)
         kappa = widened(agents.trait("kappa")[index], run.width, np.nan)
         firmness = np.nan_to_num(np.where(np.isnan(kappa), -1 - own, kappa))
         yield Series(

@@ -7,11 +7,11 @@ import numpy as np
 
 from swaylab.channel.pool import Pool
 from swaylab.channel.saved import Saved
-from swaylab.channel.supplies import Measured
 from swaylab.dynamics.arrays import Floats, evenly
 from swaylab.engine.loop import Simulation
 from swaylab.minds.registry import MINDS
 from swaylab.population.drawing import draw_network
+from swaylab.speech.profile import Sampled
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Phase
 from swaylab.study.schema import NetworkSpec
@@ -29,7 +29,7 @@ def pool_error(journal: Journal, entry: Entry) -> Floats:
         return np.zeros(len(run.topics))
     if not set(phase.agents.minds) <= set(MINDS):  # a user's own cannot be played without its code
         return np.full(len(run.topics), np.nan)
-    measured = Measured(journal.profile(digest), digest)
+    measured = Sampled(journal.profile(digest), digest)
     tau = Saved(lambda name: journal.blob(journal.get("inputs")[name])).tau(spec, spec.appraiser)
     run, means = replace(run, phases=[_stand_in(phase, run.seed)]), []
     for draw in range(REDRAWN):

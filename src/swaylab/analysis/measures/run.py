@@ -24,7 +24,9 @@ from swaylab.analysis.measures.shape import (
 from swaylab.analysis.section import grouped
 from swaylab.analysis.stats.estimates import average, pearson, r_squared, rmse, settled, spread
 from swaylab.channel.base import Channel
+from swaylab.channel.losses import Losses
 from swaylab.channel.registry import channel_of
+from swaylab.channel.stanced import corrects
 from swaylab.dynamics.arrays import Flags, Floats, Ints, evenly
 from swaylab.dynamics.options import leaders, votes
 from swaylab.engine.expectation import Expectation
@@ -37,6 +39,7 @@ from swaylab.rounds.messages import Delivery
 from swaylab.speech.replies import Status
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Agents
+from swaylab.study.model_schema import Limits
 from swaylab.study.schema import Intervention
 from swaylab.study.topics import Row, blocks
 
@@ -74,6 +77,10 @@ class Measured:
     expected_paths: Floats | None
     speech: dict[str, Floats]  # belief, evidence and self_report of sampled utterances
     lost: Counter[str]
+    silenced: str  # words for a stance or side that lost more than its share, if any did
+    corrected: bool
+    flat: bool  # whether its channel carried too little to be corrected
+    weighted: bool  # whether any prompt stated weights
     clusters: Floats | None  # their centres
     marks: list[Mark]
     idle: dict[str, str]  # interventions without effect, and why
@@ -89,6 +96,13 @@ class Measured:
     @property
     def nonlinear(self) -> bool:
         return any(mind.beyond_theory for mind in self.minds.values())
+
+    @property
+    def orderless(self) -> bool:
+        """Whether all agents hold a number, and their order of hearing is of no account."""
+        settings = self.entry.settings
+        numeric = not any(mind.judged for mind in self.minds.values())
+        return numeric and len(self.entry.phases) == 1 and settings.belief.forgetting != "utterance"
 
     @property
     def topic_number(self) -> int:
@@ -160,12 +174,14 @@ class _RunReader:
         self.speech: dict[str, list[Floats]] = {"belief": [], "evidence": [], "self_report": []}
         self.asked = np.zeros(len(agents.prior), int)
         self.lost: list[Counter[str]] = [Counter() for _ in agents.prior]
+        self.flat: set[int] = set()
         believers = self.sample[~self.context[self.sample]]
         for number in range(played):
             self.last = record = journal.round(entry.run, number)
             if number == 0:
                 self.first = record.opinion
             self.opinions[number] = record.opinion[:, : self.size]
+            self.flat.update(record.flat or ())
             if record.status is None:
                 continue
             self.asked += np.count_nonzero(record.status, axis=1)
@@ -181,6 +197,12 @@ class _RunReader:
                     self.speech[name].append(
                         np.where(meant, np.nan if source is None else source[:, believers], np.nan)
                     )
+
+    def _silenced(self) -> str:
+        losses = Losses(self.run)
+        for number in range(len(self.opinions)):
+            losses.add(self.journal.round(self.entry.run, number))
+        return losses.beyond(Limits().max_missing, fewest=2)
 
     def _final(self, last_rounds: Floats) -> Floats:
         """A judge's scores are noisy, so a context agent's final opinion is a mean of the last."""
@@ -221,6 +243,8 @@ class _RunReader:
         idle = {} if self.entry.control == "isolated" else idle_interventions(self.run)
         marked = marks(self.run) if keep_paths else []
         parts = agents.split(by) if by else {}
+        silenced = self._silenced() if any(self.lost) else ""
+        corrected = corrects(self.run) and not channel_of(run.settings.channel).faithful
         for index, topic in enumerate(stage.topics):
             x = self.opinions[:, index]
             ends = Ends.of(x[0], x[-last:], self.context)
@@ -244,7 +268,8 @@ class _RunReader:
             notes = {f"Theory is not shown: {reason}."} if reason else set()
             if hoped is not None:
                 values |= _against_path(end, np.where(matched, hoped[index], np.nan), free[index])
-                if delivery.hearing.weights is not None and not self.context.all():
+                ordered = run.settings.belief.forgetting == "utterance" and not self.context.all()
+                if ordered and delivery.hearing.weights is not None:
                     notes.add("Edge weights are unequal, so the expected path is approximate.")
             if fixed is not None:
                 values |= {
@@ -285,6 +310,10 @@ class _RunReader:
                 expected_paths=np.array(paths)[:, index] if keep_paths and paths else None,
                 speech=speech,
                 lost=self.lost[index],
+                silenced=silenced,
+                corrected=corrected and self.blocks[index].start not in self.flat,
+                flat=self.blocks[index].start in self.flat,
+                weighted=any(map(run.phases[-1].weighted, agents.kinds)),
                 clusters=centres,
                 marks=[mark for mark in marked if mark.topic in (None, topic.question)],
                 idle=idle,

@@ -1,6 +1,6 @@
 """How each argument spread through one run."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +41,11 @@ class Spread(NamedTuple):
     passes: list[Pass]  # if it was followed
 
 
-def spreads(journal: Journal, run: Run, followed: Collection[str] = ()) -> list[Spread]:
-    """For each of a run's arguments."""
+def spreads(
+    journal: Journal, run: Run, followed: Collection[str] = (), ids: bool = False
+) -> list[Spread]:
+    """For each of a run's arguments. Respondents go by their numbers, or else by their `ids`."""
+    name = run.name_of if ids else run.shown_as
     size, arguments = run.size, run.arguments
     firsts = [row.place == 0 for row in run.topics]
     topics = np.array([argument.row for argument in arguments])
@@ -59,7 +62,7 @@ def spreads(journal: Journal, run: Run, followed: Collection[str] = ()) -> list[
             when_reached[agent, argument] = before.opinion[topics[argument], agent]
             for number in (n for n, each in enumerate(arguments) if each.name in followed):
                 sources = np.where(fresh[:, number], source[:, number], -1)
-                passes[number] += _passes(run, stage.round - 1, before, topics[number], sources)
+                passes[number] += _passes(name, stage.round - 1, before, topics[number], sources)
         ever |= (held := since >= 0)
         read = np.zeros(0, int) if said.argument_read is None else said.argument_read[firsts]
         saying = np.bincount(read[read >= 0], minlength=len(arguments))
@@ -68,28 +71,34 @@ def spreads(journal: Journal, run: Run, followed: Collection[str] = ()) -> list[
     assert before is not None
     moved = average(before.opinion[topics, :size] - when_reached.T).tolist()
     return [
-        Spread(knowing, so_far, saying, _spreader(run, taught[:, n]), moved[n], passes[n])
+        Spread(knowing, so_far, saying, _spreader(name, taught[:, n]), moved[n], passes[n])
         for n, (knowing, so_far, saying) in enumerate(np.array(counts).T)
     ]
 
 
-def _passes(run: Run, round_: int, said: Round, topic: int, sources: Ints) -> list[Pass]:
+def _passes(
+    name: Callable[[int], str], round_: int, said: Round, topic: int, sources: Ints
+) -> list[Pass]:
     """`sources` has, for each agent who learned the argument in this round, from whom."""
     learners = grouped(np.flatnonzero(sources >= 0).tolist(), lambda agent: int(sources[agent]))
     return [
         Pass(
             round_,
-            run.name_of(speaker),
-            list(map(run.name_of, agents)),
+            name(speaker),
+            list(map(name, agents)),
             said.audible(topic, speaker),
         )
         for speaker, agents in sorted(learners.items())
     ]
 
 
-def _spreader(run: Run, taught: Ints) -> Spreader | None:
-    most, name = int(taught.max()), run.name_of(int(taught.argmax()))
-    return Spreader(name, most, int((taught == most).sum()) - 1) if most else None
+def _spreader(name: Callable[[int], str], taught: Ints) -> Spreader | None:
+    most = int(taught.max())
+    return (
+        Spreader(name(int(taught.argmax())), most, int((taught == most).sum()) - 1)
+        if most
+        else None
+    )
 
 
 def reached(journal: Journal, run: Run) -> dict[str, list[int]]:

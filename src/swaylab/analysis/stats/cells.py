@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import polars as pl
 from swaylab.analysis.measures.run import Measured
 from swaylab.analysis.section import frame, grouped, labelled, shortened, some
 from swaylab.analysis.stats.estimates import Estimate, clustered
+from swaylab.analysis.stats.poles import Poles, poles
 from swaylab.dynamics.arrays import Floats
 from swaylab.files.text import count
 from swaylab.study.keys import label as label_of
@@ -27,7 +29,13 @@ class Cell:
     runs: list[Measured]
 
     def __getitem__(self, name: str) -> Estimate:
+        if name == "final_mean" and self.poles:
+            return self.poles.mean
         return self.of(lambda run: run[name]).within(*_RANGES.get(name, (0, 1)))
+
+    @cached_property
+    def poles(self) -> Poles | None:
+        return poles(self.runs)
 
     def of(self, read: Callable[[Measured], float]) -> Estimate:
         return clustered((run.seed, read(run)) for run in self.runs)

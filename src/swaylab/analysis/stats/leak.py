@@ -4,10 +4,8 @@ import math
 
 import numpy as np
 
-from swaylab.analysis.stats.estimates import ALPHA, Estimate, around
+from swaylab.analysis.stats.estimates import Estimate, around
 from swaylab.dynamics.arrays import Floats, Ints
-
-_MATTERS = 0.05
 
 
 def leak(stances: Ints, answered: Floats, evidence: Floats) -> Estimate:
@@ -31,14 +29,4 @@ def leak_sentence(found: Estimate) -> str:
     return (
         f"the leak is {found:+z.3f}, over {found.runs:,} replies: at the same stance, answering a "
         "message wholly for instead of wholly against shifts a reply's evidence by that much."
-    )
-
-
-def leak_warning(found: Estimate, p_adjusted: float) -> str | None:
-    if not (abs(found.mean) > _MATTERS and p_adjusted < ALPHA):
-        return None
-    return (
-        f"replies lean {'towards' if found.mean > 0 else 'away from'} the message answered, "
-        "which is influence outside the update rule. Raise conversation.redrafts, or change the "
-        "generator."
     )

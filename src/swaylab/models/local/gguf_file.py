@@ -3,7 +3,6 @@
 The `gguf` package reads the whole vocabulary first, which takes many seconds.
 """
 
-import mmap
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -33,11 +32,6 @@ def header(path: Path) -> Header:
     heads = number(architecture + b".attention.head_count")
     size = number(b".attention.key_length") or (width // heads if width and heads else None)
     return Header(architecture.decode(errors="replace"), number(b".context_length"), size)
-
-
-def has_chat_template(path: Path) -> bool:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(b"tokenizer.chat_template", 0, 64 * _HEAD) >= 0
 
 
 def parts(name: str) -> list[str]:

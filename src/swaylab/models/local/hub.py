@@ -69,43 +69,43 @@ def reaching(name: str) -> Iterator[Any]:
         ) from error
 
 
-def look_up(name: str) -> Source:
+def look_up(name: str, token: str | None = None) -> Source:
     """`name` is OWNER/REPO, or OWNER/REPO/FILE.gguf."""
     if name in _READY:
         with suppress(Absent):
-            return replace(look_up(_READY[name]), name=name)
+            return replace(look_up(_READY[name], token), name=name)
     for repository in EMBEDDERS.get(name, ()):
         with suppress(Absent):
-            files, version = _listing(name, repository)
+            files, version = _listing(name, repository, token)
             if ONNX in files:
                 return Source(
                     name, "embed", {}, None, repository, (ONNX, "tokenizer.json"), version
                 )
     owner, repo, *rest = name.split("/")
     repository = f"{owner}/{repo}"
-    files, version = _listing(name, repository)
+    files, version = _listing(name, repository, token)
     if rest and not any(file.lower().endswith("/".join(rest).lower()) for file in files):
         ready = ", ".join([file for file in files if file.endswith(".gguf")][:12]) or "none"
         raise Absent(f"local/{name}: there is no such file. Its GGUF files are: {ready}.")
 
     def get(file: str) -> Path:
         with reaching(name) as hub, hub.utils.disable_progress_bars():
-            return Path(hub.hf_hub_download(repository, file))
+            return Path(hub.hf_hub_download(repository, file, token=token))
 
     found = choose(name, files, get, "/".join(rest))
-    return replace(found, repository=repository, version=version)
+    return replace(found, repository=repository, version=version, token=token)
 
 
-def _listing(name: str, repository: str) -> tuple[list[str], str]:
+def _listing(name: str, repository: str, token: str | None) -> tuple[list[str], str]:
     with reaching(name) as hub:
-        info = hub.model_info(repository, timeout=20)
+        info = hub.model_info(repository, timeout=20, token=token)
     return [file.rfilename for file in info.siblings or ()], info.sha or ""
 
 
 def size_of(source: Source) -> Size:
     with reaching(source.name) as hub, hub.utils.disable_progress_bars():
         files = hub.snapshot_download(
-            source.repository, allow_patterns=list(source.files), dry_run=True
+            source.repository, allow_patterns=list(source.files), token=source.token, dry_run=True
         )
     left = sum(file.file_size or 0 for file in files if file.will_download)
     return Size(sum(file.file_size or 0 for file in files), left)
@@ -120,4 +120,7 @@ def download(source: Source) -> Path:
         if left > shutil.disk_usage(home).free:
             raise OSError(errno.ENOSPC, "")
         with nullcontext() if left else hub.utils.disable_progress_bars():
-            return Path(hub.snapshot_download(source.repository, allow_patterns=list(source.files)))
+            files = list(source.files)
+            return Path(
+                hub.snapshot_download(source.repository, allow_patterns=files, token=source.token)
+            )

@@ -2,19 +2,19 @@
 
 import hashlib
 import json
+import os
 import re
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from swaylab.errors import InputError
 from swaylab.files.text import printable
 from swaylab.files.write import replacing, write_file
 from swaylab.models.local import gguf_file, hub
-from swaylab.models.local.architecture import head_size
 from swaylab.models.local.contents import check_runnable, choose
-from swaylab.models.local.source import Source, cache_folder, job_of
+from swaylab.models.local.source import Source, cache_folder
+from swaylab.models.secrets import secret
 
 _RECIPE = 2  # of conversion
 
@@ -25,7 +25,7 @@ def _record(name: str) -> Path:
 
 def find(name: str, base: Path) -> Source:
     """`name` is a path, OWNER/REPO, or OWNER/REPO/FILE.gguf."""
-    return at_hand(name, base) or hub.look_up(name)
+    return at_hand(name, base) or hub.look_up(name, secret("HF_TOKEN", base))
 
 
 def at_hand(name: str, base: Path) -> Source | None:
@@ -41,9 +41,9 @@ def at_hand(name: str, base: Path) -> Source | None:
         return replace(found, path=path, version=str(stamp))
     if _record(name).is_file():
         record = json.loads(_record(name).read_text("utf-8"))
-        job, config = record.get("job") or job_of(record["config"]), record["config"]
-        source = Source(name, job, config, Path(record["path"]), version=record["version"])
-        if all(Path(file).exists() for file in record["needs"]) and _sound(source, record):
+        if record.get("recipe") == _RECIPE and all(map(os.path.exists, record["needs"])):
+            path, version = Path(record["path"]), record["version"]
+            source = Source(name, record["job"], record["config"], path, version=version)
             return check_runnable(source)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(/.+\.gguf)?", name) or (
         name.count("/") == 1 and name.endswith(".gguf")
@@ -61,19 +61,6 @@ def _gguf(name: str, path: Path) -> Source:
             if file.read(4) != b"GGUF":
                 raise InputError(f"{part} is not a GGUF file.")
     return Source(name, "generate", path=parts[0], version=f"{parts[0].stat().st_size} bytes")
-
-
-def _sound(source: Source, record: dict[str, Any]) -> bool:
-    """The first recipe misread some configurations, and missed a template in a file of its own."""
-    config = source.config
-    if record.get("recipe") == _RECIPE or source.job != "generate" or not config:
-        return True
-    return (
-        "rope_parameters" not in config
-        and config.get("hidden_act", "silu") == "silu"
-        and head_size(config) * config["num_attention_heads"] == config["hidden_size"]
-        and gguf_file.has_chat_template(Path(record["path"]))
-    )
 
 
 def context_of(source: Source) -> int | None:

@@ -76,6 +76,7 @@ class Llama:
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
         settings = optional_settings(self.card, request, without)
         body = chat_body(request, settings, without) | {"max_tokens": self.card.limit(request)}
+        body |= self.card.spec.extra_body or {}
         with turn(self):
             data = self.server.handle_chat_completions(body)
         if "error" in data:

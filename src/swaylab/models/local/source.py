@@ -19,6 +19,7 @@ class Source:
     repository: str = ""
     files: tuple[str, ...] = ()
     version: str = ""
+    token: str | None = field(default=None, repr=False)  # for a gated repository
 
     @property
     def needs_converting(self) -> bool:

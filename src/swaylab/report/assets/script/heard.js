@@ -64,7 +64,7 @@ export function drawHeard() {
   if (frame === run.rounds.length - 1) {
     content = [caption("This is the last round. Go back to see what moved this agent.")];
   } else if (!who.detailed) {
-    content = [caption("What it heard did not fit on the page. See ", command(`explain DIR --run ${run.run} --agent ${run.names[agent]}`), ", or ", command(`report DIR --run ${run.run}`), ".")];
+    content = [caption("What it heard did not fit on the page. See ", command(`explain DIR --run ${run.run} --agent "${run.names[agent]}"`), ", or ", command(`report DIR --run ${run.run}`), ".")];
   } else {
     content = who.judged ? byWords() : bySteps(who.stepwise);
   }

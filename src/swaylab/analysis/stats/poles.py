@@ -1,0 +1,66 @@
+"""Runs that end at one of two poles, where a mean and its t interval would mislead.
+
+A small sample often sees one pole only, and then looks very sure of itself.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.stats.estimates import Estimate, clustered, proportion
+
+_OFF_CENTRE = 0.2  # how far a pole lies from the middle, and how far a run was carried to it
+_BALANCED = 0.1
+_AGREED = 0.15
+
+
+class Pole(NamedTuple):
+    level: float  # the mean of the runs that ended there
+    runs: int
+    share: Estimate
+
+
+class Poles(NamedTuple):
+    seen: list[Pole]  # the commoner first
+    mean: Estimate  # of all the runs, with an interval that allows for either pole
+
+
+def poles(runs: Sequence[Measured]) -> Poles | None:
+    """If runs were carried to both ends of the scale; or all to one, where chance chose it."""
+    if runs and runs[0].row.many:
+        return None
+    finals = np.array([run["final_mean"] for run in runs])
+    sides = np.array(list(map(_carried, runs)))
+    split = {-1, 1} <= set(sides.tolist()) and np.mean(sides != 0) > 0.5
+    seeds = len({run.seed for run in runs})
+    if seeds < 2 or not (split or (sides.all() and all(map(_by_chance, runs)))):
+        return None
+    seen = [
+        Pole(float(finals[at].mean()), int(at.sum()), proportion(float(at.mean()), seeds))
+        for at in (sides > 0, sides < 0)
+        if at.any()
+    ]
+    low, high = np.nanmin(finals), np.nanmax(finals)
+    if not split:  # the pole that no run reached is taken to mirror the other
+        low, high = min(low, 1 - high), max(high, 1 - low)
+    mean = clustered((run.seed, run["final_mean"]) for run in runs)
+    share = proportion(float(np.clip((mean.mean - low) / (high - low), 0, 1)), seeds)
+    mean = mean._replace(low=low + share.low * (high - low), high=low + share.high * (high - low))
+    return Poles(sorted(seen, key=lambda pole: -pole.runs), mean)
+
+
+def _carried(run: Measured) -> int:
+    """1 or −1 if the run was carried to that end of the scale, and otherwise 0."""
+    side = 1 if run["final_mean"] > 0.5 else -1
+    far = side * (run["final_mean"] - 0.5) >= _OFF_CENTRE and side * run.change >= _OFF_CENTRE / 2
+    return side if far else 0
+
+
+def _by_chance(run: Measured) -> bool:
+    """Whether it began in balance and agreed on a pole, with nothing that pushed it there."""
+    pushed = run.acts or run["committed_share"] > 0 or any(m.judged for m in run.minds.values())
+    foreseen = abs(run["final_mean"] - run["expected_mean"]) < _OFF_CENTRE
+    balanced = abs(run["start_mean"] - 0.5) <= _BALANCED
+    return balanced and run["final_sd"] < _AGREED and not (pushed or foreseen)

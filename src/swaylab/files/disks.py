@@ -1,0 +1,21 @@
+"""Telling a disk of this machine from one that others may have mounted too."""
+
+from pathlib import Path
+
+import psutil
+
+# Any other kind counts as shared. That is only slower, and clusters have too many kinds to list.
+_LOCAL = {
+    *("apfs", "bcachefs", "btrfs", "exfat", "ext2", "ext3", "ext4", "f2fs", "fat32", "hfs"),
+    *("msdos", "ntfs", "ntfs3", "overlay", "refs", "tmpfs", "ufs", "vfat", "xfs", "zfs"),
+}
+
+
+def is_local(path: Path) -> bool:
+    """The path need not exist yet."""
+    path = path.resolve()
+    disks = {disk.mountpoint: disk for disk in psutil.disk_partitions(all=True)}
+    for folder in (path, *path.parents):
+        if disk := disks.get(str(folder)):
+            return disk.fstype.lower() in _LOCAL and "remote" not in disk.opts.split(",")
+    return False

@@ -1,0 +1,145 @@
+"""The view that an English speaker ends up holding, without what it grants the other side.
+
+An entailment model weighs a courtesy as heavily as the view that follows it. But a torn speaker's
+two halves both count, so a clause is taken out only if the speaker commits itself more to another.
+"""
+
+import re
+from enum import IntEnum
+from itertools import compress, zip_longest
+
+
+class _Force(IntEnum):
+    """How far a speaker commits itself to a clause."""
+
+    GRANTED = 0
+    STATED = 1
+    WEIGHED = 2
+    HELD = 3
+
+
+def _any(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_LEAD = r"^\W*(?:(?:and|but|so|however|now|still|well|honestly),? )?"
+_ALTHOUGH = _any(
+    rf"{_LEAD}(?:(?:al)?though|albeit|even (?:though|if|when|with|after)|despite|in spite of"
+    r"|notwithstanding|for all|whatever|regardless of|no matter|however \w+ |(?:as )?much as"
+    r"|as \w+ as|granted that|setting aside|with all due)\b"
+)
+_WHILE = _any(rf"{_LEAD}(?:while|whilst|whereas)\b")  # which may concede, or only contrast
+_TURN = _any(
+    r"^\W*(?:but|yet|however|still|nevertheless|nonetheless|even so|even then|all the same"
+    r"|that said|that being said|having said that|in the end|ultimately|on balance|overall)\b,?"
+)
+_GRANTS = _any(
+    r"\b(?:i|we)(?:'ll| will| do| can| must| have to| also| \w+ly)* (?:understand|see|hear|get"
+    r"|know|admit|concede|grant|acknowledge|recogni[sz]e|appreciate|respect|accept|reali[sz]e"
+    r"|sympathi[sz]e|agree|confess|allow)\b",
+    r"\b(?:admittedly|granted|to be fair|of course|true that|it(?:'s| is) true|fair enough)\b",
+    r"^\W*(?:sure|yes|true|certainly|okay|ok|maybe|perhaps|no doubt)\b",
+    r"\b(?:good|fair|valid|great|strong|real) (?:point|case|argument|reason|concern)",
+    r"\b(?:has|have|had) (?:its|their|some|real|clear|a point)\b",
+    r"\b(?:merits?|appeal\w*|tempting|you(?:'re| are) right)\b",
+    r"\b(?:den(?:y|ies|ying)|undeniabl[ey]|i used to|at first|open to|willing to (?:listen|recon))",
+)
+_MAY = _any(r"\b(?:may|might)\b")
+_REPORTS = _any(
+    r"^\W*(?:\w+ ){0,5}(?:some|many|others|critics|supporters|opponents|advocates|people|they|you) "
+    r"(?:\w+ )?(?:say|argue|claim|think|believe|feel|prefer|worry|fear|point out)"
+)
+_HOLDS = _any(
+    r"\b(?:i|we)(?:'m| am| are|'re|'d| would|'ll| will| do| \w+ly| still| now| remain| stand)* "
+    r"(?:believe|think|feel|find|maintain|hold|insist|support|oppose|favou?r|prefer|back|vote|want"
+    r"|say|choose|side|stand|reject|advocate|urge|rather|convinced|certain|sure|for|against"
+    r"|in favou?r|opposed|committed|lean)\b",
+    r"\b(?:should|must|ought|needs? to|we need|ha(?:s|ve) to|let's|outweighs?|belongs?|wins)\b",
+    r"\b(?:my (?:view|opinion|vote|mind|answer|position|support)|right (?:choice|way|call|thing)"
+    r"|mistake|wrong|the way (?:to go|forward)|the answer|time to|on balance|ultimately)\b",
+)
+_WEIGHS = _any(r"\b(?:better|best|superior|worse|beats?|more|less|most|\w+er than|essential|far)\b")
+_UNDECIDED = _any(
+    r"(?<!was )\b(?:torn|undecided|unsure|uncertain|on the fence|(?:two|both) minds)\b",
+    r"\b(?:can't|cannot|can not|unable to|hard to|haven't|yet to) (?:\w+ )?"
+    r"(?:decid|choos|pick|say|tell|make up|made up)",
+    r"\b(?:not sure|(?:don't|do not) know|no idea|no (?:strong|firm|clear)|it depends|either way"
+    r"|(?:hard|tough|close|difficult) (?:call|choice|one)|toss-?up|back and forth|other hand"
+    r"|mixed feelings|part of me)",
+)
+_EVEN = _any(
+    r"\b(?:both|neither|(?:am|'m) neutral|equally|just as|as well|too\W*$|also|a balance"
+    r"|hybrid|a mix|middle ground|compromise|combination)"
+)
+_SENTENCE_END = re.compile(
+    r"(?:(?<=\w\w[.!?])|(?<=[.!?][\"”]))\s+(?=[A-Z\"“])|\s*[;—]\s*|\s+[–-]\s+"
+)
+_WITHIN_A_SENTENCE = _any(
+    r",? (?=(?:but(?! also)|although|even though|even if|despite|in spite of)\b)",
+    r", (?=(?:yet|however|still|though|albeit|while|whatever|(?:as )?much as|no matter)\b)",
+)
+# After an opening concession, which may have commas of its own, the main clause has a subject.
+_MAIN_CLAUSE = (
+    re.compile(r", (?=(?:I|we|my|our|it|there|nothing)\b)"),
+    _any(r", (?!(?:and|or|such|like|including|especially|which|with)\b)(?=(?:[^\s,]+ ){2})"),
+)
+
+
+def undecided(text: str) -> bool:
+    """Whether the speaker says in so many words that it has not made up its mind."""
+    return bool(_UNDECIDED.search(text.replace("’", "'")))
+
+
+def even_handed(text: str) -> bool:
+    """Whether the speaker is undecided, or speaks of two things as equals."""
+    return undecided(text) or bool(_EVEN.search(text))
+
+
+def held(text: str) -> str:
+    """The text without its concessions. A text that has none, or takes no side, stays as it is."""
+    clauses = _clauses(text.replace("’", "'"))
+    forces = [_force(clause, after) for clause, after in zip_longest(clauses, clauses[1:])]
+    firmest = max(forces, default=_Force.GRANTED)
+    if undecided(text) or any(map(_EVEN.search, compress(clauses, (f == firmest for f in forces)))):
+        return text
+    kept = [
+        clause
+        for clause, after, force in zip_longest(clauses, clauses[1:], forces)
+        if force == firmest or not (force == _Force.GRANTED or _gives_way(clause, after))
+    ]
+    return text if len(kept) == len(clauses) else " ".join(map(_as_sentence, kept))
+
+
+def _clauses(text: str) -> list[str]:
+    clauses = []
+    for sentence in _SENTENCE_END.split(text.strip()):
+        if _ALTHOUGH.match(sentence) or _WHILE.match(sentence):
+            commas = (each.search(sentence) for each in _MAIN_CLAUSE)
+            if comma := next(filter(None, commas), None):
+                clauses.append(sentence[: comma.start()])
+                sentence = sentence[comma.end() :]
+        clauses += _WITHIN_A_SENTENCE.split(sentence)
+    return [clause for clause in clauses if clause.strip()]
+
+
+def _gives_way(clause: str, after: str | None) -> bool:
+    """Whether a clause is set against another, as in "While …" or "…, but"."""
+    return bool(_WHILE.match(clause) or _TURN.match(after or ""))
+
+
+def _force(clause: str, after: str | None) -> _Force:
+    if _ALTHOUGH.match(clause) or _REPORTS.search(clause):
+        return _Force.GRANTED
+    holds = _HOLDS.search(clause)
+    # "I agree that we should …" is a view, unless it gives way to another.
+    gives_way = _gives_way(clause, after)
+    if _GRANTS.search(clause) and (gives_way or not holds):
+        return _Force.GRANTED
+    if gives_way and _MAY.search(clause):
+        return _Force.GRANTED
+    return _Force.HELD if holds else _Force.WEIGHED if _WEIGHS.search(clause) else _Force.STATED
+
+
+def _as_sentence(clause: str) -> str:
+    clause = _TURN.sub("", clause).strip()
+    return f"{clause[:1].upper()}{clause[1:]}{'' if clause.endswith(tuple('.!?')) else '.'}"
