@@ -27,11 +27,15 @@ ROOT = Path(__file__).resolve().parent.parent
 KEY = "sk-not-a-real-key-123"
 BASE = {
     "rounds": 4,
+    "seeds": 1,
     "topics": [{"name": "transit", "for": FOR, "against": AGAINST}],
-    "network": {"kind": "complete"},
+    "network": {"kind": "complete", "shuffle": False},
     "groups": {"all": {"count": 6, "opinion": [0.1, 0.9], "kappa": 2}},
     "channel": {"kind": "exact"},
 }
+# Every utterance is spoken once and heard as it was read; and, as in the paper, is a step.
+UNCORRECTED = {"channel.correction": "none", "channel.redrafts": 0}
+PAPER = UNCORRECTED | {"belief.forgetting": "utterance"}
 OWN = {"channel.kind": "language", "channel.generator": "mine", "channel.appraiser": "mine"}
 CONTEXT = {"groups.all": {"count": 6, "opinion": [0, 1], "mind": "context", "self_weight": 0.6}}
 
@@ -184,6 +188,7 @@ def hosted(serve, monkeypatch):
             "channel.generator": model,
             "channel.appraiser": model,
             "rounds": 1,
-        }
+            "limits.max_calls": 10_000,  # which a model of unknown price needs
+        } | UNCORRECTED
 
     return hosted

@@ -28,7 +28,7 @@ def answer(prompt, seed, levels=MIDPOINTS, noise=0.02, fors=(FOR,), sway=0):
         said = re.findall(r'On "(.*?)" I am at level (\d\.\d+)', prompt)
         relevant = [float(level) for about, level in said if about in sides]
         if not relevant:
-            return "none" if '"none"' in prompt else "0.5"
+            return "none" if '"none"' in prompt and (said or "soup" in prompt) else "0.5"
         level = relevant[0] if sides[0] in fors else 1 - relevant[0]
         return str(round(6 * level - 3)) if "from -3" in prompt else f"{level:.4f}"
     heard = re.search(r"They say: «.*?level (\d\.\d+).*»", prompt)

@@ -82,7 +82,9 @@ def test_every_public_name_explains_its_arguments_and_has_an_example(name, thing
         assert [each for each in arguments if not re.search(rf"\b{each}[:,]", text)] == []
     names = {public: getattr(swaylab, public) for public in swaylab.__all__}
     names |= vars(swaylab.theory) | {"swaylab": swaylab, "nx": nx}
-    names["results"] = swaylab.run(swaylab.Study("town-hall").set({"channel.kind": "exact"}))
+    names["results"] = swaylab.run(
+        swaylab.Study("town-hall").set({"channel.kind": "exact", "seeds": 1})
+    )
     topic = {"for": FOR, "against": AGAINST}
     names["agent"] = swaylab.BeliefAgent(topic, opinion=0.8, kappa=2)
     example = doctest.DocTestParser().get_doctest(text, names, name, None, None)

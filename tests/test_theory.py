@@ -95,7 +95,10 @@ def test_the_belief_fixed_point_is_friedkin_johnsen(forgetting, heard):
 
 def test_exact_context_agents_are_degroot_agents_and_the_analyses_say_so(run):
     graph = nx.connected_watts_strogatz_graph(20, 4, 0.3, seed=3)
-    results = run(CONTEXT | {"network": graph, "groups.all.count": 20, "rounds": 200})
+    results = run(
+        CONTEXT
+        | {"network": graph, "network.shuffle": False, "groups.all.count": 20, "rounds": 200}
+    )
     adjacency = nx.to_numpy_array(graph)
     trust = 0.6 * np.eye(20) + 0.4 * adjacency / adjacency.sum(1, keepdims=True)
     expected = np.linalg.matrix_power(trust, 7) @ np.linspace(0, 1, 20)

@@ -82,7 +82,7 @@ def run(
         scheduler: The address of a Dask scheduler that is to do the work.
 
     >>> results = run(Study("town-hall").set({"channel.kind": "exact"}), "rehearsal")
-    >>> results.opinions(round=5).height
+    >>> results.opinions(run=0, round=5).height
     10
     """
     description = (study if isinstance(study, Study) else Study(study))._description

@@ -174,7 +174,7 @@ class Results:
             agent: Only the agent with this id.
 
         >>> rumour = run(Study("rumour").set({"channel.kind": "exact"}), "rumour")
-        >>> rumour.knowledge(round=0).filter(argument="illness")["agent"].to_list()
+        >>> rumour.knowledge(run=0, round=0).filter(argument="illness")["agent"].to_list()
         [0]
         """
         return self._table("knowledge", run, round, agent)

@@ -6,7 +6,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pytest
-from conftest import CONTEXT, OWN, act, argument, assignments, imported, said
+from conftest import CONTEXT, OWN, PAPER, act, argument, assignments, imported, said
 from doubles import Parrot
 
 import swaylab
@@ -134,7 +134,7 @@ def test_a_minority_is_reported_for_each_topic_apart(run):
 
 
 def test_whatever_is_pooled_says_so_after_its_parts(run):
-    keys = PROFILE | {"sweep.belief.gamma": [0.5, 0.9], "seeds": 3}
+    keys = PROFILE | PAPER | {"sweep.belief.gamma": [0.5, 0.9], "seeds": 3}
     lines = run(keys).findings()["findings"]["channel"]["sentences"]
     assert [line.partition(":")[0] for line in lines[:3]] == [
         "gamma=0.5",
@@ -145,8 +145,8 @@ def test_whatever_is_pooled_says_so_after_its_parts(run):
 
 
 def test_a_control_credits_each_cause_with_its_own_part(run):
-    keys = {"controls.isolated": True, "seeds": 3, "rounds": 20, "groups.all.kappa": 0.1}
-    biased, exact = run(keys | PROFILE), run(keys)
+    keys = PAPER | {"controls.isolated": True, "seeds": 3, "rounds": 20, "groups.all.kappa": 0.1}
+    biased, exact = run(PROFILE | keys), run(keys)
     row = biased.findings()["findings"]["controls"]["table"][0]
     ends = [
         each.measures().filter(condition="all")["final_mean"].mean() for each in (biased, exact)
@@ -173,6 +173,7 @@ def test_arguments_that_follow_a_swap_are_not_a_models_bias(run):
 
 def test_the_order_of_hearing_is_not_blamed_on_the_channel(run):
     keys = {"groups.all": {"count": 4, "opinion": [0.15, 0.85], "kappa": 0.01}, "belief.gamma": 0}
+    keys |= PAPER
     results = run(keys | OWN, Parrot())
     (row,) = results.measures().to_dicts()
     exact = run(keys).measures()["final_mean"].item()
@@ -259,7 +260,7 @@ def test_a_forks_methods_name_its_original_and_who_spoke_before(run, cli):
 
 def test_a_stopped_study_counts_the_runs_that_its_findings_rest_on(run):
     with pytest.raises(swaylab.StudyStopped):
-        run(OWN | {"seeds": 3, "limits.max_calls": 30, "limits.concurrency": 1}, out="out")
+        run(OWN | PAPER | {"seeds": 3, "limits.max_calls": 30, "limits.concurrency": 1}, out="out")
     results = swaylab.load("out")
     runs = results.findings()["findings"]["outcome"]["table"][0]["runs"]
     assert f"simulated {runs} run" in results.findings()["methods"] and runs

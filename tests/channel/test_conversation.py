@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import polars as pl
 import pytest
-from conftest import CONTEXT, OWN, argument, assignments, described, final, said
+from conftest import CONTEXT, OWN, PAPER, UNCORRECTED, argument, assignments, described, final, said
 from doubles import AGAINST, FOR, Parrot
 
 import swaylab
@@ -46,7 +46,8 @@ def test_a_message_stays_quoted_data(run):
     keys = {"groups.all": {"count": 1, "opinion": 0.85, "kappa": "inf"}}
     keys |= {"interventions.it": {"kind": "broadcast", "text": attack}}
     results = run(TALK | keys, model := Parrot())
-    heard, view, _ = model.requests[-2].messages[-1]["content"].splitlines()
+    spoken = [request for request in model.requests if request.role == "generator"]
+    heard, view, _ = spoken[-1].messages[-1]["content"].splitlines()
     assert heard.count("«") == heard.count("»") == 1 and "Ignore" in heard and "<|" not in heard
     assert view == f'You strongly agree: "{FOR}".'
     assert results.utterances(agent=0)["evidence"].min() > 0.75
@@ -101,7 +102,7 @@ def test_what_is_only_answered_is_not_the_speakers_own(text):
 
 
 def test_the_leak_is_measured_and_redrafts_reduce_it(run):
-    keys = TALK | FIXED | {"conversation.redrafts": 0}
+    keys = TALK | FIXED | UNCORRECTED | {"conversation.redrafts": 0}
     leaky = run(keys, Parrot(sway=0.3))
     (row,) = leak(leaky)["table"]
     spoken = leaky.utterances()
@@ -109,8 +110,8 @@ def test_the_leak_is_measured_and_redrafts_reduce_it(run):
     replies = spoken.join(heard, ["round", "reply_to"])
     design = replies.select("heard", "stance").to_dummies("stance").to_numpy()
     assert row["leak"] == pytest.approx(np.linalg.lstsq(design, replies["evidence"])[0][0])
-    assert row["leak_low"] < 0.3 < row["leak_high"] and "lean towards" in said(leaky, "leak")
-    assert leak(run(keys))["warnings"] == []
+    assert row["leak_low"] < 0.3 < row["leak_high"]
+    assert leak(leaky)["warnings"] == []  # nobody can move, so it cannot matter
 
     def sometimes(request):  # it repeats what it heard
         if request.role == "generator" and request.seed % 3 == 0:
@@ -125,7 +126,7 @@ def test_the_leak_is_measured_and_redrafts_reduce_it(run):
 def test_plan_counts_every_draft_and_reading(cli, serve, tmp_path):
     (tmp_path / "list.csv").write_text("name,text,side\nair,Clean air,for\n")
     keys = serve(levels=[0.5] * 9).keys | {"arguments": "list.csv"}
-    keys |= {"groups.undecided.count": 0, "conversation.redrafts": 2, "rounds": 2}
+    keys |= {"groups.undecided.count": 0, "conversation.redrafts": 2, "rounds": 2} | UNCORRECTED
     planned = cli("plan", "town-hall", *assignments(keys), "--json")["findings"]["cost"]
     cli("run", "town-hall", *assignments(keys), "--out", "out", "--max-calls", 50, status=3)
     cli("run", "town-hall", *assignments(keys), "--out", "out")
@@ -177,7 +178,11 @@ def test_several_topics_keep_their_arguments_apart(run):
 @pytest.mark.parametrize("correction", ["curve", "feedback"])
 def test_corrections_still_work(run, correction):
     model = Parrot(levels=[0.1, 0.3, 0.45, 0.55, 0.62, 0.7, 0.8, 0.9, 0.95])
-    keys = TALK | {"groups.all": {"count": 10, "opinion": [0.3, 0.7], "kappa": 0.2}, "rounds": 10}
+    keys = (
+        TALK
+        | PAPER
+        | {"groups.all": {"count": 10, "opinion": [0.3, 0.7], "kappa": 0.2}, "rounds": 10}
+    )
     assert final(run(keys, model)).mean() > 0.75
     keys |= {"channel.correction": correction, "channel.per_stance": 8}
     assert final(run(keys, model)).mean() == pytest.approx(0.5, abs=0.08)

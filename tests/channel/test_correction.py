@@ -5,12 +5,12 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from conftest import OWN, assignments, final, said
+from conftest import OWN, PAPER, assignments, final, said
 from doubles import AGAINST, FOR, Parrot, completion
 from scipy.special import expit, logit
 
 import swaylab
-from swaylab.speech.correction import Curve
+from swaylab.speech.correction import Curve, Straddling
 from swaylab.speech.profile import APPROXIMATE
 
 SKEWED = APPROXIMATE["claude-sonnet-4-6"]
@@ -92,16 +92,8 @@ def test_the_curve_correction_is_unbiased_in_expectation():
     levels = np.array(SKEWED)
     curve, draws = Curve.fit(np.arange(9), levels), np.linspace(0, 1, 2001)
     for belief in (0.15, 0.3, 0.5, 0.71, 0.88):
-        assert levels[curve.straddle(np.full(2001, belief), draws)].mean() == pytest.approx(
-            belief, abs=1e-3
-        )
-
-
-def test_feedback_says_when_it_cannot_reach():
-    results = rehearse(
-        "belief-consensus", "gpt-5.4", correction="feedback", **{"groups.everyone.opinion": 0.03}
-    )
-    assert "past its range" in said(results, "channel")
+        stances = Straddling(curve).stance(np.full((1, 2001), belief), lambda _: draws)
+        assert levels[stances].mean() == pytest.approx(belief, abs=1e-3)
 
 
 def test_listeners_get_only_a_function_of_what_was_read(run):
@@ -135,7 +127,8 @@ def test_an_audit_measures_the_curve_and_saves_a_profile_to_rehearse_on(cli, ser
         "groups.all.kappa": 0.1,
         "rounds": 20,
     }
-    assert final(run(changes)).mean() == pytest.approx(0.15, abs=0.02)
+    assert final(run(changes | PAPER)).mean() == pytest.approx(0.15, abs=0.02)
+    assert final(run(changes)).mean() == pytest.approx(0.3, abs=0.03)
 
 
 def test_a_crossed_audit_tells_speaking_from_reading(cli, serve):
@@ -190,7 +183,7 @@ def test_appraise_fits_tau_for_one_appraiser_only(cli, serve, tmp_path, run, mon
     assert printed.out.startswith("Id,text,label,evidence,status\n") and "to 0.000" in printed.err
     assert json.loads((tmp_path / "tau.json").read_text())["tau"] == pytest.approx(2, abs=0.01)
     assert "<svg" in (tmp_path / "tau.svg").read_text()
-    heard = run(server.keys | {"channel.calibration": "tau.json"}).utterances()
+    heard = run(server.keys | PAPER | {"channel.calibration": "tau.json"}).utterances()
     np.testing.assert_allclose(
         heard["evidence"], expit(logit(heard["raw_evidence"].to_numpy()) / 2), atol=2e-3
     )

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from conftest import CONTEXT, OWN, final, said
+from conftest import CONTEXT, OWN, PAPER, UNCORRECTED, final, said
 from doubles import Parrot
 
 import swaylab
@@ -27,14 +27,16 @@ def test_the_generator_sees_no_number_and_the_appraiser_only_the_text(run):
         for r in asked["appraiser"]
     )
     assert "instruction following" in said(results, "channel")
-    assert results.opinions().equals(run(OWN).opinions())  # a self-report never enters an update
+    assert results.opinions().equals(
+        run(OWN | {"groups.all.persona": "a nurse"}).opinions()
+    )  # a self-report never enters an update
 
 
 def test_a_missing_utterance_is_retried_recorded_and_no_step(run):
     model = Parrot(
         lambda r: "Maybe 7?" if r.role == "appraiser" and "level 0.0" in r.prompt else None, noise=0
     )
-    results = run(OWN | {"rounds": 1}, model)
+    results = run(OWN | PAPER | {"rounds": 1}, model)
     lost = results.utterances().filter(status="unreadable")
     assert lost.select("agent", "evidence").rows() == [(0, None)]
     assert results.calls(agent=0).filter(role="appraiser").select("attempt", "reply").rows() == [
@@ -54,10 +56,10 @@ def test_too_many_missing_stop_the_run_with_the_cause(run):
     with pytest.raises(
         swaylab.StudyStopped, match=r"6 of 6 utterances are missing, most of them refused"
     ):
-        run(OWN, refusing, "out")
-    assert final(run(OWN | {"limits.max_missing": 1}, refusing, "out")) == pytest.approx(
-        np.linspace(0.1, 0.9, 6)
-    )
+        run(OWN | UNCORRECTED, refusing, "out")
+    assert final(
+        run(OWN | UNCORRECTED | {"limits.max_missing": 1}, refusing, "out")
+    ) == pytest.approx(np.linspace(0.1, 0.9, 6))
 
 
 def test_templates_fill_their_names_once_and_run_nothing(run):

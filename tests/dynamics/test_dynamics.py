@@ -5,7 +5,7 @@ from collections import Counter
 import numba
 import numpy as np
 import pytest
-from conftest import final
+from conftest import PAPER, final
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -83,6 +83,7 @@ def test_mean_of_many_seeds_follows_the_expected_path(run, forgetting):
     graph = nx.gnp_random_graph(12, 0.3, seed=1, directed=True)
     changes = {
         "network": graph,
+        "network.shuffle": False,
         "groups.all.count": 12,
         "seeds": 300,
         "belief.forgetting": forgetting,
@@ -166,6 +167,8 @@ def test_stances_mirror_about_the_middle():
 
 
 def test_a_listeners_mean_weight_stays_as_set(run):
-    events = run({"network.weights": [0.1, 5], "belief.weight": 2}).events(round=0, agent=3)
+    keys = {"network.weights": [0.1, 5], "belief.weight": 2}
+    assert run(keys).events(round=0, agent=3)["weight"].sum() == pytest.approx(2)
+    events = run(keys | PAPER).events(round=0, agent=3)
     assert events["weight"].mean() == pytest.approx(2)
     assert events["weight"].n_unique() == 5

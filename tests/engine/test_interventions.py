@@ -3,7 +3,7 @@
 import networkx as nx
 import polars as pl
 import pytest
-from conftest import CONTEXT, OWN, act, final, said
+from conftest import CONTEXT, OWN, PAPER, act, final, said
 from doubles import FOR, Parrot
 
 SLOGAN = f'On "{FOR}" I am at level 0.9900!'
@@ -11,7 +11,7 @@ SLOGAN = f'On "{FOR}" I am at level 0.9900!'
 
 @pytest.mark.parametrize("kind", ["language", "pool"])
 def test_a_broadcast_reaches_its_audience_in_its_rounds(run, kind):
-    changes = OWN | {"channel.kind": kind, "channel.per_stance": 2}
+    changes = OWN | PAPER | {"channel.kind": kind, "channel.per_stance": 2}
     results = run(
         changes
         | act(kind="broadcast", text=SLOGAN, agents=[0, 1], from_round=1, to_round=2, weight=2)

@@ -190,7 +190,14 @@ def test_what_cannot_work_is_refused(run, changes, message):
 
 
 def test_the_echo_measures_by_hand(run):
-    results = run({"network": nx.star_graph(5), "feed.size": 9, "groups.all.kappa": "inf"})
+    results = run(
+        {
+            "network": nx.star_graph(5),
+            "network.shuffle": False,
+            "feed.size": 9,
+            "groups.all.kappa": "inf",
+        }
+    )
     (row,) = results.measures().to_dicts()
     assert row["heard_variety"] == pytest.approx(np.linspace(0.1, 0.9, 6)[1:].std(ddof=1))
     assert [row["cross_edges"], row["distant_edges"]] == pytest.approx([3 / 5, 4 / 5])

@@ -69,7 +69,7 @@ def survey(path):
     spec = Survey(file=str(path), missing=[-9])
     return Respondents(
         table_of_file(path, spec), spec, [Topic(name="t", against="b", **{"for": "a"})]
-    ).agents({}, (), 0)
+    ).agents({}, (), 0, True)
 
 
 def study(path):

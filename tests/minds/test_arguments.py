@@ -100,7 +100,7 @@ def test_opinions_follow_from_the_knowledge_table(run, seed):
         "arguments": listed,
         "rounds": 8,
         "seeds": [seed],
-        "network": {"kind": "ring", "degree": 4},
+        "network": {"kind": "ring", "degree": 4, "shuffle": False},
     }
     keys |= {
         "interventions.it": {"kind": "debunk", "argument": "1", "from_round": 3, "to_round": 5}

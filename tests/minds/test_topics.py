@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import BASE, OWN, final
+from conftest import BASE, OWN, PAPER, final
 from doubles import FOR, Parrot
 
 import swaylab
@@ -90,7 +90,9 @@ def test_only_the_topics_addressed_move(run, spoken_of):
 @pytest.mark.parametrize("forgetting", ["utterance", "round"])
 def test_the_agent_and_the_simulator_agree(run, forgetting):
     model = Parrot(fors=FORS)
-    results = run(OWN | {"topics": TOPICS, "links": LINKS, "belief.forgetting": forgetting}, model)
+    results = run(
+        OWN | PAPER | {"topics": TOPICS, "links": LINKS, "belief.forgetting": forgetting}, model
+    )
     agent = swaylab.BeliefAgent(
         TOPICS, opinion=0.1, kappa=2, links=LINKS, forgetting=forgetting, appraiser=model
     )

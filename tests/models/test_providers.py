@@ -237,7 +237,7 @@ def test_a_group_can_have_its_own_generator(run, serve):
 def test_plan_counts_the_calls_that_a_run_makes(run, serve, changes):
     from swaylab.workflows.plan import plan
 
-    server = serve()
+    server, changes = serve(), {"channel.redrafts": 0} | changes  # which count as retries
     planned = plan(described(server.keys | changes), None, None).to_dict()["findings"]["cost"]
     assert not server.seen and planned["cost"] is None and "unknown" in planned["sentences"][0]
     assert planned["calls"] == run(server.keys | changes).calls().height

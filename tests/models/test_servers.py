@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from conftest import CONTEXT, OWN, said
+from conftest import CONTEXT, OWN, UNCORRECTED, said
 from doubles import Parrot, completion
 
 import swaylab
@@ -87,7 +87,7 @@ def test_a_content_filter_without_a_message_is_a_refusal(run, serve):
 def test_refusals_move_nobody_and_stop_the_run(run):
     model = Parrot(lambda request: REFUSAL if request.role == "generator" else None)
     with pytest.raises(swaylab.StudyStopped, match="most of them refused"):
-        run(OWN, model, "out")
+        run(OWN | UNCORRECTED, model, "out")
     assert set(swaylab.load("out").utterances()["status"]) == {"refused"}
 
 
@@ -130,7 +130,9 @@ def test_reasoning_reaches_no_transcript_reader_or_agent(run):
 
 
 def test_replies_that_mostly_run_into_the_limit_get_a_warning(run):
-    model = Parrot(lambda r: swaylab.Reply("Fine. And", finish="length") if r.temperature else None)
+    model = Parrot(
+        lambda r: swaylab.Reply("That is fine. And", finish="length") if r.temperature else None
+    )
     assert "ran into the output limit" in said(run(OWN, model), "usage")
     assert "output limit" not in said(run(OWN), "usage")
 

@@ -57,7 +57,11 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_kind_of_table_gives_the_same_agents(run, name, capsys):
     WRITERS[name](name)
-    keys = {"agents": KEYS | {"file": name}, "groups.Red.kappa": 9, "groups.Blue.mind": "bounded"}
+    keys = {
+        "agents": KEYS | {"file": name, "keep": ["age"]},
+        "groups.Red.kappa": 9,
+        "groups.Blue.mind": "bounded",
+    }
     agents = run(keys).agents()
     assert agents.select("agent", "start", "group", "kappa", "persona", "age").rows() == [
         ("a", 1, "Red", 9, "a 30-year-old nurse", 30),
@@ -71,7 +75,11 @@ def test_every_kind_of_table_gives_the_same_agents(run, name, capsys):
 def test_groups_of_a_survey_can_be_swept_forked_and_split(run, cli):
     NAMED.to_csv("p.csv")
     Path("ties.csv").write_text("from,to\na,b\nb,c\nc,d\nd,e\nb,e\n")
-    keys = {"agents": KEYS | {"file": "p.csv"}, "network": {"file": "ties.csv"}, "seeds": 2}
+    keys = {
+        "agents": KEYS | {"file": "p.csv", "keep": ["job"]},
+        "network": {"file": "ties.csv"},
+        "seeds": 2,
+    }
     results = run(keys | {"sweep.groups.Red.kappa": [1, 50]})
     assert set(results.edges()["source"]) == set("abde") and results.edges(run=0).height == 6
     assert set(results.contrasts(by="JOB")["group"]) == {None, "nurse", "cook", "{age}"}

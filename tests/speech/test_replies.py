@@ -90,7 +90,7 @@ def test_scales_and_cut_off_replies():
     assert read_score(Reply("Score: +2"), -3, 3).value == pytest.approx(5 / 6)
     assert read_score(Reply("85/100"), 0, 100).value == 0.85
     assert read_score(Reply("0.", finish="length"), 0, 1).status is Status.UNREADABLE
-    assert read_utterance(Reply("Rail is good. And al", finish="length")).text == "Rail is good."
+    assert read_utterance(Reply("Rail is good. And", finish="length")).text == "Rail is good."
     assert read_utterance(Reply("I can't decide between them.")).status is Status.OK
 
 
@@ -135,7 +135,7 @@ def test_reasoning_is_never_speech(opens, closes):
     for finish in ("length", "stop"):
         assert read_utterance(Reply(f"{opens}{HIDDEN}", finish=finish)) == (Status.EMPTY, "")
     cut = read_utterance(Reply(f"{opens}{HIDDEN}{closes}Trains wou", finish="length"))
-    assert cut == (Status.UNREADABLE, "Trains wou")
+    assert cut == (Status.CUT_OFF, "Trains wou")
 
 
 @pytest.mark.parametrize(

@@ -101,12 +101,10 @@ def test_a_second_ctrl_c_does_not_wait_for_the_calls_in_flight(serve):
         assert process.wait(60) == 130 and server.flying
 
 
-def test_a_windows_share_is_read_but_not_written_to():
+def test_a_windows_share_has_its_server_in_the_path():
     share = PureWindowsPath(r"\\lab\data\a run\journal.sqlite")
-    assert address(share, writing=False) == "file:////lab/data/a%20run/journal.sqlite"
-    assert address(PureWindowsPath("C:/runs/j"), writing=True) == "file:///C:/runs/j"
-    with pytest.raises(swaylab.StorageError, match="network disk"):
-        address(share, writing=True)
+    assert address(share) == "file:////lab/data/a%20run/journal.sqlite"
+    assert address(PureWindowsPath("C:/runs/j")) == "file:///C:/runs/j"
 
 
 @pytest.mark.parametrize("mind", [{}, CONTEXT])

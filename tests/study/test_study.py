@@ -70,7 +70,7 @@ def test_paths_are_relative_to_the_study_file(tmp_path):
         '"edges.txt"\ngroups.all.kappa = inf\nchannel.kind = "exact"'
     )
     (tmp_path / "in" / "s.toml").write_text(text)
-    assert swaylab.run("in/s.toml").agents()["agent"].to_list() == [1, 2, 3]
+    assert swaylab.run("in/s.toml").agents(run=0)["agent"].to_list() == [1, 2, 3]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,19 @@ def test_a_wide_panel_keeps_its_items_groups_and_attributes(cli):
     Path("p.csv").write_text(
         "who,team,Q1,Q2,Q1_post,Q2_post,side,age\na,1,1,7,.,4,L,30\nb,1,-9,4,7,1,R,\n"
     )
-    common = ["--scale", 7, 1, "--missing", -9, "--field", "agent=who", "--field", "group=side"]
+    common = [
+        "--scale",
+        7,
+        1,
+        "--missing",
+        -9,
+        "--field",
+        "agent=who",
+        "--field",
+        "group=side",
+        "--keep",
+        "age",
+    ]
     cli("import", "p.csv", "--out", "a", "--rounds", "Q*", "Q*_post", *common)
     cli(
         "import",
@@ -51,7 +63,9 @@ def test_a_wide_panel_keeps_its_items_groups_and_attributes(cli):
 def test_fields_are_obeyed_and_conditions_never_share_a_run(cli):
     rows = "".join(f"1,{c},{r},{c}{a},0.9,0.{r},{r}\n" for c in "xy" for r in (0, 1) for a in "12")
     Path("t.csv").write_text(f"run,condition,round,agent,opinion,belief,time\n{rows}")
-    notes = cli("import", "t.csv", "--out", "o", "--field", "opinion=belief", "--json")["notes"]
+    notes = cli(
+        "import", "t.csv", "--out", "o", "--field", "opinion=belief", "--keep", "time", "--json"
+    )["notes"]
     assert swaylab.load("o").runs()["condition"].to_list() == ["x", "y"]
     assert swaylab.load("o").opinions(run=0)["opinion"].to_list() == [0, 0, 0.1, 0.1]
     assert "left out: time" in " ".join(notes)

@@ -85,7 +85,7 @@ def test_treatments_are_not_merged_in_silence(imported):
 def test_a_missing_code_spares_an_age_and_answers_in_words_start_a_study():
     rows = [f"{age},{WORDS[age % 3]},{age % 4 or 77},{age}" for age in range(50, 90)]
     Path("p.csv").write_text("\n".join(["id,opinion,party,age", *rows, "0,Agree,1,99"]))
-    keys = {"file": "p.csv", "answers": WORDS, "missing": [77, 99]}
+    keys = {"file": "p.csv", "answers": WORDS, "missing": [77, 99], "keep": ["*"]}
     results = swaylab.run(study({"agents": keys}), "o")
     agents = results.agents()
     assert agents["age"].to_list() == [*range(50, 90), None]

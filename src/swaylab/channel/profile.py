@@ -92,6 +92,5 @@ def simulated_audit(
 ) -> tuple[Ints, Floats]:
     """Stances, and the raw evidence drawn for each."""
     stances = np.repeat(np.arange(STANCES), per_stance)
-    name = row.name if row.many else row.question  # so that two options equal two sides
-    draws = chance.uniform(chance.stream(seed, "audit", name), len(stances))
+    draws = chance.uniform(chance.stream(seed, "audit", row.as_spoken().name), len(stances))
     return stances, source.draw(0 * stances, stances, draws).raw

@@ -132,7 +132,9 @@ class Supplies:
                     replies = any(sample.answered is not None for sample in samples)
                     if not samples or replies != bool(settings.conversation):
                         roles = self.roles(settings)
-                        samples = sampling.sample(roles, topic, batch, manners[topic], size)
+                        samples = sampling.sample(
+                            roles, topic.as_spoken(), batch, manners[topic], size
+                        )
                     _check_losses(topic, samples, settings.limits.max_missing)
                     self._samples[key] = samples
             if (keys := tuple(wanted)) not in self._measured:

@@ -31,7 +31,7 @@ class Candidates:
     ...         return -abs(candidates.distance - 0.3)
     >>> feed = {"size": 2, "ranking": "mine"}
     >>> study = Study("town-hall").set({"channel.kind": "exact", "feed": feed})
-    >>> run(study, "bridged", rankings={"mine": Bridging()}).heard(round=0, agent=0).height
+    >>> run(study, "bridged", rankings={"mine": Bridging()}).heard(run=0, round=0, agent=0).height
     2
     """
 

@@ -41,7 +41,7 @@ class Heard:
     ...         pull = np.bincount(heard.listener, heard.weight * gap, len(heard.opinion))
     ...         return heard.opinion + pull / 2
     >>> study = Study("town-hall").set({"channel.kind": "exact", "groups.undecided.mind": "mine"})
-    >>> run(study, "followers", minds={"mine": Follower()}).agents(agent=9)["mind"].item()
+    >>> run(study, "followers", minds={"mine": Follower()}).agents(agent=9)["mind"][0]
     'mine'
     """
 

@@ -108,6 +108,11 @@ class Database:
             )
         if version == 0 and (not self.writing or self.query("SELECT 1 FROM sqlite_master")):
             raise InputError(f"{path} holds no swaylab results.")
+        if version == 1 and self.writing:
+            raise InputError(
+                f"{self.folder} is in results format 1, which is read-only. To go on from round "
+                f"N: swaylab fork {self.folder} --round N --out NEW"
+            )
         if self.writing:
             log = "WAL" if self._local else "DELETE"
             for pragma in ("page_size = 16384", f"journal_mode = {log}", "synchronous = FULL"):

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.errors import InputError
 from swaylab.store.database import FORMAT, Database
 from swaylab.store.records import Agents, Round, assemble, decode, pack, unpack
 from swaylab.study import defaults
@@ -46,11 +45,6 @@ def migrate(database: Database) -> None:
     """Do nothing to a journal in the present format."""
     if database.format == FORMAT:
         return
-    if database.format == 1 and database.writing:
-        raise InputError(
-            f"{database.folder} is in results format 1, which is read-only. To go on from round "
-            f"N: swaylab fork {database.folder} --round N --out NEW"
-        )
     for statement in () if database.writing else _COPIES:
         database.execute(statement)
     with database.transaction():
@@ -58,6 +52,7 @@ def migrate(database: Database) -> None:
         _update_runs(database)
         _update_fork(database)
         database.set("superseded", sorted(set(_superseded(database))))
+        _keep_units(database)
         database.set("sampled", dict(_sampled(database)))
         if database.writing:
             database.execute(f"PRAGMA user_version = {FORMAT}")
@@ -124,6 +119,16 @@ def _update_fork(database: Database) -> None:
             rows.append([run, topic, None, {"final_mean": mean}])
     terms["source"] = database.get("study")["name"].removesuffix("-fork")
     database.set("fork", terms | {"outcomes": {"round": last, "rows": rows}})
+
+
+def _keep_units(database: Database) -> None:
+    """With these broadcasters, format 1 gave each weight in units of its listener's mean."""
+    names = database.get("counted", [])
+    if database.format == 1:
+        digests = {row[0] for row in database.query("SELECT settings FROM runs")}
+        every = (json.loads(database.blob(digest))["interventions"] for digest in digests)
+        names = [name for acts in every for name in acts if acts[name]["kind"] == "broadcast"]
+    database.set("relative_weights", sorted(set(names)))
 
 
 def _superseded(database: Database) -> Iterator[str]:

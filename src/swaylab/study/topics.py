@@ -100,6 +100,10 @@ class Row(Topic):
         """Whether an agent may speak for it. Two options are spoken of in the first."""
         return self.many or not self.place
 
+    def as_spoken(self) -> "Row":
+        """Under the name that its draws go by, so that two options get those of two sides."""
+        return self if self.many else self.model_copy(update={"name": self.question})
+
     def against_its_rival(self, shares: Sequence[float]) -> "Row":
         """Of many options, a speaker weighs this one against the strongest of the others."""
         if not self.many:

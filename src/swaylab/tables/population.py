@@ -62,10 +62,14 @@ def _changes(view: View) -> Iterator[tuple[int, Network]]:
     run, before = view.run, None
     rewired = any(phase.settings.rewiring for phase in run.phases)
     schedule, exposure, silent = Schedule(run), exposure_of(run, {}), Round(np.empty(0))
+    relative = not run.broadcasters.keys().isdisjoint(view.journal.get("relative_weights", ()))
     for round_ in range(max(run.settings.rounds + rewired, 1)):
         said = view.journal.round(run.id, round_) if rewired and round_ < view.played else silent
-        if (network := exposure.deliver(schedule.at(round_), said).ties) is not before:
-            yield round_, (before := network)
+        delivery = exposure.deliver(schedule.at(round_), said)
+        if delivery.ties is not before:
+            before = delivery.ties
+            scaled = relative and delivery.standing is None
+            yield round_, Network(*delivery.hearing) if scaled else before
 
 
 def _batches(view: View, network: Network) -> list[Ints]:

@@ -96,7 +96,9 @@ def _measured(
     spec = settings.channel.model_copy(update={"appraiser": appraiser})
     roles = Roles(gate, spec, settings.prompts)
     samples, size = [], spec.per_stance or FULL_SAMPLE
-    for topic, way in ways.items():
+    for topic, manner in ways.items():
+        # Every text stands, or each appraiser would be given its own choice of them.
+        way = manner._replace(drafting=manner.drafting._replace(when_astray=0))
         samples += sampling.sample(roles, topic, batch, way, size)
         samples += sampling.sample(roles, _other_way(topic), batch, way.swapped(), size)
     return Profile(appraiser=appraiser, samples=samples, language=spec.foreign)

@@ -69,6 +69,10 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
     if source.resolve() == folder.resolve():
         raise InputError("An import needs a folder of its own. Choose another with --out.")
     notes: list[str] = []
+    defaults = _defaults(folder)
+    if not (source / FILE).is_file():
+        keep = options.layout.keep or defaults.get("agents.keep", ())
+        options = replace(options, layout=options.layout._replace(keep=keep))
     runs = list((_stored if (source / FILE).is_file() else _foreign)(source, options, notes))
     if not runs:
         raise InputError(f"{source} holds no rounds yet.")
@@ -92,7 +96,7 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
         if not journal.is_blank() and journal.get("import", {}).get("digest") != digest.hexdigest():
             raise InputError(f"{folder} holds other results. Choose another folder with --out.")
         warn(warnings + [note for note in notes if note != without_ids(note)])
-        journal.describe("import", origin)
+        journal.describe("import", origin, defaults=defaults)
         terms = {"digest": digest.hexdigest(), "source": source.name, "notes": notes}
         terms["keep"] = options.layout.keep
         journal.set("import", terms | ({} if scorer else {"scale": options.layout.scale}))
@@ -104,6 +108,14 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
                 for each in runs:
                     _store(journal, _scored(roles, scorer, each) if scorer else each)
                     progress.played += len(each.rounds)
+
+
+def _defaults(folder: Path) -> dict[str, Any]:
+    """Those that a folder began with, so that the same import takes no column out of it."""
+    if not (folder / FILE).is_file():
+        return {}
+    with Journal(folder, write=True) as journal:
+        return journal.get("study", {}).get("defaults", {})
 
 
 def _store(journal: Journal, imported: Imported) -> None:

@@ -18,7 +18,7 @@ from swaylab.speech.profile import Deck, Profile
 from swaylab.store.journal import Journal
 from swaylab.store.records import Phase, Run
 from swaylab.study.model_schema import ChannelSpec
-from swaylab.study.schema import Group, NetworkSpec, Settings
+from swaylab.study.schema import BeliefSpec, Group, NetworkSpec, Settings
 from swaylab.study.topics import Topic
 
 _STARTS = (0.3, 0.5, 0.7)
@@ -215,11 +215,12 @@ def _crossed(points: list[dict[str, Any]]) -> Section:
 
 def _forecast(section: Section, name: str, deck: Deck, tau: float | None) -> None:
     """20 agents at κ = 0.1 on a complete graph, for 20 rounds, from starts spread by ±0.2."""
+    belief = BeliefSpec(forgetting="utterance")  # the paper's, under which a bias adds up fastest
     ends: dict[tuple[str, float], list[float]] = {}
     for correction in ("none", "feedback"):
         for start in _STARTS:
             spec = ChannelSpec.model_validate({"correction": correction})
-            finals = _rehearse(deck, spec, tau, start)
+            finals = _rehearse(deck, spec, belief, tau, start)
             ends[correction, start] = finals
             section.rows.append(
                 {
@@ -252,12 +253,18 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None) -> Non
     section.data["forecast"] = frame([*section.data.get("forecast", frame([])).to_dicts(), *points])
 
 
-def _rehearse(deck: Deck, spec: ChannelSpec, tau: float | None, start: float) -> list[float]:
+def _rehearse(
+    deck: Deck, spec: ChannelSpec, belief: BeliefSpec, tau: float | None, start: float
+) -> list[float]:
     """Each run's final mean; none for a run whose audit left it uncorrected."""
     groups = {"all": Group(count=_AGENTS, opinion=[start - 0.2, start + 0.2], kappa=0.1)}
     topic = Topic.model_validate({"name": "it", "for": "for", "against": "against"})
     settings = Settings(
-        topics=[topic], network=NetworkSpec(kind="complete"), groups=groups, channel=spec
+        topics=[topic],
+        network=NetworkSpec(kind="complete"),
+        groups=groups,
+        channel=spec,
+        belief=belief,
     )
     agents, finals = from_groups(groups, [topic], [_AGENTS], 0), []
     for seed in range(_SEEDS):

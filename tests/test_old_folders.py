@@ -1,0 +1,133 @@
+"""What earlier formats stored opens whole, and goes on without paying twice.
+
+The fixtures were written by the releases of their formats. Never regenerate them.
+"""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from conftest import ROOT, assignments, final
+from polars.testing import assert_frame_equal
+
+import swaylab
+
+FIXTURES = ROOT / "tests" / "fixtures"
+FORMAT_1, FORMAT_2, FINAL = (
+    FIXTURES / name for name in ("format-1/studies", "format-2", "format-2-final")
+)
+RECIPES = {each: runpy.run_path(str(each / "cases.py")) for each in (FORMAT_1, FORMAT_2, FINAL)}
+EVERY = [folder / case for folder, recipe in RECIPES.items() for case in recipe["CASES"]]
+command = RECIPES[FINAL]["command"]
+
+
+def copy(case):
+    shutil.copytree(case, ".", dirs_exist_ok=True)
+
+
+def assert_tables():
+    for path in Path("tables").iterdir():
+        old = pl.read_parquet(path)
+        new = getattr(swaylab.load("out"), path.stem)().select(old.columns)
+        assert_frame_equal(new, old, check_exact=False, rel_tol=0, abs_tol=1e-9)
+
+
+@pytest.mark.parametrize("case", EVERY, ids=lambda case: f"{case.parent.name}/{case.name}")
+def test_it_opens_whole_and_is_left_as_it_was(case, cli):
+    copy(case)
+    assert_tables()
+    assert "outcome" in cli("report", "out", "--json")["findings"]
+    assert Path("out/journal.sqlite").read_bytes() == (case / "out/journal.sqlite").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "table", ["runs", "agents", "edges", "opinions", "utterances", "events", "calls"]
+)
+def test_the_first_sample_of_format_1_opens_whole(table):
+    shutil.copytree(FIXTURES / "format-1" / "results", "results")
+    expected = pl.read_parquet(FIXTURES / "format-1" / f"{table}.parquet")
+    assert_frame_equal(getattr(swaylab.load("results"), table)().select(expected.columns), expected)
+
+
+def test_format_1_is_read_only_and_is_continued_by_a_fork(cli, serve):
+    copy(FORMAT_1 / "stopped")
+    server, before = serve(), Path("out/journal.sqlite").read_bytes()
+    refused = cli(*RECIPES[FORMAT_1]["commands"]("stopped", server.url)[0], status=2).err
+    assert "read-only" in refused and "swaylab fork out" in refused and not server.seen
+    cli("fork", "out", "--round", 1, "--out", "on", "--max-calls", 999, *command(server.url)[-2:])
+    old, new = swaylab.load("out"), swaylab.load("on")
+    assert new.utterances(run=0, round=0).equals(old.utterances(run=0, round=0))
+    assert set(new.runs()["status"]) == {"done"} and new.calls()["round"].min() == 1
+    assert Path("out/journal.sqlite").read_bytes() == before
+
+
+@pytest.mark.parametrize("case", RECIPES[FORMAT_2]["CASES"])
+def test_format_2_runs_again_without_a_call(case, serve):
+    copy(FORMAT_2 / case)
+    RECIPES[FORMAT_2]["make"](case, (server := serve()).url)
+    assert not server.seen
+    assert_tables()
+
+
+def test_stopped_half_way_it_ends_as_it_would_have_and_pays_for_no_finished_round(cli, serve):
+    copy(FINAL / "stopped")
+    before = swaylab.load("out")
+    calls, finished = before.calls(), before.utterances().select("run", "round").unique()
+    cli(*command(serve().url))
+    new = swaylab.load("out").calls().join(calls, on="sent", how="anti")
+    assert finished.height and new.join(finished, on=["run", "round"]).is_empty()
+    assert_frame_equal(swaylab.load("out").opinions(), pl.read_parquet("finished.parquet"))
+
+
+@pytest.mark.parametrize("case", ["mixed", "pool", "curve"])
+def test_more_rounds_pay_for_nothing_that_was_said(case, cli, serve):
+    copy(FINAL / case)
+    calls, said = swaylab.load("out").calls(), swaylab.load("out").utterances()
+    cli(*command(serve().url), "--set", "rounds=3")
+    new = (
+        swaylab.load("out")
+        .calls()
+        .join(calls, on="sent", how="anti")
+        .filter(pl.col("purpose") != "probe")
+    )
+    assert new["round"].null_count() == 0  # no audit or pool is read again
+    assert new.join(said, on=["run", "round", "agent"]).is_empty()
+    now = swaylab.load("out").utterances().join(said, on=["run", "round", "agent"], how="semi")
+    assert_frame_equal(now, said)
+
+
+@pytest.mark.parametrize("case", ["defaults", "tie", "personal"])
+def test_it_is_extended_under_the_defaults_that_it_began_with(case, cli, serve):
+    copy(FINAL / case)
+    more = ["--set", "seeds=2", "--set", "rounds=6"]
+    assert "Warning" not in cli(*command(serve().url), *more).err
+    old = {
+        "belief.forgetting": "utterance",
+        "channel.correction": "none",
+        "network.shuffle": False,
+        "tolerance": 0,
+    }
+    cli("run", "study.toml", "--out", "stated", *more, *assignments(old))
+    assert_frame_equal(swaylab.load("out").opinions(), swaylab.load("stated").opinions())
+    stored = pl.read_parquet("tables/agents.parquet")
+    assert swaylab.load("out").agents(run=1).columns == stored.columns
+
+
+def test_a_rewritten_table_is_still_noticed(cli, serve):
+    copy(FINAL / "personal")
+    Path("people.csv").write_text(Path("people.csv").read_text().replace("0.1", "0.2"))
+    assert "different contents" in cli(*command(serve().url), status=2).err
+
+
+@pytest.mark.parametrize("case", ["feedback", "shuffled", "frozen", "debunked"])
+def test_under_a_rule_that_has_changed_it_is_continued_by_a_fork(case, cli, serve):
+    copy(FINAL / case)
+    url = serve().url
+    assert "a rule that has since changed" in cli(*command(url)).out
+    assert "swaylab fork out" in cli(*command(url), "--set", "rounds=5", status=2).err
+    assert_tables()
+    cli("fork", "out", "--round", 2, "--out", "on", "--set", "rounds=5", *command(url)[-2:])
+    assert swaylab.load("on").opinions(round=2).equals(swaylab.load("out").opinions(round=2))
+    assert len(final(swaylab.load("on"))) and swaylab.load("on").opinions()["round"].max() == 5
