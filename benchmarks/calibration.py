@@ -317,7 +317,8 @@ def pools(rng, studies, folder):
 
         class Model:
             def complete(self, request, salt=study):
-                return answer(request.prompt, f"{salt} {request.seed}", noise=0.1, fors=["For a"])
+                asked = request.messages[-1]["content"]
+                return answer(asked, f"{salt} {request.seed}", noise=0.1, fors=["For a"])
 
         seeds = rng.choice(10**6, SEEDS[-1], False).tolist()
         swaylab.run(keys | {"seeds": seeds}, folder / str(study), models={"mine": Model()})

@@ -26,7 +26,7 @@ def answer(prompt, seed, levels=MIDPOINTS, noise=0.02, fors=(FOR,), sway=0):
     if "<<<" in prompt:
         sides = re.findall(r"Position [AB]: (.*)", prompt)
         said = re.findall(r'On "(.*?)" I am at level (\d\.\d+)', prompt)
-        relevant = [float(level) for about, level in said if about in sides]
+        relevant = [float(level) for about, level in said if about in " ".join(sides)]
         if not relevant:
             return "none" if '"none"' in prompt and (said or "soup" in prompt) else "0.5"
         level = relevant[0] if sides[0] in fors else 1 - relevant[0]

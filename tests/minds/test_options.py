@@ -214,7 +214,7 @@ def test_a_belief_agent_holds_shares():
         (OWN | {"groups.all.mind": "context"}, "context agents need"),
         (
             PROFILE | {"channel.correction": "curve"},
-            "channel.correction is for topics with two sides",
+            '"curve" is for topics with two sides',
         ),
         ({"controls.swapped": True}, "controls.swapped is for"),
     ],

@@ -3,7 +3,7 @@
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.section import Section, frame, grouped, labelled, some
 from swaylab.analysis.stats.cells import Cell
-from swaylab.analysis.stats.estimates import Estimate, proportion
+from swaylab.analysis.stats.estimates import Estimate, around, proportion
 
 
 def applies(observed: Observed) -> bool:
@@ -20,7 +20,7 @@ def find(observed: Observed) -> Section:
         label = options[0].label.removesuffix(first.topic).removesuffix(" · ")
         label = " · ".join(filter(None, [label, first.row.question]))
         for cell in sorted(options, key=lambda cell: -cell["vote_share"].mean):
-            option, share, wins = cell.runs[0].row.option, cell["vote_share"], _wins(cell)
+            option, share, wins = cell.runs[0].row.option, _share(cell), _wins(cell)
             named = {"topic": first.row.question, "option": option}
             section.rows.append(named | cell.row(vote_share=share, wins=wins) | named)
             won = f"{wins:.0%} of runs" if wins.runs > 1 else "the run" if wins.mean else "nothing"
@@ -37,6 +37,15 @@ def find(observed: Observed) -> Section:
     if any(row["wins"].runs > 1 for row in section.rows):
         section.method += " The share of wins has Wilson's interval."
     return section
+
+
+def _share(cell: Cell) -> Estimate:
+    """Votes are whole, so a few runs often agree exactly. One more vote in one is allowed for."""
+    share = cell["vote_share"]
+    if share.runs < 2:
+        return share
+    one_vote = 1 / (cell.runs[0].agents * share.runs)
+    return around(share.mean, max(share.error, one_vote), share.runs).within(0, 1)
 
 
 def _wins(cell: Cell) -> Estimate:

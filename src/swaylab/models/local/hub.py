@@ -76,11 +76,10 @@ def look_up(name: str, token: str | None = None) -> Source:
             return replace(look_up(_READY[name], token), name=name)
     for repository in EMBEDDERS.get(name, ()):
         with suppress(Absent):
-            files, version = _listing(name, repository, token)
-            if ONNX in files:
-                return Source(
-                    name, "embed", {}, None, repository, (ONNX, "tokenizer.json"), version
-                )
+            version = _listing(name, repository, token)[1]
+            found = Source(name, "embed", {}, None, repository, (ONNX, "tokenizer.json"), version)
+            _planned(found)  # a mirror may list a file that it does not serve
+            return found
     owner, repo, *rest = name.split("/")
     repository = f"{owner}/{repo}"
     files, version = _listing(name, repository, token)
@@ -102,25 +101,33 @@ def _listing(name: str, repository: str, token: str | None) -> tuple[list[str], 
     return [file.rfilename for file in info.siblings or ()], info.sha or ""
 
 
+def _planned(source: Source) -> list[Any]:
+    """Each file's size and commit, and whether it is still to be downloaded."""
+    with reaching(source.name) as hub:
+        return [
+            hub.hf_hub_download(source.repository, file, token=source.token, dry_run=True)
+            for file in source.files
+        ]
+
+
 def size_of(source: Source) -> Size:
-    with reaching(source.name) as hub, hub.utils.disable_progress_bars():
-        files = hub.snapshot_download(
-            source.repository, allow_patterns=list(source.files), token=source.token, dry_run=True
-        )
+    files = _planned(source)
     left = sum(file.file_size or 0 for file in files if file.will_download)
     return Size(sum(file.file_size or 0 for file in files), left)
 
 
 def download(source: Source) -> Path:
-    """The folder that then holds its files."""
+    """The folder that then holds its files, all of one commit."""
     left = size_of(source).left
+    commit = _planned(source)[0].commit_hash
     with reaching(source.name) as hub:
         home = Path(hub.constants.HF_HUB_CACHE)
         home.mkdir(parents=True, exist_ok=True)
         if left > shutil.disk_usage(home).free:
             raise OSError(errno.ENOSPC, "")
         with nullcontext() if left else hub.utils.disable_progress_bars():
-            files = list(source.files)
-            return Path(
-                hub.snapshot_download(source.repository, allow_patterns=files, token=source.token)
-            )
+            for file in source.files:
+                path = hub.hf_hub_download(
+                    source.repository, file, revision=commit, token=source.token
+                )
+    return Path(path).parents[file.count("/")]
