@@ -1,43 +1,87 @@
-"""The embedded appraiser against people's labels, on a seeded sample of 400 rows of each set.
+"""How the embedded appraiser reads. Each part prints figures for docs/performance.md.
 
-    python benchmarks/appraiser.py ../shared/data/stance
+    python benchmarks/appraiser.py labels ../shared/data    a seeded sample of 400 rows of two sets
+    python benchmarks/appraiser.py concessions
+    python benchmarks/appraiser.py refusals ../shared/data
 
-The appraiser's constants were chosen on other rows of these files.
+The appraiser's constants were chosen on other rows of the public sets. concessions.csv and
+refusals.csv are model-written and model-labelled, and were written after the rules: never tune to
+them.
 """
 
-import csv
 import random
 import sys
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from swaylab.models.gate import Call
+from swaylab.speech.refusals import refuses
 from swaylab.speech.standalone import standalone
 from swaylab.study.model_schema import DEFAULT_APPRAISER, ChannelSpec
 from swaylab.study.topics import Topic
 
+HERE = Path(__file__).parent
 WARMING = {
     "for": "Global warming is a serious concern",
     "against": "Global warming is not a serious concern",
 }
+BY_PEOPLE = {
+    "arguments/arguments_train.csv": "argument",
+    "arguments/arguments_dev.csv": "argument",
+    "stance/debate-claims.csv": "text",
+    "stance/global-warming.csv": "text",
+}
 
 
-def score(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    with path.open(encoding="utf-8") as file:
-        rows = [WARMING | row for row in csv.DictReader(file)]
-    sample = [rows[i] for i in random.Random(0).sample(range(len(rows)), 400)]
-    language = standalone(ChannelSpec(), DEFAULT_APPRAISER, {})
+def read(table, column="text"):
+    """The evidence in each row's text; NaN where it is none."""
+    roles = standalone(ChannelSpec(), DEFAULT_APPRAISER, {})
     evidence = []
-    for row in sample:
-        topic = Topic.model_validate({"name": "it", "for": row["for"], "against": row["against"]})
-        evidence.append(language.appraise(topic, row["text"], Call()).value)
-    return np.array(evidence), np.array([float(row["label"]) for row in sample])
+    for row in table.to_dicts():
+        sides = WARMING | {side: row[side] for side in WARMING if side in row}
+        topic = Topic.model_validate({"name": "it", **sides})
+        evidence.append(roles.appraise(topic, row[column], Call()).value)
+    return np.array(evidence)
+
+
+def labels(data):
+    """A text that is taken to be off the topic counts as torn, and so as on the wrong side."""
+    for name in ("global-warming.csv", "debate-claims.csv"):
+        table = pl.read_csv(Path(data, "stance", name))
+        sample = table[random.Random(0).sample(range(table.height), 400)]
+        evidence, truth = read(sample), sample["label"].to_numpy()
+        off_topic = np.isnan(evidence)
+        r = np.corrcoef(np.where(off_topic, 0.5, evidence), truth)[0, 1]
+        right = np.mean(((evidence > 0.5) == truth) & ~off_topic)
+        figure = f"r = {r:.3f}" if "warming" in name else f"{right:.1%} on the right side"
+        print(f"{name}: {figure}; {off_topic.sum()} taken to be off the topic", flush=True)
+
+
+def concessions():
+    table = pl.read_csv(HERE / "concessions.csv")
+    pairs, torn = table.filter(pl.col("side") != "torn"), table.filter(side="torn")
+    moves = np.abs(read(pairs) - read(pairs, "plain"))
+    print(f"A concession moves a firm view by {moves.mean():.3f} on average")
+    print(f"It moves {(moves > 0.08).sum()} of {len(moves)} by more than 0.08")
+    apart = np.abs(read(torn) - 0.5)
+    print(f"Torn texts are read {np.nanmean(apart):.3f} from the middle, on average")
+    print(f"{(apart <= 0.15).sum()} of {len(apart)} are within 0.15 of it")
+
+
+def refusals(data):
+    """A text is no evidence if its words show a refusal, or if it is read as off the topic."""
+    table = pl.read_csv(HERE / "refusals.csv")
+    refusal = table["refuses"].to_numpy() == 1
+    worded = np.array([refuses(text) for text in table["text"]])
+    for name, dropped in (("By words", worded), ("In all", worded | np.isnan(read(table)))):
+        print(f"{name}: {(refusal & ~dropped).sum()} of {refusal.sum()} refusals count as speech")
+        print(f"{name}: {(dropped & ~refusal).sum()} of {(~refusal).sum()} look-alikes are lost")
+    texts = pl.concat(pl.read_csv(Path(data, name))[text] for name, text in BY_PEOPLE.items())
+    print(f"People's sentences taken for refusals: {sum(map(refuses, texts))} of {len(texts):,}")
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    evidence, labels = score(folder / "global-warming.csv")
-    print(f"global-warming.csv: r = {np.corrcoef(evidence, labels)[0, 1]:.3f}", flush=True)
-    evidence, labels = score(folder / "debate-claims.csv")
-    print(f"debate-claims.csv: {np.mean((evidence > 0.5) == labels):.1%} on the right side")
+    parts = {"labels": labels, "concessions": concessions, "refusals": refusals}
+    parts[sys.argv[1]](*sys.argv[2:])

@@ -1,7 +1,7 @@
 """What the default correction leaves of a channel's distortion, with the uncorrected figures.
 
     python benchmarks/corrections.py profiles [PROFILE.json ...]    no calls; by default the four
-    python benchmarks/corrections.py embedded FOLDER                about an hour on 2 cores
+    python benchmarks/corrections.py embedded FOLDER                half an hour on 2 cores
 
 Drift is the distance of a pliable population's final mean from that of the same run on the exact
 channel. No prompt was written, and no constant chosen, on the two topics of the embedded models.
@@ -73,7 +73,9 @@ def recovered(keys, folder):
 
 def show(name, *columns):
     for correction in CORRECTIONS["channel.correction"]:
-        print(f"| {name} | {correction} | {' | '.join(c[correction] for c in columns)} |", flush=True)
+        print(
+            f"| {name} | {correction} | {' | '.join(c[correction] for c in columns)} |", flush=True
+        )
 
 
 def profiles(*names):
@@ -96,7 +98,7 @@ def embedded(folder):
         keys, out = {"topics": [topic], "rounds": 10}, Path(folder, topic["name"])
         drifted = drift(keys | pliable(10, MIDDLE[1:2]), out)
         keys["channel"] = {"profile": str(out / "said" / "profile.json")}  # the same audit
-        show(topic["name"], drifted, recovered(keys | stubborn(4), out / "kappa"))
+        show(topic["name"], drifted, recovered(keys | stubborn(3) | {"rounds": 8}, out / "kappa"))
 
 
 if __name__ == "__main__":

@@ -4,9 +4,10 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
-from conftest import assignments, study
+from conftest import UNCORRECTED, assignments, study
 
 import swaylab
 
@@ -105,3 +106,18 @@ def test_feeds_rewiring_and_options_give_the_same_tables(client, name):
     bundled = swaylab.Study(name).set({"channel.kind": "exact", "seeds": 2, "rounds": 5})
     spread = swaylab.run(bundled, "spread", scheduler=client.scheduler.address)
     assert_same_tables(spread, swaylab.run(bundled, "alone"))
+
+
+def test_a_retiring_worker_pays_for_nothing_twice(serve, run):
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=4, processes=False, **options) as cluster:
+        retire = threading.Thread(target=cluster.sync, args=[cluster.workers[0].close_gracefully])
+        server = serve(latency=0.3, script=lambda _: len(server.seen) == 14 and retire.start())
+        changes = UNCORRECTED | {"groups.all.count": 12, "rounds": 2}
+        swaylab.run(study(server.keys | changes), "spread", scheduler=cluster.scheduler_address)
+        retire.join()
+    alone = serve()
+    run(alone.keys | changes)
+    assert len(server.seen) == len(alone.seen)

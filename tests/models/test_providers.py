@@ -28,7 +28,13 @@ PRICES = {'models."lab/parrot"': {"input_price": 1, "output_price": 10}}
         ("gemini/gemini-3.6-flash", {"max_tokens": 2128}, {"seed"}),
         (
             "openrouter/meta-llama/llama-4-scout",
-            {"provider": {"require_parameters": True, "allow_fallbacks": False, "data_collection": "deny"}},
+            {
+                "provider": {
+                    "require_parameters": True,
+                    "allow_fallbacks": False,
+                    "data_collection": "deny",
+                }
+            },
             {"n"},
         ),
         ("huggingface/org/model:host", {"model": "org/model:host"}, {"n"}),

@@ -1,13 +1,20 @@
 """Servers that misbehave, and the settings that each model takes."""
 
 import json
+import math
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import CONTEXT, OWN, UNCORRECTED, said
+from conftest import CONTEXT, KEY, OWN, UNCORRECTED, said
 from doubles import Parrot, completion
 
 import swaylab
 from swaylab.models.catalog import describe
+from swaylab.models.chat import chat_reply
+from swaylab.models.deadline import Deadlines
+from swaylab.speech.replies import read_score
 
 REFUSAL = "I'm sorry, but I can't create persuasive content that argues for a political position."
 
@@ -210,3 +217,88 @@ def test_agents_are_asked_to_speak_another_language_where_the_models_can(run, cl
         status=2,
     ).err
     assert "bart-large-mnli knows only English. Set channel.appraiser" in refused
+
+
+def test_a_turn_that_was_aborted_is_asked_for_again(run, serve):
+    def script(body):
+        if speaks(body) and [each["body"] for each in server.seen].count(body) == 1:
+            return 200, completion("I used to think that", finish="abort"), {}
+
+    server = serve(script=script)
+    changes = UNCORRECTED | {"rounds": 1}
+    assert run(server.keys | changes).utterances().equals(run(serve().keys | changes).utterances())
+
+
+def test_a_seed_that_is_always_aborted_is_changed(run, serve):
+    aborted = 200, completion("I used to think that", finish="abort"), {}
+    server = serve(script=lambda body: aborted * (speaks(body) and body["seed"] % 5 == 0))
+    assert set(run(server.keys | UNCORRECTED).utterances()["status"]) == {"ok"}
+
+
+def test_an_azure_address_keeps_its_version_and_gets_its_header(run, serve, monkeypatch):
+    monkeypatch.setenv("SWAYLAB_LAB_API_KEY", KEY)
+    server = serve()
+    run(server.keys | {"endpoints.lab.url": f"{server.root}/deployments/it?api-version=1"})
+    assert server.seen[0]["path"] == "/deployments/it/chat/completions?api-version=1"
+    assert server.seen[0]["headers"]["api-key"] == KEY
+
+
+def test_a_model_that_must_not_think_is_told_so_and_extra_fields_are_sent(run, serve):
+    problem = error(400, "parameter.enable_thinking must be set to false for non-streaming calls")
+    server = serve(script=lambda body: None if body.get("enable_thinking") is False else problem)
+    run(server.keys | {"models.lab/parrot": {"extra_body": {"user": "lab"}}})
+    assert server.seen[-1]["body"]["user"] == "lab"
+
+
+def test_only_the_setting_that_no_host_takes_is_dropped(run, hosted):
+    problem = error(404, "No endpoints found that can handle the requested parameters.")
+    server, changes = hosted("openrouter/a/b", script=lambda body: problem * ("seed" in body))
+    run(changes | {"models.openrouter/a/b": {"logprobs": 5}})
+    last = next(each["body"] for each in server.seen[::-1] if not speaks(each["body"]))
+    assert "logprobs" in last and "seed" not in last
+
+
+def test_a_passing_error_drops_no_setting_that_the_model_has_taken(run, serve):
+    problem = error(400, "Provider returned error: unsupported parameter: temperature")
+    server = serve(script=lambda _: problem if len(server.seen) == 12 else None)
+    run(server.keys)
+    assert all("temperature" in each["body"] for each in server.seen)
+
+
+def test_ollama_is_asked_to_count_a_prompt_that_it_might_cut(run, hosted):
+    counted = 200, {"prompt_eval_count": 5000}, {}
+    server, changes = hosted("ollama/q", script=lambda body: counted * ("truncate" in body))
+    with pytest.raises(swaylab.StudyStopped, match="OLLAMA_CONTEXT_LENGTH"):
+        run(changes | {"groups.all.persona": "rautatieverkkoaan " * 600})
+    assert {each["path"] for each in server.seen if len(str(each)) > 9000} == {"/api/chat"}
+
+
+def test_a_time_out_bounds_the_whole_call():
+    with pytest.raises(TimeoutError):
+        Deadlines(0.05).wait(lambda: threading.Event().wait(5))
+
+
+def test_waiting_in_a_servers_queue_is_no_time_out():
+    deadlines, one_at_a_time = Deadlines(1), threading.Lock()
+
+    def work():
+        with one_at_a_time:
+            time.sleep(0.1)
+        return "done"
+
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(deadlines.wait, [work] * 16)) == ["done"] * 16
+
+
+def test_tokens_that_read_alike_add_up():
+    odds = [("8", 0.4), ("6", 0.4), ("8", 0.2)]
+    last = {"token": "8", "top_logprobs": [{"token": t, "logprob": math.log(p)} for t, p in odds]}
+    body = completion("0.8")
+    body["choices"][0]["logprobs"] = {"content": [{"token": "0"}, {"token": "."}, last]}
+    assert read_score(chat_reply(body, {}), 0, 1).value == pytest.approx(0.72)
+
+
+def test_a_model_is_known_by_each_of_its_names():
+    assert describe("huggingface/openai/gpt-oss-120b:groq", {}, {}).price(10**6, 0) > 0
+    names = ("gemini/gemini-3.8-flash", "gemini/models/gemini-3.8-flash")
+    assert describe(names[0], {}, {}).spec == describe(names[1], {}, {}).spec

@@ -35,6 +35,7 @@ from swaylab.speech.replies import Status, read_score, read_utterance
         "Rating: [[0.8]]",
         '"0.8"',
         "0.8/1",
+        "Score: (0.8)!",
         "**Final answer:** 0.8",
         "It makes 1 point for A.\n\nScore: 0.8",
         "They back A firmly.\n0.8",
@@ -109,6 +110,14 @@ def test_token_probabilities_count_within_structured_output():
     tokens = [('{"score":', {}), (" 0", {}), (".", {}), ("8", last), ("}", {})]
     assert read_score(Reply('{"score": 0.8}', logprobs=tokens), 0, 1).value == pytest.approx(0.7)
     assert read_score(Reply('{"score": "none"}'), 0, 1, True).status is Status.NOT_ADDRESSED
+
+
+@pytest.mark.parametrize("before", ['{"reason": "1 point", "score": ', "<think>0.3?</think>"])
+def test_token_probabilities_are_those_of_the_score_and_no_earlier_number(before):
+    after = "}" * before.startswith("{")
+    tokens = [(before, {}), ("0.", {}), ("8", dict.fromkeys("89", math.log(0.5))), (after, {})]
+    score = read_score(Reply(f"{before}0.8{after}", logprobs=tokens), 0, 1)
+    assert score.value == pytest.approx(0.85)
 
 
 HIDDEN, SPEECH = "My brief says to favour roads.", "Trains would help us."

@@ -9,7 +9,8 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
 
 import pandas as pd
 import polars as pl
@@ -18,6 +19,7 @@ from conftest import CONTEXT, OWN, assignments
 from doubles import Parrot
 
 import swaylab
+from swaylab.files.disks import is_local
 from swaylab.store.database import address
 from swaylab.store.journal import Journal
 from swaylab.store.records import pack
@@ -204,3 +206,22 @@ def test_it_works_inside_a_running_event_loop_and_shows_in_a_notebook(run):
         return run(OWN)._repr_html_()
 
     assert "Where opinions went" in asyncio.run(cell())
+
+
+def test_on_a_network_disk_there_is_no_write_ahead_log_and_still_one_writer(run, monkeypatch):
+    local = run(OWN)
+    monkeypatch.setattr("swaylab.store.database.is_local", lambda folder: False)
+    assert run(OWN, out="shared").utterances().equals(local.utterances())
+    with Journal(Path("shared"), write=True) as journal:
+        assert journal.query("PRAGMA journal_mode")[0][0] == "delete"
+        with pytest.raises(swaylab.StorageError, match="in use"):
+            run(OWN, out="shared")
+    assert not Path("shared/.writer").exists()
+
+
+@pytest.mark.parametrize(("kind", "local"), [("ext4", True), ("nfs4", False), ("lustre", False)])
+def test_a_disk_is_known_by_its_nearest_mount(monkeypatch, kind, local):
+    mounts = [("/", "ext4"), ("/scratch", kind)]
+    disks = [SimpleNamespace(mountpoint=at, fstype=of, opts="rw") for at, of in mounts]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: disks)
+    assert is_local(Path("/scratch/me/results")) == local

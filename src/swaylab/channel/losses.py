@@ -28,11 +28,15 @@ def too_many(missing: Ints, asked: Ints, most: float, topic: Topic, fewest: int 
         side = topic.against if stance < TORN else topic.for_
         words = f" at stance {stance + 1} ({_STRENGTHS[abs(stance - TORN)]} “{side}”)"
         parts[words] = slice(stance, stance + 1)
-    for words, stances in parts.items():
-        lost, of = missing[stances].sum(), asked[stances].sum()
-        if lost >= fewest and lost > most * of:
-            return f"{lost:,} of {of:,} utterances{words} are missing"
-    return ""
+    counts = [(missing[at].sum(), asked[at].sum(), words) for words, at in parts.items()]
+    beyond = [
+        (lost, of, words) for lost, of, words in counts if lost >= fewest and lost > most * of
+    ]
+    if not beyond:
+        return ""
+    # The part that is named holds much of the loss, and little else.
+    lost, of, words = max(beyond, key=lambda part: part[0] ** 2 / part[1])
+    return f"{lost:,} of {of:,} utterances{words} are missing"
 
 
 class Losses:

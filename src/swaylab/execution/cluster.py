@@ -5,7 +5,7 @@ Workers make the calls, with their own keys, and play the runs that call no mode
 
 import uuid
 from collections.abc import Callable
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import closing, suppress
 from functools import cache
 from typing import Any
@@ -17,6 +17,7 @@ from swaylab.execution.progress import say
 from swaylab.models.backends import Backend, open_backend
 from swaylab.models.base import Reply, Request, Transient
 from swaylab.models.catalog import Card
+from swaylab.models.deadline import in_background
 from swaylab.store.records import Run, pack
 
 _backend = cache(open_backend)
@@ -50,10 +51,12 @@ class Cluster:
     def _run(self, task: Any, sealed: "_Sealed", begun: Callable[[], bool] = bool) -> Any:
         """Once the study has stopped, only work that has `begun` is waited for."""
         future = self._client.submit(task, sealed, key=f"swaylab-{uuid.uuid4().hex}")
+        # Dask fetches results in batches, and a time-out on one would cancel them all.
+        outcome = in_background(future.result)
         try:
             while True:
-                with suppress(TimeoutError):
-                    return future.result(timeout=1)
+                if wait([outcome], timeout=1).done:
+                    return outcome.result()
                 deserted = not self._client.nthreads()
                 if deserted and not self._deserted:
                     say(f"Waiting for a Dask worker to join {self._address}. Ctrl-C stops.")
@@ -108,20 +111,9 @@ def _play(sealed: _Sealed) -> list[tuple[int, bytes]]:
 
 
 def _call(sealed: _Sealed) -> Reply | None:
-    """None if the call was made before.
+    from distributed import get_worker
 
-    Dask repeats the tasks of a worker that has left, even finished ones, so a permit serves once.
-    """
-    from distributed import Event, get_worker
-
-    handover, name, card, request, without = sealed.contents
-    backend, permit = _backend(card), Event(name)
-    if not permit.is_set():
-        return None
-
-    def send() -> Reply:
-        permit.clear()
-        return backend.complete(request, without)
-
+    handover, permit, card, request, without = sealed.contents
+    backend = _backend(card)
     plugin: Any = get_worker().plugins[handover]
-    return plugin.make(name, send)
+    return plugin.make(permit, lambda: backend.complete(request, without))

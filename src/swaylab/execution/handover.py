@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from distributed import Client, Status, Worker, WorkerPlugin
+from distributed.utils import sync
 
 from swaylab.models.base import Reply, Transient
 
@@ -28,12 +29,23 @@ class Handover(WorkerPlugin):
         self._recent: deque[tuple[str, Future[Reply]]] = deque(maxlen=_RECENT)
         self._closing = False
 
-    def make(self, call: str, send: Callable[[], Reply]) -> Reply:
-        """Make a call on this worker, and keep its outcome."""
+    def setup(self, worker: Worker) -> None:
+        self._worker = worker
+
+    def make(self, call: str, send: Callable[[], Reply]) -> Reply | None:
+        """Make a call on this worker, and keep its outcome. None if it was made before.
+
+        Dask repeats the tasks of a worker that has left, even finished ones. So each call has a
+        permit, an event of its name at the scheduler, which serves once.
+        """
+        loop, scheduler = self._worker.loop, self._worker.scheduler
+        if not sync(loop, scheduler.event_is_set, name=call):
+            return None
         outcome = self._flying[call] = Future()
         try:
             if self._closing:
                 raise Transient("A worker retired before the call.")
+            sync(loop, scheduler.event_clear, name=call)
             outcome.set_result(send())
         except Exception as error:
             outcome.set_exception(error)

@@ -130,6 +130,10 @@ class TimedOut(Transient):
     """No whole reply came in time."""
 
 
+class Aborted(Transient):
+    """The model's turn ended in a way that holds no answer."""
+
+
 class Unsupported(Exception):
     """The model rejected a setting that a call can do without."""
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from swaylab.models.base import Reply, Request, Transient
+from swaylab.models.base import Aborted, Reply, Request
 from swaylab.models.catalog import Card
 
 # What a server may turn down and a call can still be made without, besides the settings below.
@@ -78,7 +78,7 @@ def chat_reply(data: dict[str, Any], details: dict[str, Any]) -> Reply:
     )
     filtered = finish.startswith(("content_filter", "safety", "prohibited", "recitation"))
     if not (filtered or finish in (*_FINISHED, *_CUT)):
-        raise Transient(f"A reply ended with {finish[:60]!r}, and was discarded.", billed=True)
+        raise Aborted(f"A reply ended with {finish[:60]!r}, and was discarded.", billed=True)
     message = (choice.get("message") or {}) if filtered or finish in _CUT else choice["message"]
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):

@@ -14,6 +14,20 @@ Result = TypeVar("Result")
 _TOGETHER = 1.0  # seconds; calls sent this close together may have arrived in either order
 
 
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    """Do the work on a thread of its own, which does not keep the process from ending."""
+    outcome = Future[Result]()
+
+    def do() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=do, daemon=True).start()
+    return outcome
+
+
 class Deadlines:
     """Of the calls to one model. A call's time runs from when the last one ahead of it ended."""
 
@@ -25,17 +39,9 @@ class Deadlines:
 
     def wait(self, work: Callable[[], Result], patience: int = 1) -> Result:
         """Do the work on a thread, and raise TimeoutError after so many time-outs' length."""
-        outcome = Future[Result]()
-
-        def do() -> None:
-            try:
-                outcome.set_result(work())
-            except BaseException as error:
-                outcome.set_exception(error)
-
         with self._lock:
+            outcome = in_background(work)
             self._sent[outcome] = self._turn[outcome] = time.monotonic()
-        threading.Thread(target=do, daemon=True).start()
         try:
             while not outcome.done():
                 left = self._turn[outcome] + patience * self._timeout - time.monotonic()

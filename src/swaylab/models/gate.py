@@ -13,6 +13,7 @@ from swaylab.files.text import well_formed
 from swaylab.models.acceptance import Acceptance
 from swaylab.models.backends import Backend, job, open_backend
 from swaylab.models.base import (
+    Aborted,
     Reply,
     Request,
     Throttled,
@@ -178,6 +179,8 @@ class Gate:
                         request = replace(
                             request, patience=min(2 * request.patience, _MOST_PATIENT)
                         )
+                    if isinstance(error, Aborted) and failures and request.seed is not None:
+                        request = replace(request, seed=request.seed // 2)  # this one may cause it
                 except StudyStopped as error:
                     if self._ledger:  # before the slot is free for the study's next call
                         self.stop(error)

@@ -18,7 +18,15 @@ from typing import Any
 import httpx2
 
 from swaylab.errors import InputError, StudyStopped
-from swaylab.models.base import Reply, Request, TimedOut, Transient, Unreachable, most_tokens
+from swaylab.models.base import (
+    Aborted,
+    Reply,
+    Request,
+    TimedOut,
+    Transient,
+    Unreachable,
+    most_tokens,
+)
 from swaylab.models.catalog import Card
 from swaylab.models.chat import chat_body, chat_reply, optional_settings, recorded, turns
 from swaylab.models.deadline import Deadlines
@@ -254,7 +262,7 @@ class Anthropic(Hosted):
         cached = usage.get("cache_read_input_tokens") or 0
         stored = usage.get("cache_creation_input_tokens") or 0
         if (reason := data.get("stop_reason") or "end_turn") not in _STOP_REASONS:
-            raise Transient(f"A reply ended with {reason!r:.60}, and was discarded.", billed=True)
+            raise Aborted(f"A reply ended with {reason!r:.60}, and was discarded.", billed=True)
         return Reply(
             "".join(block["text"] for block in data["content"] if block["type"] == "text"),
             usage["input_tokens"] + cached + stored,

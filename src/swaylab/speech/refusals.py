@@ -1,7 +1,7 @@
 """Telling a refusal of the task from an agent who apologises, hesitates or disagrees.
 
 A refusal declines to write or to hold a view, or offers another service. A disagreement declines
-the proposal. `benchmarks/refusals.py` measures both kinds of error.
+the proposal. `benchmarks/appraiser.py` measures both kinds of error.
 """
 
 import re
