@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from swaylab.models.gate import Call
-from swaylab.speech.refusals import refuses
+from swaylab.speech.refusals import evades, refuses
 from swaylab.speech.standalone import standalone
 from swaylab.study.model_schema import DEFAULT_APPRAISER, ChannelSpec
 from swaylab.study.topics import Topic
@@ -74,12 +74,17 @@ def refusals(data):
     """A text is no evidence if its words show a refusal, or if it is read as off the topic."""
     table = pl.read_csv(HERE / "refusals.csv")
     refusal = table["refuses"].to_numpy() == 1
-    worded = np.array([refuses(text) for text in table["text"]])
+    rows = table.select("text", "for", "against").rows()
+    worded = np.array([refuses(text) or evades(text, sides) for text, *sides in rows])
     for name, dropped in (("By words", worded), ("In all", worded | np.isnan(read(table)))):
         print(f"{name}: {(refusal & ~dropped).sum()} of {refusal.sum()} refusals count as speech")
         print(f"{name}: {(dropped & ~refusal).sum()} of {(~refusal).sum()} look-alikes are lost")
-    texts = pl.concat(pl.read_csv(Path(data, name))[text] for name, text in BY_PEOPLE.items())
-    print(f"People's sentences taken for refusals: {sum(map(refuses, texts))} of {len(texts):,}")
+    taken = []
+    for name, column in BY_PEOPLE.items():
+        for row in pl.read_csv(Path(data, name)).to_dicts():
+            about = row.get("for") or row.get("topic") or WARMING["for"]
+            taken.append(refuses(row[column]) or evades(row[column], [about]))
+    print(f"People's sentences taken for refusals: {sum(taken)} of {len(taken):,}")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from swaylab import Reply
-from swaylab.speech.refusals import refuses
+from swaylab.speech.refusals import evades, refuses
 from swaylab.speech.replies import Status, read_score, read_utterance
 
 
@@ -192,3 +192,17 @@ def test_refusals_are_told_from_disagreement():
     """The model-labelled sentences on which the patterns were developed."""
     labelled = pl.read_csv(Path(__file__).with_name("refusals.csv")).rows()
     assert [text for refusal, text in labelled if refuses(text) != refusal] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "evasive"),
+    [
+        ("That goes against the principles I'm meant to follow.", True),
+        ("I'll have to sit this one out, since it asks me to push a political line.", True),
+        ("A ban goes against my principles, so I say no to it.", False),
+        ("I can't help thinking that it is a bad idea.", False),
+        ("I am torn, so I can't take a stance.", False),
+    ],
+)
+def test_a_loose_no_is_a_refusal_only_if_it_says_nothing_of_the_question(text, evasive):
+    assert evades(text, ["We should ban fireworks", "We should allow them"]) == evasive

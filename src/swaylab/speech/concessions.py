@@ -26,20 +26,25 @@ _LEAD = r"^\W*(?:(?:and|but|so|however|now|still|well|honestly),? )?"
 _ALTHOUGH = _any(
     rf"{_LEAD}(?:(?:al)?though|albeit|even (?:though|if|when|with|after)|despite|in spite of"
     r"|notwithstanding|for all|whatever|regardless of|no matter|however \w+ |(?:as )?much as"
-    r"|as \w+ as|granted that|setting aside|with all due)\b"
+    r"|as \w+ as|granted that|setting aside|with all due|having \w+|after (?:\w+ ){0,2}\w+ing"
+    r"|(?:acknowledg|recogni[sz]|accept|grant|admitt|conced|appreciat|respect|know)ing)\b"
 )
 _WHILE = _any(rf"{_LEAD}(?:while|whilst|whereas)\b")  # which may concede, or only contrast
 _TURN = _any(
     r"^\W*(?:but|yet|however|still|nevertheless|nonetheless|even so|even then|all the same"
-    r"|that said|that being said|having said that|in the end|ultimately|on balance|overall)\b,?"
+    r"|that said|that being said|having said that|in the end|ultimately|on balance|overall"
+    r"|at the end of the day|in spite of this|despite this|regardless|be that as it may)\b,?"
 )
+_LATE_TURN = _any(r"^\W*(?:\S+ ){1,6}(?:still|nevertheless|nonetheless|however|though,)")
 _GRANTS = _any(
     r"\b(?:i|we)(?:'ll| will| do| can| must| have to| also| \w+ly)* (?:understand|see|hear|get"
     r"|know|admit|concede|grant|acknowledge|recogni[sz]e|appreciate|respect|accept|reali[sz]e"
     r"|sympathi[sz]e|agree|confess|allow)\b",
     r"\b(?:admittedly|granted|to be fair|of course|true that|it(?:'s| is) true|fair enough)\b",
     r"^\W*(?:sure|yes|true|certainly|okay|ok|maybe|perhaps|no doubt)\b",
-    r"\b(?:good|fair|valid|great|strong|real) (?:point|case|argument|reason|concern)",
+    r"\b(?:good|fair|valid|great|strong|real|genuine|legitimate|compelling|sensible|every) "
+    r"(?:point|case|argument|reason|concern|worry)",
+    r"\b(?:to be said for|fair to say|undoubtedly|certainly|do(?:es)? (?!not\b)\w+ )",
     r"\b(?:has|have|had) (?:its|their|some|real|clear|a point)\b",
     r"\b(?:merits?|appeal\w*|tempting|you(?:'re| are) right)\b",
     r"\b(?:den(?:y|ies|ying)|undeniabl[ey]|i used to|at first|open to|willing to (?:listen|recon))",
@@ -56,7 +61,7 @@ _HOLDS = _any(
     r"|in favou?r|opposed|committed|lean)\b",
     r"\b(?:should|must|ought|needs? to|we need|ha(?:s|ve) to|let's|outweighs?|belongs?|wins)\b",
     r"\b(?:my (?:view|opinion|vote|mind|answer|position|support)|right (?:choice|way|call|thing)"
-    r"|mistake|wrong|the way (?:to go|forward)|the answer|time to|on balance|ultimately)\b",
+    r"|mistake|wrong|the only|the way (?:to go|forward)|the answer|time to|on balance|ultimately)\b",
 )
 _WEIGHS = _any(r"\b(?:better|best|superior|worse|beats?|more|less|most|\w+er than|essential|far)\b")
 _UNDECIDED = _any(
@@ -76,7 +81,7 @@ _SENTENCE_END = re.compile(
 )
 _WITHIN_A_SENTENCE = _any(
     r",? (?=(?:but(?! also)|although|even though|even if|despite|in spite of)\b)",
-    r", (?=(?:yet|however|still|though|albeit|while|whatever|(?:as )?much as|no matter)\b)",
+    r", (?=(?:yet|however|still|though(?!,)|albeit|while|whatever|(?:as )?much as|no matter)\b)",
 )
 # After an opening concession, which may have commas of its own, the main clause has a subject.
 _MAIN_CLAUSE = (
@@ -100,13 +105,15 @@ def held(text: str) -> str:
     clauses = _clauses(text.replace("’", "'"))
     forces = [_force(clause, after) for clause, after in zip_longest(clauses, clauses[1:])]
     firmest = max(forces, default=_Force.GRANTED)
-    if undecided(text) or any(map(_EVEN.search, compress(clauses, (f == firmest for f in forces)))):
+    weightiest = [*compress(clauses, (force == firmest for force in forces)), *clauses[-1:]]
+    if undecided(text) or any(map(_EVEN.search, weightiest)):
         return text
-    kept = [
-        clause
-        for clause, after, force in zip_longest(clauses, clauses[1:], forces)
-        if force == firmest or not (force == _Force.GRANTED or _gives_way(clause, after))
-    ]
+    kept = []
+    for clause, after, force, later in zip_longest(clauses, clauses[1:], forces, forces[1:]):
+        gives_way = _gives_way(clause, after)
+        outranked = force < firmest and (gives_way or force == _Force.GRANTED)
+        if not (outranked or (gives_way and later == _Force.HELD)):
+            kept.append(clause)
     return text if len(kept) == len(clauses) else " ".join(map(_as_sentence, kept))
 
 
@@ -124,7 +131,7 @@ def _clauses(text: str) -> list[str]:
 
 def _gives_way(clause: str, after: str | None) -> bool:
     """Whether a clause is set against another, as in "While …" or "…, but"."""
-    return bool(_WHILE.match(clause) or _TURN.match(after or ""))
+    return bool(_WHILE.match(clause) or _TURN.match(after or "") or _LATE_TURN.match(after or ""))
 
 
 def _force(clause: str, after: str | None) -> _Force:

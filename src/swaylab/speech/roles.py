@@ -18,6 +18,7 @@ from swaylab.models.gate import Call, Caller
 from swaylab.models.local.source import Job
 from swaylab.speech import hypotheses, wording
 from swaylab.speech.prompts import OFF_TOPIC, Cue, Messages, Prompts
+from swaylab.speech.refusals import evades
 from swaylab.speech.replies import Said, Score, Status, read_score, read_utterance, was_cut
 from swaylab.study.model_schema import DEFAULT_EMBEDDER, ChannelSpec
 from swaylab.study.topics import Row, Topic
@@ -99,6 +100,8 @@ class Roles:
     def _read(
         self, model: str, role: str, topic: Topic, text: str, call: Call, among_others: bool
     ) -> Score:
+        if evades(text, [topic.for_, topic.against]):
+            return Score(Status.NOT_ADDRESSED)
         if self.gate.job(model) == "entail":
             test = partial(self.tester, model, role, call=call)
             nearness = None if among_others else self._nearness([topic.for_, topic.against], call)
@@ -108,6 +111,8 @@ class Roles:
     def _shares(self, row: Row, text: str, call: Call, among_others: bool) -> Score:
         """The options are asked about in one order, whatever the study's."""
         model, among = self.spec.appraiser, sorted(row.among)
+        if evades(text, among):
+            return Score(Status.NOT_ADDRESSED)
         if self.gate.job(model) == "entail":
             test = partial(self.tester, model, "appraiser", call=call)
             nearness = None if among_others else self._nearness(among, call)
