@@ -7,7 +7,6 @@ runs, whose mean is the truth, and each study is a random sample of the bank's s
 """
 
 import argparse
-import gc
 import runpy
 import tempfile
 from collections import defaultdict
@@ -19,10 +18,13 @@ import numpy as np
 import polars as pl
 
 import swaylab
-from swaylab.analysis.findings import channel as language
-from swaylab.analysis.findings import consensus, distribution, dose, recovery, votes
+from swaylab.analysis.findings import dose, recovery
 from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.channel import Distortion
+from swaylab.analysis.findings.consensus import Consensus
 from swaylab.analysis.findings.contrasts import Comparison
+from swaylab.analysis.findings.distribution import Distribution
+from swaylab.analysis.findings.votes import Votes
 from swaylab.analysis.fits.fit import Fit
 from swaylab.analysis.fits.forecast import forecast
 from swaylab.analysis.fits.gather import Fitted, judge
@@ -36,7 +38,6 @@ from swaylab.analysis.stats.leak import leak
 from swaylab.dynamics.belief import Rule
 from swaylab.networks.network import Network
 from swaylab.store.journal import Journal
-from swaylab.workflows.importing import Options, import_results
 from swaylab.workflows.people import MEASURES, Pair
 from swaylab.workflows.seeds import needed
 
@@ -202,11 +203,11 @@ def scores(rng, studies, folder):
         zip(("run", "round", "topic", "agent"), np.indices(shape).reshape(4, -1), strict=True)
     )
     pl.DataFrame(columns | {"opinion": seen.ravel()}).fill_nan(None).write_csv(folder / "t.csv")
-    import_results(folder / "t.csv", folder / "out", Options())
+    swaylab.import_results(folder / "t.csv", folder / "out")
     journal = Journal(folder / "out")
     for seeds, some in samples(rng, measure_all(journal), studies):
         observed = Observed(journal, some)
-        moved, spread = distribution.find(observed), consensus.find(observed)
+        moved, spread = Distribution().find(observed), Consensus().find(observed)
         yield "A shift of the mean, with dropout", seeds, holds(moved.rows[0]["shift"], 0)
         yield "False claim: a direction, on 8 topics", seeds, "towards" in " ".join(moved.sentences)
         claimed = any(word in " ".join(spread.sentences) for word in ("fell", "rose"))
@@ -270,7 +271,7 @@ def elections(rng, studies, folder):
     runs = measure_all(journal)
 
     def table(some):
-        return {row["option"]: row for row in votes.find(Observed(journal, some)).rows}
+        return {row["option"]: row for row in Votes().find(Observed(journal, some)).rows}
 
     truths = table(runs)
     for seeds, some in samples(rng, runs, studies):
@@ -324,7 +325,7 @@ def pools(rng, studies, folder):
         swaylab.run(keys | {"seeds": seeds}, folder / str(study), models={"mine": Model()})
         with Journal(folder / str(study)) as journal:
             runs = measure_all(journal)
-            found += [(n, language.find(Observed(journal, runs[:n])).rows[0]) for n in SEEDS]
+            found += [(n, Distortion().find(Observed(journal, runs[:n])).rows[0]) for n in SEEDS]
     truth = np.mean([row["final_mean"].mean for seeds, row in found if seeds == SEEDS[-1]])
     for seeds, row in found:
         yield "A mean, with its pool's uncertainty", seeds, holds(row["final_mean"], truth)
@@ -356,8 +357,6 @@ def measure(name, studies):
             np.random.default_rng(0), studies, Path(folder)
         ):
             rows[what][int(seeds)].append(outcome)
-            gc.freeze()  # statsmodels collects garbage at every adjustment
-    gc.unfreeze()
     return rows
 
 

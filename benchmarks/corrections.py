@@ -95,7 +95,7 @@ def profiles(*names):
 def embedded(folder):
     print("| Topic | Correction | Drift from 0.5 | κ = 1, 4, 16 |")
     for topic in TOPICS:
-        keys, out = {"topics": [topic], "rounds": 10}, Path(folder, topic["name"])
+        keys, out = {"topics": [topic], "rounds": 10, "seeds": 1}, Path(folder, topic["name"])
         drifted = drift(keys | pliable(10, MIDDLE[1:2]), out)
         keys["channel"] = {"profile": str(out / "said" / "profile.json")}  # the same audit
         show(topic["name"], drifted, recovered(keys | stubborn(3) | {"rounds": 8}, out / "kappa"))

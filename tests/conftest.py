@@ -18,7 +18,6 @@ from swaylab.models.providers import PROVIDERS
 from swaylab.study import schema
 from swaylab.study.description import Description
 from swaylab.study.keys import leaves
-from swaylab.workflows.importing import Options, import_results
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -96,8 +95,7 @@ def imported(opinions, **by_run):
     columns |= {name: np.array(values)[at[0]] for name, values in by_run.items()}
     folder = Path(tempfile.mkdtemp(dir="."))
     pl.DataFrame(columns).fill_nan(None).write_csv(folder / "made.csv")
-    import_results(folder / "made.csv", folder / "out", Options())
-    return swaylab.load(folder / "out")
+    return swaylab.import_results(folder / "made.csv", folder / "out")
 
 
 def said(results, name):

@@ -9,52 +9,107 @@ from typing import TYPE_CHECKING, Any
 from swaylab.errors import InputError, StorageError, StudyStopped, SwaylabError
 
 if TYPE_CHECKING:
-    from swaylab import theory
+    from pydantic import Field
+
+    from swaylab import effects, theory
     from swaylab.agent import BeliefAgent
-    from swaylab.api import Study, load, run
-    from swaylab.exposure.own import Candidates
-    from swaylab.minds.own import Heard
+    from swaylab.analysis.findings.base import Analysis
+    from swaylab.analysis.measures.definitions import Measure
+    from swaylab.analysis.measures.history import History
+    from swaylab.api import Study, bundled_studies, init, run
+    from swaylab.channel.numeric import NumericChannel as Channel
+    from swaylab.exposure.base import Exposure, Occasion
+    from swaylab.exposure.ranking import Candidates
+    from swaylab.interventions.base import Intervention
+    from swaylab.interventions.scene import Scene
+    from swaylab.minds.heard import Heard
+    from swaylab.minds.numeric import NumericMind as Mind
     from swaylab.models.base import Model, Reply, Request
-    from swaylab.results import Results
+    from swaylab.results import Results, load
+    from swaylab.study.parameters import Parameters, Trait
+    from swaylab.study.registry import load_plugin, register
+    from swaylab.summary import Summary
+    from swaylab.texts import appraise, import_results
 
 __all__ = [
+    "Analysis",
     "BeliefAgent",
     "Candidates",
+    "Channel",
+    "Exposure",
+    "Field",
     "Heard",
+    "History",
     "InputError",
+    "Intervention",
+    "Measure",
+    "Mind",
     "Model",
+    "Occasion",
+    "Parameters",
     "Reply",
     "Request",
     "Results",
+    "Scene",
     "StorageError",
     "Study",
     "StudyStopped",
+    "Summary",
     "SwaylabError",
+    "Trait",
+    "appraise",
+    "bundled_studies",
+    "effects",
+    "import_results",
+    "init",
     "load",
+    "load_plugin",
+    "register",
     "run",
     "theory",
 ]
 
 # Imported on first use, so that `swaylab --help` is instant.
 _HOMES = {
-    "BeliefAgent": "agent",
-    "load": "api",
-    "run": "api",
-    "Results": "results",
-    "Study": "api",
-    "Heard": "minds.own",
-    "Candidates": "exposure.own",
+    "Study": "swaylab.api:Study",
+    "run": "swaylab.api:run",
+    "init": "swaylab.api:init",
+    "bundled_studies": "swaylab.api:bundled_studies",
+    "Results": "swaylab.results:Results",
+    "load": "swaylab.results:load",
+    "Summary": "swaylab.summary:Summary",
+    "import_results": "swaylab.texts:import_results",
+    "appraise": "swaylab.texts:appraise",
+    "BeliefAgent": "swaylab.agent:BeliefAgent",
+    "Model": "swaylab.models.base:Model",
+    "Reply": "swaylab.models.base:Reply",
+    "Request": "swaylab.models.base:Request",
+    "register": "swaylab.study.registry:register",
+    "load_plugin": "swaylab.study.registry:load_plugin",
+    "Parameters": "swaylab.study.parameters:Parameters",
+    "Trait": "swaylab.study.parameters:Trait",
+    "Mind": "swaylab.minds.numeric:NumericMind",
+    "Heard": "swaylab.minds.heard:Heard",
+    "Intervention": "swaylab.interventions.base:Intervention",
+    "Scene": "swaylab.interventions.scene:Scene",
+    "Exposure": "swaylab.exposure.base:Exposure",
+    "Occasion": "swaylab.exposure.base:Occasion",
+    "Candidates": "swaylab.exposure.ranking:Candidates",
+    "Channel": "swaylab.channel.numeric:NumericChannel",
+    "Analysis": "swaylab.analysis.findings.base:Analysis",
+    "History": "swaylab.analysis.measures.history:History",
+    "Measure": "swaylab.analysis.measures.definitions:Measure",
+    "Field": "pydantic:Field",
+    "effects": "swaylab.effects",
+    "theory": "swaylab.theory",
 }
-_HOMES |= dict.fromkeys(("Model", "Reply", "Request"), "models.base")
 
 
 def __getattr__(name: str) -> Any:
-    if name == "theory":
-        return import_module("swaylab.theory")
     if name == "__version__":
         return import_module("importlib.metadata").version("swaylab")
     if name in _HOMES:
-        return getattr(import_module(f"swaylab.{_HOMES[name]}"), name)
+        return import_module("pkgutil").resolve_name(_HOMES[name])
     raise AttributeError(f"module 'swaylab' has no attribute {name!r}")
 
 

@@ -1,18 +1,23 @@
 """Describing a study, running it, and opening its results, from Python."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from swaylab.errors import InputError
-from swaylab.exposure.own import Ranking
-from swaylab.files.text import count
-from swaylab.minds.own import OwnMind
+from swaylab.exposure.ranking import Ranking
+from swaylab.files.write import write_file
+from swaylab.minds.registry import UpdateRule
 from swaylab.models.base import Model
-from swaylab.results import Results
+from swaylab.results import Results, path_of
+from swaylab.study.checks import require
 from swaylab.study.description import Description
+from swaylab.study.file import bundled, parse
+from swaylab.summary import Summary
+from swaylab.wording import count, option
+from swaylab.workflows.playing import Objects
 from swaylab.workflows.run import run_study
 
 
@@ -50,6 +55,72 @@ class Study:
         """
         return self._with(self._description.small())
 
+    def plan(
+        self,
+        *,
+        agreement: float | None = None,
+        fit: Results | str | PathLike[str] | None = None,
+        effect: float | None = None,
+        power: float | None = None,
+        pilot: Results | str | PathLike[str] | None = None,
+        models: Mapping[str, Model] | None = None,
+        minds: Mapping[str, UpdateRule] | None = None,
+        rankings: Mapping[str, Ranking] | None = None,
+    ) -> Summary:
+        """Its calls, tokens, money and time, and what theory expects. It calls nothing.
+
+        Args:
+            agreement: Find the rounds that bring the standard deviation down to this.
+            fit: Forecast the end from the results of this pilot.
+            effect: Find the seeds that establish this difference in the final mean.
+            power: The wanted chance of establishing `effect`; by default 0.8.
+            pilot: Take the variation for `effect` from these results, and not from a rehearsal.
+            models, minds, rankings: As for `run`.
+
+        >>> Study("town-hall").plan()["findings"]["costs"]["table"][0]["role"]
+        'generator'
+        """
+        from swaylab.workflows.plan import Wanted, plan
+
+        for name, value in {"power": power, "pilot": pilot}.items():
+            if value is not None and effect is None:
+                raise InputError(f"{option(name)} needs {option('effect')}.")
+        wanted = None
+        if effect is not None:
+            varying = None if pilot is None else path_of("pilot", pilot)
+            wanted = Wanted(effect, 0.8 if power is None else power, varying)
+        own = Objects.given(models=models, minds=minds, rankings=rankings)
+        fitted = None if fit is None else path_of("fit", fit)
+        return Summary(plan(self._description, agreement, fitted, wanted, own))
+
+    def audit(
+        self,
+        out: str | PathLike[str] | None = None,
+        *,
+        generator: str | Sequence[str] = (),
+        appraiser: str | Sequence[str] = (),
+        models: Mapping[str, Model] | None = None,
+    ) -> Results:
+        """Measure what its channel does to beliefs, and save the profile in the folder.
+
+        Args:
+            out: The folder; by default `results/NAME-audit`.
+            generator, appraiser: Models instead of the study's. Several are crossed.
+            models: As for `run`.
+
+        >>> audit = Study("town-hall").set({"channel.per_stance": 2}).audit()
+        >>> (audit.folder / "profile.json").is_file()
+        True
+        """
+        from swaylab.workflows.audit import audit
+
+        study = self._description
+        folder = path_of("out", f"{study.folder}-audit" if out is None else out)
+        roles = ([each] if isinstance(each, str) else each for each in (generator, appraiser))
+        generators, appraisers = roles
+        audit(study, folder, generators, appraisers, Objects.given(models=models).models)
+        return Results(folder)
+
     def _with(self, description: Description) -> "Study":
         study = copy.copy(self)
         study._description = description
@@ -65,7 +136,7 @@ def run(
     out: str | PathLike[str] | None = None,
     *,
     models: Mapping[str, Model] | None = None,
-    minds: Mapping[str, OwnMind] | None = None,
+    minds: Mapping[str, UpdateRule] | None = None,
     rankings: Mapping[str, Ranking] | None = None,
     scheduler: str | None = None,
 ) -> Results:
@@ -86,37 +157,33 @@ def run(
     10
     """
     description = (study if isinstance(study, Study) else Study(study))._description
-    if not isinstance(out, str | PathLike | None):
-        raise InputError(f"out is the path of a folder, not {type(out).__name__}.")
-    folder = description.folder if out is None else Path(out)
-    run_study(
-        description,
-        folder,
-        _named("models", models),
-        _named("minds", minds),
-        scheduler,
-        _named("rankings", rankings),
-    )
+    folder = description.folder if out is None else path_of("out", out)
+    own = Objects.given(models=models, minds=minds, rankings=rankings)
+    run_study(description, folder, own, scheduler)
     return Results(folder)
 
 
-def _named(argument: str, objects: Any) -> Mapping[str, Any]:
-    if objects is None:
-        return {}
-    if not isinstance(objects, Mapping) or not all(isinstance(name, str) for name in objects):
-        raise InputError(
-            f'Give each object the name that the study uses for it: {argument}={{"mine": obj}}.'
-        )
-    return objects
+def bundled_studies() -> dict[str, str]:
+    """The title of each study that comes with swaylab, by its name.
+
+    >>> bundled_studies()["election"]
+    'Who wins among three candidates?'
+    """
+    return {name: parse(path)["title"] for name, path in bundled().items()}
 
 
-def load(folder: str | PathLike[str]) -> Results:
-    """Open results, finished or not. It needs no key, no model and none of your code.
+def init(name: str) -> Path:
+    """Copy a bundled study into the working folder to edit, and give the copy's path.
 
     Args:
-        folder: A results folder.
+        name: One of `bundled_studies()`.
 
-    >>> load(results.folder).runs()["status"].to_list()
-    ['done']
+    >>> init("rumour").name
+    'rumour.toml'
     """
-    return Results(folder)
+    require(name, bundled(), "NAME", "bundled study")
+    target = Path(f"{name}.toml")
+    if target.exists():
+        raise InputError(f"{target} exists already, and was left as it is. Move it away first.")
+    write_file(target, bundled()[name].read_bytes())
+    return target

@@ -6,18 +6,23 @@ from contextlib import contextmanager, nullcontext
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
 from swaylab.analysis.findings.registry import findings
-from swaylab.analysis.section import Findings
 from swaylab.errors import InputError
-from swaylab.files.write import write_table
+from swaylab.exposure.ranking import Ranking
+from swaylab.files.write import write_csv, write_table
+from swaylab.minds.registry import UpdateRule
+from swaylab.models.base import Model
 from swaylab.models.local.processor import free_memory
 from swaylab.store.journal import Journal
+from swaylab.study.description import plain
+from swaylab.summary import Summary
 from swaylab.tables import stream as tables
 from swaylab.workflows.compare import compare, comparison
+from swaylab.workflows.playing import Objects
 from swaylab.workflows.seeds import needed, primary_contrasts
 
 Agent = int | str | None
@@ -37,7 +42,8 @@ class Results:
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = Path(folder).resolve()
-        Journal(Path(folder)).close()
+        self._named = Path(folder)  # as messages name it
+        Journal(self._named).close()
 
     def runs(self, *, run: int | None = None) -> pl.DataFrame:
         """A row for each run: its condition, seed, status, and swept and drawn keys.
@@ -215,7 +221,7 @@ class Results:
         *,
         baseline: Mapping[str, Any] | None = None,
         by: str | None = None,
-    ) -> dict[str, Any]:
+    ) -> Summary:
         """What `swaylab compare --json` prints: the same as `contrasts`, with its sentences.
 
         Args:
@@ -227,7 +233,7 @@ class Results:
         'Did it make a difference?'
         """
         with self._beside(other) as journals:
-            return compare(*journals, baseline or {}, by).to_dict()
+            return Summary(compare(*journals, baseline or {}, by), every_table=False)
 
     def seeds_needed(self, effect: float, *, power: float = 0.8) -> int:
         """With these results as a pilot, the seeds that would establish an effect.
@@ -240,57 +246,147 @@ class Results:
         >>> run(Study("town-hall").set(keys), "pilot").seeds_needed(0.5)
         2
         """
-        with Journal(self.folder) as journal:
+        with Journal(self._path) as journal:
             return needed(primary_contrasts(journal), effect, power)
 
-    def export(self, table: str, to: str | PathLike[str]) -> None:
+    def export(self, table: str, to: str | PathLike[str] | BinaryIO) -> None:
         """Stream a table of any size to CSV, JSON Lines or Parquet, by the file's ending.
 
         Args:
             table: The name of one of the methods above, such as "events".
-            to: The file to write.
+            to: The file to write; or a binary stream, which gets CSV.
 
         >>> results.export("opinions", "opinions.csv")
         """
-        with Journal(self.folder) as journal:
-            write_table(tables.stream(journal, table), Path(to))
+        with Journal(self._path) as journal:
+            if isinstance(to, str | PathLike):
+                write_table(tables.stream(journal, table), Path(to))
+            else:
+                write_csv(tables.stream(journal, table), to)
 
-    def findings(self) -> dict[str, Any]:
+    def fork(
+        self,
+        round: int,
+        out: str | PathLike[str],
+        changes: Mapping[str, Any] | None = None,
+        *,
+        run: int | None = None,
+        models: Mapping[str, Model] | None = None,
+        minds: Mapping[str, UpdateRule] | None = None,
+        rankings: Mapping[str, Ranking] | None = None,
+    ) -> "Results":
+        """Continue these runs from a round under other settings. No call is paid for twice.
+
+        Args:
+            round: The first round under the new settings.
+            out: The fork's own folder.
+            changes: Values by dotted key, as for `Study.set`.
+            run: Fork only this run.
+            models, minds, rankings: As for `swaylab.run`.
+
+        >>> advert = {"interventions.advert": {"kind": "broadcast", "opinion": 1}}
+        >>> "fork" in results.fork(2, "advertised", advert).findings()["findings"]
+        True
+        """
+        from swaylab.workflows.fork import fork
+
+        if not isinstance(changes, Mapping | None):
+            raise InputError('Give the changes as a mapping, such as {"rounds": 10}.')
+        folder = path_of("out", out)
+        own = Objects.given(models=models, minds=minds, rankings=rankings)
+        changed = plain(dict(changes or {}), "changes")
+        fork(self._path, folder, _whole("round", round) or 0, changed, _whole("run", run), own)
+        return Results(folder)
+
+    def fit(self, *, by: str | None = None, save: str | PathLike[str] | None = None) -> Summary:
+        """Compare opinion models on held-out runs, and fit κ.
+
+        Args:
+            by: Also fit each value of this attribute.
+            save: Write a study to this file, which replays the agents as they were fitted.
+
+        >>> camps = run(Study("belief-disagreement").set({"channel.kind": "exact"}))
+        >>> "degroot" in camps.fit()["models"]
+        True
+        """
+        from swaylab.workflows import replica
+        from swaylab.workflows.fit import Fits
+
+        with Journal(self._path) as journal:
+            fits = Fits(journal, by)
+            found, data = fits.described()
+            if save:
+                found.sections.append(replica.save(journal, fits.widest, Path(save)))
+                data["saved"] = found.sections[-1].to_dict()
+        return Summary(found, data)
+
+    def explain(self, agent: int | str, *, run: int | None = None) -> Summary:
+        """Why an agent holds its opinion.
+
+        Args:
+            agent: Its id, or its number on the page, as "#7".
+            run: By default the first.
+
+        >>> "starting view" in str(results.explain(9))
+        True
+        """
+        from swaylab.workflows.explain import explain
+
+        with Journal(self._path) as journal:
+            return Summary(explain(journal, str(agent), _whole("run", run)))
+
+    def trace(self, argument: str, *, run: int | None = None) -> Summary:
+        """Follow an argument: who knew it, who said it, and who learned it from whom.
+
+        Args:
+            argument: Its name.
+            run: By default the first.
+
+        >>> run(Study("rumour").set({"channel.kind": "exact"})).trace("illness")["title"]
+        '“illness” in run 0'
+        """
+        from swaylab.workflows.trace import trace
+
+        with Journal(self._path) as journal:
+            return Summary(trace(journal, argument, _whole("run", run)))
+
+    def findings(self) -> Summary:
         """What `swaylab run --json` prints. For plain text, print the results themselves.
 
         >>> results.findings()["findings"]["outcome"]["title"]
         'Where opinions went'
         """
-        return self._findings().to_dict()
+        with Journal(self._path) as journal:
+            return Summary(findings(journal), every_table=False)
 
-    def report(self, *, run: int | None = None) -> Path:
+    def report(self, *, run: int | None = None, findings: Summary | None = None) -> Path:
         """Write the page, figures, tables and methods into the folder, and give the page's path.
 
         Args:
             run: Draw this run in full.
+            findings: These results' own, if you have them, so that they are not worked out again.
 
         >>> results.report().name
         'report.html'
         """
         from swaylab.report.page import write_report
 
-        with Journal(self.folder) as journal:
-            return write_report(self.folder, findings(journal), journal, _whole("run", run))
+        found = (findings or self.findings()).found
+        with Journal(self._path) as journal:
+            return write_report(self._path, found, journal, _whole("run", run))
 
     def __repr__(self) -> str:
         return f"<Results in {self.folder}>"
 
     def __str__(self) -> str:
-        from swaylab.report.terminal import as_text
-
-        return as_text(self._findings())
+        return str(self.findings())
 
     def _repr_html_(self) -> str:
         """The whole page, in a frame that keeps it apart from the notebook."""
         from swaylab.report.explorer import explorer
         from swaylab.report.page import draw_all, render
 
-        with Journal(self.folder) as journal:
+        with Journal(self._path) as journal:
             found = findings(journal)
             page = html.escape(render(found, draw_all(found), explorer(journal)))
         style = "width:100%;height:800px;border:0"
@@ -303,23 +399,23 @@ class Results:
     def _beside(
         self, other: "Results | str | PathLike[str] | None"
     ) -> Iterator[tuple[Journal, Journal | None]]:
-        folder = other.folder if isinstance(other, Results) else other
         with (
-            Journal(self.folder) as ours,
-            Journal(Path(folder)) if folder else nullcontext() as theirs,
+            Journal(self._path) as ours,
+            Journal(path_of("other", other)) if other else nullcontext() as theirs,
         ):
             yield ours, theirs
 
-    def _findings(self) -> Findings:
-        with Journal(self.folder) as journal:
-            return findings(journal)
+    @property
+    def _path(self) -> Path:
+        """The folder as it was named, unless the working folder has changed since."""
+        return self._named if self._named.resolve() == self.folder else self.folder
 
     def _table(
         self, name: str, run: int | None = None, round_: int | None = None, agent: Agent = None
     ) -> pl.DataFrame:
         run = _whole("run", int(run) if isinstance(run, str) and run.strip().isdecimal() else run)
         round_ = _whole("round", round_)
-        with Journal(self.folder) as journal:
+        with Journal(self._path) as journal:
             need, free = (
                 tables.estimate_bytes(journal, name, run, round_, agent),
                 free_memory(),
@@ -332,6 +428,27 @@ class Results:
                     f'results.export("{name}", "{name}.parquet").'
                 )
             return pl.concat(tables.stream(journal, name, run, round_, agent), rechunk=True)
+
+
+def load(folder: str | PathLike[str]) -> Results:
+    """Open results, finished or not. It needs no key, no model and none of your code.
+
+    Args:
+        folder: A results folder.
+
+    >>> load(results.folder).runs()["status"].to_list()
+    ['done']
+    """
+    return Results(folder)
+
+
+def path_of(argument: str, given: object) -> Path:
+    """An argument that names a file or folder. Results stand for their folder."""
+    if isinstance(given, Results):
+        return given._path
+    if not isinstance(given, str | PathLike):
+        raise InputError(f"{argument} is the path of a file or folder, not {type(given).__name__}.")
+    return Path(given)
 
 
 def _whole(name: str, value: object) -> int | None:

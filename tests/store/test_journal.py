@@ -20,9 +20,9 @@ from doubles import Parrot
 
 import swaylab
 from swaylab.files.disks import is_local
+from swaylab.store.codec import pack
 from swaylab.store.database import address
 from swaylab.store.journal import Journal
-from swaylab.store.records import pack
 
 TABLES = ("runs", "agents", "edges", "opinions", "utterances", "events", "calls", "measures")
 

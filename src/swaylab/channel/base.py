@@ -1,6 +1,6 @@
 """What a channel must do, and what can be asked about one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar, NamedTuple
 
 from swaylab.channel.saved import Saved
@@ -9,7 +9,9 @@ from swaylab.rounds.messages import Intent
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
 from swaylab.store.records import Round, Run
+from swaylab.study.keys import label
 from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.registry import CHANNELS, Kind
 from swaylab.study.schema import Settings
 
 
@@ -18,9 +20,14 @@ class StandIn(NamedTuple):
     notice: str  # what a reader must be told before any figure
 
 
-class Channel:
+class Channel(Kind):
     """One object a run. This one says nothing, which is enough to replay a record."""
 
+    registry = CHANNELS
+    # It can carry the shares of several options.
+    shares: ClassVar[bool] = False
+    # It bins an opinion into a stance, and so can be audited and corrected.
+    stanced: ClassVar[bool] = False
     # Evidence is the speaker's opinion itself.
     faithful: ClassVar[bool] = False
     # Models write and read its utterances. If not, it is a simulation, and is labelled as one.
@@ -35,6 +42,11 @@ class Channel:
     sampled: str | None = None  # the digest of its audit or pool, if it has one
 
     @classmethod
+    def reserved(cls) -> Collection[str]:
+        """The keys that every channel takes."""
+        return ChannelSpec.model_fields
+
+    @classmethod
     def open(cls, run: Run, supplies: Supplies) -> "Channel":
         """The channel of a run's last phase, with whatever it needs measured first."""
         return cls()
@@ -46,17 +58,22 @@ class Channel:
     @classmethod
     def reads(cls, spec: ChannelSpec) -> set[str]:
         """The study's keys that it reads. A table stands for all the keys in it."""
-        return set()
+        return {f"channel.{key}" for key in cls.Params.model_fields}
 
     @classmethod
     def describe(cls, spec: ChannelSpec) -> str:
         """Its name in a paper's methods."""
-        return spec.kind
+        own = ", ".join(
+            f"{key} = {label(value)}" for key, value in (spec.model_extra or {}).items()
+        )
+        return f"{spec.kind} ({own})" if own else spec.kind
 
     @classmethod
     def stand_in(cls, spec: ChannelSpec) -> StandIn | None:
         """What takes the models' place, if anything does."""
-        return None
+        name = f"the channel {spec.kind}"
+        notice = f"Simulated channel: evidence came from {name}, and no model spoke."
+        return None if cls.worded else StandIn(name, notice)
 
     def transmit(self, stage: Stage, views: Views, intents: Sequence[Intent]) -> Round:
         """A round's speech and evidence. In the last, only agents who are judged need speak."""
@@ -67,3 +84,8 @@ class Channel:
 
     def note(self, stage: Stage, views: Views, said: Round) -> None:
         """Learn from what was said, whether just now or in a stored round."""
+
+
+def channel_of(spec: ChannelSpec) -> type[Channel]:
+    """The base stands for a user's kind that is not loaded."""
+    return CHANNELS.get(spec.kind, Channel)

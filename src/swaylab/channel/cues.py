@@ -58,7 +58,8 @@ def rehearsed(stage: Stage, views: Views, said: Round) -> Round:
         return said
     stance = said.stance
     if stance is None:
-        stance = stances(stage, said.opinion, {})
+        stance = stances(stage, views.expressed, {})
+        stance[~stage.speaking] = -1
     said.reply_to, argument = cues(stage, views, stance)
     if stage.run.arguments:
         lost = np.isnan(said.evidence)

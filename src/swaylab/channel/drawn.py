@@ -33,8 +33,8 @@ class Drawn(Stanced):
         ]
         raw = shared_out(stage, stance, np.array([each.raw for each in drawn]))
         status = np.where(np.isnan(raw), np.int8(Status.UNREADABLE), np.int8(Status.OK))
-        if stage.seats is not None or not stage.on_air.all():
-            silent = ~stage.on_air
+        if stage.seats is not None or not stage.speaking.all():
+            silent = ~stage.speaking
             raw[silent], stance[silent], status[silent] = np.nan, -1, Status.SILENT
             self.add_scripts(stage, raw, stance, status)
         record = self.read(Round(opinion, None, raw, stance, status))

@@ -1,32 +1,19 @@
-"""Evidence is the speaker's opinion."""
+"""Evidence is the opinion that the speaker expresses."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from swaylab.channel.base import Channel, StandIn
-from swaylab.channel.cues import rehearsed
-from swaylab.rounds.messages import Intent
-from swaylab.rounds.stage import Stage
-from swaylab.rounds.views import Views
-from swaylab.store.records import Round
+from swaylab.channel.base import StandIn
+from swaylab.channel.numeric import NumericChannel
 from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.registry import register
 
 
-class Exact(Channel):
-    faithful = True
+@register("exact")
+class Exact(NumericChannel):
+    """Listeners get the number itself. It is simulated, and calls nothing."""
+
+    faithful = shares = True
 
     @classmethod
     def stand_in(cls, spec: ChannelSpec) -> StandIn:
+        """Nothing takes the models' place."""
         notice = "Exact channel: evidence is the speaker's belief, and no model spoke."
         return StandIn("the exact channel", notice)
-
-    def transmit(self, stage: Stage, views: Views, intents: Sequence[Intent]) -> Round:
-        return rehearsed(stage, views, self.opinions(stage, views))
-
-    def opinions(self, stage: Stage, views: Views) -> Round:
-        opinion = views.opinion.copy()
-        if stage.final:
-            return Round(opinion)
-        everyone = stage.on_air.all()
-        return Round(opinion, opinion if everyone else np.where(stage.on_air, opinion, np.nan))

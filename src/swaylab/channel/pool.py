@@ -9,22 +9,30 @@ from swaylab.channel.drawn import Drawn
 from swaylab.channel.saved import Saved
 from swaylab.channel.speakers import audited, speakers_of
 from swaylab.channel.stanced import Scripts
-from swaylab.channel.supplies import WORDED_KEYS, Supplies, sampling_keys
+from swaylab.channel.supplies import Supplies
 from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.errors import InputError
 from swaylab.speech.calibration import calibrated
 from swaylab.speech.correction import Curve
-from swaylab.speech.profile import Deck, Sampled
+from swaylab.speech.profile import APPROXIMATE, Deck, Sampled
 from swaylab.store.records import Run
-from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.model_schema import ChannelSpec, Correcting, Speaking
+from swaylab.study.registry import register
 from swaylab.study.schema import Settings
 from swaylab.study.topics import Row
 
 
+@register("pool")
 class Pool(Drawn):
+    """Evidence is that of a real utterance, drawn by persona, topic and stance."""
+
+    shares = False
     worded = pooled = True
     stored_bytes = 30
+
+    class Params(Correcting, Speaking):
+        """Nobody is judged, and no argument is read."""
 
     def __init__(
         self,
@@ -67,7 +75,9 @@ class Pool(Drawn):
 
     @classmethod
     def reads(cls, spec: ChannelSpec) -> set[str]:
-        return WORDED_KEYS | sampling_keys(spec)
+        """An approximate profile has no samples to reuse."""
+        keys = super().reads(spec) | {"prompts.generator", "prompts.appraiser", "models"}
+        return keys - {"channel.profile"} if spec.profile in APPROXIMATE else keys
 
     def resample(self, draw: int) -> None:
         """Draw from a bootstrap copy of the pool instead."""

@@ -1,8 +1,10 @@
 """Evidence is drawn from a measured or approximate profile of a channel."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
+from pydantic import model_validator
 
 from swaylab.channel.base import Channel, StandIn
 from swaylab.channel.drawn import Drawn
@@ -16,13 +18,26 @@ from swaylab.speech.calibration import calibrated
 from swaylab.speech.correction import Curve
 from swaylab.speech.profile import APPROXIMATE, Deck, Levels
 from swaylab.store.records import Run
-from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.model_schema import ChannelSpec, Correcting
+from swaylab.study.registry import register
 from swaylab.study.schema import Settings
 from swaylab.study.topics import Row
 
 
+@register("profile")
 class Profiled(Drawn):
+    """Evidence is drawn from a measured or approximate distribution. It is simulated."""
+
     stored_bytes = 26
+
+    class Params(Correcting):
+        @model_validator(mode="after")
+        def _has_profile(self) -> Self:
+            if self.profile is None:
+                raise ValueError(
+                    'the profile channel needs `profile`: a file, or a name such as "gpt-5.4"'
+                )
+            return self
 
     def __init__(self, run: Run, sources: Sequence[Deck | Levels], tau: float | None) -> None:
         """Each run fits its correction on a finite audit of its own."""
@@ -71,8 +86,10 @@ class Profiled(Drawn):
 
     @classmethod
     def reads(cls, spec: ChannelSpec) -> set[str]:
-        keys = {"channel.profile", "channel.calibration", "channel.correction"}
-        return keys | {"channel.per_stance"} if spec.correction != "none" else keys
+        """Only a correction needs an audit."""
+        return super().reads(spec) - (
+            {"channel.per_stance"} if spec.correction == "none" else set()
+        )
 
     @classmethod
     def describe(cls, spec: ChannelSpec) -> str:

@@ -14,8 +14,7 @@ def speakers_of(phase: Phase) -> list[Speaker | None]:
         else Speaker(kind["generator"] or default, kind["persona"])
         for kind in phase.agents.kinds
     ]
-    acts = phase.settings.interventions.values()
-    stanced = any(act.kind == "broadcast" and not act.text for act in acts)
+    stanced = any(not message.text for message in phase.messages.values())
     return [*kinds, Speaker(default, "") if stanced else None]
 
 

@@ -43,6 +43,7 @@ class Speech:
         self._voice, self._stage, self._heard = voice, stage, views.heard
         self._blocks, self._barred = blocks(stage.topics), views.knowledge.barred
         self.opinion, self.stance, shape = views.opinion.copy(), stance, stance.shape
+        self._expressed = views.expressed
         self.raw: Floats = np.full(shape, np.nan)
         self.self_report: Floats = np.full(shape, np.nan)
         self.status: Ints = np.zeros(shape, np.int8)
@@ -99,7 +100,7 @@ class Speech:
         for rows in self._blocks:
             for index in (rows.start + np.flatnonzero(self.stance[rows, agent] >= 0)).tolist():
                 about = (
-                    topics[index].against_its_rival(self.opinion[rows, agent].tolist()),
+                    topics[index].against_its_rival(self._expressed[rows, agent].tolist()),
                     int(self.stance[index, agent]),
                 )
                 call = self._call(agent, index)

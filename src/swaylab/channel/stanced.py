@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from swaylab.channel.base import Channel
+from swaylab.channel.base import Channel, channel_of
 from swaylab.channel.saved import Saved
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.minds.registry import mind_named
@@ -25,11 +25,12 @@ Scripts = Mapping[tuple[str, str], Score]  # broadcast texts as read, by text an
 def corrects(run: Run) -> bool:
     """Whether a run's channel is to be corrected. There is no need where evidence moves nobody."""
     start, settings, _, agents = run.phases[-1]
-    if settings.channel.correction == "none" or run.control == "isolated":
+    wanted = settings.channel.correction != "none" and channel_of(settings.channel).stanced
+    if not wanted or run.control == "isolated":
         return False
     minds = [mind_named(kind["mind"]) for kind in agents.kinds]
     moved = np.array([not (mind.judged or mind.argued) for mind in minds])[agents.kind]
-    if not any(act.kind == "release" for act in settings.interventions.values()):
+    if not any(act.frees for act in run.phases[-1].interventions.values()):
         moved &= ~np.isinf(agents.trait("kappa")).all(axis=0)
     return start < settings.rounds and bool(moved.any())
 
@@ -47,6 +48,10 @@ def stances(stage: Stage, opinion: Floats, corrections: Mapping[int, Correction]
 
 
 class Stanced(Channel):
+    """It bins an opinion into one of nine stances, and calibrates and corrects the reading."""
+
+    stanced = shares = True
+
     def __init__(
         self, run: Run, tau: float | None, scripts: Scripts, curve: Callable[[Row], Curve]
     ) -> None:
@@ -74,7 +79,7 @@ class Stanced(Channel):
 
     def stances(self, stage: Stage, views: Views) -> Ints:
         self._forget(stage, views)
-        return stances(stage, views.opinion, self._corrections)
+        return stances(stage, views.expressed, self._corrections)
 
     def read(self, said: Round) -> Round:
         """With what listeners get. That is `raw` itself, and stored once, if nothing changes it."""
@@ -90,7 +95,7 @@ class Stanced(Channel):
     def add_scripts(self, stage: Stage, raw: Floats, stance: Ints, status: Ints) -> None:
         """Put in what the broadcasters' own texts were read to say."""
         for speaker, text in stage.scripts.items():
-            for topic in np.flatnonzero(stage.on_air[:, speaker]):
+            for topic in np.flatnonzero(stage.speaking[:, speaker]):
                 if score := self._scripts.get((text, stage.topics[topic].name)):
                     at = (topic, speaker)
                     status[at], raw[at], stance[at] = score.status, score.value, -1
@@ -103,7 +108,7 @@ class Stanced(Channel):
         for first, correction in self._corrections.items():
             rows = self._blocks[first]
             meant = (said.stance[rows] >= 0).any(axis=0)
-            correction.note(views.opinion[rows], np.where(meant, said.evidence[rows], np.nan))
+            correction.note(said.meant[rows], np.where(meant, said.evidence[rows], np.nan))
 
     def _forget(self, stage: Stage, views: Views) -> None:
         for first, correction in self._corrections.items() if stage.changed else ():

@@ -16,7 +16,7 @@ from swaylab.speech import sampling
 from swaylab.speech.arguments import written
 from swaylab.speech.correction import Curve
 from swaylab.speech.drafts import Drafting
-from swaylab.speech.profile import APPROXIMATE, Profile, Sample, Sampled, Speaker
+from swaylab.speech.profile import Profile, Sample, Sampled, Speaker
 from swaylab.speech.reader import Reader
 from swaylab.speech.replies import Score, Status
 from swaylab.speech.roles import Roles
@@ -27,19 +27,6 @@ from swaylab.study.schema import Settings
 from swaylab.study.topics import Row, Topic, blocks
 
 Batch = tuple[Speaker, ...]  # speakers who are sampled together, in turn
-
-# What any channel reads in which models speak from a stance and are appraised.
-WORDED_KEYS = {
-    *("channel.generator", "channel.appraiser", "channel.temperature", "channel.calibration"),
-    *("channel.correction", "channel.redrafts", "channel.language"),
-    *("prompts.generator", "prompts.appraiser", "models"),
-}
-
-
-def sampling_keys(spec: ChannelSpec) -> set[str]:
-    """What an audit or a pool reads. An approximate profile has no samples to reuse."""
-    reused = () if spec.profile in APPROXIMATE else ("channel.profile",)
-    return {"channel.per_stance", *reused}
 
 
 class Supplies:
@@ -105,14 +92,14 @@ class Supplies:
         roles, call = self.roles(run.settings), Call(purpose="broadcast")
         topics, read = [run.topics[rows] for rows in blocks(run.topics)], {}
         with self._lock:
-            for act in run.settings.interventions.values():
-                for rows in (rows for rows in topics if act.topic in (None, rows[0].question)):
-                    if act.text:
-                        score = roles.appraise(
-                            rows[0], act.text, call, len(topics) > 1 and act.topic is None
-                        )
+            for name, message in run.phases[-1].messages.items():
+                about = run.settings.interventions[name].topic
+                for rows in topics:
+                    if message.text and about in (None, rows[0].question):
+                        among_others = len(topics) > 1 and about is None
+                        score = roles.appraise(rows[0], message.text, call, among_others)
                         for row, value in zip(rows, score.by_row(len(rows)), strict=True):
-                            read[act.text, row.name] = score._replace(value=value)
+                            read[message.text, row.name] = score._replace(value=value)
         return read
 
     def measure(self, run: Run, batches: Sequence[Batch], by_persona: bool) -> Sampled:

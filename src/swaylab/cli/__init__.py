@@ -9,9 +9,10 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
+import swaylab
 from swaylab.errors import StudyStopped, SwaylabError
-from swaylab.files.text import printable
 from swaylab.models.local.processor import spin_briefly
+from swaylab.wording import on_command_line, printable
 
 COMMANDS = (
     "init",
@@ -57,6 +58,13 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=summary, description=module.__doc__, allow_abbrev=False
         )
         module.configure(command)
+        command.add_argument(
+            "--plugin",
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="run this file first, for the kinds that it registers; may be repeated",
+        )
         command.set_defaults(main=module.main)
     return parser
 
@@ -73,7 +81,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 0
     try:
-        options.main(options)
+        with on_command_line():
+            for file in options.plugin:
+                swaylab.load_plugin(file)
+            options.main(options)
         sys.stdout.flush()
     except SwaylabError as error:
         print(f"swaylab: {printable(str(error))}", file=sys.stderr)

@@ -1,13 +1,16 @@
 """Score a table of texts; with labels, fit and judge a calibration."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import swaylab
 from swaylab.cli import common
 from swaylab.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     parser.add_argument(
         "file",
         type=Path,
@@ -40,41 +43,35 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    import sys
-
-    from swaylab.analysis.section import Findings
+    """Do the command."""
     from swaylab.execution.progress import say
     from swaylab.files.write import write_csv
-    from swaylab.report import figures
-    from swaylab.speech.calibration import save
-    from swaylab.workflows.appraise import appraise_file
+    from swaylab.texts import chart_path
 
-    chart = options.chart or (options.save and Path(f"{options.save.with_suffix('')}.svg"))
-    if chart:
-        figures.check_ending(chart)
-    changes = common.changes(options) | (
-        {"channel.appraiser": options.model} if options.model else {}
-    )
-    table, section, calibration = appraise_file(
+    table, summary, tau = swaylab.appraise(
         options.file,
-        common.sides(options),
-        changes,
-        bool(chart),
-        options.arguments,
-        common.fields(options),
+        for_=options.for_,
+        against=options.against,
+        fields=common.fields(options),
+        arguments=options.arguments,
+        model=options.model,
+        save=options.save,
+        chart=options.chart,
+        encoding=options.encoding,
+        changes=common.changes(options),
     )
     if options.json:
-        found = Findings(section.title, [], [section])
-        common.show(options, found, found.to_dict() | {"rows": table.to_dicts()})
+        summary["rows"] = table.to_dicts()
+        common.show(options, summary)
     else:
         write_csv([table], sys.stdout.buffer)
-    for line in section.sentences + section.warnings:
-        say(line)
-    if chart and calibration is None:
+    for section in summary.found.sections:
+        for line in section.sentences + section.warnings:
+            say(line)
+    chart = chart_path(options.save, options.chart)
+    if chart and tau is None:
         raise InputError("No calibration could be fitted, so nothing was saved.")
-    if calibration and options.save:
-        save(calibration, options.save)
+    if options.save:
         say(f'Saved. In a study: calibration = "{options.save}" under [channel].')
     if chart:
-        figures.save(figures.draw("reliability", section.data["reliability"]), chart)
         say(f"The reliability chart is in {chart}.")

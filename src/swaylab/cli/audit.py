@@ -7,6 +7,7 @@ from swaylab.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     common.add_study(parser)
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="the folder (default: results/NAME-audit)"
@@ -23,9 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.workflows.audit import audit
-
+    """Do the command."""
     study = common.study(options)
-    folder = options.out or Path(f"{study.folder}-audit")
-    audit(study, folder, options.generator, options.appraiser)
-    common.publish(options, folder)
+    results = study.audit(options.out, generator=options.generator, appraiser=options.appraiser)
+    common.publish(options, results)

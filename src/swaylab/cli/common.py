@@ -6,14 +6,11 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import swaylab
 from swaylab.errors import InputError
-from swaylab.files.text import printable
-
-if TYPE_CHECKING:
-    from swaylab.analysis.section import Findings
-    from swaylab.study.description import Description
+from swaylab.wording import printable
 
 
 def add_study(parser: ArgumentParser) -> None:
@@ -54,6 +51,7 @@ def add_fields(parser: ArgumentParser) -> None:
         metavar="NAME=PATH",
         help="where a field is: a column, or a path such as messages[].text",
     )
+    parser.add_argument("--encoding", metavar="NAME", help="the file's, if it is misread")
 
 
 def fields(options: Namespace) -> dict[str, str]:
@@ -80,12 +78,6 @@ def add_sides(parser: ArgumentParser) -> None:
     parser.add_argument("--against", metavar="TEXT", help="the assertion that 0 stands for")
 
 
-def sides(options: Namespace) -> dict[str, str] | None:
-    if (options.for_ is None) != (options.against is None):
-        raise InputError("Give both --for and --against.")
-    return None if options.for_ is None else {"for": options.for_, "against": options.against}
-
-
 def changes(options: Namespace) -> dict[str, Any]:
     from swaylab.study.keys import parse_assignment
 
@@ -95,44 +87,23 @@ def changes(options: Namespace) -> dict[str, Any]:
     }
 
 
-def study(options: Namespace) -> Description:
-    from swaylab.study.description import Description
-
-    chosen = Description.of(options.study)
+def study(options: Namespace) -> swaylab.Study:
+    """The study that was named, with its changes."""
+    chosen = swaylab.Study(options.study)
     return (chosen.small() if options.small else chosen).set(changes(options))
 
 
-def show(
-    options: Namespace,
-    found: Findings,
-    data: dict[str, Any] | None = None,
-    every_table: bool = True,
-) -> None:
-    from swaylab.report.terminal import as_text
-
-    print(
-        json.dumps(data or found.to_dict(), indent=1)
-        if options.json
-        else as_text(found, every_table),
-        flush=True,
-    )
+def show(options: Namespace, summary: swaylab.Summary) -> None:
+    """Print it as text, or as JSON."""
+    print(json.dumps(summary, indent=1) if options.json else summary, flush=True)
 
 
-def publish(options: Namespace, folder: Path, run: int | None = None) -> None:
+def publish(options: Namespace, results: swaylab.Results, run: int | None = None) -> None:
     """Print a folder's findings, and write its page."""
-    from swaylab.analysis.findings.registry import findings
-    from swaylab.report.page import write_report
-    from swaylab.store.journal import Journal
-
-    with Journal(folder) as journal:
-        found = findings(journal)
-        page = write_report(folder, found, journal, run)
-    show(
-        options,
-        found,
-        found.to_dict() | {"page": str(page)} if options.json else None,
-        every_table=False,
-    )
+    found = results.findings()
+    page = results.report(run=run, findings=found)
+    found["page"] = str(page)
+    show(options, found)
     point_to(options, page)
 
 

@@ -3,10 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import swaylab
 from swaylab.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     common.add_folder(parser)
     parser.add_argument("other", type=Path, nargs="?", metavar="DIR2", help="compare this with DIR")
     parser.add_argument(
@@ -21,24 +23,17 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from contextlib import nullcontext
-
-    from swaylab.errors import InputError
-    from swaylab.report.page import write_report
-    from swaylab.store.journal import Journal
+    """Do the command."""
     from swaylab.study.keys import parse_assignment
-    from swaylab.workflows.compare import compare
 
     if not all("=" in each for each in options.baseline):
-        raise InputError("--baseline: write KEY=VALUE, such as --baseline belief.gamma=0.7.")
+        raise swaylab.InputError(
+            "--baseline: write KEY=VALUE, such as --baseline belief.gamma=0.7."
+        )
     baseline = dict(map(parse_assignment, options.baseline))
-    with (
-        Journal(options.folder) as journal,
-        Journal(options.other) if options.other else nullcontext() as other,
-    ):
-        found = compare(journal, other, baseline, options.by)
+    found = swaylab.load(options.folder).compare(options.other, baseline=baseline, by=options.by)
     try:
-        page = write_report(options.folder / "comparison", found)
+        page = found.report(options.folder / "comparison")
     finally:  # also where the folder cannot be written to
-        common.show(options, found, every_table=False)
+        common.show(options, found)
     common.point_to(options, page)

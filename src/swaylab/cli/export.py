@@ -1,12 +1,15 @@
 """Write a table as CSV, JSON Lines or Parquet."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import swaylab
 from swaylab.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     common.add_folder(parser)
     parser.add_argument(
         "table",
@@ -22,14 +25,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    import sys
-
-    from swaylab.files.write import write_csv, write_table
-    from swaylab.store.journal import Journal
-    from swaylab.tables.stream import stream
-
-    with Journal(options.folder) as journal:
-        if options.to:
-            write_table(stream(journal, options.table), options.to)
-        else:
-            write_csv(stream(journal, options.table), sys.stdout.buffer)
+    """Do the command."""
+    swaylab.load(options.folder).export(options.table, options.to or sys.stdout.buffer)

@@ -3,10 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import swaylab
 from swaylab.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     common.add_folder(parser)
     common.add_by(parser)
     parser.add_argument(
@@ -16,14 +18,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.store.journal import Journal
-    from swaylab.workflows.fit import Fits
-    from swaylab.workflows.replica import save
-
-    with Journal(options.folder) as journal:
-        fits = Fits(journal, options.by)
-        found, data = fits.described()
-        if options.save:
-            found.sections.append(save(journal, fits.widest, options.save))
-            data["saved"] = found.sections[-1].to_dict()
-    common.show(options, found, data)
+    """Do the command."""
+    common.show(options, swaylab.load(options.folder).fit(by=options.by, save=options.save))

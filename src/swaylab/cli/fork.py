@@ -3,10 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import swaylab
 from swaylab.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     common.add_folder(parser)
     parser.add_argument(
         "--round",
@@ -22,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.workflows.fork import fork
-
-    fork(options.folder, options.out, options.round, common.changes(options), options.run)
-    common.publish(options, options.out)
+    """Do the command."""
+    original = swaylab.load(options.folder)
+    results = original.fork(options.round, options.out, common.changes(options), run=options.run)
+    common.publish(options, results)

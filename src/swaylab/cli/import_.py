@@ -3,10 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import swaylab
 from swaylab.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     parser.add_argument(
         "file",
         type=Path,
@@ -25,7 +27,6 @@ def configure(parser: ArgumentParser) -> None:
         "--scale",
         type=float,
         nargs=2,
-        default=(0.0, 1.0),
         metavar=("LOW", "HIGH"),
         help="the ends of the table's scale, or HIGH LOW to reverse it (default: 0 1)",
     )
@@ -78,27 +79,24 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.workflows.importing import Options, Scorer, import_results
-    from swaylab.workflows.transcripts import Layout
-
-    scorers = [
-        Scorer(role, model) for role in ("judge", "appraiser") if (model := getattr(options, role))
-    ]
-    chosen = Options(
-        layout=Layout(
-            common.fields(options),
-            (1, len(options.answers)) if options.answers else tuple(options.scale),
-            options.missing or (),
-            options.rounds or (),
-            answers=options.answers or (),
-            keep=options.keep or (),
-        ),
+    """Do the command."""
+    results = swaylab.import_results(
+        options.file,
+        options.out,
+        scale=options.scale,
+        answers=options.answers or (),
+        missing=options.missing or (),
+        rounds=options.rounds or (),
+        keep=options.keep or (),
+        fields=common.fields(options),
         network=options.network,
         orientation=options.orientation,
         self_weight=options.self_weight,
-        sides=common.sides(options),
-        scorer=scorers[0] if scorers else None,
+        for_=options.for_,
+        against=options.against,
+        judge=options.judge,
+        appraiser=options.appraiser,
+        encoding=options.encoding,
         changes=common.changes(options),
     )
-    import_results(options.file, options.out, chosen)
-    common.publish(options, options.out)
+    common.publish(options, results)

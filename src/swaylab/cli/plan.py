@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from swaylab.cli import common
-from swaylab.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     common.add_study(parser)
     parser.add_argument(
         "--agreement",
@@ -35,10 +35,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.workflows.plan import Wanted, plan
-
-    given = {k: v for k in Wanted._fields if (v := getattr(options, k)) is not None}
-    if given and options.effect is None:
-        raise InputError(f"--{next(iter(given))} needs --effect.")
-    wanted = Wanted(**given) if given else None
-    common.show(options, plan(common.study(options), options.agreement, options.fit, wanted))
+    """Do the command."""
+    plan = common.study(options).plan(
+        agreement=options.agreement,
+        fit=options.fit,
+        effect=options.effect,
+        power=options.power,
+        pilot=options.pilot,
+    )
+    common.show(options, plan)

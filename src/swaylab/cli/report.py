@@ -2,14 +2,17 @@
 
 from argparse import ArgumentParser, Namespace
 
+import swaylab
 from swaylab.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     common.add_folder(parser)
     parser.add_argument("--run", type=int, metavar="RUN", help="draw this run in full")
     common.add_json(parser)
 
 
 def main(options: Namespace) -> None:
-    common.publish(options, options.folder, options.run)
+    """Do the command."""
+    common.publish(options, swaylab.load(options.folder), options.run)

@@ -3,10 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import swaylab
 from swaylab.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     common.add_study(parser)
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="the results folder (default: results/NAME)"
@@ -16,9 +18,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.workflows.run import run_study
-
+    """Do the command."""
     study = common.study(options)
-    folder = options.out or study.folder
-    run_study(study, folder, scheduler=options.scheduler)
-    common.publish(options, folder)
+    common.publish(options, swaylab.run(study, options.out, scheduler=options.scheduler))

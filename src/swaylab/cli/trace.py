@@ -2,10 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
+import swaylab
 from swaylab.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add its arguments."""
     common.add_folder(parser)
     parser.add_argument("--argument", required=True, metavar="NAME")
     parser.add_argument("--run", type=int, metavar="RUN", help="default: the first")
@@ -13,8 +15,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> None:
-    from swaylab.store.journal import Journal
-    from swaylab.workflows.trace import trace
-
-    with Journal(options.folder) as journal:
-        common.show(options, trace(journal, options.argument, options.run))
+    """Do the command."""
+    common.show(options, swaylab.load(options.folder).trace(options.argument, run=options.run))

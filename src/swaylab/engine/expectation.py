@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from swaylab.channel.base import channel_of
 from swaylab.channel.exact import Exact
-from swaylab.channel.registry import channel_of
 from swaylab.dynamics import expected, markov
 from swaylab.dynamics.arrays import Floats, Matrix
 from swaylab.engine.idle import without_idle
 from swaylab.engine.loop import Simulation
 from swaylab.engine.schedule import Schedule
+from swaylab.exposure.base import exposures_of
 from swaylab.minds.base import Pull
 from swaylab.minds.belief import arguments_weigh
 from swaylab.minds.registry import judged, kinds_of_mind
@@ -78,14 +79,14 @@ class Expectation(Simulation):
         for _ in range(int(further)):
             now = Exact().opinions(stage._replace(round=-1), self.views)
             for mind in self.minds:
-                mind.update(Played(stage._replace(changed=False), now, delivery), None)
+                mind.listen(Played(stage._replace(changed=False), now, delivery), None)
         pull = self._pull(self._last)
         if pull.linked:
             lam, anchor = pull.susceptibility, pull.anchor
             limit = expected.linked_fixed_point(delivery.trust, pull.linked, lam, anchor)
             return None if limit is None else limit[:, :size]
         limits = []
-        for topic, heard in enumerate(delivery.by_topic(stage.on_air)):
+        for topic, heard in enumerate(delivery.by_topic(stage.speaking)):
             own = pull.self_weight[topic]
             trust = heard.network.trust(own) if own.any() else heard.trust
             lam = pull.susceptibility[topic]
@@ -125,21 +126,16 @@ def _beyond_theory(phase: Phase) -> str | None:
         and np.isnan(agents.trait("self_weight"))[:, judged(agents)].any()
     ):
         return "the agents' self-weights are not known"
-    if settings.exposed:
-        changing = "a feed decides" if settings.feed else "rewiring changes"
-        return f"{changing} who is heard, and theory needs a fixed network"
+    for name, exposure in exposures_of(settings).items():
+        if exposure.in_force(settings.exposures[name]):
+            return f"{exposure.beyond_theory}, and theory needs a fixed network"
+    if "conformity" in agents.traits:
+        return "agents who conform say something other than their opinion"
     if np.isnan(agents.prior).any() and not settings.imported:
         return "some agents have no view on a topic"
-    for act in settings.interventions.values():
-        if act.kind == "confidence":
-            return "a confidence bound makes the update nonlinear"
-        if act.kind == "discredit":
-            return "a discredited speaker has a weight unlike a neighbour's"
-        if act.kind == "broadcast" and ((act.text and act.opinion is None) or act.weight != 1):
-            return "a broadcaster has a text of its own, or a weight unlike a neighbour's"
-        on_one = act.topic or act.opinion is None
-        if act.kind == "broadcast" and on_one and any(k.strength for k in settings.links):
-            return "a broadcaster speaks on only one of several linked topics"
+    for act in phase.interventions.values():
+        if reason := act.beyond_theory(settings):
+            return reason
     partly = settings.belief.topics_per_utterance < len(settings.questions)
     if channel_of(settings.channel).live and partly and not all(mind.judged for mind in minds):
         return "an utterance speaks to only some of the topics"

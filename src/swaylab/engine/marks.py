@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from swaylab.dynamics.arrays import Ints
-from swaylab.engine.schedule import applies
-from swaylab.files.text import count
-from swaylab.population.audiences import audience, rewired
+from swaylab.engine.idle import applies
+from swaylab.interventions.base import Intervention
+from swaylab.interventions.scene import effects_of
 from swaylab.store.records import Phase, Run
-from swaylab.study.schema import Intervention
+from swaylab.study.schema import InterventionSpec
+from swaylab.wording import count
 
 
 class Mark(NamedTuple):
@@ -22,36 +23,46 @@ class Mark(NamedTuple):
     whom: str
 
     @property
+    def is_fork(self) -> bool:
+        """A fork touches nobody in particular."""
+        return not self.whom
+
+    @property
     def label(self) -> str:
-        return "fork" if self.kind == "fork" else f"{self.name}: {self.kind}, {self.whom}"
+        return self.kind if self.is_fork else f"{self.name}: {self.kind}, {self.whom}"
 
 
 def marks(run: Run) -> list[Mark]:
-    found, running = list[Mark](), dict[str, tuple[Intervention, int]]()
+    found, running = list[Mark](), dict[str, tuple[InterventionSpec, int]]()
     ends = [phase.start - 1 for phase in run.phases[1:]] + [run.settings.rounds]
     for phase, end in zip(run.phases, ends, strict=True):
         if phase.start:
             found.append(Mark("fork", "fork", phase.start, phase.start, None, np.zeros(0, int), ""))
-        for name, act in phase.settings.interventions.items():
+        for name, intervention in phase.interventions.items():
+            act = intervention.spec
             first, last = (
                 max(act.from_round, phase.start),
                 end if act.to_round is None else min(act.to_round, end),
             )
-            if first > last or not applies(act, run.control):
+            if first > last or not applies(intervention, phase, run):
                 continue
             before, at = running.get(name, (None, 0))
             if before == act and found[at].last == first - 1:  # it went on through a fork
                 found[at] = found[at]._replace(last=last)
                 continue
-            touched, running[name] = _touched(run, phase, name, act), (act, len(found))
+            touched, running[name] = _touched(run, phase, intervention), (act, len(found))
             whom = "everyone" if len(touched) == run.size else count(len(touched), "agent")
             whom += f" of {act.group}" if act.group and len(touched) < run.size else ""
             found.append(Mark(name, act.kind, first, last, act.topic, touched, whom))
     return sorted(found, key=lambda mark: mark.first)
 
 
-def _touched(run: Run, phase: Phase, name: str, act: Intervention) -> Ints:
-    if act.kind != "edges":
-        return audience(name, act, phase.agents, phase.network, run.seed)
-    after = rewired(phase.network, phase.agents, {name: act})
-    return np.unique((after.matrix() != phase.network.matrix()).tocoo().row)
+def _touched(run: Run, phase: Phase, act: Intervention) -> Ints:
+    touched: list[Ints] = [np.zeros(0, np.int64)]
+    for effect in effects_of(act, phase, run.seed):
+        edited = effect.edit(phase.network)
+        if edited is phase.network:
+            touched.append(effect.agents)
+        else:
+            touched.append((edited.matrix() != phase.network.matrix()).tocoo().row)
+    return np.unique(np.concatenate(touched))

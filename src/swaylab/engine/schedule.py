@@ -1,121 +1,162 @@
 """Which interventions hold in each round of a run."""
 
+from typing import Any
+
 import numpy as np
 
-from swaylab.dynamics.arrays import Floats, Ints
-from swaylab.population.audiences import audience, members, rewired
-from swaylab.rounds.stage import Broadcast, Debunk, Discredit, NewView, Release, Stage
-from swaylab.speech.arguments import Argument
+from swaylab.dynamics.arrays import Flags, Floats, Ints
+from swaylab.interventions.scene import effects_of
+from swaylab.rounds.effects import Broadcast, Distrust
+from swaylab.rounds.stage import Barred, Freed, NewView, OnAir, Stage
 from swaylab.store.records import Phase, Run
-from swaylab.study.schema import Intervention
-from swaylab.study.topics import Row, Topic
-
-Acts = dict[str, Intervention]
-
-
-def applies(act: Intervention, control: str) -> bool:
-    """An isolated agent hears nobody, whatever an intervention adds."""
-    return control != "isolated" or act.kind not in ("broadcast", "edges")
+from swaylab.study.checks import check_view, require
+from swaylab.study.schema import InterventionSpec
+from swaylab.study.topics import Topic
 
 
 class Schedule:
-    """Ask for the rounds in rising order."""
+    """Gives each round's conditions. Ask for the rounds in rising order."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._seats = run, _seats(run)
-        self._acts: Acts = {}
+        self._run = run
+        self._active: dict[str, InterventionSpec] = {}
         self._stage: Stage | None = None
 
     def at(self, round_: int) -> Stage:
-        run, before = self._run, self._stage
-        phase = next(phase for phase in run.phases[::-1] if phase.start <= round_)
-        acts = {
-            name: act
-            for name, act in phase.settings.interventions.items()
-            if act.active(round_) and applies(act, run.control)
-        }
-        if before is not None and before.phase is phase and self._acts == acts:
-            self._stage = Stage(run, round_, False, *before[3:])
+        """They are worked out anew only where an intervention or a fork begins or ends."""
+        phase = next(phase for phase in self._run.phases[::-1] if phase.start <= round_)
+        specs = phase.settings.interventions
+        active = {name: spec for name, spec in specs.items() if spec.active(round_)}
+        if self._stage is not None and self._stage.phase is phase and self._active == active:
+            self._stage = self._stage._replace(round=round_, changed=False)
         else:
-            self._stage, self._acts = self._staged(round_, phase, acts), acts
+            begun = [name for name in active if self._active.get(name) != active[name]]
+            self._stage = Staging(self._run, phase).staged(round_, active, begun)
+            self._active = active
         return self._stage
 
-    def _staged(self, round_: int, phase: Phase, acts: Acts) -> Stage:
-        run, topics = self._run, phase.settings.sides(self._run.control)
-        columns = {name: run.size + place for place, name in enumerate(run.broadcasters)}
-        committed, on_air = np.zeros((2, len(topics), run.width), bool)
-        on_air[:, : run.size] = phase.settings.imported or ~np.isnan(phase.agents.prior)
-        bounds, broadcasts, new_views, releases = None, {}, [], []
-        debunks, discredits = [], []
-        numbers = {argument.name: number for number, argument in enumerate(run.arguments)}
-        for name, act in sorted(acts.items(), key=lambda item: item[1].from_round):
-            whom = audience(name, act, phase.agents, phase.network, run.seed)
-            if act.kind == "broadcast" and act.argument and act.opinion is None:
-                act = _wholly_for(act, run.arguments[numbers[act.argument]], topics)
-            rows = np.array([act.topic in (None, topic.question) for topic in topics])
-            touched = np.outer(rows, np.isin(np.arange(run.width), whom)) & on_air
-            view = _view(act, phase.settings.questions)
-            if act.kind == "commit":
-                committed |= touched
-                if act.opinion is not None and self._acts.get(name) != act:
-                    new_views.append(NewView(touched, view[:, None]))
-            elif act.kind == "release":
-                releases.append(Release(act.kappa or 0.0, touched, committed.copy()))
-                committed &= ~touched
-            elif act.kind == "confidence":
-                bounds = np.ones(run.width) if bounds is None else bounds
-                bounds[whom] = (act.bound or 0) + phase.settings.tolerance
-            elif act.kind == "broadcast":
-                on_air[rows, columns[name]] = True
-                broadcasts[columns[name]] = Broadcast(
-                    act, whom, numbers.get(act.argument or ""), view
-                )
-            elif act.kind == "debunk":
-                debunks.append(Debunk(numbers[act.argument or ""], whom))
-            elif act.kind == "discredit":
-                sources = members(f"interventions.{name}.sources", act.sources or "", phase.agents)
-                discredits.append(Discredit(sources, whom, act.weight))
-        edits = {name: act for name, act in acts.items() if act.kind == "edges"}
+
+class Staging:
+    """A round's conditions in the making, to which each effect is applied in turn."""
+
+    def __init__(self, run: Run, phase: Phase) -> None:
+        self._run = run
+        self._phase = phase
+        self._topics = phase.settings.sides(run.control)
+        shape = (len(self._topics), run.width)
+        self.committed = np.zeros(shape, bool)
+        self.silent = np.zeros(shape, bool)
+        self.distrusts: list[Distrust] = []
+        self._present = np.zeros(shape, bool)
+        self._present[:, : run.size] = bool(phase.settings.imported) or ~np.isnan(
+            phase.agents.prior
+        )
+        self._bounds: Floats | None = None
+        self._broadcasts: dict[int, OnAir] = {}
+        self._new_views: list[NewView] = []
+        self._releases: list[Freed] = []
+        self._debunks: list[Barred] = []
+        # Of the intervention whose effects are being applied.
+        self._name = ""
+        self._topic: str | None = None
+        self._begins = False
+
+    def staged(self, round_: int, active: dict[str, InterventionSpec], begun: list[str]) -> Stage:
+        """Under the `active` interventions, of which some have `begun` in this round."""
+        run, phase = self._run, self._phase
+        acts = phase.interventions
+        effects = {name: effects_of(acts[name], phase, run.seed, run.control) for name in active}
+        network = phase.network
+        for name in active:
+            for effect in effects[name]:
+                network = effect.edit(network)
+        for name in sorted(active, key=lambda name: active[name].from_round):
+            self._name = name
+            self._topic = active[name].topic
+            self._begins = name in begun
+            for effect in effects[name]:
+                effect.apply(self)
         return Stage(
             run=run,
             round=round_,
             changed=True,
             phase=phase,
-            topics=topics,
-            network=rewired(phase.network, phase.agents, edits),
-            seats=self._seats,
-            committed=committed,
-            on_air=on_air,
-            bounds=bounds,
-            broadcasts=broadcasts,
-            new_views=new_views,
-            releases=releases,
-            debunks=debunks,
-            discredits=discredits,
+            topics=self._topics,
+            network=network,
+            seats=_seats(run),
+            committed=self.committed,
+            present=self._present,
+            speaking=self._present & ~self.silent,
+            bounds=self._bounds,
+            broadcasts=self._broadcasts,
+            new_views=self._new_views,
+            releases=self._releases,
+            debunks=self._debunks,
+            distrusts=self.distrusts,
         )
 
+    def cells(self, agents: Ints) -> Flags:
+        """Where these agents take part in the intervention's topics."""
+        columns = np.isin(np.arange(self._run.width), agents)
+        return np.outer(self._rows(self._topic), columns) & self._present
 
-def _view(act: Intervention, topics: list[Topic]) -> Floats:
-    """By row. A number also stands on two-sided topics of which a broadcaster does not speak."""
+    def give_view(self, agents: Ints, opinion: Any) -> None:
+        """Only as the intervention begins."""
+        if self._begins:
+            view = self._view(opinion, self._topic)
+            self._new_views.append(NewView(self.cells(agents), view[:, None]))
 
-    def on(topic: Topic) -> list[float]:
-        fits = act.topic in (None, topic.name) or (
-            isinstance(act.opinion, float) and not topic.options
+    def release(self, agents: Ints, kappa: float) -> None:
+        """From what earlier interventions have held, and from an infinite κ."""
+        touched = self.cells(agents)
+        self._releases.append(Freed(kappa, touched, self.committed.copy()))
+        self.committed &= ~touched
+
+    def limit(self, agents: Ints, bound: float) -> None:
+        """A later bound replaces an earlier one."""
+        if self._bounds is None:
+            self._bounds = np.ones(self._run.width)
+        self._bounds[agents] = bound + self._phase.settings.tolerance
+
+    def debunk(self, agents: Ints, argument: str) -> None:
+        """The argument is given by its name."""
+        self._debunks.append(Barred(self._number(argument), agents))
+
+    def broadcast(self, message: Broadcast) -> None:
+        """One with an argument and no opinion holds that side, and speaks of nothing else."""
+        run = self._run
+        opinion, topic = message.opinion, self._topic
+        number = None if message.argument is None else self._number(message.argument)
+        if number is not None and opinion is None:
+            row = self._topics[run.arguments[number].row]
+            opinion = row.option or float(run.arguments[number].side > 0)
+            topic = row.question
+        speaker = run.size + list(run.broadcasters).index(self._name)
+        self._present[self._rows(topic), speaker] = True
+        view = self._view(opinion, topic)
+        self._broadcasts[speaker] = OnAir(
+            message.agents, message.text, message.weight, number, view
         )
-        return (
-            topic.shares(act.opinion)
-            if fits and act.opinion is not None
-            else [np.nan] * len(topic.rows)
-        )
 
-    return np.concatenate(list(map(on, topics)))
+    def _number(self, argument: str) -> int:
+        names = [each.name for each in self._run.arguments]
+        require(argument, names, f"interventions.{self._name}.argument", "argument")
+        return names.index(argument)
 
+    def _rows(self, topic: str | None) -> Flags:
+        return np.array([topic in (None, row.question) for row in self._topics])
 
-def _wholly_for(act: Intervention, argument: Argument, topics: list[Row]) -> Intervention:
-    """A broadcaster with an argument and no opinion holds that side, and speaks of nothing else."""
-    row = topics[argument.row]
-    view = {"opinion": row.option or float(argument.side > 0), "topic": row.question}
-    return act.model_copy(update=view)
+    def _view(self, opinion: Any, about: str | None) -> Floats:
+        """By row. A number also stands on two-sided topics of which a broadcaster says nothing."""
+
+        def on(topic: Topic) -> list[float]:
+            fits = about in (None, topic.name) or (isinstance(opinion, float) and not topic.options)
+            if opinion is None or not fits:
+                return [np.nan] * len(topic.rows)
+            check_view(topic, opinion, f"interventions.{self._name}")
+            return topic.shares(opinion)
+
+        return np.concatenate([on(topic) for topic in self._phase.settings.questions])
 
 
 def _seats(run: Run) -> Ints | None:

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from swaylab.channel.registry import channel_of
-from swaylab.minds.registry import MINDS, mind_named
+from swaylab.channel.base import channel_of
+from swaylab.exposure.base import exposures_of
+from swaylab.minds.registry import mind_named
 from swaylab.study import keys
 from swaylab.study.model_schema import CONVERSING, DEFAULT_EMBEDDER
+from swaylab.study.registry import MINDS
 from swaylab.study.schema import NETWORK_KEYS, Settings
 
 _BY_CHANNEL: tuple[str, ...] = ("channel.", "prompts.", "context.", "models")
@@ -29,9 +31,13 @@ def unused_keys(every: Iterable[Population], defaults: Mapping[str, Any] = {}) -
     """A warning for each reason, which names the keys. `defaults` are a folder's own."""
     reasons: dict[str, str | None] = {}
     for settings, minds in every:
-        for key in _stated(settings, {**defaults, **_OFF}):
+        stated = _stated(settings, {**defaults, **_OFF})
+        found = {key: _why_unused(key, settings, minds) for key in stated}
+        for exposure in exposures_of(settings).values():
+            found |= exposure.idle(settings)
+        for key, reason in found.items():
             if reasons.get(key, "unseen") is not None:
-                reasons[key] = _why_unused(key, settings, minds)
+                reasons[key] = reason
     return [
         f"{', '.join(named)} {'has' if len(named) == 1 else 'have'} no effect {reason}."
         for reason in dict.fromkeys(filter(None, reasons.values()))
@@ -53,10 +59,6 @@ def _stated(settings: Settings, unstated: Mapping[str, Any]) -> Iterator[str]:
     if settings.conversation:
         own = settings.conversation.model_dump(exclude_defaults=True)
         yield from ["conversation", *(f"conversation.{key}" for key in own)]
-    if settings.feed and settings.feed.strangers:
-        yield "feed.strangers"
-    if settings.rewiring:
-        yield "rewiring"
     yield from (f'models."{name}"' for name in settings.models)
     yield from (f"groups.{name}.generator" for name, g in settings.groups.items() if g.generator)
 
@@ -71,8 +73,6 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
     key = "channel.generator" if table == "groups" else key
     if key.startswith(_BY_CHANNEL) and not {key, table} & channel_of(spec).reads(spec):
         return f"on the {spec.kind} channel, as it is set"
-    if table in ("feed", "rewiring"):
-        return "on a complete graph, where nobody is a stranger" if network == "complete" else None
     if table == "models":
         named = {spec.generator, spec.appraiser, spec.judge, spec.reader, DEFAULT_EMBEDDER}
         named |= {group.generator for group in settings.groups.values()}
@@ -92,7 +92,9 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
     ):
         return "where every agent is judged by its words"
     moved = (not (mind_named(name).judged or mind_named(name).argued) for name in minds)
-    audit = key == "channel.correction" or (key == "channel.per_stance" and spec.kind != "pool")
+    audit = key == "channel.correction" or (
+        key == "channel.per_stance" and not channel_of(spec).pooled
+    )
     if audit and not any(moved):
         return "where evidence moves nobody"
     if key == "belief.topics_per_utterance" and len(settings.questions) == 1:

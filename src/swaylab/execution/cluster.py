@@ -18,7 +18,9 @@ from swaylab.models.backends import Backend, open_backend
 from swaylab.models.base import Reply, Request, Transient
 from swaylab.models.catalog import Card
 from swaylab.models.deadline import in_background
-from swaylab.store.records import Run, pack
+from swaylab.store.codec import pack
+from swaylab.store.records import Run
+from swaylab.wording import option
 
 _backend = cache(open_backend)
 
@@ -28,7 +30,9 @@ class Cluster:
         try:
             import distributed
         except ImportError:
-            raise InputError('--scheduler needs Dask: pip install "dask[distributed]"') from None
+            raise InputError(
+                f'{option("scheduler")} needs Dask: pip install "dask[distributed]"'
+            ) from None
         try:
             self._client = distributed.Client(address, timeout=15, set_as_default=False)
         except (OSError, ValueError) as error:

@@ -10,6 +10,7 @@ from swaylab.execution.progress import say
 from swaylab.execution.roster import Roster
 from swaylab.execution.tally import Demands
 from swaylab.models.local.processor import cores
+from swaylab.wording import option
 
 UNASKED = 5.0  # US dollars that a job may be expected to cost without a budget or a yes
 # Tokens a second and core for the default models, and a hosted model's usual delay and pace.
@@ -70,7 +71,7 @@ def needed_cap(rows: list[dict[str, Any]], roster: Roster) -> str | None:
     if not unknown or roster.limits.max_calls is not None:
         return None
     return (
-        f"The price of {unknown[0]} is unknown. Cap the calls with --max-calls N "
+        f"The price of {unknown[0]} is unknown. Cap the calls with {option('max-calls', 'N')} "
         f'(limits.max_calls), or set input_price and output_price under [models."{unknown[0]}"], '
         "in US dollars a million tokens."
     )
@@ -93,7 +94,7 @@ def agree(rows: list[dict[str, Any]], roster: Roster) -> None:
     if (cost := unbudgeted(rows, roster)) and not _confirmed(cost):
         raise InputError(
             f"This would cost about ${cost:,.2f}, so nothing was started. Give it a budget, such "
-            f"as --budget {math.ceil(1.25 * cost)} (limits.budget)."
+            f"as {option('budget', math.ceil(1.25 * cost))} (limits.budget)."
         )
 
 

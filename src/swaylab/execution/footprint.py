@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.errors import InputError
+from swaylab.exposure.base import exposures_of, most_heard
+from swaylab.interventions.base import interventions_of
 from swaylab.minds.registry import mind_named
 from swaylab.models.local.processor import free_memory
 from swaylab.networks.network import WRITTEN_OUT_UP_TO
 from swaylab.population.builder import Builder
 from swaylab.population.drawing import mean_degree
 from swaylab.study.description import Trial
-from swaylab.study.schema import RANKINGS, Settings
+from swaylab.study.schema import Settings
 
 _STEPWISE_UP_TO = 20_000  # agents on a complete graph, when each step must be taken singly
 
@@ -27,35 +29,37 @@ class Footprint(NamedTuple):
 
 def _footprint(settings: Settings, builder: Builder) -> Footprint:
     counts, network = builder.counts(settings), builder.given_network(settings)
-    size, acts = sum(counts), settings.interventions.values()
+    size = sum(counts)
+    acts = interventions_of(settings).values()
+    limit = most_heard(settings)
     edges = network.starts[-1] if network else size * mean_degree(settings.network, counts)
     edgewise = any(mind_named(name).edgewise for name in builder.minds(settings))
     arguments = len(builder.arguments(settings)[0])
     if settings.network.kind == "complete" and size > WRITTEN_OUT_UP_TO:
-        stepwise = settings.links or arguments or any(act.kind == "confidence" for act in acts)
-        if stepwise and not settings.feed and size > _STEPWISE_UP_TO:
+        stepwise = settings.links or arguments or any(act.stepwise for act in acts)
+        if stepwise and not limit and size > _STEPWISE_UP_TO:
             raise InputError(
                 f"With links, arguments or a confidence bound, a complete graph of {size:,} agents "
                 "takes "
                 f"{edges:.1e} steps a round. Use a sparse network, or at most {_STEPWISE_UP_TO:,}."
             )
-        edited = settings.network.weights or any(
-            a.kind in ("broadcast", "edges", "confidence", "discredit") for a in acts
-        )
-        edges = edges if edited or edgewise else 0
+        edited = settings.network.weights or any(act.edgewise for act in acts)
+        edges = edges if edited or (edgewise and not limit) else 0
     cells = size * len(settings.held)
     stored = channel_of(settings.channel).stored_bytes + (8 if settings.conversation else 0)
     memory = 4e8 + (140 if edgewise else 60) * edges + cells * (400 + 16 * (settings.rounds + 1))
     memory += 50 * size * arguments
-    picks = size * min(settings.feed.size, size) if settings.feed else 0
-    memory += 40 * picks + (20 * edges if settings.rewiring else 0)
-    # A built-in feed's deliveries and rewired edges are replayed, and not stored.
-    picks *= settings.rounds if settings.feed and settings.feed.ranking not in RANKINGS else 0
+    exposures = exposures_of(settings).values()
+    picks = size * min(limit or 0, size)
+    memory += 40 * picks + (20 * edges if any(each.takes("rewire") for each in exposures) else 0)
+    # What a built-in exposure decides is replayed, and what a user's own does is stored.
+    own = any(not each.built_in() for each in exposures)
+    kept = (picks + edges * own) * settings.rounds
     if cells * 30 > 1e9:
         raise InputError(
             f"{cells:,} opinions a round is more than the journal's limit of 33 million."
         )
-    return Footprint(memory, 4 * (edges + picks) + cells * (32 + stored * (settings.rounds + 1)))
+    return Footprint(memory, 4 * (edges + kept) + cells * (32 + stored * (settings.rounds + 1)))
 
 
 def check_room(trials: Sequence[Trial], builder: Builder, folder: Path) -> Footprint:

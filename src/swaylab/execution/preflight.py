@@ -1,6 +1,6 @@
 """Everything that can be checked and counted before a run is played. `plan` does no more."""
 
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.channel.saved import Saved
 from swaylab.engine.idle import idle_interventions, idle_warnings
 from swaylab.engine.loop import Code
@@ -9,17 +9,21 @@ from swaylab.errors import InputError
 from swaylab.execution.disclosure import Words, of_survey
 from swaylab.execution.roster import Roster
 from swaylab.execution.tally import Tally
-from swaylab.exposure.registry import check_exposure
+from swaylab.exposure.base import exposures_of
+from swaylab.interventions.scene import effects_of
 from swaylab.minds.registry import mind_named, require_minds
 from swaylab.population.drawing import RANDOM_KINDS
+from swaylab.rounds.effects import Bound
 from swaylab.speech.profile import Sampled
 from swaylab.store.records import Phase, Run
 
 
 class Preflight:
-    def __init__(self, roster: Roster, saved: Saved, code: Code | None = None) -> None:
-        self.roster, self.saved, self.code = roster, saved, code or Code()
-        self.tally = Tally(roster.job)
+    def __init__(
+        self, roster: Roster, saved: Saved, code: Code | None = None, tally: Tally | None = None
+    ) -> None:
+        self.roster, self.saved, self.code = roster, saved, code or Code.registered()
+        self.tally = tally or Tally(roster.job)
         self._supplies = self.tally.supplies(saved)
         self.networks: dict[str, str] = {}  # a line on each, as first built
         self.words: dict[Words, None] = {}  # those of people that models will be given
@@ -34,9 +38,10 @@ class Preflight:
         phase = run.phases[-1]
         settings = phase.settings
         require_minds(phase.agents.minds, self.code.minds)
-        check_exposure(run, self.code.rankings)
+        for exposure in exposures_of(settings).values():
+            exposure.check(run, self.code.rankings)
         _check_options(phase)
-        _check_channel(phase)
+        _check_channel(phase, run.seed)
         channel_of(settings.channel).check(settings, run.control, self.saved)
         schedule = Schedule(run)
         starts = {max(act.from_round, phase.start) for act in settings.interventions.values()}
@@ -50,7 +55,7 @@ class Preflight:
         start = max(phase.start, played - 1)
         self.rounds = max(self.rounds, settings.rounds - start)
         self._supplies.earlier = {run.id: sampled} if sampled else {}
-        self.tally.count(run, self._supplies, start)
+        self.tally.count(run, self._supplies, self.code, start)
 
     @property
     def warnings(self) -> list[str]:
@@ -77,7 +82,7 @@ def _check_options(phase: Phase) -> None:
                 )
 
 
-def _check_channel(phase: Phase) -> None:
+def _check_channel(phase: Phase, seed: int) -> None:
     settings = phase.settings
     channel, name = channel_of(settings.channel), settings.channel.kind
     judged = " and ".join(mind for mind in phase.agents.minds if mind_named(mind).judged)
@@ -86,13 +91,14 @@ def _check_channel(phase: Phase) -> None:
             f"channel.kind: {judged} agents answer what they hear, so the {name} channel cannot "
             'stand in for them. Use channel.kind = "language" or "exact".'
         )
-    for key, act in settings.interventions.items():
-        if act.text and act.opinion is None and not act.argument and not channel.worded:
+    for key, act in phase.interventions.items():
+        if act.message and act.message.needs_reading and not channel.worded:
             raise InputError(
                 f"interventions.{key}: the {name} channel cannot read text. "
                 "Add `opinion`, the evidence that the text stands for."
             )
-        if act.kind == "confidence" and judged and channel.worded:
+        effects = effects_of(act, phase, seed) if judged and channel.worded else ()
+        if any(isinstance(effect, Bound) for effect in effects):
             raise InputError(
                 f"interventions.{key}: a bound needs an opinion to measure from, and that of "
                 f"{judged} agents is the judge's score, which must not feed back. Use agents who "

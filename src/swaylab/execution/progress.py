@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 
-from swaylab.files.text import printable
 from swaylab.models.gate import Gate
+from swaylab.wording import printable
 
 _LINE_EVERY = 20.0  # seconds
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.channel.saved import Saved
 from swaylab.channel.supplies import Supplies
 from swaylab.dynamics.stances import MIDPOINTS
-from swaylab.engine.loop import Simulation
+from swaylab.engine.loop import Code, Simulation
 from swaylab.minds.registry import judged
 from swaylab.models.base import Reply, Request, estimate_tokens
 from swaylab.models.gate import Call, Item, Result
@@ -69,7 +69,7 @@ class Tally:
         """For the runs that share audits and pools. Nothing is kept or fitted."""
         return Supplies(saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), counting=True)
 
-    def count(self, run: Run, supplies: Supplies, start: int = 0) -> None:
+    def count(self, run: Run, supplies: Supplies, code: Code, start: int = 0) -> None:
         """From a round on. Of rounds under the same conditions, one is played for the rest."""
         self.under(run.settings, run.topics[0])
         kind, last = channel_of(run.settings.channel), run.settings.rounds
@@ -84,13 +84,17 @@ class Tally:
         changes = {0, *(phase.start for phase in run.phases), *(act.from_round for act in acts)}
         changes |= {act.to_round + 1 for act in acts if act.to_round is not None}
         firsts = {start, last, *changes, *(change + 1 for change in changes)}
+        # No mind's rule changes who speaks, so a user's own is spared these made-up rounds.
+        simulation = Simulation(run, Code(exposures=code.exposures))
+        if simulation.exposures.taking("speakers", "meet"):
+            firsts = set(range(last + 1))
 
         def sampled() -> Iterable[int]:
             for first, end in pairwise([*sorted(r for r in firsts if r <= last), last + 1]):
                 self._times = end - first if first >= start else 0
                 yield first
 
-        for _ in Simulation(run).play(channel, rounds=sampled()):
+        for _ in simulation.play(channel, rounds=sampled()):
             pass
 
     def _longest_cues(self, run: Run) -> list[tuple[str, int]]:
@@ -101,7 +105,7 @@ class Tally:
         settings = run.settings
         if settings.conversation is None:
             return []
-        scripts = [act.text or "" for p in run.phases for act in p.settings.interventions.values()]
+        scripts = [each.text or "" for phase in run.phases for each in phase.messages.values()]
         spoken = UTTERANCE_TOKENS * min(settings.belief.topics_per_utterance, len(run.topics))
         if judged(run.phases[-1].agents).any():
             spoken = max(spoken, message_tokens(settings.context.words))
@@ -148,7 +152,7 @@ class Tally:
         demand.written += self._times * written
         demand.limit += self._times * limit
         longer = slack
-        if role.name == "generator" and limit == UTTERANCE_TOKENS:
+        if request.from_stance:
             longer = max(slack, sum(n for text, n in self._quotable if text not in prompt))
         demand.longest = max(demand.longest, read + longer + limit)
         quoted = sum(prompt.count(text) * estimate_tokens(text) for text in self._slack)
@@ -173,8 +177,8 @@ class Tally:
         if request.role in SCALES:
             return Reply(f"{sum(SCALES[request.role]) / 2:g}", output_tokens=_SCORE)
         limit = request.max_tokens
-        tokens = _UTTERANCE if limit == UTTERANCE_TOKENS else round(_OF_ITS_LIMIT * limit)
-        sampled = call.run is None and limit == UTTERANCE_TOKENS
+        tokens = _UTTERANCE if request.from_stance else round(_OF_ITS_LIMIT * limit)
+        sampled = call.run is None and request.from_stance
         text = f"({'' if sampled else call.purpose}) {_FILLER * (tokens - 3)}."
         self._slack[text] = limit - tokens + 8
         return Reply(text, output_tokens=tokens)

@@ -16,6 +16,7 @@ from swaylab.speech.reasoning import reasoned
 from swaylab.speech.replies import Status
 from swaylab.speech.roles import Roles
 from swaylab.store.database import Database
+from swaylab.store.metadata import ModelRecord
 from swaylab.study.model_schema import PLACEHOLDERS
 from swaylab.study.topics import Topic
 
@@ -81,7 +82,7 @@ def _try(roles: Roles, played: Role, topic: Topic) -> Status:
     return (roles.judge if role == "judge" else roles.appraise)(topic, topic.for_, _CALL).status
 
 
-def provenance(database: Database, cards: Mapping[str, Card]) -> Iterator[dict[str, Any]]:
+def provenance(database: Database, cards: Mapping[str, Card]) -> Iterator[ModelRecord]:
     """For each role and model: the settings asked for and applied, and how they differ."""
     rows = database.query(
         """SELECT role, model, asked, details, answered_by, logprobs FROM calls

@@ -3,96 +3,85 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
 
-from swaylab.channel.base import Channel
+from swaylab.channel.base import Channel, channel_of
 from swaylab.channel.losses import REMEDY, Losses
-from swaylab.channel.registry import channel_of
 from swaylab.channel.supplies import Supplies
 from swaylab.engine.loop import Simulation
 from swaylab.errors import StudyStopped
 from swaylab.execution.cluster import Cluster
 from swaylab.execution.preflight import Preflight
-from swaylab.execution.progress import Progress, say, warn
-from swaylab.execution.session import Session, stamp
+from swaylab.execution.progress import Progress
 from swaylab.models.gate import Gate
 from swaylab.rounds.messages import Played
+from swaylab.store.codec import pack
 from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Round, Run, pack
+from swaylab.store.records import Round, Run
 
 _BATCH_BYTES = 2**24  # a run that calls no model commits this much at a time
 
 
 class Worker:
+    """Plays the runs of one journal, whose calls pass through one gate."""
+
     def __init__(
         self,
+        journal: Journal,
+        gate: Gate,
+        progress: Progress,
         preflight: Preflight,
-        stack: ExitStack,
-        scheduler: str | None = None,
+        cluster: Cluster | None,
     ) -> None:
         """`preflight` has seen the runs that are to be played."""
-        for line in preflight.networks.values():
-            say(line)
-        warn(preflight.warnings)
-        self._saved, self._code = preflight.saved, preflight.code
-        self._concurrency = preflight.roster.limits.concurrency
-        self._session = Session(
-            preflight.roster,
-            preflight.tally.demands,
-            preflight.words,
-            preflight.rounds,
-            bool(scheduler),
-        )
-        self._cluster = stack.enter_context(closing(Cluster(scheduler))) if scheduler else None
+        self._journal = journal
+        self._gate = gate
+        self._progress = progress
+        self._code = preflight.code
+        self._cluster = cluster
+        self._supplies = Supplies(preflight.saved, gate, journal.keep_profile)
+        self._starting = threading.Lock()
 
-    def work(self, journal: Journal, build: Callable[[Entry], Run]) -> None:
+    def work(self, entries: list[Entry], build: Callable[[Entry], Run]) -> None:
         """`build` gives a run that has not started yet."""
-        entries = [entry for entry in journal.entries() if entry.status != "done"]
-        if not entries:
-            return
-        stamp(journal)
-        saved = {name: journal.put(data) for name, data in self._saved.contents.items()}
-        journal.set("inputs", journal.get("inputs", {}) | saved)
-        with self._session.calling(journal, self._cluster) as gate:
-            rounds = sum(e.settings.rounds - max(journal.played(e.run) - 1, 0) for e in entries)
-            progress = Progress(gate, self._session.calls, rounds)
-            supplies, starting = Supplies(self._saved, gate, journal.keep_profile), threading.Lock()
+        gate = self._gate
 
-            def begin(entry: Entry) -> Run:
-                run, worded = build(entry), channel_of(entry.settings.channel).worded
-                run = supplies.argued(run) if worded else run
-                journal.start(run)
-                return run
+        def one(entry: Entry) -> None:
+            try:
+                gate.check()
+                run = self._begun(entry, build)
+                self._play(run, _open(self._journal, entry, run, self._supplies))
+            except BaseException as error:
+                gate.stop(error)
 
-            def one(entry: Entry) -> None:
-                try:
-                    gate.check()
-                    with starting:
-                        run = journal.load(entry) if entry.phases else begin(entry)
-                    channel = _open(journal, entry, run, supplies)
-                    self._play(journal, run, channel, gate, progress)
-                except BaseException as error:
-                    gate.stop(error)
+        threads = ThreadPoolExecutor(self._abreast(entries))
+        try:
+            gate.finish([threads.submit(one, entry) for entry in entries])
+        except KeyboardInterrupt as interrupt:
+            gate.stop(interrupt)
+        finally:
+            threads.shutdown(wait=not gate.abandoned, cancel_futures=True)
+        gate.check()
 
-            threads = ThreadPoolExecutor(self._abreast(entries))
-            with progress.shown():
-                try:
-                    gate.finish([threads.submit(one, entry) for entry in entries])
-                except KeyboardInterrupt as interrupt:
-                    gate.stop(interrupt)
-                finally:
-                    threads.shutdown(wait=not gate.abandoned, cancel_futures=True)
-            gate.check()
+    def _begun(self, entry: Entry, build: Callable[[Entry], Run]) -> Run:
+        with self._starting:
+            if entry.phases:
+                return self._journal.load(entry)
+            run = build(entry)
+            if channel_of(entry.settings.channel).worded:
+                run = self._supplies.argued(run)
+            self._journal.start(run)
+            return run
 
     def _abreast(self, entries: list[Entry]) -> int:
-        hosted = any(not card.provider.embedded for card in self._session.cards.values())
+        hosted = any(not card.provider.embedded for card in self._gate.cards.values())
         live = any(channel_of(entry.settings.channel).live for entry in entries)
-        return self._concurrency if self._cluster or (hosted and live) else 1
+        return self._gate.limits.concurrency if self._cluster or (hosted and live) else 1
 
-    def _play(
-        self, journal: Journal, run: Run, channel: Channel, gate: Gate, progress: Progress
-    ) -> None:
-        last, played = run.settings.rounds, journal.played(run.id)
+    def _play(self, run: Run, channel: Channel) -> None:
+        journal = self._journal
+        progress = self._progress
+        last = run.settings.rounds
+        played = journal.played(run.id)
         past = max(played - 1, run.phases[-1].start)
         if past < played:
             channel.reopen(past, journal.round(run.id, past))
@@ -115,7 +104,7 @@ class Worker:
                 if stage.final or channel.live or len(batch) * len(batch[0][1]) > _BATCH_BYTES:
                     journal.add_rounds(run.id, batch, done=stage.final)
                     batch = []
-                    gate.check()
+                    self._gate.check()
         except StudyStopped:
             journal.add_rounds(run.id, batch, done=False)
             raise

@@ -1,130 +1,141 @@
 """Each listener hears at most so many agents, chosen by a ranking. Broadcasts come on top."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from swaylab.dynamics import chance, feed
 from swaylab.dynamics.arrays import Floats, Ints
 from swaylab.dynamics.hearing import in_parallel
-from swaylab.exposure.base import Exposure
-from swaylab.exposure.fixed import Fixed
-from swaylab.exposure.own import Candidates, Ranking, ranks
+from swaylab.errors import InputError, suggest
+from swaylab.exposure.base import Exposure, Occasion
 from swaylab.exposure.platform import Platform
+from swaylab.exposure.ranking import RANKINGS, Candidates, ranks
 from swaylab.networks.network import Network
-from swaylab.rounds.messages import Delivery
-from swaylab.rounds.stage import Stage
 from swaylab.store.records import Round, Run
-from swaylab.study.schema import RANKINGS, FeedSpec
+from swaylab.study.parameters import Parameters
+from swaylab.study.registry import register
+from swaylab.study.schema import Settings
+from swaylab.study.values import AnyCase, Share, Words
 
 _SIGNS = {"similar": -1.0, "opposed": 1.0}
+NO_STRANGERS = "on a complete graph, where nobody is a stranger"
 
 
-class Feed:
-    def __init__(self, run: Run, whole: Exposure, own: Mapping[str, Ranking]) -> None:
-        """`whole` delivers along every edge."""
-        self._whole, self._own, self._platform = whole, own, Platform(run)
+@register("feed")
+class Feed(Exposure):
+    """Each listener hears at most so many agents, chosen by a ranking."""
 
-    def deliver(self, stage: Stage, said: Round) -> Delivery:
-        whole, spec = self._whole.deliver(stage, said), stage.settings.feed
-        if said.evidence is None or stage.final:
-            return whole
-        self._platform.see(said)
-        if spec is None:
-            return whole
-        picked = self._picked(stage, spec) if said.picked is None else said.picked
-        if spec.ranking in self._own:
-            said.picked = picked
-        starts, speakers, weights = feed.gathered(picked, *stage.network.hearing)
-        shown = Network(starts, speakers, weights if len(weights) else None, True)
-        return replace(Fixed().deliver(stage._replace(network=shown), said), standing=whole.ties)
+    beyond_theory = "a feed decides who is heard"
 
-    def _picked(self, stage: Stage, spec: FeedSpec) -> Ints:
-        network, seen = stage.network, self._platform
+    class Params(Parameters):
+        size: int = Field(5, ge=1, le=10_000, description="The most agents heard in a round.")
+        ranking: Annotated[Words, AnyCase] = Field(
+            "random", description="Which neighbours fill the places; ties are broken at random."
+        )
+        strangers: Share = Field(0.0, description="The share of places drawn from everyone else.")
+
+    @classmethod
+    def check(cls, run: Run, rankings: Collection[str]) -> None:
+        """Its ranking must be at hand."""
+        name = run.settings.exposures[cls.name]["ranking"]
+        if name not in (*RANKINGS, *rankings):
+            raise InputError(
+                f"There is no ranking {name!r}. {suggest(name, [*RANKINGS, *rankings])} A ranking "
+                f'of your own runs only from Python, with rankings={{"{name}": obj}}.'
+            )
+
+    @classmethod
+    def idle(cls, settings: Settings) -> dict[str, str | None]:
+        """Strangers need a network that leaves someone out."""
+        if not settings.exposures[cls.name]["strangers"]:
+            return {}
+        return {"feed.strangers": NO_STRANGERS if settings.network.kind == "complete" else None}
+
+    @classmethod
+    def most_heard(cls, table: Mapping[str, Any]) -> int:
+        """Its size."""
+        return table["size"]
+
+    def recall(self, said: Round) -> None:
+        """The record keeps what a user's own ranking picked."""
+        self._said = said
+
+    def show(self, occasion: Occasion) -> Network:
+        """An edge to each listener from those that were picked for it."""
+        picked = self._picked(occasion) if self._said.picked is None else self._said.picked
+        if occasion.params.ranking in self.rankings:
+            self._said.picked = picked
+        starts, speakers, weights = feed.gathered(picked, *occasion.network.hearing)
+        return Network(starts, speakers, weights if len(weights) else None, True)
+
+    def _picked(self, occasion: Occasion) -> Ints:
+        """As (listeners, places), with −1 in an empty place."""
+        network = occasion.network
+        spec = occasion.params
+        seen = occasion.platform
         picked = np.full((network.size, min(spec.size, network.size)), -1, np.int32)
-        keys = [
-            chance.stream(stage.run.seed, purpose, stage.round) for purpose in ("feed", "strangers")
-        ]
-        sign, merit = _SIGNS.get(spec.ranking, 0.0), self._merit(network, spec.ranking)
-        if (
-            network.speakers is None
-            and spec.ranking in RANKINGS
-            and (not sign or len(seen.neutral) == 1)
-        ):
-            values, own = (
-                (seen.evidence[: network.size, 0], seen.latest[:, 0])
-                if sign
-                else (merit, np.zeros(len(merit)))
-            )
+        ties_key, strangers_key = (
+            chance.stream(self.run.seed, purpose, occasion.round)
+            for purpose in ("feed", "strangers")
+        )
+        sign = _SIGNS.get(spec.ranking, 0.0)
+        merit = _merit(seen, network, spec.ranking)
+        # On a complete graph, one sorting serves everyone if utterances lie on one line.
+        on_a_line = spec.ranking in RANKINGS and (not sign or len(seen.neutral) == 1)
+        if network.speakers is None and on_a_line:
+            values = seen.evidence[: network.size, 0] if sign else merit
+            own = seen.latest[:, 0].copy() if sign else np.zeros(len(merit))
             order = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
-            feed.rank_everyone(
-                0,
-                network.size,
-                order,
-                values[order].round(12),
-                own.copy(),
-                sign or 1.0,
-                keys[0],
-                picked,
-            )
+            ranked = values[order].round(12)
+            feed.rank_everyone(0, network.size, order, ranked, own, sign or 1.0, ties_key, picked)
             return picked
-        if network.speakers is None:
-            network = Network.from_matrix(network.matrix(), False)
-        assert network.speakers is not None
-        ties, scoring = (
-            (network.starts, network.speakers),
-            feed.Scoring(seen.evidence, seen.latest, seen.scales, sign, merit),
-        )
-        given = (
-            self._scores(stage, network, spec.ranking, merit)
-            if spec.ranking in self._own
-            else np.empty(0)
-        )
+        network = network.written_out()
+        ties = network.starts, network.listed()
+        scoring = feed.Scoring(seen.evidence, seen.latest, seen.scales, sign, merit)
+        own_ranking = spec.ranking in self.rankings
+        given = self._scores(occasion, network, merit) if own_ranking else np.empty(0)
+        strangers = spec.strangers * spec.size / picked.shape[1]
 
         def pick(low: int, high: int) -> None:
-            if spec.strangers:
-                feed.strangers(
-                    low,
-                    high,
-                    *ties,
-                    merit,
-                    spec.strangers * spec.size / picked.shape[1],
-                    keys[1],
-                    picked,
-                )
-            feed.rank(low, high, *ties, scoring, given, keys[0], picked)
+            if strangers:
+                feed.strangers(low, high, *ties, merit, strangers, strangers_key, picked)
+            feed.rank(low, high, *ties, scoring, given, ties_key, picked)
 
         in_parallel(pick, network.hearing)
         return picked
 
-    def _merit(self, network: Network, ranking: str) -> Floats:
-        seen, agents, merit = self._platform, np.arange(network.size), np.zeros(network.size)
-        if ranking == "extreme":
-            merit = feed.distances(
-                seen.neutral[None], 0 * agents, seen.evidence, agents, seen.scales
-            )
-        elif ranking == "popular":
-            merit = network.audience / network.size
-        return np.where(np.isnan(seen.evidence[: network.size]).all(axis=1), np.nan, merit)
-
-    def _scores(self, stage: Stage, network: Network, name: str, merit: Floats) -> Floats:
-        """By edge."""
-        seen, edges = self._platform, network.hearing.edges(np.arange(network.size))
+    def _scores(self, occasion: Occasion, network: Network, merit: Floats) -> Floats:
+        """A user's ranking of each edge."""
+        seen = occasion.platform
+        edges = network.edges()
         audible = ~np.isnan(merit[edges.speaker])
-        listener, speaker = edges.listener[audible], edges.speaker[audible]
+        listener = edges.listener[audible]
+        speaker = edges.speaker[audible]
         candidates = Candidates(
             listener=listener,
             speaker=speaker,
             evidence=seen.evidence[speaker],
             distance=feed.distances(seen.latest, listener, seen.evidence, speaker, seen.scales),
             audience=network.audience[speaker],
-            round=stage.round,
-            rng=np.random.default_rng(int(chance.stream(stage.run.seed, "ranking", stage.round))),
+            round=occasion.round,
+            rng=np.random.default_rng(int(chance.stream(self.run.seed, "ranking", occasion.round))),
         )
-        scores, where = (
-            np.full(len(audible), np.nan),
-            f"In round {stage.round} of run {stage.run.id}, the ranking {name!r}",
-        )
-        scores[audible] = ranks(self._own[name], candidates, where)
+        name = occasion.params.ranking
+        who = f"In round {occasion.round} of run {self.run.id}, the ranking {name!r}"
+        scores = np.full(len(audible), np.nan)
+        scores[audible] = ranks(self.rankings[name], candidates, who)
         return scores
+
+
+def _merit(seen: Platform, network: Network, ranking: str) -> Floats:
+    """What a ranking makes of each speaker, whoever listens. It is NaN for one who said nothing."""
+    merit = np.zeros(network.size)
+    if ranking == "extreme":
+        agents = np.arange(network.size)
+        merit = feed.distances(seen.neutral[None], 0 * agents, seen.evidence, agents, seen.scales)
+    elif ranking == "popular":
+        merit = network.audience / network.size
+    return np.where(np.isnan(seen.evidence[: network.size]).all(axis=1), np.nan, merit)

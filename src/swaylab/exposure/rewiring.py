@@ -1,55 +1,86 @@
 """After each round, listeners drop a neighbour whom they disagree with, and take up another."""
 
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal
+
 import numpy as np
+from pydantic import Field
 
 from swaylab.dynamics import chance, rewiring
-from swaylab.exposure.base import Exposure
-from swaylab.exposure.platform import Platform
+from swaylab.errors import InputError
+from swaylab.exposure.base import Exposure, Occasion
+from swaylab.exposure.feed import NO_STRANGERS
+from swaylab.interventions.scene import effects_of
 from swaylab.networks.network import Network
-from swaylab.rounds.messages import Delivery
-from swaylab.rounds.stage import Stage
-from swaylab.store.records import Round, Run
+from swaylab.rounds.effects import EditEdges
+from swaylab.rounds.messages import Played
+from swaylab.store.records import Run
+from swaylab.study.parameters import Parameters
+from swaylab.study.registry import register
+from swaylab.study.schema import Settings
+from swaylab.study.values import AnyCase, Share
 
 
-class Rewiring:
-    def __init__(self, run: Run, along: Exposure) -> None:
-        """`along` delivers on the network as it then is."""
-        self._along, self._platform = along, Platform(run)
-        self._first = self._network = self._last = run.phases[0].network
+@register("rewiring")
+class Rewiring(Exposure):
+    """After each round a listener may drop one neighbour, and take up another."""
 
-    def deliver(self, stage: Stage, said: Round) -> Delivery:
-        if stage.changed and not _same(stage.network, self._first):  # a fork has given another
-            self._first = self._network = stage.network
-        network, spec, seen = self._network, stage.settings.rewiring, self._platform
-        stage = stage._replace(network=network, changed=stage.changed or network is not self._last)
-        delivery, self._last = self._along.deliver(stage, said), network
-        if said.evidence is None or stage.final:
-            return delivery
-        seen.see(said)
-        if spec and network.speakers is not None:
-            heard = delivery.hearing
-            assert heard.speakers is not None
-            how = spec.bound, spec.rate, rewiring.FOLLOWS.index(spec.follow), network.directed
-            opinion = np.ascontiguousarray(said.opinion.T)
-            terms = rewiring.Terms(*how, opinion, seen.evidence, seen.latest, seen.scales)
-            ties, key = (
-                (network.starts, network.speakers),
-                chance.stream(stage.run.seed, "rewiring", stage.round),
-            )
-            dropped, taken = rewiring.swaps(*ties, heard.starts, heard.speakers, terms, key)
-            if (taken >= 0).any():
-                weights = np.empty(0) if network.weights is None else network.weights
-                starts, speakers, weights = rewiring.swapped(
-                    *ties, weights, dropped, taken, network.directed
-                )
-                self._network = Network(
-                    starts, speakers, weights if len(weights) else None, network.directed
-                )
-        return delivery
+    beyond_theory = "rewiring changes who is heard"
+    thins = False
 
+    class Params(Parameters):
+        bound: Share = Field(0.2, description="It drops one whose utterance lay further away.")
+        rate: Share = Field(0.5, description="The chance, each round, that it does so.")
+        follow: Annotated[Literal["random", "friend-of-friend", "similar"], AnyCase] = Field(
+            "random", description="Or `friend-of-friend`; or `similar`, someone within `bound`."
+        )
 
-def _same(a: Network, b: Network) -> bool:
-    return a is b or all(
-        np.array_equal(getattr(a, part), getattr(b, part))
-        for part in ("starts", "speakers", "weights")
-    )
+    @classmethod
+    def in_force(cls, table: Mapping[str, Any]) -> bool:
+        """At a rate of 0 the network stays as it is."""
+        return bool(table["rate"])
+
+    @classmethod
+    def check(cls, run: Run, rankings: Collection[str]) -> None:
+        """Edges cannot also be set by hand."""
+        for phase in run.phases:
+            for name, act in phase.interventions.items():
+                if any(isinstance(each, EditEdges) for each in effects_of(act, phase, run.seed)):
+                    raise InputError(
+                        f"interventions.{name}: edges cannot be set by hand while [rewiring] "
+                        "moves them."
+                    )
+
+    @classmethod
+    def idle(cls, settings: Settings) -> dict[str, str | None]:
+        """It needs someone to take up."""
+        return {"rewiring": NO_STRANGERS if settings.network.kind == "complete" else None}
+
+    def rewire(self, occasion: Occasion, played: Played) -> Network | None:
+        """The number of edges stays the same."""
+        network = occasion.network
+        if network.speakers is None:
+            return None
+        spec = occasion.params
+        seen = occasion.platform
+        terms = rewiring.Terms(
+            spec.bound,
+            spec.rate,
+            rewiring.FOLLOWS.index(spec.follow),
+            network.directed,
+            np.ascontiguousarray(played.said.opinion.T),
+            seen.evidence,
+            seen.latest,
+            seen.scales,
+        )
+        ties = network.starts, network.speakers
+        heard = played.delivery.network
+        key = chance.stream(self.run.seed, "rewiring", occasion.round)
+        dropped, taken = rewiring.swaps(*ties, heard.starts, heard.listed(), terms, key)
+        if not (taken >= 0).any():
+            return None
+        weights = np.empty(0) if network.weights is None else network.weights
+        starts, speakers, weights = rewiring.swapped(
+            *ties, weights, dropped, taken, network.directed
+        )
+        return Network(starts, speakers, weights if len(weights) else None, network.directed)

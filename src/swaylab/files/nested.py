@@ -8,6 +8,7 @@ from typing import Any
 from swaylab.errors import InputError
 from swaylab.files.table import Table
 from swaylab.files.text import JSON_LIMIT, parse_json, read_text
+from swaylab.wording import option
 
 Place = tuple[int, ...]  # positions in the lists entered
 DOCUMENT = "document"  # the column that names the file or line from which a row came
@@ -86,13 +87,15 @@ def _rows(
         if not spec.startswith("#")
     }
     if empty := [name for name, values in found.items() if not values]:
-        raise InputError(f"{where} has nothing at {fields[empty[0]]} (--field {empty[0]}).")
+        raise InputError(
+            f"{where} has nothing at {fields[empty[0]]} ({option('field', empty[0])})."
+        )
     places = sorted({place for values in found.values() for place in values})
     depth = max(map(len, places), default=0)
     for name in fields.keys() - found.keys():
         if fields[name] not in [f"#{level + 1}" for level in range(depth)]:
             raise InputError(
-                f"--field {name}={fields[name]}: the other fields enter {depth} lists."
+                f"{option('field', f'{name}={fields[name]}')}: the other fields enter {depth} lists."
             )
     # A matrix would be repeated in every row, so only the first has it.
     for row, place in enumerate(place for place in places if len(place) == depth):

@@ -11,7 +11,8 @@ from swaylab.files.cells import heading, is_blank, is_total, listed, number
 from swaylab.files.rows import HEADER_WITHIN, SEPARATORS, Row, first_rows, rows
 from swaylab.files.sheets import Sheet, sheets
 from swaylab.files.table import Table
-from swaylab.files.text import as_text, count, read_bytes
+from swaylab.files.text import as_text, read_bytes
+from swaylab.wording import count, option
 
 _NONE = "\x1f"  # the separator of a table with one column
 _EXTRA_HEADERS = 2
@@ -22,11 +23,12 @@ def read_table(
     required: Sequence[str],
     aliases: Mapping[str, str] | None = None,
     fields: Mapping[str, str] | None = None,
-    asked_by: str = "--field {}",
+    asked_by: str = "",
     *,
     advice: str = "",
     hoped: Sequence[str] = (),
     known: Collection[str] = (),
+    encoding: str | None = None,
 ) -> Table:
     """`fields` are the columns that a user names, and `aliases` other names that people use.
 
@@ -34,6 +36,7 @@ def read_table(
     Columns may share a name, unless it is one of these or `known`.
     """
     fields, aliases = dict(fields or {}), aliases or {}
+    asked_by = asked_by or option("field", "{}")
     named = list(map(heading, fields.values()))
     ways = [
         {heading(fields[name])}
@@ -49,7 +52,7 @@ def read_table(
     if path.is_dir() or any("[]" in spec for spec in fields.values()):
         table, fields = nested.walked(path, fields), {}
     else:
-        table = _read(path, merit)
+        table = _read(path, merit, encoding)
     for name in table.shared:
         if merit([name]) or name.partition(".")[0] in (*known, *aliases):
             raise InputError(f"{path}: two columns stand for {name!r}. Remove or rename one.")
@@ -73,7 +76,7 @@ def read_table(
     return table
 
 
-def _read(path: Path, merit: Callable[[list[str]], int]) -> Table:
+def _read(path: Path, merit: Callable[[list[str]], int], encoding: str | None) -> Table:
     """The header is the first of the rows with the most merit."""
 
     def best(top: Iterable[Row]) -> tuple[int, int, int]:
@@ -89,9 +92,11 @@ def _read(path: Path, merit: Callable[[list[str]], int]) -> Table:
                 f"Of {path.name}, the sheet {sheet.name} was read, and not: {listed(others)}."
             )
         return _tabled(sheet, -best(sheet.rows[:HEADER_WITHIN])[1], str(path), "row", notes)
-    text = as_text(data, path)
+    text = as_text(data, path, encoding, notes)
     if re.match(r"\s*(\[\s*)?\{", text):
-        return nested.flat(text, path)
+        table = nested.flat(text, path)
+        table.notes += notes
+        return table
     tops = {separator: best(first_rows(text, separator)) for separator in SEPARATORS + " "}
     separator = max(tops, key=lambda each: (tops[each][0], each != " ", *tops[each][1:]))
     _, line, width = tops[separator]

@@ -16,7 +16,15 @@ JSON_LIMIT = 256 * MEGABYTE
 DATA_LIMIT = 2048 * MEGABYTE
 NESTING_LIMIT = 64
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Unicode, and what Windows and spreadsheets save around the world. A short file fits too many of
+# the rarer ones.
+_USUAL = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp932", "cp949", "gb18030", "big5"),
+)
+_STATE_IT = "Save it as UTF-8, or state its `encoding`."
+_DOUBLED = re.compile("[ÃÂĂ][\u00a0-\u00bf]|â€")  # UTF-8 letters, read a byte at a time
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -45,15 +53,24 @@ def read_bytes(path: Path, limit: int = DATA_LIMIT) -> bytes:
         raise InputError(f"{path} cannot be read: {reason}.") from error
 
 
-def decode(data: bytes, name: object) -> str:
-    """Text with plain newlines, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+def decode(
+    data: bytes, name: object, encoding: str | None = None, notes: list[str] | None = None
+) -> str:
+    """Text with plain newlines. An `encoding` that is not stated is detected, and then noted."""
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{name} is a workbook or a zip archive, where text is needed.")
-    from bs4.dammit import UnicodeDammit
+    import chardet
 
-    newline = max(data.find(b"\n"), 0) // 2 * 2  # its width gives away UTF-16 that has no mark
-    tried = [json.detect_encoding(data[newline : newline + 2]), "cp1252", "latin-1"]
-    text = UnicodeDammit(data, user_encodings=tried).unicode_markup or ""
+    whole = len(data) + 1
+    found = encoding or chardet.detect(data, max_bytes=whole, include_encodings=_USUAL)["encoding"]
+    try:
+        text = data.decode(found or "")
+    except (UnicodeError, LookupError):
+        raise InputError(f"{name} is not {found or 'readable'} text. {_STATE_IT}") from None
+    if not encoding and str(found).startswith("Windows") and _DOUBLED.search(text):
+        raise InputError(f"{name} mixes UTF-8 with another encoding. Save it as UTF-8.")
+    if notes is not None and not encoding and not re.match("(?i)ascii|utf-8", found or ""):
+        notes.append(f"{Path(str(name)).name} was read as {found}.")
     text = text.lstrip("\ufeff").removesuffix("\x1a")
     if "\r" in text:
         text = re.sub(r"\r+\n|\r", "\n", text)
@@ -62,13 +79,16 @@ def decode(data: bytes, name: object) -> str:
     return text
 
 
-def read_text(path: Path, limit: int = DATA_LIMIT) -> str:
-    return as_text(read_bytes(path, limit), path)
+def read_text(path: Path, limit: int = DATA_LIMIT, notes: list[str] | None = None) -> str:
+    """A file's text, as `as_text` gives it."""
+    return as_text(read_bytes(path, limit), path, notes=notes)
 
 
-def as_text(data: bytes, name: object) -> str:
+def as_text(
+    data: bytes, name: object, encoding: str | None = None, notes: list[str] | None = None
+) -> str:
     """Also undoes what pasting adds: no-break spaces, and a chat window's code fence."""
-    text = decode(data, name).replace("\u00a0", " ")
+    text = decode(data, name, encoding, notes).replace("\u00a0", " ")
     fenced = text.startswith("```") and re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text)
     return fenced[1] if fenced else text
 
@@ -107,12 +127,3 @@ def check_nesting(value: Any, name: object) -> None:
 def well_formed(text: str) -> str:
     """JSON can carry half a surrogate pair, which no file or database can."""
     return _SURROGATE.sub("\ufffd", text)
-
-
-def printable(text: str) -> str:
-    """Show control characters as escapes, so that a terminal does not obey them."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

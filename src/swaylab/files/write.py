@@ -11,7 +11,7 @@ from typing import IO
 import polars as pl
 
 from swaylab.errors import InputError, StorageError
-from swaylab.files.text import printable
+from swaylab.wording import printable
 
 
 @contextmanager

@@ -8,31 +8,62 @@ With options, each one's own arguments add in this way to the log of its share, 
 import math
 
 import numpy as np
+from pydantic import Field
 from scipy.special import expit, logit, softmax
 
 from swaylab.dynamics.arrays import Flags, Floats, Ints
 from swaylab.dynamics.hearing import Edges
+from swaylab.errors import InputError
 from swaylab.minds.base import Stated
-from swaylab.minds.roundwise import Roundwise
+from swaylab.minds.numeric import NumericMind
 from swaylab.rounds.messages import Played
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
+from swaylab.store.records import Agents
+from swaylab.study.parameters import Parameters, Trait
+from swaylab.study.registry import register
+from swaylab.study.schema import Settings
 from swaylab.study.topics import blocks
 
 _ROUNDING = 1e-12  # the same weights, summed in another order
 
 
-class Arguments(Roundwise):
+@register("arguments")
+class Arguments(NumericMind):
+    """Is moved by the arguments that it holds, and by nothing else."""
+
     argued = shares = True
+    edgewise = False
     beyond_theory = "argument agents are moved by what they know, and not by others' opinions"
+
+    class Params(Parameters):
+        uptake: Trait = Field(0.4, ge=0, le=100, description="How far an argument moves it.")
+        memory: Trait = Field(math.inf, ge=0, description="How many it holds on a topic.")
+        bias: Trait = Field(
+            0.0, ge=0, le=100, description="How readily it rejects the other side's."
+        )
 
     def __init__(self, name: str, members: Flags, views: Views) -> None:
         super().__init__(name, members, views)
         self._uptake, self._at_start = np.zeros((2, *views.opinion.shape))
 
     @classmethod
-    def defaults(cls, character: str | None) -> dict[str, float]:
-        return {"uptake": 0.4, "memory": math.inf, "bias": 0}
+    def check(cls, settings: Settings, agents: Agents, members: Flags) -> None:
+        """There must be arguments, and a whole number of places for them."""
+        if not agents.arguments:
+            raise InputError(
+                'Agents with mind = "arguments" need some. List [[arguments]], or set '
+                "conversation.write_arguments."
+            )
+        if (agents.trait("bias")[[row.many for row in settings.held]][:, members] > 0).any():
+            raise InputError(
+                "bias favours one of two sides, so it cannot apply to three or more options."
+            )
+        memory = agents.trait("memory")[:, members]
+        if ((memory < 1) | (memory > np.floor(memory))).any():
+            raise InputError(
+                "memory must be a whole number from 1 up. To vary it, use {choices = […]}."
+            )
 
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:
@@ -70,7 +101,7 @@ class Arguments(Roundwise):
             held.append(np.where((np.abs(gain) < _ROUNDING).all(axis=0), start, moved))
         return np.vstack(held)
 
-    def update(self, played: Played, listeners: Ints | None) -> None:
+    def listen(self, played: Played, listeners: Ints | None) -> None:
         np.copyto(self.views.opinion, self._held(), where=self.free)
 
     def weights(self, topic: int, agent: int) -> Floats:

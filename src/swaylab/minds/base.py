@@ -1,8 +1,8 @@
 """What a mind must do, and what can be asked about one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from swaylab.errors import StorageError
 from swaylab.rounds.messages import Intent, Played
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
-from swaylab.store.records import Round
-from swaylab.study.schema import Settings
+from swaylab.store.records import Agents, Round
+from swaylab.study.parameters import traits_of
+from swaylab.study.registry import MINDS, Kind
+from swaylab.study.schema import Group, Settings
 
 
 @dataclass
@@ -47,9 +49,10 @@ class Anchor(NamedTuple):
     total: Floats  # that, and the weight of all that is remembered
 
 
-class Mind:
+class Mind(Kind):
     """One object for all the agents of a run that have this mind, with its state in arrays."""
 
+    registry = MINDS
     # Its opinion is what a judge reads in its words, so it needs no evidence and can be missing.
     judged: ClassVar[bool] = False
     # Its opinion is a weighted sum of its starting view and its steps, with a κ to read back.
@@ -61,33 +64,59 @@ class Mind:
     # It needs every edge written out, even on a complete graph.
     edgewise: ClassVar[bool] = False
     # Why no closed form covers it. If None, `expected` and `settle` give one.
-    beyond_theory: ClassVar[str | None] = None
+    beyond_theory: ClassVar[str | None] = "no closed form covers a mind of your own"
     # The study's keys, outside its group, that it reads.
     reads: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, name: str, members: Flags, views: Views) -> None:
-        self.name, self.members, self.views = name, members, views
+        self.name = name
+        self.members = members
+        self.views = views
         self.free = np.zeros(views.opinion.shape, bool)  # where its agents can move
 
     @classmethod
-    def defaults(cls, character: str | None) -> dict[str, float]:
-        """Its traits, each with the value that an agent takes unless its group gives one."""
-        return {}
+    def reserved(cls) -> Collection[str]:
+        """The keys that every group takes, and the other columns of the agents table."""
+        return [*Group.model_fields, "run", "agent", "id", "topic", "group", "start", "option"]
+
+    @classmethod
+    def traits(cls, params: Any = None) -> dict[str, Any]:
+        """Each trait as a group gives it; without `params`, its default."""
+        fields = cls.Params.model_fields
+        return {
+            name: fields[name].default if params is None else getattr(params, name)
+            for name in traits_of(cls.Params)
+        }
+
+    @classmethod
+    def described(cls, params: Any) -> dict[str, Any]:
+        """A group's other parameters, which all its agents share."""
+        return params.model_dump(mode="json", exclude=set(traits_of(cls.Params)))
+
+    @classmethod
+    def check(cls, settings: Settings, agents: Agents, members: Flags) -> None:
+        """Raise an InputError if its agents do not suit the rest of the study."""
 
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:
         """A sentence for a paper's methods."""
-        raise NotImplementedError
+        return f"Agents with the mind “{name}” followed a rule of our own, given as code."
 
     def trait(self, stage: Stage, name: str) -> Floats:
+        """As (topics, speakers), with NaN for those who have none."""
         return widened(stage.phase.agents.trait(name), len(self.members), np.nan)
 
     def restage(self, stage: Stage) -> None:
         """An intervention or a fork has changed the conditions, or the run begins."""
-        self.free = self.members & stage.on_air & ~stage.committed
+        self.free = self.members & stage.present & ~stage.committed
 
-    def intend(self) -> Intent:
-        return Intent(self.members)
+    def intend(self, stage: Stage) -> Intent:
+        """What its agents mean to say. One who conforms leans to what it last heard."""
+        norm = self.views.norm
+        if norm is None:
+            return Intent(self.members)
+        lean = np.nan_to_num(self.trait(stage, "conformity") * (norm - self.views.opinion))
+        return Intent(self.members, expressed=self.views.opinion + lean)
 
     def adopt(self, said: Round) -> None:
         """Take from the record any opinion that is known only once it has been said."""
@@ -99,11 +128,11 @@ class Mind:
             "the journal was altered or is damaged."
         )
 
-    def update(self, played: Played, listeners: Ints | None) -> None:
+    def listen(self, played: Played, listeners: Ints | None) -> None:
         """Move its agents' opinions. A replay names the only `listeners` that it will look at."""
 
     def steps(self, played: Played, listeners: Ints, following: Round) -> Floats:
-        """A log of the steps that `update` is about to take, by listener. It changes nothing."""
+        """A log of the steps that `listen` is about to take, by listener. It changes nothing."""
         return new_log(0)
 
     def anchor(self, topic: Ints | int, agent: Ints | int) -> Anchor:

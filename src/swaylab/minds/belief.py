@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from pydantic import Field
 
 from swaylab.dynamics import chance, expected, kernel
 from swaylab.dynamics.arrays import Flags, Floats, Ints
@@ -12,6 +13,8 @@ from swaylab.rounds.messages import Played
 from swaylab.rounds.stage import Stage
 from swaylab.rounds.views import Views
 from swaylab.store.records import Round, Run
+from swaylab.study.parameters import Parameters, Trait
+from swaylab.study.registry import register
 from swaylab.study.schema import DEFAULT_KAPPA, BeliefSpec, Link
 from swaylab.study.topics import Topic
 
@@ -39,8 +42,12 @@ def arguments_weigh(run: Run) -> bool:
     return any(worn or argument.strength != 1 for argument in run.arguments)
 
 
+@register("belief")
 class Belief(Mind):
+    """Holds a credence outside the model, and steps towards what it hears."""
+
     additive = shares = True
+    beyond_theory = None
     reads = (
         "links",
         "belief.gamma",
@@ -48,6 +55,9 @@ class Belief(Mind):
         "belief.forgetting",
         "conversation.repetition",
     )
+
+    class Params(Parameters):
+        kappa: Trait = Field(DEFAULT_KAPPA, ge=0, description="Stubbornness; `inf` is committed.")
 
     def __init__(self, name: str, members: Flags, views: Views) -> None:
         super().__init__(name, members, views)
@@ -61,10 +71,6 @@ class Belief(Mind):
         )
 
     @classmethod
-    def defaults(cls, character: str | None) -> dict[str, float]:
-        return {"kappa": DEFAULT_KAPPA}
-
-    @classmethod
     def methods(cls, name: str, stated: Stated) -> str:
         return (
             "Belief agents held a Beta credence outside the model (Akbar et al., "
@@ -76,7 +82,7 @@ class Belief(Mind):
 
     def restage(self, stage: Stage) -> None:
         views, beliefs = self.views, self.beliefs
-        kappa = np.where(self.members & stage.on_air, self.trait(stage, "kappa"), np.inf)
+        kappa = np.where(self.members & stage.present, self.trait(stage, "kappa"), np.inf)
         if stage.round == 0:
             self._formed_under = kappa.copy()
         for release in stage.releases:
@@ -105,7 +111,7 @@ class Belief(Mind):
         heard = (delivery.hearing, said.evidence, order, stage.bounds)
         return kernel.Listening(self.rule, *heard, force, delivery.unscaled)
 
-    def update(self, played: Played, listeners: Ints | None) -> None:
+    def listen(self, played: Played, listeners: Ints | None) -> None:
         if listeners is not None:
             kernel.listen_singly(self.beliefs, self._terms(played), self._own(listeners))
         elif self.free.any() or self._times.size:
@@ -138,12 +144,15 @@ class _Expected(Belief):
 
     def _map(self, played: Played) -> expected.RoundMap:
         if self._mapped is None or played.stage.changed:
-            self._mapped, self._heard = played.stage, played.delivery.by_topic(played.stage.on_air)
+            self._mapped, self._heard = (
+                played.stage,
+                played.delivery.by_topic(played.stage.speaking),
+            )
             degrees = np.array([each.network.degree for each in self._heard])
             self._round = expected.round_map(self.rule, degrees)
         return self._round
 
-    def update(self, played: Played, listeners: Ints | None) -> None:
+    def listen(self, played: Played, listeners: Ints | None) -> None:
         step, said = self._map(played), played.said.opinion
         if played.stage.seats is not None:  # a broadcaster has no opinion until it airs
             said = np.nan_to_num(said)

@@ -6,19 +6,26 @@ With self-weight u, bias b and s = (1 − u) Σ w e:
 """
 
 import numpy as np
+from pydantic import Field
 
 from swaylab.dynamics.arrays import Floats
 from swaylab.minds.base import Stated
-from swaylab.minds.roundwise import Roundwise
+from swaylab.minds.numeric import NumericMind
 from swaylab.rounds.messages import Played
+from swaylab.study.parameters import Parameters, SharedTrait, Trait
+from swaylab.study.registry import register
 
 
-class Biased(Roundwise):
+@register("biased")
+class Biased(NumericMind):
+    """Counts evidence more where it favours its own side."""
+
+    edgewise = False
     beyond_theory = "biased agents favour their own side, so their update is nonlinear"
 
-    @classmethod
-    def defaults(cls, character: str | None) -> dict[str, float]:
-        return {"bias": 1.0, "self_weight": 0.5}
+    class Params(Parameters):
+        bias: Trait = Field(1.0, ge=0, le=100, description="How much more; 0 is DeGroot's rule.")
+        self_weight: SharedTrait = Field(0.5, ge=0, le=1, description="The weight on its own view.")
 
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:

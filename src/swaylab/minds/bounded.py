@@ -4,21 +4,27 @@ An agent takes the mean of its own opinion and of all evidence within `bound` of
 """
 
 import numpy as np
+from pydantic import Field
 
 from swaylab.dynamics.arrays import Floats
 from swaylab.minds.base import Stated
-from swaylab.minds.roundwise import Roundwise
+from swaylab.minds.numeric import NumericMind
 from swaylab.rounds.messages import Played
 from swaylab.rounds.stage import Stage
+from swaylab.study.parameters import Parameters, Trait
+from swaylab.study.registry import register
 
 
-class Bounded(Roundwise):
+@register("bounded")
+class Bounded(NumericMind):
+    """Averages what lies within its bound."""
+
+    edgewise = False
     beyond_theory = "bounded agents ignore distant views, so their update is nonlinear"
     normalised = False
 
-    @classmethod
-    def defaults(cls, character: str | None) -> dict[str, float]:
-        return {"bound": 0.25}
+    class Params(Parameters):
+        bound: Trait = Field(0.25, ge=0, le=1, description="Evidence further away is ignored.")
 
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:

@@ -5,6 +5,9 @@ from swaylab.rounds.stage import Stage
 
 
 class Broadcaster(Mind):
+    """It belongs to no group, so no study can name it."""
+
     def restage(self, stage: Stage) -> None:
-        for speaker, (*_, view) in stage.broadcasts.items():
-            self.views.prior[:, speaker] = self.views.opinion[:, speaker] = view
+        """Take the views of those that are on the air."""
+        for speaker, each in stage.broadcasts.items():
+            self.views.prior[:, speaker] = self.views.opinion[:, speaker] = each.opinion

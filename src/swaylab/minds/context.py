@@ -3,7 +3,10 @@
 Where no words are spoken, the agent takes DeGroot's step instead.
 """
 
+from typing import Annotated, Any, Literal
+
 import numpy as np
+from pydantic import Field
 
 from swaylab.dynamics.arrays import Flags, Floats, Ints
 from swaylab.dynamics.stances import stance_of
@@ -15,6 +18,9 @@ from swaylab.speech.prompts import Prompts, Quoted
 from swaylab.speech.replies import Status
 from swaylab.speech.roles import message_tokens
 from swaylab.store.records import Round
+from swaylab.study.parameters import Parameters, SharedTrait
+from swaylab.study.registry import register
+from swaylab.study.values import AnyCase
 
 _SELF_WEIGHTS = {"self-confident": 0.8, "open-minded": 0.6}
 _PROMPTS = {
@@ -24,20 +30,41 @@ _PROMPTS = {
 }
 
 
+@register("context")
 class Context(Mind):
+    """Has its model revise its opinion, in a prompt."""
+
     judged = shares = True
+    beyond_theory = None
     reads = (
         *("context.weighted", "context.words", "channel.judge"),
         *("prompts.opening", "prompts.revision", "prompts.judge"),
     )
+
+    class Params(Parameters):
+        self_weight: SharedTrait = Field(
+            None, ge=0, le=1, description="The weight on its own view; by default its character's."
+        )
+        character: Annotated[Literal["self-confident", "open-minded"], AnyCase] | None = Field(
+            None, description="`open-minded` (0.6) or `self-confident` (0.8, or any above 0.6)."
+        )
 
     def __init__(self, name: str, members: Flags, views: Views) -> None:
         super().__init__(name, members, views)
         self._messages: list[dict[int, str]] = [{} for _ in views.opinion]  # the last, by agent
 
     @classmethod
-    def defaults(cls, character: str | None) -> dict[str, float]:
-        return {"self_weight": _SELF_WEIGHTS[character or "open-minded"]}
+    def traits(cls, params: Any = None) -> dict[str, Any]:
+        """A character stands for a self-weight."""
+        params = params or cls.Params.model_validate({})
+        implied = _SELF_WEIGHTS[params.character or "open-minded"]
+        return {"self_weight": implied if params.self_weight is None else params.self_weight}
+
+    @classmethod
+    def described(cls, params: Any) -> dict[str, Any]:
+        """With whether it was given a weight, which its prompts then state."""
+        weighted = params.self_weight is not None or params.character is not None
+        return super().described(params) | {"weighted": weighted}
 
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:
@@ -55,8 +82,9 @@ class Context(Mind):
         super().restage(stage)
         self._self_weight = np.nan_to_num(self.trait(stage, "self_weight"))
 
-    def intend(self) -> Intent:
-        return Intent(self.members, self._draft)
+    def intend(self, stage: Stage) -> Intent:
+        """It drafts each message itself."""
+        return Intent(self.members, draft=self._draft)
 
     def _draft(self, stage: Stage, prompts: Prompts, topic: int, agent: int) -> Draft:
         spec, agents = stage.settings.context, stage.phase.agents
@@ -93,7 +121,7 @@ class Context(Mind):
     def adopt(self, said: Round) -> None:
         np.copyto(self.views.opinion, said.opinion, where=self.members)
 
-    def update(self, played: Played, listeners: Ints | None) -> None:
+    def listen(self, played: Played, listeners: Ints | None) -> None:
         said = played.said
         if listeners is not None:  # a replay has its opinions from the record
             return

@@ -1,37 +1,38 @@
-"""The minds, by the names that studies give them."""
+"""From the names that studies give minds, to the objects that play them."""
 
 from collections.abc import Collection, Mapping
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from swaylab.dynamics.arrays import Flags, widened
-from swaylab.errors import InputError, suggest
-from swaylab.minds.arguments import Arguments
+from swaylab.errors import InputError
 from swaylab.minds.base import Mind
-from swaylab.minds.belief import Belief
-from swaylab.minds.biased import Biased
-from swaylab.minds.bounded import Bounded
 from swaylab.minds.broadcaster import Broadcaster
-from swaylab.minds.context import Context
-from swaylab.minds.own import Own, OwnMind, Stored
+from swaylab.minds.heard import Heard
+from swaylab.minds.numeric import NumericMind, Recorded
 from swaylab.rounds.views import Views
 from swaylab.store.records import Agents, Run
+from swaylab.study.registry import MINDS
 
-MINDS: dict[str, type[Mind]] = {
-    "belief": Belief,
-    "context": Context,
-    "bounded": Bounded,
-    "biased": Biased,
-    "arguments": Arguments,
-}
 JUDGED = "context"  # the mind of agents who are known only by what was read in their words
 
 
+class UpdateRule(Protocol):
+    """A mind that is given to `run` as an object, and so needs no class."""
+
+    def update(self, heard: Heard) -> ArrayLike:
+        """The next opinions."""
+
+
 def mind_named(name: str) -> type[Mind]:
-    return MINDS.get(name, Stored)
+    """One that is not loaded can still be replayed."""
+    return MINDS.get(name, Recorded)
 
 
 def kinds_of_mind(agents: Agents) -> list[type[Mind]]:
+    """Those that any agent has."""
     return [mind_named(name) for name in agents.minds]
 
 
@@ -40,34 +41,33 @@ def judged(agents: Agents) -> Flags:
     return np.array([mind_named(kind["mind"]).judged for kind in agents.kinds])[agents.kind]
 
 
-def minds_of(run: Run, views: Views, own: Mapping[str, OwnMind]) -> list[Mind]:
-    agents, width, minds = run.phases[0].agents, views.opinion.shape[1], list[Mind]()
+def minds_of(run: Run, views: Views, own: Mapping[str, type[Mind]]) -> list[Mind]:
+    """An object for each mind of a run. A user's is played only if it is among `own`."""
+    agents = run.phases[0].agents
+    minds = []
     for name in agents.minds:
-        members = widened(agents.having("mind", name), width, False)
-        if name in own:
-            minds.append(Own(name, members, views, own[name]))
-        else:
-            minds.append(mind_named(name)(name, members, views))
-    if width > agents.size:
-        minds.append(Broadcaster("broadcaster", np.arange(width) >= agents.size, views))
+        kind = MINDS[name] if MINDS.built_in(name) else own.get(name, Recorded)
+        minds.append(kind(name, widened(agents.having("mind", name), run.width, False), views))
+    if run.width > agents.size:
+        minds.append(Broadcaster("broadcaster", np.arange(run.width) >= agents.size, views))
     return minds
 
 
-def own_minds(given: Mapping[str, OwnMind]) -> dict[str, OwnMind]:
-    """A user's minds, by their names as a study spells them."""
-    own = {name.strip().lower(): mind for name, mind in given.items()}
-    for name, mind in own.items():
-        if name in (*MINDS, "broadcaster"):
+def as_minds(given: Mapping[str, UpdateRule]) -> dict[str, type[Mind]]:
+    """A class for each of a user's objects, by its name as a study spells it."""
+    minds = {}
+    for spelt, rule in given.items():
+        name = spelt.strip().lower()
+        if MINDS.built_in(name) or name == "broadcaster":
             raise InputError(f"minds: {name!r} is built in. Give yours another name.")
-        if isinstance(mind, type) or not callable(getattr(mind, "update", None)):
+        if isinstance(rule, type) or not callable(getattr(rule, "update", None)):
             raise InputError(f"minds: {name!r} must be an object with a method update(heard).")
-    return own
+        minds[name] = type(name, (NumericMind,), {"update": staticmethod(rule.update)})
+    return minds
 
 
 def require_minds(names: Collection[str], own: Collection[str]) -> None:
+    """Refuse a mind whose code is not at hand."""
     for name in names:
         if name not in MINDS and name not in own:
-            raise InputError(
-                f"There is no mind {name!r}. {suggest(name, [*MINDS, *own])} A mind of your own "
-                f'runs only from Python: swaylab.run(study, minds={{"{name}": obj}}).'
-            )
+            raise InputError(MINDS.absent(name, own))

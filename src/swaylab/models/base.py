@@ -19,6 +19,7 @@ class Request:
         hypotheses: For an entailment model, which tests them on the message.
         schema: A JSON schema that the answer may follow, in the roles that give a score.
         patience: How many times `limits.timeout` it may take. That doubles after a time-out.
+        from_stance: Whether it asks for one sentence at a given stance, and not a free message.
 
     >>> Request(role="generator", messages=[{"role": "user", "content": "Speak."}]).max_tokens
     64
@@ -33,6 +34,7 @@ class Request:
     hypotheses: tuple[str, ...] = ()
     schema: dict[str, Any] | None = None
     patience: int = 1
+    from_stance: bool = False
 
     @property
     def prompt(self) -> str:

@@ -9,6 +9,7 @@ from swaylab.errors import StudyStopped
 from swaylab.models.base import Request, most_tokens
 from swaylab.models.catalog import Card
 from swaylab.study.model_schema import Limits
+from swaylab.wording import option
 
 _MARGIN = 2  # times the dearest call so far, since hidden reasoning varies
 _BILLS_A_CALL = 4  # bills that must have held to their reservations for each more call in flight
@@ -51,12 +52,12 @@ class Budget:
                 if not self._flying.total():
                     raise StudyStopped(
                         f"The next call could pass the budget of ${limits.budget:g} "
-                        f"(${self.spent:.4f} is spent). Raise --budget."
+                        f"(${self.spent:.4f} is spent). Raise {option('budget')}."
                     )
                 self._settled.wait(0.2)
             if limits.max_calls is not None and self.calls >= limits.max_calls:
                 raise StudyStopped(
-                    f"The cap of {limits.max_calls:,} calls is reached. Raise --max-calls."
+                    f"The cap of {limits.max_calls:,} calls is reached. Raise {option('max-calls')}."
                 )
             self.calls, self._held = self.calls + 1, self._held + worst
             self._flying[model] += 1

@@ -29,6 +29,7 @@ from swaylab.models.local.source import Job
 from swaylab.models.pace import Pace
 from swaylab.models.providers import OWN
 from swaylab.study.model_schema import Limits
+from swaylab.wording import option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -262,7 +263,7 @@ def require_prices(unpriced: Sequence[str]) -> None:
         raise InputError(
             f"The price of {model} is unknown, so a budget cannot hold. Set input_price and "
             f'output_price under [models."{model}"], in US dollars a million tokens, or use '
-            "--max-calls."
+            f"{option('max-calls')}."
         )
 
 

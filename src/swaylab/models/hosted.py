@@ -1,7 +1,7 @@
 """Models behind an address: OpenAI's protocol and Anthropic's.
 
-Each maker's SDK supplies the headers, with its keys, account and API version. Calls then go
-straight through the HTTP client, since an SDK's own request path costs more than all the rest.
+Calls go straight through the HTTP client, since an SDK's own request path costs more than all the
+rest.
 """
 
 import ipaddress
@@ -34,6 +34,7 @@ from swaylab.models.failures import Answer, address_hint, interpret
 
 Body = dict[str, Any]
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p")
+_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _STOP_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
@@ -63,12 +64,10 @@ class Hosted(ABC):
         self._url = address.copy_with(path=address.path.rstrip("/") + self.path)
         self._deadlines = Deadlines(card.timeout)
         self._idle = [self._connect()]
-        sdk = self._sdk(base_url=card.address, http_client=self._idle[0])
-        sent = sdk.default_headers | sdk.auth_headers
-        self._headers = httpx2.Headers({k: v for k, v in sent.items() if isinstance(v, str)})
+        self._headers = httpx2.Headers(self._credentials())
 
     @abstractmethod
-    def _sdk(self, **options: Any) -> Any: ...
+    def _credentials(self) -> dict[str, str]: ...
 
     @abstractmethod
     def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body: ...
@@ -164,24 +163,16 @@ def _error_within(data: Any) -> Any:
 class OpenAICompatible(Hosted):
     path = "/chat/completions"
 
-    def __init__(self, card: Card) -> None:
-        super().__init__(card)
-        if card.provider.gets_account:
-            return
-        # The SDK adds OpenAI account details from the environment; they go to OpenAI alone.
-        custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
-        private = ["OpenAI-Organization", "OpenAI-Project", "Authorization"]
-        for name in private + [line.partition(":")[0].strip() for line in custom]:
-            self._headers.pop(name, None)
-        if self._key:
-            self._headers["Authorization"] = f"Bearer {self._key}"
+    def _credentials(self) -> dict[str, str]:
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         if self._key and "api-version" in self._url.params:  # as Azure's deployments want it
-            self._headers["api-key"] = self._key
-
-    def _sdk(self, **options: Any) -> Any:
-        import openai
-
-        return openai.OpenAI(api_key=self._key or "none", **options)
+            headers["api-key"] = self._key
+        if self.card.provider.gets_account:  # as OpenAI's own SDK reads them
+            lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+            pairs = (line.split(":", 1) for line in lines if ":" in line)
+            headers |= {name.strip(): value.strip() for name, value in pairs}
+            headers |= {name: os.environ[key] for name, key in _ACCOUNT.items() if os.getenv(key)}
+        return headers
 
     def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body:
         card, field = self.card, self.card.provider.limit_field
@@ -225,14 +216,19 @@ class Ollama(OpenAICompatible):
 class Anthropic(Hosted):
     path = "/v1/messages"
 
-    def _sdk(self, **options: Any) -> Any:
+    def _credentials(self) -> dict[str, str]:
+        """Its SDK supplies them, with its account and API version."""
         try:
             import anthropic
         except ImportError:
             raise InputError(
                 f"{self.card.name} needs Anthropic's SDK. Install it with: pip install anthropic"
             ) from None
-        return anthropic.Anthropic(api_key=self._key, **options)
+        sdk = anthropic.Anthropic(
+            api_key=self._key, base_url=self.card.address, http_client=self._idle[0]
+        )
+        sent = sdk.default_headers | sdk.auth_headers
+        return {name: value for name, value in sent.items() if isinstance(value, str)}
 
     def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body:
         messages = turns(request, without)

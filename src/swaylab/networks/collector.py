@@ -19,8 +19,8 @@ from swaylab.files.cells import (
     lookalikes,
     number,
 )
-from swaylab.files.text import count
 from swaylab.networks.records import Reading, Records, natural
+from swaylab.wording import count
 
 RELATION = "relation"
 _WEIGHTS = ("weight", "weights", "edge_weight", "value", "strength", "count")

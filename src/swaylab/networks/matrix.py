@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from swaylab.files.cells import is_blank, is_total, number
 from swaylab.files.rows import Row
-from swaylab.files.text import count
 from swaylab.networks.collector import Collector
 from swaylab.networks.records import Records, matrix_records
+from swaylab.wording import count
 
 _OTHER = 'Under [network], add format = "edges" for a list, or two_mode for a two-mode matrix.'
 _UNLIKE = (

@@ -11,10 +11,10 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import LinearOperator
 
-from swaylab.dynamics.arrays import Floats, Ints, Matrix
-from swaylab.dynamics.hearing import Hearing
+from swaylab.dynamics.arrays import Flags, Floats, Ints, Matrix
+from swaylab.dynamics.hearing import Edges, Hearing
 from swaylab.errors import InputError
-from swaylab.files.text import count
+from swaylab.wording import count
 
 WRITTEN_OUT_UP_TO = 1000  # agents; a larger complete graph is implicit
 _EDITABLE_UP_TO = 10_000
@@ -77,6 +77,23 @@ class Network:
 
     def names(self) -> list[str]:
         return self.ids or [str(index) for index in range(self.size)]
+
+    def edges(self) -> Edges:
+        """Each edge's `listener`, `speaker` and `weight`, as arrays."""
+        return Hearing(self.starts, self.speakers, self.weights).edges(np.arange(self.size))
+
+    def keeping(self, kept: Flags) -> "Network":
+        """Only some edges: `kept` has a flag for each of `edges()`."""
+        listener, speaker, weight = (column[np.asarray(kept, bool)] for column in self.edges())
+        return Network.from_pairs(self.size, speaker, listener, weight, directed=True)
+
+    def written_out(self) -> "Network":
+        """The same with its `speakers` listed, even if it is a large complete graph."""
+        return Network.from_matrix(self.matrix(), False) if self.speakers is None else self
+
+    def listed(self) -> Ints:
+        """Its `speakers`, even if they have to be written out."""
+        return np.asarray(self.written_out().speakers)
 
     def heard_by(self, listener: int) -> tuple[Ints, Floats]:
         """A listener's speakers and their weights."""

@@ -62,7 +62,9 @@ def read_records(path: Path, reading: Reading | None = None, nodes: Path | None 
     if not (tied if records.weights is None else tied & (records.weights > 0)).any():
         raise InputError(" ".join([f"{path} gives no edge between two nodes.", *records.notes]))
     if nodes is not None:
-        table = read_table(nodes, ["id"], {"index": "id", "node": "id", "node_id": "id"})
+        table = read_table(
+            nodes, ["id"], {"index": "id", "node": "id", "node_id": "id"}, encoding=reading.encoding
+        )
         ids = list(map(identifier, table.words("id", required=True)))
         cells = {table.title(name): table.answers(name) for name in table.columns if name != "id"}
         described = dict(zip(records.ids, records.attributes or (), strict=False))
@@ -88,7 +90,10 @@ def _read(path: Path, reading: Reading) -> Records:
             collector.notes.append(f"The sheet {sheet.name} was read, and not: {listed(others)}.")
         return read_rows(sheet.rows, collector)
     large = len(data) > bulk.FROM
-    text = as_text(data[:40_000] if large else data, path)
+    if large:  # its first lines tell its kind, and an edge list need never be decoded whole
+        text = data[:40_000].decode("ascii", "ignore").replace("\0", "")
+    else:
+        text = as_text(data, path, reading.encoding, collector.notes)
     reader = next((reader for sign, reader in _SIGNS if re.search(sign, text[:20_000])), None)
     if reader is None:
         _check_kind(path, text[:20_000])
@@ -98,7 +103,9 @@ def _read(path: Path, reading: Reading) -> Records:
         )
     if large and not reader and (records := bulk.read_bulk(data, Collector(path, reading))):
         return records
-    return (reader or read_delimited)(as_text(data, path) if large else text, collector)
+    if large:
+        text = as_text(data, path, reading.encoding, collector.notes)
+    return (reader or read_delimited)(text, collector)
 
 
 def _check_kind(path: Path, text: str) -> None:

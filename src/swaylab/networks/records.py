@@ -22,6 +22,7 @@ class Reading(NamedTuple):
     negative: str | None = None
     two_mode: str | None = None
     weighted: bool = True
+    encoding: str | None = None
 
 
 @dataclass

@@ -7,18 +7,18 @@ import numpy as np
 
 from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Floats
-from swaylab.minds.registry import MINDS, mind_named
+from swaylab.minds.registry import mind_named
 from swaylab.store.records import Agents
 from swaylab.study.checks import opinions_of
+from swaylab.study.parameters import traits_of
 from swaylab.study.schema import DEFAULT_OPINION, Group
 from swaylab.study.topics import Topic, blocks, rows_of
 
-TRAITS = list(dict.fromkeys(name for mind in MINDS.values() for name in mind.defaults(None)))
-FOR_ALL_TOPICS = ("self_weight",)
 _FAVOURED = 0.7
 
 
-def kind_of(group: str, mind: str, persona: str, **more: str | bool | None) -> dict[str, Any]:
+def kind_of(group: str, mind: str, persona: str, **more: Any) -> dict[str, Any]:
+    """What some agents have in common."""
     return {
         "group": group,
         "mind": mind,
@@ -31,8 +31,7 @@ def kind_of(group: str, mind: str, persona: str, **more: str | bool | None) -> d
 
 def described(group: Group) -> dict[str, Any]:
     """What a group adds to the kinds of its agents."""
-    weighted = group.self_weight is not None or group.character is not None
-    return {"character": group.character, "generator": group.generator, "weighted": weighted}
+    return {"generator": group.generator} | mind_named(group.mind).described(group.params)
 
 
 def softened(votes: Floats) -> Floats:
@@ -52,10 +51,17 @@ def from_groups(
     The first topic's opinions always rise, since seating the agents deals those.
     """
 
+    for_all_topics = {
+        name
+        for group in groups.values()
+        for name, limits in traits_of(mind_named(group.mind).Params).items()
+        if not limits.by_topic
+    }
+
     def values(spec: Any, count: int, key: str, group: str, topic: str) -> Floats:
         if isinstance(spec, dict) and "choices" not in spec:
             spec = spec[topic]
-        stream = chance.stream(seed, key, group, "" if key in FOR_ALL_TOPICS else topic)
+        stream = chance.stream(seed, key, group, "" if key in for_all_topics else topic)
         if isinstance(spec, dict):
             draws = chance.uniform(stream, count)
             picks = chance.choose(draws, len(spec["choices"]), spec.get("probabilities"))
@@ -99,8 +105,9 @@ def from_groups(
         members, first = slice(first, first + count), first + count
         for rows, topic in zip(blocks(rows_of(topics)), topics, strict=True):
             prior[rows, members] = starts(name, group, count, topic)
-            for key, default in mind_named(group.mind).defaults(group.character).items():
-                spec = default if getattr(group, key) is None else getattr(group, key)
+            given = mind_named(group.mind).traits(group.params)
+            given |= {"conformity": group.conformity} if group.conformity else {}
+            for key, spec in given.items():
                 column = traits.setdefault(key, np.full(shape, np.nan))
                 column[rows, members] = values(spec, count, key, name, topic.name)
         kinds.append(kind_of(name, group.mind, group.persona, **described(group)))

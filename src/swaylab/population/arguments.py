@@ -12,7 +12,8 @@ from swaylab.dynamics.arrays import Flags
 from swaylab.dynamics.stances import TORN, stance_of
 from swaylab.errors import InputError
 from swaylab.files.read import read_table
-from swaylab.minds.registry import judged, kinds_of_mind, mind_named
+from swaylab.interventions.base import interventions_of
+from swaylab.minds.registry import judged, mind_named
 from swaylab.networks.network import Network
 from swaylab.population.audiences import chosen
 from swaylab.speech.arguments import Argument
@@ -125,27 +126,17 @@ def _placed(spec: ArgumentSpec, rows: Sequence[Row], swapped: bool) -> Argument:
 def check_named(settings: Settings, arguments: Sequence[Argument], agents: Agents) -> None:
     """What interventions and minds need of the arguments."""
     named = {argument.name: argument for argument in arguments}
-    for name, act in settings.interventions.items():
+    for name, act in interventions_of(settings).items():
         require(act.argument, named, f"interventions.{name}.argument", "argument")
-        if act.argument and act.topic not in (
-            None,
-            settings.held[named[act.argument].topic].question,
-        ):
-            raise InputError(f"interventions.{name}: {act.argument!r} is not on {act.topic!r}.")
-    if not arguments and any(mind.argued for mind in kinds_of_mind(agents)):
-        raise InputError(
-            'Agents with mind = "arguments" need some. List [[arguments]], or set '
-            "conversation.write_arguments."
-        )
-    if (agents.trait("bias")[[row.many for row in settings.held]] > 0).any():
-        raise InputError(
-            "bias favours one of two sides, so it cannot apply to three or more options."
-        )
-    memory = agents.trait("memory")
-    if ((memory < 1) | (memory > np.floor(memory))).any():
-        raise InputError(
-            "memory must be a whole number from 1 up. To vary it, use {choices = […]}."
-        )
+        if act.argument:
+            topic = settings.held[named[act.argument].topic].question
+            if act.spec.topic not in (None, topic):
+                raise InputError(
+                    f"interventions.{name}: {act.argument!r} is not on {act.spec.topic!r}."
+                )
+    informed = replace(agents, arguments=arguments)
+    for name in agents.minds:
+        mind_named(name).check(settings, informed, agents.having("mind", name))
 
 
 def _deal(

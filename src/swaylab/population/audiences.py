@@ -1,4 +1,4 @@
-"""Whom an intervention touches, and how it changes the network."""
+"""Whom an intervention touches."""
 
 from collections.abc import Mapping
 
@@ -12,13 +12,13 @@ from swaylab.files.cells import identifier
 from swaylab.networks.network import Network
 from swaylab.store.records import Agents
 from swaylab.study.checks import require
-from swaylab.study.schema import Audience, Intervention
+from swaylab.study.schema import Audience, InterventionSpec
 
 _DAMPING = 0.85
 
 
 def drawn_audiences(
-    acts: Mapping[str, Intervention], agents: Agents, network: Network, seed: int
+    acts: Mapping[str, InterventionSpec], agents: Agents, network: Network, seed: int
 ) -> dict[str, Ints]:
     """Those that depend on chance or on the network. They are chosen once, and stored."""
     return {
@@ -28,7 +28,7 @@ def drawn_audiences(
     }
 
 
-def audience(name: str, act: Intervention, agents: Agents, network: Network, seed: int) -> Ints:
+def audience(name: str, act: InterventionSpec, agents: Agents, network: Network, seed: int) -> Ints:
     if name in agents.audiences:
         return agents.audiences[name]
     key = chance.stream(seed, "placement", name)
@@ -39,7 +39,7 @@ def chosen(place: str, whom: Audience, agents: Agents, network: Network, key: np
     """`place` names the table of keys, for errors."""
     pool = np.arange(agents.size)
     if whom.agents is not None:
-        pool = np.unique(_positions(place, whom.agents, agents))
+        pool = np.unique(positions(place, whom.agents, agents))
     if whom.group is not None:
         pool = np.intersect1d(pool, members(place, whom.group, agents))
     if whom.count is None and whom.share is None:
@@ -67,37 +67,8 @@ def members(place: str, group: str, agents: Agents) -> Ints:
     return np.flatnonzero(agents.having("group", group))
 
 
-def _positions(place: str, ids: list[str], agents: Agents) -> Ints:
+def positions(place: str, ids: list[str], agents: Agents) -> Ints:
     position = {agent: index for index, agent in enumerate(agents.names())}
     if absent := [agent for agent in ids if identifier(agent) not in position]:
         raise InputError(f"{place}: there is no agent {absent[0]!r}.")
     return np.array([position[identifier(agent)] for agent in ids], np.int64)
-
-
-def rewired(network: Network, agents: Agents, acts: Mapping[str, Intervention]) -> Network:
-    """The network with edges added and cut. On an undirected one, both ways at once."""
-    directed = network.directed
-    for name, act in acts.items():
-        edges, size = network.matrix().tocoo(), network.size
-
-        def coded(pairs: list[tuple[str, str]], name: str = name, size: int = size) -> Ints:
-            ends = _positions(
-                f"interventions.{name}", [end for pair in pairs for end in pair], agents
-            ).reshape(-1, 2)
-            if (ends[:, 0] == ends[:, 1]).any():
-                raise InputError(f"interventions.{name}: an edge needs two different agents.")
-            ends = ends if directed else np.vstack([ends, ends[:, ::-1]])
-            return np.unique(ends[:, 1] * size + ends[:, 0])
-
-        codes, added = edges.row.astype(np.int64) * size + edges.col, coded(act.add)
-        kept = ~np.isin(codes, np.concatenate([coded(act.cut), added]))
-        if act.cut_between:
-            a, b = (
-                np.isin(np.arange(size), members(f"interventions.{name}", g, agents))
-                for g in act.cut_between
-            )
-            kept &= ~((a[edges.row] & b[edges.col]) | (b[edges.row] & a[edges.col]))
-        targets, sources = np.divmod(np.concatenate([codes[kept], added]), size)
-        weights = np.concatenate([edges.data[kept], np.full(len(added), act.weight)])
-        network = Network.from_pairs(size, sources, targets, weights, network.directed)
-    return network

@@ -1,18 +1,17 @@
 """From a trial to a run that is ready to play: its agents, seated on its network."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import cache, lru_cache
 
 import numpy as np
 
 from swaylab.errors import InputError
+from swaylab.interventions.scene import prepared
 from swaylab.networks.network import Network
 from swaylab.networks.read import read_records
 from swaylab.networks.records import Reading, Records
 from swaylab.population.agents import from_groups
 from swaylab.population.arguments import Listed, informed, read_arguments, unwritten
-from swaylab.population.audiences import drawn_audiences
 from swaylab.population.drawing import draw_network
 from swaylab.population.seating import seated
 from swaylab.population.survey import Respondents, table_of_file, table_of_nodes
@@ -42,7 +41,13 @@ class Builder:
             return self._origin.graph
         columns = spec.columns.model_dump(exclude_none=True) if spec.columns else {}
         reading = Reading(
-            spec.format, columns, spec.relation or (), spec.negative, spec.two_mode, spec.weighted
+            spec.format,
+            columns,
+            spec.relation or (),
+            spec.negative,
+            spec.two_mode,
+            spec.weighted,
+            spec.encoding,
         )
         nodes = self._origin.path(spec.nodes) if spec.nodes else None
         return read_records(self._origin.path(spec.file or ""), reading, nodes)
@@ -112,8 +117,7 @@ class Builder:
             listed = self.arguments(settings)
             agents = informed(agents, network, settings, listed, seed, control == "swapped")
             # Audiences are drawn before a control takes the edges away.
-            audiences = drawn_audiences(settings.interventions, agents, network, seed)
-            agents = replace(agents, audiences=audiences)
+            agents = prepared(Phase(0, settings, network, agents), seed)
             self._latest = key, Phase(0, settings, controlled(network, control), agents)
         return self._latest[1]
 

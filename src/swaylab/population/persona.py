@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from swaylab.files.table import Table
-from swaylab.files.text import count
+from swaylab.wording import count
 
 _SLOT = re.compile(r"\{([^{}]+)\}")
 

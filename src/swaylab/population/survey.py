@@ -12,12 +12,9 @@ from swaylab.errors import InputError
 from swaylab.files.cells import heading, identifier, listed, lookalikes
 from swaylab.files.read import read_table
 from swaylab.files.table import Table
-from swaylab.files.text import count
-from swaylab.minds.registry import MINDS, mind_named
+from swaylab.minds.registry import mind_named
 from swaylab.networks.records import Records
 from swaylab.population.agents import (
-    FOR_ALL_TOPICS,
-    TRAITS,
     described,
     from_groups,
     kind_of,
@@ -27,11 +24,13 @@ from swaylab.population.persona import personas
 from swaylab.store.records import Agents
 from swaylab.study.checks import require
 from swaylab.study.keys import leaves
-from swaylab.study.schema import TRAIT_LIMITS, Group, Survey
+from swaylab.study.parameters import traits_of
+from swaylab.study.registry import MINDS
+from swaylab.study.schema import Group, Survey
 from swaylab.study.topics import ROUNDING, Topic, blocks, rows_of
+from swaylab.wording import count
 
 HELD_OUT = "held_out"  # the column by which `fit --save` marks those on whom nothing was fitted
-_FIELDS = ("id", "opinion", "persona", "group", "mind", *TRAITS)
 _ALIASES = {"agent": "id", "agent_id": "id", "κ": "kappa"}
 _ASKED = "agents.columns.{}"
 _OFF_SCALE = (
@@ -40,15 +39,28 @@ _OFF_SCALE = (
 )
 
 
+def _known_fields() -> list[str]:
+    traits = (name for mind in MINDS.values() for name in mind.traits())
+    return ["id", "opinion", "persona", "group", "mind", *dict.fromkeys(traits)]
+
+
+def _described(group: Group, mind: str) -> dict[str, Any]:
+    """A row with another mind than its group's takes that mind's defaults."""
+    plain = {"mind": mind, "generator": group.generator}
+    return described(group if group.mind == mind else Group.model_validate(plain))
+
+
 def _fields(spec: Survey) -> dict[str, str]:
     for name, _ in leaves(spec.columns):
-        require(name.partition(".")[0], _FIELDS, "agents.columns", "field")
+        require(name.partition(".")[0], _known_fields(), "agents.columns", "field")
     return {heading(name): title for name, title in leaves(spec.columns)}
 
 
 def table_of_file(path: Path, spec: Survey) -> Table:
     fields = _fields(spec)
-    table = read_table(path, [], _ALIASES, fields, _ASKED, hoped=("id", "opinion"), known=_FIELDS)
+    table = read_table(
+        path, [], _ALIASES, fields, _ASKED, hoped=("id", "opinion"), known=_known_fields(), encoding=spec.encoding
+    )
     if "id" not in table.columns:
         table.columns["id"] = list(map(str, range(len(table))))
         table.notes.append(f"{path.name} has no `id`, so its rows are numbered from 0.")
@@ -75,7 +87,11 @@ class Respondents:
         self._prior = self._opinions(spec)
         table, used = (
             self._table,
-            {self._column(key, t.name) for key in _FIELDS for t in (*topics, *rows_of(topics))},
+            {
+                self._column(key, t.name)
+                for key in _known_fields()
+                for t in (*topics, *rows_of(topics))
+            },
         )
         self.ids = [identifier(cell) for cell in table.words("id", required=True)]
         first: dict[str, int] = {}
@@ -91,9 +107,9 @@ class Respondents:
         self._attributes = {table.title(column): table.answers(column) for column in kept}
         table.notes += lookalikes(dict.fromkeys(self._groups))
 
-    def _column(self, key: str, topic: str) -> str:
+    def _column(self, key: str, topic: str, by_topic: bool = True) -> str:
         name = f"{key}.{heading(topic)}"
-        return name if name in self._table.columns and key not in FOR_ALL_TOPICS else key
+        return name if name in self._table.columns and by_topic else key
 
     def _views(self, topic: Topic, spec: Survey) -> Floats:
         """With options, a column of shares for each, or one column that names the choice."""
@@ -179,7 +195,7 @@ class Respondents:
                 raise table.error(row, f"mind must be {', '.join([*MINDS, *own])}, not {mind!r}.")
         kind = np.array([codes.setdefault(each, len(codes)) for each in rows], np.int32)
         kinds: list[dict[str, Any]] = [
-            kind_of(name, mind, persona, **described(groups.get(name, plain)))
+            kind_of(name, mind, persona, **_described(groups.get(name, plain), mind))
             | ({"weighted": True} if weighted else {})
             for name, mind, persona, weighted in codes
         ]
@@ -190,10 +206,15 @@ class Respondents:
             for name, group in groups.items()
             for members in [agents.having("group", name) & agents.having("mind", group.mind)]
         ]
-        for key in TRAITS:
-            defaults = {
-                mind: mind_named(mind).defaults(None).get(key, np.nan) for mind in agents.minds
-            }
+        # Where two minds have a trait of one name, the limits of those that are present hold.
+        minds = [*MINDS.values(), *map(mind_named, agents.minds)]
+        limits = {key: each for mind in minds for key, each in traits_of(mind.Params).items()}
+        for members, each in drawn:
+            if "conformity" in each.traits:
+                unset = np.full(self._prior.shape, np.nan)
+                agents.traits.setdefault("conformity", unset)[:, members] = each.trait("conformity")
+        for key, (low, high, by_topic) in limits.items():
+            defaults = {mind: mind_named(mind).traits().get(key, np.nan) for mind in agents.minds}
             default = np.tile(
                 np.array([defaults[each["mind"]] for each in kinds])[kind], (len(self._prior), 1)
             )
@@ -202,7 +223,7 @@ class Respondents:
                 default[:, members], grouped[members] = each.trait(key), True
             given = np.array(
                 [
-                    table.numbers(self._column(key, t.question), 0, TRAIT_LIMITS[key])
+                    table.numbers(self._column(key, t.question, by_topic), low, high)
                     for t in rows_of(self._topics)
                 ]
             )

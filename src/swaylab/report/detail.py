@@ -10,6 +10,7 @@ from swaylab.dynamics.options import votes
 from swaylab.engine.marks import marks
 from swaylab.engine.replay import Learning, Replay, texts
 from swaylab.engine.schedule import Schedule
+from swaylab.exposure.base import most_heard, thinned_by_exposure
 from swaylab.files.cells import heading
 from swaylab.minds.registry import mind_named
 from swaylab.report.layout import neighbourhood, places
@@ -46,7 +47,7 @@ def _parts(values: Floats) -> Any:
 
 def _traits(agents: Agents, topic: int, agent: int) -> str:
     mind = agents.kinds[agents.kind[agent]]["mind"]
-    values = {name: agents.trait(name)[topic, agent] for name in mind_named(mind).defaults(None)}
+    values = {name: agents.trait(name)[topic, agent] for name in agents.traits}
     if values.get("kappa") == np.inf:
         return "committed"
     named = [
@@ -64,11 +65,14 @@ class Detail:
         self.rounds, rows = evenly(self.view.played, limits.rounds).tolist(), len(run.topics)
         self.shown = neighbourhood(run.phases[0].network, limits.agents)
         degrees = np.max([phase.network.degree[self.shown] for phase in run.phases], axis=0)
-        feeds = [phase.settings.feed for phase in run.phases]
-        if all(feeds):
-            degrees = np.full(len(degrees), max(feed.size for feed in feeds if feed))
+        limits_heard = [most_heard(phase.settings) or 0 for phase in run.phases]
+        if all(limits_heard):
+            degrees = np.full(len(degrees), max(limits_heard))
         # What a judged agent heard takes no room for steps, unless a feed changes it every round.
-        free = self.view.judged[self.shown] & (len(self.shown) == run.size and not any(feeds))
+        free = self.view.judged[self.shown] & (
+            len(self.shown) == run.size
+            and not any(thinned_by_exposure(phase.settings) for phase in run.phases)
+        )
         load = np.cumsum((degrees + 1) * np.where(free, 0.5, len(self.rounds) * rows))
         self.detailed = self.shown[load <= limits.steps]  # whose every delivery is kept
         self.least = 5 * len(self.shown) * len(self.rounds) * rows  # bytes
@@ -169,8 +173,10 @@ class Detail:
 
     def _columns(self) -> list[str]:
         """Those that may be shown. Of a table's, these are only the ones that were kept by name."""
-        survey, imported = self.run.settings.survey, self.view.journal.get("import", {})
-        named = set(map(heading, [*(survey.keep if survey else ()), *imported.get("keep", ())]))
+        survey, imported = self.run.settings.survey, self.view.journal.imported
+        named = set(
+            map(heading, [*(survey.keep if survey else ()), *(imported.keep if imported else ())])
+        )
         attributes = self.run.phases[-1].agents.attributes
         return ["group", "mind", "generator", *(n for n in attributes if heading(n) in named)]
 
@@ -190,7 +196,7 @@ class Detail:
                         if complete
                         else network.heard_by(listener)[0]
                     )
-                    if listener in self.detailed and not stage.settings.feed:
+                    if listener in self.detailed and not thinned_by_exposure(stage.settings):
                         pairs += [
                             (self._member(each), self.cast[listener]) for each in speakers.tolist()
                         ]

@@ -5,7 +5,7 @@ import shutil
 import textwrap
 
 from swaylab.analysis.section import Findings, Section
-from swaylab.files.text import printable
+from swaylab.wording import either, printable
 
 _ROWS = 24
 _WIDEST = 110
@@ -52,5 +52,7 @@ def _table(section: Section) -> str:
     lines = [f" {line.rstrip()}" for line in text.getvalue().splitlines() if line.strip()]
     more = len(section.rows) - _ROWS
     if more > 0:
-        lines.append(f"  … and {more:,} more rows, which --json prints.")
+        lines.append(
+            f"  … and {more:,} more rows, which {either('--json prints', 'its `table` holds')}."
+        )
     return "\n".join(["", *lines])

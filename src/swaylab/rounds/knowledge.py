@@ -10,6 +10,7 @@ from swaylab.dynamics.stances import TORN
 from swaylab.rounds.messages import Played
 from swaylab.rounds.stage import Stage
 from swaylab.store.records import Run
+from swaylab.study.registry import MINDS
 
 
 class Knowledge:
@@ -37,8 +38,10 @@ class Knowledge:
         if not self._held:
             return
         agents, width = stage.phase.agents, stage.run.width
-        self._memory = np.nan_to_num(widened(agents.trait("memory"), width, np.nan), nan=np.inf)
-        chooses = ~np.isnan(agents.trait("memory"))  # other minds have a bias of another kind
+        # Other minds may have a memory or a bias of another kind.
+        argued = [getattr(MINDS.get(kind["mind"]), "argued", False) for kind in agents.kinds]
+        chooses = np.array(argued)[agents.kind]
+        self._memory = widened(np.where(chooses, agents.trait("memory"), np.inf), width, np.inf)
         self._bias = widened(np.where(chooses, agents.trait("bias"), 0), width, 0)
         self.barred[:] = False
         for argument, audience in stage.debunks:

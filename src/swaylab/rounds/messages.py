@@ -22,9 +22,10 @@ class Draft(NamedTuple):
 
 
 class Intent(NamedTuple):
-    """What one mind's agents mean to say: their opinion, unless the mind drafts each message."""
+    """What one mind's agents mean to say: their opinion, another number, or a drafted message."""
 
     speakers: Flags
+    expressed: Floats | None = None  # as (topics, speakers)
     draft: Callable[[Stage, Prompts, int, int], Draft] | None = None  # for a topic and an agent
 
 
@@ -48,14 +49,14 @@ class Delivery:
         """W with no weight on oneself."""
         return self.network.trust()
 
-    def by_topic(self, on_air: Flags) -> list["Delivery"]:
+    def by_topic(self, speaking: Flags) -> list["Delivery"]:
         """For each topic, without those who speak only to others."""
 
         def only(speakers: Flags) -> Delivery:
             network = Network.from_matrix((self.network.matrix() * speakers).tocsr(), True)
             return Delivery(network, network.hearing)
 
-        return [self if row[on_air.any(axis=0)].all() else only(row) for row in on_air]
+        return [self if row[speaking.any(axis=0)].all() else only(row) for row in speaking]
 
 
 class Played(NamedTuple):
@@ -64,3 +65,10 @@ class Played(NamedTuple):
     stage: Stage
     said: Round
     delivery: Delivery
+
+    @property
+    def evidence(self) -> Floats:
+        """What listeners get, in a round in which anyone spoke."""
+        if self.said.evidence is None:
+            raise ValueError(f"Nobody spoke in round {self.stage.round}.")
+        return self.said.evidence

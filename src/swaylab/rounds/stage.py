@@ -5,38 +5,42 @@ from typing import NamedTuple
 from swaylab.dynamics import chance
 from swaylab.dynamics.arrays import Flags, Floats, Ints
 from swaylab.networks.network import Network
+from swaylab.rounds.effects import Distrust
 from swaylab.store.records import Phase, Run
-from swaylab.study.schema import Intervention, Settings
+from swaylab.study.schema import Settings
 from swaylab.study.topics import Row
 
 
-class Broadcast(NamedTuple):
-    act: Intervention
+class OnAir(NamedTuple):
+    """A broadcaster that speaks in this round."""
+
     audience: Ints
+    text: str | None
+    weight: float
     argument: int | None
     opinion: Floats  # by row; NaN where it has none
 
 
 class NewView(NamedTuple):
+    """An opinion that an intervention gives to some agents."""
+
     where: Flags
     opinion: Floats  # by row, as a column
 
 
-class Release(NamedTuple):
+class Freed(NamedTuple):
+    """Agents whom an intervention has released."""
+
     kappa: float
     touched: Flags
     committed: Flags  # as it found them
 
 
-class Debunk(NamedTuple):
+class Barred(NamedTuple):
+    """An argument that is debunked for some agents."""
+
     argument: int
     audience: Ints
-
-
-class Discredit(NamedTuple):
-    sources: Ints
-    audience: Ints
-    weight: float
 
 
 class Stage(NamedTuple):
@@ -44,22 +48,25 @@ class Stage(NamedTuple):
 
     run: Run
     round: int
-    changed: bool  # whether anything below differs from the round before
+    changed: bool  # whether the interventions or settings differ from the round before
     phase: Phase
     topics: list[Row]
     network: Network  # among the agents, with edges added and cut
     seats: Ints | None  # each speaker's position in a stream of draws; None: its own
     committed: Flags  # held still by an intervention
-    on_air: Flags  # who speaks
+    present: Flags  # who takes part in a topic
+    speaking: Flags  # those of them who speak in this round
     bounds: Floats | None  # by listener: how far evidence may lie from its opinion
-    broadcasts: dict[int, Broadcast]  # those on air, by speaker
-    new_views: list[NewView]  # given as this stage began
-    releases: list[Release]
-    debunks: list[Debunk]
-    discredits: list[Discredit]
+    broadcasts: dict[int, OnAir]  # by speaker
+    new_views: list[NewView]  # given as these conditions began
+    releases: list[Freed]
+    debunks: list[Barred]
+    distrusts: list[Distrust]
+    meeting: Ints | None = None  # each agent's in this round, or −1; None without meetings
 
     @property
     def settings(self) -> Settings:
+        """Those in force."""
         return self.phase.settings
 
     @property
@@ -70,12 +77,10 @@ class Stage(NamedTuple):
     @property
     def scripts(self) -> dict[int, str]:
         """The broadcasters that repeat a text, by speaker."""
-        return {
-            speaker: each.act.text for speaker, each in self.broadcasts.items() if each.act.text
-        }
+        return {speaker: each.text for speaker, each in self.broadcasts.items() if each.text}
 
     def draws(self, purpose: str, topic: int) -> Floats:
         """A uniform draw for each speaker, which no other speaker's presence changes."""
         key = chance.stream(self.run.seed, purpose, self.round, self.topics[topic].question)
-        draws = chance.uniform(key, self.on_air.shape[1])
+        draws = chance.uniform(key, self.present.shape[1])
         return draws if self.seats is None else draws[self.seats]

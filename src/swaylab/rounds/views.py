@@ -1,10 +1,12 @@
 """Everyone's opinions, arguments and last round heard. Each mind moves its own agents' opinions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from swaylab.dynamics.arrays import Flags, Floats, Ints, widened
 from swaylab.rounds.knowledge import Knowledge
-from swaylab.rounds.messages import Played
+from swaylab.rounds.messages import Intent, Played
 from swaylab.rounds.stage import Stage
 from swaylab.store.records import Run
 
@@ -17,6 +19,9 @@ class Views:
         self.opinion = self.prior.copy()
         self.since = np.zeros(self.prior.shape, np.int32)  # the round in which it was set
         self.replaced: Floats | None = None  # what interventions overwrote in this round
+        self.expressed = self.opinion  # what each means to say in this round
+        # Where anyone conforms: the trust-weighted mean of what each last heard.
+        self.norm = np.full(self.prior.shape, np.nan) if run.conforming else None
         self.knowledge = Knowledge(run)
         self.heard: Played | None = None  # the round before
 
@@ -35,8 +40,21 @@ class Views:
             self.replaced = np.full(self.opinion.shape, np.nan)
         np.copyto(self.replaced, self.opinion, where=where & np.isnan(self.replaced))
 
+    def express(self, intents: Sequence[Intent]) -> None:
+        """Gather what the minds mean to say."""
+        self.expressed = self.opinion
+        for intent in intents:
+            if intent.expressed is not None:
+                self.expressed = np.where(intent.speakers, intent.expressed, self.expressed)
+
     def listen(self, played: Played, listeners: Ints | None) -> None:
+        """Note a round, before the minds move. A replay names the `listeners` that it follows."""
         self.heard = played
+        if self.norm is not None and listeners is None:
+            anywhere = np.zeros(played.stage.run.width), np.ones(played.stage.run.width)
+            for norm, evidence in zip(self.norm, played.evidence, strict=True):
+                total, weight = played.delivery.hearing.sums(evidence, *anywhere)
+                np.divide(total, weight, out=norm, where=weight > 0)
         self.knowledge.learn(played, listeners)
 
     def set(self, where: Flags, opinion: Floats | float, round_: int) -> None:

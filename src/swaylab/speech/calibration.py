@@ -12,6 +12,7 @@ from swaylab.errors import InputError
 from swaylab.files.text import JSON_LIMIT, decode, parse_json, read_bytes
 from swaylab.files.write import write_file
 from swaylab.study.checks import Model, validated
+from swaylab.wording import either
 
 FORMAT = 1  # of calibration and profile files
 _SURE = 0.005  # a stated 0 or 1 is a rounded one, and its logit must stay finite
@@ -25,7 +26,11 @@ class Calibration(BaseModel):
         if appraiser != self.appraiser:
             raise InputError(
                 f"{source} was fitted for {self.appraiser}, not {appraiser}. Fit one for this "
-                f"appraiser: swaylab appraise FILE --model {appraiser} --save tau.json"
+                "appraiser: "
+                + either(
+                    f"swaylab appraise FILE --model {appraiser} --save tau.json",
+                    f'appraise(file, model="{appraiser}", save="tau.json")',
+                )
             )
         return self
 

@@ -77,11 +77,17 @@ class Roles:
         cue: Cue | None = None,
     ) -> Said:
         messages = self.prompts.generator(topic, stance, persona, cue)
-        return self.say(model, messages, UTTERANCE_TOKENS, call)
+        return self.say(model, messages, UTTERANCE_TOKENS, call, from_stance=True)
 
-    def say(self, model: str, messages: Messages, limit: int, call: Call) -> Said:
+    def say(
+        self, model: str, messages: Messages, limit: int, call: Call, from_stance: bool = False
+    ) -> Said:
         request = Request(
-            role="generator", messages=messages, temperature=self.spec.temperature, max_tokens=limit
+            role="generator",
+            messages=messages,
+            temperature=self.spec.temperature,
+            max_tokens=limit,
+            from_stance=from_stance,
         )
         return self.ask(model, request, call, read_utterance)
 

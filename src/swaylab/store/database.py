@@ -15,6 +15,7 @@ from filelock import FileLock, SoftFileLock, Timeout
 
 from swaylab.errors import InputError, StorageError
 from swaylab.files.disks import is_local
+from swaylab.wording import either, option
 
 FORMAT = 3
 FILE = "journal.sqlite"
@@ -24,7 +25,7 @@ _SCHEMA = (
     "CREATE TABLE blobs (digest TEXT, part INTEGER, data BLOB, PRIMARY KEY (digest, part))",
     """CREATE TABLE runs (
         run INTEGER PRIMARY KEY, identity TEXT UNIQUE, condition TEXT, seed INTEGER, control TEXT,
-        "values" TEXT, settings TEXT, phases TEXT, status TEXT)""",
+        "values" TEXT, settings TEXT, phases TEXT, status TEXT, swept TEXT)""",
     "CREATE TABLE rounds (run INTEGER, round INTEGER, data BLOB, PRIMARY KEY (run, round))",
     """CREATE TABLE calls (
         id INTEGER PRIMARY KEY, key TEXT, run INTEGER, round INTEGER, agent INTEGER, purpose TEXT,
@@ -40,6 +41,12 @@ _SCHEMA = (
 def address(path: PurePath) -> str:
     """SQLite's URI for a file. It wants a Windows share's server in the path, not as the host."""
     return f"file://{'' if path.as_posix().startswith('/') else '/'}{quote(path.as_posix(), '/:')}"
+
+
+def how_to_fork(folder: Path) -> str:
+    """Advice for a folder that cannot be added to."""
+    how = either(f"swaylab fork {folder} --round N --out NEW", "results.fork(N, out, {})")
+    return f"To go on from round N: {how}"
 
 
 class Database:
@@ -73,7 +80,7 @@ class Database:
             stale = "" if self._local else f" If that one has died, delete {self._lock.lock_file}."
             raise StorageError(
                 f"{self.folder} is in use by another swaylab process. Wait for it, or choose "
-                f"another folder with --out.{stale}"
+                f"another folder with {option('out')}.{stale}"
             ) from None
 
     def _mode(self, path: Path) -> str:
@@ -110,8 +117,8 @@ class Database:
             raise InputError(f"{path} holds no swaylab results.")
         if version == 1 and self.writing:
             raise InputError(
-                f"{self.folder} is in results format 1, which is read-only. To go on from round "
-                f"N: swaylab fork {self.folder} --round N --out NEW"
+                f"{self.folder} is in results format 1, which is read-only. "
+                f"{how_to_fork(self.folder)}"
             )
         if self.writing:
             log = "WAL" if self._local else "DELETE"

@@ -13,11 +13,24 @@ from swaylab.files.write import write_file
 from swaylab.networks.network import Network
 from swaylab.speech.calibration import parse_saved, serialise
 from swaylab.speech.profile import Profile, Sampled
-from swaylab.store.database import Database
+from swaylab.store.codec import Record, pack, unpack
+from swaylab.store.database import Database, how_to_fork
+from swaylab.store.metadata import (
+    About,
+    AuditTerms,
+    ForkTerms,
+    ImportTerms,
+    KeptAnalysis,
+    MadeBy,
+    ModelRecord,
+    Sitting,
+    Stored,
+)
 from swaylab.store.migrate import migrate
-from swaylab.store.records import Agents, Phase, Record, Round, Run, pack, unpack
+from swaylab.store.records import Agents, Phase, Round, Run
 from swaylab.study.description import Origin, Trial
-from swaylab.study.schema import Design, Settings
+from swaylab.study.kind_table import STORED
+from swaylab.study.schema import Settings
 
 
 class StoredPhase(NamedTuple):
@@ -40,6 +53,26 @@ class Entry(Trial):
 
 
 class Journal(Database):
+    """A results folder's record. Its metadata is read and written as typed attributes."""
+
+    about = Stored[About]("study", About, {})
+    fork = Stored[ForkTerms | None]("fork", ForkTerms | None)
+    imported = Stored[ImportTerms | None]("import", ImportTerms | None)
+    audit = Stored[AuditTerms | None]("audit", AuditTerms | None)
+    models = Stored[list[ModelRecord]]("models", list[ModelRecord], [])
+    sittings = Stored[list[Sitting]]("sittings", list[Sitting], [])
+    own_analyses = Stored[dict[str, KeptAnalysis]]("analyses", dict[str, KeptAnalysis], {})
+    # The digests of its audits and pools; of each one by condition; and of input files by name.
+    profiles = Stored[list[str]]("profiles", list[str], [])
+    _sampled = Stored[dict[str, str]]("sampled", dict[str, str], {})
+    inputs = Stored[dict[str, str]]("inputs", dict[str, str], {})
+    # The models that read by entailment, and so take no prompt.
+    entailing = Stored[list[str]]("entailing", list[str], [])
+    # The rules that its runs were played under, and that have since changed.
+    superseded = Stored[list[str]]("superseded", list[str], [])
+    # The broadcasters beside which format 1 gave edge weights in units of their listener's mean.
+    relative_weights = Stored[list[str]]("relative_weights", list[str], [])
+
     def __init__(self, folder: Path, *, write: bool = False) -> None:
         super().__init__(folder, write=write)
         self._settings = lru_cache(maxsize=None)(self._read_settings)
@@ -51,29 +84,27 @@ class Journal(Database):
             self.close()
             raise
 
-    def describe(self, made_by: str, origin: Origin, **more: Any) -> None:
-        """Say which command made this folder, and from what."""
-        about = {"origin": made_by, "name": origin.name, "base": str(origin.base)}
-        self.set("study", about | {"design": Design().model_dump(), "files": {}} | more)
+    def describe(self, made_by: MadeBy, origin: Origin, **more: Any) -> None:
+        """Say which job made this folder, and from what. `more` are further fields of `About`."""
+        self.about = About(origin=made_by, name=origin.name, base=str(origin.base), **more)
 
     def keep_profile(self, profile: Profile) -> str:
         """Store an audit or a pool, with a copy beside the journal for other studies to use."""
         data = serialise(profile)
         digest = self.put(data)
-        digests = list(dict.fromkeys([*self.get("profiles", []), digest]))
-        self.set("profiles", digests)
-        number = digests.index(digest) + 1
+        self.profiles = list(dict.fromkeys([*self.profiles, digest]))
+        number = self.profiles.index(digest) + 1
         write_file(self.folder / (f"profile-{number}.json" if number > 1 else "profile.json"), data)
         return digest
 
     def sampled(self, trial: Trial) -> Sampled | None:
         """The audit or pool that runs like this one have used."""
-        digest = self.get("sampled", {}).get(trial.variant)
+        digest = self._sampled.get(trial.variant)
         return Sampled(self.profile(digest), digest) if digest else None
 
     def note_sampled(self, entry: Entry, digest: str) -> None:
         with self.transaction():
-            self.set("sampled", self.get("sampled", {}) | {entry.variant: digest})
+            self._sampled |= {entry.variant: digest}
 
     def _read_profile(self, digest: str) -> Profile:
         return parse_saved(Profile, self.blob(digest), self.folder)
@@ -82,7 +113,7 @@ class Journal(Database):
         return self.put(json.dumps(settings.model_dump()).encode())
 
     def _read_settings(self, digest: str) -> Settings:
-        return Settings.model_validate(json.loads(self.blob(digest)))
+        return Settings.model_validate(json.loads(self.blob(digest)), context=STORED)
 
     def _read_record(self, kind: type[Record], digest: str) -> Any:
         return unpack(kind, self.blob(digest))
@@ -92,11 +123,11 @@ class Journal(Database):
         settings = trial.settings
         row = [run, key, trial.condition, trial.seed, trial.control, json.dumps(trial.values)]
         self.execute(
-            """INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, '[]', 'pending')
+            """INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, '[]', 'pending', ?9)
             ON CONFLICT (run) DO UPDATE SET settings = ?7, status = CASE
                 WHEN status = 'done' AND (SELECT max(round) FROM rounds WHERE run = ?1) < ?8
                 THEN 'running' ELSE status END""",
-            [*row, self._put_settings(settings), settings.rounds],
+            [*row, self._put_settings(settings), settings.rounds, json.dumps(trial.swept)],
         )
 
     def start(self, run: Run) -> None:
@@ -131,6 +162,7 @@ class Journal(Database):
                 **{key: row[key] for key in ("run", "condition", "seed", "control")},
                 key=row["identity"],
                 values=json.loads(row["values"]),
+                swept=tuple(json.loads(row["swept"])),
                 settings=self._settings(row["settings"]),
                 phases=[StoredPhase(*phase) for phase in json.loads(row["phases"])],
                 status=row["status"],
@@ -173,9 +205,8 @@ class Journal(Database):
 
     def check_continues(self) -> None:
         """Refuse to add rounds to runs that were played under a rule which has since changed."""
-        if rules := self.get("superseded"):
+        if rules := self.superseded:
             raise InputError(
                 f"{self.folder} was played under a rule that has changed ({'; '.join(rules)}). "
-                f"It stays as it is. To go on from round N: swaylab fork {self.folder} --round N "
-                "--out NEW"
+                f"It stays as it is. {how_to_fork(self.folder)}"
             )

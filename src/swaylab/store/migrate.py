@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from swaylab.store.codec import assemble, decode, pack, unpack
 from swaylab.store.database import FORMAT, Database
-from swaylab.store.records import Agents, Round, assemble, decode, pack, unpack
+from swaylab.store.records import Agents, Round
 from swaylab.study import defaults
+from swaylab.study.description import BEFORE_THE_FORK
+from swaylab.study.schema import Imported
 
 Data = dict[str, Any]
 
@@ -27,6 +30,9 @@ _DEFAULTS = {
     "agents.keep": ["*"],
     "tolerance": 0.0,
 }
+# Every intervention had every kind's keys, with these values where it did not use them.
+_UNUSED = {"weight": 1.0, "add": [], "cut": []}
+_ENTAILING = """SELECT DISTINCT model FROM calls WHERE reply LIKE '[{"characters"%'"""
 # SQLite looks a name up among the temporary tables first.
 _COPIES = (
     "PRAGMA temp_store = MEMORY",
@@ -51,6 +57,8 @@ def migrate(database: Database) -> None:
         _update_study(database)
         _update_runs(database)
         _update_fork(database)
+        _name_swept_keys(database)
+        database.set("entailing", [model for (model,) in database.query(_ENTAILING)])
         database.set("superseded", sorted(set(_superseded(database))))
         _keep_units(database)
         database.set("sampled", dict(_sampled(database)))
@@ -90,7 +98,23 @@ def _settings(data: Data, version: int) -> Data:
     for group in data["groups"].values() if version == 1 else ():
         if group["mind"] == "context":
             del group["kappa"]
+    for act in data["interventions"].values():
+        for key in _UNUSED:
+            if act[key] == _UNUSED[key] and (key, act["kind"]) != ("weight", "discredit"):
+                del act[key]
+    judge = data["channel"]["judge"]
+    if list(data["groups"]) == ["imported"] and judge is not None:
+        data["imported"] = Imported.SCORES if judge == "the imported table" else Imported.TEXTS
     return data
+
+
+def _name_swept_keys(database: Database) -> None:
+    """Only a run's label said which of its keys were swept, and not drawn."""
+    database.execute("ALTER TABLE runs ADD COLUMN swept TEXT")
+    for run, condition, values in database.query('SELECT run, condition, "values" FROM runs'):
+        named = {key: key.removesuffix(BEFORE_THE_FORK) for key in json.loads(values)}
+        swept = [key for key in named if f", {named[key]}=" in f", {condition}"]
+        database.execute("UPDATE runs SET swept = ? WHERE run = ?", [json.dumps(swept), run])
 
 
 def _agents(values: Data) -> Agents:

@@ -1,26 +1,30 @@
-"""What the journal holds, and its encoding: a JSON header, then little-endian arrays."""
+"""The nouns of a simulation: its agents, its phases, a run, and the record of a round."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from swaylab.dynamics.arrays import Flags, Floats, Ints, widened
 from swaylab.errors import InputError, suggest
 from swaylab.files.cells import heading
+from swaylab.interventions.base import Intervention, interventions_of
 from swaylab.networks.network import Network
+from swaylab.rounds.effects import Broadcast
 from swaylab.speech.arguments import WITHHELD, Argument
 from swaylab.speech.replies import Status
 from swaylab.study.schema import Settings
 from swaylab.study.topics import Row
+from swaylab.wording import option
 
 _DESCRIBED = ("group", "mind", "persona", "generator")
 # A round's arrays that have a column for each speaker, with what a silent one has in them.
 _BY_SPEAKER = {
     **dict.fromkeys(("opinion", "evidence", "raw", "self_report", "replaced"), np.nan),
+    "expressed": np.nan,
+    "meeting": -1,
     **dict.fromkeys(("stance", "picks", "reply_to", "argument", "argument_read", "drafts"), -1),
     "status": 0,
 }
@@ -37,6 +41,7 @@ class Agents:
     ids: list[str] | None = None  # None: numbered from 0
     notes: list[str] = field(default_factory=list)
     audiences: dict[str, Ints] = field(default_factory=dict)  # those drawn, by intervention
+    effects: dict[str, list[dict[str, Any]]] | None = None  # those of users' own interventions
     arguments: Sequence[Sequence[Any]] | None = None  # the fields of each Argument
     known: Flags | None = None  # (arguments, agents)
     attributes: dict[str, Ints] = field(default_factory=dict)  # each agent's place in `levels`
@@ -97,7 +102,8 @@ class Agents:
         if name not in self.columns:
             raise InputError(
                 f"{asked_by}: there is no column {name!r}. {suggest(name, self.columns)} A table's "
-                "other columns are stored only if agents.keep, or import --keep, names them."
+                f"other columns are stored only if agents.keep, or an import's {option('keep')}, "
+                "names them."
             )
         return name
 
@@ -144,6 +150,14 @@ class Round:
     drafts: Ints | None = None
     picked: Ints | None = None  # by a user's own ranking, as (agents, places); −1 where empty
     flat: list[int] | None = None  # the rows on which the audit found too little to correct
+    expressed: Floats | None = None  # what was meant to be said, if that is not the opinion
+    meeting: Ints | None = None  # as one row; −1 for those who met nobody
+    decided: dict[str, Any] = field(default_factory=dict)  # arrays, by users' own exposures
+
+    @property
+    def meant(self) -> Floats:
+        """The opinion that each speaker set out to express."""
+        return self.opinion if self.expressed is None else self.expressed
 
     @property
     def reached(self) -> Floats:
@@ -209,6 +223,16 @@ class Phase(NamedTuple):
     network: Network
     agents: Agents
 
+    @property
+    def interventions(self) -> dict[str, Intervention]:
+        """By name."""
+        return interventions_of(self.settings, self.agents.effects)
+
+    @property
+    def messages(self) -> dict[str, Broadcast]:
+        """What each intervention says that has a speaker of its own."""
+        return {name: act.message for name, act in self.interventions.items() if act.message}
+
     def weighted(self, kind: Mapping[str, Any]) -> bool:
         """Whether the prompts of a kind of context agent state its weights."""
         stated = self.settings.context.weighted
@@ -226,20 +250,25 @@ class Run:
     def size(self) -> int:
         return self.phases[0].agents.size
 
-    @property
+    @cached_property
     def broadcasters(self) -> dict[str, int]:
         """The round in which each first airs, in the order of their columns."""
         first: dict[str, int] = {}
         for phase in self.phases:
-            for name, act in phase.settings.interventions.items():
-                if act.kind == "broadcast":
-                    first.setdefault(name, max(act.from_round, phase.start))
+            for name in phase.messages:
+                begins = phase.settings.interventions[name].from_round
+                first.setdefault(name, max(begins, phase.start))
         return first
 
     @property
     def width(self) -> int:
         """How many can speak: the agents, and then the broadcasters."""
         return self.size + len(self.broadcasters)
+
+    @property
+    def conforming(self) -> bool:
+        """Whether any agent ever says something other than its opinion."""
+        return any("conformity" in phase.agents.traits for phase in self.phases)
 
     @property
     def topics(self) -> list[Row]:
@@ -259,7 +288,7 @@ class Run:
     @cached_property
     def _numbered(self) -> bool:
         settings, ids = self.settings, self.phases[0].agents.ids or []
-        people = bool(settings.agents) or settings.imported
+        people = bool(settings.agents or settings.imported)
         return people and any(name != str(at) for at, name in enumerate(ids))
 
     def shown_as(self, speaker: int) -> str:
@@ -278,63 +307,3 @@ class Run:
     @property
     def settings(self) -> Settings:
         return self.phases[-1].settings
-
-
-_TABLES = ("traits", "audiences", "attributes")
-Record = TypeVar("Record", Agents, Round, Network)
-
-
-def _flattened(record: Agents | Round | Network) -> Iterator[tuple[str, Any]]:
-    for each in fields(record):
-        if isinstance(value := getattr(record, each.name), dict):
-            yield from ((f"{each.name}.{key}", array) for key, array in value.items())
-        else:
-            yield each.name, value
-
-
-def pack(record: Agents | Round | Network) -> bytes:
-    header: dict[str, Any] = {}
-    arrays: dict[int, str] = {}
-    body: list[bytes | memoryview] = []
-    for name, value in _flattened(record):
-        if isinstance(value, np.ndarray) and id(value) in arrays:
-            header[name] = {"same": arrays[id(value)]}
-        elif isinstance(value, np.ndarray):
-            arrays[id(value)] = name
-            value = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
-            header[name] = {"dtype": value.dtype.str, "shape": value.shape}
-            body += [value.reshape(-1).view(np.uint8).data, bytes(-value.nbytes % 8)]
-        elif value is not None:
-            header[name] = {"value": value}
-    head = json.dumps(header).encode()
-    head += b" " * (-len(head) % 8)
-    return b"".join([len(head).to_bytes(8, "little"), head, *body])
-
-
-def decode(data: bytes) -> dict[str, Any]:
-    """A record's fields, by their flattened names."""
-    offset = 8 + int.from_bytes(data[:8], "little")
-    buffer = bytearray(data)  # so that the arrays can be written to, as compiled code expects
-    values: dict[str, Any] = {}
-    for name, entry in json.loads(data[8:offset]).items():
-        if "dtype" in entry:
-            array = np.ndarray(entry["shape"], np.dtype(entry["dtype"][:3]), buffer, offset)
-            values[name] = array
-            offset += array.nbytes + -array.nbytes % 8
-        else:
-            values[name] = values[entry["same"]] if "same" in entry else entry["value"]
-    return values
-
-
-def assemble(kind: type[Record], values: Mapping[str, Any]) -> Record:
-    given: dict[str, Any] = {
-        each.name: {} if each.name in _TABLES else None for each in fields(kind)
-    }
-    for name, value in values.items():
-        table, _, key = name.partition(".")
-        given[table] = given[table] | {key: value} if table in _TABLES else value
-    return kind(**given)
-
-
-def unpack(kind: type[Record], data: bytes) -> Record:
-    return assemble(kind, decode(data))

@@ -6,27 +6,35 @@ from swaylab.errors import InputError
 from swaylab.study import keys
 from swaylab.study.description import Description
 from swaylab.study.model_schema import BOOKKEEPING
+from swaylab.wording import option
 
 _FREE = ("limits.", "endpoints.")
 _FREE_ENDINGS = tuple(f".{key}" for key in BOOKKEEPING)
 
 
 def check_extends(
-    study: Description, stored: dict[str, dict[str, Any]], before: dict[str, Any], folder: object
+    study: Description,
+    stored: dict[str, dict[str, Any]],
+    files: dict[str, str],
+    design: dict[str, Any],
+    folder: object,
 ) -> None:
-    """Refuse a study unless every stored run, given by identity and settings, is still in it."""
+    """Refuse a study unless every stored run, given by identity and settings, is still in it.
+
+    `files` and `design` are those that the folder recorded.
+    """
 
     def refuse(key: str, how: str) -> InputError:
         return InputError(
             f"{folder} holds results of a different study: {key} {how}. Only more seeds, sweep "
-            "values or rounds extend a folder. Choose a new one with --out."
+            f"values or rounds extend a folder. Choose a new one with {option('out')}."
         )
 
-    if key := rewritten(study.fingerprints, before["files"]):
+    if key := rewritten(study.fingerprints, files):
         raise refuse(key, "has different contents")
     trials = {trial.identity: trial for trial in study.trials}
     if set(stored) - set(trials):
-        old = dict(keys.leaves(before["design"]))
+        old = dict(keys.leaves(design))
         new = dict(keys.leaves(study.design.model_dump()))
         varied = ("seeds", "sweep", "draw", "controls", "scenarios")
         changed = [

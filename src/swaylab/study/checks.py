@@ -7,8 +7,11 @@ from pydantic import BaseModel, ValidationError
 
 from swaylab.errors import InputError, suggest
 from swaylab.study.model_schema import PLACEHOLDER, PLACEHOLDERS, ModelSettings
+from swaylab.study.parameters import traits_of
+from swaylab.study.registry import CHANNELS, INTERVENTIONS, MINDS, Kind
 from swaylab.study.schema import DEFAULT_OPINION, Group, Link, Settings
 from swaylab.study.topics import Topic
+from swaylab.study.values import explained
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -17,20 +20,7 @@ def validated(model: type[Model], data: Any, source: object) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as failure:
-        error = failure.errors()[0]
-        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
-        if error["type"] == "missing":
-            problem = "is required"
-        elif error["type"] in ("model_type", "dict_type"):
-            problem = "must be a table of keys"
-        elif error["type"] == "too_short" and not error["input"]:
-            problem = "is empty"
-        elif error["type"] != "value_error":
-            problem += f", not {str(error['input'])[:40]!r}"
-        place = ".".join(str(part) for part in error["loc"] if part not in ("<list>", "<file>"))
-        ending = "" if problem.endswith((".", "?")) else "."
-        where = f"{source}: {place}" if place else source
-        raise InputError(f"{where}: {problem}{ending}") from None
+        raise InputError(f"{source}: {explained(failure)}") from None
 
 
 def require(word: str | None, known: Iterable[str], place: str, what: str) -> None:
@@ -61,15 +51,15 @@ def check_settings(settings: ModelSettings, source: object) -> None:
     if settings.arguments and settings.conversation and settings.conversation.write_arguments:
         raise InputError(f"{source}: give either arguments or conversation.write_arguments.")
     held = [topic.name for topic in settings.questions]
-    for name, act in settings.interventions.items():
-        require(act.topic, held, f"{source}: interventions.{name}.topic", "topic")
-        for topic in settings.questions if act.opinion is not None else ():
-            if act.topic in (None, topic.name):
-                _check_view(topic, act.opinion, f"{source}: interventions.{name}.opinion")
+    for name, spec in settings.interventions.items():
+        place = f"{source}: interventions.{name}"
+        require(spec.topic, held, f"{place}.topic", "topic")
+        INTERVENTIONS[spec.kind](name, spec).check(settings, place)
     _check_options(settings, source)
 
 
-def _check_view(topic: Topic, view: Any, place: str) -> None:
+def check_view(topic: Topic, view: Any, place: str) -> None:
+    """Refuse an opinion that is neither a number on two sides, nor shares of the options."""
     try:
         topic.shares(view)
     except ValueError as error:
@@ -81,18 +71,18 @@ def _check_view(topic: Topic, view: Any, place: str) -> None:
 def _check_options(settings: Settings, source: object) -> None:
     """What rests on an opinion being one number."""
     names = [topic.name for topic in settings.questions if topic.options]
-    channel, acts = settings.channel, settings.interventions
+    channel = settings.channel
     unfit = {
         'channel.correction = "curve"': channel.correction == "curve",
         "channel.calibration": channel.calibration,
         "channel.self_report": channel.self_report,
-        'channel.kind = "pool"': channel.kind == "pool",
+        f'channel.kind = "{channel.kind}"': not CHANNELS[channel.kind].shares,
         "a link": any({link.from_, link.to} & set(names) for link in settings.links),
-        "a confidence bound": any(act.kind == "confidence" for act in acts.values()),
     }
-    for what in (what for what, used in unfit.items() if used and names):
+    used = [what for what in unfit if unfit[what]]
+    if used and names:
         raise InputError(
-            f"{source}: {what} is for topics with two sides, and {names[0]} has options."
+            f"{source}: {used[0]} is for topics with two sides, and {names[0]} has options."
         )
 
 
@@ -134,7 +124,14 @@ def _check_groups(settings: Settings, source: object) -> None:
         lone = len(settings.groups) == 1 and settings.network.file
         if group.count is None and not (settings.agents or lone):
             raise InputError(f"{place}.count: is required, but for a lone group on a network file.")
-        for key, table in group:
+        mind = MINDS.get(group.mind, Kind)
+        if group.conformity and getattr(mind, "judged", False):
+            raise InputError(
+                f"{place}.conformity: {group.mind} agents choose their own words. It is for minds "
+                "that hold a number."
+            )
+        for key in ("opinion", "conformity", *traits_of(mind.Params)):
+            table = getattr(group, key, None)
             table = opinions_of(group, settings.topics) if key == "opinion" else table
             if isinstance(table, dict) and "choices" not in table:
                 for topic in table:
@@ -145,6 +142,6 @@ def _check_groups(settings: Settings, source: object) -> None:
             view = opinions_of(group, settings.topics)[topic.name]
             drawn = isinstance(view, list) or (isinstance(view, dict) and "choices" in view)
             if view != DEFAULT_OPINION:
-                _check_view(topic, 0.5 if drawn else view, f"{place}.opinion")
+                check_view(topic, 0.5 if drawn else view, f"{place}.opinion")
     if settings.groups and all(group.count == 0 for group in settings.groups.values()):
         raise InputError(f"{source}: groups: there must be at least one agent.")

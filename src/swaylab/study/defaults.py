@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from swaylab.study import keys
-from swaylab.study.schema import Audience, Design, Settings
+from swaylab.study.registry import INTERVENTIONS
+from swaylab.study.schema import Design, Settings
 
 _FREE_SEEDS = 5
 # On these networks no seat is better than another, or the user has said who sits where.
@@ -36,11 +37,10 @@ def seated(every: Sequence[Settings]) -> list[Settings]:
 
 
 def _names_agents(settings: Settings) -> bool:
-    acts = settings.interventions.values()
-    audiences: list[Audience | None] = [*acts]
-    if isinstance(settings.arguments, list):
-        audiences += [argument.known_by for argument in settings.arguments]
-    return any(act.add or act.cut for act in acts) or any(a and a.agents for a in audiences)
+    acts = (INTERVENTIONS[spec.kind](name, spec) for name, spec in settings.interventions.items())
+    arguments = settings.arguments if isinstance(settings.arguments, list) else []
+    known = any(argument.known_by and argument.known_by.agents for argument in arguments)
+    return known or any(act.names_agents for act in acts)
 
 
 def fill(data: dict[str, Any], defaults: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from swaylab.dynamics import chance
-from swaylab.errors import InputError, suggest
+from swaylab.errors import InputError
 from swaylab.files.text import check_nesting
 from swaylab.networks.formats import from_networkx
 from swaylab.networks.records import Records
@@ -21,7 +21,9 @@ from swaylab.study import defaults, keys, resolve
 from swaylab.study.checks import validated
 from swaylab.study.file import BUNDLED, locate, parse
 from swaylab.study.model_schema import ChannelSpec
-from swaylab.study.schema import RUN_LIMIT, Design, Settings
+from swaylab.study.registry import EXPOSURES
+from swaylab.study.schema import RUN_LIMIT, Design, Settings, unknown_key
+from swaylab.wording import either
 
 GRAPH = "<networkx>"  # stands in `network.file` for a graph given from Python
 FILE_KEYS = (
@@ -43,6 +45,12 @@ class Trial:
     values: dict[str, Any]  # its swept and drawn keys
     condition: str
     control: str = "none"
+    swept: tuple[str, ...] = ()  # those of its keys that set its condition apart
+
+    @property
+    def levels(self) -> dict[str, Any]:
+        """The values of its swept keys."""
+        return {key: self.values[key] for key in self.swept}
 
     @property
     def identity(self) -> str:
@@ -131,7 +139,8 @@ class Description:
             )
         path = locate(source)
         base = Path.cwd() if path.parent == BUNDLED else path.resolve().parent
-        return cls(Origin(path.stem, str(source), base), parse(path))
+        notes: list[str] = []
+        return cls(Origin(path.stem, str(source), base), parse(path, notes), notes)
 
     def set(self, changes: Mapping[str, Any]) -> "Description":
         if not isinstance(changes, Mapping):
@@ -144,7 +153,9 @@ class Description:
         """[small] is part of the study, so its scenarios still hold over it."""
         source = self.origin.source
         if not self.design.small:
-            raise InputError(f"{source} has no [small] table. Shrink it with --set instead.")
+            raise InputError(
+                f"{source} has no [small] table. Shrink it with {either('--set', 'Study.set')} instead."
+            )
         data = copy.deepcopy(self.data)
         resolve.override(data, self.design.small, over_scenarios=False)
         origin = replace(self.origin, name=f"{self.origin.name}-small")
@@ -162,7 +173,7 @@ class Description:
     def folder(self) -> Path:
         """Where results go by default. A rehearsal does not take the real study's place."""
         name, kinds = self.origin.name, {settings.channel.kind for settings in self.settings}
-        rehearsal = len(kinds) == 1 and kinds != {ChannelSpec().kind}
+        rehearsal = len(kinds) == 1 and kinds != {ChannelSpec.model_fields["kind"].default}
         return Path("results", f"{name}-{kinds.pop()}" if rehearsal else name)
 
     def _variants(self) -> Iterator[_Variant]:
@@ -203,10 +214,25 @@ class Description:
     def _trials(self, variant: _Variant) -> Iterator[Trial]:
         drawn = bool(self.design.draw) or self.design.draws > 1
         for control, seed in itertools.product(self._controls, self.design.seeds):
-            named = variant.swept if control == "none" else variant.swept | {"control": control}
-            condition = ", ".join(f"{k}={keys.label(v)}" for k, v in named.items())
+            condition = condition_of(variant.swept, control)
             seed = variant.draw + SEEDS_APART * seed if drawn else seed
-            yield Trial(variant.settings, seed, variant.values, condition or "all", control)
+            yield Trial(
+                variant.settings, seed, variant.values, condition, control, tuple(variant.swept)
+            )
+
+
+def condition_of(levels: Mapping[str, Any], control: str) -> str:
+    """A condition's label, from the values of its swept keys. Nothing is read back from it."""
+    parts = []
+    for key, value in levels.items():
+        if key.endswith(BEFORE_THE_FORK):
+            continue
+        parts.append(f"{key}={keys.label(value)}")
+        if key + BEFORE_THE_FORK in levels:
+            parts[-1] += f" (was {keys.label(levels[key + BEFORE_THE_FORK])})"
+    if control != "none":
+        parts.append(f"control={control}")
+    return ", ".join(parts) or "all"
 
 
 def _without_graph(origin: Origin, given: Mapping[str, Any]) -> tuple[Origin, dict[str, Any]]:
@@ -233,8 +259,8 @@ def plain(data: dict[str, Any], source: str) -> dict[str, Any]:
 def _design(data: dict[str, Any], source: str) -> Design:
     known = [*Settings.model_fields, *resolve.DESIGN_KEYS]
     for key in data:
-        if key not in known:
-            raise InputError(f"{source}: unknown key {key!r}. {suggest(key, known)}")
+        if key == "imported" or (key not in known and key not in EXPOSURES):
+            raise InputError(f"{source}: {unknown_key(key, known)}")
     for table in ("sweep", "draw"):  # an unquoted dotted key is a nested table to TOML
         if isinstance(data.setdefault(table, {}), dict):
             data[table] = dict(keys.leaves(data[table]))

@@ -26,8 +26,9 @@ def locate(source: str | PathLike[str]) -> Path:
     return bundled()[str(source)]
 
 
-def parse(path: Path) -> dict[str, Any]:
-    text = read_text(path, STUDY_LIMIT)
+def parse(path: Path, notes: list[str] | None = None) -> dict[str, Any]:
+    """A study file's keys. `notes` are told of an encoding other than UTF-8."""
+    text = read_text(path, STUDY_LIMIT, notes)
     for attempt in (text, _retyped(text)):
         try:
             data = tomllib.loads(attempt)

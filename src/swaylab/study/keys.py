@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from swaylab.errors import InputError
-from swaylab.study.schema import foreign_keys
+from swaylab.study.model_schema import ChannelSpec
+from swaylab.study.registry import CHANNELS, EXPOSURES, MINDS
 
 # Under these tables the rest of a key is one name, dots and all.
 _FLAT = ("sweep", "draw", "small")
@@ -78,7 +79,10 @@ def displaced(parts: list[str], table: Mapping[str, Any]) -> list[str]:
         case ["network", "p" | "degree" as key] if table.get("kind") == "erdos-renyi":
             return ["degree" if key == "p" else "p"]
         case ["groups", _, "mind"]:
-            return foreign_keys(table["mind"])
+            return MINDS.foreign_keys(table["mind"])
+        case ["channel", "kind"]:
+            foreign = CHANNELS.foreign_keys(table["kind"])
+            return [key for key in foreign if key not in ChannelSpec.model_fields]
     return []
 
 
@@ -106,7 +110,7 @@ def _slot(node: Any, part: str, key: str) -> Any:
 def leaves(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Every value that is no table, under its dotted key; and an empty table that is a switch."""
     for key, value in data.items():
-        switch = value == {} and not prefix and key in ("conversation", "feed", "rewiring")
+        switch = value == {} and not prefix and key in ("conversation", *EXPOSURES)
         if isinstance(value, dict) and not switch and not {"choices", "range"} & set(value):
             yield from leaves(value, f"{prefix}{key}.")
         else:

@@ -5,10 +5,14 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
+    ConfigDict,
     Field,
     model_validator,
 )
 
+from swaylab.study.kind_table import KindTable
+from swaylab.study.parameters import Parameters
+from swaylab.study.registry import CHANNELS
 from swaylab.study.values import (
     AnyCase,
     Count,
@@ -38,28 +42,66 @@ FULL_SAMPLE = 40
 _ROUGH_SAMPLE = 5
 
 
-class ChannelSpec(Table):
-    kind: Annotated[Literal["language", "exact", "profile", "pool"], AnyCase] = "language"
-    generator: Words = DEFAULT_GENERATOR
-    appraiser: Words = DEFAULT_APPRAISER
-    judge: Words | None = None
-    reader: Words | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.9
-    self_report: bool = False
-    correction: Annotated[Literal["none", "curve", "feedback"], AnyCase] = "feedback"
-    redrafts: Annotated[int, Field(ge=0, le=20)] = 1
-    calibration: Words | None = None
-    profile: Words | None = None
-    per_stance: Annotated[int, Field(ge=2, le=10_000)] | None = None
-    language: Annotated[Words, Field(max_length=40)] | None = None
+class Speaking(Parameters):
+    """The keys of a channel on which models write and read."""
 
-    @model_validator(mode="after")
-    def _has_profile(self) -> Self:
-        if self.kind == "profile" and self.profile is None:
-            raise ValueError(
-                'the profile channel needs `profile`: a file, or a name such as "gpt-5.4"'
-            )
-        return self
+    generator: Words = Field(
+        default=DEFAULT_GENERATOR, description="The model that writes utterances."
+    )
+    appraiser: Words = Field(
+        default=DEFAULT_APPRAISER, description="The model that reads their evidence."
+    )
+    temperature: float = Field(default=0.9, ge=0, le=2, description="The generator's.")
+    redrafts: int = Field(
+        default=1,
+        ge=0,
+        le=20,
+        description="Further drafts after one on the wrong side, or off the topic.",
+    )
+    language: Annotated[Words, Field(max_length=40)] | None = Field(
+        default=None, description="What agents are asked to write in, if not English."
+    )
+
+
+class Judging(Parameters):
+    """The keys of a channel on which every utterance is new."""
+
+    judge: Words | None = Field(
+        default=None, description="Scores context agents' messages; by default the appraiser."
+    )
+    reader: Words | None = Field(
+        default=None, description="Finds the argument that a text makes; by default the appraiser."
+    )
+    self_report: bool = Field(
+        default=False, description="Also ask each speaker for its view, 0 to 100."
+    )
+
+
+class Correcting(Parameters):
+    """The keys of a channel that distorts."""
+
+    correction: Annotated[Literal["none", "curve", "feedback"], AnyCase] = Field(
+        default="feedback", description="Or `curve`, `none`."
+    )
+    calibration: Words | None = Field(
+        default=None, description="A file from `appraise --save`, applied before any correction."
+    )
+    profile: Words | None = Field(
+        default=None, description="A `profile.json`, or the name of an approximate profile."
+    )
+    per_stance: Annotated[int, Field(ge=2, le=10_000)] | None = Field(
+        default=None,
+        description="Utterances of each stance: 5 in `feedback`'s audit, and otherwise 40.",
+    )
+
+
+class ChannelSpec(KindTable, Correcting, Judging, Speaking):
+    """It takes these keys whatever its kind, so that a rehearsal changes nothing but `kind`."""
+
+    model_config = ConfigDict(extra="allow", defer_build=False)
+    registry = CHANNELS
+
+    kind: Annotated[Words, AnyCase] = "language"
 
     @property
     def foreign(self) -> str | None:
@@ -69,12 +111,13 @@ class ChannelSpec(Table):
     @property
     def simulated(self) -> bool:
         """Whether no model is called."""
-        return self.kind in ("exact", "profile")
+        return not (self.kind in CHANNELS and CHANNELS[self.kind].worded)
 
     @property
     def sample_size(self) -> int:
         """Utterances of each stance in a run's audit or pool. Feedback needs only a rough curve."""
-        rough = self.correction == "feedback" and self.kind != "pool"
+        pooled = self.kind in CHANNELS and CHANNELS[self.kind].pooled
+        rough = self.correction == "feedback" and not pooled
         return self.per_stance or (_ROUGH_SAMPLE if rough else FULL_SAMPLE)
 
 
@@ -146,7 +189,7 @@ class Limits(Table):
 class ModelSettings(Table):
     """Which models are called, and how. It is all that a job without agents needs."""
 
-    channel: ChannelSpec = ChannelSpec()
+    channel: ChannelSpec = Field(default_factory=lambda: ChannelSpec.model_validate({}))
     prompts: dict[str, Words] = {}
     endpoints: dict[str, Endpoint] = {}
     models: dict[str, ModelSpec] = {}

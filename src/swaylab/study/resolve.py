@@ -13,13 +13,14 @@ from swaylab.errors import InputError
 from swaylab.study import keys
 from swaylab.study.checks import check_settings, require, validated
 from swaylab.study.model_schema import ModelSettings
+from swaylab.study.registry import EXPOSURES
 from swaylab.study.schema import Design, Settings
 
 Data = dict[str, Any]
 Kind = TypeVar("Kind", bound=ModelSettings)
 
 DESIGN_KEYS = [key for key in Design.model_fields if key != "draws"]
-_FOR_THE_WHOLE_STUDY = (*DESIGN_KEYS, "limits", "endpoints", "models")
+_FOR_THE_WHOLE_STUDY = (*DESIGN_KEYS, "limits", "endpoints", "models", "imported")
 
 
 class Pin(NamedTuple):
@@ -139,7 +140,7 @@ def model_settings(
     """For a job without a study, and warnings of set keys that begin with none of `read`."""
     read = (*read, "endpoints", "models", "limits")
     idle = [key for key, _ in keys.leaves(changes) if not key.startswith(read)]
-    foreign = {*Settings.model_fields, *DESIGN_KEYS} - set(ModelSettings.model_fields)
+    foreign = {*Settings.model_fields, *DESIGN_KEYS, *EXPOSURES} - set(ModelSettings.model_fields)
     changes = {key: v for key, v in changes.items() if keys.split(key)[0] not in foreign}
     settings = settings_of(ModelSettings, data, changes, source)
     return settings, [f"{key} has no effect on {source}." for key in idle]

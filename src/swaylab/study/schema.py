@@ -1,21 +1,26 @@
 """The keys of a study file. `Settings` describes one run; `Design` multiplies it into many."""
 
-import math
+from collections.abc import Iterable
+from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
     Discriminator,
     Field,
-    SerializerFunctionWrapHandler,
     Tag,
-    model_serializer,
+    ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
 from swaylab.errors import suggest
 from swaylab.files.cells import heading
+from swaylab.study.kind_table import STORED, KindTable
 from swaylab.study.model_schema import CONVERSING, ModelSettings
+from swaylab.study.parameters import completed
+from swaylab.study.registry import ANALYSES, EXPOSURES, INTERVENTIONS, MINDS, Registry, how_to_load
 from swaylab.study.topics import Row, Topic, rows_of
 from swaylab.study.values import (
     AgentId,
@@ -23,37 +28,30 @@ from swaylab.study.values import (
     Count,
     Finite,
     Positive,
-    Price,
     Round,
     Share,
     Table,
     Weight,
     Words,
+    check_keys,
     check_probabilities,
+    explained,
     lowered,
     per_agent,
-    view,
 )
 
 DEFAULT_KAPPA = 4.0
 DEFAULT_OPINION = [0.1, 0.9]
-RANKINGS = ("random", "similar", "opposed", "extreme", "popular")  # any other is a user's own
-TRAIT_LIMITS = {"kappa": math.inf, "self_weight": 1, "bound": 1, "bias": 100}
-TRAIT_LIMITS |= {"uptake": 100, "memory": math.inf}
 MOST_ARGUMENTS = 1000
 RUN_LIMIT = 100_000
-IMPORTED = "imported"  # the lone group of an imported run
-UNSTATED = {"for": "(for)", "against": "(against)"}  # its sides, unless they were given
-TABLE = "the imported table"  # its judge, unless its texts were scored afresh
+UNSTATED = {"for": "(for)", "against": "(against)"}  # an import's sides, unless they were given
 
-# The keys of a group that belong to its mind. Any other name is a user's own mind, which has none.
-MIND_KEYS = {
-    "belief": ("kappa",),
-    "context": ("self_weight", "character"),
-    "bounded": ("bound",),
-    "biased": ("bias", "self_weight"),
-    "arguments": ("uptake", "memory", "bias"),
-}
+
+class Imported(StrEnum):
+    """What a run that was made elsewhere took from its table."""
+
+    SCORES = "scores"
+    TEXTS = "texts"  # which a model then scored
 
 
 class Link(Table):
@@ -76,7 +74,7 @@ NETWORK_KEYS = {
     "blocks": ("kind", "weights", "connected", "directed", "p", "p_between"),
     None: (
         *("file", "directed", "nodes", "format", "weighted", "reverse"),
-        *("columns", "relation", "negative", "two_mode"),
+        *("columns", "relation", "negative", "two_mode", "encoding"),
     ),
 }
 
@@ -114,6 +112,7 @@ class NetworkSpec(Table):
     relation: Annotated[tuple[Words, ...], BeforeValidator(_as_list)] | None = None
     negative: Literal["drop", "absolute"] | None = None
     two_mode: Literal["first", "second", "both"] | None = None
+    encoding: Words | None = None
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
@@ -126,48 +125,20 @@ class NetworkSpec(Table):
         return self
 
 
-def foreign_keys(mind: object) -> list[str]:
-    """The keys of a group that belong only to other minds."""
-    own = MIND_KEYS.get(str(lowered(mind)), ())
-    return sorted({key for keys in MIND_KEYS.values() for key in keys} - set(own))
+class Group(KindTable):
+    """Agents who are alike. Its other keys are the parameters of its mind."""
 
+    registry = MINDS
+    named_by = "mind"
+    open_ended = True
 
-class Group(Table):
     count: Annotated[int, Field(ge=0, le=2**40)] | None = None
-    opinion: Annotated[Any, per_agent(1, shares=True)] = DEFAULT_OPINION
+    opinion: Annotated[Any, per_agent(0, 1, shares=True)] = DEFAULT_OPINION
     jitter: Share = 0.0
-    kappa: Annotated[Any, per_agent(TRAIT_LIMITS["kappa"])] = DEFAULT_KAPPA
     persona: str = ""
     mind: Annotated[Words, AnyCase] = "belief"
-    self_weight: Annotated[Any, per_agent(TRAIT_LIMITS["self_weight"], by_topic=False)] = None
-    character: Annotated[Literal["self-confident", "open-minded"], AnyCase] | None = None
     generator: Words | None = None
-    bound: Annotated[Any, per_agent(TRAIT_LIMITS["bound"])] = None
-    bias: Annotated[Any, per_agent(TRAIT_LIMITS["bias"])] = None
-    uptake: Annotated[Any, per_agent(TRAIT_LIMITS["uptake"])] = None
-    memory: Annotated[Any, per_agent(TRAIT_LIMITS["memory"])] = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_empty_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        optional = {name for name, field in cls.model_fields.items() if field.default is None}
-        return {k: value for k, value in data.items() if value is not None or k not in optional}
-
-    @model_validator(mode="after")
-    def _suits_its_mind(self) -> Self:
-        for key in sorted(self.model_fields_set.intersection(foreign_keys(self.mind))):
-            owners = " or ".join(f'"{mind}"' for mind, keys in MIND_KEYS.items() if key in keys)
-            own = " and ".join(MIND_KEYS.get(self.mind, ()))
-            hint = f"has {own}" if own else f"is not built in. {suggest(self.mind, MIND_KEYS)}"
-            raise ValueError(f'{key} is for mind = {owners}, not "{self.mind}", which {hint}')
-        return self
-
-    @model_serializer(mode="wrap")
-    def _own_keys_only(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        foreign = foreign_keys(self.mind)
-        return {key: value for key, value in dump(self).items() if key not in foreign}
+    conformity: Annotated[Any, per_agent(0, 1)] = 0.0
 
 
 class Survey(Table):
@@ -181,6 +152,7 @@ class Survey(Table):
     missing: list[Finite | str] = []
     persona: Words | None = None
     keep: list[Words] = []  # further columns to store; "*" stands for all of them
+    encoding: Words | None = None
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
@@ -232,52 +204,22 @@ class Audience(Table):
         return self.model_dump(include=set(WHOM))
 
 
-class Intervention(Audience):
-    kind: Annotated[
-        Literal["broadcast", "commit", "release", "edges", "confidence", "debunk", "discredit"],
-        AnyCase,
-    ]
+class InterventionSpec(KindTable, Audience):
+    """When an intervention holds, and for whom. Its other keys are its kind's parameters."""
+
+    model_config = ConfigDict(extra="allow")
+    registry = INTERVENTIONS
+
+    kind: Annotated[Words, AnyCase]
     from_round: Round = 0
     to_round: Round | None = None
     topic: Words | None = None
-    # What it does.
-    text: Words | None = None
-    opinion: Annotated[Any, view()] = None
-    weight: Annotated[Price, Field(le=1e9)] = 1.0
-    kappa: Price | None = None
-    bound: Share | None = None
-    add: list[tuple[AgentId, AgentId]] = []
-    cut: list[tuple[AgentId, AgentId]] = []
-    cut_between: tuple[Words, Words] | None = None
-    argument: Words | None = None
-    sources: Words | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_credit_unless_given(cls, data: Any) -> Any:
-        discredits = isinstance(data, dict) and lowered(data.get("kind")) == "discredit"
-        return {"weight": 0.0, **data} if discredits else data
 
     @model_validator(mode="after")
-    def _enough(self) -> Self:
-        needs_one_of, allows = {
-            "broadcast": (("text", "opinion", "argument"), (*WHOM, "topic", "weight")),
-            "commit": ((), (*WHOM, "topic", "opinion")),
-            "release": (("kappa",), (*WHOM, "topic")),
-            "edges": (("add", "cut", "cut_between"), ("weight",)),
-            "confidence": (("bound",), WHOM),
-            "debunk": (("argument",), WHOM),
-            "discredit": (("sources",), (*WHOM, "weight")),
-        }[self.kind]
-        given = set(self.model_dump(exclude_defaults=True)) - {"kind", "from_round", "to_round"}
-        if needs_one_of and not given & set(needs_one_of):
-            raise ValueError(f"{self.kind} needs {' or '.join(needs_one_of)}")
-        if stray := sorted(given - {*needs_one_of, *allows}):
-            raise ValueError(f"{stray[0]} does not apply to {self.kind}")
-        if self.kind == "discredit" and self.weight > 1:
-            raise ValueError("weight is the share of trust that is left, from 0 to 1")
-        if self.kind != "discredit" and not self.weight:
-            raise ValueError("weight must be greater than 0")
+    def _applies(self) -> Self:
+        for key in getattr(INTERVENTIONS.get(self.kind), "refuses", ()):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} does not apply to {self.kind}")
         if self.to_round is not None and self.to_round < self.from_round:
             raise ValueError("to_round is before from_round")
         return self
@@ -306,18 +248,6 @@ class Conversation(Table):
     write_arguments: Annotated[int, Field(ge=1, le=50)] | None = None
 
 
-class FeedSpec(Table):
-    size: Annotated[int, Field(ge=1, le=10_000)] = 5
-    ranking: Annotated[Words, AnyCase] = "random"
-    strangers: Share = 0.0
-
-
-class RewiringSpec(Table):
-    bound: Share = 0.2
-    rate: Share = 0.5
-    follow: Annotated[Literal["random", "friend-of-friend", "similar"], AnyCase] = "random"
-
-
 # Error messages leave out the tags.
 Arguments = Annotated[
     Annotated[list[ArgumentSpec], Field(min_length=1), Tag("<list>")]
@@ -331,8 +261,36 @@ Agents = Annotated[
 ]
 
 
+def unknown_key(key: str, known: Iterable[str]) -> str:
+    """The message for a top-level key, which may also be the table of a user's exposure."""
+    near = suggest(key, [*(each for each in known if each != "imported"), *EXPOSURES])
+    return f"unknown key {key!r}. {near}" + ("" if near.endswith("?") else f" {how_to_load()}")
+
+
+def _by_kind(
+    registry: Registry, tables: dict[str, Any], stored: bool, *within: str
+) -> dict[str, Any]:
+    """Tables that are named after their kinds, each checked and with its defaults."""
+    filled = {}
+    for name, table in tables.items():
+        if stored and not registry.built_in(name):
+            filled[name] = table
+            continue
+        if name not in registry:
+            raise ValueError(registry.absent(name))
+        if not isinstance(table, dict):
+            raise ValueError(f"{name}: must be a table of keys")
+        try:
+            filled[name] = completed(registry[name].Params, table)
+        except ValidationError as failure:
+            raise ValueError(explained(failure, *within, name)) from None
+    return filled
+
+
 class Settings(ModelSettings):
-    """Everything that decides one run, but for its seed."""
+    """Everything that decides one run, but for its seed. Each exposure has a table of its own."""
+
+    model_config = ConfigDict(extra="allow")
 
     rounds: Round = 20
     topics: Annotated[list[Topic], Field(min_length=1, max_length=100)]
@@ -343,12 +301,28 @@ class Settings(ModelSettings):
     agents: Agents | None = None
     belief: BeliefSpec = BeliefSpec()
     context: ContextSpec = ContextSpec()
-    interventions: dict[str, Intervention] = {}
+    interventions: dict[str, InterventionSpec] = {}
     conversation: Conversation | None = None
     arguments: Arguments | None = None
-    feed: FeedSpec | None = None
-    rewiring: RewiringSpec | None = None
+    analyses: dict[str, dict[str, Any]] = {}  # the parameters of those that have any
     tolerance: Share = 1e-9  # by which a gap may pass a bound, so that rounding decides no tie
+    imported: Imported | None = None  # no study states this: such a run was made elsewhere
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        if not isinstance(data, dict):
+            return data
+        own = {key: value for key, value in data.items() if key in cls.model_fields}
+        tables = {key: table for key, table in data.items() if key not in own and table is not None}
+        check_keys(cls, own)
+        stored = info.context == STORED
+        for key in tables:
+            if key not in EXPOSURES and not stored:
+                raise ValueError(unknown_key(key, cls.model_fields))
+        if isinstance(own.get("analyses"), dict):
+            own["analyses"] = _by_kind(ANALYSES, own["analyses"], stored, "analyses")
+        return own | _by_kind(EXPOSURES, tables, stored)
 
     @model_validator(mode="before")
     @classmethod
@@ -374,8 +348,16 @@ class Settings(ModelSettings):
 
     @property
     def exposed(self) -> bool:
-        """Whether who hears whom depends on what is said."""
-        return bool(self.feed or (self.rewiring and self.rewiring.rate))
+        """Whether an exposure decides who is heard, and not the network alone."""
+        return any(
+            name not in EXPOSURES or EXPOSURES[name].in_force(table)
+            for name, table in self.exposures.items()
+        )
+
+    @property
+    def exposures(self) -> dict[str, dict[str, Any]]:
+        """Each exposure's parameters, by its name."""
+        return dict(sorted((self.model_extra or {}).items()))
 
     @property
     def survey(self) -> Survey | None:
@@ -384,11 +366,6 @@ class Settings(ModelSettings):
     @property
     def argued(self) -> bool:
         return bool(self.arguments or (self.conversation and self.conversation.write_arguments))
-
-    @property
-    def imported(self) -> bool:
-        """Whether the run was made elsewhere, so that these keys did not produce it."""
-        return list(self.groups) == [IMPORTED] and self.channel.judge is not None
 
     def seated(self, shuffle: Shuffle | None) -> Self:
         network = self.network.model_copy(update={"shuffle": shuffle})

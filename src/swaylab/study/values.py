@@ -10,6 +10,8 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
@@ -42,18 +44,26 @@ AnyCase = BeforeValidator(lowered)
 
 
 class Table(BaseModel):
+    """A table of a study's keys. An unknown key is an error that suggests the nearest."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
-        for key, value in data.items() if isinstance(data, dict) else ():
-            if key not in fields:
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), fields)}")
-            if isinstance(value, bool) and "bool" not in str(fields[key].annotation):
-                raise ValueError(f"{key} cannot be true or false")
+    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        if isinstance(data, dict):
+            check_keys(cls, data)
         return data
+
+
+def check_keys(table: type[BaseModel], data: dict[str, Any]) -> None:
+    """Refuse a key that the table lacks, and true or false where a number belongs."""
+    fields = {field.alias or name: field for name, field in table.model_fields.items()}
+    for key, value in data.items():
+        if key not in fields:
+            raise ValueError(f"unknown key {key!r}. {suggest(str(key), fields)}")
+        if isinstance(value, bool) and "bool" not in str(fields[key].annotation):
+            raise ValueError(f"{key} cannot be true or false")
 
 
 def check_probabilities(probabilities: Any, options: int) -> None:
@@ -66,21 +76,21 @@ def check_probabilities(probabilities: Any, options: int) -> None:
         raise ValueError(f"probabilities must be {options} numbers that add up to 1")
 
 
-def _number(value: Any, high: float) -> float:
+def _number(value: Any, low: float, high: float) -> float:
     try:
         parsed = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):
         parsed = math.nan
-    if not 0 <= parsed <= high:
-        raise ValueError(f"must be a number from 0 to {high:g}, not {str(value)[:40]}")
+    if not low <= parsed <= high:
+        raise ValueError(f"must be a number from {low:g} to {high:g}, not {str(value)[:40]}")
     return parsed
 
 
 def _view(value: Any) -> Any:
     if isinstance(value, dict):
-        return {option: _number(share, 1) for option, share in value.items()}
+        return {option: _number(share, 0, 1) for option, share in value.items()}
     named = isinstance(value, str) and number(value) is None
-    return value if value is None or named else _number(value, 1)
+    return value if value is None or named else _number(value, 0, 1)
 
 
 def view() -> PlainValidator:
@@ -88,11 +98,13 @@ def view() -> PlainValidator:
     return PlainValidator(_view)
 
 
-def per_agent(high: float, *, by_topic: bool = True, shares: bool = False) -> PlainValidator:
+def per_agent(
+    low: float, high: float, by_topic: bool = True, shares: bool = False
+) -> PlainValidator:
     """A number, [low, high], {choices, probabilities}, or a table of these keyed by topic."""
 
     def scalar(value: Any) -> float:
-        return _number(value, high)
+        return _number(value, low, high)
 
     def check(value: Any, by_topic: bool = by_topic) -> Any:
         if isinstance(value, list | tuple):
@@ -112,3 +124,20 @@ def per_agent(high: float, *, by_topic: bool = True, shares: bool = False) -> Pl
         return _view(value) if shares and value is not None else scalar(value)
 
     return PlainValidator(check)
+
+
+def explained(failure: ValidationError, *within: str) -> str:
+    """The first problem as a sentence, led by its dotted key."""
+    error = failure.errors()[0]
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if error["type"] == "missing":
+        problem = "is required"
+    elif error["type"] in ("model_type", "dict_type"):
+        problem = "must be a table of keys"
+    elif error["type"] == "too_short" and not error["input"]:
+        problem = "is empty"
+    elif error["type"] != "value_error":
+        problem += f", not {str(error['input'])[:40]!r}"
+    parts = [str(part) for part in (*within, *error["loc"]) if part not in ("<list>", "<file>")]
+    ending = "" if problem.endswith((".", "?")) else "."
+    return f"{'.'.join(parts)}: {problem}{ending}" if parts else f"{problem}{ending}"

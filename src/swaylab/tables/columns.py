@@ -56,6 +56,8 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "argument_read": TEXT,
         "drafts": INT,
         "option": TEXT,
+        "meeting": INT,
+        "expressed": FLOAT,
     },
     "events": {
         "run": INT,

@@ -10,14 +10,16 @@ from swaylab.dynamics.arrays import Ints, widened
 from swaylab.dynamics.hearing import Hearing
 from swaylab.engine.loop import Simulation
 from swaylab.engine.schedule import Schedule
-from swaylab.exposure.registry import exposure_of
+from swaylab.exposure.chain import Exposures
 from swaylab.networks.network import Network
-from swaylab.population.agents import TRAITS
 from swaylab.store.records import Round
+from swaylab.study.keys import label
 from swaylab.tables.columns import Columns
 from swaylab.tables.view import View
 
 _ROWS_AT_ONCE = 1_000_000
+_TRAITS = ("kappa", "self_weight", "bound", "bias", "uptake", "memory")  # every table has these
+NOT_PARAMETERS = {"group", "mind", "persona", "generator", "weighted"}  # of a kind of agent
 
 
 def agents(view: View) -> Iterator[Columns]:
@@ -28,10 +30,19 @@ def agents(view: View) -> Iterator[Columns]:
     kind = widened(people.kind, width, len(people.kinds))[agent]
     for key in ("group", "mind", "persona"):
         columns[key] = pl.Series([each[key] for each in kinds]).gather(kind)
-    traits = {name: widened(people.trait(name), width, np.nan) for name in TRAITS}
+    traits = {name: widened(people.trait(name), width, np.nan) for name in _TRAITS}
     kappa = widened(people.trait("kappa"), width, np.inf)
     traits["kappa"] = np.where(committed & ~view.judged, np.inf, kappa)
     traits["start"] = simulation.views.prior
+    for name, column in view.parameters.items():
+        if name in people.traits or name == "conformity":
+            values = people.trait(name)
+            if name == "conformity":
+                values = np.where(view.judged[: people.size], np.nan, np.nan_to_num(values))
+            traits[column] = widened(values, width, np.nan)
+        else:
+            cells = [None if each.get(name) is None else label(each[name]) for each in kinds]
+            columns[column] = pl.Series(cells, dtype=pl.String).gather(kind)
     for name, column in view.attributes.items():
         levels, codes = people.column(name)
         columns[column] = pl.Series([*levels, None], dtype=pl.String).gather(
@@ -60,12 +71,15 @@ def edges(view: View) -> Iterator[Columns]:
 def _changes(view: View) -> Iterator[tuple[int, Network]]:
     """Each network, with its first round. Only rewiring depends on what was said."""
     run, before = view.run, None
-    rewired = any(phase.settings.rewiring for phase in run.phases)
-    schedule, exposure, silent = Schedule(run), exposure_of(run, {}), Round(np.empty(0))
-    relative = not run.broadcasters.keys().isdisjoint(view.journal.get("relative_weights", ()))
+    schedule = Schedule(run)
+    exposures = Exposures(run, {}, {})
+    rewired = exposures.taking("rewire")
+    silent = Round(np.empty(0))
+    relative = not run.broadcasters.keys().isdisjoint(view.journal.relative_weights)
     for round_ in range(max(run.settings.rounds + rewired, 1)):
         said = view.journal.round(run.id, round_) if rewired and round_ < view.played else silent
-        delivery = exposure.deliver(schedule.at(round_), said)
+        stage = schedule.at(round_)
+        delivery = exposures.deliver(exposures.meet(stage, said), said)
         if delivery.ties is not before:
             before = delivery.ties
             scaled = relative and delivery.standing is None

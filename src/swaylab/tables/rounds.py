@@ -54,6 +54,8 @@ def utterances(view: View) -> Iterator[Columns]:
             "argument": view.named(view.arguments, values(record.argument)),
             "argument_read": view.named(view.arguments, values(record.argument_read)),
             "drafts": None if record.drafts is None else counted(record.drafts[at]),
+            "meeting": None if record.meeting is None else counted(record.meeting[0, agent]),
+            "expressed": np.where(view.judged[agent], np.nan, record.meant[at]),
         }
 
 

@@ -12,6 +12,7 @@ from swaylab.analysis.findings.contrasts import Comparison
 from swaylab.analysis.measures.run import counted, measure_all
 from swaylab.analysis.section import frame
 from swaylab.errors import InputError
+from swaylab.exposure.base import most_heard
 from swaylab.files.cells import identifier
 from swaylab.networks.network import id_column
 from swaylab.store.journal import Entry, Journal
@@ -80,6 +81,22 @@ def _attributes(journal: Journal, entries: list[Entry]) -> dict[str, Any]:
     }
 
 
+def _parameters(journal: Journal, entries: list[Entry]) -> dict[str, Any]:
+    """Every mind's parameters in these runs, each with its type."""
+    types: dict[str, Any] = {"conformity": FLOAT}
+    values: dict[str, list[Any]] = {}
+    for entry in {entry.phases[-1].agents: entry for entry in entries}.values():
+        agents = journal.load(entry).phases[-1].agents
+        types |= dict.fromkeys(agents.traits, FLOAT)
+        for kind in agents.kinds:
+            for name in kind.keys() - population.NOT_PARAMETERS:
+                values.setdefault(name, []).append(kind[name])
+    for name, each in sorted(values.items()):
+        numeric = {type(value) for value in each} - {type(None)} in ({int}, {float}, {int, float})
+        types[name] = FLOAT if numeric else TEXT
+    return types
+
+
 def stream(
     journal: Journal,
     table: str,
@@ -117,6 +134,10 @@ def stream(
     attributes = _attributes(journal, started) if table == "agents" else {}
     columns_of = {each: f"{each} (attribute)" if each in schema else each for each in attributes}
     schema |= {columns_of[each]: kind for each, kind in attributes.items()}
+    parameters = _parameters(journal, started) if table == "agents" else {}
+    parameters = {name: kind for name, kind in parameters.items() if name not in SCHEMAS[table]}
+    named = {each: f"{each} (parameter)" if each in schema else each for each in parameters}
+    schema |= {named[each]: kind for each, kind in parameters.items()}
 
     def shaped(columns: Columns) -> pl.DataFrame:
         given = pl.DataFrame(
@@ -132,7 +153,7 @@ def stream(
         yield from map(shaped, calls(journal, None, round_, None))
     found = name is None or not started
     for entry in started:
-        view = View(journal, journal.load(entry), round_, name, columns_of)
+        view = View(journal, journal.load(entry), round_, name, columns_of, named)
         found |= bool(len(view.chosen))
         pieces = (
             calls(journal, entry.run, round_, view) if table == "calls" else _OF_A_RUN[table](view)
@@ -155,8 +176,8 @@ def estimate_bytes(
             rows += len(loaded.arguments) * (network.size if agent is None else 1)
             continue
         each = float(network.starts[-1] if table in ("edges", "events", "heard") else network.size)
-        if (feed := entry.settings.feed) and table in ("events", "heard"):
-            each = float(network.size * min(feed.size, network.size))
+        if (limit := most_heard(entry.settings)) and table in ("events", "heard"):
+            each = float(network.size * min(limit, network.size))
         each *= (
             1 if table in ("agents", "edges") or round_ is not None else journal.played(entry.run)
         )

@@ -28,6 +28,7 @@ class View:
     round: int | None
     agent: str | None
     attributes: Mapping[str, str] = field(default_factory=dict)  # the column that each is given
+    parameters: Mapping[str, str] = field(default_factory=dict)  # the same, of further ones
 
     def __post_init__(self) -> None:
         run, agents = self.run, self.run.phases[0].agents

@@ -1,36 +1,38 @@
 """Measuring a study's channel: every generator's utterances, read by every appraiser."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from swaylab.channel.base import channel_of
 from swaylab.channel.profile import Profiled, simulated_audit
-from swaylab.channel.registry import channel_of
 from swaylab.channel.saved import Saved
 from swaylab.channel.speakers import speakers_of
 from swaylab.channel.supplies import Supplies
 from swaylab.errors import InputError
 from swaylab.execution.disclosure import of_survey
-from swaylab.execution.progress import Progress
-from swaylab.execution.roster import Roster
-from swaylab.execution.session import Session, stamp
-from swaylab.execution.tally import Tally
+from swaylab.models.base import Model
 from swaylab.models.gate import Caller
 from swaylab.population.builder import Builder
 from swaylab.speech import sampling
 from swaylab.speech.profile import Profile, Sample, Speaker
 from swaylab.speech.roles import Roles
 from swaylab.speech.sampling import Manner
-from swaylab.store.journal import Journal
+from swaylab.store.metadata import AuditTerms, MadeBy
 from swaylab.study.description import Description
 from swaylab.study.model_schema import FULL_SAMPLE, ModelSettings
 from swaylab.study.schema import Settings
 from swaylab.study.topics import Row, Topic
+from swaylab.workflows.job import Job
 
 
 def audit(
-    study: Description, folder: Path, generators: Sequence[str], appraisers: Sequence[str]
+    study: Description,
+    folder: Path,
+    generators: Sequence[str],
+    appraisers: Sequence[str],
+    models: Mapping[str, Model],
 ) -> None:
     """By default, the models are all those that the study's runs use."""
     every, saved, builder = study.settings, Saved.beside(study.origin), Builder(study.origin)
@@ -41,6 +43,8 @@ def audit(
     generators = generators or [s.generator for s in speakers] or [settings.channel.generator]
     appraisers = appraisers or [each.channel.appraiser for each in every]
     channel, spec = channel_of(settings.channel), settings.channel
+    if not (channel.stanced or channel.faithful):
+        raise InputError(f"The channel {spec.kind} has no stances, so it cannot be audited.")
     simulated = not (channel.worded or channel.faithful)
     reader = Profiled.appraiser(spec, saved) if simulated else spec.appraiser
     tau = None if channel.faithful else saved.tau(spec, reader)
@@ -64,24 +68,21 @@ def audit(
             for appraiser in dict.fromkeys(appraisers)
         ]
 
-    roster = Roster(settings, study.origin.base)
-    measure(tally := Tally(roster.job).under(settings, topics[0]), counting=True)
-    session = Session(roster, tally.demands, of_survey(phase))
-    with Journal(folder, write=True) as journal:
-        made_by = journal.get("study", {"origin": "audit"})["origin"]
-        if made_by != "audit" and not journal.is_blank():
-            raise InputError(f"{folder} holds other results. Choose another folder with --out.")
-        journal.describe("audit", study.origin, design=study.design.model_dump())
-        stamp(journal)
-        with session.calling(journal) as gate, Progress(gate, session.calls, 0).shown():
+    with Job(folder, settings, study.origin.base, models) as job:
+        if job.earlier and job.earlier.about.made_by is not MadeBy.AUDIT:
+            raise job.occupied()
+        measure(job.counter.under(settings, topics[0]), counting=True)
+        journal = job.start(of_survey(phase))
+        journal.describe(MadeBy.AUDIT, study.origin, design=study.design.model_dump())
+        with job.calling() as (gate, _):
             profiles = measure(gate)
-        journal.set("profiles", [])
+        journal.profiles = []
         for profile in profiles:
             journal.keep_profile(profile)
-        calibrated = {spec.appraiser: tau} if tau else {}
-        journal.set(
-            "audit",
-            {"topics": [t.model_dump() for t in topics], "tau": calibrated, "simulated": simulated},
+        journal.audit = AuditTerms(
+            topics=[topic.model_dump() for topic in topics],
+            tau={spec.appraiser: tau} if tau else {},
+            simulated=simulated,
         )
 
 

@@ -4,40 +4,39 @@ from dataclasses import replace
 
 import numpy as np
 
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.errors import InputError
-from swaylab.minds.registry import MINDS, judged
+from swaylab.interventions.scene import prepared
+from swaylab.minds.registry import judged
 from swaylab.networks.network import Network
 from swaylab.population import seating
 from swaylab.population.agents import from_groups
 from swaylab.population.arguments import check_named
-from swaylab.population.audiences import audience, drawn_audiences
+from swaylab.population.audiences import audience
 from swaylab.population.builder import Builder, controlled
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Agents, Phase, Run
 from swaylab.study.description import Trial
 from swaylab.study.schema import Conversation, Settings
+from swaylab.wording import option
 
 
 def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_: int) -> Run:
     played, settings = parent.played(entry.run), trial.settings
     if not 0 <= round_ < played or round_ > settings.rounds:
         reach = min(played - 1, settings.rounds)
-        raise InputError(f"--round {round_}: run {entry.run} can be forked at rounds 0 to {reach}.")
+        raise InputError(
+            f"{option('round', round_)}: run {entry.run} can be forked at rounds 0 to {reach}."
+        )
     if round_ and round_ == entry.settings.rounds == settings.rounds:
         raise InputError(
-            f"Round {round_} is the last. To go on from it, add --set rounds={2 * round_}."
+            f"Round {round_} is the last. To go on from it, add {option('set', f'rounds={2 * round_}')}."
         )
     run = parent.load(entry)
     old = run.phases[-1]
     if round_ < old.start:
         raise InputError(
-            f"--round {round_}: these results were forked at round {old.start}; fork theirs."
-        )
-    for name in set(old.agents.minds) - set(MINDS):
-        raise InputError(
-            f"A fork cannot continue {name!r}, a mind of your own, without its code. Run the study "
-            "again from Python with an intervention: nothing differs before that begins."
+            f"{option('round', round_)}: these results were forked at round {old.start}; fork theirs."
         )
     network, agents = _connected(parent, entry, old), old.agents
     if (settings.network, settings.agents) != (old.settings.network, old.settings.agents):
@@ -58,14 +57,13 @@ def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_
         raise InputError(
             "A fork cannot put a rehearsal into words: its arguments were not written."
         )
-    audiences = drawn_audiences(settings.interventions, new.agents, network, entry.seed)
-    for name in audiences.keys() & old.settings.interventions.keys():
-        act = old.settings.interventions[name]
-        if act.whom == settings.interventions[name].whom:  # chosen once, and kept
-            audiences[name] = audience(name, act, old.agents, old.network, entry.seed)
-    new = Phase(
-        round_, settings, controlled(network, entry.control), replace(agents, audiences=audiences)
-    )
+    kept = {  # an audience is chosen once
+        name: audience(name, spec, old.agents, old.network, entry.seed)
+        for name, spec in old.settings.interventions.items()
+        if name in settings.interventions and spec.whom == settings.interventions[name].whom
+    }
+    agents = prepared(new, entry.seed, kept)
+    new = Phase(round_, settings, controlled(network, entry.control), agents)
     return replace(run, phases=[*(phase for phase in run.phases if phase.start < round_), new])
 
 

@@ -3,19 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from swaylab.analysis.findings import dose, lineage
+from swaylab.analysis.findings import lineage
 from swaylab.analysis.findings.base import Observed
 from swaylab.analysis.findings.contrasts import Comparison, described
+from swaylab.analysis.findings.dose import DoseResponse
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.measures.outcomes import MOST_GROUPS, outcomes
-from swaylab.analysis.measures.run import Measured, counted
+from swaylab.analysis.measures.run import counted
 from swaylab.analysis.section import Findings
 from swaylab.analysis.stats.contrasts import Outcome, levels_of
 from swaylab.errors import InputError
-from swaylab.files.text import count
 from swaylab.store.journal import Journal
 from swaylab.study.checks import require
 from swaylab.study.keys import label, leaves
 from swaylab.study.schema import UNSTATED
+from swaylab.wording import count, either, option
 from swaylab.workflows import people
 
 _NAMED = 8  # differences in settings
@@ -27,16 +29,18 @@ def compare(
     journals = [journal, other] if other else [journal]
     if other and (sides := people.sides(journal, other)):
         if baseline:
-            raise InputError("--baseline: agents are always set beside the people.")
+            raise InputError(f"{option('baseline')}: agents are always set beside the people.")
         return people.beside(*sides, _check(sides[1], by))
     found = comparison(journal, other, baseline, by)
     if not found.baselines:
         raise InputError(
             f"{journal.folder} has one condition, so there is nothing to compare. Sweep a key, "
-            "name a second folder, or compare its agents with --by COLUMN."
+            f"name a second folder, or compare its agents with {option('by', 'COLUMN')}."
         )
     sections = [described(found)]
-    if other is None and dose.applies(observed := Observed(journal, list(found.runs))):
+    observed = Observed(journal, list(found.runs))
+    dose = DoseResponse()
+    if other is None and dose.applies(observed):
         sections += [section] if (section := dose.find(observed)).rows else []
     notices = [
         f"{each.folder}: {notice}" if other else notice
@@ -63,8 +67,8 @@ def comparison(
     for given, value in baseline.items():
         keys = [key for key in found.baselines if f".{key}".endswith(f".{given}")]
         key = keys[0] if len(keys) == 1 else given
-        require(key, found.baselines, "--baseline", "compared key")
-        require(label(value), levels[key], f"--baseline {key}", "value")
+        require(key, found.baselines, option("baseline"), "compared key")
+        require(label(value), levels[key], option("baseline", key), "value")
         found.baselines[key] = label(value)
     return found
 
@@ -76,20 +80,23 @@ def _check(journal: Journal, by: str | None) -> str | None:
         raise InputError(f"{journal.folder} holds no runs that could be compared.")
     if by:
         agents = journal.load(entries[0]).phases[-1].agents
-        by = agents.find(by, f"--by, in {journal.folder}")
+        by = agents.find(by, f"{option('by')}, in {journal.folder}")
         if (values := len(agents.split(by))) > MOST_GROUPS:
             raise InputError(
-                f"--by {by}: it has {values:,} values, and the limit is {MOST_GROUPS}."
+                f"{option('by', by)}: it has {values:,} values, and the limit is {MOST_GROUPS}."
             )
 
     return by
 
 
 def _within(journal: Journal, by: str | None) -> Comparison:
-    if journal.get("fork") and by not in (None, "group"):
+    if journal.fork and by not in (None, "group"):
         raise InputError(
             "A fork keeps its original's results only by group. Name both folders: "
-            f"swaylab compare ORIGINAL {journal.folder} --by {by}"
+            + either(
+                f"swaylab compare ORIGINAL {journal.folder} --by {by}",
+                f'original.compare(fork, by="{by}")',
+            )
         )
     found = Comparison.within(Observed(journal, counted(journal, by or "group")))
     if found.baselines or by is None:
@@ -102,7 +109,7 @@ def _within(journal: Journal, by: str | None) -> Comparison:
     ]
     parts.sort(key=lambda each: each.levels)
     if len({each.levels for each in parts}) < 2:
-        raise InputError(f"--by {by}: the agents do not differ in it.")
+        raise InputError(f"{option('by', by)}: the agents do not differ in it.")
     return replace(found, outcomes=parts, baselines={by: parts[0].levels[0][1]})
 
 

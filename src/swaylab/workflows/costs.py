@@ -4,6 +4,7 @@ from swaylab.analysis.section import Section
 from swaylab.execution.estimate import UNASKED, by_role, money, needed_cap, summary, unbudgeted
 from swaylab.execution.roster import Roster
 from swaylab.execution.tally import Demands
+from swaylab.wording import option
 
 
 def costs(demands: Demands, roster: Roster, rounds: int) -> Section:
@@ -36,7 +37,7 @@ def costs(demands: Demands, roster: Roster, rounds: int) -> Section:
         section.warnings.append(problem)
     if unbudgeted(rows, roster):
         section.sentences.append(
-            f"Above ${UNASKED:g}, `run` needs --budget, or a yes at a terminal."
+            f"Above ${UNASKED:g}, `run` needs {option('budget')}, or a yes at a terminal."
         )
     for cap, need, flag in (
         (limits.budget, totals["cost"], "budget"),

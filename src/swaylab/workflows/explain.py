@@ -10,10 +10,10 @@ from swaylab.analysis.section import Findings, Section, called, grouped
 from swaylab.engine.replay import Replay, texts
 from swaylab.errors import InputError
 from swaylab.files.cells import identifier
-from swaylab.files.text import count
 from swaylab.minds.base import Mind
 from swaylab.store.journal import Journal
 from swaylab.tables.view import View
+from swaylab.wording import count, option
 
 _QUOTED = 5
 _NO_MOVE = 1e-9
@@ -46,7 +46,7 @@ def explain(journal: Journal, agent: str, run: int | None) -> Findings:
         sections = _by_rounds(view, _heard(view, replay, index), index)
     notes = []
     if run is None and (others := len(journal.entries()) - 1):
-        notes.append(f"There are {others:,} other runs; choose one with --run.")
+        notes.append(f"There are {others:,} other runs; choose one with {option('run')}.")
     return Findings(f"Agent {agent} in run {entry.run}", notes, sections)
 
 

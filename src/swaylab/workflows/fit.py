@@ -11,8 +11,8 @@ from swaylab.analysis.fits.models import MODELS
 from swaylab.analysis.fits.solver import FEWEST_SEEDS
 from swaylab.analysis.section import SPELLED_OUT, Findings, Section, plain
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm
-from swaylab.files.text import count
 from swaylab.store.journal import Journal
+from swaylab.wording import count
 
 _TERMS = {
     "a": "the weight on those heard (a)",

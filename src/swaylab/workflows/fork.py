@@ -1,13 +1,12 @@
 """Continuing stored runs from a round under changed settings."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.measures.outcomes import COMPARED, outcomes
+from swaylab.analysis.measures.outcomes import compared, outcomes
 from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.measures.spread import reached
 from swaylab.analysis.section import plain
@@ -16,20 +15,22 @@ from swaylab.engine.unused import Population, unused_keys
 from swaylab.errors import InputError
 from swaylab.execution.preflight import Preflight
 from swaylab.execution.progress import say, warn
-from swaylab.execution.roster import Roster
-from swaylab.execution.worker import Worker
 from swaylab.population.builder import Builder
 from swaylab.store.calls import Calls
-from swaylab.store.database import FILE
+from swaylab.store.codec import pack
 from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Run, pack
+from swaylab.store.metadata import Ancestor, Compared, ForkTerms, MadeBy
+from swaylab.store.records import Run
 from swaylab.study import keys
 from swaylab.study.changes import rewritten
-from swaylab.study.description import BEFORE_THE_FORK, FILE_KEYS, Origin, Trial
+from swaylab.study.description import BEFORE_THE_FORK, FILE_KEYS, Origin, Trial, condition_of
 from swaylab.study.model_schema import ModelSpec
 from swaylab.study.resolve import settings_of
 from swaylab.study.schema import Design, Settings
+from swaylab.wording import option
 from swaylab.workflows.branching import branch
+from swaylab.workflows.job import Job
+from swaylab.workflows.playing import Objects, play, start
 
 _FREE = ("limits", "endpoints")
 
@@ -41,65 +42,98 @@ class Branch(NamedTuple):
 
 
 def fork(
-    source: Path, folder: Path, round_: int, changes: Mapping[str, Any], run: int | None
+    source: Path,
+    folder: Path,
+    round_: int,
+    changes: Mapping[str, Any],
+    run: int | None,
+    own: Objects,
 ) -> None:
+    """Continue every run of `source`, or one, into a folder; or resume that fork."""
     for key in changes:
-        if keys.split(key)[0] in (*Design.model_fields, "scenario"):
+        if keys.split(key)[0] in (*Design.model_fields, "scenario", "imported"):
             raise InputError(f"A fork continues the runs that there are; it cannot change {key}.")
     if source.resolve() == folder.resolve():
-        raise InputError("A fork needs a folder of its own. Choose another with --out.")
+        raise InputError(f"A fork needs a folder of its own. Choose another with {option('out')}.")
     labels = {k: keys.label(v) for k, v in changes.items() if keys.split(k)[0] not in _FREE}
-    with ExitStack() as stack:
-        parent = stack.enter_context(Journal(source))
-        about = parent.get("study")
-        if about["origin"] not in ("run", "fork"):
+    with Journal(source) as parent:
+        about = parent.about
+        if about.made_by not in (MadeBy.RUN, MadeBy.FORK):
             raise InputError(
-                f"{source} was made by `swaylab {about['origin']}` and cannot be forked."
+                f"{source} was made by `swaylab {about.made_by}` and cannot be forked."
             )
-        origin = Origin(f"{about['name']}-fork", "The fork", Path(about["base"]))
-        exists = (folder / FILE).exists()
-        journal = stack.enter_context(Journal(folder, write=True)) if exists else None
-        begun = _begun(journal, parent, {"round": round_, "changes": labels}) if journal else {}
-        entries, builder = _chosen(parent, run, round_, begun), Builder(origin)
-        trials = [_changed(entry, changes, origin) for entry in entries]
-        files = origin.fingerprints(trial.settings for trial in trials)
-        _check_files(files, parent)
-        if journal and begun:
-            _check_files(files, journal)
-        branches = [
-            Branch(entry, trial, branch(parent, entry, trial, builder, round_))
-            for entry, trial in zip(entries, trials, strict=True)
-        ]
-        settings = branches[0].trial.settings
-        preflight = Preflight(Roster(settings, origin.base), _saved(parent, origin))
-        for each in branches:
-            if journal and begun:
-                _expect_rest(preflight, journal, each, begun.get(each.run.id))
-            else:
-                preflight.expect(each.run)
-        defaults = about.get("defaults", {})
-        every = (Population(b.run.settings, b.run.phases[-1].agents.minds) for b in branches)
-        warnings = unused_keys(every, defaults)
-        warn(warnings)
-        worker = Worker(preflight, stack)
-        journal = journal or stack.enter_context(Journal(folder, write=True))
-        with journal.transaction():
-            if not begun:
-                journal.forget_runs()
-            design, files = about["design"] | {"published": {}}, about["files"] | files
-            journal.describe(
-                "fork", origin, design=design, files=files, warnings=warnings, defaults=defaults
-            )
-            means = {str(each.run.id): _means(parent, each.original) for each in branches}
-            reach = {
-                str(each.run.id): reached(parent, parent.load(each.original)) for each in branches
-            }
-            terms = {"round": round_, "changes": labels, "original": means, "reached": reach}
-            terms |= {"source": source.resolve().name, "outcomes": _outcomes(parent, branches)}
-            terms["earlier"] = parent.get("fork", {}).get("earlier", []) + _lineage(parent)
-            journal.set("fork", terms)
-            _enter(parent, journal, branches, begun)
-        worker.work(journal, journal.load)
+        origin = Origin(f"{about.name}-fork", "The fork", Path(about.base))
+        entries = parent.entries(run)
+        if not entries:
+            raise InputError(f"{source} holds no runs yet.")
+        settings = _changed(entries[0], changes, origin).settings
+        with Job(folder, settings, origin.base, own.models) as job:
+            begun = _begun(job, parent, round_, labels)
+            entries = _chosen(parent, run, round_, begun)
+            trials = [_changed(entry, changes, origin) for entry in entries]
+            files = origin.fingerprints(trial.settings for trial in trials)
+            for journal in filter(None, [parent, job.earlier]):
+                _check_files(files, journal)
+            code = own.code(trial.settings for trial in trials)
+            builder = Builder(origin, code.minds)
+            branches = [
+                Branch(entry, trial, branch(parent, entry, trial, builder, round_))
+                for entry, trial in zip(entries, trials, strict=True)
+            ]
+            preflight = Preflight(job.roster, _saved(parent, origin), code, job.counter)
+            warnings = _checked(preflight, job.earlier, branches, begun, about.defaults)
+            journal = start(job, preflight)
+            with journal.transaction():
+                if not begun:
+                    journal.forget_runs()
+                journal.describe(
+                    MadeBy.FORK,
+                    origin,
+                    design=about.design | {"published": {}},
+                    files=about.files | files,
+                    warnings=warnings,
+                    defaults=about.defaults,
+                )
+                journal.fork = _terms(parent, branches, round_, labels)
+                _enter(parent, journal, branches, begun)
+            play(job, preflight, journal.load)
+
+
+def _checked(
+    preflight: Preflight,
+    earlier: Journal | None,
+    branches: list[Branch],
+    begun: dict[int, Entry],
+    defaults: Mapping[str, Any],
+) -> list[str]:
+    """Check and count the branches. Gives the warnings of keys without effect."""
+    for each in branches:
+        if earlier and begun:
+            _expect_rest(preflight, earlier, each, begun.get(each.run.id))
+        else:
+            preflight.expect(each.run)
+    every = (Population(b.run.settings, b.run.phases[-1].agents.minds) for b in branches)
+    warnings = unused_keys(every, defaults)
+    warn(warnings)
+    return warnings
+
+
+def _terms(
+    parent: Journal, branches: list[Branch], round_: int, labels: dict[str, str]
+) -> ForkTerms:
+    """All that the fork will need of its original, which may be gone by then."""
+    originals = {str(each.run.id): each.original for each in branches}
+    before = parent.fork
+    descent = before.model_dump(include={"source", "round", "changes"}) if before else {}
+    return ForkTerms(
+        source=parent.folder.resolve().name,
+        round=round_,
+        changes=labels,
+        original={run: _means(parent, entry) for run, entry in originals.items()},
+        reached={run: reached(parent, parent.load(entry)) for run, entry in originals.items()},
+        outcomes=_outcomes(parent, branches),
+        earlier=[*(before.earlier if before else []), Ancestor(models=parent.models, **descent)],
+    )
 
 
 def _expect_rest(preflight: Preflight, journal: Journal, each: Branch, entry: Entry | None) -> None:
@@ -109,21 +143,21 @@ def _expect_rest(preflight: Preflight, journal: Journal, each: Branch, entry: En
         preflight.expect(each.run, journal.played(each.run.id), journal.sampled(each.trial))
 
 
-def _begun(journal: Journal, parent: Journal, terms: dict[str, Any]) -> dict[int, Entry]:
+def _begun(job: Job, parent: Journal, round_: int, labels: dict[str, str]) -> dict[int, Entry]:
     """The runs of this same fork that a folder already holds. The parent may have grown since."""
-    if journal.is_blank():
+    if job.earlier is None:
         return {}
-    before, known = journal.get("fork", {}), {entry.run: entry for entry in parent.entries()}
-
-    def continues(entry: Entry) -> bool:
+    before = job.earlier.fork
+    if before is None or (before.round, before.changes) != (round_, labels):
+        raise job.occupied()
+    known = {entry.run: entry for entry in parent.entries()}
+    entries = job.earlier.entries()
+    for entry in entries:
         if entry.run not in known or known[entry.run].key != entry.key:
-            return False
-        means = before["original"][str(entry.run)]
-        return _means(parent, known[entry.run])[: len(means)] == means
-
-    entries = journal.entries()
-    if not (terms.items() <= before.items() and all(map(continues, entries))):
-        raise InputError(f"{journal.folder} holds other results. Choose another folder with --out.")
+            raise job.occupied()
+        means = before.original[str(entry.run)]
+        if _means(parent, known[entry.run])[: len(means)] != means:
+            raise job.occupied()
     return {entry.run: entry for entry in entries}
 
 
@@ -150,29 +184,29 @@ def _changed(entry: Entry, changes: Mapping[str, Any], origin: Origin) -> Trial:
     settings = settings_of(Settings, before, {**changes, **found}, origin.source)
     if settings.network.shuffle is None:  # the whole table was replaced, but the agents stay put
         settings = settings.seated(entry.settings.network.shuffle)
-    after, values, condition = settings.model_dump(), dict(entry.values), entry.condition
+    after = settings.model_dump()
+    values = dict(entry.values)
     for key, value in entry.values.items():
-        if (now := keys.look_up(after, key)) == keys.look_up(before, key):
-            continue
-        was = values.setdefault(f"{key}{BEFORE_THE_FORK}", value)
-        values[key], old = now, f"{key}={keys.label(value)}"
-        new = f"{key}={keys.label(now)} (was {keys.label(was)})"
-        parts = condition.replace(f"{old} (was {keys.label(was)})", old)
-        condition = f", {parts}, ".replace(f", {old}, ", f", {new}, ")[2:-2]
-    return Trial(settings, entry.seed, values, condition, entry.control)
+        now = keys.look_up(after, key)
+        if now != keys.look_up(before, key):
+            values.setdefault(key + BEFORE_THE_FORK, value)
+            values[key] = now
+    swept = tuple(key for key in values if key.removesuffix(BEFORE_THE_FORK) in entry.swept)
+    condition = condition_of({key: values[key] for key in swept}, entry.control)
+    return Trial(settings, entry.seed, values, condition, entry.control, swept)
 
 
 def _check_files(files: dict[str, str], journal: Journal) -> None:
-    if key := rewritten(files, journal.get("study")["files"]):
+    if key := rewritten(files, journal.about.files):
         raise InputError(
             f"{key} has different contents from those behind {journal.folder}. Put the file back; "
-            "to fork to the new contents, save them under another name and --set that."
+            "to fork to the new contents, save them under another name and set that."
         )
 
 
 def _saved(parent: Journal, origin: Origin) -> Saved:
     """The parent's own copies serve where the files are gone."""
-    stored, files = parent.get("inputs", {}), Saved.beside(origin)
+    stored, files = parent.inputs, Saved.beside(origin)
     return Saved(lambda name: parent.blob(stored[name]) if name in stored else files.read(name))
 
 
@@ -185,22 +219,17 @@ def _means(parent: Journal, entry: Entry) -> list[list[float | None]]:
     return means
 
 
-def _outcomes(parent: Journal, branches: list[Branch]) -> dict[str, Any]:
+def _outcomes(parent: Journal, branches: list[Branch]) -> Compared:
     """The original's, for everyone and each group, in the last round that both will have."""
     last = min(min(parent.played(b.run.id) - 1, b.trial.settings.rounds) for b in branches)
     runs = measure_all(parent, "group", last, [each.original for each in branches])
+    names = compared(runs)
     rows = [
-        [run.entry.run, run.topic, group, {name: values.get(name) for name in COMPARED}]
+        [run.entry.run, run.topic, group, {name: values.get(name) for name in names}]
         for run in runs
         for group, values in [(None, next(outcomes([run])).values), *run.parts.items()]
     ]
-    return {"round": last, "rows": plain(rows)}
-
-
-def _lineage(parent: Journal) -> list[dict[str, Any]]:
-    """How the original came about: the models that it called, and the fork that it is, if any."""
-    terms = {k: v for k, v in parent.get("fork", {}).items() if k in ("source", "round", "changes")}
-    return [terms | {"models": parent.get("models", [])}]
+    return Compared(round=last, rows=plain(rows))
 
 
 def _enter(

@@ -11,10 +11,10 @@ from swaylab.analysis.section import Findings, Section, frame, labelled, shorten
 from swaylab.analysis.stats.estimates import Estimate, difference, estimate
 from swaylab.errors import InputError
 from swaylab.files.cells import listed
-from swaylab.files.text import count
 from swaylab.population.survey import HELD_OUT
 from swaylab.store.journal import Journal
-from swaylab.study.schema import TABLE
+from swaylab.study.schema import Imported
+from swaylab.wording import count
 from swaylab.workflows.replica import names_of
 
 _CHANGE = pl.col("after") - pl.col("before")
@@ -56,7 +56,9 @@ def _by_unit(answers: pl.DataFrame, measure: pl.Expr) -> dict[int, float]:
 
 def sides(first: Journal, second: Journal) -> tuple[Journal, Journal] | None:
     """The agents and the people, if just one of two folders is an imported table of answers."""
-    tabled = [any(e.settings.channel.judge == TABLE for e in j.entries()) for j in (first, second)]
+    tabled = [
+        any(e.settings.imported is Imported.SCORES for e in j.entries()) for j in (first, second)
+    ]
     return {(False, True): (first, second), (True, False): (second, first)}.get(
         (tabled[0], tabled[1])
     )

@@ -10,10 +10,11 @@ import numpy as np
 from swaylab.analysis.fits.forecast import forecast
 from swaylab.analysis.fits.gather import fit_all
 from swaylab.analysis.section import SPELLED_OUT, Findings, Section, grouped, shortened, some
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.channel.saved import Saved
 from swaylab.dynamics import markov
 from swaylab.engine.expectation import Expectation
+from swaylab.engine.loop import Code
 from swaylab.errors import InputError
 from swaylab.execution.disclosure import disclosures
 from swaylab.execution.estimate import by_role, money
@@ -21,13 +22,15 @@ from swaylab.execution.footprint import check_room
 from swaylab.execution.preflight import Preflight
 from swaylab.execution.roster import Roster
 from swaylab.execution.tally import Tally
-from swaylab.files.text import count
+from swaylab.minds.registry import as_minds
 from swaylab.models.local import hub
 from swaylab.population.builder import Builder
 from swaylab.store.journal import Journal
 from swaylab.store.records import Run
 from swaylab.study.description import Description
+from swaylab.wording import count, option
 from swaylab.workflows.costs import costs
+from swaylab.workflows.playing import Objects
 from swaylab.workflows.run import warnings_of
 from swaylab.workflows.seeds import seeds_section
 
@@ -49,14 +52,26 @@ class Wanted(NamedTuple):
 
 
 def plan(
-    study: Description, agreement: float | None, pilot: Path | None, wanted: Wanted | None = None
+    study: Description,
+    agreement: float | None,
+    pilot: Path | None,
+    wanted: Wanted | None,
+    own: Objects,
 ) -> Findings:
     if agreement is not None and not 0 < agreement < 1:
-        raise InputError("--agreement is a standard deviation of opinions, between 0 and 1.")
-    builder, roster = Builder(study.origin), Roster(study.settings[0], study.origin.base)
-    warnings = warnings_of(study, builder, {})
+        raise InputError(
+            f"{option('agreement')} is a standard deviation of opinions, between 0 and 1."
+        )
+    code = own.code(study.settings)
+    builder = Builder(study.origin, code.minds)
+    roster = Roster(study.settings[0], study.origin.base, own.models)
+    warnings = warnings_of(study, builder, as_minds(own.minds))
     memory, disk = check_room(study.trials, builder, Path())
-    preflight, seen, samples = Preflight(roster, Saved.beside(study.origin)), Counter[str](), []
+    preflight, seen, samples = (
+        Preflight(roster, Saved.beside(study.origin), code),
+        Counter[str](),
+        [],
+    )
     for trial in study.trials:
         seen[trial.condition] += 1
         sampled = seen[trial.condition] <= (_RUNS_A_CONDITION if memory < 1e9 else 1)
@@ -86,7 +101,7 @@ def plan(
     if wanted is not None:
 
         def cost(sized: Description) -> list[dict[str, Any]]:
-            counter = Preflight(roster, preflight.saved)
+            counter = Preflight(roster, preflight.saved, code)
             for trial in (t for t in sized.trials if channel_of(t.settings.channel).worded):
                 counter.expect(builder.run(trial))
             return by_role(counter.tally.demands, roster, first.settings.rounds)
@@ -181,7 +196,7 @@ def _agreement(
         tally, rounds = Tally(roster.job), math.ceil(rounds)
         supplies = tally.supplies(saved)
         for _ in range(runs_in[condition]):
-            tally.count(run.under(rounds=rounds), supplies)
+            tally.count(run.under(rounds=rounds), supplies, Code.registered())
         rows = by_role(tally.demands, roster, rounds)
         calls = sum(row["calls"] for row in rows)
         cost = (

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import tomli_w
 
+from swaylab.analysis.findings import lineage
 from swaylab.analysis.fits.fit import Fit
 from swaylab.analysis.fits.gather import Fitted
 from swaylab.analysis.section import Section
 from swaylab.errors import InputError
-from swaylab.files.text import count
 from swaylab.files.write import write_file
 from swaylab.population.survey import HELD_OUT
 from swaylab.store.journal import Journal
 from swaylab.store.records import Run
 from swaylab.study.schema import UNSTATED
+from swaylab.wording import count, option
 
 _EVERY = 4  # one run in so many is held out
 _LEAST = 1e-4  # weight on those heard, which keeps κ finite
@@ -38,7 +39,7 @@ def names_of(runs: list[Run]) -> dict[int, list[str]]:
 def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
     if len(widest) > 1:
         raise InputError(
-            f"--save needs one condition and one model, and {journal.folder} has {len(widest)}."
+            f"{option('save')} needs one condition and one model, and {journal.folder} has {len(widest)}."
         )
     (whole,) = widest
     runs = list({source.run.id: source.run for source in whole.sources}.values())
@@ -46,16 +47,20 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
         run.settings.interventions or np.isinf(run.phases[0].agents.trait("kappa")).any()
         for run in runs
     ):
-        raise InputError("--save cannot replay interventions or committed agents.")
+        raise InputError(f"{option('save')} cannot replay interventions or committed agents.")
     if any(run.settings.exposed or any(row.option for row in run.topics) for run in runs):
-        raise InputError("--save cannot replay a feed, rewiring, or a topic with options.")
+        raise InputError(
+            f"{option('save')} cannot replay an exposure, such as a feed, or a topic with options."
+        )
+    if any(run.conforming for run in runs):
+        raise InputError(f"{option('save')} cannot replay agents who conform.")
     held = {run.id for run in runs[-1::-_EVERY]} if len(runs) >= _EVERY else set()
     fit = Fitted.of("", [source for source in whole.sources if source.run.id not in held]).fit
     fit = replace(fit, attracted=whole.fit.attracted)
     topics = list(dict.fromkeys(s.series.topic for s in whole.sources if s.run.id not in held))
     people, scale = (
         path.with_name(f"{path.stem}-people.json"),
-        journal.get("import", {}).get("scale", [0, 1]),
+        list(lineage.scale(journal)),
     )
     network = _network(whole, runs, held, topics, scale)
     study = _fitted_keys(fit, topics, runs[0].settings.belief.forgetting)
@@ -63,7 +68,7 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
     kept = dict.fromkeys(name for run in runs for name in run.phases[0].agents.attributes)
     sides = {topic.name: topic for run in runs for topic in run.topics}
     study = {
-        "title": f"Agents calibrated to {journal.get('study')['name']}",
+        "title": f"Agents calibrated to {journal.about.name}",
         "seeds": 1,  # nothing in it is left to chance, but the order of hearing
         "rounds": len(fit.panel.opinions) - 1,
         "topics": [

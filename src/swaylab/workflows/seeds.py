@@ -8,22 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.analysis.measures.outcomes import COMPARED
+from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.contrasts import Contrast
 from swaylab.analysis.stats.estimates import ALPHA
 from swaylab.analysis.stats.power import pairs_needed, pairs_needed_unsure
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.errors import InputError
 from swaylab.execution.estimate import money
-from swaylab.files.text import count
+from swaylab.interventions.base import interventions_of
 from swaylab.minds.registry import mind_named
 from swaylab.population.builder import Builder
 from swaylab.speech.profile import APPROXIMATE
 from swaylab.store.journal import Journal
 from swaylab.study.description import Description
 from swaylab.study.schema import RUN_LIMIT
+from swaylab.wording import count, option
 from swaylab.workflows.compare import comparison
+from swaylab.workflows.playing import Objects
 from swaylab.workflows.run import run_study
 
 _REHEARSED = (20, 200)  # seeds, at least and at most
@@ -46,9 +48,11 @@ def primary_contrasts(journal: Journal) -> list[Contrast]:
 
 def check(effect: float, power: float) -> None:
     if not 0 < abs(effect) <= 1:
-        raise InputError("--effect is a difference in the mean opinion, above 0 and at most 1.")
+        raise InputError(
+            f"{option('effect')} is a difference in the mean opinion, above 0 and at most 1."
+        )
     if not ALPHA < power < 1:
-        raise InputError(f"--power must lie between {ALPHA} and 1, such as 0.8.")
+        raise InputError(f"{option('power')} must lie between {ALPHA} and 1, such as 0.8.")
 
 
 def noisiest(found: list[Contrast]) -> tuple[Contrast, float]:
@@ -82,7 +86,7 @@ def seeds_section(
     section = Section("seeds", f"To establish an effect of {abs(effect):g}")
     adjusted = f", adjusted for {family} contrasts" if family > 1 else ""
     section.sentences = [
-        f"It takes {seeds:,} {unit} for a power of {power:.0%} on the {COMPARED[worst.measure]}"
+        f"It takes {seeds:,} {unit} for a power of {power:.0%} on the {defined(worst.measure).description}"
         f"{adjusted}: {calls:,} calls, costing {money(rows)}.",
         f"Over {count(worst.effect.runs, 'pair')} of {source}, the differences between "
         f"{worst.key}={worst.value} and {worst.baseline} have a standard deviation of {sd:.3g}"
@@ -143,8 +147,8 @@ def _scaled(study: Description, seeds: int, cost: Callable[[Description], Rows])
 def _rehearsed(study: Description) -> tuple[list[Contrast], str]:
     if not _family(study):
         raise InputError(
-            "--effect needs two conditions to compare. Sweep a key, add scenarios or a control, or "
-            "name a fork with --pilot."
+            f"{option('effect')} needs two conditions to compare. Sweep a key, add scenarios or a control, or "
+            f"name a fork with {option('pilot')}."
         )
     builder, specs = Builder(study.origin), [settings.channel for settings in study.settings]
     changes, source = dict[str, Any](), "a rehearsal"
@@ -161,7 +165,7 @@ def _rehearsed(study: Description) -> tuple[list[Contrast], str]:
     size = max(sum(builder.counts(s)) * (s.rounds + 1) for s in study.settings)
     seeds = int(np.clip(min(_RUNS, _OPINIONS / size) / runs, *_REHEARSED))
     with tempfile.TemporaryDirectory() as folder:
-        run_study(_with(study, seeds, **changes), Path(folder))
+        run_study(_with(study, seeds, **changes), Path(folder), Objects(), None)
         with Journal(Path(folder)) as journal:
             return primary_contrasts(journal), source
 
@@ -180,17 +184,17 @@ def _check_rehearsable(study: Description, builder: Builder) -> None:
         )
         for s in every
     }
-    acts = (act for settings in every for act in settings.interventions.values())
+    acts = (act for settings in every for act in interventions_of(settings).values())
     obstacles = {
         "context agents, who have no stand-in": any(
             mind_named(m).judged for s in every for m in builder.minds(s)
         ),
         "a difference between models, prompts or channels": len(models) > 1,
-        "a broadcast's text": any(a.text and a.opinion is None and not a.argument for a in acts),
+        "a broadcast's text": any(a.message and a.message.needs_reading for a in acts),
         "swapped sides": study.design.controls.swapped and not every[0].channel.profile,
     }
     for what in (what for what, found in obstacles.items() if found):
         raise InputError(
-            f"--effect: a free rehearsal cannot cover {what}. Run a few seeds, and name their "
-            "folder with --pilot."
+            f"{option('effect')}: a free rehearsal cannot cover {what}. Run a few seeds, and name their "
+            f"folder with {option('pilot')}."
         )

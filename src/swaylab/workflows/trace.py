@@ -5,12 +5,13 @@ import polars as pl
 from swaylab.analysis.findings.arguments import NO_EFFECT, summary, told
 from swaylab.analysis.measures.spread import spreads
 from swaylab.analysis.section import Findings, Section
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.errors import InputError
 from swaylab.store.journal import Journal
 from swaylab.study.checks import require
 from swaylab.tables.knowledge import knowledge
 from swaylab.tables.view import View
+from swaylab.wording import either, option
 
 _TOLD = 60
 
@@ -21,14 +22,14 @@ def trace(journal: Journal, name: str, number: int | None) -> Findings:
     if run is None:
         raise InputError(f"{journal.folder} has no stored run with arguments to trace.")
     names = [argument.name for argument in run.arguments]
-    require(name, names, "--argument", "argument")
+    require(name, names, option("argument"), "argument")
     place = names.index(name)
     argument, spread = run.arguments[place], spreads(journal, run, [name], ids=True)[place]
     notes = [f"“{argument.text}”"] if argument.text else []
     if stand_in := channel_of(run.settings.channel).stand_in(run.settings.channel):
         notes.append(stand_in.notice)
     if number is None and (others := len(journal.entries()) - 1):
-        notes.append(f"There are {others:,} other runs; choose one with --run.")
+        notes.append(f"There are {others:,} other runs; choose one with {option('run')}.")
     reach = Section("reach", "How far it got", [summary(name, spread, run.size)])
     reach.sentences += [NO_EFFECT] if spread.passes else []
     counts = zip(*(each.tolist() for each in spread[:3]), strict=True)
@@ -37,7 +38,9 @@ def trace(journal: Journal, name: str, number: int | None) -> Findings:
         for round_, (knew, reached, said) in enumerate(counts)
     ]
     passes = Section("passes", "Who passed it to whom")
-    passes.sentences = told(spread.passes, _TOLD, "--json lists all") or ["Nobody learned it."]
+    passes.sentences = told(
+        spread.passes, _TOLD, either("--json lists all", "its `table` has all")
+    ) or ["Nobody learned it."]
     passes.details["passes"] = [each._asdict() for each in spread.passes]
     view = View(journal, run, None, None)
     return Findings(f"“{name}” in run {run.id}", notes, [reach, passes, _holders(view, place)])

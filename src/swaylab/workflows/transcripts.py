@@ -19,6 +19,7 @@ from swaylab.files.read import read_table
 from swaylab.files.table import Scale, Table
 from swaylab.networks.records import natural
 from swaylab.study.checks import require
+from swaylab.wording import option
 from swaylab.workflows import waves
 
 FIELDS = (
@@ -36,11 +37,6 @@ FIELDS = (
 )
 OPTION = "\x1f"  # between a topic and its option
 _CELL_LIMIT = 50_000_000
-_OFF_SCALE = (
-    "State the scale with --scale LOW HIGH, or its words in order with --answers; and what stands "
-    "for no answer with --missing."
-)
-_LACKING = "Say where it is with --field {}=COLUMN; or, if each round has a column, with --rounds."
 _REMARKS = {
     "repeats": "Rows that repeat an earlier one exactly, and count once: {:,}.",
     "gaps": "Opinions that are absent or empty, and stay missing: {:,}.",
@@ -58,6 +54,7 @@ class Layout(NamedTuple):
     scored: bool = False  # whether the text will be scored, so that no opinion is needed
     answers: Sequence[str] = ()  # in words, which stand for 1, 2 and so on
     keep: Sequence[str] = ()  # further columns to store; "*" stands for all of them
+    encoding: str | None = None
 
     @property
     def wide(self) -> bool:
@@ -101,14 +98,18 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
         needed,
         aliases | {DOCUMENT: "run"},
         layout.fields,
-        advice=_LACKING,
+        advice=f"Say where it is with {option('field', '{}=COLUMN')}; or, if each round has a "
+        f"column, with {option('rounds')}.",
+        encoding=layout.encoding,
         hoped=hoped,
         known=FIELDS,
     )
     table = replace(table, missing=layout.missing, worded=layout.answers)
     if "agent" not in table.columns:
         table.columns["agent"] = list(map(str, range(len(table))))
-        table.notes.append("Each row is one agent, numbered from 0 (see --field agent=COLUMN).")
+        table.notes.append(
+            f"Each row is one agent, numbered from 0 (see {option('field', 'agent=COLUMN')})."
+        )
     names = {
         key: [identifier(cell) for cell in table.words(key, required=key in table.columns)]
         for key in ("run", "agent", "topic")
@@ -129,12 +130,13 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
         else _long(table, layout, list(zip(people, names["topic"], strict=True)), names["topic"])
     )
     spare = [column for column in table.columns if column not in (*FIELDS, *used)]
-    kept = table.kept(layout.keep, spare, "--keep") + ["group"] * ("group" in table.columns)
+    kept = table.kept(layout.keep, spare, option("keep")) + ["group"] * ("group" in table.columns)
     treatments = [column for column in spare if waves.is_treatment(table.title(column))]
     described = _described(table, people, kept, table.notes)
     if "condition" not in table.columns:
         table.notes += [
-            f'Agents of every {name} share a run. To part them, add --field "condition={name}".'
+            f"Agents of every {name} share a run. To part them, add "
+            f"{option('field', f'condition={name}')}."
             for name, cells in _described(table, people, treatments, []).items()
             if len(set(zip(runs, cells, strict=True))) > len(set(runs))
         ]
@@ -169,21 +171,25 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
 
 def _check(path: Path, layout: Layout) -> None:
     for name in layout.fields:
-        require(name, FIELDS, "--field", "field")
+        require(name, FIELDS, option("field"), "field")
     if not all(map(math.isfinite, layout.scale)) or layout.scale[0] == layout.scale[1]:
-        raise InputError("--scale: give two different ends.")
+        raise InputError(f"{option('scale')}: give two different ends.")
     if layout.wide and (layout.scored or layout.fields.keys() & {"opinion", "topic", "option"}):
         raise InputError(
-            "--rounds names the columns that hold opinions, so name no other source of them. If it "
-            "lists the values of one column, add --field round=COLUMN."
+            f"{option('rounds')} names the columns that hold opinions, so name no other source of them. If it "
+            f"lists the values of one column, add {option('field', 'round=COLUMN')}."
         )
     if layout.answers and layout.scored:
-        raise InputError("--answers is for the table's own opinions, not a model's scores.")
+        raise InputError(
+            f"{option('answers')} is for the table's own opinions, not a model's scores."
+        )
     if layout.answers and len(set(map(heading, layout.answers))) < max(2, len(layout.answers)):
-        raise InputError("--answers: give two or more, all different.")
+        raise InputError(f"{option('answers')}: give two or more, all different.")
     needed = ("agent", "text" if layout.scored else "opinion") if path.is_dir() else ()
     for name in (name for name in needed if name not in layout.fields):
-        raise InputError(f"Say where each file keeps it, such as --field {name}=messages[].{name}")
+        raise InputError(
+            f"Say where each file keeps it, such as {option('field', f'{name}=messages[].{name}')}"
+        )
 
 
 def _matrix(cell: str) -> Any:
@@ -199,7 +205,7 @@ def _long(
     """With the columns that it used."""
     opinions = np.full(len(table), np.nan)
     if not layout.scored:
-        opinions = table.opinions("opinion", layout.scale, _OFF_SCALE)
+        opinions = table.opinions("opinion", layout.scale, _off_scale())
     rounds, used = (
         (waves.numbered(table, [value for given in layout.rounds for value in given]), [])
         if "round" in table.columns
@@ -221,9 +227,13 @@ def _wide(table: Table, layout: Layout) -> tuple[_Answers, list[str]]:
     items = [columns for given in layout.rounds for columns in waves.items(table, given, FIELDS)]
     used = [column for columns in items for column in columns]
     if len(set(map(len, items))) > 1 or len(set(used)) < len(used):
-        raise InputError("--rounds: give every item as many rounds, and name no column twice.")
+        raise InputError(
+            f"{option('rounds')}: give every item as many rounds, and name no column twice."
+        )
     size = len(table)
-    opinions = np.concatenate([table.opinions(column, layout.scale, _OFF_SCALE) for column in used])
+    opinions = np.concatenate(
+        [table.opinions(column, layout.scale, _off_scale()) for column in used]
+    )
     rounds = np.tile(np.arange(len(items[0])), len(items)).repeat(size).tolist()
     topics = [table.title(columns[0]) for columns in items for _ in range(len(columns) * size)]
     return _Answers(
@@ -273,10 +283,17 @@ def _gridded(
                     row,
                     "this run, round and agent already have a different row at "
                     f"{table.places[answers.row[earlier]]}. Keep one of them, or name the "
-                    "column that tells them apart with --field run=COLUMN.",
+                    f"column that tells them apart with {option('field', 'run=COLUMN')}.",
                 )
             counts["repeats"] += 1
         source[cell] = at
     said = np.array([answers.text[at] if at >= 0 else None for at in source.flat], object)
     opinions = np.where(source < 0, np.nan, answers.opinion[source])
     return Transcript("", agents, topics, opinions, said.reshape(shape), "", "")
+
+
+def _off_scale() -> str:
+    return (
+        f"State the scale with {option('scale', 'LOW HIGH')}, or its words in order with "
+        f"{option('answers')}; and what stands for no answer with {option('missing')}."
+    )

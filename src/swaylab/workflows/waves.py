@@ -11,6 +11,7 @@ from swaylab.errors import InputError
 from swaylab.files.cells import heading, identifier, is_time, listed, number
 from swaylab.files.table import Table
 from swaylab.networks.records import natural
+from swaylab.wording import option
 
 _ROUND_LIMIT = 100_000
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z| UTC|\+00(:?00)?)?)?")
@@ -22,11 +23,11 @@ def numbered(table: Table, order: Sequence[str]) -> list[int]:
     if order:
         places = {heading(identifier(value)): at for at, value in enumerate(order)}
         if len(places) < len(order):
-            raise InputError("--rounds: name no round twice.")
+            raise InputError(f"{option('rounds')}: name no round twice.")
         rounds = [places.get(heading(identifier(cell)), -1) for cell in cells]
         for at in set(places.values()) - set(rounds):
             raise InputError(
-                f"--rounds: {title} is never {order[at]!r}, but: {listed(dict.fromkeys(cells))}."
+                f"{option('rounds')}: {title} is never {order[at]!r}, but: {listed(dict.fromkeys(cells))}."
             )
         if others := dict.fromkeys(c for c, at in zip(cells, rounds, strict=True) if at < 0):
             table.notes.append(f"Rows are left out where {title} is: {listed(others)}.")
@@ -49,7 +50,8 @@ def counted(table: Table, speakers: Sequence[Hashable]) -> tuple[list[int], list
     for title in (table.title(c) for c in varying if is_treatment(table.title(c))):
         raise InputError(
             f"{table.name} has no `round`, and an agent's rows differ in {title}. Add "
-            f'--field "condition={title}", or say where the round is: --field round=COLUMN.'
+            f"{option('field', f'condition={title}')}, or say where the round is: "
+            f"{option('field', 'round=COLUMN')}."
         )
     order, by = list(range(len(table))), "the file's order"
     for column in (c for c in varying if is_time(table.title(c))):
@@ -92,7 +94,8 @@ def _ranked(table: Table, column: str, times: Sequence[Any]) -> list[int]:
 
 def _naming(title: str, cells: Sequence[str]) -> str:
     values = " ".join(f'"{cell[:30]}"' for cell in list(dict.fromkeys(cells))[:6])
-    return f'List its values, the earliest first: --field "round={title}" --rounds {values}'
+    field = option("field", f"round={title}")
+    return f"List its values, the earliest first: {field} {option('rounds', values)}"
 
 
 def items(table: Table, given: Sequence[str], fields: Collection[str]) -> list[list[str]]:
@@ -101,7 +104,7 @@ def items(table: Table, given: Sequence[str], fields: Collection[str]) -> list[l
     One pattern alone gives the rounds of one item.
     """
     if all(heading(title) in table.columns or not re.search(r"[*?\[]", title) for title in given):
-        return [[table.find(title, "--rounds") for title in given]]
+        return [[table.find(title, option("rounds")) for title in given]]
     rounds = []
     for pattern in given:
         parts = re.findall(r"\[\w(?:-?\w)*\]|.", pattern)
@@ -110,7 +113,7 @@ def items(table: Table, given: Sequence[str], fields: Collection[str]) -> list[l
             for span in re.findall(r"\w-\w", "".join(p for p in parts if p[1:]))
             if span[0] > span[2]
         ):
-            raise InputError(f"--rounds: the range {span} runs backwards.")
+            raise InputError(f"{option('rounds')}: the range {span} runs backwards.")
         wild = "".join(
             {"*": "(.*)", "?": "(.)"}.get(p) or (f"({p})" if p[1:] else re.escape(p)) for p in parts
         )
@@ -127,12 +130,12 @@ def items(table: Table, given: Sequence[str], fields: Collection[str]) -> list[l
     if not keys:
         has = listed(map(table.title, table.columns))
         raise InputError(
-            f"--rounds: no columns of {table.name} fit {' and '.join(given)}. It has: {has}."
+            f"{option('rounds')}: no columns of {table.name} fit {' and '.join(given)}. It has: {has}."
         )
     if len(given) == 1:
         order = natural([table.title(column) for column in rounds[0].values()])
         table.notes.append(f"These columns are the rounds, in order: {listed(order)}.")
-        return [[table.find(title, "--rounds") for title in order]]
+        return [[table.find(title, option("rounds")) for title in order]]
     if alone := [table.title(c) for found in rounds for key, c in found.items() if key not in keys]:
         table.notes.append(f"These columns are no item, since they lack a round: {listed(alone)}.")
     return [[found[key] for found in rounds] for key in keys]

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.measures.spread import Pass, Spread
 from swaylab.analysis.section import Section, called, frame, grouped, labelled
 from swaylab.analysis.stats.cells import Cell, marked
 from swaylab.analysis.stats.estimates import estimate
-from swaylab.files.text import count
 from swaylab.store.records import Run
+from swaylab.study.registry import register
+from swaylab.wording import count
 
 NO_EFFECT = (
     "How far those reached moved is not an argument's effect, since they heard other things too. "
@@ -44,56 +45,65 @@ class _Followed(NamedTuple):
         ]
 
 
-def applies(observed: Observed) -> bool:
-    return any(run.entry.settings.conversation for run in observed.runs)
+@register("arguments")
+class ArgumentSpread(Analysis):
+    """How far each argument got, who spread it, and how far those reached moved."""
 
+    position = 70
 
-def find(observed: Observed) -> Section:
-    section, journal = Section("arguments", "How arguments spread"), observed.journal
-    entries = {run.entry.run: run.entry for run in observed.runs if run.entry.settings.conversation}
-    found: dict[tuple[int, str], list[tuple[str, Spread]]] = defaultdict(list)  # by run and topic
-    story, watched = list[str](), set[str]()
-    for run in (run for run in map(journal.load, entries.values()) if run.arguments):
-        narrated = [] if found or run.size > _NARRATED_UP_TO else singled_out(run)[:1]
-        watched.update(singled_out(run))
-        for argument, spread in zip(
-            run.arguments, observed.spreads(entries[run.id], narrated)[1], strict=True
-        ):
-            found[run.id, run.topics[argument.row].name].append((argument.name, spread))
-            if spread.passes:
-                where = f" in run {run.id}" if len(entries) > 1 else ""
-                story = [f"Who passed on “{argument.name}”{where}:"]
-                story += told(spread.passes, _PASSES, "see `swaylab trace`")
-    every = [
-        _Followed(cell, name, [spread for _, spread in named])
-        for cell in observed.cells
-        for pairs in [[pair for run in cell.runs for pair in found[run.entry.run, run.topic]]]
-        for name, named in grouped(pairs, itemgetter(0)).items()
-    ]
-    if not every:
+    def applies(self, observed: Observed) -> bool:
+        return any(run.entry.settings.conversation for run in observed.runs)
+
+    def find(self, observed: Observed) -> Section:
+        section, journal = Section("arguments", "How arguments spread"), observed.journal
+        entries = {
+            run.entry.run: run.entry for run in observed.runs if run.entry.settings.conversation
+        }
+        found: dict[tuple[int, str], list[tuple[str, Spread]]] = defaultdict(
+            list
+        )  # by run and topic
+        story, watched = list[str](), set[str]()
+        for run in (run for run in map(journal.load, entries.values()) if run.arguments):
+            narrated = [] if found or run.size > _NARRATED_UP_TO else singled_out(run)[:1]
+            watched.update(singled_out(run))
+            for argument, spread in zip(
+                run.arguments, observed.spreads(entries[run.id], narrated)[1], strict=True
+            ):
+                found[run.id, run.topics[argument.row].name].append((argument.name, spread))
+                if spread.passes:
+                    where = f" in run {run.id}" if len(entries) > 1 else ""
+                    story = [f"Who passed on “{argument.name}”{where}:"]
+                    story += told(spread.passes, _PASSES, "see `swaylab trace`")
+        every = [
+            _Followed(cell, name, [spread for _, spread in named])
+            for cell in observed.cells
+            for pairs in [[pair for run in cell.runs for pair in found[run.entry.run, run.topic]]]
+            for name, named in grouped(pairs, itemgetter(0)).items()
+        ]
+        if not every:
+            return section
+        section.rows = [_row(*each) for each in every]
+        section.details["reach"] = [point for each in every for point in each.points()]
+        every.sort(key=lambda f: (f.name not in watched, -sum(s.reached[-1] for s in f.spreads)))
+        section.sentences = [each.cell.says(_sentence(*each)) for each in every[:_SPELLED]]
+        if every[_SPELLED:]:
+            section.sentences.append(f"The table has {len(every) - _SPELLED:,} more.")
+        if any(spread.reached[-1] for each in every for spread in each.spreads):
+            section.sentences.append(NO_EFFECT)
+        section.sentences += story
+        drawn = {each.cell.label or "all runs": each.cell.runs[0] for each in every[:_DRAWN]}
+        points = [
+            point | {"panel": each.cell.label or "all runs", "argument": each.name}
+            for each in every[:_DRAWN]
+            for point in each.points()
+        ]
+        section.data["reach"] = marked(frame(points), drawn)
         return section
-    section.rows = [_row(*each) for each in every]
-    section.details["reach"] = [point for each in every for point in each.points()]
-    every.sort(key=lambda f: (f.name not in watched, -sum(s.reached[-1] for s in f.spreads)))
-    section.sentences = [each.cell.says(_sentence(*each)) for each in every[:_SPELLED]]
-    if every[_SPELLED:]:
-        section.sentences.append(f"The table has {len(every) - _SPELLED:,} more.")
-    if any(spread.reached[-1] for each in every for spread in each.spreads):
-        section.sentences.append(NO_EFFECT)
-    section.sentences += story
-    drawn = {each.cell.label or "all runs": each.cell.runs[0] for each in every[:_DRAWN]}
-    points = [
-        point | {"panel": each.cell.label or "all runs", "argument": each.name}
-        for each in every[:_DRAWN]
-        for point in each.points()
-    ]
-    section.data["reach"] = marked(frame(points), drawn)
-    return section
 
 
 def singled_out(run: Run) -> list[str]:
     """The arguments that a study is about: those that it acts on, or else gives to some agents."""
-    acted = [act.argument for p in run.phases for act in p.settings.interventions.values()]
+    acted = [act.argument for p in run.phases for act in p.interventions.values()]
     listed = run.settings.arguments if isinstance(run.settings.arguments, list) else []
     given = [each.name for each in listed if each.known_by]
     names = {argument.name for argument in run.arguments}

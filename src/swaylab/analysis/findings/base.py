@@ -1,20 +1,24 @@
 """What an analysis is given, and what it must do."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, SupportsFloat
 
 import numpy as np
 
-from swaylab.analysis.measures.run import SAMPLED, Measured
+from swaylab.analysis.measures.definitions import Measure, defined
+from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import SAMPLED, Measured
 from swaylab.analysis.measures.spread import Spread, spreads
 from swaylab.analysis.measures.twin import on_exact
-from swaylab.analysis.section import Section
+from swaylab.analysis.section import Section, some
 from swaylab.analysis.stats.cells import Cell, cells
 from swaylab.analysis.stats.estimates import Estimate, average, estimate, settled, spread
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Run
+from swaylab.study.registry import ANALYSES, Kind
+from swaylab.study.schema import Settings
 
 _REPLAYED = 20  # runs of a condition
 
@@ -73,9 +77,57 @@ class Observed:
         return cells(run for run in self.runs if run.judged)
 
 
-class Analysis(Protocol):
-    """A module with these two functions. A section with nothing in it is dropped."""
+class Analysis(Kind):
+    """Some measures of a run, and the sentences about them. Derive from it, and write `measure`.
 
-    def applies(self, observed: Observed) -> bool: ...
+    Its measures get columns, intervals and contrasts. Write `find` too for sentences of its own.
 
-    def find(self, observed: Observed) -> Section: ...
+    Args:
+        settings: Those of the run that it is to measure, whose [analyses.NAME] gives its `params`.
+
+    >>> @register("extremes")
+    ... class Extremes(Analysis):
+    ...     measures = {"extreme_share": Measure("share of extreme opinions", 0, 1)}
+    ...     def measure(self, history):
+    ...         return {"extreme_share": np.mean(abs(history.final - 0.5) > 0.49)}
+    >>> results.findings()["findings"]["extremes"]["sentences"]
+    ['The share of extreme opinions was 0.000.']
+    """
+
+    registry = ANALYSES
+    title: ClassVar[str] = ""  # by default its name
+    position: ClassVar[int] = 45  # findings are printed in rising order
+    measures: ClassVar[Mapping[str, Measure]] = {}
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self._given = settings.analyses.get(self.name, {}) if settings else {}
+
+    @cached_property
+    def params(self) -> Any:
+        """Its `Params`, as the study gave them."""
+        return self.Params.model_validate(self._given)
+
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Its measures of one topic in one run. It leaves out those that do not apply."""
+        return {}
+
+    def applies(self, observed: Observed) -> bool:
+        """Whether it has anything to say of a results folder."""
+        return any(name in run.values for run in observed.runs for name in self.measures)
+
+    def find(self, observed: Observed) -> Section:
+        """Its findings. By default these give each measure's mean, in each condition."""
+        return summary(self.name, self.title, list(self.measures), observed)
+
+
+def summary(name: str, title: str, measures: Sequence[str], observed: Observed) -> Section:
+    """A section with the mean of some measures, in each condition and topic."""
+    section = Section(name, title or name.replace("_", " ").capitalize())
+    for cell in observed.cells:
+        known = [measure for measure in measures if cell[measure].runs]
+        parts = [f"the {defined(measure).description} was {cell[measure]:.3f}" for measure in known]
+        if known:
+            section.rows.append(cell.row(*known))
+            section.sentences.append(cell.says(f"{'; '.join(parts)}."))
+    section.sentences = some(section.sentences)
+    return section

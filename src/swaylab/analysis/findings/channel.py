@@ -2,53 +2,81 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
+from typing import ClassVar, SupportsFloat
 
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.findings.base import Drift, Observed
+from swaylab.analysis.findings.base import Analysis, Drift, Observed
+from swaylab.analysis.measures.definitions import size
+from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.measures.pool import REDRAWN, pool_error
-from swaylab.analysis.measures.run import Measured
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.cells import Cell, apart_then_together, each_run
-from swaylab.analysis.stats.estimates import around
+from swaylab.analysis.stats.estimates import around, pearson
 from swaylab.dynamics.arrays import evenly
-from swaylab.files.text import count
 from swaylab.store.journal import Journal
-from swaylab.study.schema import TABLE
+from swaylab.study.registry import register
+from swaylab.study.schema import Imported
+from swaylab.wording import count, option
 
 _MOVED_BY = 0.05
 _POINTS = 1200
 
 
-def applies(observed: Observed) -> bool:
-    return any(not run.channel.faithful for run in observed.runs)
+@register("channel")
+class Distortion(Analysis):
+    """How faithful a study's channel was, what it lost, and whether it moved the result."""
 
+    position = 120
+    measures: ClassVar = {
+        "utterances": size("number of utterances"),
+        "r": size("correlation of the opinion meant with its evidence", -1, 1),
+        "self_report_r": size("same correlation with self-reports", -1, 1),
+    }
 
-def find(observed: Observed) -> Section:
-    section = Section("channel", "What language did")
-    groups = [cell for cell in observed.cells if not cell.runs[0].channel.faithful]
-    runs = [run for _, run in each_run(groups)]
-    believing = [cell for cell in groups if not cell.runs[0].judged]
-    drifts = [observed.drift(cell) for cell in believing]
-    for cell, drift in zip(believing, drifts, strict=True):
-        section.rows.append(cell.row("r", "self_report_r", drift=drift.of_mean))
-    plain = [cell for cell in believing if not cell.runs[0].corrected or cell["self_report_r"].runs]
-    section.sentences += apart_then_together(plain, _fidelity)
-    if any(cell["self_report_r"].runs for cell in believing):
-        section.sentences.append(
-            "The prompt of a self-report states the stance, so it mostly tests instruction "
-            "following."
-        )
-    _drift(section, believing, drifts)
-    _flat(section, believing)
-    _losses(section, runs)
-    _pools(section, observed.journal, groups)
-    if believing:
-        speech = {k: np.concatenate([run.speech[k] for run in runs]) for k in runs[0].speech}
-        points = pl.DataFrame(speech).fill_nan(None).drop_nulls(["belief", "evidence"])
-        section.data |= {"speech": points[evenly(points.height, _POINTS)]} if points.height else {}
-    return section
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Over the sampled utterances."""
+        speech = history.speech
+        return {
+            "utterances": history.utterances,
+            "r": pearson(speech["belief"], speech["evidence"]),
+            "self_report_r": pearson(speech["belief"], speech["self_report"]),
+        }
+
+    def applies(self, observed: Observed) -> bool:
+        return any(not run.channel.faithful for run in observed.runs)
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("channel", "What language did")
+        groups = [cell for cell in observed.cells if not cell.runs[0].channel.faithful]
+        runs = [run for _, run in each_run(groups)]
+        believing = [cell for cell in groups if not cell.runs[0].judged]
+        drifts = [observed.drift(cell) for cell in believing]
+        for cell, drift in zip(believing, drifts, strict=True):
+            section.rows.append(cell.row("r", "self_report_r", drift=drift.of_mean))
+        plain = [
+            cell for cell in believing if not cell.runs[0].corrected or cell["self_report_r"].runs
+        ]
+        section.sentences += apart_then_together(plain, _fidelity)
+        if any(cell["self_report_r"].runs for cell in believing):
+            section.sentences.append(
+                "The prompt of a self-report states the stance, so it mostly tests instruction "
+                "following."
+            )
+        _drift(section, believing, drifts)
+        _flat(section, believing)
+        _losses(section, runs)
+        _pools(section, observed.journal, groups)
+        if believing:
+            speech = {k: np.concatenate([run.speech[k] for run in runs]) for k in runs[0].speech}
+            points = pl.DataFrame(speech).fill_nan(None).drop_nulls(["belief", "evidence"])
+            section.data |= (
+                {"speech": points[evenly(points.height, _POINTS)]} if points.height else {}
+            )
+        return section
 
 
 def _fidelity(cell: Cell) -> str | None:
@@ -84,9 +112,7 @@ def _drift(section: Section, believing: list[Cell], drifts: list[Drift]) -> None
     if cell.runs[0].corrected:
         warning = f"Although corrected, t{warning[1:]}"
     elif cell.runs[0].entry.settings.channel.correction == "none":
-        warning += (
-            " To reduce that, run again into a new folder with --set channel.correction=feedback."
-        )
+        warning += f" To reduce that, run again into a new folder with {option('set', 'channel.correction=feedback')}."
     section.warnings.append(warning)
 
 
@@ -119,7 +145,7 @@ def _losses(section: Section, runs: list[Measured]) -> None:
         round(sum(run["utterances"] for run in runs)),
     )
     section.details |= {"utterances": asked, "missing": dict(lost)}
-    if all(run.entry.settings.channel.judge == TABLE for run in runs):
+    if all(run.entry.settings.imported is Imported.SCORES for run in runs):
         return  # nothing was asked here, and the import has counted its gaps
     if lost:
         causes = ", ".join(f"{number:,} {cause}" for cause, number in lost.most_common())

@@ -1,36 +1,52 @@
 """Whether minds with a nonlinear rule ended in separate clusters, and where."""
 
+from collections.abc import Mapping
+from typing import ClassVar, SupportsFloat
+
 import numpy as np
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures.definitions import size
+from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.shape import APART, WITHIN
 from swaylab.analysis.section import Section, some
-from swaylab.files.text import count
+from swaylab.study.registry import register
+from swaylab.wording import count
 
 _NAMED = 6  # the places of more clusters than this are not listed
 
 
-def applies(observed: Observed) -> bool:
-    return any(run.clusters is not None for run in observed.runs)
+@register("clusters")
+class Clusters(Analysis):
+    """Whether minds with a nonlinear rule ended in separate clusters, and where."""
 
+    position = 80
+    measures: ClassVar = {"clusters": size("number of clusters")}
 
-def find(observed: Observed) -> Section:
-    section = Section("clusters", "Clusters of opinion")
-    for cell in (cell for cell in observed.cells if cell.runs[0].nonlinear):
-        found = [run.clusters for run in cell.runs if run.clusters is not None]
-        sizes = sorted(set(map(len, found)))
-        fewest, most = min(sizes, default=None), max(sizes, default=None)
-        section.rows.append(cell.row(clustered=len(found), fewest=fewest, most=most))
-        if not found:
-            section.sentences.append(cell.says("opinions did not end in tight clusters."))
-            continue
-        how = count(sizes[0], "cluster") if len(sizes) == 1 else f"{fewest} to {most} clusters"
-        if len(sizes) == 1 and sizes[0] <= _NAMED and np.ptp(found, axis=0).max() <= WITHIN:
-            how += f", at {', '.join(f'{centre:.2f}' for centre in np.mean(found, axis=0))},"
-        runs = cell.how_many(lambda run: run.clusters is not None)
-        section.sentences.append(cell.says(f"opinions ended in {how} {runs}."))
-    section.sentences = some(section.sentences)
-    section.sentences.append(
-        f"A cluster spans at most {WITHIN}, and lies more than {APART} from the next."
-    )
-    return section
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Where opinions ended in any."""
+        return {} if history.clusters is None else {"clusters": len(history.clusters)}
+
+    def applies(self, observed: Observed) -> bool:
+        return any(run.clusters is not None for run in observed.runs)
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("clusters", "Clusters of opinion")
+        for cell in (cell for cell in observed.cells if cell.runs[0].nonlinear):
+            found = [run.clusters for run in cell.runs if run.clusters is not None]
+            sizes = sorted(set(map(len, found)))
+            fewest, most = min(sizes, default=None), max(sizes, default=None)
+            section.rows.append(cell.row(clustered=len(found), fewest=fewest, most=most))
+            if not found:
+                section.sentences.append(cell.says("opinions did not end in tight clusters."))
+                continue
+            how = count(sizes[0], "cluster") if len(sizes) == 1 else f"{fewest} to {most} clusters"
+            if len(sizes) == 1 and sizes[0] <= _NAMED and np.ptp(found, axis=0).max() <= WITHIN:
+                how += f", at {', '.join(f'{centre:.2f}' for centre in np.mean(found, axis=0))},"
+            runs = cell.how_many(lambda run: run.clusters is not None)
+            section.sentences.append(cell.says(f"opinions ended in {how} {runs}."))
+        section.sentences = some(section.sentences)
+        section.sentences.append(
+            f"A cluster spans at most {WITHIN}, and lies more than {APART} from the next."
+        )
+        return section

@@ -4,33 +4,41 @@ import math
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.section import Section, grouped
 from swaylab.analysis.stats.cells import Cell, apart_then_together, column, per_run, together
 from swaylab.analysis.stats.estimates import spearman
-from swaylab.files.text import count
+from swaylab.study.registry import register
+from swaylab.wording import count
 
 
-def applies(observed: Observed) -> bool:
-    return len({run["density"] for run in observed.runs if run["density"] > 0}) >= 3
+@register("connectivity")
+class Connectivity(Analysis):
+    """Whether denser networks converge faster and further."""
 
+    position = 180
 
-def find(observed: Observed) -> Section:
-    section = Section("connectivity", "Convergence by connectivity")
-    groups = [c for cell in observed.judged if (c := cell.where(lambda r: r["density"] > 0)).runs]
-    (every,) = together(groups) or groups
-    section.sentences = apart_then_together(groups, _ranks)
-    if not section.sentences and (ranks := _ranks(every)):  # each condition has one density
-        section.sentences.append(every.says(ranks))
-    edges = np.quantile(column(every.runs, "density"), [1 / 3, 2 / 3])
-    thirds = grouped(every.runs, lambda run: int(np.digitize(run["density"], edges)))
-    for _, members in sorted(thirds.items()):
-        within, third = column(members, "density"), Cell("", members)
-        row = {"density_from": within.min(), "density_to": within.max(), "runs": len(members)}
-        section.rows.append(row | {name: third[name] for name in ("final_sd", "decay_rate")})
-    section.data["connectivity"] = per_run([every], "density", "final_sd", "decay_rate")
-    section.method = "Density was related to convergence by Spearman's rank correlation."
-    return section
+    def applies(self, observed: Observed) -> bool:
+        return len({run["density"] for run in observed.runs if run["density"] > 0}) >= 3
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("connectivity", "Convergence by connectivity")
+        groups = [
+            c for cell in observed.judged if (c := cell.where(lambda r: r["density"] > 0)).runs
+        ]
+        (every,) = together(groups) or groups
+        section.sentences = apart_then_together(groups, _ranks)
+        if not section.sentences and (ranks := _ranks(every)):  # each condition has one density
+            section.sentences.append(every.says(ranks))
+        edges = np.quantile(column(every.runs, "density"), [1 / 3, 2 / 3])
+        thirds = grouped(every.runs, lambda run: int(np.digitize(run["density"], edges)))
+        for _, members in sorted(thirds.items()):
+            within, third = column(members, "density"), Cell("", members)
+            row = {"density_from": within.min(), "density_to": within.max(), "runs": len(members)}
+            section.rows.append(row | {name: third[name] for name in ("final_sd", "decay_rate")})
+        section.data["connectivity"] = per_run([every], "density", "final_sd", "decay_rate")
+        section.method = "Density was related to convergence by Spearman's rank correlation."
+        return section
 
 
 def _ranks(cell: Cell) -> str | None:

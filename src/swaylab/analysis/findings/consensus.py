@@ -1,16 +1,21 @@
 """How the disagreement of judged agents changes."""
 
 import math
+from collections.abc import Mapping
+from typing import ClassVar, SupportsFloat
 
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.measures import decay
+from swaylab.analysis.measures.definitions import share, size
+from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section, some
 from swaylab.analysis.stats.cells import Cell, marked
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm, settled
 from swaylab.dynamics.arrays import Floats, evenly
+from swaylab.study.registry import register
 
 _CURVES = 40  # runs drawn in each panel
 _PANELS = 8
@@ -18,39 +23,60 @@ _FITS = 0.8  # R² of the mean curve, below which no decay is spoken of
 _DECAY = ("floor", "decay_rate", "decay_r2", "late_rate")
 
 
-def applies(observed: Observed) -> bool:
-    return any(cell["start_sd"].runs and cell.runs[0].agents > 1 for cell in observed.judged)
+@register("consensus")
+class Consensus(Analysis):
+    """How the disagreement of judged agents changes."""
 
+    position = 140
+    measures: ClassVar = {
+        "halving_time": size("time in which the spread halved"),
+        "late_rate": size("spread's late factor a round"),
+        "floor": share("floor to which the spread decays"),
+        "decay_height": share("height of that decay"),
+        "decay_rate": size("rate of that decay"),
+        "decay_r2": size("R² of that decay", -math.inf, 1),
+    }
 
-def find(observed: Observed) -> Section:
-    section = Section("consensus", "How disagreement changed")
-    groups = [cell for cell in observed.judged if cell["start_sd"].runs]
-    changes = [cell.of(lambda run: settled(run["final_sd"] - run["start_sd"])) for cell in groups]
-    curves, late = [], []
-    for cell, change, p in zip(groups, changes, holm(changes), strict=True):
-        shortest = min(len(run.spreads) for run in cell.runs)
-        mean = average(np.array([run.spreads[:shortest] for run in cell.runs]), 0)
-        fit = decay.fit_to_floor(mean) if change.mean < 0 and not p >= ALPHA else {}
-        fit = fit if fit.get("decay_r2", 0) >= _FITS else {}
-        measures = {name: (cell if fit else Cell("", []))[name] for name in _DECAY}
-        more = {"mean_curve_r2": fit.get("decay_r2"), "change": change, "p_adjusted": p}
-        row = cell.row("start_sd", "final_sd", **measures, lambda2=cell["lambda2"], **more)
-        section.rows.append(row)
-        section.sentences.append(cell.says(_sentence(cell, change, p, fit)))
-        exact = cell.where(lambda r: r.channel.faithful and r["lambda2"] < 1 and r["late_rate"] < 1)
-        if fit and exact.runs:
-            rates = f"{exact['late_rate']:.3f} a round, where λ₂ is {exact['lambda2']:.3f}"
-            late.append(cell.says(f"late on, the spread shrinks by a factor of {rates}."))
-        curves += _curves(cell, mean, fit) if len(section.rows) <= _PANELS else []
-    section.sentences = some(section.sentences, _PANELS) + some(late)
-    section.data["decay"] = marked(
-        pl.concat(curves).fill_nan(None),
-        {c.label or "all runs": c.runs[0] for c in groups[:_PANELS]},
-    )
-    if any(change.runs > 1 for change in changes):
-        section.method = "The change in spread was tested by a paired t test"
-        section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
-    return section
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Where every agent is judged."""
+        return decay.measure(history.spreads) if history.judged.all() else {}
+
+    def applies(self, observed: Observed) -> bool:
+        return any(cell["start_sd"].runs and cell.runs[0].agents > 1 for cell in observed.judged)
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("consensus", "How disagreement changed")
+        groups = [cell for cell in observed.judged if cell["start_sd"].runs]
+        changes = [
+            cell.of(lambda run: settled(run["final_sd"] - run["start_sd"])) for cell in groups
+        ]
+        curves, late = [], []
+        for cell, change, p in zip(groups, changes, holm(changes), strict=True):
+            shortest = min(len(run.spreads) for run in cell.runs)
+            mean = average(np.array([run.spreads[:shortest] for run in cell.runs]), 0)
+            fit = decay.fit_to_floor(mean) if change.mean < 0 and not p >= ALPHA else {}
+            fit = fit if fit.get("decay_r2", 0) >= _FITS else {}
+            measures = {name: (cell if fit else Cell("", []))[name] for name in _DECAY}
+            more = {"mean_curve_r2": fit.get("decay_r2"), "change": change, "p_adjusted": p}
+            row = cell.row("start_sd", "final_sd", **measures, lambda2=cell["lambda2"], **more)
+            section.rows.append(row)
+            section.sentences.append(cell.says(_sentence(cell, change, p, fit)))
+            exact = cell.where(
+                lambda r: r.channel.faithful and r["lambda2"] < 1 and r["late_rate"] < 1
+            )
+            if fit and exact.runs:
+                rates = f"{exact['late_rate']:.3f} a round, where λ₂ is {exact['lambda2']:.3f}"
+                late.append(cell.says(f"late on, the spread shrinks by a factor of {rates}."))
+            curves += _curves(cell, mean, fit) if len(section.rows) <= _PANELS else []
+        section.sentences = some(section.sentences, _PANELS) + some(late)
+        section.data["decay"] = marked(
+            pl.concat(curves).fill_nan(None),
+            {c.label or "all runs": c.runs[0] for c in groups[:_PANELS]},
+        )
+        if any(change.runs > 1 for change in changes):
+            section.method = "The change in spread was tested by a paired t test"
+            section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
+        return section
 
 
 def _sentence(cell: Cell, change: Estimate, p: float, fit: dict[str, float]) -> str:

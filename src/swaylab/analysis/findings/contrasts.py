@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.findings.fork import against_original
-from swaylab.analysis.measures.outcomes import COMPARED, MOST_GROUPS, measures_for, outcomes
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.outcomes import MOST_GROUPS, measures_for, outcomes
 from swaylab.analysis.section import Section, frame, grouped, shortened, some
 from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Outcome, contrasts, levels_of
 from swaylab.analysis.stats.estimates import ALPHA, p_text
-from swaylab.files.text import count
+from swaylab.study.registry import register
+from swaylab.wording import count
 
 _DRAWN = 30  # rows of the forest plot
 
@@ -29,7 +31,7 @@ class Comparison:
     @classmethod
     def within(cls, observed: Observed) -> "Comparison":
         """A fork is compared with its original, and other runs with their first condition."""
-        if observed.journal.get("fork"):
+        if observed.journal.fork:
             runs, rows, notes = against_original(observed)
             if rows:
                 return cls(runs, rows, _firsts(rows), notes)
@@ -49,13 +51,18 @@ def _firsts(rows: Sequence[Outcome]) -> dict[str, str]:
     return firsts | ({"control": "none"} if "control" in firsts else {})
 
 
-def applies(observed: Observed) -> bool:
-    conditions = {run.entry.condition for run in observed.runs}
-    return len(conditions) > 1 or bool(conditions and observed.journal.get("fork"))
+@register("contrasts")
+class Effects(Analysis):
+    """Did a condition make a difference, and how much?"""
 
+    position = 10
 
-def find(observed: Observed) -> Section:
-    return described(Comparison.within(observed))
+    def applies(self, observed: Observed) -> bool:
+        conditions = {run.entry.condition for run in observed.runs}
+        return len(conditions) > 1 or bool(conditions and observed.journal.fork)
+
+    def find(self, observed: Observed) -> Section:
+        return described(Comparison.within(observed))
 
 
 def described(comparison: Comparison) -> Section:
@@ -72,9 +79,7 @@ def described(comparison: Comparison) -> Section:
     primary = [each for each in found if each.primary]
     if len(primary) > 7:
         held = sorted((c for c in primary if _holds(c)), key=lambda c: -abs(c.effect.mean))
-        what = (
-            f"{len(held):,} of {len(primary):,} differences in the {COMPARED[primary[0].measure]}"
-        )
+        what = f"{len(held):,} of {len(primary):,} differences in the {defined(primary[0].measure).description}"
         section.sentences.append(f"{what} are established{'; the largest follow' if held else ''}.")
         primary = held
     section.sentences += some([words.effect(each) for each in primary])
@@ -114,7 +119,7 @@ class _Words:
         return " · ".join([CROSSED.join(names), *whom, *filter(None, [each.group])])
 
     def effect(self, each: Contrast) -> str:
-        what, effect = COMPARED[each.measure], each.effect
+        what, effect = defined(each.measure).description, each.effect
         over = f", averaged over {' and '.join(each.over)}" if each.over else ""
         lead = f"{self.name(each)}{over}: the {what}"
         lead = f"T{lead[1:]}" if each.key == "fork" else lead
@@ -137,7 +142,7 @@ class _Words:
         )
         return (
             f"{a} and {b} interact{where}: the effect of {a1} against {a0} on the "
-            f"{COMPARED[each.measure]} differs by {each.effect:+.3f} at {b1} against {b0} "
+            f"{defined(each.measure).description} differs by {each.effect:+.3f} at {b1} against {b0} "
             f"(adjusted {p_text(each.p_adjusted)})."
         )
 
@@ -153,7 +158,7 @@ def _secondary(found: list[Contrast], words: _Words) -> list[str]:
             list(map(words.interaction if kind == "interaction" else words.effect, held)), 3
         )
         if not held:
-            *others, last = dict.fromkeys(COMPARED[each.measure] for each in same)
+            *others, last = dict.fromkeys(defined(each.measure).description for each in same)
             what = " or ".join(filter(None, [", ".join(others), last]))
             named: Mapping[object, str] = {
                 "group": "difference in any one group",
@@ -184,7 +189,7 @@ def _plotted(found: list[Contrast], words: _Words) -> list[dict[str, Any]]:
     named = [(words.name(each), each) for each in ordered]
     drawn = set(list(dict(named))[:_DRAWN])
     return [
-        {"contrast": name, "panel": COMPARED[each.measure].capitalize()}
+        {"contrast": name, "panel": defined(each.measure).description.capitalize()}
         | _effect(each)
         | {"established": _holds(each)}
         for name, each in named
@@ -199,7 +204,7 @@ def _method(found: list[Contrast]) -> str:
     tests = dict.fromkeys(
         "t tests paired by seed" if c.pairs else "Welch's t tests" for c in tested
     )
-    first = COMPARED[found[0].measure]
+    first = defined(found[0].measure).description
     return (
         f"Conditions were compared by {' and '.join(tests)}, with Holm's adjustment within two "
         f"families: the effects on everyone's {first}, and all other contrasts. Polarisation is "

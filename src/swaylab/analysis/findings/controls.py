@@ -3,44 +3,52 @@
 import math
 from collections.abc import Callable
 
-from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.section import SPELLED_OUT, Section, some
 from swaylab.analysis.stats.cells import Cell, cells, twin
 from swaylab.analysis.stats.estimates import Estimate, settled
+from swaylab.study.registry import register
 
 Part = Callable[[Measured], float]
 
 
-def applies(observed: Observed) -> bool:
-    return any(run.entry.control != "none" for run in observed.runs)
+@register("controls")
+class ControlRuns(Analysis):
+    """What the isolated and swapped controls say of a movement."""
 
+    position = 100
 
-def find(observed: Observed) -> Section:
-    section = Section("controls", "Persuasion, or the model's bias?")
-    moved = {(twin(run), run.entry.control): run.change for run in observed.runs}
-    used = set()
-    for whole in cells(run for run in observed.runs if run.entry.control == "none"):
-        for control, explain in (("isolated", _isolated), ("swapped", _swapped)):
+    def applies(self, observed: Observed) -> bool:
+        return any(run.entry.control != "none" for run in observed.runs)
 
-            def other(run: Measured, control: str = control) -> float:
-                return moved.get((twin(run), control), math.nan)
+    def find(self, observed: Observed) -> Section:
+        section = Section("controls", "Persuasion, or the model's bias?")
+        moved = {(twin(run), run.entry.control): run.change for run in observed.runs}
+        used = set()
+        for whole in cells(run for run in observed.runs if run.entry.control == "none"):
+            for control, explain in (("isolated", _isolated), ("swapped", _swapped)):
 
-            cell = whole.where(lambda run, other=other: not math.isnan(run.change + other(run)))  # type: ignore[misc]
-            if cell.runs:
-                movement = cell.of(lambda run: run.change)
-                parts, words = explain(observed, cell, other)
-                section.rows.append(cell.row(control=control, movement=movement, **parts))
-                section.sentences.append(cell.says(f"the mean moved by {movement:+.3f}. {words}"))
-                used.add(control)
-    section.sentences = some(section.sentences, 2 * SPELLED_OUT)
-    if "isolated" in used and any(
-        not (run.judged or run.channel.faithful) for run in observed.runs
-    ):
-        section.method = (
-            "The channel's share was the difference from the same run on exact evidence."
-        )
-    return section
+                def other(run: Measured, control: str = control) -> float:
+                    return moved.get((twin(run), control), math.nan)
+
+                cell = whole.where(lambda run, other=other: not math.isnan(run.change + other(run)))  # type: ignore[misc]
+                if cell.runs:
+                    movement = cell.of(lambda run: run.change)
+                    parts, words = explain(observed, cell, other)
+                    section.rows.append(cell.row(control=control, movement=movement, **parts))
+                    section.sentences.append(
+                        cell.says(f"the mean moved by {movement:+.3f}. {words}")
+                    )
+                    used.add(control)
+        section.sentences = some(section.sentences, 2 * SPELLED_OUT)
+        if "isolated" in used and any(
+            not (run.judged or run.channel.faithful) for run in observed.runs
+        ):
+            section.method = (
+                "The channel's share was the difference from the same run on exact evidence."
+            )
+        return section
 
 
 def _split(cell: Cell, bias: Part) -> dict[str, Estimate]:
@@ -50,7 +58,7 @@ def _split(cell: Cell, bias: Part) -> dict[str, Estimate]:
 def _isolated(observed: Observed, cell: Cell, alone: Part) -> tuple[dict[str, Estimate], str]:
     first, by_itself = cell.runs[0], cell.of(alone)
     heard = cell.of(lambda run: settled(run.change - alone(run)))
-    acted = any(act.kind in ("commit", "debunk") for act in first.acts)
+    acted = any(act.moves_alone for act in first.acts)
     if first.channel.live and any(mind.judged for mind in first.minds.values()):
         cause = "the context agents' model and judge" + (", and the interventions" if acted else "")
         words = (
@@ -85,7 +93,7 @@ def _swapped(observed: Observed, cell: Cell, swapped: Part) -> tuple[dict[str, E
     parts = _split(cell, lambda run: settled((run.change - swapped(run)) / 2))
     causes = [] if first.channel.faithful else ["the channel's bias on this topic"]
     causes += ["the arguments"] if first.entry.settings.argued else []
-    scripted = first.channel.worded and any(act.text for act in first.acts)
+    scripted = first.channel.worded and any(act.message and act.message.text for act in first.acts)
     causes += ["the broadcast's text"] if scripted else []
     if not causes:
         return parts, "No model spoke, so the wording of the sides can make no difference."

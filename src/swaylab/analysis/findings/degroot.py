@@ -1,22 +1,51 @@
 """Whether judged agents end where DeGroot says."""
 
-from swaylab.analysis.findings.base import Observed
+from collections.abc import Mapping
+from typing import ClassVar, SupportsFloat
+
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures.definitions import share, size
+from swaylab.analysis.measures.degroot import against_degroot
+from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.cells import Cell, apart_then_together, per_run
+from swaylab.study.registry import register
 
 
-def applies(observed: Observed) -> bool:
-    return bool(observed.judged)
+@register("degroot")
+class AgainstDeGroot(Analysis):
+    """Whether judged agents end where DeGroot says."""
 
+    position = 150
+    measures: ClassVar = {
+        "degroot_mean": share("mean at DeGroot's limit"),
+        "degroot_rmse": share("distance from that limit"),
+        "three_classes": share("share of agents in its third of the scale"),
+        "two_classes": share("share of agents in its half of the scale"),
+        "density": share("share of possible edges"),
+        "lambda2": share("second eigenvalue"),
+        "halving_theory": size("halving time that follows from it"),
+    }
 
-def find(observed: Observed) -> Section:
-    section = Section("degroot", "Is the end where DeGroot says?")
-    groups = [cell for cell in observed.judged if cell["degroot_rmse"].runs]
-    if heard := [cell for cell in groups if cell.runs[0].entry.control != "isolated"]:
-        section.rows = [cell.row("degroot_rmse", "three_classes", "two_classes") for cell in groups]
-        section.sentences = apart_then_together(heard, _sentence)
-        section.data["degroot"] = per_run(groups, "degroot_mean", "final_mean")
-    return section
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Where every agent is judged, and nothing disturbed the run."""
+        if not (history.judged.all() and history.theory.undisturbed):
+            return {}
+        return against_degroot(history.run, history.opinions[0], history.final, history.notes)
+
+    def applies(self, observed: Observed) -> bool:
+        return bool(observed.judged)
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("degroot", "Is the end where DeGroot says?")
+        groups = [cell for cell in observed.judged if cell["degroot_rmse"].runs]
+        if heard := [cell for cell in groups if cell.runs[0].entry.control != "isolated"]:
+            section.rows = [
+                cell.row("degroot_rmse", "three_classes", "two_classes") for cell in groups
+            ]
+            section.sentences = apart_then_together(heard, _sentence)
+            section.data["degroot"] = per_run(groups, "degroot_mean", "final_mean")
+        return section
 
 
 def _sentence(cell: Cell) -> str:

@@ -5,46 +5,54 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.findings.lineage import scale_points
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.section import Section, frame, some
 from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm
 from swaylab.dynamics.arrays import Floats
+from swaylab.study.registry import register
 
 _SPELLED = 8
 _PANELS = 12
 
 
-def applies(observed: Observed) -> bool:
-    return any(cell["final_mean"].runs for cell in observed.judged)
+@register("distribution")
+class Distribution(Analysis):
+    """Starting against final opinions of judged agents."""
 
+    position = 170
 
-def find(observed: Observed) -> Section:
-    section = Section("distribution", "Starting against final opinions")
-    groups = [cell for cell in observed.judged if cell["final_mean"].runs]
-    shifts = [cell.of(lambda run: run.change).within(-1, 1) for cell in groups]
-    for cell, shift, p in zip(groups, shifts, holm(shifts), strict=True):
-        shares = {
-            f"{when}_{side}": _share(cell, when, side)
-            for when in ("start", "final")
-            for side in ("for", "against")
-        }
-        section.rows.append(cell.row(shift=shift, **shares, p_adjusted=p))
-        words = "opinions oscillate, so they moved in no one direction."
-        section.sentences.append(cell.says(words if cell["period"].runs else _sentence(shift, p)))
-    section.sentences = some(section.sentences, _SPELLED)
-    points = scale_points(observed.journal) or [
-        f"{level / 6:.2f}" for level in range(7)
-    ]  # a judge's
-    section.data["distribution"] = frame(
-        [bar for cell in groups[:_PANELS] for bar in _bars(cell, points)]
-    )
-    if any(shift.runs > 1 for shift in shifts):
-        section.method = "The shift of the mean was tested by a paired t test"
-        section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
-    return section
+    def applies(self, observed: Observed) -> bool:
+        return any(cell["final_mean"].runs for cell in observed.judged)
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("distribution", "Starting against final opinions")
+        groups = [cell for cell in observed.judged if cell["final_mean"].runs]
+        shifts = [cell.of(lambda run: run.change).within(-1, 1) for cell in groups]
+        for cell, shift, p in zip(groups, shifts, holm(shifts), strict=True):
+            shares = {
+                f"{when}_{side}": _share(cell, when, side)
+                for when in ("start", "final")
+                for side in ("for", "against")
+            }
+            section.rows.append(cell.row(shift=shift, **shares, p_adjusted=p))
+            words = "opinions oscillate, so they moved in no one direction."
+            section.sentences.append(
+                cell.says(words if cell["period"].runs else _sentence(shift, p))
+            )
+        section.sentences = some(section.sentences, _SPELLED)
+        points = scale_points(observed.journal) or [
+            f"{level / 6:.2f}" for level in range(7)
+        ]  # a judge's
+        section.data["distribution"] = frame(
+            [bar for cell in groups[:_PANELS] for bar in _bars(cell, points)]
+        )
+        if any(shift.runs > 1 for shift in shifts):
+            section.method = "The shift of the mean was tested by a paired t test"
+            section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
+        return section
 
 
 def _sentence(shift: Estimate, p: float) -> str:

@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.measures.outcomes import COMPARED, levels
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.outcomes import levels
 from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
 from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.dose import FEWEST, Curve, steepest
 from swaylab.analysis.stats.estimates import ALPHA, holm
 from swaylab.files.cells import number
+from swaylab.study.registry import register
 
 _MEASURES = ("final_mean", "final_sd")
 _PANELS = 6
@@ -71,43 +73,51 @@ def _uncontrolled(observed: Observed) -> list[Measured]:
     return [run for run in observed.runs if run.entry.control == "none"]
 
 
-def applies(observed: Observed) -> bool:
-    return len({run.entry.condition for run in _uncontrolled(observed)}) >= 3
+@register("dose")
+class DoseResponse(Analysis):
+    """How the outcome responds to a numeric key, and whether it jumps."""
 
+    position = 50
 
-def find(observed: Observed) -> Section:
-    section, every = Section("dose", "Dose and response"), list(responses(_uncontrolled(observed)))
-    jumps = iter(verdicts([r.curve(name) for r in every for name in _MEASURES], "{:g}".format))
-    for each in every:
-        found = {name: next(jumps) for name in _MEASURES}
-        known = [(dose, cell) for dose, cell in each.doses.items() if cell["final_mean"].runs]
-        section.rows += [
-            {"series": each.label or None, "key": each.key, "value": dose}
-            | {name: cell[name] for name in _MEASURES}
-            for dose, cell in known
-        ]
-        if len(known) > 1:
-            section.sentences.append(labelled(each.label, _sentence(each.key, known, found)))
-    section.sentences = some(section.sentences)
-    points = [
-        {
-            "panel": each.key,
-            "series": each.label or "all runs",
-            "value": dose,
-            **cell["final_mean"]._asdict(),
-        }
-        for each in every[: 2 * _PANELS]
-        for dose, cell in each.doses.items()
-        if math.isfinite(dose)
-    ]
-    if points:
-        section.data["dose"] = frame(points).drop("error", "freedom")
-    if any(len(each.doses) >= FEWEST for each in every):
-        section.method = (
-            "A jump was one or two steps of a sweep that carried most of the change, were twice as "
-            "steep as the steps beside them, and were steeper by a t test with Holm's adjustment."
+    def applies(self, observed: Observed) -> bool:
+        return len({run.entry.condition for run in _uncontrolled(observed)}) >= 3
+
+    def find(self, observed: Observed) -> Section:
+        section, every = (
+            Section("dose", "Dose and response"),
+            list(responses(_uncontrolled(observed))),
         )
-    return section
+        jumps = iter(verdicts([r.curve(name) for r in every for name in _MEASURES], "{:g}".format))
+        for each in every:
+            found = {name: next(jumps) for name in _MEASURES}
+            known = [(dose, cell) for dose, cell in each.doses.items() if cell["final_mean"].runs]
+            section.rows += [
+                {"series": each.label or None, "key": each.key, "value": dose}
+                | {name: cell[name] for name in _MEASURES}
+                for dose, cell in known
+            ]
+            if len(known) > 1:
+                section.sentences.append(labelled(each.label, _sentence(each.key, known, found)))
+        section.sentences = some(section.sentences)
+        points = [
+            {
+                "panel": each.key,
+                "series": each.label or "all runs",
+                "value": dose,
+                **cell["final_mean"]._asdict(),
+            }
+            for each in every[: 2 * _PANELS]
+            for dose, cell in each.doses.items()
+            if math.isfinite(dose)
+        ]
+        if points:
+            section.data["dose"] = frame(points).drop("error", "freedom")
+        if any(len(each.doses) >= FEWEST for each in every):
+            section.method = (
+                "A jump was one or two steps of a sweep that carried most of the change, were twice as "
+                "steep as the steps beside them, and were steeper by a t test with Holm's adjustment."
+            )
+        return section
 
 
 def _sentence(key: str, known: list[tuple[float, Cell]], jumps: dict[str, str | None]) -> str:
@@ -116,7 +126,7 @@ def _sentence(key: str, known: list[tuple[float, Cell]], jumps: dict[str, str | 
         f"as {key} goes from {low:g} to {high:g}, the final mean opinion goes from "
         f"{first['final_mean'].mean:.3f} to {last['final_mean'].mean:.3f}."
     )
-    found = [f"The {COMPARED[name]} {words}." for name, words in jumps.items() if words]
+    found = [f"The {defined(name).description} {words}." for name, words in jumps.items() if words]
     if sum(math.isfinite(dose) for dose, _ in known) < FEWEST:
         return f"{sentence} It takes {FEWEST} finite values to tell a jump from a bend."
     return " ".join([sentence, *(found or ["These runs show no jump."])])

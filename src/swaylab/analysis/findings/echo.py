@@ -1,26 +1,51 @@
 """Whether a feed or rewiring left agents in echo chambers."""
 
-from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.measures.echo import DISTANT, ECHO
+from collections.abc import Mapping
+from typing import ClassVar, SupportsFloat
+
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures.definitions import share
+from swaylab.analysis.measures.echo import DISTANT, echo
+from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section, some
 from swaylab.analysis.stats.cells import Cell
+from swaylab.exposure.base import exposures_of
+from swaylab.study.registry import register
 
 
-def applies(observed: Observed) -> bool:
-    return any(run.entry.settings.exposed for run in observed.runs)
+@register("echo")
+class EchoChambers(Analysis):
+    """Whether a feed or rewiring left agents in echo chambers."""
 
+    position = 60
+    measures: ClassVar = {
+        "heard_variety": share("variety of what agents heard", compared=True),
+        "cross_edges": share("share of edges across camps", compared=True),
+        "attention_gini": share("inequality of attention", compared=True),
+        "distant_edges": share(f"share of edges that span more than {DISTANT}"),
+    }
 
-def find(observed: Observed) -> Section:
-    section = Section("echo", "Echo chambers")
-    for cell in (cell for cell in observed.cells if cell["attention_gini"].runs):
-        section.rows.append(cell.row(*ECHO, "distant_edges"))
-        section.sentences.append(cell.says(_sentence(cell)))
-    section.sentences = some(section.sentences)
-    section.method = (
-        "Variety was the standard deviation of the evidence that an agent last heard, a camp the "
-        "side or option that it favoured, and inequality the Gini coefficient of deliveries."
-    )
-    return section
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Only where what was heard has been replayed."""
+        if history.heard is None:
+            return {}
+        return echo(history.heard, history.block, history.index, history.last_rows)
+
+    def applies(self, observed: Observed) -> bool:
+        every = [run.entry.settings for run in observed.runs if run.entry.settings.exposed]
+        return any(exposure.selective for exposure in exposures_of(*every).values())
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("echo", "Echo chambers")
+        for cell in (cell for cell in observed.cells if cell["attention_gini"].runs):
+            section.rows.append(cell.row(*self.measures))
+            section.sentences.append(cell.says(_sentence(cell)))
+        section.sentences = some(section.sentences)
+        section.method = (
+            "Variety was the standard deviation of the evidence that an agent last heard, a camp the "
+            "side or option that it favoured, and inequality the Gini coefficient of deliveries."
+        )
+        return section
 
 
 def _sentence(cell: Cell) -> str:

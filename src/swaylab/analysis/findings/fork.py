@@ -1,69 +1,86 @@
 """A fork against its original, paired by run."""
 
 import math
-from typing import Any
 
 from swaylab.analysis.findings.arguments import singled_out
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.measures.outcomes import outcomes
-from swaylab.analysis.measures.run import Measured, measure_all
+from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.section import Section, frame, shortened, some
 from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.contrasts import Outcome
 from swaylab.analysis.stats.estimates import clustered, estimate, settled
-from swaylab.files.text import count
+from swaylab.store.metadata import Ancestor, ForkTerms
+from swaylab.study.registry import register
+from swaylab.wording import count, option
 
 FORK, ORIGINAL = ("fork", "the fork"), ("fork", "the original")
 
 
-def applies(observed: Observed) -> bool:
-    return bool(observed.runs and observed.journal.get("fork"))
+@register("fork")
+class ForkEffect(Analysis):
+    """A fork against its original, paired by run."""
 
+    position = 20
 
-def changes_of(terms: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in terms["changes"].items()) or "no change"
+    def applies(self, observed: Observed) -> bool:
+        return bool(observed.runs and observed.journal.fork)
 
-
-def find(observed: Observed) -> Section:
-    terms = observed.journal.get("fork")
-    title = f"The effect of {shortened(changes_of(terms))} from round {terms['round']}"
-    section, points = Section("fork", title), []
-    for cell in observed.cells:
-        theirs = min(len(terms["original"][str(run.entry.run)]) for run in cell.runs) - 1
-        ours = min(len(run.means) for run in cell.runs) - 1
-        last = min(theirs, ours)
-        if theirs <= terms["round"] < ours:
-            section.rows.append(cell.row(round=None, effect=estimate([])))
-            section.sentences.append(
-                cell.says(
-                    f"no effect can be measured: the original has no rounds after {theirs}. "
-                    f"Extend it with --set rounds={ours}, and run this fork again."
+    def find(self, observed: Observed) -> Section:
+        terms = _terms(observed)
+        title = f"The effect of {shortened(changes_of(terms))} from round {terms.round}"
+        section, points = Section("fork", title), []
+        for cell in observed.cells:
+            theirs = min(len(terms.original[str(run.entry.run)]) for run in cell.runs) - 1
+            ours = min(len(run.means) for run in cell.runs) - 1
+            last = min(theirs, ours)
+            if theirs <= terms.round < ours:
+                section.rows.append(cell.row(round=None, effect=estimate([])))
+                section.sentences.append(
+                    cell.says(
+                        f"no effect can be measured: the original has no rounds after {theirs}. "
+                        f"Extend it with {option('set', f'rounds={ours}')}, and run this fork again."
+                    )
                 )
-            )
-            continue
-        effects = [
-            (run.seed, settled(run.means[last] - _mean(terms, run, last))) for run in cell.runs
-        ]
-        points += [{"cell": cell.label or "all runs", "effect": each} for _, each in effects]
-        effect = clustered(effects)
-        section.rows.append(cell.row(round=last, effect=effect))
-        sentence = f"in round {last} the fork or its original has no opinions to compare."
-        if effect.runs:
-            sentence = (
-                f"by round {last}, the mean opinion differs from the original's by "
-                f"{effect:+z.3f}, paired over {count(effect.runs, 'run')}."
-            )
-        if theirs < ours:
-            sentence += f" The original has no rounds after {theirs}, so the rest is not compared."
-        reach = _reach(observed, terms.get("reached", {}), cell, last)
-        section.sentences.append(cell.says(" ".join([sentence, *reach])))
-    section.sentences = some(section.sentences)
-    section.data |= {"effects": frame(points)} if points else {}
-    return section
+                continue
+            effects = [
+                (run.seed, settled(run.means[last] - _mean(terms, run, last))) for run in cell.runs
+            ]
+            points += [{"cell": cell.label or "all runs", "effect": each} for _, each in effects]
+            effect = clustered(effects)
+            section.rows.append(cell.row(round=last, effect=effect))
+            sentence = f"in round {last} the fork or its original has no opinions to compare."
+            if effect.runs:
+                sentence = (
+                    f"by round {last}, the mean opinion differs from the original's by "
+                    f"{effect:+z.3f}, paired over {count(effect.runs, 'run')}."
+                )
+            if theirs < ours:
+                sentence += (
+                    f" The original has no rounds after {theirs}, so the rest is not compared."
+                )
+            reach = _reach(observed, terms.reached, cell, last)
+            section.sentences.append(cell.says(" ".join([sentence, *reach])))
+        section.sentences = some(section.sentences)
+        section.data |= {"effects": frame(points)} if points else {}
+        return section
 
 
-def _mean(terms: dict[str, Any], run: Measured, round_: int) -> float:
-    mean = terms["original"][str(run.entry.run)][round_][run.topic_number]
+def _terms(observed: Observed) -> ForkTerms:
+    terms = observed.journal.fork
+    if terms is None:
+        raise ValueError("These results are no fork.")
+    return terms
+
+
+def changes_of(terms: ForkTerms | Ancestor) -> str:
+    """What a fork set, in words."""
+    return ", ".join(f"{key}={value}" for key, value in terms.changes.items()) or "no change"
+
+
+def _mean(terms: ForkTerms, run: Measured, round_: int) -> float:
+    mean = terms.original[str(run.entry.run)][round_][run.topic_number]
     return math.nan if mean is None else mean
 
 
@@ -88,16 +105,16 @@ def _reach(
 
 def against_original(observed: Observed) -> tuple[list[Measured], list[Outcome], list[str]]:
     """The fork's runs in the last round that both have, the outcomes of both, and any notes."""
-    terms, runs, notes = observed.journal.get("fork"), observed.runs, []
-    stored = terms["outcomes"]
-    last, ours = stored["round"], {len(run.means) - 1 for run in runs}
-    if last <= terms["round"] < max(ours) or min(ours) < last:
+    terms, runs, notes = _terms(observed), observed.runs, []
+    stored = terms.outcomes
+    last, ours = stored.round, {len(run.means) - 1 for run in runs}
+    if last <= terms.round < max(ours) or min(ours) < last:
         return runs, [], []
     if max(ours) > last:
         entries = list({run.entry.run: run.entry for run in runs}.values())
         runs = measure_all(observed.journal, "group", last, entries)
         notes.append(f"Runs are compared in round {last}, the original's last.")
-    theirs = {(run, topic, group): values for run, topic, group, values in stored["rows"]}
+    theirs = {(run, topic, group): values for run, topic, group, values in stored.rows}
     originals, forks = [], []
     for run in runs:
         for each in outcomes([run], FORK):

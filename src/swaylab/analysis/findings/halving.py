@@ -4,55 +4,61 @@ import math
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.section import Section, frame
 from swaylab.analysis.stats.cells import Cell, apart_then_together, column, each_run
 from swaylab.analysis.stats.estimates import spearman
-from swaylab.files.text import count
+from swaylab.study.registry import register
+from swaylab.wording import count
 
 _BINS = 30
 
 
-def applies(observed: Observed) -> bool:
-    return any(map(_timed, observed.runs))
+@register("halving")
+class Halving(Analysis):
+    """How long disagreement takes to halve, against λ₂."""
+
+    position = 190
+
+    def applies(self, observed: Observed) -> bool:
+        return any(map(_timed, observed.runs))
+
+    def find(self, observed: Observed) -> Section:
+        """A run that never halves is censored: it counts as later than every run that did."""
+        section = Section("halving", "Halving time against λ₂")
+        groups = [cell.where(_timed) for cell in observed.judged]
+        runs = [run for _, run in each_run(groups)]
+        section.sentences = apart_then_together(groups, _sentence)
+        section.method = "A run whose spread never halved was counted as censored."
+        runs.sort(key=lambda run: run["lambda2"])
+        times, theory = column(runs, "halving_time"), column(runs, "halving_theory")
+        for rows in np.array_split(np.arange(len(runs)), min(_BINS, max(len(runs) // 3, 1))):
+            section.rows.append(
+                {
+                    "lambda2": float(column(runs, "lambda2")[rows].mean()),
+                    "runs": len(rows),
+                    "censored": int(np.isinf(times[rows]).sum()),
+                    "median_halving_time": _median(times[rows]),
+                    "theory": float(np.median(theory[rows])),
+                }
+            )
+        section.data["halving"] = frame(
+            [
+                {
+                    "lambda2": r["lambda2"],
+                    "theory": r["halving_theory"],
+                    "censored": math.isinf(r["halving_time"]),
+                    "rounds": min(r["halving_time"], len(r.spreads) - 1),
+                }
+                for r in runs
+            ]
+        )
+        return section
 
 
 def _timed(run: Measured) -> bool:
     return run["lambda2"] < 1 and not math.isnan(run["halving_time"])
-
-
-def find(observed: Observed) -> Section:
-    """A run that never halves is censored: it counts as later than every run that did."""
-    section = Section("halving", "Halving time against λ₂")
-    groups = [cell.where(_timed) for cell in observed.judged]
-    runs = [run for _, run in each_run(groups)]
-    section.sentences = apart_then_together(groups, _sentence)
-    section.method = "A run whose spread never halved was counted as censored."
-    runs.sort(key=lambda run: run["lambda2"])
-    times, theory = column(runs, "halving_time"), column(runs, "halving_theory")
-    for rows in np.array_split(np.arange(len(runs)), min(_BINS, max(len(runs) // 3, 1))):
-        section.rows.append(
-            {
-                "lambda2": float(column(runs, "lambda2")[rows].mean()),
-                "runs": len(rows),
-                "censored": int(np.isinf(times[rows]).sum()),
-                "median_halving_time": _median(times[rows]),
-                "theory": float(np.median(theory[rows])),
-            }
-        )
-    section.data["halving"] = frame(
-        [
-            {
-                "lambda2": r["lambda2"],
-                "theory": r["halving_theory"],
-                "censored": math.isinf(r["halving_time"]),
-                "rounds": min(r["halving_time"], len(r.spreads) - 1),
-            }
-            for r in runs
-        ]
-    )
-    return section
 
 
 def _sentence(cell: Cell) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from swaylab.analysis.findings.fork import changes_of
 from swaylab.analysis.section import grouped
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.store.journal import Journal
 from swaylab.study.schema import Settings
 
@@ -35,13 +35,13 @@ def notes(journal: Journal) -> list[str]:
 
 def descent(journal: Journal, present: list[str]) -> list[str]:
     """`present` are the notices of the settings now in force."""
-    if not (terms := journal.get("fork")):
+    if not (terms := journal.fork):
         return present
-    lines = [f"A fork of {terms['source']} from round {terms['round']}, with {changes_of(terms)}."]
-    for each in reversed(terms.get("earlier", [])):
-        if "source" in each:
+    lines = [f"A fork of {terms.source} from round {terms.round}, with {changes_of(terms)}."]
+    for each in reversed(terms.earlier):
+        if each.source:
             lines.append(
-                f"That was a fork of {each['source']} from round {each['round']}, with "
+                f"That was a fork of {each.source} from round {each.round}, with "
                 f"{changes_of(each)}."
             )
     now, start = _speakers(entry.settings for entry in journal.entries()), 0
@@ -72,8 +72,8 @@ def _speakers(every: Iterable[Settings]) -> str:
 
 def scale(journal: Journal) -> tuple[float, float]:
     """What stood for against and for in an imported table."""
-    low, high = journal.get("import", {}).get("scale", (0, 1))
-    return low, high
+    imported = journal.imported
+    return imported.scale if imported else (0, 1)
 
 
 def scale_points(journal: Journal) -> list[str]:

@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 
 from swaylab.analysis.findings import lineage
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.section import Section, grouped
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
+from swaylab.exposure.base import exposures_of
 from swaylab.files.cells import without_ids
-from swaylab.files.text import count
 from swaylab.minds.registry import mind_named
 from swaylab.speech.prompts import Prompts
 from swaylab.store.journal import Entry, Journal
+from swaylab.store.metadata import ModelRecord
 from swaylab.study.keys import label, leaves
+from swaylab.study.registry import MINDS
 from swaylab.study.schema import UNSTATED, Conversation, Settings
 from swaylab.study.topics import Topic
+from swaylab.wording import count
 
 _IDS = ("agents", "add", "cut")
 
@@ -50,6 +53,7 @@ def _nameless(table: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     return {
         key: f"{len(value)} by id" if settings.agents and key.endswith(_IDS) else value
         for key, value in leaves(table)
+        if value != []
     }
 
 
@@ -74,12 +78,12 @@ def methods(
     journal: Journal, entries: list[Entry], runs: list[Measured], sections: dict[str, Section]
 ) -> str:
     """Of the runs that the findings rest on."""
-    if not runs or not journal.get("sittings"):
+    if not runs or not journal.sittings:
         return ""
     stated = _Stated(list({id(r.entry.settings): r.entry.settings for r in runs}.values()), runs)
     parts = [_overview(journal, stated)]
-    if imported := journal.get("import"):
-        parts += [f"The data came from {imported['source']}.", *map(without_ids, imported["notes"])]
+    if imported := journal.imported:
+        parts += [f"The data came from {imported.source}.", *map(without_ids, imported.notes)]
     else:
         parts += [
             *_design(journal, runs),
@@ -87,7 +91,7 @@ def methods(
             *_speech(stated, sections),
         ]
         parts += _history(journal, stated)
-    for record in journal.get("models", []):
+    for record in journal.models:
         answered = f" (answering as {record['answered_by']})" if record["answered_by"] else ""
         role, heat = record["role"].replace("_", "-"), _sampling(journal, record)
         parts.append(f"The {role} was {record['model']}{answered}{heat}.")
@@ -116,14 +120,14 @@ def _worded(topic: Topic) -> str:
 
 
 def _overview(journal: Journal, stated: _Stated) -> str:
-    sittings, runs = journal.get("sittings"), stated.runs
+    sittings, runs = journal.sittings, stated.runs
     dates = " to ".join(dict.fromkeys(s["date"][:10] for s in (sittings[0], sittings[-1])))
     topics = dict.fromkeys(
         _worded(topic) for settings in stated.every for topic in settings.questions
     )
     return (
         f"With swaylab {_listed(s['versions'].get('swaylab') for s in sittings)} ({dates}), we "
-        f"{'analysed' if journal.get('import') else 'simulated'} "
+        f"{'analysed' if journal.imported else 'simulated'} "
         f"{count(len({run.entry.run for run in runs}), 'run')} in "
         f"{count(len({run.entry.condition for run in runs}), 'condition')}, each of "
         f"{_listed(f'{size:,}' for size in sorted({run.agents for run in runs}))} agents over "
@@ -133,7 +137,7 @@ def _overview(journal: Journal, stated: _Stated) -> str:
 
 
 def _design(journal: Journal, runs: list[Measured]) -> list[str]:
-    design, seeds = journal.get("study")["design"], sorted({run.entry.seed for run in runs})
+    design, seeds = journal.about.design, sorted({run.entry.seed for run in runs})
     drawn = bool(design["draw"]) or design["draws"] > 1
     seeds = design["seeds"] if drawn else seeds
     whole = len(seeds) > 2 and seeds == list(range(seeds[0], seeds[-1] + 1))
@@ -164,8 +168,8 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
             name,
             {"mind": g.mind}
             | ({} if settings.agents and g.count is None else {"opinion": g.opinion})
-            | mind_named(g.mind).defaults(g.character)
-            | g.model_dump(exclude_defaults=True),
+            | g.model_dump(exclude_defaults=True)
+            | (mind_named(g.mind).traits(g.params) if MINDS.built_in(g.mind) else {}),
         )
         for settings in every
         for name, g in settings.groups.items()
@@ -175,10 +179,11 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
         s.model_dump(include={"agents"}, exclude_defaults=True) for s in every if s.agents
     ]:
         parts.append(f"Agents came from a table ({_keys(tables)}).")
-    for name in ("feed", "rewiring"):
-        if used := [spec.model_dump() for s in every if (spec := getattr(s, name))]:
-            some = ", in some runs" if len(used) < len(every) else ""
-            parts.append(f"{name.capitalize()}{some}: {_keys(used)}.")
+    for name in exposures_of(*every):
+        used = [settings.exposures[name] for settings in every if name in settings.exposures]
+        some = ", in some runs" if len(used) < len(every) else ""
+        parts.append(f"{name.capitalize()}{some}: {_keys(used) or 'on'}.")
+    parts += _named("Analyses", (each for settings in every for each in settings.analyses.items()))
     parts += [mind.methods(name, stated) for name, mind in minds.items()]
     parts += _named(
         "Links",
@@ -194,7 +199,7 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
         for name, act in settings.interventions.items()
     )
     parts += _named("Interventions", acts)
-    files = journal.get("study")["files"]
+    files = journal.about.files
     return parts + _named(
         "Files", ((key, {"SHA-256": digest[:12]}) for key, digest in sorted(files.items()))
     )
@@ -254,7 +259,7 @@ def _conversation(talks: list[Conversation], worded: bool, argued: bool) -> str:
 
 def _history(journal: Journal, stated: _Stated) -> list[str]:
     """Of a fork: its original, and whatever was otherwise before."""
-    if not (terms := journal.get("fork")):
+    if not (terms := journal.fork):
         return []
     parts = lineage.descent(journal, [])
     now = {pair for s in stated.every for pair in _flat(s)}
@@ -265,8 +270,8 @@ def _history(journal: Journal, stated: _Stated) -> list[str]:
         f"{record['model']} ({_keys([record['applied']])})"
         if record["applied"]
         else record["model"]
-        for each in terms.get("earlier", [])
-        for record in each["models"]
+        for each in terms.earlier
+        for record in each.models
     )
     return parts + ([f"The original called {_listed(heats, 'and')}."] if heats else [])
 
@@ -315,7 +320,7 @@ def _statistics(runs: list[Measured]) -> list[str]:
     return parts
 
 
-def _sampling(journal: Journal, record: dict[str, Any]) -> str:
+def _sampling(journal: Journal, record: ModelRecord) -> str:
     """The settings that a role's calls really used, which may differ from call to call."""
     if record["applied"] is None:
         return ""
@@ -347,8 +352,8 @@ def templates(journal: Journal, runs: list[Measured]) -> dict[str, str]:
     spoken = [run for run in runs if run.channel.worded]
     if not spoken:
         return {}
-    prompted = "SELECT DISTINCT role FROM calls WHERE reply NOT LIKE '[{\"characters\"%'"
-    used = {role for (role,) in journal.query(prompted)}  # an entailment model takes no prompt
+    called = journal.query("SELECT DISTINCT role, model FROM calls WHERE reply IS NOT NULL")
+    used = {role for role, model in called if model not in journal.entailing}
     judged = {mind.judged for run in spoken for mind in run.minds.values()}
     if "generator" in used:
         used |= {"opening", "revision"} if True in judged else set()

@@ -1,48 +1,74 @@
 """How far committed agents move the rest."""
 
-from swaylab.analysis.findings.base import Observed
+from collections.abc import Mapping
+from typing import ClassVar, SupportsFloat
+
+import numpy as np
+
+from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.findings.dose import Response, verdicts
+from swaylab.analysis.measures.definitions import share
+from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.outcomes import levels
 from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
 from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.dose import FEWEST
+from swaylab.analysis.stats.estimates import average
+from swaylab.study.registry import register
 
 
-def applies(observed: Observed) -> bool:
-    return any(run["committed_share"] > 0 and run["free_mean"] >= 0 for run in observed.runs)
+@register("minority")
+class Minority(Analysis):
+    """How far committed agents move the rest."""
 
+    position = 90
+    measures: ClassVar = {
+        "committed_share": share("share of agents who cannot move"),
+        "free_mean": share("final mean opinion of the rest"),
+    }
 
-def find(observed: Observed) -> Section:
-    section = Section("minority", "How far the committed move the rest")
-    every = _responses([cell for cell in observed.cells if cell["free_mean"].runs])
-    jumps = verdicts([each.curve("free_mean") for each in every], "{:.0%}".format)
-    names = ("committed_share", "free_mean", "expected_free_mean")
-    for each, jump in zip(every, jumps, strict=True):
-        cells = list(each.doses.values())
-        section.rows += [cell.row(*names) for cell in cells]
-        ends = [
-            f"at {cell['free_mean']:.3f} with {cell['committed_share'].mean:.0%} committed"
-            for cell in (cells[0], cells[-1])[: len(cells)]
-        ]
-        sentence = f"the others ended {' and '.join(ends)}."
-        if jump:
-            sentence += f" Their mean {jump}."
-        elif len(cells) > 1 and all(map(_affine, cells)):
-            sentence += " On the exact channel their update is affine, so it has no tipping point."
-        elif len(cells) >= FEWEST:
-            sentence += " These runs show no jump."
-        section.sentences.append(labelled(each.label, sentence))
-    section.sentences = some(section.sentences)
-    if any(len(each.doses) > 1 for each in every):
-        section.data["minority"] = frame(
-            [
-                {"series": each.label or "all runs", **{name: run[name] for name in names}}
-                for each in every
-                for cell in each.doses.values()
-                for run in cell.runs
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Among those who have a final opinion."""
+        committed = np.where(np.isnan(history.final), np.nan, ~history.free)
+        free_mean = average(history.final[history.free])
+        return {"committed_share": average(committed), "free_mean": free_mean}
+
+    def applies(self, observed: Observed) -> bool:
+        return any(run["committed_share"] > 0 and run["free_mean"] >= 0 for run in observed.runs)
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("minority", "How far the committed move the rest")
+        every = _responses([cell for cell in observed.cells if cell["free_mean"].runs])
+        jumps = verdicts([each.curve("free_mean") for each in every], "{:.0%}".format)
+        names = ("committed_share", "free_mean", "expected_free_mean")
+        for each, jump in zip(every, jumps, strict=True):
+            cells = list(each.doses.values())
+            section.rows += [cell.row(*names) for cell in cells]
+            ends = [
+                f"at {cell['free_mean']:.3f} with {cell['committed_share'].mean:.0%} committed"
+                for cell in (cells[0], cells[-1])[: len(cells)]
             ]
-        )
-    return section
+            sentence = f"the others ended {' and '.join(ends)}."
+            if jump:
+                sentence += f" Their mean {jump}."
+            elif len(cells) > 1 and all(map(_affine, cells)):
+                sentence += (
+                    " On the exact channel their update is affine, so it has no tipping point."
+                )
+            elif len(cells) >= FEWEST:
+                sentence += " These runs show no jump."
+            section.sentences.append(labelled(each.label, sentence))
+        section.sentences = some(section.sentences)
+        if any(len(each.doses) > 1 for each in every):
+            section.data["minority"] = frame(
+                [
+                    {"series": each.label or "all runs", **{name: run[name] for name in names}}
+                    for each in every
+                    for cell in each.doses.values()
+                    for run in cell.runs
+                ]
+            )
+        return section
 
 
 def _affine(cell: Cell) -> bool:

@@ -1,18 +1,23 @@
 """Where opinions went."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import ClassVar, SupportsFloat
 
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures import shape
+from swaylab.analysis.measures.definitions import Measure, share, size
+from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import SAMPLED, Measured
 from swaylab.analysis.section import SPELLED_OUT, Section, some
 from swaylab.analysis.stats.cells import Cell, column, marked, per_run
 from swaylab.analysis.stats.estimates import Estimate
 from swaylab.dynamics.arrays import evenly, typical
-from swaylab.files.text import count
+from swaylab.study.registry import register
+from swaylab.wording import count
 
 _PANELS = 6
 _ROUNDS_DRAWN = 101
@@ -21,56 +26,105 @@ _AGREED = 0.05
 _ENOUGH = 6  # agents; the shape of fewer says nothing
 
 
-def applies(observed: Observed) -> bool:
-    return bool(observed.runs)
+@register("outcome")
+class Outcomes(Analysis):
+    """Where opinions went."""
 
+    position = 40
+    measures: ClassVar = {
+        "start_mean": share("mean opinion at the start"),
+        "start_sd": share("spread at the start"),
+        "final_mean": share("final mean opinion", compared=True),
+        "change": Measure("change in the mean opinion", -1, 1),
+        "final_sd": share("final spread", compared=True),
+        "final_variance": share("final variance"),
+        "bimodality": share("bimodality coefficient"),
+        "edge_agreement": size("correlation of opinions along edges", -1, 1),
+        "polarisation": share("final polarisation", compared=True),
+        "left": size("number of agents without a final opinion"),
+        "joined": size("number of agents without a first opinion"),
+        "period": size("period of a cycle"),
+    }
 
-def find(observed: Observed) -> Section:
-    groups = observed.cells
-    section = Section("outcome", "Where opinions went")
-    warnings = []
-    for cell in groups:
-        measures = ("start_mean", "final_mean", "final_sd", "final_variance")
-        shape = _shape(cell)
-        more = {"polarisation": cell["polarisation"]}
-        for pole in cell.poles.seen if cell.poles else ():
-            more["share_for" if pole.level > 0.5 else "share_against"] = pole.share
-        section.rows.append(cell.row(*measures, **shape, **more))
-        if cell["left"].runs:
-            warnings.append(cell.says(_turnover(cell)))
-        if not cell["final_mean"].runs:
-            warnings.append(cell.says("no agent has an opinion at both the start and the end."))
-            continue
-        if len(groups) <= SPELLED_OUT:
-            section.sentences.append(cell.says(" ".join([_path(cell), *_state(cell)])))
-        if len(groups) == 1 and shape["edge_agreement"].runs:
-            agreement = f"{shape['edge_agreement']:z.2f}"
-            section.sentences.append(f"At the end, neighbours' opinions correlate at {agreement}.")
-        finals, moves = column(cell.runs, "final_mean"), [run.change for run in cell.runs]
-        low, high = np.nanmin(finals), np.nanmax(finals)
-        if not cell.poles and min(high - low, np.nanmax(moves) - np.nanmin(moves)) > _RUNS_APART:
-            apart = f"runs ended as far apart as {low:.2f} and {high:.2f}, which their mean hides."
-            warnings.append(cell.says(apart))
-    section.warnings = some(warnings)
-    if len(groups) > SPELLED_OUT:
-        for name, what in (("final_mean", "mean opinion"), ("final_sd", "spread")):
-            ranked = sorted((c for c in groups if c[name].runs), key=lambda cell: cell[name].mean)
-            section.sentences += [
-                f"The final {what} ranged from {low[name]} "
-                f"({low.label}) to {high[name]} ({high.label})."
-                for low, high in zip(ranked[:1], ranked[-1:], strict=True)
-            ]
-        section.sentences += some([cell.says(_path(cell)) for cell in groups if cell.poles])
-    if any(cell.poles for cell in groups):
-        section.method = "Runs that ended at a pole were counted, with Wilson's interval."
-    if any(cell["final_mean"].runs == 1 for cell in groups):
-        section.sentences.append("One seed gives no interval and no test.")
-    section.data["trajectories"] = _trajectories(groups)
-    if len(groups) > 1 or len(groups[0].runs) > 1:
-        section.data["runs"] = per_run(
-            groups, "start_mean", "final_mean", "final_sd", "expected_mean", "expected_sd"
-        )
-    return section
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Bimodality and polarisation are about two sides."""
+        ends = history.ends
+        outcomes = ends.outcomes()
+        values = {
+            "start_mean": history.means[0],
+            "start_sd": history.spreads[0],
+            "final_mean": outcomes["final_mean"],
+            "final_sd": ends.final_sd,
+            "final_variance": ends.final_sd**2,
+            "edge_agreement": shape.edge_agreement(history.delivery, ends.final),
+        }
+        if not history.row.many:
+            values["bimodality"] = shape.bimodality(ends.final)
+            values["polarisation"] = outcomes["polarisation"]
+        if ends.left or ends.joined:
+            values |= {"left": ends.left, "joined": ends.joined}
+        if cycle := shape.period(history.opinions[:, evenly(len(ends.final), SAMPLED)]):
+            values["period"] = cycle
+        return values
+
+    def applies(self, observed: Observed) -> bool:
+        return bool(observed.runs)
+
+    def find(self, observed: Observed) -> Section:
+        groups = observed.cells
+        section = Section("outcome", "Where opinions went")
+        warnings = []
+        for cell in groups:
+            measures = ("start_mean", "final_mean", "final_sd", "final_variance")
+            shape = _shape(cell)
+            more = {"polarisation": cell["polarisation"]}
+            for pole in cell.poles.seen if cell.poles else ():
+                more["share_for" if pole.level > 0.5 else "share_against"] = pole.share
+            section.rows.append(cell.row(*measures, **shape, **more))
+            if cell["left"].runs:
+                warnings.append(cell.says(_turnover(cell)))
+            if not cell["final_mean"].runs:
+                warnings.append(cell.says("no agent has an opinion at both the start and the end."))
+                continue
+            if len(groups) <= SPELLED_OUT:
+                section.sentences.append(cell.says(" ".join([_path(cell), *_state(cell)])))
+            if len(groups) == 1 and shape["edge_agreement"].runs:
+                agreement = f"{shape['edge_agreement']:z.2f}"
+                section.sentences.append(
+                    f"At the end, neighbours' opinions correlate at {agreement}."
+                )
+            finals, moves = column(cell.runs, "final_mean"), [run.change for run in cell.runs]
+            low, high = np.nanmin(finals), np.nanmax(finals)
+            if (
+                not cell.poles
+                and min(high - low, np.nanmax(moves) - np.nanmin(moves)) > _RUNS_APART
+            ):
+                apart = (
+                    f"runs ended as far apart as {low:.2f} and {high:.2f}, which their mean hides."
+                )
+                warnings.append(cell.says(apart))
+        section.warnings = some(warnings)
+        if len(groups) > SPELLED_OUT:
+            for name, what in (("final_mean", "mean opinion"), ("final_sd", "spread")):
+                ranked = sorted(
+                    (c for c in groups if c[name].runs), key=lambda cell: cell[name].mean
+                )
+                section.sentences += [
+                    f"The final {what} ranged from {low[name]} "
+                    f"({low.label}) to {high[name]} ({high.label})."
+                    for low, high in zip(ranked[:1], ranked[-1:], strict=True)
+                ]
+            section.sentences += some([cell.says(_path(cell)) for cell in groups if cell.poles])
+        if any(cell.poles for cell in groups):
+            section.method = "Runs that ended at a pole were counted, with Wilson's interval."
+        if any(cell["final_mean"].runs == 1 for cell in groups):
+            section.sentences.append("One seed gives no interval and no test.")
+        section.data["trajectories"] = _trajectories(groups)
+        if len(groups) > 1 or len(groups[0].runs) > 1:
+            section.data["runs"] = per_run(
+                groups, "start_mean", "final_mean", "final_sd", "expected_mean", "expected_sd"
+            )
+        return section
 
 
 def _path(cell: Cell) -> str:

@@ -11,14 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped, some
 from swaylab.analysis.stats.estimates import Estimate, estimate, ratio, spearman
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.dynamics.arrays import Floats, evenly, widened
 from swaylab.engine.replay import Replay
 from swaylab.minds.registry import judged
 from swaylab.store.journal import Entry, Journal
+from swaylab.study.keys import label
+from swaylab.study.registry import register
 
 _INFORMATIVE = 0.05  # the median uses only steps in which speaker and listener differ by more
 _EDGES = 4000  # a larger run gives the steps of an even sample of its listeners
@@ -58,7 +60,7 @@ def gather(journal: Journal, entry: Entry) -> list[Evidence]:
             map(steps.indices, ("topic", "listener", "speaker")),
         )
         b, moved = c["before"], c["after"] - c["before"]
-        z = steps.played.said.opinion[topic, speaker] - b
+        z = steps.played.said.meant[topic, speaker] - b
         num = c["weight"] * z - moved * (c["decay"] * c["count"] + c["weight"])
         den = moved - (1 - c["decay"]) * (replay.views.prior[topic, listener] - b)
         direct = (c["topic"] == c["via"]) & ~np.isnan(z) & ~scored[speaker]
@@ -77,8 +79,8 @@ def _family(found: Evidence) -> tuple[tuple[str, object], ...]:
     """Runs are pooled if they share a topic, a channel and their condition, but for κ."""
     entry = found.entry
     channel, belief = entry.settings.channel, entry.settings.belief
-    parts = (part.partition("=") for part in entry.condition.split(", "))
-    swept = {key.rpartition(".")[2]: value for key, _, value in parts if "kappa" not in key + value}
+    levels = ((key, label(value)) for key, value in entry.levels.items())
+    swept = {key.rpartition(".")[2]: value for key, value in levels if "kappa" not in key + value}
     named = channel.model_dump(
         include={"kind", "profile", "generator", "appraiser", "correction", "calibration"}
     )
@@ -111,94 +113,103 @@ def _worth_it(observed: Observed) -> list[Entry]:
     ]
 
 
-def applies(observed: Observed) -> bool:
-    return bool(_worth_it(observed))
+@register("recovery")
+class Recovery(Analysis):
+    """Reading stubbornness back from behaviour."""
 
+    position = 200
 
-def find(observed: Observed) -> Section:
-    section = Section("recovery", "Stubbornness read back")
-    found = [each for entry in _worth_it(observed) for each in gather(observed.journal, entry)]
-    families = grouped(found, _family)
-    varying = {key for family in families for key, _ in set(family) - set(next(iter(families)))}
-    points = []
-    for family, members in families.items():
-        name = ", ".join(f"{key}={value}" for key, value in family if key in varying)
-        lead = f"{name}: " if name else ""
-        levels = dict(sorted(grouped(members, lambda each: each.kappa).items()))
-        kappas, ratios = np.array(list(levels)), [pooled(each) for each in levels.values()]
-        found_by = {
-            "pooled": np.array([each.mean for each in ratios]),
-            "median": np.array(list(map(_median, levels.values()))),
-        }
-        errors = {
-            k: estimate(np.abs(v - kappas)[kappas > 0] / kappas[kappas > 0]).mean
-            for k, v in found_by.items()
-        }
-        ranks = {key: spearman(kappas, values) for key, values in found_by.items()}
-        by_seed = estimate(
-            spearman(np.array([e.kappa for e in each]), np.array([_median([e]) for e in each]))
-            for each in grouped(members, lambda each: each.entry.seed).values()
-        )
-        kept = sum(len(each.solutions) for each in members) / sum(each.steps for each in members)
-        for kappa, value, median in zip(levels, ratios, found_by["median"].tolist(), strict=True):
-            identified = value.high - value.low <= value.mean or abs(value.mean - kappa) < 1e-6
-            section.rows.append(
-                {
-                    "condition": name or "all",
-                    "kappa": kappa,
-                    "runs": value.runs,
-                    "pooled": value,
-                    "median": median,
-                    "identified": identified if value.runs > 1 else None,
-                }
+    def applies(self, observed: Observed) -> bool:
+        return bool(_worth_it(observed))
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("recovery", "Stubbornness read back")
+        found = [each for entry in _worth_it(observed) for each in gather(observed.journal, entry)]
+        families = grouped(found, _family)
+        varying = {key for family in families for key, _ in set(family) - set(next(iter(families)))}
+        points = []
+        for family, members in families.items():
+            name = ", ".join(f"{key}={value}" for key, value in family if key in varying)
+            lead = f"{name}: " if name else ""
+            levels = dict(sorted(grouped(members, lambda each: each.kappa).items()))
+            kappas, ratios = np.array(list(levels)), [pooled(each) for each in levels.values()]
+            found_by = {
+                "pooled": np.array([each.mean for each in ratios]),
+                "median": np.array(list(map(_median, levels.values()))),
+            }
+            errors = {
+                k: estimate(np.abs(v - kappas)[kappas > 0] / kappas[kappas > 0]).mean
+                for k, v in found_by.items()
+            }
+            ranks = {key: spearman(kappas, values) for key, values in found_by.items()}
+            by_seed = estimate(
+                spearman(np.array([e.kappa for e in each]), np.array([_median([e]) for e in each]))
+                for each in grouped(members, lambda each: each.entry.seed).values()
             )
-            points += [
-                {
-                    "series": name or "all runs",
-                    "kappa": kappa,
-                    "estimator": estimator,
-                    "estimate": number,
-                }
-                for estimator, number in (("pooled", value.mean), ("median", median))
-                if kappa > 0 and number > 0
-            ]
-        summary = {
-            "condition": name or "all",
-            "events_kept": kept,
-            "spearman_by_seed": by_seed.mean,
-        }
-        summary |= {f"{k}_error": v for k, v in errors.items()} | {
-            f"{k}_spearman": v for k, v in ranks.items()
-        }
-        section.details.setdefault("summary", []).append(summary)
-        if not math.isnan(errors["pooled"] + errors["median"]):
-            section.sentences.append(
-                f"{lead}κ comes back with a relative error of {errors['pooled']:.2f} by the pooled "
-                f"estimator, and {errors['median']:.2f} by the median of {kept:.0%} of events."
-                + (
-                    f" Spearman is {ranks['pooled']:.2f} pooled; "
-                    f"for the median, {ranks['median']:.2f} over "
-                    f"all seeds and {by_seed} by seed."
-                    if not math.isnan(ranks["pooled"] + ranks["median"] + by_seed.mean)
-                    else ""
+            kept = sum(len(each.solutions) for each in members) / sum(
+                each.steps for each in members
+            )
+            for kappa, value, median in zip(
+                levels, ratios, found_by["median"].tolist(), strict=True
+            ):
+                identified = value.high - value.low <= value.mean or abs(value.mean - kappa) < 1e-6
+                section.rows.append(
+                    {
+                        "condition": name or "all",
+                        "kappa": kappa,
+                        "runs": value.runs,
+                        "pooled": value,
+                        "median": median,
+                        "identified": identified if value.runs > 1 else None,
+                    }
                 )
+                points += [
+                    {
+                        "series": name or "all runs",
+                        "kappa": kappa,
+                        "estimator": estimator,
+                        "estimate": number,
+                    }
+                    for estimator, number in (("pooled", value.mean), ("median", median))
+                    if kappa > 0 and number > 0
+                ]
+            summary = {
+                "condition": name or "all",
+                "events_kept": kept,
+                "spearman_by_seed": by_seed.mean,
+            }
+            summary |= {f"{k}_error": v for k, v in errors.items()} | {
+                f"{k}_spearman": v for k, v in ranks.items()
+            }
+            section.details.setdefault("summary", []).append(summary)
+            if not math.isnan(errors["pooled"] + errors["median"]):
+                section.sentences.append(
+                    f"{lead}κ comes back with a relative error of {errors['pooled']:.2f} by the pooled "
+                    f"estimator, and {errors['median']:.2f} by the median of {kept:.0%} of events."
+                    + (
+                        f" Spearman is {ranks['pooled']:.2f} pooled; "
+                        f"for the median, {ranks['median']:.2f} over "
+                        f"all seeds and {by_seed} by seed."
+                        if not math.isnan(ranks["pooled"] + ranks["median"] + by_seed.mean)
+                        else ""
+                    )
+                )
+            if vague := [
+                f"{r['kappa']:g}" for r in section.rows[-len(levels) :] if r["identified"] is False
+            ]:
+                section.warnings.append(
+                    f"{lead}κ = {', '.join(vague)} cannot be "
+                    "identified from these runs: the estimate is "
+                    "not positive, or its interval is unbounded or wider than itself."
+                )
+            if members[0].entry.settings.belief.gamma == 1 and not members[0].faithful:
+                section.warnings.append(f"{lead}Without forgetting, later rounds say little of κ.")
+        section.sentences = some(section.sentences, 2 * SPELLED_OUT)
+        section.warnings = some(section.warnings)
+        section.method = "κ was read back by a pooled ratio, with Fieller's interval over seeds."
+        if any(each.faithful for each in found):
+            section.sentences.append(
+                "On the exact channel this is true by construction: a self-check, not a result."
             )
-        if vague := [
-            f"{r['kappa']:g}" for r in section.rows[-len(levels) :] if r["identified"] is False
-        ]:
-            section.warnings.append(
-                f"{lead}κ = {', '.join(vague)} cannot be "
-                "identified from these runs: the estimate is "
-                "not positive, or its interval is unbounded or wider than itself."
-            )
-        if members[0].entry.settings.belief.gamma == 1 and not members[0].faithful:
-            section.warnings.append(f"{lead}Without forgetting, later rounds say little of κ.")
-    section.sentences = some(section.sentences, 2 * SPELLED_OUT)
-    section.warnings = some(section.warnings)
-    section.method = "κ was read back by a pooled ratio, with Fieller's interval over seeds."
-    if any(each.faithful for each in found):
-        section.sentences.append(
-            "On the exact channel this is true by construction: a self-check, not a result."
-        )
-    section.data |= {"recovery": frame(points)} if len({p["kappa"] for p in points}) > 1 else {}
-    return section
+        section.data |= {"recovery": frame(points)} if len({p["kappa"] for p in points}) > 1 else {}
+        return section

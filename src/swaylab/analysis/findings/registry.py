@@ -1,91 +1,89 @@
-"""Every analysis, and the findings of those that apply to a results folder."""
+"""The findings of every analysis that applies to a results folder."""
 
-from typing import Any
+from contextlib import nullcontext
 
-from swaylab.analysis.findings import (
-    arguments,
-    channel,
-    clusters,
-    connectivity,
-    consensus,
-    contrasts,
-    controls,
-    degroot,
-    distribution,
-    dose,
-    echo,
-    fork,
-    halving,
-    lineage,
-    methods,
-    minority,
-    outcome,
-    recovery,
-    replies,
-    theory,
-    usage,
-    votes,
-    weighting,
-)
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings import lineage, methods
+from swaylab.analysis.findings.base import Observed, summary
 from swaylab.analysis.findings.transfer import audit_notes, audit_sections
-from swaylab.analysis.measures.run import Measured, counted
-from swaylab.analysis.section import Findings
+from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.run import counted, measure_all
+from swaylab.analysis.section import Findings, Section
 from swaylab.engine.idle import idle_warnings
 from swaylab.files.cells import without_ids
-from swaylab.files.text import count
 from swaylab.store.journal import Entry, Journal
-
-# In the order in which they are printed.
-ANALYSES: tuple[Analysis, ...] = (
-    *(contrasts, fork, votes, outcome, dose, echo, arguments, clusters, minority, controls),
-    *(theory, channel, replies),
-    *(consensus, degroot, weighting, distribution, connectivity, halving),
-    *(recovery, usage),
-)
+from swaylab.store.metadata import KeptAnalysis, MadeBy
+from swaylab.study.registry import ANALYSES, guarded
+from swaylab.wording import count
 
 
 def findings(journal: Journal) -> Findings:
-    about, entries = journal.get("study", {}), journal.entries()
-    design: dict[str, Any] = about.get("design", {"title": "", "published": {}})
-    runs, sections = [], []
-    if about.get("origin") == "audit":
-        title, sections = f"Audit of the channel: {about['name']}", audit_sections(journal)
+    """All that is said of a folder, and its methods."""
+    about = journal.about
+    entries = journal.entries()
+    runs: list[Measured] = []
+    sections = []
+    if about.made_by is MadeBy.AUDIT:
+        title = f"Audit of the channel: {about.name}"
+        sections = audit_sections(journal)
         notes = audit_notes(journal)
     else:
-        compared = journal.get("fork") or len({entry.condition for entry in entries}) > 1
-        title = design["title"] or about.get("name", "Results")
+        compared = journal.fork or len({entry.condition for entry in entries}) > 1
+        title = about.design["title"] or about.name
         runs = counted(journal, "group" if compared else None)
         notes = lineage.notes(journal) + _notes(journal, entries, runs)
-    observed = Observed(journal, runs)
-    sections += [analysis.find(observed) for analysis in ANALYSES if analysis.applies(observed)]
+    sections += _sections(Observed(journal, runs))
     named = {s.name: s for s in sections if s.sentences or s.warnings or s.rows}
-    for name, lines in design["published"].items():
+    for name, lines in about.design["published"].items():
         if name in named:
             named[name].published = lines
-    record = {"sittings": journal.get("sittings", []), "prompts": methods.templates(journal, runs)}
-    simulated = lineage.simulated(journal) or journal.get("audit", {}).get("simulated", False)
+    record = {"sittings": journal.sittings, "prompts": methods.templates(journal, runs)}
+    simulated = lineage.simulated(journal) or bool(journal.audit and journal.audit.simulated)
     paragraph = methods.methods(journal, entries, runs, named)
     return Findings(title, notes, list(named.values()), paragraph, record, simulated)
+
+
+def _sections(observed: Observed) -> list[Section]:
+    """Those of a user's analysis that is not loaded come last, from what was kept of it."""
+    sections = []
+    for kind in sorted(ANALYSES.values(), key=lambda kind: kind.position):
+        analysis = kind()
+        with nullcontext() if kind.built_in() else guarded(f"The analysis {kind.name!r}"):
+            sections += [analysis.find(observed)] if analysis.applies(observed) else []
+    for name, kept in observed.journal.own_analyses.items():
+        if name not in ANALYSES:
+            sections.append(summary(name, kept.title, kept.measures, observed))
+    return sections
+
+
+def keep_own_measures(journal: Journal) -> None:
+    """Store what users' analyses measure, so that the results show it without their code."""
+    own = [ANALYSES[kind.name] for kind in ANALYSES.own()]
+    runs = measure_all(journal) if own else []
+    for kind in own:
+        kept = KeptAnalysis(title=kind.title, measures=list(kind.measures))
+        for run in runs:
+            values = {name: run.values[name] for name in kind.measures if name in run.values}
+            kept.add(run.entry.run, run.topic, len(run.means) - 1, values)
+        journal.own_analyses |= {kind.name: kept}
 
 
 def _notes(journal: Journal, entries: list[Entry], runs: list[Measured]) -> list[str]:
     """Which models are behind a result, and what else a reader must know first."""
     roles: dict[str, list[str]] = {}
-    for record in journal.get("models", []):
+    for record in journal.models:
         roles.setdefault(record["model"], []).append(record["role"].replace("_", "-"))
     models = "; ".join(f"{model} ({', '.join(played)})" for model, played in roles.items())
     notes = [f"Models: {models}."] if models else []
-    if imported := journal.get("import"):
+    if imported := journal.imported:
         low, high = lineage.scale(journal)
         scale = f"Opinions are given from 0 to 1, for {low:g} to {high:g} on the table's scale."
         notes += [] if (low, high) == (0, 1) else [scale]
-        notes += map(without_ids, imported["notes"])
+        notes += map(without_ids, imported.notes)
     else:
         idle = {run.entry.run: run.idle for run in runs if run.entry.control != "isolated"}
-        warnings = journal.get("study", {}).get("warnings", []) + idle_warnings(list(idle.values()))
+        warnings = journal.about.warnings + idle_warnings(list(idle.values()))
         notes += [f"Warning: {warning}" for warning in warnings]
-    if rules := journal.get("superseded"):
+    if rules := journal.superseded:
         notes.append(f"Played under a rule that has since changed: {'; '.join(rules)}.")
     if unfinished := sum(entry.status != "done" for entry in entries):
         left = "left out"

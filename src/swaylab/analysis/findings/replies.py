@@ -4,45 +4,53 @@ from collections import Counter
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.section import SPELLED_OUT, Section, some
 from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.estimates import ALPHA, holm
 from swaylab.analysis.stats.leak import leak, leak_sentence
-from swaylab.files.text import count
 from swaylab.speech.arguments import UNREAD
 from swaylab.speech.replies import Status
 from swaylab.store.journal import Journal
+from swaylab.study.registry import register
+from swaylab.wording import count
 
 _LEAK = 0.05
 _MATTERS = 0.02  # to the final mean
 
 
-def applies(observed: Observed) -> bool:
-    return any(run.entry.settings.conversation for run in observed.runs)
+@register("leak")
+class Leak(Analysis):
+    """Whether replies kept their speakers' stances and arguments, whatever they answered."""
 
+    position = 130
 
-def find(observed: Observed) -> Section:
-    section = Section("leak", "How agents answered")
-    cells = [cell for cell in observed.cells if cell.runs[0].entry.settings.conversation]
-    spoken = [cell for cell in cells if cell.runs[0].channel.live]
-    spoken = [cell for cell in spoken if cell.runs[0].row.spoken]
-    for cell in spoken:
-        _describe(section, cell, observed.journal, spelled=len(spoken) <= SPELLED_OUT)
-    leaks = [row["leak"] for row in section.rows]
-    for cell, found, p in zip(spoken, leaks, holm(leaks), strict=True):
-        weighed = any(not (mind.judged or mind.argued) for mind in cell.runs[0].minds.values())
-        moved = observed.drift(cell).of_mean.mean if weighed else 0
-        if abs(found.mean) > _LEAK and p < ALPHA and moved > _MATTERS:
-            section.warnings.append(cell.says(_warning(cell, found.mean, moved)))
-    if any(found.runs for found in leaks):
-        section.method = "The leak was fitted over all of a condition's replies, with HC1 errors"
-        section.method += " and Holm's adjustment." if len(leaks) > 1 else "."
-    if not all(cell.runs[0].channel.live for cell in cells):
-        where = " on a simulated channel" if spoken else ""
-        section.sentences.append(f"No model spoke{where}, so no leak is measured.")
-    section.warnings = some(section.warnings)
-    return section
+    def applies(self, observed: Observed) -> bool:
+        return any(run.entry.settings.conversation for run in observed.runs)
+
+    def find(self, observed: Observed) -> Section:
+        section = Section("leak", "How agents answered")
+        cells = [cell for cell in observed.cells if cell.runs[0].entry.settings.conversation]
+        spoken = [cell for cell in cells if cell.runs[0].channel.live]
+        spoken = [cell for cell in spoken if cell.runs[0].row.spoken]
+        for cell in spoken:
+            _describe(section, cell, observed.journal, spelled=len(spoken) <= SPELLED_OUT)
+        leaks = [row["leak"] for row in section.rows]
+        for cell, found, p in zip(spoken, leaks, holm(leaks), strict=True):
+            weighed = any(not (mind.judged or mind.argued) for mind in cell.runs[0].minds.values())
+            moved = observed.drift(cell).of_mean.mean if weighed else 0
+            if abs(found.mean) > _LEAK and p < ALPHA and moved > _MATTERS:
+                section.warnings.append(cell.says(_warning(cell, found.mean, moved)))
+        if any(found.runs for found in leaks):
+            section.method = (
+                "The leak was fitted over all of a condition's replies, with HC1 errors"
+            )
+            section.method += " and Holm's adjustment." if len(leaks) > 1 else "."
+        if not all(cell.runs[0].channel.live for cell in cells):
+            where = " on a simulated channel" if spoken else ""
+            section.sentences.append(f"No model spoke{where}, so no leak is measured.")
+        section.warnings = some(section.warnings)
+        return section
 
 
 def _warning(cell: Cell, leak: float, moved: float) -> str:

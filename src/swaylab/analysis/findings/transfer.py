@@ -28,11 +28,11 @@ _AGENTS = 20
 
 def audit_notes(journal: Journal) -> list[str]:
     """What was sampled, and how much."""
-    if (terms := journal.get("audit")) is None:
+    if (terms := journal.audit) is None:
         return []
     topics, profiles = (
-        map(Topic.model_validate, terms["topics"]),
-        list(map(journal.profile, journal.get("profiles"))),
+        map(Topic.model_validate, terms.topics),
+        list(map(journal.profile, journal.profiles)),
     )
     notes = []
     for topic in topics:
@@ -43,7 +43,7 @@ def audit_notes(journal: Journal) -> list[str]:
             f"{' or '.join(map(str, sizes))} utterances at each of {STANCES} stances{each}."
         )
     pairs = (f"{each.samples[0].generator}, read by {each.appraiser}" for each in profiles)
-    return notes + ([] if terms["simulated"] else [f"Models: {'; '.join(pairs)}."])
+    return notes + ([] if terms.simulated else [f"Models: {'; '.join(pairs)}."])
 
 
 def _short(models: set[str]) -> dict[str, str]:
@@ -53,23 +53,23 @@ def _short(models: set[str]) -> dict[str, str]:
 
 
 def audit_sections(journal: Journal) -> list[Section]:
-    terms = journal.get("audit")
+    terms = journal.audit
     curve = Section("transfer", "The transfer curve")
     drift = Section("forecast", "Where a pliable population would drift")
     if terms is None:
         curve.warnings.append("This audit is unfinished. Run the same command again.")
         return [curve]
-    if terms["simulated"]:
+    if terms.simulated:
         curve.warnings.append(
             "Simulated channel: these samples were drawn from a profile, and no model spoke."
         )
-    topics = [Topic.model_validate(topic) for topic in terms["topics"]]
-    profiles = [journal.profile(digest) for digest in journal.get("profiles")]
+    topics = [Topic.model_validate(topic) for topic in terms.topics]
+    profiles = [journal.profile(digest) for digest in journal.profiles]
     points: list[dict[str, Any]] = []
     leaks = []
     short = _short({name for p in profiles for name in (p.samples[0].generator, p.appraiser)})
     for profile in profiles:
-        generator, tau = profile.samples[0].generator, terms["tau"].get(profile.appraiser)
+        generator, tau = profile.samples[0].generator, terms.tau.get(profile.appraiser)
         for topic in (topic for topic in topics if len(profile.rows(topic))):
             parts = (
                 [f"{short[generator]} → {short[profile.appraiser]}"] if len(profiles) > 1 else []
@@ -257,7 +257,8 @@ def _rehearse(
     deck: Deck, spec: ChannelSpec, belief: BeliefSpec, tau: float | None, start: float
 ) -> list[float]:
     """Each run's final mean; none for a run whose audit left it uncorrected."""
-    groups = {"all": Group(count=_AGENTS, opinion=[start - 0.2, start + 0.2], kappa=0.1)}
+    pliable = {"count": _AGENTS, "opinion": [start - 0.2, start + 0.2], "kappa": 0.1}
+    groups = {"all": Group.model_validate(pliable)}
     topic = Topic.model_validate({"name": "it", "for": "for", "against": "against"})
     settings = Settings(
         topics=[topic],

@@ -1,63 +1,69 @@
 """What a study spent."""
 
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import Analysis, Observed
 from swaylab.analysis.section import Section
-from swaylab.files.text import count
+from swaylab.study.registry import register
+from swaylab.wording import count
 
 
-def applies(observed: Observed) -> bool:
-    return bool(observed.journal.query("SELECT 1 FROM calls WHERE NOT inherited LIMIT 1"))
+@register("usage")
+class Usage(Analysis):
+    """What a study spent."""
 
+    position = 210
 
-def find(observed: Observed) -> Section:
-    journal = observed.journal
-    section = Section("usage", "Calls and cost")
-    rows = journal.query(
-        """SELECT role, model, count(*) AS calls,
-        sum(finish IS NULL AND status != 'sent') AS failed,
-        sum(status IN ('refused', 'empty', 'unreadable', 'cut off')) AS unusable,
-        sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
-        iif(sum(finish IS NOT NULL AND cost IS NULL), NULL, total(cost)) AS cost
-        FROM calls WHERE NOT inherited GROUP BY role, model ORDER BY min(id)"""
-    )
-    section.rows = [dict(row) for row in rows]
-    totals = {key: sum(row[key] or 0 for row in rows) for key in rows[0].keys()[2:]}
-    unknown = list(dict.fromkeys(row["model"] for row in rows if row["cost"] is None))
-    cost = f"${totals['cost']:.4f}" if totals["cost"] else "nothing"
-    if unknown:
-        rest = f"an unknown amount for {', '.join(unknown)}"
-        cost = f"{cost} and {rest}" if totals["cost"] else rest
-    sentence = (
-        f"{count(totals['calls'], 'call')} read {totals['input_tokens']:,} tokens, wrote "
-        f"{totals['output_tokens']:,}, and cost {cost}."
-    )
-    if totals["failed"]:
-        sentence += f" {totals['failed']:,} failed or were lost in flight."
-    section.sentences.append(sentence)
-    section.details = totals | {
-        "cost": None if unknown else totals["cost"],
-        "models": journal.get("models", []),
-    }
-    for record in journal.get("models", []):
-        if record["differences"]:
-            section.sentences.append(
-                f"{record['model']} as {record['role']}: {'; '.join(record['differences'])}."
-            )
-    for model, cut, replies in journal.query(
-        """SELECT model, sum(finish = 'length'), count(*) FROM calls WHERE role = 'generator'
-        AND finish IS NOT NULL AND NOT inherited GROUP BY model"""
-    ):
-        told = f"{cut:,} of {replies:,} replies from {model} ran into the output limit."
-        if 2 * cut > replies:
-            section.warnings.append(
-                f"{told} Read them: if they are its reasoning, set reasoning_effort or "
-                f'reasoning_tokens under [models."{model}"].'
-            )
-        elif cut:
-            section.sentences.append(f"{told} Such a reply is asked for again, with more room.")
-    for model, answered in journal.query(
-        """SELECT model, group_concat(DISTINCT answered_by) FROM calls WHERE answered_by IS NOT NULL
-        GROUP BY model HAVING count(DISTINCT answered_by) > 1"""
-    ):
-        section.warnings.append(f"More than one model answered for {model}: {answered}.")
-    return section
+    def applies(self, observed: Observed) -> bool:
+        return bool(observed.journal.query("SELECT 1 FROM calls WHERE NOT inherited LIMIT 1"))
+
+    def find(self, observed: Observed) -> Section:
+        journal = observed.journal
+        section = Section("usage", "Calls and cost")
+        rows = journal.query(
+            """SELECT role, model, count(*) AS calls,
+            sum(finish IS NULL AND status != 'sent') AS failed,
+            sum(status IN ('refused', 'empty', 'unreadable', 'cut off')) AS unusable,
+            sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+            iif(sum(finish IS NOT NULL AND cost IS NULL), NULL, total(cost)) AS cost
+            FROM calls WHERE NOT inherited GROUP BY role, model ORDER BY min(id)"""
+        )
+        section.rows = [dict(row) for row in rows]
+        totals = {key: sum(row[key] or 0 for row in rows) for key in rows[0].keys()[2:]}
+        unknown = list(dict.fromkeys(row["model"] for row in rows if row["cost"] is None))
+        cost = f"${totals['cost']:.4f}" if totals["cost"] else "nothing"
+        if unknown:
+            rest = f"an unknown amount for {', '.join(unknown)}"
+            cost = f"{cost} and {rest}" if totals["cost"] else rest
+        sentence = (
+            f"{count(totals['calls'], 'call')} read {totals['input_tokens']:,} tokens, wrote "
+            f"{totals['output_tokens']:,}, and cost {cost}."
+        )
+        if totals["failed"]:
+            sentence += f" {totals['failed']:,} failed or were lost in flight."
+        section.sentences.append(sentence)
+        section.details = totals | {
+            "cost": None if unknown else totals["cost"],
+            "models": journal.models,
+        }
+        for record in journal.models:
+            if record["differences"]:
+                section.sentences.append(
+                    f"{record['model']} as {record['role']}: {'; '.join(record['differences'])}."
+                )
+        for model, cut, replies in journal.query(
+            """SELECT model, sum(finish = 'length'), count(*) FROM calls WHERE role = 'generator'
+            AND finish IS NOT NULL AND NOT inherited GROUP BY model"""
+        ):
+            told = f"{cut:,} of {replies:,} replies from {model} ran into the output limit."
+            if 2 * cut > replies:
+                section.warnings.append(
+                    f"{told} Read them: if they are its reasoning, set reasoning_effort or "
+                    f'reasoning_tokens under [models."{model}"].'
+                )
+            elif cut:
+                section.sentences.append(f"{told} Such a reply is asked for again, with more room.")
+        for model, answered in journal.query(
+            """SELECT model, group_concat(DISTINCT answered_by) FROM calls WHERE answered_by IS NOT NULL
+            GROUP BY model HAVING count(DISTINCT answered_by) > 1"""
+        ):
+            section.warnings.append(f"More than one model answered for {model}: {answered}.")
+        return section

@@ -1,42 +1,72 @@
 """Which option wins."""
 
-from swaylab.analysis.findings.base import Observed
+from collections.abc import Mapping
+from typing import ClassVar, SupportsFloat
+
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures.definitions import share
+from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section, frame, grouped, labelled, some
 from swaylab.analysis.stats.cells import Cell
 from swaylab.analysis.stats.estimates import Estimate, around, proportion
+from swaylab.dynamics.options import leaders, votes
+from swaylab.study.registry import register
 
 
-def applies(observed: Observed) -> bool:
-    return any(run["vote_share"] >= 0 for run in observed.runs)
+@register("votes")
+class Votes(Analysis):
+    """Which option wins."""
 
+    position = 30
+    measures: ClassVar = {
+        "vote_share": share("share of the vote", compared=True),
+        "won": share("share of runs won"),
+    }
 
-def find(observed: Observed) -> Section:
-    section, points = Section("votes", "Who wins"), []
-    voted = [cell for cell in observed.cells if cell["vote_share"].runs]
-    for options in grouped(
-        voted, lambda c: (c.runs[0].entry.condition, c.runs[0].row.question)
-    ).values():
-        first, parts = options[0].runs[0], []
-        label = options[0].label.removesuffix(first.topic).removesuffix(" · ")
-        label = " · ".join(filter(None, [label, first.row.question]))
-        for cell in sorted(options, key=lambda cell: -cell["vote_share"].mean):
-            option, share, wins = cell.runs[0].row.option, _share(cell), _wins(cell)
-            named = {"topic": first.row.question, "option": option}
-            section.rows.append(named | cell.row(vote_share=share, wins=wins) | named)
-            won = f"{wins:.0%} of runs" if wins.runs > 1 else "the run" if wins.mean else "nothing"
-            parts.append(f"{option} took {share:.0%} of the vote, and won {won}")
-            points.append({"panel": label, "option": option, **share._asdict()})
-        tied = len(options[0].runs) - round(
-            sum(run["won"] for cell in options for run in cell.runs)
-        )
-        ties = f" The lead was tied in {tied:,} of {len(options[0].runs):,}." if tied else ""
-        section.sentences.append(labelled(label, f"{'; '.join(parts)}.{ties}"))
-    section.sentences = some(section.sentences)
-    section.data["votes"] = frame(points).drop("error", "freedom")
-    section.method = "An agent voted for its largest share, and split a tie."
-    if any(row["wins"].runs > 1 for row in section.rows):
-        section.method += " The share of wins has Wilson's interval."
-    return section
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Of an option. A tie for the lead is no win."""
+        if not history.row.option:
+            return {}
+        tally = votes(history.last_rows[history.block])
+        won = leaders(tally)[history.row.place] and leaders(tally).sum() == 1
+        return {"vote_share": tally[history.row.place], "won": float(won)}
+
+    def applies(self, observed: Observed) -> bool:
+        return any(run["vote_share"] >= 0 for run in observed.runs)
+
+    def find(self, observed: Observed) -> Section:
+        section, points = Section("votes", "Who wins"), []
+        voted = [cell for cell in observed.cells if cell["vote_share"].runs]
+        for options in grouped(
+            voted, lambda c: (c.runs[0].entry.condition, c.runs[0].row.question)
+        ).values():
+            first, parts = options[0].runs[0], []
+            label = options[0].label.removesuffix(first.topic).removesuffix(" · ")
+            label = " · ".join(filter(None, [label, first.row.question]))
+            for cell in sorted(options, key=lambda cell: -cell["vote_share"].mean):
+                option, share, wins = cell.runs[0].row.option, _share(cell), _wins(cell)
+                named = {"topic": first.row.question, "option": option}
+                section.rows.append(named | cell.row(vote_share=share, wins=wins) | named)
+                won = (
+                    f"{wins:.0%} of runs"
+                    if wins.runs > 1
+                    else "the run"
+                    if wins.mean
+                    else "nothing"
+                )
+                parts.append(f"{option} took {share:.0%} of the vote, and won {won}")
+                points.append({"panel": label, "option": option, **share._asdict()})
+            tied = len(options[0].runs) - round(
+                sum(run["won"] for cell in options for run in cell.runs)
+            )
+            ties = f" The lead was tied in {tied:,} of {len(options[0].runs):,}." if tied else ""
+            section.sentences.append(labelled(label, f"{'; '.join(parts)}.{ties}"))
+        section.sentences = some(section.sentences)
+        section.data["votes"] = frame(points).drop("error", "freedom")
+        section.method = "An agent voted for its largest share, and split a tie."
+        if any(row["wins"].runs > 1 for row in section.rows):
+            section.method += " The share of wins has Wilson's interval."
+        return section
 
 
 def _share(cell: Cell) -> Estimate:

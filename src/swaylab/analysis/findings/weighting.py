@@ -2,12 +2,13 @@
 
 import math
 
-from swaylab.analysis.findings.base import Observed
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.section import Section, grouped, labelled, some
 from swaylab.analysis.stats.cells import Cell, per_run, twin
 from swaylab.analysis.stats.estimates import Estimate, difference, holm, p_text, settled
-from swaylab.files.text import count
+from swaylab.study.registry import register
+from swaylab.wording import count
 
 _KEY = "context.weighted"
 
@@ -21,42 +22,57 @@ def _arms(runs: list[Measured]) -> list[Cell]:
     return [Cell("weighted", arms.get(True, [])), Cell("weightless", arms.get(False, []))]
 
 
-def applies(observed: Observed) -> bool:
-    return all(arm["final_sd"].runs for arm in _arms(_prompted(observed)))
+@register("weighting")
+class Weighting(Analysis):
+    """Whether stating the weights in the prompt matters."""
 
+    position = 160
 
-def find(observed: Observed) -> Section:
-    section, runs = Section("weighting", "Weighted against weightless prompts"), _prompted(observed)
+    def applies(self, observed: Observed) -> bool:
+        return all(arm["final_sd"].runs for arm in _arms(_prompted(observed)))
 
-    def stratum(run: Measured) -> str:
-        others = [part for part in run.cell[0].split(", ") if not part.startswith((_KEY, "all"))]
-        return " · ".join([*others, run.topic])
-
-    strata = {name: _arms(same) for name, same in grouped(runs, stratum).items()}
-    strata = {name: arms for name, arms in strata.items() if all(a["final_sd"].runs for a in arms)}
-    pooled = f"{count(len(strata), 'topic')} or conditions pooled" if len(strata) > 1 else ""
-    strata = (strata if pooled else {}) | {pooled: _arms(runs)}
-    effects = [_effect(*arms) for arms in strata.values()]
-    lines = []
-    for (name, arms), (_, test), p in zip(
-        strata.items(), effects, holm([effect for effect, _ in effects]), strict=True
-    ):
-        a, b = (arm["final_sd"] for arm in arms)
-        verdict = p_text(p) if math.isnan(p) else f"{test}, {p_text(p)}"
-        words = (
-            f"the final standard deviation is {a:.3f} with the weights stated and {b:.3f} without"
+    def find(self, observed: Observed) -> Section:
+        section, runs = (
+            Section("weighting", "Weighted against weightless prompts"),
+            _prompted(observed),
         )
-        lines.append(labelled(name, f"{words}; {verdict}."))
-        if name == pooled:
-            section.rows = [
-                {"prompt": arm.label, "runs": len(arm.runs), "final_sd": arm["final_sd"], "p": p}
-                for arm in arms
+
+        def stratum(run: Measured) -> str:
+            others = [
+                part for part in run.cell[0].split(", ") if not part.startswith((_KEY, "all"))
             ]
-    section.sentences = some(lines[:-1], 8) + lines[-1:]
-    section.data["weighting"] = per_run(_arms(runs), "final_sd")
-    section.method = f"Prompts were compared by {effects[-1][1]}"
-    section.method += ", with Holm's adjustment." if pooled else "."
-    return section
+            return " · ".join([*others, run.topic])
+
+        strata = {name: _arms(same) for name, same in grouped(runs, stratum).items()}
+        strata = {
+            name: arms for name, arms in strata.items() if all(a["final_sd"].runs for a in arms)
+        }
+        pooled = f"{count(len(strata), 'topic')} or conditions pooled" if len(strata) > 1 else ""
+        strata = (strata if pooled else {}) | {pooled: _arms(runs)}
+        effects = [_effect(*arms) for arms in strata.values()]
+        lines = []
+        for (name, arms), (_, test), p in zip(
+            strata.items(), effects, holm([effect for effect, _ in effects]), strict=True
+        ):
+            a, b = (arm["final_sd"] for arm in arms)
+            verdict = p_text(p) if math.isnan(p) else f"{test}, {p_text(p)}"
+            words = f"the final standard deviation is {a:.3f} with the weights stated and {b:.3f} without"
+            lines.append(labelled(name, f"{words}; {verdict}."))
+            if name == pooled:
+                section.rows = [
+                    {
+                        "prompt": arm.label,
+                        "runs": len(arm.runs),
+                        "final_sd": arm["final_sd"],
+                        "p": p,
+                    }
+                    for arm in arms
+                ]
+        section.sentences = some(lines[:-1], 8) + lines[-1:]
+        section.data["weighting"] = per_run(_arms(runs), "final_sd")
+        section.method = f"Prompts were compared by {effects[-1][1]}"
+        section.method += ", with Holm's adjustment." if pooled else "."
+        return section
 
 
 def _effect(weighted: Cell, weightless: Cell) -> tuple[Estimate, str]:

@@ -12,15 +12,17 @@ from swaylab.analysis.fits.panel import Panel, Series
 from swaylab.analysis.measures.seeds import seeding
 from swaylab.analysis.section import grouped, shortened
 from swaylab.analysis.stats.estimates import ALPHA, holm
-from swaylab.channel.registry import channel_of
+from swaylab.channel.base import channel_of
 from swaylab.dynamics.arrays import Matrix, widened
 from swaylab.engine.replay import Learning
 from swaylab.errors import InputError
-from swaylab.files.text import count
+from swaylab.interventions.base import interventions_of
 from swaylab.minds.belief import rule_of
-from swaylab.minds.registry import MINDS, judged
+from swaylab.minds.registry import judged
 from swaylab.store.journal import Entry, Journal
 from swaylab.store.records import Run
+from swaylab.study.registry import MINDS
+from swaylab.wording import count, option
 
 _MOST_OPINIONS = 50_000_000
 _MOST_PARTS = 12
@@ -61,7 +63,8 @@ class Fitted:
         """What, in a study whose rules are known, would be mistaken for an attractor."""
         reasons: list[str | None] = []
         for run in (source.run for source in self.sources):
-            if set(minds := run.phases[0].agents.minds) <= set(MINDS):
+            minds = run.phases[0].agents.minds
+            if all(map(MINDS.built_in, minds)):
                 reasons += [MINDS[name].beyond_theory for name in minds]
                 reasons += ["linked topics move one another"] if run.settings.links else []
                 if channel_of(run.settings.channel).faithful:
@@ -73,13 +76,13 @@ class Fitted:
         panel, places, first = self.fit.panel, dict[str, list[np.ndarray]](), 0
         for source in self.sources:
             agents = source.run.phases[0].agents
-            by = agents.find(by, "--by")
+            by = agents.find(by, option("by"))
             for value, members in agents.split(by).items():
                 places.setdefault(value, []).append(first + members)
             first += source.run.width
         if len(places) > _MOST_PARTS:
             raise InputError(
-                f"--by {by}: it has {len(places):,} values, and the limit is {_MOST_PARTS}."
+                f"{option('by', by)}: it has {len(places):,} values, and the limit is {_MOST_PARTS}."
             )
         panels = {
             k: panel.focused(np.isin(np.arange(first), np.concatenate(v)))
@@ -181,9 +184,10 @@ def _why_not(entry: Entry, played: int) -> str | None:
         return "a fork changes the rules midway"
     if entry.control == "swapped":
         return "the sides are swapped"
-    if any(act.kind in ("confidence", "debunk") for act in entry.settings.interventions.values()):
-        return "no model here covers a confidence bound or a debunk"
-    return None
+    if any(group.conformity for group in entry.settings.groups.values()):
+        return "no model here covers agents who conform"
+    acts = interventions_of(entry.settings).values()
+    return next(filter(None, (act.beyond_fits for act in acts)), None)
 
 
 def _series(journal: Journal, run: Run, seed: Hashable) -> Iterator[Series]:
@@ -201,7 +205,7 @@ def _series(journal: Journal, run: Run, seed: Hashable) -> Iterator[Series]:
         heard = (
             trusts[-1]
             if delivery is before
-            else [each.trust for each in delivery.by_topic(stage.on_air)]
+            else [each.trust for each in delivery.by_topic(stage.present)]
         )
         trusts.append(heard)
         before = delivery

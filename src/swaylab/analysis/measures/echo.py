@@ -16,11 +16,6 @@ from swaylab.store.journal import Journal
 from swaylab.store.records import Run
 
 DISTANT = 0.2
-ECHO = {
-    "heard_variety": "variety of what agents heard",
-    "cross_edges": "share of edges across camps",
-    "attention_gini": "inequality of attention",
-}
 
 
 class Exposed(NamedTuple):

@@ -2,32 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 
-from swaylab.analysis.measures.echo import ECHO
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.stats.contrasts import Levels, Outcome
+from swaylab.exposure.base import exposures_of
 from swaylab.store.journal import Entry
-from swaylab.study.description import BEFORE_THE_FORK
 from swaylab.study.keys import label
+from swaylab.study.registry import ANALYSES
 
 MOST_GROUPS = 24
-COMPARED = {
-    "final_mean": "final mean opinion",
-    "change": "change in the mean opinion",
-    "final_sd": "final spread",
-    "polarisation": "final polarisation",
-    "vote_share": "share of the vote",
-} | ECHO
+# These lead, in this order. Any other measure that is compared follows them.
+_LEADING = ("change", "final_mean", "final_sd", "polarisation", "vote_share")
 
 
 def levels(entry: Entry) -> Levels:
-    """Its swept keys, which its condition names, and its control. An import has only a name."""
-    named = [
-        (key, label(value))
-        for key, value in entry.values.items()
-        if f", {key.removesuffix(BEFORE_THE_FORK)}=" in f", {entry.condition}"
-    ]
+    """Its swept keys and its control. An import has only a name."""
     if entry.settings.imported:
         return (("condition", entry.condition),)
+    named = ((key, label(value)) for key, value in entry.levels.items())
     return (*named, ("control", entry.control))
 
 
@@ -46,7 +38,15 @@ def outcomes(runs: Sequence[Measured], *more: tuple[str, str]) -> Iterator[Outco
 
 def measures_for(runs: Sequence[Measured]) -> list[str]:
     """Where agents came or went, final opinions differ by who stayed, so the change comes first."""
-    turnover = any(run["left"] >= 0 for run in runs)
-    exposed = any(run.entry.settings.exposed for run in runs)
-    idle = {*(() if turnover else ["change"]), *(() if exposed else ECHO)}
-    return sorted((name for name in COMPARED if name not in idle), key="change".__ne__)
+    idle = set() if any(run["left"] >= 0 for run in runs) else {"change"}
+    exposures = exposures_of(*(run.entry.settings for run in runs)).values()
+    selective = any(exposure.selective for exposure in exposures)
+    if not (selective and any(run.entry.settings.exposed for run in runs)):
+        idle.update(ANALYSES["echo"].measures)  # which a run without them has only as a baseline
+    return [name for name in compared(runs) if name not in idle]
+
+
+def compared(runs: Sequence[Measured]) -> list[str]:
+    """The measures of these runs on which conditions and forks can be contrasted."""
+    found = dict.fromkeys(name for run in runs for name in run.values)
+    return [*_LEADING, *(name for name in found if name not in _LEADING and defined(name).compared)]

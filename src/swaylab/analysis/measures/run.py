@@ -1,133 +1,42 @@
-"""What is measured in each run, for each topic. Statistics over runs start from these."""
+"""Reading each stored run once, and having every analysis measure it."""
 
-import math
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.measures import decay
-from swaylab.analysis.measures.degroot import against_degroot
-from swaylab.analysis.measures.echo import echo, exposed
+from swaylab.analysis.measures.definitions import built_in_measures
+from swaylab.analysis.measures.echo import exposed
 from swaylab.analysis.measures.ends import Ends, window
+from swaylab.analysis.measures.history import History, Theory
+from swaylab.analysis.measures.measured import DRAWN, SAMPLED, Measured, Span
 from swaylab.analysis.measures.seeds import seeding
 from swaylab.analysis.measures.shape import (
-    bimodality,
     clusters,
-    edge_agreement,
-    in_two_camps,
-    period,
 )
 from swaylab.analysis.section import grouped
-from swaylab.analysis.stats.estimates import average, pearson, r_squared, rmse, settled, spread
-from swaylab.channel.base import Channel
+from swaylab.analysis.stats.estimates import average, spread
 from swaylab.channel.losses import Losses
-from swaylab.channel.registry import channel_of
 from swaylab.channel.stanced import corrects
-from swaylab.dynamics.arrays import Flags, Floats, Ints, evenly
-from swaylab.dynamics.options import leaders, votes
+from swaylab.dynamics.arrays import Floats, Ints, evenly
+from swaylab.dynamics.options import votes
 from swaylab.engine.expectation import Expectation
 from swaylab.engine.idle import idle_interventions
-from swaylab.engine.marks import Mark, marks
-from swaylab.exposure.fixed import Fixed
-from swaylab.minds.base import Mind
-from swaylab.minds.registry import judged, mind_named
+from swaylab.engine.marks import marks
+from swaylab.errors import StudyStopped
+from swaylab.exposure.base import exposures_of
+from swaylab.exposure.delivery import delivered
+from swaylab.minds.registry import judged, kinds_of_mind, mind_named
 from swaylab.rounds.messages import Delivery
 from swaylab.speech.replies import Status
 from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Agents
+from swaylab.store.records import Agents, Run
 from swaylab.study.model_schema import Limits
-from swaylab.study.schema import Intervention
-from swaylab.study.topics import Row, blocks
+from swaylab.study.registry import ANALYSES, guarded
+from swaylab.study.topics import blocks
 
-SAMPLED = 2000  # agents whose values are kept, evenly spaced, when a run has more
 _KEPT = 100  # runs, among which those to draw are chosen
-DRAWN = 60  # agents whose paths are drawn
-
-
-class Span(NamedTuple):
-    low: float
-    high: float
-
-
-@dataclass(eq=False)
-class Measured:
-    """One topic of one run. Arrays over agents cover the sample; scalars cover everyone."""
-
-    entry: Entry
-    seed: Hashable  # runs that share it are paired, and not independent
-    topic: str  # with its option, if it has one
-    row: Row
-    agents: int
-    complete: bool  # whether everyone heard everyone at the end
-    minds: dict[str, type[Mind]]
-    traits: dict[tuple[str, str], Span]  # by mind and name
-    values: dict[str, float]
-    parts: dict[str, dict[str, float]]  # the outcomes of each group, if they were asked for
-    means: Floats  # by round
-    spreads: Floats
-    start: Floats  # by sampled agent
-    last: Floats  # (rounds that make up the end, sampled agents)
-    final: Floats
-    fixed: Floats | None
-    paths: Floats | None  # (rounds, drawn agents); kept for an even sample of runs
-    expected_paths: Floats | None
-    speech: dict[str, Floats]  # belief, evidence and self_report of sampled utterances
-    lost: Counter[str]
-    silenced: str  # words for a stance or side that lost more than its share, if any did
-    corrected: bool
-    flat: bool  # whether its channel carried too little to be corrected
-    weighted: bool  # whether any prompt stated weights
-    clusters: Floats | None  # their centres
-    marks: list[Mark]
-    idle: dict[str, str]  # interventions without effect, and why
-    notes: set[str] = field(default_factory=set)
-
-    def __getitem__(self, name: str) -> float:
-        return self.values.get(name, math.nan)
-
-    @cached_property
-    def cell(self) -> tuple[str, str]:
-        return self.entry.condition, self.topic
-
-    @property
-    def nonlinear(self) -> bool:
-        return any(mind.beyond_theory for mind in self.minds.values())
-
-    @property
-    def orderless(self) -> bool:
-        """Whether all agents hold a number, and their order of hearing is of no account."""
-        settings = self.entry.settings
-        numeric = not any(mind.judged for mind in self.minds.values())
-        return numeric and len(self.entry.phases) == 1 and settings.belief.forgetting != "utterance"
-
-    @property
-    def topic_number(self) -> int:
-        return [topic.name for topic in self.entry.settings.held].index(self.topic)
-
-    @property
-    def acts(self) -> list[Intervention]:
-        return list(self.entry.settings.interventions.values())
-
-    @property
-    def change(self) -> float:
-        return settled(self["final_mean"] - self["start_mean"])
-
-    @property
-    def in_two_camps(self) -> bool:
-        return not self.row.many and all(map(in_two_camps, self.last))
-
-    @property
-    def channel(self) -> type[Channel]:
-        return channel_of(self.entry.settings.channel)
-
-    @property
-    def judged(self) -> bool:
-        """Whether every opinion is a judge's reading."""
-        return all(mind.judged for mind in self.minds.values())
 
 
 def measure_all(
@@ -148,7 +57,12 @@ def measure_all(
         for at in evenly(len(same), _KEPT // len(conditions) + 3)
     }
     for entry in entries:
-        measured += _RunReader(journal, entry, until).measure(seed_of(entry), by, entry.run in kept)
+        reader = _RunReader(journal, entry, until)
+        measured += reader.measure(seed_of(entry), by, entry.run in kept)
+    for analysis, stored in journal.own_analyses.items():
+        if analysis not in ANALYSES:
+            for run in measured:
+                run.values |= stored.of(run.entry.run, run.topic, len(run.means) - 1)
     return measured
 
 
@@ -192,7 +106,7 @@ class _RunReader:
             if record.stance is not None and record.evidence is not None:
                 meant = record.stance[:, believers] >= 0
                 meant = np.array([meant[block].any(axis=0) for block in self.blocks])
-                sources = (record.opinion, record.evidence, record.self_report)
+                sources = (record.meant, record.evidence, record.self_report)
                 for name, source in zip(self.speech, sources, strict=True):
                     self.speech[name].append(
                         np.where(meant, np.nan if source is None else source[:, believers], np.nan)
@@ -219,112 +133,146 @@ class _RunReader:
         return values
 
     def measure(self, seed: Hashable, by: str | None, keep_paths: bool) -> Iterator[Measured]:
-        rounds, drawn = len(self.opinions) - 1, evenly(self.size, DRAWN)
-        last = window(rounds, self.context)
+        """A result for each topic. `by` names the column by which agents are split into parts."""
+        rounds = len(self.opinions) - 1
         run = self.run if rounds == self.run.settings.rounds else self.run.under(rounds=rounds)
-        expectation, paths, ending = Expectation(run, self.first), [], deque[Floats](maxlen=last)
-        reason = expectation.obstacle
-        hoped = fixed = None
-        if not reason:
-            for now in expectation.path():
-                paths.append(now[:, drawn])
-                ending.append(now)
-            hoped, fixed = self._final(np.array(ending)), expectation.fixed_point()
-        stage = expectation.begin(rounds)
-        changing = any(phase.settings.feed or phase.settings.rewiring for phase in run.phases)
-        heard = exposed(self.journal, self.run, rounds + 1) if changing or by else None
-        if heard and changing:
-            delivery = Delivery(ties := heard.last.delivery.ties, ties.hearing)
-        else:
-            delivery = Fixed().deliver(stage, self.last)
-        free = np.any([mind.free for mind in expectation.minds], axis=0)[:, : self.size]
         agents = run.phases[-1].agents
-        minds = {name: mind_named(name) for name in agents.minds}
-        idle = {} if self.entry.control == "isolated" else idle_interventions(self.run)
+        drawn = evenly(self.size, DRAWN)
+        expected = self._expected(run, drawn)
+        shared: dict[str, Any] = {
+            "entry": self.entry,
+            "seed": seed,
+            "agents": self.size,
+            "minds": {name: mind_named(name) for name in agents.minds},
+            "silenced": self._silenced() if any(self.lost) else "",
+            "weighted": any(map(run.phases[-1].weighted, agents.kinds)),
+            "acts": list(run.phases[-1].interventions.values()),
+            "idle": {} if self.entry.control == "isolated" else idle_interventions(self.run),
+        }
         marked = marks(self.run) if keep_paths else []
         parts = agents.split(by) if by else {}
-        silenced = self._silenced() if any(self.lost) else ""
-        corrected = corrects(self.run) and not channel_of(run.settings.channel).faithful
-        for index, topic in enumerate(stage.topics):
-            x = self.opinions[:, index]
-            ends = Ends.of(x[0], x[-last:], self.context)
-            end, matched = ends.final, ~np.isnan(ends.start)
-            means, spreads = _moments(x if matched.all() else np.where(matched, x, np.nan))
-            speech = {
-                k: np.concatenate([[], *(r[index] for r in rows)])
-                for k, rows in self.speech.items()
-            }
-            values = {"start_mean": means[0], "start_sd": spreads[0]} | _ending(
-                delivery, ends, free[index]
-            )
-            values["utterances"] = self.asked[index]
-            values |= echo(heard, self.blocks[index], index, self.opinions[-1]) if heard else {}
-            if topic.option:
-                tally = votes(self.opinions[-1, self.blocks[index]])
-                won = leaders(tally)[topic.place] and leaders(tally).sum() == 1
-                values |= {"vote_share": tally[topic.place], "won": won}
-            values["r"] = pearson(speech["belief"], speech["evidence"])
-            values["self_report_r"] = pearson(speech["belief"], speech["self_report"])
-            notes = {f"Theory is not shown: {reason}."} if reason else set()
-            if hoped is not None:
-                values |= _against_path(end, np.where(matched, hoped[index], np.nan), free[index])
-                ordered = run.settings.belief.forgetting == "utterance" and not self.context.all()
-                if ordered and delivery.hearing.weights is not None:
-                    notes.add("Edge weights are unequal, so the expected path is approximate.")
-            if fixed is not None:
-                values |= {
-                    "fixed_mean": average(fixed[index]),
-                    "fixed_rmse": rmse(end, fixed[index]),
-                }
-                values["fixed_r2"] = np.nan if self.context.all() else r_squared(end, fixed[index])
-            if self.context.all():
-                values |= decay.measure(spreads)
-                values |= against_degroot(run, x[0], end, notes) if expectation.undisturbed else {}
-            centres = clusters(end) if any(m.beyond_theory for m in minds.values()) else None
-            if centres is not None:
-                values["clusters"] = len(centres)
-            if topic.many:  # these are about two sides
-                del values["polarisation"], values["bimodality"]
-            if ends.left or ends.joined:
-                values |= {"left": ends.left, "joined": ends.joined}
-            if cycle := period(x[:, self.sample] if self.size > SAMPLED else x):
-                values["period"] = cycle
+        for history in self._histories(run, expected, replay=bool(by)):
+            index, ends, fixed = history.index, history.ends, history.theory.fixed_point
+            flat = history.block.start in self.flat
+            has_path = keep_paths and expected.paths is not None
             yield Measured(
-                entry=self.entry,
-                seed=seed,
-                topic=topic.name,
-                row=topic,
-                agents=self.size,
-                complete=bool(delivery.network.degree[: self.size].min() >= self.size - 1),
-                minds=minds,
+                **shared,
+                topic=history.row.name,
+                row=history.row,
+                complete=bool(history.delivery.network.degree[: self.size].min() >= self.size - 1),
                 traits=_spans(agents, index),
-                values={name: float(value) for name, value in values.items()},
+                values=_values(history),
                 parts={name: self._part(ends, index, some) for name, some in parts.items()},
-                means=means,
-                spreads=spreads,
+                means=history.means,
+                spreads=history.spreads,
                 start=ends.start[self.sample],
                 last=ends.rounds[:, self.sample],
-                final=end[self.sample],
-                fixed=None if fixed is None else fixed[index, self.sample],
-                paths=x[:, drawn] if keep_paths else None,
-                expected_paths=np.array(paths)[:, index] if keep_paths and paths else None,
-                speech=speech,
+                final=ends.final[self.sample],
+                fixed=None if fixed is None else fixed[self.sample],
+                paths=history.opinions[:, drawn] if keep_paths else None,
+                expected_paths=np.asarray(expected.paths)[:, index] if has_path else None,
+                speech=history.speech,
                 lost=self.lost[index],
-                silenced=silenced,
-                corrected=corrected and self.blocks[index].start not in self.flat,
-                flat=self.blocks[index].start in self.flat,
-                weighted=any(map(run.phases[-1].weighted, agents.kinds)),
-                clusters=centres,
-                marks=[mark for mark in marked if mark.topic in (None, topic.question)],
-                idle=idle,
-                notes=notes,
+                corrected=corrects(self.run) and not flat,
+                flat=flat,
+                clusters=history.clusters,
+                marks=[mark for mark in marked if mark.topic in (None, history.row.question)],
+                notes=history.notes,
             )
+
+    def _expected(self, run: Run, drawn: Ints) -> "_Expected":
+        expectation = Expectation(run, self.first)
+        if expectation.obstacle:
+            return _Expected(expectation)
+        paths = []
+        ending = deque[Floats](maxlen=window(run.settings.rounds, self.context))
+        for now in expectation.path():
+            paths.append(now[:, drawn])
+            ending.append(now)
+        end = self._final(np.array(ending))
+        return _Expected(expectation, np.array(paths), end, expectation.fixed_point())
+
+    def _histories(self, run: Run, expected: "_Expected", replay: bool) -> Iterator[History]:
+        """What was heard is replayed where an exposure chose it, or `replay` asks for that."""
+        expectation, rounds = expected.expectation, run.settings.rounds
+        stage = expectation.begin(rounds)
+        exposures = exposures_of(*(phase.settings for phase in run.phases)).values()
+        selective = any(exposure.selective for exposure in exposures)
+        heard = exposed(self.journal, self.run, rounds + 1) if selective or replay else None
+        if heard and selective:
+            ties = heard.last.delivery.ties
+            delivery = Delivery(ties, ties.hearing)
+        else:
+            delivery = delivered(stage, stage.network)
+        free = np.any([mind.free for mind in expectation.minds], axis=0)[:, : self.size]
+        nonlinear = any(mind.beyond_theory for mind in kinds_of_mind(run.phases[-1].agents))
+        reason = expectation.obstacle
+        for index, row in enumerate(stage.topics):
+            x = self.opinions[:, index]
+            ends = Ends.of(x[0], x[-window(rounds, self.context) :], self.context)
+            matched = ~np.isnan(ends.start)
+            means, spreads = _moments(x if matched.all() else np.where(matched, x, np.nan))
+            end = None if expected.end is None else np.where(matched, expected.end[index], np.nan)
+            fixed = None if expected.fixed is None else expected.fixed[index]
+            yield History(
+                opinions=x,
+                expressed=self.last.meant[index, : self.size],
+                run=run,
+                row=row,
+                index=index,
+                block=self.blocks[index],
+                last_rows=self.opinions[-1],
+                ends=ends,
+                means=means,
+                spreads=spreads,
+                free=free[index],
+                judged=self.context,
+                delivery=delivery,
+                heard=heard,
+                theory=Theory(end, fixed, expectation.undisturbed),
+                speech={
+                    name: np.concatenate([[], *(each[index] for each in by_round)])
+                    for name, by_round in self.speech.items()
+                },
+                utterances=int(self.asked[index]),
+                clusters=clusters(ends.final) if nonlinear else None,
+                notes={f"Theory is not shown: {reason}."} if reason else set(),
+            )
+
+
+class _Expected(NamedTuple):
+    """What theory expects on all topics, where it says anything."""
+
+    expectation: Expectation
+    paths: Floats | None = None  # (rounds, topics, drawn agents)
+    end: Floats | None = None
+    fixed: Floats | None = None
+
+
+def _values(history: History) -> dict[str, float]:
+    """Every analysis's measures. A user's come last, so that they cannot disturb the others."""
+    values: dict[str, float] = {}
+    for kind in sorted(ANALYSES.values(), key=lambda kind: (not kind.built_in(), kind.position)):
+        analysis = kind(history.run.settings)
+        if kind.built_in():
+            values |= {name: float(value) for name, value in analysis.measure(history).items()}
+            continue
+        who = f"In run {history.run.id}, the analysis {kind.name!r}"
+        with guarded(who):
+            found = {name: float(value) for name, value in analysis.measure(history).items()}
+        for name in found:
+            if name in values or name in built_in_measures():
+                raise StudyStopped(f"{who} gave {name!r}, which is another's measure. Rename it.")
+            if name not in kind.measures:
+                raise StudyStopped(f"{who} gave {name!r}, which is not among its `measures`.")
+        values |= found
+    return values
 
 
 def _spans(agents: Agents, topic: int) -> dict[tuple[str, str], Span]:
     spans = {}
     for mind in agents.minds:
-        for name in mind_named(mind).defaults(None):
+        for name in mind_named(mind).traits():
             values = agents.trait(name)[topic, agents.having("mind", mind)]
             spans[mind, name] = Span(float(values.min()), float(values.max()))
     return spans
@@ -334,26 +282,3 @@ def _moments(opinions: Floats) -> Floats:
     """The mean and the spread by round; of a large run, a round at a time to spare memory."""
     blocks = opinions[:, None] if opinions.shape[1] > SAMPLED else [opinions]
     return np.hstack([(average(block), spread(block)) for block in blocks])
-
-
-def _ending(delivery: Delivery, ends: Ends, free: Flags) -> dict[str, Any]:
-    final, outcomes = ends.final, ends.outcomes()
-    return {
-        "final_mean": outcomes["final_mean"],
-        "final_sd": ends.final_sd,
-        "final_variance": ends.final_sd**2,
-        "bimodality": bimodality(final),
-        "edge_agreement": edge_agreement(delivery, final),
-        "committed_share": average(np.where(np.isnan(final), np.nan, ~free)),
-        "free_mean": average(final[free]),
-        "polarisation": outcomes["polarisation"],
-    }
-
-
-def _against_path(final: Floats, expected: Floats, free: Flags) -> dict[str, Any]:
-    return {
-        "expected_mean": average(expected),
-        "expected_sd": spread(expected),
-        "expected_free_mean": average(expected[free]),
-        "path_rmse": rmse(final, expected),
-    }

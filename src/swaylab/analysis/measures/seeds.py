@@ -8,7 +8,7 @@ from swaylab.study.description import SEEDS_APART
 
 def seeding(journal: Journal) -> Callable[[Entry], Hashable]:
     """For each run of a folder, what it has in common with the runs that it is paired with."""
-    draws = journal.get("study", {}).get("design", {}).get("draws", 1)
+    draws = journal.about.design["draws"]
 
     def seed(entry: Entry) -> Hashable:
         if entry.settings.imported:  # its number says nothing of any other run

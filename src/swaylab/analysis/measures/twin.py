@@ -6,8 +6,8 @@ import numpy as np
 
 from swaylab.channel.exact import Exact
 from swaylab.dynamics.arrays import Floats
-from swaylab.engine.loop import Simulation
-from swaylab.minds.registry import MINDS, judged
+from swaylab.engine.loop import Code, Simulation
+from swaylab.minds.registry import judged
 from swaylab.store.journal import Entry, Journal
 
 
@@ -15,10 +15,10 @@ def on_exact(journal: Journal, entry: Entry) -> Floats:
     """Final opinions, as (topics, agents). They are NaN if the run needs words or a user's code."""
     run = journal.load(entry)
     agents = run.phases[0].agents
-    acts = (act for phase in run.phases for act in phase.settings.interventions.values())
-    wordy = any(act.text and act.opinion is None and not act.argument for act in acts)
-    if wordy or judged(agents).any() or not set(agents.minds) <= set(MINDS):
+    code = Code.registered()
+    wordy = any(each.needs_reading for phase in run.phases for each in phase.messages.values())
+    if wordy or judged(agents).any() or not code.can_play(run):
         return np.full(agents.prior.shape, np.nan)
     rounds = range(journal.played(entry.run))
-    last = deque(Simulation(run).play(Exact(), rounds=rounds), maxlen=1)[0]
+    last = deque(Simulation(run, code).play(Exact(), rounds=rounds), maxlen=1)[0]
     return last.said.opinion[:, : run.size]

@@ -1,6 +1,5 @@
 """Runs grouped by condition and topic, which is how most findings are reported."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,18 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.section import frame, grouped, labelled, shortened, some
 from swaylab.analysis.stats.estimates import Estimate, clustered
 from swaylab.analysis.stats.poles import Poles, poles
 from swaylab.dynamics.arrays import Floats
-from swaylab.files.text import count
 from swaylab.study.keys import label as label_of
-
-# What a measure can be, where that is not from 0 to 1.
-_RANGES = dict.fromkeys(("r", "self_report_r", "edge_agreement"), (-1.0, 1.0))
-_RANGES |= dict.fromkeys(("fixed_r2", "decay_r2"), (-math.inf, 1.0))
-_RANGES |= dict.fromkeys(("decay_rate", "late_rate"), (0.0, math.inf))
+from swaylab.wording import count
 
 
 @dataclass
@@ -31,7 +26,8 @@ class Cell:
     def __getitem__(self, name: str) -> Estimate:
         if name == "final_mean" and self.poles:
             return self.poles.mean
-        return self.of(lambda run: run[name]).within(*_RANGES.get(name, (0, 1)))
+        _, low, high, _ = defined(name)
+        return self.of(lambda run: run[name]).within(low, high)
 
     @cached_property
     def poles(self) -> Poles | None:
@@ -64,7 +60,7 @@ def cells(runs: Iterable[Measured]) -> list[Cell]:
     conditions, topics = ({key[side] for key in groups} for side in (0, 1))
 
     def label(condition: str, topic: str) -> str:
-        named = f"topic={topic}" in condition.split(", ")
+        named = groups[condition, topic][0].entry.levels.get("topic") == topic
         parts = (
             ["control=none" if condition == "all" else shortened(condition)]
             if len(conditions) > 1

@@ -73,11 +73,13 @@ def difference(a: Estimate, b: Estimate) -> Estimate:
 
 def proportion(share: float, runs: int) -> Estimate:
     """With Wilson's interval, which is not empty where all runs agree."""
-    from statsmodels.stats.proportion import proportion_confint
-
     found = around(share, math.nan, runs)
-    low, high = proportion_confint(share * runs, runs, ALPHA, "wilson")
-    return found._replace(low=float(low), high=float(high)) if runs > 1 else found
+    if runs < 2:
+        return found
+    added = float(special.ndtri(1 - ALPHA / 2)) ** 2 / runs
+    centre = (share + added / 2) / (1 + added)
+    half = math.sqrt(added * share * (1 - share) + added**2 / 4) / (1 + added)
+    return found._replace(low=settled(centre - half), high=settled(centre + half))
 
 
 def ratio(tops: Floats, bottoms: Floats) -> Estimate:
@@ -105,10 +107,8 @@ def holm(family: Sequence[Estimate]) -> list[float]:
     """Each p, adjusted for the others. What has no test, or is 0 in every run, is not counted."""
     ps = np.array([each.p for each in family])
     tested = ~np.isnan(ps) & np.array([bool(each.mean or each.error) for each in family], bool)
-    if tested.sum() > 1:
-        from statsmodels.stats.multitest import multipletests
-
-        ps[tested] = multipletests(ps[tested], method="holm")[1]
+    rising = np.flatnonzero(tested)[np.argsort(ps[tested])]
+    ps[rising] = np.minimum(np.maximum.accumulate(ps[rising] * np.arange(len(rising), 0, -1)), 1)
     return ps.tolist()
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.measures.run import Measured
+from swaylab.analysis.measures.measured import Measured
 from swaylab.analysis.stats.estimates import Estimate, clustered, proportion
 
 _OFF_CENTRE = 0.2  # how far a pole lies from the middle, and how far a run was carried to it

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 
 import numpy as np
+from scipy import special
 
 from swaylab.dynamics.arrays import Floats
 
@@ -17,17 +18,16 @@ def pairs_needed_unsure(
     effect: float, sd: float, freedom: float, power: float, alpha: float
 ) -> int:
     """For that power on average over the standard deviations that could have given `sd`."""
-    from scipy.stats import chi2
-
-    shares = np.sqrt(chi2.ppf((np.arange(100) + 0.5) / 100, freedom) / freedom)
+    shares = np.sqrt(special.chdtri(freedom, (np.arange(100) + 0.5) / 100) / freedom)
     return _fewest(effect / sd * shares, power, alpha) if sd else 2
 
 
 def _fewest(sizes: Floats, power: float, alpha: float) -> int:
-    from statsmodels.stats.power import TTestPower
-
     def enough(pairs: int) -> bool:
-        # The noncentral t has no value far out in its tail, where the power is 1.
-        return bool(np.nan_to_num(TTestPower().power(sizes, pairs, alpha), nan=1).mean() >= power)
+        critical = special.stdtrit(pairs - 1, 1 - alpha / 2)
+        below, above = special.nctdtr(pairs - 1, sizes * pairs**0.5, [[-critical], [critical]])
+        # The noncentral t has no value far out in its tails, where nothing is left.
+        missed = np.nan_to_num(above) - np.nan_to_num(below)
+        return bool(1 - missed.mean() >= power)
 
     return 2 + bisect_left(range(2, _MOST), True, key=enough)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from swaylab.errors import InputError, StorageError
 from swaylab.models.local.contents import choose
 from swaylab.models.local.source import Source
+from swaylab.wording import option
 
 _CANNOT_WRITE = (errno.EACCES, errno.ENOSPC, errno.EROFS, errno.EDQUOT)
 # Where a model is published ready to run. If that cannot be had, its own repository serves.
@@ -65,7 +66,8 @@ def reaching(name: str) -> Iterator[Any]:
             ) from error
         raise Offline(
             f"local/{name} is not on this machine yet, and Hugging Face cannot be reached. "
-            "Connect once to download it, or try --set channel.kind=exact, which needs no model."
+            f"Connect once to download it, or try {option('set', 'channel.kind=exact')}, which "
+            "needs no model."
         ) from error
 
 

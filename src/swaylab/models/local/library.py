@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from swaylab.errors import InputError
-from swaylab.files.text import printable
 from swaylab.files.write import replacing, write_file
 from swaylab.models.local import gguf_file, hub
 from swaylab.models.local.contents import check_runnable, choose
 from swaylab.models.local.source import Source, cache_folder
 from swaylab.models.secrets import secret
+from swaylab.wording import printable
 
 _RECIPE = 2  # of conversion
 

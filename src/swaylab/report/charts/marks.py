@@ -6,7 +6,7 @@ import polars as pl
 
 from swaylab.analysis.section import plain
 from swaylab.dynamics.arrays import evenly
-from swaylab.files.text import printable
+from swaylab.wording import printable
 
 Spec = dict[str, Any]
 

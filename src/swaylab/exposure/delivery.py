@@ -9,25 +9,19 @@ from swaylab.dynamics.hearing import Hearing
 from swaylab.networks.network import Network
 from swaylab.rounds.messages import Delivery
 from swaylab.rounds.stage import Stage
-from swaylab.store.records import Round
 
 
-class Fixed:
-    def __init__(self) -> None:
-        self._delivery: Delivery | None = None
-
-    def deliver(self, stage: Stage, said: Round) -> Delivery:
-        if self._delivery is None or stage.changed:
-            self._delivery = _discredited(_with_broadcasters(stage), stage)
-        return self._delivery
+def delivered(stage: Stage, network: Network) -> Delivery:
+    """Along every edge of a network among the agents, under the round's interventions."""
+    return _discredited(_with_broadcasters(stage._replace(network=network)), stage)
 
 
 def _with_broadcasters(stage: Stage) -> Delivery:
     """A broadcaster's weight is in units of its listener's mean neighbour."""
     network = stage.network
-    if stage.on_air.shape[1] == network.size:
+    if stage.present.shape[1] == network.size:
         return Delivery(network, network.hearing)
-    weights = {speaker: each.act.weight for speaker, each in stage.broadcasts.items()}
+    weights = {speaker: each.weight for speaker, each in stage.broadcasts.items()}
     shown = scaled = _joined(stage, network.hearing.weights, weights, np.ones(network.size))
     if network.weights is not None:
         means = network.matrix().sum(axis=1) / np.maximum(network.degree, 1)
@@ -46,21 +40,21 @@ def _joined(
     """The network with these `weights`, and an edge from each broadcaster to its audience."""
     edges = stage.network.matrix(weights).tocoo()
     parts = [(edges.col, edges.row, edges.data)]
-    for speaker, (_, audience, *_) in stage.broadcasts.items():
+    for speaker, (audience, *_) in stage.broadcasts.items():
         heard = broadcast[speaker] * unit[audience]
         parts.append((np.full(len(audience), speaker), audience, heard))
     sources, targets, weights = map(np.concatenate, zip(*parts, strict=True))
-    return Network.from_pairs(stage.on_air.shape[1], sources, targets, weights, True)
+    return Network.from_pairs(stage.present.shape[1], sources, targets, weights, True)
 
 
 def _discredited(delivery: Delivery, stage: Stage) -> Delivery:
     """Trust that is taken from some speakers is not given to the others."""
-    if not stage.discredits:
+    if not stage.distrusts:
         return delivery
     edges, scaled = delivery.network.matrix().tocoo(), delivery.hearing.weights
     credit = np.ones(edges.nnz)
-    for sources, audience, weight in stage.discredits:
-        credit[np.isin(edges.row, audience) & np.isin(edges.col, sources)] *= weight
+    for each in stage.distrusts:
+        credit[np.isin(edges.row, each.agents) & np.isin(edges.col, each.sources)] *= each.weight
     kept = credit > 0
     starts = edges.row[kept].searchsorted(np.arange(delivery.network.size + 1))
     network = Network(starts, edges.col[kept], (edges.data * credit)[kept], True)

@@ -1,5 +1,6 @@
 """A user's own ranking. What it picked is stored, so its results open without its code."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -7,7 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from swaylab.dynamics.arrays import Floats, Ints
-from swaylab.errors import StudyStopped
+from swaylab.errors import InputError, StudyStopped
+from swaylab.study.registry import guarded
+
+RANKINGS = ("random", "similar", "opposed", "extreme", "popular")  # any other is a user's own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,10 +54,8 @@ class Ranking(Protocol):
 
 def ranks(ranking: Ranking, candidates: Candidates, where: str) -> Floats:
     """From 0 to 1, in the order of the scores, whatever their scale. NaN comes last."""
-    try:
+    with guarded(where):
         answer = ranking.score(candidates)
-    except Exception as error:
-        raise StudyStopped(f"{where} raised {error!r}.") from error
     try:
         scores = np.asarray(answer, float).reshape(len(candidates.speaker))
     except (TypeError, ValueError):
@@ -64,3 +66,20 @@ def ranks(ranking: Ranking, candidates: Candidates, where: str) -> Floats:
     return np.unique(np.where(np.isnan(scores), -np.inf, scores), return_inverse=True)[1] / max(
         len(scores), 1
     )
+
+
+def own_rankings(given: Mapping[str, Ranking], named: Collection[str]) -> dict[str, Ranking]:
+    """A user's rankings, by their names as a study spells them. Each must be `named` in it."""
+    own = {name.strip().lower(): ranking for name, ranking in given.items()}
+    for name, ranking in own.items():
+        if name in RANKINGS:
+            raise InputError(f"rankings: {name!r} is built in. Give yours another name.")
+        if isinstance(ranking, type) or not callable(getattr(ranking, "score", None)):
+            raise InputError(
+                f"rankings: {name!r} must be an object with a method score(candidates)."
+            )
+        if name not in named:
+            raise InputError(
+                f'rankings: no feed uses {name!r}. Under [feed], set ranking = "{name}".'
+            )
+    return own

@@ -1,0 +1,91 @@
+"""One topic of one run, as an analysis is given it to measure."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swaylab.analysis.measures.echo import Exposed
+from swaylab.analysis.measures.ends import Ends
+from swaylab.dynamics.arrays import Flags, Floats
+from swaylab.rounds.messages import Delivery
+from swaylab.store.records import Run
+from swaylab.study.topics import Row
+
+
+class Theory(NamedTuple):
+    """What theory expects of each agent on one topic; None where it says nothing."""
+
+    path_end: Floats | None
+    fixed_point: Floats | None
+    undisturbed: bool  # whether everyone heard the same speakers under the same rules throughout
+
+
+@dataclass(eq=False, kw_only=True)
+class History:
+    """How one topic went in one run. Most analyses need only the first two, and the properties.
+
+    Args:
+        opinions: As (rounds, agents), from the start on. A missing one is NaN.
+        expressed: What each agent last meant to say.
+        run: Its settings, network and agents.
+        row: The topic, or one of its options.
+        index: That row's number.
+        block: The rows of its whole topic.
+        last_rows: The last round's opinions, on all rows.
+        ends: The first and final opinions of the agents who have both.
+        means: Their mean, by round.
+        spreads: Their standard deviation, by round.
+        free: For each agent, whether it could move at the end.
+        judged: For each agent, whether its opinion is a judge's reading.
+        delivery: Who heard whom at the end.
+        heard: What exposures did, if that was replayed.
+        theory: What it expects.
+        speech: Belief, evidence and self-report, of a sample of the utterances.
+        utterances: Their whole number.
+        clusters: Their centres, if minds with a nonlinear rule ended in any.
+        notes: Sentences for the section on theory, to which an analysis may add.
+
+    >>> @register("range")
+    ... class Range(Analysis):
+    ...     measures = {"final_range": Measure("range of final opinions", 0, 1)}
+    ...     def measure(self, history):
+    ...         return {"final_range": np.nanmax(history.final) - np.nanmin(history.final)}
+    """
+
+    opinions: Floats
+    expressed: Floats
+    run: Run
+    row: Row
+    index: int
+    block: slice
+    last_rows: Floats
+    ends: Ends
+    means: Floats
+    spreads: Floats
+    free: Flags
+    judged: Flags
+    delivery: Delivery
+    heard: Exposed | None
+    theory: Theory
+    speech: dict[str, Floats]
+    utterances: int
+    clusters: Floats | None
+    notes: set[str]
+
+    @property
+    def start(self) -> Floats:
+        """Each agent's first opinion."""
+        return self.ends.start
+
+    @property
+    def final(self) -> Floats:
+        """Each agent's final opinion. For one who is judged, it is a mean of its last scores."""
+        return self.ends.final
+
+    @property
+    def groups(self) -> NDArray[np.str_]:
+        """Each agent's."""
+        agents = self.run.phases[-1].agents
+        return np.array([kind["group"] for kind in agents.kinds])[agents.kind]

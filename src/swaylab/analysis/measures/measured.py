@@ -1,0 +1,100 @@
+"""What is kept of each run once it is measured. Statistics over runs start from these."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from swaylab.analysis.measures.shape import in_two_camps
+from swaylab.analysis.stats.estimates import settled
+from swaylab.channel.base import Channel, channel_of
+from swaylab.dynamics.arrays import Floats
+from swaylab.engine.marks import Mark
+from swaylab.interventions.base import Intervention
+from swaylab.minds.base import Mind
+from swaylab.store.journal import Entry
+from swaylab.study.topics import Row
+
+SAMPLED = 2000  # agents whose values are kept, evenly spaced, when a run has more
+DRAWN = 60  # agents whose paths are drawn
+
+
+class Span(NamedTuple):
+    low: float
+    high: float
+
+
+@dataclass(eq=False)
+class Measured:
+    """One topic of one run. Arrays over agents cover the sample; scalars cover everyone."""
+
+    entry: Entry
+    seed: Hashable  # runs that share it are paired, and not independent
+    topic: str  # with its option, if it has one
+    row: Row
+    agents: int
+    complete: bool  # whether everyone heard everyone at the end
+    minds: dict[str, type[Mind]]
+    traits: dict[tuple[str, str], Span]  # by mind and name
+    values: dict[str, float]
+    parts: dict[str, dict[str, float]]  # the outcomes of each group, if they were asked for
+    means: Floats  # by round
+    spreads: Floats
+    start: Floats  # by sampled agent
+    last: Floats  # (rounds that make up the end, sampled agents)
+    final: Floats
+    fixed: Floats | None
+    paths: Floats | None  # (rounds, drawn agents); kept for an even sample of runs
+    expected_paths: Floats | None
+    speech: dict[str, Floats]  # belief, evidence and self_report of sampled utterances
+    lost: Counter[str]
+    silenced: str  # words for a stance or side that lost more than its share, if any did
+    corrected: bool
+    flat: bool  # whether its channel carried too little to be corrected
+    weighted: bool  # whether any prompt stated weights
+    clusters: Floats | None  # their centres
+    acts: list[Intervention]
+    marks: list[Mark]
+    idle: dict[str, str]  # interventions without effect, and why
+    notes: set[str] = field(default_factory=set)
+
+    def __getitem__(self, name: str) -> float:
+        return self.values.get(name, math.nan)
+
+    @cached_property
+    def cell(self) -> tuple[str, str]:
+        return self.entry.condition, self.topic
+
+    @property
+    def nonlinear(self) -> bool:
+        return any(mind.beyond_theory for mind in self.minds.values())
+
+    @property
+    def orderless(self) -> bool:
+        """Whether all agents hold a number, and their order of hearing is of no account."""
+        settings = self.entry.settings
+        numeric = not any(mind.judged for mind in self.minds.values())
+        return numeric and len(self.entry.phases) == 1 and settings.belief.forgetting != "utterance"
+
+    @property
+    def topic_number(self) -> int:
+        return [topic.name for topic in self.entry.settings.held].index(self.topic)
+
+    @property
+    def change(self) -> float:
+        return settled(self["final_mean"] - self["start_mean"])
+
+    @property
+    def in_two_camps(self) -> bool:
+        return not self.row.many and all(map(in_two_camps, self.last))
+
+    @property
+    def channel(self) -> type[Channel]:
+        return channel_of(self.entry.settings.channel)
+
+    @property
+    def judged(self) -> bool:
+        """Whether every opinion is a judge's reading."""
+        return all(mind.judged for mind in self.minds.values())

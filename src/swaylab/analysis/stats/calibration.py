@@ -1,0 +1,83 @@
+"""Calibrating an appraiser against labels, and judging the calibration on held-out rows."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import xlogy
+
+from swaylab.analysis.section import Section, frame
+from swaylab.analysis.stats.estimates import pearson
+from swaylab.dynamics import chance
+from swaylab.dynamics.arrays import Floats
+from swaylab.speech.calibration import calibrated
+
+_BINS = 10
+
+
+def fit_tau(p: Floats, labels: Floats) -> float:
+    """The temperature that minimises soft-label cross-entropy."""
+
+    def loss(log_tau: float) -> float:
+        q = np.clip(calibrated(p, float(np.exp(log_tau))), 1e-12, 1 - 1e-12)
+        return float(-(xlogy(labels, q) + xlogy(1 - labels, 1 - q)).mean())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))
+
+
+def reliability(p: Floats, labels: Floats) -> list[dict[str, float]]:
+    bins = np.minimum((p * _BINS).astype(int), _BINS - 1)
+    return [
+        {
+            "evidence": float(p[bins == b].mean()),
+            "label": float(labels[bins == b].mean()),
+            "texts": int((bins == b).sum()),
+        }
+        for b in np.unique(bins)
+    ]
+
+
+def calibration_error(p: Floats, labels: Floats) -> float:
+    """ECE, in ten bins."""
+    return sum(
+        row["texts"] * abs(row["evidence"] - row["label"]) for row in reliability(p, labels)
+    ) / len(p)
+
+
+def calibrate(section: Section, raw: Floats, labels: Floats) -> float:
+    """τ is fitted on four fifths of the labelled rows and judged on the rest."""
+    rows = np.flatnonzero(~np.isnan(raw + labels))
+    test, train = np.split(
+        rows[chance.permutation(chance.stream(0, "calibration"), len(rows))], [len(rows) // 5]
+    )
+    tau = fit_tau(raw[train], labels[train])
+    stages = {"before": raw[test], "after": calibrated(raw[test], tau)}
+    errors = {f"ece_{stage}": calibration_error(p, labels[test]) for stage, p in stages.items()}
+    sided = rows[labels[rows] != 0.5]
+    right = (
+        float(np.mean(np.sign(raw[sided] - 0.5) == np.sign(labels[sided] - 0.5)))
+        if len(sided)
+        else np.nan
+    )
+    r, held_r = pearson(raw[rows], labels[rows]), pearson(stages["after"], labels[test])
+    section.details = {
+        "tau": tau,
+        **errors,
+        "r": r,
+        "held_out_r": held_r,
+        "right_side": right,
+        "fitted_on": len(train),
+        "held_out": len(test),
+    }
+    section.sentences += [
+        f"Over {len(rows):,} labelled texts, with nothing fitted, evidence "
+        f"follows the label at r = {r:.3f}, and {right:.1%} are on the right side.",
+        f"τ = {tau:.2f}, fitted on {len(train):,}. On the other {len(test):,}, ECE goes from "
+        f"{errors['ece_before']:.3f} to {errors['ece_after']:.3f}, and r is {held_r:.3f}.",
+    ]
+    section.data["reliability"] = frame(
+        [
+            {"stage": stage, **row}
+            for stage, p in stages.items()
+            for row in reliability(p, labels[test])
+        ]
+    )
+    return tau

@@ -1,0 +1,143 @@
+"""A run's exposures, asked in turn. What a user's own decides is stored, and replayed from there."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from swaylab.dynamics import meetings
+from swaylab.dynamics.arrays import widened
+from swaylab.errors import InputError, StudyStopped
+from swaylab.exposure.base import Exposure, Occasion, exposures_of
+from swaylab.exposure.delivery import delivered
+from swaylab.exposure.platform import Platform
+from swaylab.exposure.ranking import Ranking
+from swaylab.networks.network import Network
+from swaylab.rounds.messages import Delivery, Played
+from swaylab.rounds.stage import Stage
+from swaylab.store.records import Round, Run
+from swaylab.study.registry import EXPOSURES, guarded
+
+_PARTS = ("starts", "speakers", "weights", "directed")
+
+
+class Exposures:
+    """Call `meet` and then `deliver` for each round, in order."""
+
+    def __init__(
+        self, run: Run, own: Mapping[str, type[Exposure]], rankings: Mapping[str, Ranking]
+    ) -> None:
+        """A user's kind is played only if it is among `own`. An isolated agent meets nobody."""
+        every = [phase.settings for phase in run.phases if run.control != "isolated"]
+        self._kinds = {
+            name: (kind if EXPOSURES.built_in(name) else own.get(name, Exposure))(run, rankings)
+            for name, kind in exposures_of(*every).items()
+        }
+        self._platform = Platform(run) if self._kinds else None
+        self._given = self._ties = run.phases[0].network
+        self._whole: tuple[Network, Delivery] | None = None
+        self._decided: dict[str, Any] = {}
+        self._stored = False
+
+    def taking(self, *steps: str) -> bool:
+        """Whether any may do something in one of these steps."""
+        kinds = self._kinds.values()
+        return any(kind.takes(step) or not kind.name for kind in kinds for step in steps)
+
+    def meet(self, stage: Stage, record: Round | None) -> Stage:
+        """The round's conditions, with who speaks and who meets whom."""
+        if stage.changed and not (self.taking("rewire") and _same(stage.network, self._given)):
+            self._given = self._ties = stage.network
+        self._stored = record is not None
+        self._decided = {} if record is None else record.decided
+        if stage.final or (record is not None and record.evidence is None):
+            return stage
+        for kind, occasion in self._occasions(stage, self._ties):
+            speaks = self._ask(kind, "speakers", occasion)
+            if kind.built_in() and record is not None and record.meeting is not None:
+                meeting = record.meeting[0, : stage.run.size] if kind.takes("meet") else None
+            else:
+                meeting = self._ask(kind, "meet", occasion)
+            if meeting is not None:
+                if stage.meeting is not None:
+                    raise InputError(f"[{occasion.name}] holds meetings, and so does another.")
+                stage = stage._replace(meeting=meeting)
+                speaks = (meeting >= 0) & (True if speaks is None else speaks)
+            if speaks is not None:
+                speaking = stage.speaking & widened(speaks, stage.run.width, True)
+                stage = stage._replace(speaking=speaking)
+        return stage
+
+    def deliver(self, stage: Stage, said: Round) -> Delivery:
+        """Who hears which of the round's utterances."""
+        ties = self._ties
+        if stage.changed or self._whole is None or self._whole[0] is not ties:
+            self._whole = ties, delivered(stage, ties)
+        whole = self._whole[1]
+        if said.evidence is None or stage.final or self._platform is None:
+            return whole
+        said.decided = self._decided
+        if self.taking("speakers", "show", "rewire") or not self._all_built_in:
+            self._platform.see(said)
+        shown = ties
+        if stage.meeting is not None:
+            said.meeting = widened(stage.meeting, stage.run.width, -1)[None].astype(np.int32)
+            shown = Network(*meetings.among(stage.meeting))
+        for kind, occasion in self._occasions(stage, shown):
+            kind.recall(said)
+            shown = self._ask(kind, "show", replace(occasion, network=shown)) or shown
+        delivery = whole if shown is ties else replace(delivered(stage, shown), standing=whole.ties)
+        for kind, occasion in self._occasions(stage, ties):
+            occasion = replace(occasion, network=self._ties)
+            played = Played(stage, said, delivery)
+            self._ties = self._ask(kind, "rewire", occasion, played) or self._ties
+        return delivery
+
+    @property
+    def _all_built_in(self) -> bool:
+        return all(kind.built_in() for kind in self._kinds.values())
+
+    def _occasions(self, stage: Stage, network: Network) -> Iterator[tuple[Exposure, Occasion]]:
+        for name, table in stage.settings.exposures.items():
+            if name in self._kinds and self._platform:
+                kind = self._kinds[name]
+                params = kind.Params.model_validate(table) if kind.name else None
+                yield kind, Occasion(params, network, stage, self._platform, name)
+
+    def _ask(self, kind: Exposure, step: str, occasion: Occasion, *more: Played) -> Any:
+        """One step's answer. A user's kind is asked even in a stored round, so that it keeps up."""
+        if kind.built_in():
+            return getattr(kind, step)(occasion, *more)
+        who = f"In round {occasion.round} of run {kind.run.id}, the exposure {occasion.name!r}"
+        key = f"{occasion.name} {step}"
+        with guarded(who):
+            answer = getattr(kind, step)(occasion, *more)
+        if answer is not None and not self._stored:
+            self._decided |= _as_arrays(answer, step, key, occasion.network.size, who)
+        if f"{key} starts" in self._decided:
+            return Network(*(self._decided.get(f"{key} {part}") for part in _PARTS))  # type: ignore[arg-type]
+        return self._decided.get(key)
+
+
+def _as_arrays(answer: Any, step: str, key: str, agents: int, who: str) -> dict[str, Any]:
+    """A user's answer, checked, and as a round's record holds it."""
+    if step in ("show", "rewire"):
+        if not (isinstance(answer, Network) and answer.size == agents):
+            raise StudyStopped(
+                f"{who}: {step} must return a network of {agents:,} agents, or None."
+            )
+        return {f"{key} {part}": getattr(answer, part) for part in _PARTS}
+    wanted, types = ("true or false", "b") if step == "speakers" else ("a whole number", "iu")
+    array = np.array(answer)
+    if array.shape != (agents,) or array.dtype.kind not in types:
+        raise StudyStopped(f"{who}: {step} must return {wanted} for each of {agents:,} agents.")
+    if step == "meet":  # numbered from 0, whatever its own labels
+        array = np.where(
+            array < 0, -1, np.unique(array, return_inverse=True)[1] - (array < 0).any()
+        )
+    return {key: array}
+
+
+def _same(a: Network, b: Network) -> bool:
+    return a is b or all(np.array_equal(getattr(a, part), getattr(b, part)) for part in _PARTS[:3])

@@ -1,0 +1,1 @@
+"""The Intervention seam: what differs from a round on."""

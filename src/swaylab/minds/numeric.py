@@ -1,0 +1,193 @@
+"""What minds share that hold a number and move it once a round, from all that they heard."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from swaylab.dynamics import chance
+from swaylab.dynamics.arrays import Flags, Floats, Ints, widened
+from swaylab.dynamics.belief import STEP_COLUMNS, new_log
+from swaylab.dynamics.hearing import Edges, Sums
+from swaylab.errors import InputError, StudyStopped
+from swaylab.minds.base import Mind
+from swaylab.minds.heard import Heard
+from swaylab.rounds.messages import Played
+from swaylab.rounds.stage import Stage
+from swaylab.rounds.views import Views
+from swaylab.store.records import Agents, Round
+from swaylab.study.parameters import traits_of
+from swaylab.study.registry import guarded
+
+_ROUNDING = 1e-12
+
+
+class NumericMind(Mind):
+    """Agents who hold a number, and move it once a round. Derive from it, and write `update`.
+
+    One object serves all the agents of a run that have this mind. They speak through any channel,
+    and mix with the other minds.
+
+    Args:
+        name: What the study calls it.
+        members: For each speaker, whether it has this mind.
+        views: Everyone's opinions.
+
+    >>> @register("follower")
+    ... class Follower(Mind):
+    ...     class Params(Parameters):
+    ...         pull: Trait = Field(0.5, ge=0, le=1)
+    ...     def update(self, heard):
+    ...         gap = heard.weight * (heard.evidence - heard.opinion[heard.listener])
+    ...         mean = np.bincount(heard.listener, gap, len(heard.opinion))
+    ...         return heard.opinion + heard.params.pull * mean
+    >>> keys = {"channel.kind": "exact", "groups.undecided.mind": "follower"}
+    >>> run(Study("town-hall").set(keys), "followers").agents(agent=9)["pull"][0]
+    0.5
+    """
+
+    edgewise = True
+    normalised = True  # whether the weights of what a listener heard sum to 1
+
+    def __init__(self, name: str, members: Flags, views: Views) -> None:
+        super().__init__(name, members, views)
+        self._states: list[dict[Any, Any]] = [{} for _ in views.opinion]
+
+    def update(self, heard: Heard) -> ArrayLike:
+        """Its agents' next opinions on one topic: one from 0 to 1 for each in `heard.opinion`."""
+        raise NotImplementedError("a mind needs a method update(heard)")
+
+    def moved(self, played: Played, topic: int) -> Floats:
+        """Every speaker's next opinion, of which only those of its own free agents are used.
+
+        A kind that can work from `sums` writes this instead of `update`, and so lists no edges.
+        """
+        stage, said, _ = played
+        who = f"In round {stage.round} of run {stage.run.id}, the mind {self.name!r}"
+        heard = self._heard(played, topic)
+        with guarded(who):
+            answer = self.update(heard)
+        moved = said.opinion[topic].copy()
+        moved[self.members] = _opinions(answer, len(heard.opinion), who)
+        return moved
+
+    def _heard(self, played: Played, topic: int) -> Heard:
+        stage, said, _ = played
+        agents = stage.phase.agents
+        own = np.flatnonzero(self.members)
+        edges = self.counted(played, topic, own)
+        groups = np.array([*(kind["group"] for kind in agents.kinds), "broadcast"])
+        kinds = widened(agents.kind, len(self.members), len(agents.kinds))
+        name = stage.topics[topic].name
+        key = chance.stream(stage.run.seed, "mind", self.name, stage.round, name)
+        return Heard(
+            opinion=said.opinion[topic, own],
+            listener=own.searchsorted(edges.listener),
+            evidence=played.evidence[topic, edges.speaker],
+            weight=edges.weight,
+            speaker=edges.speaker,
+            speaker_group=groups[kinds[edges.speaker]],
+            agent=own,
+            group=groups[kinds[own]],
+            params=SimpleNamespace(**self._params(agents, topic, own)),
+            round=stage.round,
+            topic=name,
+            rng=np.random.default_rng(int(key)),
+            state=self._states[topic],
+        )
+
+    def _params(self, agents: Agents, topic: int, own: Ints) -> dict[str, Any]:
+        traits = traits_of(self.Params)
+        present, places = np.unique(agents.kind[own], return_inverse=True)
+        return {
+            name: agents.trait(name)[topic, own]
+            if name in traits
+            else np.array([agents.kinds[kind][name] for kind in present])[places]
+            for name in self.Params.model_fields
+        }
+
+    def unlike_record(self, run: int) -> Exception:
+        """A user's rule may have changed since."""
+        if type(self).update is NumericMind.update:
+            return super().unlike_record(run)
+        return InputError(
+            f"The mind {self.name!r} does not give the opinions that are stored for run {run}. If "
+            "its rule has changed, choose a new folder. If it draws random numbers or remembers, "
+            "use heard.rng and heard.state."
+        )
+
+    def reach(self, stage: Stage, topic: int) -> Floats:
+        """How far evidence may lie from each listener's opinion and still count."""
+        return np.full(len(self.members), np.inf) if stage.bounds is None else stage.bounds
+
+    def sums(self, played: Played, topic: int, own: float = 0.0) -> Sums:
+        stage, said, delivery = played
+        assert said.evidence is not None
+        reach = self.reach(stage, topic)
+        return delivery.hearing.sums(said.evidence[topic], said.opinion[topic], reach, own)
+
+    def counted(self, played: Played, topic: int, listeners: Ints) -> Edges:
+        """The utterances that count for these listeners."""
+        stage, said, delivery = played
+        assert said.evidence is not None
+        edges = delivery.hearing.edges(listeners[self.free[topic, listeners]])
+        gap = np.abs(said.evidence[topic, edges.speaker] - said.opinion[topic, edges.listener])
+        near = gap <= self.reach(stage, topic)[edges.listener]
+        listener, speaker, weight = (column[near] for column in edges)
+        if self.normalised:
+            weight = weight / np.bincount(listener, weight)[listener]
+        return Edges(listener, speaker, weight)
+
+    def listen(self, played: Played, listeners: Ints | None) -> None:
+        for topic, opinion in enumerate(self.views.opinion):
+            np.copyto(opinion, self.moved(played, topic), where=self.free[topic])
+
+    def steps(self, played: Played, listeners: Ints, following: Round) -> Floats:
+        """A row for each utterance that counted. `before` and `after` span the round."""
+        said, logs = played.said, []
+        assert said.evidence is not None
+        for topic in range(len(said.opinion)):
+            listener, speaker, weight = self.counted(played, topic, listeners)
+            columns = {
+                "listener": listener,
+                "speaker": speaker,
+                "topic": topic,
+                "via": topic,
+                "evidence": said.evidence[topic, speaker],
+                "weight": weight,
+                "before": said.opinion[topic, listener],
+                "after": following.reached[topic, listener],
+            }
+            logs.append(new_log(len(listener)))
+            for index, name in enumerate(STEP_COLUMNS):
+                logs[-1][:, index] = columns.get(name, np.nan)
+        return np.vstack(logs)
+
+
+class Recorded(NumericMind):
+    """A user's mind without its code: it holds whatever opinions the record says."""
+
+    def adopt(self, said: Round) -> None:
+        """Take them."""
+        np.copyto(self.views.opinion, said.opinion, where=self.members)
+
+    def moved(self, played: Played, topic: int) -> Floats:
+        """The next record says where."""
+        return played.said.opinion[topic]
+
+
+def _opinions(answer: Any, agents: int, where: str) -> Floats:
+    wanted = f"It must return {agents:,} numbers from 0 to 1, one for each in heard.opinion."
+    try:
+        opinions = np.asarray(answer, float)
+    except (TypeError, ValueError):
+        opinions = None
+    if opinions is None or answer is None:
+        raise StudyStopped(f"{where} returned {str(answer)[:60]}. {wanted}")
+    if opinions.shape != (agents,):
+        raise StudyStopped(f"{where} returned an array of shape {opinions.shape}. {wanted}")
+    bad = opinions[~((opinions >= -_ROUNDING) & (opinions <= 1 + _ROUNDING))]
+    if len(bad):
+        raise StudyStopped(f"{where} returned {'NaN' if np.isnan(bad[0]) else bad[0]}. {wanted}")
+    return np.clip(opinions, 0, 1)

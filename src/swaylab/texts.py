@@ -1,0 +1,189 @@
+"""Working with opinions and texts that were made elsewhere: importing them, and scoring them."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from swaylab.analysis.section import Findings
+from swaylab.errors import InputError
+from swaylab.models.base import Model
+from swaylab.results import Results, path_of
+from swaylab.speech import calibration
+from swaylab.summary import Summary
+from swaylab.wording import option
+from swaylab.workflows import importing
+from swaylab.workflows.appraise import appraise_file
+from swaylab.workflows.import_options import Options, Scorer
+from swaylab.workflows.playing import Objects
+from swaylab.workflows.transcripts import Layout
+
+File = str | PathLike[str]
+ORIENTATIONS = ("target-hears-source", "source-hears-target", "both")
+
+
+def import_results(
+    file: Results | File,
+    out: File,
+    *,
+    scale: tuple[float, float] | None = None,
+    answers: Sequence[str] = (),
+    missing: Sequence[str | float] = (),
+    rounds: Sequence[str] | Sequence[Sequence[str]] = (),
+    keep: Sequence[str] = (),
+    fields: Mapping[str, str] | None = None,
+    network: File | None = None,
+    orientation: str | None = None,
+    self_weight: float | None = None,
+    for_: str | None = None,
+    against: str | None = None,
+    judge: str | None = None,
+    appraiser: str | None = None,
+    encoding: str | None = None,
+    changes: Mapping[str, Any] | None = None,
+    models: Mapping[str, Model] | None = None,
+) -> Results:
+    """Make results from a panel or another tool's transcripts, or score stored results again.
+
+    Args:
+        file: A table, a folder of JSON files, or results.
+        out: The new results folder.
+        scale: The ends of the table's scale, from against to for; by default (0, 1).
+        answers: A scale in words instead, from against to for.
+        missing: Codes that stand for no answer.
+        rounds: A wide panel's columns, one a round; or such a list for each item.
+        keep: Further columns to store as attributes.
+        fields: Where each field is, by its name: a column, or a path within JSON.
+        network: A file of who hears whom; by default everyone in a run hears everyone.
+        orientation: "target-hears-source", "source-hears-target" or "both".
+        self_weight: The weight that the prompts gave agents' own opinions.
+        for_, against: The assertions that 1 and 0 stand for.
+        judge, appraiser: A model that is to score the text afresh, in one of these roles.
+        encoding: The file's, such as "cp1251"; by default it is detected.
+        changes: Study keys for that model, or for reading the network.
+        models: As for `run`.
+
+    >>> _ = Path("panel.csv").write_text("agent,before,after\\nann,1,3\\nbo,5,4\\n")
+    >>> people = import_results("panel.csv", "people", scale=(1, 5), rounds=["before", "after"])
+    >>> people.opinions(agent="ann")["opinion"].to_list()
+    [0.0, 0.5]
+    """
+    if scale and answers:
+        raise InputError(f"Give either {option('scale')} or {option('answers')}.")
+    if judge and appraiser:
+        raise InputError(f"Give either {option('judge')} or {option('appraiser')}.")
+    if orientation not in (None, *ORIENTATIONS):
+        raise InputError(f"{option('orientation')} must be one of {', '.join(ORIENTATIONS)}.")
+    if scale is not None and len(_listed(scale)) != 2:
+        raise InputError(f"{option('scale')} needs its two ends, such as (1, 7).")
+    items: Any = _listed(rounds)
+    layout = Layout(
+        fields=dict(fields or {}),
+        scale=(1, len(answers)) if answers else tuple(scale or (0, 1)),  # type: ignore[arg-type]
+        missing=tuple(map(str, _listed(missing))),
+        rounds=(items,) if items and isinstance(items[0], str) else items,
+        answers=_listed(answers),
+        keep=_listed(keep),
+        encoding=encoding,
+    )
+    model = judge or appraiser
+    options = Options(
+        layout=layout,
+        network=None if network is None else path_of("network", network),
+        orientation=orientation,
+        self_weight=self_weight,
+        sides=_sides(for_, against),
+        scorer=Scorer("judge" if judge else "appraiser", model) if model else None,
+        changes=changes or {},
+        models=Objects.given(models=models).models,
+    )
+    folder = path_of("out", out)
+    importing.import_results(path_of("file", file), folder, options)
+    return Results(folder)
+
+
+class Appraisal(NamedTuple):
+    """What `appraise` found."""
+
+    table: pl.DataFrame  # the file's rows, each with its `evidence` and `status`
+    summary: Summary
+    tau: float | None  # the calibration, if there were labels enough to fit one
+
+
+def appraise(
+    file: File,
+    *,
+    for_: str | None = None,
+    against: str | None = None,
+    fields: Mapping[str, str] | None = None,
+    arguments: File | None = None,
+    model: str | None = None,
+    save: File | None = None,
+    chart: File | None = None,
+    encoding: str | None = None,
+    changes: Mapping[str, Any] | None = None,
+    models: Mapping[str, Model] | None = None,
+) -> Appraisal:
+    """Score a table of texts. With a `label` column, also fit and judge a calibration.
+
+    It gives the `table` with its evidence, a `summary`, and the calibration's `tau`.
+
+    Args:
+        file: A table with a `text` column, or "graded" for the bundled, model-labelled set.
+        for_, against: The assertions that 1 and 0 stand for, unless the table has such columns.
+        fields: Where each field is, by its name.
+        arguments: A table with `name`, `text` and `side`: also find which each text makes.
+        model: The appraiser; by default the embedded one.
+        save: Save the calibration here, with its reliability chart beside it, if one is fitted.
+        chart: Save that chart here, as .svg, .pdf or .png.
+        encoding: The file's, such as "cp1251"; by default it is detected.
+        changes: Study keys for the appraiser.
+        models: As for `run`.
+
+    >>> _ = Path("texts.csv").write_text("text\\nI could go either way.\\n")
+    >>> appraise("texts.csv", for_="Build it", against="Leave it").table["status"][0]
+    'ok'
+    """
+    from swaylab.report import figures
+
+    picture = chart_path(save, chart)
+    if picture:
+        figures.check_ending(picture)
+    table, section, fitted = appraise_file(
+        path_of("file", file),
+        _sides(for_, against),
+        {**(changes or {}), **({"channel.appraiser": model} if model else {})},
+        need_labels=bool(picture),
+        listed=None if arguments is None else path_of("arguments", arguments),
+        fields=fields,
+        encoding=encoding,
+        models=Objects.given(models=models).models,
+    )
+    if fitted and save:
+        calibration.save(fitted, Path(save))
+    if fitted and picture:
+        figures.save(figures.draw("reliability", section.data["reliability"]), picture)
+    summary = Summary(Findings(section.title, [], [section]))
+    return Appraisal(table, summary, fitted.tau if fitted else None)
+
+
+def chart_path(save: File | None, chart: File | None) -> Path | None:
+    """Where the reliability chart goes, if anywhere."""
+    if chart:
+        return Path(chart)
+    return Path(f"{Path(save).with_suffix('')}.svg") if save else None
+
+
+def _sides(for_: str | None, against: str | None) -> dict[str, str] | None:
+    if for_ is None and against is None:
+        return None
+    if for_ is None or against is None:
+        raise InputError(f"Give both {option('for')} and {option('against')}.")
+    return {"for": for_, "against": against}
+
+
+def _listed(given: Any) -> tuple[Any, ...]:
+    """One word or number stands for a list of it."""
+    return (given,) if isinstance(given, str | int | float) else tuple(given)

@@ -1,0 +1,162 @@
+"""Making runs of a panel, or of another tool's transcripts."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from swaylab.analysis.section import grouped
+from swaylab.errors import InputError
+from swaylab.files.cells import identifier
+from swaylab.minds.registry import JUDGED
+from swaylab.networks.network import Network
+from swaylab.networks.records import Records, matrix_records
+from swaylab.population.agents import kind_of
+from swaylab.population.builder import Builder
+from swaylab.store.records import Agents, Phase, Round, Run
+from swaylab.study.checks import validated
+from swaylab.study.description import Origin
+from swaylab.study.resolve import override, settings_of
+from swaylab.study.schema import UNSTATED, Imported, NetworkSpec, Settings
+from swaylab.study.topics import ROUNDING
+from swaylab.wording import option
+from swaylab.workflows.import_options import ImportedRun, Options, need_sides
+from swaylab.workflows.transcripts import OPTION, Transcript, read_transcripts
+
+_GROUP = "imported"  # of agents whose table gives none
+
+
+def foreign_runs(source: Path, options: Options, notes: list[str]) -> Iterator[ImportedRun]:
+    transcripts, remarks = read_transcripts(
+        source, options.layout._replace(scored=bool(options.scorer))
+    )
+    notes += remarks
+    if options.scorer and len({topic for each in transcripts for topic in each.topics}) > 1:
+        raise InputError(
+            f"{source} has several topics, and {option('for')} states one. Import one at a time."
+        )
+    if options.self_weight is not None and not 0 <= options.self_weight <= 1:
+        raise InputError(f"{option('self-weight')} must lie from 0 to 1.")
+    shared = None
+    if options.network:
+        keys = {"network": {"file": str(options.network)}}
+        chosen = {k: v for k, v in options.changes.items() if k.startswith("network.")}
+        override(keys, chosen)
+        spec = validated(NetworkSpec, keys["network"], option("network"))
+        shared = _oriented(
+            Builder(Origin("", "import", Path.cwd())).records(spec), options, spec.weighted
+        )
+    if shared:
+        notes.append(f"Network {options.network}: {shared.summary}")
+    elif all(each.matrix is None for each in transcripts):
+        notes.append("No network was given, so everyone in a run hears everyone.")
+    numbered = all(
+        each.name.isdecimal() and each.name == str(int(each.name[:18])) for each in transcripts
+    )
+    for index, each in enumerate(transcripts):
+        phase = _phase(each, shared, options)
+        number = int(each.name) if numbered else index
+        run = Run(number, number, "none", [phase])
+        if options.scorer:
+            need_sides(run)
+        rounds = [
+            Round(opinion, status=np.not_equal(said, None).astype(np.int8), texts=said.tolist())  # type: ignore[call-overload]
+            for opinion, said in zip(each.opinions, each.texts, strict=True)
+        ]
+        yield ImportedRun(
+            run, each.condition or "all", {} if numbered else {"name": each.name}, rounds
+        )
+
+
+def _topics(transcript: Transcript, options: Options) -> list[dict[str, Any]]:
+    """Shares that are given for only some options leave the rest at 0."""
+    topics: list[dict[str, Any]] = []
+    for name, rows in grouped(
+        range(len(transcript.topics)), lambda at: transcript.topics[at].partition(OPTION)[0]
+    ).items():
+        named = [transcript.topics[at].partition(OPTION)[2] for at in rows]
+        if not any(named):
+            topics.append({"name": name or "topic", **(options.sides or UNSTATED)})
+            continue
+        shares = transcript.opinions[:, rows]
+        totals = np.where(np.isnan(shares).all(axis=1), np.nan, np.nansum(shares, axis=1))
+        if options.scorer or not all(named):
+            raise InputError(
+                f"{name or 'The topic'} has options, so each of its rows needs one, with its share."
+            )
+        for round_, agent in np.argwhere(np.abs(totals - 1) > ROUNDING)[:1]:
+            raise InputError(
+                f"In round {round_} of run {transcript.name}, the shares of agent "
+                f"{transcript.agents[agent]} sum to {totals[round_, agent]:g}, and must sum to 1."
+            )
+        transcript.opinions[:, rows] = np.nan_to_num(shares) / totals[:, None]
+        topics.append(
+            {"name": name or "topic", "options": {option: f"({option})" for option in named}}
+        )
+    return topics
+
+
+def _phase(transcript: Transcript, shared: Network | None, options: Options) -> Phase:
+    size, start = len(transcript.agents), transcript.opinions[0]
+    described = {
+        "rounds": len(transcript.opinions) - 1,
+        "topics": _topics(transcript, options),
+        "network": {"file": options.network.name} if options.network else {"kind": "complete"},
+        "groups": {_GROUP: {"count": size, "mind": JUDGED}},
+        "context": {"weighted": True},  # where --self-weight says what the weights were
+        "channel": {"generator": transcript.model or "imported", "judge": "the imported table"},
+        "imported": Imported.TEXTS if options.scorer else Imported.SCORES,
+    }
+    settings = settings_of(Settings, described, {}, "import")
+    own = np.full(start.shape, np.nan if options.self_weight is None else options.self_weight)
+    attributes = dict(transcript.described)
+    groups = [identifier(each) or _GROUP for each in attributes.pop("group", [""] * size)]
+    names, kind = np.unique(groups, return_inverse=True)
+    kinds = [kind_of(name, JUDGED, "") for name in names.tolist()]
+    agents = Agents(
+        start.copy(), {"self_weight": own}, kind.astype(np.int32), kinds, transcript.agents
+    )
+    agents = agents.with_attributes(attributes)
+    network = Network.complete(size)
+    if transcript.matrix is not None:
+        network = _oriented(_from_matrix(transcript), options)
+    elif shared is not None:
+        place = {name: index for index, name in enumerate(shared.names())}
+        if absent := [agent for agent in transcript.agents if agent not in place]:
+            raise InputError(
+                f"{options.network} has no node {absent[0]!r} (run {transcript.name})."
+            )
+        kept = [place[agent] for agent in transcript.agents]
+        network = Network.from_matrix(shared.matrix()[kept][:, kept], shared.directed)
+    return Phase(0, settings, network, agents)
+
+
+def _from_matrix(transcript: Transcript) -> Records:
+    size = len(transcript.agents)
+    try:
+        matrix = np.array(transcript.matrix, float)
+    except (TypeError, ValueError, OverflowError):
+        matrix = np.empty(0)
+    if matrix.shape != (size, size) or not (np.isfinite(matrix) & (matrix >= 0)).all():
+        raise InputError(
+            f"Run {transcript.name}: its network must be "
+            f"a {size} × {size} matrix of weights from 0 "
+            f"up, not {json.dumps(transcript.matrix)[:60]}."
+        )
+    rows, columns = matrix.nonzero()
+    return matrix_records(Records(transcript.agents, rows, columns, matrix[rows, columns], True))
+
+
+def _oriented(records: Records, options: Options, weighted: bool = True) -> Network:
+    if records.directed is False or options.orientation == "both":
+        return records.network(False, weighted=weighted)
+    if options.orientation is None:
+        raise InputError(
+            f"Say who hears whom in the network: {option('orientation', 'target-hears-source')} (of a matrix: "
+            "the column hears the row), source-hears-target, or both."
+        )
+    return records.network(
+        True, weighted=weighted, reverse=options.orientation == "source-hears-target"
+    )

@@ -1,0 +1,163 @@
+"""What every job does that may call a model: claim a folder, count the calls, and open the gate."""
+
+import platform
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from typing import Self
+
+from swaylab.errors import InputError, StudyStopped
+from swaylab.execution.cluster import Cluster
+from swaylab.execution.disclosure import Words, disclosures
+from swaylab.execution.estimate import agree, by_role
+from swaylab.execution.progress import Progress, say
+from swaylab.execution.roster import Roster
+from swaylab.execution.signals import stoppable
+from swaylab.execution.tally import Tally
+from swaylab.execution.trial import Unusable, provenance, try_role
+from swaylab.models import backends
+from swaylab.models.base import Model
+from swaylab.models.catalog import Card
+from swaylab.models.gate import Gate, require_prices
+from swaylab.store.calls import Calls
+from swaylab.store.database import FILE
+from swaylab.store.journal import Journal
+from swaylab.store.metadata import Sitting
+from swaylab.study.model_schema import ModelSettings
+from swaylab.wording import either, option
+
+_RECORDED = ("swaylab", "numpy", "numba", "scipy", "xllamacpp", "onnxruntime", "transformers")
+
+
+class Job:
+    """Use it in a `with` block, in three steps.
+
+    1. Check what the folder already holds, in `earlier`, and rehearse the work on `counter`.
+    2. `start` it. Only then is anything written.
+    3. Do the work within `calling`.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: ModelSettings,
+        base: Path,
+        models: Mapping[str, Model] | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        """`base` is where relative paths start, and `models` are a user's own objects."""
+        self.folder = folder
+        self.roster = Roster(settings, base, models)
+        self.counter = Tally(self.roster.job)
+        self.cards: dict[str, Card] = {}
+        self.cluster: Cluster | None = None
+        self.earlier: Journal | None = None  # if the folder holds anything that could be lost
+        self._scheduler = scheduler
+        self._journal: Journal | None = None
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        if (self.folder / FILE).exists() and not self.journal.is_blank():
+            self.earlier = self.journal
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @property
+    def journal(self) -> Journal:
+        """The folder, claimed for writing. It is made if need be."""
+        if self._journal is None:
+            self._journal = self._stack.enter_context(Journal(self.folder, write=True))
+        return self._journal
+
+    def occupied(self) -> InputError:
+        """The error for a folder whose results are not this job's."""
+        return InputError(
+            f"{self.folder} holds other results. Choose another folder with {option('out')}."
+        )
+
+    def start(self, words: Iterable[Words] = (), rounds: int = 1) -> Journal:
+        """Say what will be sent and spent, and get consent. `rounds` must follow one another."""
+        roster = self.roster
+        demands = self.counter.demands
+        remote = bool(self._scheduler)
+        self.cards = roster.cards(demands)
+        if roster.limits.budget is not None:
+            require_prices([name for name, card in self.cards.items() if card.price(1, 1) is None])
+        for name, card in self.cards.items():
+            if name not in roster.own and not remote:
+                backends.check(card)
+        for line in disclosures(words, demands, roster, remote):
+            say(line)
+        for line in () if remote else roster.downloads(self.cards):
+            say(line)
+        if demands:
+            agree(by_role(demands, roster, rounds), roster)
+        if self._scheduler:
+            self.cluster = self._stack.enter_context(closing(Cluster(self._scheduler)))
+        return self.journal
+
+    @contextmanager
+    def calling(self, rounds: int = 0) -> Iterator[tuple[Gate, Progress]]:
+        """A gate whose models have each been tried in each role, and a display of progress."""
+        self._stamp()
+        gate = self._gate()
+        calls = sum(demand.calls for demand in self.counter.demands.values())
+        with stoppable(gate), closing(gate):
+            try:
+                self._try_models(gate)
+                progress = Progress(gate, calls, rounds)
+                with progress.shown():
+                    yield gate, progress
+            except StudyStopped as stopped:
+                gate.stop(stopped)
+                again = either("command", "call")
+                kept = f"Everything so far is in {self.folder}; the same {again} resumes."
+                raise StudyStopped(f"{stopped} {kept}") from stopped.__cause__ or stopped
+            except BaseException as error:
+                gate.stop(error)
+                raise
+
+    def _gate(self) -> Gate:
+        roster = self.roster
+        ledger = Calls(self.journal)
+        if roster.limits.budget is not None:
+            require_prices(ledger.reprice(roster.price_card))
+        own = {name: backends.Own(name, model) for name, model in roster.own.items()}
+        opener = self.cluster.open if self.cluster else None
+        gate = Gate(self.cards, roster.limits, ledger, own, opener)
+        if self.cluster:
+            self.cluster.stopped = gate.stopped
+        return gate
+
+    def _try_models(self, gate: Gate) -> None:
+        """Try each role once, and record how its model took the settings."""
+        journal = self.journal
+        for role, demand in self.counter.demands.items():
+            gate.backend(role.model)
+            try:
+                gate.map(partial(try_role, gate, journal, role), [demand])
+            except Unusable:
+                Calls(journal).forget_trials(*role)
+                raise
+        known = {(record["role"], record["model"]): record for record in journal.models}
+        for record in provenance(journal, self.cards):
+            known[record["role"], record["model"]] = record
+            if record["differences"]:
+                say(f"{record['model']} as {record['role']}: {'; '.join(record['differences'])}.")
+        journal.models = list(known.values())
+        entailing = {name for name in self.cards if self.roster.job(name) == "entail"}
+        journal.entailing = sorted(entailing.union(journal.entailing))
+
+    def _stamp(self) -> None:
+        """Record the date and the versions at work."""
+        versions = {"python": platform.python_version()}
+        for package in _RECORDED:
+            with suppress(metadata.PackageNotFoundError):
+                versions[package] = metadata.version(package)
+        date = datetime.now(UTC).isoformat(timespec="seconds")
+        self.journal.sittings += [Sitting(date=date, versions=versions)]

@@ -1,0 +1,67 @@
+"""What running and forking share: a user's code, and the playing of what is not done."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from swaylab.analysis.findings.registry import keep_own_measures
+from swaylab.engine.loop import Code
+from swaylab.errors import InputError
+from swaylab.execution.preflight import Preflight
+from swaylab.execution.progress import say, warn
+from swaylab.execution.worker import Worker
+from swaylab.exposure.ranking import Ranking, own_rankings
+from swaylab.minds.registry import UpdateRule, as_minds
+from swaylab.models.base import Model
+from swaylab.store.journal import Entry, Journal
+from swaylab.store.records import Run
+from swaylab.study.schema import Settings
+from swaylab.workflows.job import Job
+
+
+class Objects(NamedTuple):
+    """A user's own objects, each by the name that the study gives it."""
+
+    models: Mapping[str, Model] = {}
+    minds: Mapping[str, UpdateRule] = {}
+    rankings: Mapping[str, Ranking] = {}
+
+    @classmethod
+    def given(cls, **arguments: object) -> "Objects":
+        """From the arguments of a public function, which may be None."""
+        for argument, objects in arguments.items():
+            named = isinstance(objects, Mapping) and all(isinstance(key, str) for key in objects)
+            if objects is not None and not named:
+                raise InputError(
+                    "Give each object the name that the study uses for it: "
+                    f'{argument}={{"mine": obj}}.'
+                )
+        return cls(**{name: objects for name, objects in arguments.items() if objects})  # type: ignore[arg-type]
+
+    def code(self, every: Iterable[Settings]) -> Code:
+        """These, with the kinds that are registered."""
+        tables = (table for settings in every for table in settings.exposures.values())
+        named = [table["ranking"] for table in tables if "ranking" in table]
+        code = Code.registered()
+        minds = {**code.minds, **as_minds(self.minds)}
+        return code._replace(minds=minds, rankings=own_rankings(self.rankings, named))
+
+
+def start(job: Job, preflight: Preflight) -> Journal:
+    """Say what the checks have found, and start the job."""
+    for line in preflight.networks.values():
+        say(line)
+    warn(preflight.warnings)
+    return job.start(preflight.words, preflight.rounds)
+
+
+def play(job: Job, preflight: Preflight, build: Callable[[Entry], Run]) -> None:
+    """Play the folder's unfinished runs. `build` gives one that has not started yet."""
+    journal = job.journal
+    entries = [entry for entry in journal.entries() if entry.status != "done"]
+    if entries:
+        files = preflight.saved.contents
+        journal.inputs |= {name: journal.put(data) for name, data in files.items()}
+        rounds = sum(e.settings.rounds - max(journal.played(e.run) - 1, 0) for e in entries)
+        with job.calling(rounds) as (gate, progress):
+            Worker(journal, gate, progress, preflight, job.cluster).work(entries, build)
+    keep_own_measures(journal)
