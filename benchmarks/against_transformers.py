@@ -23,11 +23,11 @@ from speed import timed
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
 import swaylab
-from swaylab.dynamics.stances import STANCES
-from swaylab.speech.prompts import Prompts
-from swaylab.speech.roles import UTTERANCE_TOKENS
-from swaylab.study.description import Description
-from swaylab.study.model_schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
+from swaylab.llm.speech.prompts import Prompts
+from swaylab.llm.speech.roles import UTTERANCE_TOKENS
+from swaylab.numerics.stances import STANCES
+from swaylab.spec.model_schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
+from swaylab.spec.study_spec import StudySpec
 
 NAME = "belief-disagreement"  # 20 agents for 20 rounds, who keep many stances in use
 
@@ -67,7 +67,7 @@ def reference(model: str, example: dict[str, str]) -> tuple[float, float]:
         ).logits.numpy()
 
     gap = np.abs(logits(premise) - json.loads(example["reply"])[0]["logits"]).max()
-    topic = Description.of(NAME).settings[0].topics[0]
+    topic = StudySpec.of(NAME).settings[0].topics[0]
     began, stances = time.perf_counter(), range(STANCES)
     for stance in stances:
         messages = Prompts({}).generator(topic, stance, "")

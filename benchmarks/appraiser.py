@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from swaylab.models.gate import Call
-from swaylab.speech.refusals import evades, refuses
-from swaylab.speech.standalone import standalone
-from swaylab.study.model_schema import DEFAULT_APPRAISER, ChannelSpec
-from swaylab.study.topics import Topic
+from swaylab.llm.gate import Call
+from swaylab.llm.speech.refusals import evades, refuses
+from swaylab.llm.speech.standalone import standalone
+from swaylab.spec.model_schema import DEFAULT_APPRAISER, ChannelSpec
+from swaylab.spec.topics import Topic
 
 HERE = Path(__file__).parent
 WARMING = {

@@ -19,7 +19,7 @@ import polars as pl
 
 import swaylab
 from swaylab.analysis.findings import dose, recovery
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import StudyMeasures
 from swaylab.analysis.findings.channel import Distortion
 from swaylab.analysis.findings.consensus import Consensus
 from swaylab.analysis.findings.contrasts import Comparison
@@ -27,17 +27,17 @@ from swaylab.analysis.findings.distribution import Distribution
 from swaylab.analysis.findings.votes import Votes
 from swaylab.analysis.fits.fit import Fit
 from swaylab.analysis.fits.forecast import forecast
-from swaylab.analysis.fits.gather import Fitted, judge
 from swaylab.analysis.fits.panel import Panel, Series
+from swaylab.analysis.fits.panels import Fitted, judge
 from swaylab.analysis.measures.outcomes import outcomes
 from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.section import grouped
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.contrasts import contrasts
 from swaylab.analysis.stats.leak import leak
-from swaylab.dynamics.belief import Rule
-from swaylab.networks.network import Network
-from swaylab.store.journal import Journal
+from swaylab.numerics.belief import Rule
+from swaylab.numerics.network import Network
+from swaylab.runner.store.journal import Journal
 from swaylab.workflows.people import MEASURES, Pair
 from swaylab.workflows.seeds import needed
 
@@ -156,11 +156,11 @@ def sweeps(rng, studies, folder):
     read = {run.entry.run: recovery.gather(journal, run.entry) for run in runs if run.cell == first}
 
     def summaries(some):
-        one = Cell("", some).where(lambda run: run.cell == first)
+        one = RunGroup("", some).where(lambda run: run.cell == first)
         means = {
             f"A condition's `{name}`": one[name] for name in ("final_mean", "final_sd", "path_rmse")
         }
-        return means | {"r, pooled over conditions": Cell("", some)["r"]}
+        return means | {"r, pooled over conditions": RunGroup("", some)["r"]}
 
     means = summaries(runs)
     asked = {
@@ -196,9 +196,9 @@ def sweeps(rng, studies, folder):
 def scores(rng, studies, folder):
     """Nobody's view changes, on eight topics. Every third agent of those against drops out."""
     shape = (2 * studies, 2, 8, AGENTS)
-    views = np.array([[starts(rng) for _ in range(8)] for _ in range(shape[0])])[:, None]
-    seen = scored(rng, np.broadcast_to(views, shape))
-    seen[:, 1:] = np.where((views < 0.35) & (rng.random(views.shape) < 1 / 3), np.nan, seen[:, 1:])
+    state = np.array([[starts(rng) for _ in range(8)] for _ in range(shape[0])])[:, None]
+    seen = scored(rng, np.broadcast_to(state, shape))
+    seen[:, 1:] = np.where((state < 0.35) & (rng.random(state.shape) < 1 / 3), np.nan, seen[:, 1:])
     columns = dict(
         zip(("run", "round", "topic", "agent"), np.indices(shape).reshape(4, -1), strict=True)
     )
@@ -206,7 +206,7 @@ def scores(rng, studies, folder):
     swaylab.import_results(folder / "t.csv", folder / "out")
     journal = Journal(folder / "out")
     for seeds, some in samples(rng, measure_all(journal), studies):
-        observed = Observed(journal, some)
+        observed = StudyMeasures(journal, some)
         moved, spread = Distribution().find(observed), Consensus().find(observed)
         yield "A shift of the mean, with dropout", seeds, holds(moved.rows[0]["shift"], 0)
         yield "False claim: a direction, on 8 topics", seeds, "towards" in " ".join(moved.sentences)
@@ -216,7 +216,7 @@ def scores(rng, studies, folder):
     halves = [[run for run in runs if run.entry.run % 2 == side] for side in (0, 1)]
     for (seeds, a), (_, b) in zip(*(samples(rng, half, studies) for half in halves), strict=True):
         b = [replace(run, entry=replace(run.entry, condition="other")) for run in b]
-        found = Comparison.within(Observed(journal, a + b)).contrasts()
+        found = Comparison.within(StudyMeasures(journal, a + b)).contrasts()
         yield "An unpaired effect", seeds, holds(found[0].effect, 0)
         yield (
             "False claim: an unpaired effect",
@@ -246,7 +246,7 @@ def power(rng, studies, folder):
     for name, seeds in (("pilot", range(200)), ("bank", range(200, 200 + 4 * studies))):
         swaylab.run(keys | {"seeds": list(seeds)}, folder / name)
         runs = measure_all(journal := Journal(folder / name))
-        found.append(Comparison.within(Observed(journal, runs)).contrasts()[0])
+        found.append(Comparison.within(StudyMeasures(journal, runs)).contrasts()[0])
     # The second condition is shifted, so that the true effect is small beside the noise.
     effect = found[1].effect.error * found[1].pairs ** 0.5 / 2
     shift = {"0.7": 0, "0.8": effect - found[1].effect.mean}
@@ -271,7 +271,7 @@ def elections(rng, studies, folder):
     runs = measure_all(journal)
 
     def table(some):
-        return {row["option"]: row for row in Votes().find(Observed(journal, some)).rows}
+        return {row["option"]: row for row in Votes().find(StudyMeasures(journal, some)).rows}
 
     truths = table(runs)
     for seeds, some in samples(rng, runs, studies):
@@ -325,7 +325,9 @@ def pools(rng, studies, folder):
         swaylab.run(keys | {"seeds": seeds}, folder / str(study), models={"mine": Model()})
         with Journal(folder / str(study)) as journal:
             runs = measure_all(journal)
-            found += [(n, Distortion().find(Observed(journal, runs[:n])).rows[0]) for n in SEEDS]
+            found += [
+                (n, Distortion().find(StudyMeasures(journal, runs[:n])).rows[0]) for n in SEEDS
+            ]
     truth = np.mean([row["final_mean"].mean for seeds, row in found if seeds == SEEDS[-1]])
     for seeds, row in found:
         yield "A mean, with its pool's uncertainty", seeds, holds(row["final_mean"], truth)

@@ -16,8 +16,8 @@ import polars as pl
 
 import swaylab
 from swaylab.analysis.stats.leak import leak
-from swaylab.dynamics.stances import MIDPOINTS
-from swaylab.study.model_schema import CONVERSING
+from swaylab.numerics.stances import MIDPOINTS
+from swaylab.spec.model_schema import CONVERSING
 from swaylab.workflows.appraise import appraise_file
 
 SECOND = "local/MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"

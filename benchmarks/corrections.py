@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 
 import swaylab
-from swaylab.speech.profile import APPROXIMATE
+from swaylab.llm.speech.profile import APPROXIMATE
 
 TOPICS = [
     {

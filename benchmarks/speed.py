@@ -68,14 +68,14 @@ def round_() -> None:
     import ndlib.models.ModelConfig as config
     import ndlib.models.opinions as opinions
 
-    from swaylab.dynamics import chance, kernel
-    from swaylab.dynamics.belief import Beliefs, Rule
-    from swaylab.population.drawing import draw_network
-    from swaylab.study.schema import NetworkSpec
+    from swaylab.numerics import kernel, rng
+    from swaylab.numerics.belief import Beliefs, Rule
+    from swaylab.sim.population.drawing import draw_network
+    from swaylab.spec.schema import NetworkSpec
 
     for size in (20_000, 1_000_000):
         network = draw_network(NetworkSpec(kind="erdos-renyi", degree=20), [size], 0)
-        x = chance.uniform(chance.stream(0, "start"), size)
+        x = rng.uniform(rng.stream(0, "start"), size)
         beliefs, trust = Beliefs.starting(x[None], np.full((1, size), 4.0)), network.trust()
         state = (
             beliefs,
@@ -256,7 +256,7 @@ def exposures() -> None:
 def reading() -> None:
     import polars as pl
 
-    from swaylab.networks.read import read_records
+    from swaylab.io.graphs.read import read_records
     from swaylab.workflows.transcripts import Layout, read_transcripts
 
     def seconds(work) -> float:

@@ -14,10 +14,10 @@ from hypothesis import settings
 
 import swaylab
 from swaylab.cli import main
-from swaylab.models.providers import PROVIDERS
-from swaylab.study import schema
-from swaylab.study.description import Description
-from swaylab.study.keys import leaves
+from swaylab.llm.providers import PROVIDERS
+from swaylab.spec import schema
+from swaylab.spec.keys import leaves
+from swaylab.spec.study_spec import StudySpec
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -45,7 +45,7 @@ def study(changes=None):
 
 def described(changes=None):
     """The same as the commands hold it."""
-    return Description.of(BASE).set(changes or {})
+    return StudySpec.of(BASE).set(changes or {})
 
 
 def assignments(changes):

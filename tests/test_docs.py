@@ -16,7 +16,7 @@ from doubles import AGAINST, FOR, Parrot
 
 import swaylab
 from swaylab.cli import build_parser
-from swaylab.models import backends, gate
+from swaylab.llm import backends, gate
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -121,7 +121,7 @@ def test_the_notebook():
 
 def test_the_gallery_has_every_bundled_study():
     gallery = (ROOT / "docs" / "gallery.md").read_text("utf-8")
-    for path in (ROOT / "src" / "swaylab" / "study" / "bundled").glob("*.toml"):
+    for path in (ROOT / "src" / "swaylab" / "spec" / "bundled").glob("*.toml"):
         assert tomllib.loads(path.read_text("utf-8"))["title"] in gallery
         assert f"swaylab run {path.stem}" in gallery
 

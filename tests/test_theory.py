@@ -8,7 +8,7 @@ from conftest import CONTEXT, final, said
 import swaylab
 from swaylab import theory
 from swaylab.analysis.measures import decay
-from swaylab.dynamics import markov
+from swaylab.numerics import markov
 
 
 @pytest.mark.parametrize(

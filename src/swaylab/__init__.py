@@ -16,18 +16,18 @@ if TYPE_CHECKING:
     from swaylab.analysis.findings.base import Analysis
     from swaylab.analysis.measures.definitions import Measure
     from swaylab.analysis.measures.history import History
-    from swaylab.api import Study, bundled_studies, init, run
-    from swaylab.channel.numeric import NumericChannel as Channel
-    from swaylab.exposure.base import Exposure, Occasion
-    from swaylab.exposure.ranking import Candidates
-    from swaylab.interventions.base import Intervention
-    from swaylab.interventions.scene import Scene
-    from swaylab.minds.heard import Heard
-    from swaylab.minds.numeric import NumericMind as Mind
-    from swaylab.models.base import Model, Reply, Request
+    from swaylab.llm.base import Model, Reply, Request
     from swaylab.results import Results, load
-    from swaylab.study.parameters import Parameters, Trait
-    from swaylab.study.registry import load_plugin, register
+    from swaylab.sim.channels.numeric import NumericChannel as Channel
+    from swaylab.sim.exposures.base import Exposure, Occasion
+    from swaylab.sim.exposures.ranking import Candidates
+    from swaylab.sim.interventions.base import Intervention
+    from swaylab.sim.interventions.scene import Scene
+    from swaylab.sim.minds.heard import Heard
+    from swaylab.sim.minds.numeric import NumericMind as Mind
+    from swaylab.spec.parameters import Parameters, Trait
+    from swaylab.spec.registry import load_plugin, register
+    from swaylab.study import Study, bundled_studies, init, run
     from swaylab.summary import Summary
     from swaylab.texts import appraise, import_results
 
@@ -71,31 +71,31 @@ __all__ = [
 
 # Imported on first use, so that `swaylab --help` is instant.
 _HOMES = {
-    "Study": "swaylab.api:Study",
-    "run": "swaylab.api:run",
-    "init": "swaylab.api:init",
-    "bundled_studies": "swaylab.api:bundled_studies",
+    "Study": "swaylab.study:Study",
+    "run": "swaylab.study:run",
+    "init": "swaylab.study:init",
+    "bundled_studies": "swaylab.study:bundled_studies",
     "Results": "swaylab.results:Results",
     "load": "swaylab.results:load",
     "Summary": "swaylab.summary:Summary",
     "import_results": "swaylab.texts:import_results",
     "appraise": "swaylab.texts:appraise",
     "BeliefAgent": "swaylab.agent:BeliefAgent",
-    "Model": "swaylab.models.base:Model",
-    "Reply": "swaylab.models.base:Reply",
-    "Request": "swaylab.models.base:Request",
-    "register": "swaylab.study.registry:register",
-    "load_plugin": "swaylab.study.registry:load_plugin",
-    "Parameters": "swaylab.study.parameters:Parameters",
-    "Trait": "swaylab.study.parameters:Trait",
-    "Mind": "swaylab.minds.numeric:NumericMind",
-    "Heard": "swaylab.minds.heard:Heard",
-    "Intervention": "swaylab.interventions.base:Intervention",
-    "Scene": "swaylab.interventions.scene:Scene",
-    "Exposure": "swaylab.exposure.base:Exposure",
-    "Occasion": "swaylab.exposure.base:Occasion",
-    "Candidates": "swaylab.exposure.ranking:Candidates",
-    "Channel": "swaylab.channel.numeric:NumericChannel",
+    "Model": "swaylab.llm.base:Model",
+    "Reply": "swaylab.llm.base:Reply",
+    "Request": "swaylab.llm.base:Request",
+    "register": "swaylab.spec.registry:register",
+    "load_plugin": "swaylab.spec.registry:load_plugin",
+    "Parameters": "swaylab.spec.parameters:Parameters",
+    "Trait": "swaylab.spec.parameters:Trait",
+    "Mind": "swaylab.sim.minds.numeric:NumericMind",
+    "Heard": "swaylab.sim.minds.heard:Heard",
+    "Intervention": "swaylab.sim.interventions.base:Intervention",
+    "Scene": "swaylab.sim.interventions.scene:Scene",
+    "Exposure": "swaylab.sim.exposures.base:Exposure",
+    "Occasion": "swaylab.sim.exposures.base:Occasion",
+    "Candidates": "swaylab.sim.exposures.ranking:Candidates",
+    "Channel": "swaylab.sim.channels.numeric:NumericChannel",
     "Analysis": "swaylab.analysis.findings.base:Analysis",
     "History": "swaylab.analysis.measures.history:History",
     "Measure": "swaylab.analysis.measures.definitions:Measure",

@@ -10,32 +10,34 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.dynamics import belief, chance
-from swaylab.dynamics.options import leading
-from swaylab.dynamics.stances import stance_of
 from swaylab.errors import InputError, StudyStopped
-from swaylab.files.text import parse_json
-from swaylab.minds.belief import rule_of
-from swaylab.models.base import Model
-from swaylab.models.gate import Call
-from swaylab.population.agents import from_groups
-from swaylab.speech.calibration import calibrated
-from swaylab.speech.prompts import Cue
-from swaylab.speech.replies import Status
-from swaylab.speech.roles import Roles
-from swaylab.speech.standalone import standalone
-from swaylab.study.checks import require
-from swaylab.study.description import plain
-from swaylab.study.model_schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
-from swaylab.study.resolve import settings_of
-from swaylab.study.schema import Settings
-from swaylab.study.topics import blocks
-from swaylab.study.values import HEAVIEST
+from swaylab.io.text import parse_json
+from swaylab.llm.base import Model
+from swaylab.llm.gate import Call
+from swaylab.llm.speech.calibration import calibrated
+from swaylab.llm.speech.prompts import Cue
+from swaylab.llm.speech.replies import Status
+from swaylab.llm.speech.roles import Roles
+from swaylab.llm.speech.standalone import standalone
+from swaylab.numerics import belief, rng
+from swaylab.numerics.options import leading
+from swaylab.numerics.stances import stance_of
+from swaylab.sim.minds.belief import rule_of
+from swaylab.sim.population.agents import from_groups
+from swaylab.spec.checks import require
+from swaylab.spec.model_schema import DEFAULT_APPRAISER, DEFAULT_GENERATOR
+from swaylab.spec.resolve import settings_of
+from swaylab.spec.schema import Settings
+from swaylab.spec.study_spec import plain
+from swaylab.spec.topics import blocks
+from swaylab.spec.values import HEAVIEST
 
 _FORMAT = 1
 _STATE = ("total", "count", "opinion")
-View = float | str | Mapping[str, float]  # a number; or an option, or options with their shares
-ByTopic = View | Mapping[str, View]
+GivenView = (
+    float | str | Mapping[str, float]
+)  # a number; or an option, or options with their shares
+ByTopic = GivenView | Mapping[str, GivenView]
 
 
 class BeliefAgent:
@@ -201,7 +203,7 @@ class BeliefAgent:
         rows, shares = self._rows[self._blocks[index]], self._beliefs.opinion[self._blocks[index]]
         about, lean, persona = rows[0], shares[0], settings.groups["agent"].persona
         if about.many:
-            lead, lean = leading(shares, chance.uniform(chance.stream(self._seed, "lead", turn), 1))
+            lead, lean = leading(shares, rng.uniform(rng.stream(self._seed, "lead", turn), 1))
             about = rows[lead[0]].against_its_rival(shares[:, 0].tolist())
         said = self._language(model).speak(
             model, about, int(stance_of(lean[0])), persona, Call(round=turn), cue

@@ -1,6 +1,6 @@
 """What an intervention can do. Its method `effects` gives any number of these."""
 
-from swaylab.rounds.effects import (
+from swaylab.sim.effects import (
     Bound,
     Broadcast,
     Debunk,

@@ -10,17 +10,17 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from swaylab.analysis.findings.registry import findings
+from swaylab.analysis.findings.collect import findings
 from swaylab.errors import InputError
-from swaylab.exposure.ranking import Ranking
-from swaylab.files.write import write_csv, write_table
-from swaylab.minds.registry import UpdateRule
-from swaylab.models.base import Model
-from swaylab.models.local.processor import free_memory
-from swaylab.store.journal import Journal
-from swaylab.study.description import plain
+from swaylab.io.write import write_csv, write_table
+from swaylab.llm.base import Model
+from swaylab.llm.local.processor import free_memory
+from swaylab.report.tables import stream as tables
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.exposures.ranking import Ranking
+from swaylab.sim.minds.named import UpdateRule
+from swaylab.spec.study_spec import plain
 from swaylab.summary import Summary
-from swaylab.tables import stream as tables
 from swaylab.workflows.compare import compare, comparison
 from swaylab.workflows.playing import Objects
 from swaylab.workflows.seeds import needed, primary_contrasts

@@ -9,9 +9,9 @@ import polars as pl
 
 from swaylab.analysis.section import Findings
 from swaylab.errors import InputError
-from swaylab.models.base import Model
+from swaylab.llm.base import Model
+from swaylab.llm.speech import calibration
 from swaylab.results import Results, path_of
-from swaylab.speech import calibration
 from swaylab.summary import Summary
 from swaylab.wording import option
 from swaylab.workflows import importing

@@ -26,17 +26,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from swaylab.dynamics import expected, markov
-from swaylab.dynamics.arrays import Floats, Matrix
-from swaylab.dynamics.belief import Beliefs
 from swaylab.errors import InputError
-from swaylab.minds.belief import rule_of
-from swaylab.networks.formats import from_networkx
-from swaylab.networks.network import Network
-from swaylab.networks.read import read_records
-from swaylab.study.checks import validated
-from swaylab.study.schema import BeliefSpec
-from swaylab.study.values import HEAVIEST
+from swaylab.io.graphs.formats import from_networkx
+from swaylab.io.graphs.read import read_records
+from swaylab.numerics import expected, markov
+from swaylab.numerics.arrays import Floats, Matrix
+from swaylab.numerics.belief import Beliefs
+from swaylab.numerics.network import Network
+from swaylab.sim.minds.belief import rule_of
+from swaylab.spec.checks import validated
+from swaylab.spec.schema import BeliefSpec
+from swaylab.spec.values import HEAVIEST
 
 __all__ = [
     "belief_fixed_point",

@@ -100,15 +100,15 @@ def test_a_fork_gives_what_its_two_folders_give(run, cli):
 
 
 def test_imported_conditions_are_unpaired_and_dropout_is_no_effect():
-    views = np.sort(np.random.default_rng(0).random((12, 1, 10))).repeat(3, axis=1)
-    results = imported(views, condition=list("ab") * 6)
+    state = np.sort(np.random.default_rng(0).random((12, 1, 10))).repeat(3, axis=1)
+    results = imported(state, condition=list("ab") * 6)
     test = stats.ttest_ind(*(finals(results, condition=c) for c in "ba"), equal_var=False)
     row = main(results.contrasts())
     assert [row["low"], row["high"], row["p_adjusted"], row["pairs"]] == pytest.approx(
         [*test.confidence_interval(), test.pvalue, 0]
     )
-    views[1::2, 2, :6] = np.nan
-    words = said(imported(views, condition=list("ab") * 6), "contrasts")
+    state[1::2, 2, :6] = np.nan
+    words = said(imported(state, condition=list("ab") * 6), "contrasts")
     assert (
         words.startswith("b against a: the change in the mean opinion is the same")
         and "who stayed" in words

@@ -69,11 +69,11 @@ def test_a_cycle_is_named_and_has_no_limit(run, network, length):
 
 
 def test_dropout_is_no_change_of_mind():
-    views = np.sort(RNG(0).random((5, 1, 12))).repeat(6, axis=1)
-    moved = imported(views * 0.8 + np.arange(6)[:, None] * 0.02)
+    state = np.sort(RNG(0).random((5, 1, 12))).repeat(6, axis=1)
+    moved = imported(state * 0.8 + np.arange(6)[:, None] * 0.02)
     assert "towards for" in said(moved, "distribution") and "dropped" not in everything(moved)
-    views[:, 3:, :3] = views[:, :2, -1] = np.nan
-    results = imported(views)
+    state[:, 3:, :3] = state[:, :2, -1] = np.nan
+    results = imported(state)
     assert said(results, "distribution") == "The mean did not move."
     assert "15 dropped out before the end and 5 had no opinion at the start" in said(
         results, "outcome"

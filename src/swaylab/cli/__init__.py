@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import swaylab
 from swaylab.errors import StudyStopped, SwaylabError
-from swaylab.models.local.processor import spin_briefly
+from swaylab.llm.local.processor import spin_briefly
 from swaylab.wording import on_command_line, printable
 
 COMMANDS = (

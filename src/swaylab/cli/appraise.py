@@ -44,8 +44,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> None:
     """Do the command."""
-    from swaylab.execution.progress import say
-    from swaylab.files.write import write_csv
+    from swaylab.io.write import write_csv
+    from swaylab.runner.progress import say
     from swaylab.texts import chart_path
 
     table, summary, tau = swaylab.appraise(

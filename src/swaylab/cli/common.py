@@ -57,7 +57,7 @@ def add_fields(parser: ArgumentParser) -> None:
 def fields(options: Namespace) -> dict[str, str]:
     if not all("=" in field for field in options.field):
         raise InputError("--field: write NAME=PATH, such as --field text=message.")
-    from swaylab.execution.progress import warn
+    from swaylab.runner.progress import warn
 
     given = [field.split("=", 1) for field in options.field]
     kept = dict(given)
@@ -79,7 +79,7 @@ def add_sides(parser: ArgumentParser) -> None:
 
 
 def changes(options: Namespace) -> dict[str, Any]:
-    from swaylab.study.keys import parse_assignment
+    from swaylab.spec.keys import parse_assignment
 
     caps = {"limits.budget": options.budget, "limits.max_calls": options.max_calls}
     return dict(map(parse_assignment, options.set)) | {

@@ -24,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> None:
     """Do the command."""
-    from swaylab.study.keys import parse_assignment
+    from swaylab.spec.keys import parse_assignment
 
     if not all("=" in each for each in options.baseline):
         raise swaylab.InputError(

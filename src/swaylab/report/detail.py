@@ -5,29 +5,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swaylab.analysis.findings.lineage import scale_points
-from swaylab.dynamics.arrays import Floats, Ints, evenly
-from swaylab.dynamics.options import votes
-from swaylab.engine.marks import marks
-from swaylab.engine.replay import Learning, Replay, texts
-from swaylab.engine.schedule import Schedule
-from swaylab.exposure.base import most_heard, thinned_by_exposure
-from swaylab.files.cells import heading
-from swaylab.minds.registry import mind_named
+from swaylab.io.cells import heading
+from swaylab.llm.speech.replies import Status
+from swaylab.numerics.arrays import Floats, Ints, evenly
+from swaylab.numerics.options import votes
 from swaylab.report.layout import neighbourhood, places
-from swaylab.rounds.stage import Stage
-from swaylab.speech.replies import Status
-from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Agents, Round
-from swaylab.study.schema import UNSTATED
-from swaylab.study.topics import blocks
-from swaylab.tables.view import View
+from swaylab.report.tables.view import View
+from swaylab.runner.replay import Learning, Replay, texts
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.sim.annotations import annotations_of
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.exposures.base import most_heard, thinned_by_exposure
+from swaylab.sim.minds.named import mind_named
+from swaylab.sim.records import Agents, RoundRecord
+from swaylab.sim.schedule import Schedule
+from swaylab.spec.schema import UNSTATED
+from swaylab.spec.topics import blocks
 
 _BINS = 20
 _LEVELS = 12  # values of an attribute, at most, for colouring by it
 _TIES = 6000  # among the agents drawn, in any one round
 
 
-class Limits(NamedTuple):
+class PageLimits(NamedTuple):
     agents: int
     steps: int
     characters: int  # of one text
@@ -59,7 +59,7 @@ def _traits(agents: Agents, topic: int, agent: int) -> str:
 
 
 class Detail:
-    def __init__(self, journal: Journal, entry: Entry, limits: Limits) -> None:
+    def __init__(self, journal: Journal, entry: Entry, limits: PageLimits) -> None:
         self.view, self.limits = View(journal, journal.load(entry), None, None), limits
         run = self.run = self.view.run
         self.rounds, rows = evenly(self.view.played, limits.rounds).tolist(), len(run.topics)
@@ -158,7 +158,7 @@ class Detail:
                     ]
                 }
                 | {"touched": np.flatnonzero(np.isin(self.shown, m.touched)).tolist()}
-                for m in marks(run)
+                for m in annotations_of(run)
             ],
             "arguments": [
                 {"name": cut(a.name, 80), "text": cut(a.text, 300), "topic": a.row}
@@ -184,7 +184,7 @@ class Detail:
         """Ties and knowledge as spans of rounds, and what a feed delivered in each round."""
         ties, known, fed, reach = _Spans(), _Spans(), {}, []
         before, thinned = None, False
-        for (stage, _, delivery), knowledge in Learning(self.view.journal, self.run).knowledge(
+        for (conditions, _, delivery), knowledge in Learning(self.view.journal, self.run).knowledge(
             None if self.run.arguments else self.shown[:0]
         ):
             if (network := delivery.ties) is not before:
@@ -196,7 +196,7 @@ class Detail:
                         if complete
                         else network.heard_by(listener)[0]
                     )
-                    if listener in self.detailed and not thinned_by_exposure(stage.settings):
+                    if listener in self.detailed and not thinned_by_exposure(conditions.settings):
                         pairs += [
                             (self._member(each), self.cast[listener]) for each in speakers.tolist()
                         ]
@@ -205,15 +205,15 @@ class Detail:
                         among += [(self.cast[each], self.cast[listener]) for each in near.tolist()]
                 most = min(_TIES, self.limits.steps + 100)
                 thinned |= len(among) > most
-                ties.hold(stage.round, pairs + [among[at] for at in evenly(len(among), most)])
-            if delivery.standing is not None and stage.round in self.rounds:
+                ties.hold(conditions.round, pairs + [among[at] for at in evenly(len(among), most)])
+            if delivery.standing is not None and conditions.round in self.rounds:
                 heard = (delivery.network.heard_by(each)[0].tolist() for each in self.detailed)
-                fed[stage.round] = [list(map(self._member, each)) for each in heard]
+                fed[conditions.round] = [list(map(self._member, each)) for each in heard]
             if self.run.arguments:
                 since, source = knowledge.since[self.shown], knowledge.source[self.shown]
                 held = zip(*np.nonzero(since >= 0), strict=True)
                 known.hold(
-                    stage.round,
+                    conditions.round,
                     [
                         (
                             int(a),
@@ -225,7 +225,7 @@ class Detail:
                     ],
                 )
                 reach += [(knowledge.since[: self.run.size] >= 0).sum(axis=0).tolist()] * (
-                    stage.round in self.rounds
+                    conditions.round in self.rounds
                 )
         last = self.view.played - 1
         spans = [
@@ -266,7 +266,7 @@ class Detail:
             (np.arange(points + 1) - 0.5) / (points - 1) if points else np.linspace(0, 1, _BINS + 1)
         )
         for round_ in self.rounds:
-            stage, record = schedule.at(round_), self.view.journal.round(run.id, round_)
+            conditions, record = schedule.at(round_), self.view.journal.round(run.id, round_)
             everyone, same = record.opinion[:, : run.size], record.evidence is record.opinion
             found["opinions"].append(_parts(record.opinion[:, cast]))
             found["evidence"].append(
@@ -285,10 +285,10 @@ class Detail:
                     [round_, agent, topic, _parts(was[topic])[agent]]
                     for topic, agent in np.argwhere(~np.isnan(was)).tolist()
                 ]
-            found["said"] += self._said(stage, record, cast)
+            found["said"] += self._said(conditions, record, cast)
         return found
 
-    def _said(self, stage: Stage, record: Round, cast: Ints) -> list[list[Any]]:
+    def _said(self, conditions: Conditions, record: RoundRecord, cast: Ints) -> list[list[Any]]:
         """Rows of round, speaker, topic, text, status, stance, speaker answered, and argument."""
         lost, status = record.missing(self.view.judged), record.statuses()
         topic, place = np.nonzero(status[:, cast])
@@ -296,7 +296,7 @@ class Detail:
         for row, member, text in zip(
             topic.tolist(),
             place.tolist(),
-            texts(self.view.journal, stage, record, topic, cast[place]),
+            texts(self.view.journal, conditions, record, topic, cast[place]),
             strict=True,
         ):
             at = row, cast[member]
@@ -313,7 +313,7 @@ class Detail:
                 answered = None if answered is None else self._member(answered)
                 rows.append(
                     [
-                        stage.round,
+                        conditions.round,
                         member,
                         row,
                         self._text(text),

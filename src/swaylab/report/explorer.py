@@ -8,23 +8,27 @@ import numpy as np
 from swaylab.analysis.findings.lineage import scale_points
 from swaylab.analysis.section import grouped, plain, shortened
 from swaylab.analysis.stats.estimates import average
-from swaylab.dynamics.arrays import typical
-from swaylab.report.detail import Detail, Limits, cut
-from swaylab.store.journal import Entry, Journal
+from swaylab.numerics.arrays import typical
+from swaylab.report.detail import Detail, PageLimits, cut
+from swaylab.runner.store.journal import Entry, Journal
 
 BUDGET = 5_500_000  # bytes
 _RUNS = 24  # at most, unless there are more conditions
 _CONDITIONS, _NAMED = 200, 2000  # those that get a run, and those that are listed
 _LADDER = [
-    Limits(agents=200, steps=40_000, characters=2000, rounds=1001),
-    Limits(200, 8000, 1000, 1001),
-    Limits(200, 2000, 600, 1001),
-    Limits(100, 600, 400, 301),
-    Limits(40, 200, 300, 101),
-    Limits(20, 0, 200, 31),
-    Limits(5, 0, 80, 6),
+    PageLimits(agents=200, steps=40_000, characters=2000, rounds=1001),
+    PageLimits(200, 8000, 1000, 1001),
+    PageLimits(200, 2000, 600, 1001),
+    PageLimits(100, 600, 400, 301),
+    PageLimits(40, 200, 300, 101),
+    PageLimits(20, 0, 200, 31),
+    PageLimits(5, 0, 80, 6),
 ]
-_IN_FULL = [Limits(1000, 150_000, 100_000, 100_001), Limits(1000, 40_000, 4000, 10_001), *_LADDER]
+_IN_FULL = [
+    PageLimits(1000, 150_000, 100_000, 100_001),
+    PageLimits(1000, 40_000, 4000, 10_001),
+    *_LADDER,
+]
 
 
 def encode(value: Any) -> str:
@@ -88,8 +92,8 @@ def _fair(journal: Journal, entries: list[Entry], most: int) -> list[Entry]:
 
 
 def _fitted(
-    journal: Journal, entry: Entry, ladder: list[Limits], room: int
-) -> tuple[dict[str, Any], int, list[Limits]] | None:
+    journal: Journal, entry: Entry, ladder: list[PageLimits], room: int
+) -> tuple[dict[str, Any], int, list[PageLimits]] | None:
     """A run in the most detail that fits, its size, and the ladder from that rung down."""
     for rung, limits in enumerate(ladder):
         if (detail := Detail(journal, entry, limits)).least <= room:

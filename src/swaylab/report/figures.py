@@ -9,7 +9,7 @@ import polars as pl
 import vl_convert
 
 from swaylab.errors import InputError, StorageError
-from swaylab.files.write import write_file
+from swaylab.io.write import write_file
 from swaylab.report.charts import CHARTS
 from swaylab.report.charts.marks import CONFIG, MUTED
 

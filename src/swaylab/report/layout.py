@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from swaylab.dynamics.arrays import Ints, evenly
-from swaylab.networks.network import Network
+from swaylab.numerics.arrays import Ints, evenly
+from swaylab.numerics.network import Network
 
 _FINE_UP_TO = 200  # agents
 

@@ -11,12 +11,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from swaylab.analysis.section import Findings
-from swaylab.files.write import write_csv, write_file, write_table
+from swaylab.io.write import write_csv, write_file, write_table
 from swaylab.report import figures
 from swaylab.report.charts import CHARTS
 from swaylab.report.charts.marks import CATEGORIES, OPINION_COLOURS
 from swaylab.report.explorer import encode, explorer
-from swaylab.store.journal import Journal
+from swaylab.runner.store.journal import Journal
 from swaylab.wording import printable
 
 _ASSETS = Path(__file__).parent / "assets"

@@ -12,28 +12,28 @@ import polars as pl
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.calibration import calibrate
 from swaylab.errors import InputError
-from swaylab.execution.disclosure import Words
-from swaylab.execution.progress import warn
-from swaylab.files.read import read_table
-from swaylab.files.table import Table
-from swaylab.models.base import Model
-from swaylab.models.gate import Call, Caller
-from swaylab.models.local.source import cache_folder
-from swaylab.population.arguments import read_arguments
-from swaylab.speech.arguments import NONE, UNREAD, Argument
-from swaylab.speech.calibration import Calibration, calibrated, read_saved
-from swaylab.speech.reader import Reader
-from swaylab.speech.refusals import refuses
-from swaylab.speech.replies import Score, Status
-from swaylab.speech.roles import Roles
-from swaylab.study.checks import require, validated
-from swaylab.study.model_schema import ModelSettings
-from swaylab.study.resolve import model_settings
-from swaylab.study.topics import Topic
+from swaylab.io.read import read_table
+from swaylab.io.table import Table
+from swaylab.llm.base import Model
+from swaylab.llm.gate import Call, Caller
+from swaylab.llm.local.source import cache_folder
+from swaylab.llm.speech.arguments import NONE, UNREAD, Argument
+from swaylab.llm.speech.calibration import Calibration, calibrated, read_saved
+from swaylab.llm.speech.reader import Reader
+from swaylab.llm.speech.refusals import refuses
+from swaylab.llm.speech.replies import Score, Status
+from swaylab.llm.speech.roles import Roles
+from swaylab.runner.disclosure import PeoplesWords
+from swaylab.runner.progress import warn
+from swaylab.sim.population.arguments import read_arguments
+from swaylab.spec.checks import require, validated
+from swaylab.spec.model_schema import ModelSettings
+from swaylab.spec.resolve import model_settings
+from swaylab.spec.topics import Topic
 from swaylab.wording import count, option
 from swaylab.workflows.job import Job
 
-GRADED = Path(__file__).parent.parent / "speech" / "graded.csv"
+GRADED = Path(__file__).parent.parent / "llm" / "speech" / "graded.csv"
 _LEAST_LABELS = 10
 
 
@@ -197,7 +197,7 @@ def _score(
     folder = cache_folder() / "appraise" / hashlib.sha256(work.encode()).hexdigest()[:16]
     with Job(folder, settings, Path.cwd(), models) as job:
         score(job.counter.under(settings, topics[0]))
-        job.start([Words(file)])
+        job.start([PeoplesWords(file)])
         with job.calling() as (gate, _):
             scores = score(gate)
     shutil.rmtree(folder, ignore_errors=True)

@@ -5,38 +5,38 @@ from pathlib import Path
 
 import numpy as np
 
-from swaylab.channel.base import channel_of
-from swaylab.channel.profile import Profiled, simulated_audit
-from swaylab.channel.saved import Saved
-from swaylab.channel.speakers import speakers_of
-from swaylab.channel.supplies import Supplies
 from swaylab.errors import InputError
-from swaylab.execution.disclosure import of_survey
-from swaylab.models.base import Model
-from swaylab.models.gate import Caller
-from swaylab.population.builder import Builder
-from swaylab.speech import sampling
-from swaylab.speech.profile import Profile, Sample, Speaker
-from swaylab.speech.roles import Roles
-from swaylab.speech.sampling import Manner
-from swaylab.store.metadata import AuditTerms, MadeBy
-from swaylab.study.description import Description
-from swaylab.study.model_schema import FULL_SAMPLE, ModelSettings
-from swaylab.study.schema import Settings
-from swaylab.study.topics import Row, Topic
+from swaylab.llm.base import Model
+from swaylab.llm.gate import Caller
+from swaylab.llm.speech import sampling
+from swaylab.llm.speech.profile import Profile, Sample, Speaker
+from swaylab.llm.speech.roles import Roles
+from swaylab.llm.speech.sampling import Manner
+from swaylab.runner.disclosure import of_survey
+from swaylab.runner.store.metadata import AuditTerms, MadeBy
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.channels.profile import Profiled, simulated_audit
+from swaylab.sim.channels.resources import ChannelResources
+from swaylab.sim.channels.speakers import speakers_of
+from swaylab.sim.population.builder import Builder
+from swaylab.spec.model_schema import FULL_SAMPLE, ModelSettings
+from swaylab.spec.schema import Settings
+from swaylab.spec.study_spec import StudySpec
+from swaylab.spec.topics import Dimension, Topic
 from swaylab.workflows.job import Job
 
 
 def audit(
-    study: Description,
+    study: StudySpec,
     folder: Path,
     generators: Sequence[str],
     appraisers: Sequence[str],
     models: Mapping[str, Model],
 ) -> None:
     """By default, the models are all those that the study's runs use."""
-    every, saved, builder = study.settings, Saved.beside(study.origin), Builder(study.origin)
-    settings, phase = every[0], builder.run(study.trials[0]).phases[0]
+    every, saved, builder = study.settings, ChannelFiles.beside(study.origin), Builder(study.origin)
+    settings, phase = every[0], builder.run(study.run_specs[0]).phases[0]
     topics = list(dict.fromkeys(row for each in every for row in each.held if row.spoken))
     speakers = [s for each in every for s in speakers_of(phase._replace(settings=each)) if s]
     personas = list(dict.fromkeys(speaker.persona for speaker in speakers)) or [""]
@@ -52,15 +52,15 @@ def audit(
     def measure(gate: Caller, counting: bool = False) -> list[Profile]:
         if simulated:
             return [_simulated(saved, each) for each in every]
-        supplies = Supplies(saved, gate, lambda _: "", counting=counting)
-        ways = dict.fromkeys(topics, Manner(supplies.drafting(settings, tau)))
-        for trial in {
-            id(t.settings): t for t in study.trials[::-1] if t.control == "none"
+        resources = ChannelResources(saved, gate, lambda _: "", counting=counting)
+        ways = dict.fromkeys(topics, Manner(resources.drafting(settings, tau)))
+        for run_spec in {
+            id(t.settings): t for t in study.run_specs[::-1] if t.control == "none"
         }.values():
-            if trial.settings.conversation:
-                run = supplies.argued(builder.run(trial))
+            if run_spec.settings.conversation:
+                run = resources.argued(builder.run(run_spec))
                 ways |= {
-                    topic: supplies.manner(run, topic) for topic in run.topics if topic in ways
+                    topic: resources.manner(run, topic) for topic in run.topics if topic in ways
                 }
         return [
             _measured(gate, settings, appraiser, ways, [Speaker(generator, p) for p in personas])
@@ -90,7 +90,7 @@ def _measured(
     gate: Caller,
     settings: ModelSettings,
     appraiser: str,
-    ways: dict[Row, Manner],
+    ways: dict[Dimension, Manner],
     batch: list[Speaker],
 ) -> Profile:
     """A second appraiser gets the same utterances, because the journal answers repeated calls."""
@@ -109,7 +109,7 @@ def _other_way(topic: Topic) -> Topic:
     return topic.swapped().model_copy(update={"name": f"{topic.name}, swapped"})
 
 
-def _simulated(saved: Saved, settings: Settings) -> Profile:
+def _simulated(saved: ChannelFiles, settings: Settings) -> Profile:
     name, samples = f"the simulated profile {settings.channel.profile}", []
     sources = Profiled.rehearsal(settings, "none", saved)
     for topic, source in zip(settings.held, sources, strict=True):

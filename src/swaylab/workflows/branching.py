@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from swaylab.channel.base import channel_of
 from swaylab.errors import InputError
-from swaylab.interventions.scene import prepared
-from swaylab.minds.registry import judged
-from swaylab.networks.network import Network
-from swaylab.population import seating
-from swaylab.population.agents import from_groups
-from swaylab.population.arguments import check_named
-from swaylab.population.audiences import audience
-from swaylab.population.builder import Builder, controlled
-from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Agents, Phase, Run
-from swaylab.study.description import Trial
-from swaylab.study.schema import Conversation, Settings
+from swaylab.numerics.network import Network
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.interventions.scene import prepared
+from swaylab.sim.minds.named import judged
+from swaylab.sim.population import seating
+from swaylab.sim.population.agents import from_groups
+from swaylab.sim.population.arguments import check_named
+from swaylab.sim.population.audiences import audience
+from swaylab.sim.population.builder import Builder, controlled
+from swaylab.sim.records import Agents, Phase, Run
+from swaylab.spec.schema import Conversation, Settings
+from swaylab.spec.study_spec import RunSpec
 from swaylab.wording import option
 
 
-def branch(parent: Journal, entry: Entry, trial: Trial, builder: Builder, round_: int) -> Run:
-    played, settings = parent.played(entry.run), trial.settings
+def branch(parent: Journal, entry: Entry, run_spec: RunSpec, builder: Builder, round_: int) -> Run:
+    played, settings = parent.played(entry.run), run_spec.settings
     if not 0 <= round_ < played or round_ > settings.rounds:
         reach = min(played - 1, settings.rounds)
         raise InputError(

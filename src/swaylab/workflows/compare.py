@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from swaylab.analysis.findings import lineage
-from swaylab.analysis.findings.base import Observed
+from swaylab.analysis.findings.base import StudyMeasures
 from swaylab.analysis.findings.contrasts import Comparison, described
 from swaylab.analysis.findings.dose import DoseResponse
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.outcomes import MOST_GROUPS, outcomes
-from swaylab.analysis.measures.run import counted
+from swaylab.analysis.measures.run import measure_finished
 from swaylab.analysis.section import Findings
 from swaylab.analysis.stats.contrasts import Outcome, levels_of
 from swaylab.errors import InputError
-from swaylab.store.journal import Journal
-from swaylab.study.checks import require
-from swaylab.study.keys import label, leaves
-from swaylab.study.schema import UNSTATED
+from swaylab.runner.store.journal import Journal
+from swaylab.spec.checks import require
+from swaylab.spec.keys import label, leaves
+from swaylab.spec.schema import UNSTATED
 from swaylab.wording import count, either, option
 from swaylab.workflows import people
 
@@ -38,7 +38,7 @@ def compare(
             f"name a second folder, or compare its agents with {option('by', 'COLUMN')}."
         )
     sections = [described(found)]
-    observed = Observed(journal, list(found.runs))
+    observed = StudyMeasures(journal, list(found.runs))
     dose = DoseResponse()
     if other is None and dose.applies(observed):
         sections += [section] if (section := dose.find(observed)).rows else []
@@ -98,7 +98,7 @@ def _within(journal: Journal, by: str | None) -> Comparison:
                 f'original.compare(fork, by="{by}")',
             )
         )
-    found = Comparison.within(Observed(journal, counted(journal, by or "group")))
+    found = Comparison.within(StudyMeasures(journal, measure_finished(journal, by or "group")))
     if found.baselines or by is None:
         return found
     # With one condition, the agents of each run are compared with one another.
@@ -117,11 +117,11 @@ def _between(first: Journal, second: Journal, by: str) -> Comparison:
     names = [str(first.folder), str(second.folder)]
     if first.folder.resolve() == second.folder.resolve():
         raise InputError(f"{names[0]} is named twice. Leave the second out, or name another.")
-    a, b, notes = counted(first, by), counted(second, by), []
+    a, b, notes = measure_finished(first, by), measure_finished(second, by), []
     lasts = [{len(run.means) - 1 for run in runs} for runs in (a, b)]
     if lasts[0] != lasts[1]:
         last = min(lasts[0] | lasts[1])
-        a, b = counted(first, by, last), counted(second, by, last)
+        a, b = measure_finished(first, by, last), measure_finished(second, by, last)
         notes.append(f"Runs are compared in round {last}, the last that all have.")
     notes += _check_topics(a, b, names)
     rows = [
@@ -144,7 +144,7 @@ def _between(first: Journal, second: Journal, by: str) -> Comparison:
     )
 
 
-def _check_topics(a: list[Measured], b: list[Measured], names: list[str]) -> list[str]:
+def _check_topics(a: list[RunMeasures], b: list[RunMeasures], names: list[str]) -> list[str]:
     first, second = (
         {t.name: t for run in runs for t in run.entry.settings.held} for runs in (a, b)
     )
@@ -166,7 +166,7 @@ def _check_topics(a: list[Measured], b: list[Measured], names: list[str]) -> lis
     return [f"Only one folder has {', '.join(alone)}, which is left out."] if alone else []
 
 
-def _differences(a: Measured, b: Measured) -> list[str]:
+def _differences(a: RunMeasures, b: RunMeasures) -> list[str]:
     if a.entry.settings.imported or b.entry.settings.imported:
         return []
     first, second = (

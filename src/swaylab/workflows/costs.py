@@ -1,15 +1,15 @@
 """What a plan says of a study's calls, money and time."""
 
 from swaylab.analysis.section import Section
-from swaylab.execution.estimate import UNASKED, by_role, money, needed_cap, summary, unbudgeted
-from swaylab.execution.roster import Roster
-from swaylab.execution.tally import Demands
+from swaylab.runner.counter import Demands
+from swaylab.runner.estimate import UNASKED, by_role, money, needed_cap, summary, unbudgeted
+from swaylab.runner.model_set import ModelSet
 from swaylab.wording import option
 
 
-def costs(demands: Demands, roster: Roster, rounds: int) -> Section:
-    section = Section("cost", "Calls, money and time", rows=by_role(demands, roster, rounds))
-    rows, limits = section.rows, roster.limits
+def costs(demands: Demands, model_set: ModelSet, rounds: int) -> Section:
+    section = Section("cost", "Calls, money and time", rows=by_role(demands, model_set, rounds))
+    rows, limits = section.rows, model_set.limits
     totals = {
         key: sum(row[key] or 0 for row in rows)
         for key in ("calls", "input_tokens", "output_tokens", "cost", "seconds")
@@ -33,9 +33,9 @@ def costs(demands: Demands, roster: Roster, rounds: int) -> Section:
         section.sentences.append(
             "Every redraft of a reply is counted, though only a poor draft is redrawn."
         )
-    if problem := needed_cap(rows, roster):
+    if problem := needed_cap(rows, model_set):
         section.warnings.append(problem)
-    if unbudgeted(rows, roster):
+    if unbudgeted(rows, model_set):
         section.sentences.append(
             f"Above ${UNASKED:g}, `run` needs {option('budget')}, or a yes at a terminal."
         )

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from swaylab.analysis.section import Findings, Section, called, grouped
-from swaylab.engine.replay import Replay, texts
 from swaylab.errors import InputError
-from swaylab.files.cells import identifier
-from swaylab.minds.base import Mind
-from swaylab.store.journal import Journal
-from swaylab.tables.view import View
+from swaylab.io.cells import identifier
+from swaylab.report.tables.view import View
+from swaylab.runner.replay import Replay, texts
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.minds.base import Mind
 from swaylab.wording import count, option
 
 _QUOTED = 5
@@ -53,9 +53,9 @@ def explain(journal: Journal, agent: str, run: int | None) -> Findings:
 def _heard(view: View, replay: Replay, agent: int) -> list[Step]:
     heard = []
     for steps in replay.steps(np.array([agent])):
-        (stage, said, _), speakers = steps.played, steps.indices("speaker")
+        (conditions, said, _), speakers = steps.played, steps.indices("speaker")
         for row, text in enumerate(
-            texts(view.journal, stage, said, steps.indices("via"), speakers)
+            texts(view.journal, conditions, said, steps.indices("via"), speakers)
         ):
             step: Step = {name: float(column[row]) for name, column in steps.columns.items()}
             speaker = view.ids[int(speakers[row])]
@@ -73,18 +73,18 @@ def _quote(step: Step) -> str:
 
 def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Section]:
     """Its log-odds are exactly those of its view as last set, plus what it gained and lost."""
-    held, known, views = [], replay.views.knowledge, replay.views
+    held, known, state = [], replay.state.knowledge, replay.state
     frozen = np.zeros(len(view.topics), int)  # the last round in which it could move
-    for stage, record, _ in replay.rounds(np.array([agent])):
+    for conditions, record, _ in replay.rounds(np.array([agent])):
         held.append((known.since[agent].copy(), known.source[agent].copy()))
-        after_moving = views.heard is not None and ~views.heard.stage.committed[:, agent]
-        frozen[~stage.committed[:, agent] | after_moving] = stage.round
+        after_moving = state.heard is not None and ~state.heard.conditions.committed[:, agent]
+        frozen[~conditions.committed[:, agent] | after_moving] = conditions.round
         final = record.opinion[:, agent]
     sections = []
     for index, topic in enumerate(view.topics):
         section, first = (
             Section(topic, f"On {topic}: {final[index]:.4f}"),
-            views.since[index, agent],
+            state.since[index, agent],
         )
         (then, _), (since, source) = held[first], held[max(frozen[index], first)]
         weights = mind.weights(index, agent) * ((since >= 0).astype(int) - (then >= 0))
@@ -96,7 +96,7 @@ def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Se
             "its log-share, before rescaling" if view.run.topics[index].option else "its log-odds"
         )
         section.sentences.append(
-            f"{origin} {views.prior[index, agent]:.3f}. The arguments that it has since gained or "
+            f"{origin} {state.prior[index, agent]:.3f}. The arguments that it has since gained or "
             f"lost add {weights[moving].sum():+z.3f} to {scale}."
         )
         for number in sorted(moving, key=lambda number: -abs(weights[number])):
@@ -168,7 +168,7 @@ def _by_shares(view: View, heard: list[Step], mind: Mind, agent: int) -> list[Se
     final = view.journal.round(view.run.id, view.played - 1).opinion[:, agent]
     sections = []
     for index, topic in enumerate(view.topics):
-        since, prior = int(mind.views.since[index, agent]), float(mind.views.prior[index, agent])
+        since, prior = int(mind.state.since[index, agent]), float(mind.state.prior[index, agent])
         counted = [s for s in heard if s["topic"] == index and s["round"] >= since]
         kappa, total = map(float, mind.anchor(index, agent))
         remembered = 1.0
@@ -223,8 +223,8 @@ def _by_words(view: View, replay: Replay, agent: int) -> list[Section]:
     """What it was shown, and what it said."""
     sections = [Section(topic, f"On {topic}", details={"rounds": []}) for topic in view.topics]
     shown: list[list[dict[str, Any]]] = [[] for _ in sections]
-    for stage, record, delivery in replay.rounds(np.array([agent])):
-        round_, (speakers, _) = stage.round, delivery.network.heard_by(agent)
+    for conditions, record, delivery in replay.rounds(np.array([agent])):
+        round_, (speakers, _) = conditions.round, delivery.network.heard_by(agent)
         for index, section in enumerate(sections):
             said = record.texts[index][agent] if record.texts else None
             opinion = float(record.opinion[index, agent])

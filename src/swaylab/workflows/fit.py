@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from swaylab.analysis.fits.fit import NOISE_FROM, Fit
-from swaylab.analysis.fits.gather import Fitted, fit_all, judge, together
 from swaylab.analysis.fits.models import MODELS
+from swaylab.analysis.fits.panels import Fitted, fit_all, judge, together
 from swaylab.analysis.fits.solver import FEWEST_SEEDS
 from swaylab.analysis.section import SPELLED_OUT, Findings, Section, plain
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm
-from swaylab.store.journal import Journal
+from swaylab.runner.store.journal import Journal
 from swaylab.wording import count
 
 _TERMS = {

@@ -9,18 +9,18 @@ import numpy as np
 
 from swaylab.analysis.section import grouped
 from swaylab.errors import InputError
-from swaylab.files.cells import identifier
-from swaylab.minds.registry import JUDGED
-from swaylab.networks.network import Network
-from swaylab.networks.records import Records, matrix_records
-from swaylab.population.agents import kind_of
-from swaylab.population.builder import Builder
-from swaylab.store.records import Agents, Phase, Round, Run
-from swaylab.study.checks import validated
-from swaylab.study.description import Origin
-from swaylab.study.resolve import override, settings_of
-from swaylab.study.schema import UNSTATED, Imported, NetworkSpec, Settings
-from swaylab.study.topics import ROUNDING
+from swaylab.io.cells import identifier
+from swaylab.io.graphs.records import Records, matrix_records
+from swaylab.numerics.network import Network
+from swaylab.sim.minds.named import JUDGED
+from swaylab.sim.population.agents import kind_of
+from swaylab.sim.population.builder import Builder
+from swaylab.sim.records import Agents, Phase, RoundRecord, Run
+from swaylab.spec.checks import validated
+from swaylab.spec.resolve import override, settings_of
+from swaylab.spec.schema import UNSTATED, Imported, NetworkSpec, Settings
+from swaylab.spec.study_spec import Origin
+from swaylab.spec.topics import ROUNDING
 from swaylab.wording import option
 from swaylab.workflows.import_options import ImportedRun, Options, need_sides
 from swaylab.workflows.transcripts import OPTION, Transcript, read_transcripts
@@ -62,7 +62,7 @@ def foreign_runs(source: Path, options: Options, notes: list[str]) -> Iterator[I
         if options.scorer:
             need_sides(run)
         rounds = [
-            Round(opinion, status=np.not_equal(said, None).astype(np.int8), texts=said.tolist())  # type: ignore[call-overload]
+            RoundRecord(opinion, status=(said != np.array(None)).astype(np.int8), texts=said.tolist())
             for opinion, said in zip(each.opinions, each.texts, strict=True)
         ]
         yield ImportedRun(

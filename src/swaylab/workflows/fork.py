@@ -10,23 +10,23 @@ from swaylab.analysis.measures.outcomes import compared, outcomes
 from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.measures.spread import reached
 from swaylab.analysis.section import plain
-from swaylab.channel.saved import Saved
-from swaylab.engine.unused import Population, unused_keys
 from swaylab.errors import InputError
-from swaylab.execution.preflight import Preflight
-from swaylab.execution.progress import say, warn
-from swaylab.population.builder import Builder
-from swaylab.store.calls import Calls
-from swaylab.store.codec import pack
-from swaylab.store.journal import Entry, Journal
-from swaylab.store.metadata import Ancestor, Compared, ForkTerms, MadeBy
-from swaylab.store.records import Run
-from swaylab.study import keys
-from swaylab.study.changes import rewritten
-from swaylab.study.description import BEFORE_THE_FORK, FILE_KEYS, Origin, Trial, condition_of
-from swaylab.study.model_schema import ModelSpec
-from swaylab.study.resolve import settings_of
-from swaylab.study.schema import Design, Settings
+from swaylab.runner.preflight import Preflight
+from swaylab.runner.progress import say, warn
+from swaylab.runner.store.calls import Calls
+from swaylab.runner.store.codec import pack
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.runner.store.metadata import Ancestor, Compared, ForkTerms, MadeBy
+from swaylab.runner.warnings import Population, unused_keys
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.population.builder import Builder
+from swaylab.sim.records import Run
+from swaylab.spec import keys
+from swaylab.spec.changes import rewritten
+from swaylab.spec.model_schema import ModelSpec
+from swaylab.spec.resolve import settings_of
+from swaylab.spec.schema import Design, Settings
+from swaylab.spec.study_spec import BEFORE_THE_FORK, FILE_KEYS, Origin, RunSpec, condition_of
 from swaylab.wording import option
 from swaylab.workflows.branching import branch
 from swaylab.workflows.job import Job
@@ -37,7 +37,7 @@ _FREE = ("limits", "endpoints")
 
 class Branch(NamedTuple):
     original: Entry
-    trial: Trial
+    run_spec: RunSpec
     run: Run
 
 
@@ -70,17 +70,17 @@ def fork(
         with Job(folder, settings, origin.base, own.models) as job:
             begun = _begun(job, parent, round_, labels)
             entries = _chosen(parent, run, round_, begun)
-            trials = [_changed(entry, changes, origin) for entry in entries]
-            files = origin.fingerprints(trial.settings for trial in trials)
+            run_specs = [_changed(entry, changes, origin) for entry in entries]
+            files = origin.fingerprints(run_spec.settings for run_spec in run_specs)
             for journal in filter(None, [parent, job.earlier]):
                 _check_files(files, journal)
-            code = own.code(trial.settings for trial in trials)
+            code = own.code(run_spec.settings for run_spec in run_specs)
             builder = Builder(origin, code.minds)
             branches = [
-                Branch(entry, trial, branch(parent, entry, trial, builder, round_))
-                for entry, trial in zip(entries, trials, strict=True)
+                Branch(entry, run_spec, branch(parent, entry, run_spec, builder, round_))
+                for entry, run_spec in zip(entries, run_specs, strict=True)
             ]
-            preflight = Preflight(job.roster, _saved(parent, origin), code, job.counter)
+            preflight = Preflight(job.model_set, _saved(parent, origin), code, job.counter)
             warnings = _checked(preflight, job.earlier, branches, begun, about.defaults)
             journal = start(job, preflight)
             with journal.transaction():
@@ -140,7 +140,7 @@ def _expect_rest(preflight: Preflight, journal: Journal, each: Branch, entry: En
     """Count what is left of a branch in a folder that holds this fork already."""
     if entry is None or entry.status != "done":
         journal.check_continues()
-        preflight.expect(each.run, journal.played(each.run.id), journal.sampled(each.trial))
+        preflight.expect(each.run, journal.played(each.run.id), journal.sampled(each.run_spec))
 
 
 def _begun(job: Job, parent: Journal, round_: int, labels: dict[str, str]) -> dict[int, Entry]:
@@ -172,7 +172,7 @@ def _chosen(parent: Journal, run: int | None, round_: int, begun: dict[int, Entr
     return ready
 
 
-def _changed(entry: Entry, changes: Mapping[str, Any], origin: Origin) -> Trial:
+def _changed(entry: Entry, changes: Mapping[str, Any], origin: Origin) -> RunSpec:
     """A run's settings under the changes, labelled with the values that are then in force."""
     # Files named here are the caller's, and those named before are the original study's.
     found = {
@@ -193,7 +193,7 @@ def _changed(entry: Entry, changes: Mapping[str, Any], origin: Origin) -> Trial:
             values[key] = now
     swept = tuple(key for key in values if key.removesuffix(BEFORE_THE_FORK) in entry.swept)
     condition = condition_of({key: values[key] for key in swept}, entry.control)
-    return Trial(settings, entry.seed, values, condition, entry.control, swept)
+    return RunSpec(settings, entry.seed, values, condition, entry.control, swept)
 
 
 def _check_files(files: dict[str, str], journal: Journal) -> None:
@@ -204,10 +204,12 @@ def _check_files(files: dict[str, str], journal: Journal) -> None:
         )
 
 
-def _saved(parent: Journal, origin: Origin) -> Saved:
+def _saved(parent: Journal, origin: Origin) -> ChannelFiles:
     """The parent's own copies serve where the files are gone."""
-    stored, files = parent.inputs, Saved.beside(origin)
-    return Saved(lambda name: parent.blob(stored[name]) if name in stored else files.read(name))
+    stored, files = parent.inputs, ChannelFiles.beside(origin)
+    return ChannelFiles(
+        lambda name: parent.blob(stored[name]) if name in stored else files.read(name)
+    )
 
 
 def _means(parent: Journal, entry: Entry) -> list[list[float | None]]:
@@ -221,7 +223,7 @@ def _means(parent: Journal, entry: Entry) -> list[list[float | None]]:
 
 def _outcomes(parent: Journal, branches: list[Branch]) -> Compared:
     """The original's, for everyone and each group, in the last round that both will have."""
-    last = min(min(parent.played(b.run.id) - 1, b.trial.settings.rounds) for b in branches)
+    last = min(min(parent.played(b.run.id) - 1, b.run_spec.settings.rounds) for b in branches)
     runs = measure_all(parent, "group", last, [each.original for each in branches])
     names = compared(runs)
     rows = [
@@ -235,7 +237,7 @@ def _outcomes(parent: Journal, branches: list[Branch]) -> Compared:
 def _enter(
     parent: Journal, journal: Journal, branches: list[Branch], begun: dict[int, Entry]
 ) -> None:
-    was, now = branches[0].original.settings.models, branches[0].trial.settings.models
+    was, now = branches[0].original.settings.models, branches[0].run_spec.settings.models
     changed = [
         name
         for name in was | now
@@ -243,8 +245,8 @@ def _enter(
     ]
     new = [each.run for each in branches if each.run.id not in begun]
     Calls(journal).inherit(parent, [None, *(each.run.id for each in branches)], but=changed)
-    for original, trial, run in branches:
-        journal.enter(run.id, original.key, trial)
+    for original, run_spec, run in branches:
+        journal.enter(run.id, original.key, run_spec)
     for run in new:
         journal.start(run)
         for number in range(run.phases[-1].start):

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from swaylab.errors import InputError
-from swaylab.models.base import Model
-from swaylab.store.records import Round, Run
-from swaylab.study.schema import UNSTATED
+from swaylab.llm.base import Model
+from swaylab.sim.records import RoundRecord, Run
+from swaylab.spec.schema import UNSTATED
 from swaylab.wording import option
 from swaylab.workflows.transcripts import Layout
 
@@ -34,7 +34,7 @@ class ImportedRun(NamedTuple):
     run: Run
     condition: str
     values: dict[str, Any]
-    rounds: list[Round]
+    rounds: list[RoundRecord]
     swept: tuple[str, ...] = ()
 
 

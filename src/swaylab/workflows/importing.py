@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from swaylab.errors import InputError
-from swaylab.execution.disclosure import Words
-from swaylab.execution.progress import warn
-from swaylab.files.cells import without_ids
-from swaylab.models.gate import Call
-from swaylab.networks.records import Reading
-from swaylab.speech.refusals import refuses
-from swaylab.speech.replies import Status
-from swaylab.speech.roles import Roles
-from swaylab.store.codec import pack
-from swaylab.store.database import FILE
-from swaylab.store.journal import Journal
-from swaylab.store.metadata import ImportTerms, MadeBy
-from swaylab.study.description import Origin, Trial
-from swaylab.study.model_schema import ModelSettings
-from swaylab.study.resolve import model_settings
-from swaylab.study.schema import Imported
+from swaylab.io.cells import without_ids
+from swaylab.io.graphs.records import Reading
+from swaylab.llm.gate import Call
+from swaylab.llm.speech.refusals import refuses
+from swaylab.llm.speech.replies import Status
+from swaylab.llm.speech.roles import Roles
+from swaylab.runner.disclosure import PeoplesWords
+from swaylab.runner.progress import warn
+from swaylab.runner.store.codec import pack
+from swaylab.runner.store.database import FILE
+from swaylab.runner.store.journal import Journal
+from swaylab.runner.store.metadata import ImportTerms, MadeBy
+from swaylab.spec.model_schema import ModelSettings
+from swaylab.spec.resolve import model_settings
+from swaylab.spec.schema import Imported
+from swaylab.spec.study_spec import Origin, RunSpec
 from swaylab.wording import option
 from swaylab.workflows.foreign import foreign_runs
 from swaylab.workflows.import_options import ImportedRun, Options, Scorer
@@ -65,7 +65,7 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
         if scorer:
             for each in runs:
                 _scored(Roles(counter, settings.channel, settings.prompts), scorer, each)
-        journal = job.start([Words(source.name)])
+        journal = job.start([PeoplesWords(source.name)])
         warn(warnings + [note for note in notes if note != without_ids(note)])
         journal.describe(MadeBy.IMPORT, origin, defaults=defaults)
         journal.imported = ImportTerms(
@@ -92,9 +92,9 @@ def _defaults(folder: Path) -> dict[str, Any]:
 
 def _store(journal: Journal, imported: ImportedRun) -> None:
     run, condition, values, rounds, swept = imported
-    trial = Trial(run.settings, run.seed, values, condition, run.control, swept)
+    run_spec = RunSpec(run.settings, run.seed, values, condition, run.control, swept)
     with journal.transaction():
-        journal.enter(run.id, str(run.id), trial)
+        journal.enter(run.id, str(run.id), run_spec)
         journal.start(run)
         journal.add_rounds(run.id, enumerate(map(pack, rounds)), done=True)
 

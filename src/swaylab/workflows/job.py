@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import Self
 
 from swaylab.errors import InputError, StudyStopped
-from swaylab.execution.cluster import Cluster
-from swaylab.execution.disclosure import Words, disclosures
-from swaylab.execution.estimate import agree, by_role
-from swaylab.execution.progress import Progress, say
-from swaylab.execution.roster import Roster
-from swaylab.execution.signals import stoppable
-from swaylab.execution.tally import Tally
-from swaylab.execution.trial import Unusable, provenance, try_role
-from swaylab.models import backends
-from swaylab.models.base import Model
-from swaylab.models.catalog import Card
-from swaylab.models.gate import Gate, require_prices
-from swaylab.store.calls import Calls
-from swaylab.store.database import FILE
-from swaylab.store.journal import Journal
-from swaylab.store.metadata import Sitting
-from swaylab.study.model_schema import ModelSettings
+from swaylab.llm import backends
+from swaylab.llm.base import Model
+from swaylab.llm.catalog import ModelInfo
+from swaylab.llm.gate import Gate, require_prices
+from swaylab.runner.cluster import Cluster
+from swaylab.runner.counter import CallCounter
+from swaylab.runner.disclosure import PeoplesWords, disclosures
+from swaylab.runner.estimate import agree, by_role
+from swaylab.runner.model_set import ModelSet
+from swaylab.runner.probe import Unusable, provenance, try_role
+from swaylab.runner.progress import Progress, say
+from swaylab.runner.signals import stoppable
+from swaylab.runner.store.calls import Calls
+from swaylab.runner.store.database import FILE
+from swaylab.runner.store.journal import Journal
+from swaylab.runner.store.metadata import Sitting
+from swaylab.spec.model_schema import ModelSettings
 from swaylab.wording import either, option
 
 _RECORDED = ("swaylab", "numpy", "numba", "scipy", "xllamacpp", "onnxruntime", "transformers")
@@ -50,9 +50,9 @@ class Job:
     ) -> None:
         """`base` is where relative paths start, and `models` are a user's own objects."""
         self.folder = folder
-        self.roster = Roster(settings, base, models)
-        self.counter = Tally(self.roster.job)
-        self.cards: dict[str, Card] = {}
+        self.model_set = ModelSet(settings, base, models)
+        self.counter = CallCounter(self.model_set.job)
+        self.cards: dict[str, ModelInfo] = {}
         self.cluster: Cluster | None = None
         self.earlier: Journal | None = None  # if the folder holds anything that could be lost
         self._scheduler = scheduler
@@ -80,23 +80,23 @@ class Job:
             f"{self.folder} holds other results. Choose another folder with {option('out')}."
         )
 
-    def start(self, words: Iterable[Words] = (), rounds: int = 1) -> Journal:
+    def start(self, words: Iterable[PeoplesWords] = (), rounds: int = 1) -> Journal:
         """Say what will be sent and spent, and get consent. `rounds` must follow one another."""
-        roster = self.roster
+        model_set = self.model_set
         demands = self.counter.demands
         remote = bool(self._scheduler)
-        self.cards = roster.cards(demands)
-        if roster.limits.budget is not None:
+        self.cards = model_set.cards(demands)
+        if model_set.limits.budget is not None:
             require_prices([name for name, card in self.cards.items() if card.price(1, 1) is None])
         for name, card in self.cards.items():
-            if name not in roster.own and not remote:
+            if name not in model_set.own and not remote:
                 backends.check(card)
-        for line in disclosures(words, demands, roster, remote):
+        for line in disclosures(words, demands, model_set, remote):
             say(line)
-        for line in () if remote else roster.downloads(self.cards):
+        for line in () if remote else model_set.downloads(self.cards):
             say(line)
         if demands:
-            agree(by_role(demands, roster, rounds), roster)
+            agree(by_role(demands, model_set, rounds), model_set)
         if self._scheduler:
             self.cluster = self._stack.enter_context(closing(Cluster(self._scheduler)))
         return self.journal
@@ -123,13 +123,13 @@ class Job:
                 raise
 
     def _gate(self) -> Gate:
-        roster = self.roster
+        model_set = self.model_set
         ledger = Calls(self.journal)
-        if roster.limits.budget is not None:
-            require_prices(ledger.reprice(roster.price_card))
-        own = {name: backends.Own(name, model) for name, model in roster.own.items()}
+        if model_set.limits.budget is not None:
+            require_prices(ledger.reprice(model_set.price_card))
+        own = {name: backends.Own(name, model) for name, model in model_set.own.items()}
         opener = self.cluster.open if self.cluster else None
-        gate = Gate(self.cards, roster.limits, ledger, own, opener)
+        gate = Gate(self.cards, model_set.limits, ledger, own, opener)
         if self.cluster:
             self.cluster.stopped = gate.stopped
         return gate
@@ -150,7 +150,7 @@ class Job:
             if record["differences"]:
                 say(f"{record['model']} as {record['role']}: {'; '.join(record['differences'])}.")
         journal.models = list(known.values())
-        entailing = {name for name in self.cards if self.roster.job(name) == "entail"}
+        entailing = {name for name in self.cards if self.model_set.job(name) == "entail"}
         journal.entailing = sorted(entailing.union(journal.entailing))
 
     def _stamp(self) -> None:

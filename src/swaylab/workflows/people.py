@@ -10,10 +10,10 @@ from swaylab.analysis.findings import lineage
 from swaylab.analysis.section import Findings, Section, frame, labelled, shortened, some
 from swaylab.analysis.stats.estimates import Estimate, difference, estimate
 from swaylab.errors import InputError
-from swaylab.files.cells import listed
-from swaylab.population.survey import HELD_OUT
-from swaylab.store.journal import Journal
-from swaylab.study.schema import Imported
+from swaylab.io.cells import listed
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.population.survey import HELD_OUT
+from swaylab.spec.schema import Imported
 from swaylab.wording import count
 from swaylab.workflows.replica import names_of
 

@@ -8,26 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swaylab.analysis.fits.forecast import forecast
-from swaylab.analysis.fits.gather import fit_all
+from swaylab.analysis.fits.panels import fit_all
 from swaylab.analysis.section import SPELLED_OUT, Findings, Section, grouped, shortened, some
-from swaylab.channel.base import channel_of
-from swaylab.channel.saved import Saved
-from swaylab.dynamics import markov
-from swaylab.engine.expectation import Expectation
-from swaylab.engine.loop import Code
 from swaylab.errors import InputError
-from swaylab.execution.disclosure import disclosures
-from swaylab.execution.estimate import by_role, money
-from swaylab.execution.footprint import check_room
-from swaylab.execution.preflight import Preflight
-from swaylab.execution.roster import Roster
-from swaylab.execution.tally import Tally
-from swaylab.minds.registry import as_minds
-from swaylab.models.local import hub
-from swaylab.population.builder import Builder
-from swaylab.store.journal import Journal
-from swaylab.store.records import Run
-from swaylab.study.description import Description
+from swaylab.llm.local import hub
+from swaylab.numerics import markov
+from swaylab.runner.counter import CallCounter
+from swaylab.runner.disclosure import disclosures
+from swaylab.runner.estimate import by_role, money
+from swaylab.runner.footprint import check_room
+from swaylab.runner.model_set import ModelSet
+from swaylab.runner.preflight import Preflight
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.expectation import Expectation
+from swaylab.sim.loop import Code
+from swaylab.sim.minds.named import as_minds
+from swaylab.sim.population.builder import Builder
+from swaylab.sim.records import Run
+from swaylab.spec.study_spec import StudySpec
 from swaylab.wording import count, option
 from swaylab.workflows.costs import costs
 from swaylab.workflows.playing import Objects
@@ -38,7 +38,7 @@ _RUNS_A_CONDITION = 10  # theory is worked out for so many
 _LONGEST = 5000  # rounds searched for agreement
 
 
-class Sample(NamedTuple):
+class SampledRun(NamedTuple):
     condition: str
     run: Run
 
@@ -52,7 +52,7 @@ class Wanted(NamedTuple):
 
 
 def plan(
-    study: Description,
+    study: StudySpec,
     agreement: float | None,
     pilot: Path | None,
     wanted: Wanted | None,
@@ -64,47 +64,47 @@ def plan(
         )
     code = own.code(study.settings)
     builder = Builder(study.origin, code.minds)
-    roster = Roster(study.settings[0], study.origin.base, own.models)
+    model_set = ModelSet(study.settings[0], study.origin.base, own.models)
     warnings = warnings_of(study, builder, as_minds(own.minds))
-    memory, disk = check_room(study.trials, builder, Path())
+    memory, disk = check_room(study.run_specs, builder, Path())
     preflight, seen, samples = (
-        Preflight(roster, Saved.beside(study.origin), code),
+        Preflight(model_set, ChannelFiles.beside(study.origin), code),
         Counter[str](),
         [],
     )
-    for trial in study.trials:
-        seen[trial.condition] += 1
-        sampled = seen[trial.condition] <= (_RUNS_A_CONDITION if memory < 1e9 else 1)
-        if sampled or channel_of(trial.settings.channel).worded:
-            preflight.expect(run := builder.run(trial))
+    for run_spec in study.run_specs:
+        seen[run_spec.condition] += 1
+        sampled = seen[run_spec.condition] <= (_RUNS_A_CONDITION if memory < 1e9 else 1)
+        if sampled or channel_of(run_spec.settings.channel).worded:
+            preflight.expect(run := builder.run(run_spec))
             if sampled:
-                samples.append(Sample(trial.condition, run))
-    demands = preflight.tally.demands
-    cards = roster.cards(demands)
+                samples.append(SampledRun(run_spec.condition, run))
+    demands = preflight.counter.demands
+    cards = model_set.cards(demands)
     try:
-        downloads = roster.downloads(cards)
+        downloads = model_set.downloads(cards)
     except hub.Offline:
         downloads = ["Some models are not on this machine, and their size cannot be looked up now."]
     first = samples[0].run.phases[0]
     notes = [
-        f"{count(len(study.trials), 'run')} in {count(len(seen), 'condition')}; about "
+        f"{count(len(study.run_specs), 'run')} in {count(len(seen), 'condition')}; about "
         f"{memory / 1e9:.1f} GB of memory, models aside, and {disk / 1e6:,.1f} MB of results.",
         " ".join([f"Network of the first run: {first.network.summary}", *first.agents.notes]),
         *downloads,
-        *disclosures(preflight.words, demands, roster, remote=False),
+        *disclosures(preflight.words, demands, model_set, remote=False),
         *(f"Warning: {warning}" for warning in warnings + preflight.warnings),
     ]
-    sections = [costs(demands, roster, first.settings.rounds), _theory(samples)]
+    sections = [costs(demands, model_set, first.settings.rounds), _theory(samples)]
     if agreement is not None:
-        runs = Counter(trial.condition for trial in study.trials)
-        sections.append(_agreement(samples, agreement, runs, roster, preflight.saved))
+        runs = Counter(run_spec.condition for run_spec in study.run_specs)
+        sections.append(_agreement(samples, agreement, runs, model_set, preflight.saved))
     if wanted is not None:
 
-        def cost(sized: Description) -> list[dict[str, Any]]:
-            counter = Preflight(roster, preflight.saved, code)
-            for trial in (t for t in sized.trials if channel_of(t.settings.channel).worded):
-                counter.expect(builder.run(trial))
-            return by_role(counter.tally.demands, roster, first.settings.rounds)
+        def cost(sized: StudySpec) -> list[dict[str, Any]]:
+            counter = Preflight(model_set, preflight.saved, code)
+            for run_spec in (t for t in sized.run_specs if channel_of(t.settings.channel).worded):
+                counter.expect(builder.run(run_spec))
+            return by_role(counter.counter.demands, model_set, first.settings.rounds)
 
         sections.insert(0, seeds_section(study, *wanted, cost))
     if pilot is not None:
@@ -112,7 +112,7 @@ def plan(
     return Findings(f"Plan: {study.design.title or study.origin.name}", notes, sections)
 
 
-def _theory(samples: list[Sample]) -> Section:
+def _theory(samples: list[SampledRun]) -> Section:
     section = Section("theory", "What theory expects")
     rows, remarks = [], set()
     for condition, run in samples:
@@ -177,7 +177,11 @@ def _rounds_to_agree(run: Run, agreement: float) -> float:
 
 
 def _agreement(
-    samples: list[Sample], agreement: float, runs_in: Counter[str], roster: Roster, saved: Saved
+    samples: list[SampledRun],
+    agreement: float,
+    runs_in: Counter[str],
+    model_set: ModelSet,
+    saved: ChannelFiles,
 ) -> Section:
     section = Section("agreement", f"To bring the standard deviation down to {agreement:g}")
     for condition, same in grouped(samples, lambda sample: sample.condition).items():
@@ -193,11 +197,11 @@ def _agreement(
                 f"{lead}No number of rounds is enough: the disagreement lasts."
             )
             continue
-        tally, rounds = Tally(roster.job), math.ceil(rounds)
-        supplies = tally.supplies(saved)
+        counter, rounds = CallCounter(model_set.job), math.ceil(rounds)
+        resources = counter.resources(saved)
         for _ in range(runs_in[condition]):
-            tally.count(run.under(rounds=rounds), supplies, Code.registered())
-        rows = by_role(tally.demands, roster, rounds)
+            counter.count(run.under(rounds=rounds), resources, Code.registered())
+        rows = by_role(counter.demands, model_set, rounds)
         calls = sum(row["calls"] for row in rows)
         cost = (
             None if any(row["cost"] is None for row in rows) else sum(row["cost"] for row in rows)
@@ -212,7 +216,7 @@ def _agreement(
     return section
 
 
-def _forecast(samples: list[Sample], pilot: Path) -> Section:
+def _forecast(samples: list[SampledRun], pilot: Path) -> Section:
     section = Section("forecast", f"Forecast from the pilot in {pilot}")
     with Journal(pilot) as journal:
         fits = grouped(fit_all(journal)[0], lambda fit: fit.topics[0])

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from swaylab.analysis.findings.registry import keep_own_measures
-from swaylab.engine.loop import Code
+from swaylab.analysis.findings.collect import keep_own_measures
 from swaylab.errors import InputError
-from swaylab.execution.preflight import Preflight
-from swaylab.execution.progress import say, warn
-from swaylab.execution.worker import Worker
-from swaylab.exposure.ranking import Ranking, own_rankings
-from swaylab.minds.registry import UpdateRule, as_minds
-from swaylab.models.base import Model
-from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Run
-from swaylab.study.schema import Settings
+from swaylab.llm.base import Model
+from swaylab.runner.preflight import Preflight
+from swaylab.runner.progress import say, warn
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.runner.worker import Worker
+from swaylab.sim.exposures.ranking import Ranking, own_rankings
+from swaylab.sim.loop import Code
+from swaylab.sim.minds.named import UpdateRule, as_minds
+from swaylab.sim.records import Run
+from swaylab.spec.schema import Settings
 from swaylab.workflows.job import Job
 
 

@@ -10,14 +10,14 @@ import tomli_w
 
 from swaylab.analysis.findings import lineage
 from swaylab.analysis.fits.fit import Fit
-from swaylab.analysis.fits.gather import Fitted
+from swaylab.analysis.fits.panels import Fitted
 from swaylab.analysis.section import Section
 from swaylab.errors import InputError
-from swaylab.files.write import write_file
-from swaylab.population.survey import HELD_OUT
-from swaylab.store.journal import Journal
-from swaylab.store.records import Run
-from swaylab.study.schema import UNSTATED
+from swaylab.io.write import write_file
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.population.survey import HELD_OUT
+from swaylab.sim.records import Run
+from swaylab.spec.schema import UNSTATED
 from swaylab.wording import count, option
 
 _EVERY = 4  # one run in so many is held out

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.engine import replay
-from swaylab.engine.schedule import Schedule
 from swaylab.errors import InputError
-from swaylab.interventions.base import interventions_of
-from swaylab.minds.registry import JUDGED, judged
-from swaylab.store.journal import Journal
-from swaylab.store.records import Round
-from swaylab.study.schema import Settings
+from swaylab.runner import replay
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.interventions.base import interventions_of
+from swaylab.sim.minds.named import JUDGED, judged
+from swaylab.sim.records import RoundRecord
+from swaylab.sim.schedule import Schedule
+from swaylab.spec.schema import Settings
 from swaylab.wording import option
 from swaylab.workflows.import_options import ImportedRun, Options, need_sides
 from swaylab.workflows.transcripts import Layout
@@ -39,15 +39,17 @@ def stored_runs(source: Path, options: Options, notes: list[str]) -> Iterator[Im
                 )
             schedule = Schedule(run)
             for number in range(journal.played(entry.run)):
-                stage = schedule.at(number)
+                conditions = schedule.at(number)
                 old = journal.round(entry.run, number)
                 if old.evidence is None and old.texts is None:
                     continue  # the final round of belief agents, in which nobody speaks
                 cells = np.indices(old.opinion.shape).reshape(2, -1)
-                said = np.array(replay.texts(journal, stage, old, *cells), object)
+                said = np.array(replay.texts(journal, conditions, old, *cells), object)
                 texts = said.reshape(old.opinion.shape).tolist()
                 rounds.append(
-                    Round(np.full(old.opinion.shape, np.nan), status=old.statuses(), texts=texts)
+                    RoundRecord(
+                        np.full(old.opinion.shape, np.nan), status=old.statuses(), texts=texts
+                    )
                 )
             if not any(text for record in rounds for row in record.texts or () for text in row):
                 raise InputError(f"Run {entry.run} of {source} has no text to score.")

@@ -3,25 +3,25 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from swaylab.channel.base import channel_of
-from swaylab.channel.saved import Saved
-from swaylab.engine.unused import Population, unused_keys
 from swaylab.errors import InputError
-from swaylab.execution.footprint import check_room
-from swaylab.execution.preflight import Preflight
-from swaylab.execution.progress import warn
-from swaylab.minds.registry import as_minds, require_minds
-from swaylab.population.builder import Builder
-from swaylab.store.journal import Entry, Journal
-from swaylab.store.metadata import MadeBy
-from swaylab.study.changes import check_extends
-from swaylab.study.description import Description, Trial
+from swaylab.runner.footprint import check_room
+from swaylab.runner.preflight import Preflight
+from swaylab.runner.progress import warn
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.runner.store.metadata import MadeBy
+from swaylab.runner.warnings import Population, unused_keys
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.minds.named import as_minds, require_minds
+from swaylab.sim.population.builder import Builder
+from swaylab.spec.changes import check_extends
+from swaylab.spec.study_spec import RunSpec, StudySpec
 from swaylab.wording import option
 from swaylab.workflows.job import Job
 from swaylab.workflows.playing import Objects, play, start
 
 
-def run_study(study: Description, folder: Path, own: Objects, scheduler: str | None) -> None:
+def run_study(study: StudySpec, folder: Path, own: Objects, scheduler: str | None) -> None:
     """Run it, or resume or extend what the folder holds of it."""
     code = own.code(study.settings)
     builder = Builder(study.origin, code.minds)
@@ -31,22 +31,26 @@ def run_study(study: Description, folder: Path, own: Objects, scheduler: str | N
         if job.earlier:
             study = study.keeping(job.earlier.about.defaults)
             known = _known(job.earlier, study)
-        todo = [trial for trial in study.trials if not _done(trial, known.get(trial.identity))]
+        todo = [
+            run_spec
+            for run_spec in study.run_specs
+            if not _done(run_spec, known.get(run_spec.identity))
+        ]
         if job.earlier and known and todo:
             job.earlier.check_continues()
         check_room(todo, builder, folder)
-        preflight = Preflight(job.roster, Saved.beside(study.origin), code, job.counter)
-        for trial in _worth_checking(todo):
-            entry = known.get(trial.identity)
+        preflight = Preflight(job.model_set, ChannelFiles.beside(study.origin), code, job.counter)
+        for run_spec in _worth_checking(todo):
+            entry = known.get(run_spec.identity)
             played = job.journal.played(entry.run) if entry else 0
-            sampled = job.journal.sampled(trial) if known else None
-            preflight.expect(builder.run(trial), played, sampled)
+            sampled = job.journal.sampled(run_spec) if known else None
+            preflight.expect(builder.run(run_spec), played, sampled)
         warn(warnings)
         _enter(start(job, preflight), study, warnings)
         play(job, preflight, lambda entry: builder.run(entry, entry.run))
 
 
-def warnings_of(study: Description, builder: Builder, given: Collection[str]) -> list[str]:
+def warnings_of(study: StudySpec, builder: Builder, given: Collection[str]) -> list[str]:
     """Of what has no effect. A mind that is `given` as an object, and not used, is refused."""
     every = [Population(settings, builder.minds(settings)) for settings in study.settings]
     named = dict.fromkeys(name for each in every for name in each.minds)
@@ -59,22 +63,24 @@ def warnings_of(study: Description, builder: Builder, given: Collection[str]) ->
     return study.warnings + unused_keys(every)
 
 
-def _done(trial: Trial, entry: Entry | None) -> bool:
+def _done(run_spec: RunSpec, entry: Entry | None) -> bool:
     if entry is None:
         return False
-    return entry.status == "done" and entry.settings.rounds >= trial.settings.rounds
+    return entry.status == "done" and entry.settings.rounds >= run_spec.settings.rounds
 
 
-def _worth_checking(trials: list[Trial]) -> list[Trial]:
+def _worth_checking(run_specs: list[RunSpec]) -> list[RunSpec]:
     """Only what calls a model in its rounds needs every run's network before the start."""
-    chosen: dict[object, Trial] = {}
-    for trial in trials:
-        live = channel_of(trial.settings.channel).live
-        chosen.setdefault(trial.identity if live else (id(trial.settings), trial.control), trial)
+    chosen: dict[object, RunSpec] = {}
+    for run_spec in run_specs:
+        live = channel_of(run_spec.settings.channel).live
+        chosen.setdefault(
+            run_spec.identity if live else (id(run_spec.settings), run_spec.control), run_spec
+        )
     return list(chosen.values())
 
 
-def _known(journal: Journal, study: Description) -> dict[str, Entry]:
+def _known(journal: Journal, study: StudySpec) -> dict[str, Entry]:
     """The runs that a folder holds, once the study is known to extend them."""
     if journal.is_blank():
         return {}
@@ -92,7 +98,7 @@ def _known(journal: Journal, study: Description) -> dict[str, Entry]:
     return {entry.key: entry for entry in entries}
 
 
-def _enter(journal: Journal, study: Description, warnings: list[str]) -> None:
+def _enter(journal: Journal, study: StudySpec, warnings: list[str]) -> None:
     with journal.transaction():
         known = _known(journal, study)
         if not known:
@@ -105,7 +111,7 @@ def _enter(journal: Journal, study: Description, warnings: list[str]) -> None:
             warnings=warnings,
             defaults=study.defaults,
         )
-        fresh = iter(range(len(known), len(study.trials)))
-        for trial in study.trials:
-            run = known[trial.identity].run if trial.identity in known else next(fresh)
-            journal.enter(run, trial.identity, trial)
+        fresh = iter(range(len(known), len(study.run_specs)))
+        for run_spec in study.run_specs:
+            run = known[run_spec.identity].run if run_spec.identity in known else next(fresh)
+            journal.enter(run, run_spec.identity, run_spec)

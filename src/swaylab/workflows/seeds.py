@@ -13,16 +13,16 @@ from swaylab.analysis.section import Section
 from swaylab.analysis.stats.contrasts import Contrast
 from swaylab.analysis.stats.estimates import ALPHA
 from swaylab.analysis.stats.power import pairs_needed, pairs_needed_unsure
-from swaylab.channel.base import channel_of
 from swaylab.errors import InputError
-from swaylab.execution.estimate import money
-from swaylab.interventions.base import interventions_of
-from swaylab.minds.registry import mind_named
-from swaylab.population.builder import Builder
-from swaylab.speech.profile import APPROXIMATE
-from swaylab.store.journal import Journal
-from swaylab.study.description import Description
-from swaylab.study.schema import RUN_LIMIT
+from swaylab.llm.speech.profile import APPROXIMATE
+from swaylab.runner.estimate import money
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.interventions.base import interventions_of
+from swaylab.sim.minds.named import mind_named
+from swaylab.sim.population.builder import Builder
+from swaylab.spec.schema import RUN_LIMIT
+from swaylab.spec.study_spec import StudySpec
 from swaylab.wording import count, option
 from swaylab.workflows.compare import comparison
 from swaylab.workflows.playing import Objects
@@ -67,11 +67,11 @@ def needed(found: list[Contrast], effect: float, power: float, family: int | Non
 
 
 def seeds_section(
-    study: Description,
+    study: StudySpec,
     effect: float,
     power: float,
     pilot: Path | None,
-    cost: Callable[[Description], Rows],
+    cost: Callable[[StudySpec], Rows],
 ) -> Section:
     check(effect, power)
     if pilot is None:
@@ -99,7 +99,7 @@ def seeds_section(
         )
     if sd == 0:
         section.warnings.append("The difference was the same for every seed, so any two would do.")
-    if seeds * len(study.trials) / max(study.design.draws, len(study.design.seeds)) > RUN_LIMIT:
+    if seeds * len(study.run_specs) / max(study.design.draws, len(study.design.seeds)) > RUN_LIMIT:
         section.warnings.append(f"That is more than the limit of {RUN_LIMIT:,} runs.")
     known = all(row["cost"] is not None for row in rows)
     section.details = {
@@ -113,7 +113,7 @@ def seeds_section(
     return section
 
 
-def _family(study: Description) -> int:
+def _family(study: StudySpec) -> int:
     """How many primary contrasts the study will have."""
     design, topics = study.design, {t.name for settings in study.settings for t in settings.held}
     sizes = {key: len(values) for key, values in design.sweep.items()}
@@ -124,15 +124,15 @@ def _family(study: Description) -> int:
     return steps * len(topics) + across
 
 
-def _unit(study: Description) -> str:
+def _unit(study: StudySpec) -> str:
     return "draws" if study.design.draws > 1 else "seeds"
 
 
-def _with(study: Description, units: int, **more: Any) -> Description:
+def _with(study: StudySpec, units: int, **more: Any) -> StudySpec:
     return study.set({"draw.runs" if _unit(study) == "draws" else "seeds": units, **more})
 
 
-def _scaled(study: Description, seeds: int, cost: Callable[[Description], Rows]) -> Rows:
+def _scaled(study: StudySpec, seeds: int, cost: Callable[[StudySpec], Rows]) -> Rows:
     """An audit is paid for once, so the cost is a line through those of two small studies."""
     few = study.design.draws if _unit(study) == "draws" else 1
     return [
@@ -144,7 +144,7 @@ def _scaled(study: Description, seeds: int, cost: Callable[[Description], Rows])
     ]
 
 
-def _rehearsed(study: Description) -> tuple[list[Contrast], str]:
+def _rehearsed(study: StudySpec) -> tuple[list[Contrast], str]:
     if not _family(study):
         raise InputError(
             f"{option('effect')} needs two conditions to compare. Sweep a key, add scenarios or a control, or "
@@ -159,7 +159,7 @@ def _rehearsed(study: Description) -> tuple[list[Contrast], str]:
         profile = specs[0].profile or (*named, _STAND_IN)[0]
         changes = {"channel.kind": "profile", "channel.profile": profile}
         source += f" on the simulated profile {profile}, from which your models may differ"
-    runs = len(study.trials) / (
+    runs = len(study.run_specs) / (
         study.design.draws if _unit(study) == "draws" else len(study.design.seeds)
     )
     size = max(sum(builder.counts(s)) * (s.rounds + 1) for s in study.settings)
@@ -170,7 +170,7 @@ def _rehearsed(study: Description) -> tuple[list[Contrast], str]:
             return primary_contrasts(journal), source
 
 
-def _check_rehearsable(study: Description, builder: Builder) -> None:
+def _check_rehearsable(study: StudySpec, builder: Builder) -> None:
     every = study.settings
     models = {
         (

@@ -5,12 +5,12 @@ import polars as pl
 from swaylab.analysis.findings.arguments import NO_EFFECT, summary, told
 from swaylab.analysis.measures.spread import spreads
 from swaylab.analysis.section import Findings, Section
-from swaylab.channel.base import channel_of
 from swaylab.errors import InputError
-from swaylab.store.journal import Journal
-from swaylab.study.checks import require
-from swaylab.tables.knowledge import knowledge
-from swaylab.tables.view import View
+from swaylab.report.tables.knowledge import knowledge
+from swaylab.report.tables.view import View
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.channels.base import channel_of
+from swaylab.spec.checks import require
 from swaylab.wording import either, option
 
 _TOLD = 60

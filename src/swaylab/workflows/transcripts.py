@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swaylab.analysis.section import grouped
-from swaylab.dynamics.arrays import Floats
 from swaylab.errors import InputError
-from swaylab.files.cells import heading, identifier, listed, lookalikes
-from swaylab.files.nested import DOCUMENT
-from swaylab.files.read import read_table
-from swaylab.files.table import Scale, Table
-from swaylab.networks.records import natural
-from swaylab.study.checks import require
+from swaylab.io.cells import heading, identifier, listed, lookalikes
+from swaylab.io.graphs.records import natural
+from swaylab.io.nested import DOCUMENT
+from swaylab.io.read import read_table
+from swaylab.io.table import Scale, Table
+from swaylab.numerics.arrays import Floats
+from swaylab.spec.checks import require
 from swaylab.wording import option
 from swaylab.workflows import waves
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from swaylab.errors import InputError
-from swaylab.files.cells import heading, identifier, is_time, listed, number
-from swaylab.files.table import Table
-from swaylab.networks.records import natural
+from swaylab.io.cells import heading, identifier, is_time, listed, number
+from swaylab.io.graphs.records import natural
+from swaylab.io.table import Table
 from swaylab.wording import option
 
 _ROUND_LIMIT = 100_000

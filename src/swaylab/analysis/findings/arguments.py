@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.spread import Pass, Spread
 from swaylab.analysis.section import Section, called, frame, grouped, labelled
-from swaylab.analysis.stats.cells import Cell, marked
+from swaylab.analysis.stats.cells import RunGroup, marked
 from swaylab.analysis.stats.estimates import estimate
-from swaylab.store.records import Run
-from swaylab.study.registry import register
+from swaylab.sim.records import Run
+from swaylab.spec.registry import register
 from swaylab.wording import count
 
 NO_EFFECT = (
@@ -31,7 +31,7 @@ _DRAWN = 8
 class _Followed(NamedTuple):
     """One argument in the runs of one cell."""
 
-    cell: Cell
+    cell: RunGroup
     name: str
     spreads: list[Spread]
 
@@ -51,10 +51,10 @@ class ArgumentSpread(Analysis):
 
     position = 70
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(run.entry.settings.conversation for run in observed.runs)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section, journal = Section("arguments", "How arguments spread"), observed.journal
         entries = {
             run.entry.run: run.entry for run in observed.runs if run.entry.settings.conversation
@@ -110,7 +110,7 @@ def singled_out(run: Run) -> list[str]:
     return [name for name in dict.fromkeys([*acted, *given]) if name and name in names]
 
 
-def _row(cell: Cell, name: str, each: Sequence[Spread]) -> dict[str, object]:
+def _row(cell: RunGroup, name: str, each: Sequence[Spread]) -> dict[str, object]:
     size = cell.runs[0].agents
     return cell.row(
         argument=name,
@@ -128,7 +128,7 @@ def _most_often(each: Sequence[Spread]) -> str | None:
     return max(names, key=names.__getitem__, default=None)
 
 
-def _sentence(cell: Cell, name: str, each: Sequence[Spread]) -> str:
+def _sentence(cell: RunGroup, name: str, each: Sequence[Spread]) -> str:
     size = cell.runs[0].agents
     if len(each) == 1:
         return summary(name, each[0], size)

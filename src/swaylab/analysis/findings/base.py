@@ -9,16 +9,16 @@ import numpy as np
 
 from swaylab.analysis.measures.definitions import Measure, defined
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import SAMPLED, Measured
+from swaylab.analysis.measures.measured import SAMPLED, RunMeasures
 from swaylab.analysis.measures.spread import Spread, spreads
 from swaylab.analysis.measures.twin import on_exact
 from swaylab.analysis.section import Section, some
-from swaylab.analysis.stats.cells import Cell, cells
+from swaylab.analysis.stats.cells import RunGroup, cells
 from swaylab.analysis.stats.estimates import Estimate, average, estimate, settled, spread
-from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Run
-from swaylab.study.registry import ANALYSES, Kind
-from swaylab.study.schema import Settings
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.sim.records import Run
+from swaylab.spec.registry import ANALYSES, Kind
+from swaylab.spec.schema import Settings
 
 _REPLAYED = 20  # runs of a condition
 
@@ -31,11 +31,11 @@ class Drift(NamedTuple):
 
 
 @dataclass
-class Observed:
+class StudyMeasures:
     """A results folder, with each topic of each run measured."""
 
     journal: Journal
-    runs: list[Measured]
+    runs: list[RunMeasures]
 
     _exact: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
 
@@ -48,7 +48,7 @@ class Observed:
             self._spreads[entry.run] = spreads(self.journal, run, followed)
         return run, self._spreads[entry.run]
 
-    def beyond_exact(self, run: Measured) -> tuple[float, float]:
+    def beyond_exact(self, run: RunMeasures) -> tuple[float, float]:
         """A run's final mean and spread, less those of the same run on the exact channel."""
         if run.channel.faithful and len(run.entry.phases) == 1:
             return 0, 0
@@ -61,18 +61,18 @@ class Observed:
         mean, sd = self._exact[run.entry.run][run.topic_number]
         return settled(run["final_mean"] - mean), settled(run["final_sd"] - sd)
 
-    def drift(self, cell: Cell) -> Drift:
+    def drift(self, cell: RunGroup) -> Drift:
         """How far some of a condition's runs ended from themselves on the exact channel."""
         runs = cell.runs[: _REPLAYED if cell.runs[0].agents <= SAMPLED else 1]
         gaps = np.abs([self.beyond_exact(run) for run in runs])
         return Drift(estimate(gaps[:, 0]).within(0, 1), float(gaps[:, 1].mean()))
 
     @cached_property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[RunGroup]:
         return cells(self.runs)
 
     @cached_property
-    def judged(self) -> list[Cell]:
+    def judged(self) -> list[RunGroup]:
         """Of the runs in which every opinion is a judge's reading."""
         return cells(run for run in self.runs if run.judged)
 
@@ -111,16 +111,16 @@ class Analysis(Kind):
         """Its measures of one topic in one run. It leaves out those that do not apply."""
         return {}
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         """Whether it has anything to say of a results folder."""
         return any(name in run.values for run in observed.runs for name in self.measures)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         """Its findings. By default these give each measure's mean, in each condition."""
         return summary(self.name, self.title, list(self.measures), observed)
 
 
-def summary(name: str, title: str, measures: Sequence[str], observed: Observed) -> Section:
+def summary(name: str, title: str, measures: Sequence[str], observed: StudyMeasures) -> Section:
     """A section with the mean of some measures, in each condition and topic."""
     section = Section(name, title or name.replace("_", " ").capitalize())
     for cell in observed.cells:

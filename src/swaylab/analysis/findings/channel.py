@@ -8,18 +8,18 @@ from typing import ClassVar, SupportsFloat
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.findings.base import Analysis, Drift, Observed
+from swaylab.analysis.findings.base import Analysis, Drift, StudyMeasures
 from swaylab.analysis.measures.definitions import size
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.pool import REDRAWN, pool_error
 from swaylab.analysis.section import Section
-from swaylab.analysis.stats.cells import Cell, apart_then_together, each_run
+from swaylab.analysis.stats.cells import RunGroup, apart_then_together, each_run
 from swaylab.analysis.stats.estimates import around, pearson
-from swaylab.dynamics.arrays import evenly
-from swaylab.store.journal import Journal
-from swaylab.study.registry import register
-from swaylab.study.schema import Imported
+from swaylab.numerics.arrays import evenly
+from swaylab.runner.store.journal import Journal
+from swaylab.spec.registry import register
+from swaylab.spec.schema import Imported
 from swaylab.wording import count, option
 
 _MOVED_BY = 0.05
@@ -46,10 +46,10 @@ class Distortion(Analysis):
             "self_report_r": pearson(speech["belief"], speech["self_report"]),
         }
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(not run.channel.faithful for run in observed.runs)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("channel", "What language did")
         groups = [cell for cell in observed.cells if not cell.runs[0].channel.faithful]
         runs = [run for _, run in each_run(groups)]
@@ -79,14 +79,14 @@ class Distortion(Analysis):
         return section
 
 
-def _fidelity(cell: Cell) -> str | None:
+def _fidelity(cell: RunGroup) -> str | None:
     if not cell["r"].runs:
         return None
     reports = f", and self-reports at {cell['self_report_r']}" if cell["self_report_r"].runs else ""
     return f"what was read correlates with the speaker's belief at r = {cell['r']}{reports}."
 
 
-def _drift(section: Section, believing: list[Cell], drifts: list[Drift]) -> None:
+def _drift(section: Section, believing: list[RunGroup], drifts: list[Drift]) -> None:
     """A corrected channel is judged by this and not by r, since its speakers aim off on purpose."""
     known = [
         (drift, cell) for drift, cell in zip(drifts, believing, strict=True) if drift.of_mean.runs
@@ -120,14 +120,14 @@ def _size(drift: Drift) -> float:
     return max(drift.of_mean.mean, drift.of_spread)
 
 
-def _cases(cells: list[Cell]) -> str:
+def _cases(cells: list[RunGroup]) -> str:
     """What several cells are, in a word."""
     conditions, topics = ({cell.runs[0].cell[side] for cell in cells} for side in (0, 1))
     rows = "options" if all(cell.runs[0].row.option for cell in cells) else "topics"
     return "conditions" if len(topics) == 1 else rows if len(conditions) == 1 else "cases"
 
 
-def _flat(section: Section, believing: list[Cell]) -> None:
+def _flat(section: Section, believing: list[RunGroup]) -> None:
     for cell in believing:
         if not cell.runs[0].row.place and (runs := cell.how_many(lambda run: run.flat)):
             section.warnings.append(
@@ -138,7 +138,7 @@ def _flat(section: Section, believing: list[Cell]) -> None:
             )
 
 
-def _losses(section: Section, runs: list[Measured]) -> None:
+def _losses(section: Section, runs: list[RunMeasures]) -> None:
     runs = [run for run in runs if not run.row.place]  # an utterance is in each option's row
     lost, asked = (
         sum((run.lost for run in runs), Counter[str]()),
@@ -157,7 +157,7 @@ def _losses(section: Section, runs: list[Measured]) -> None:
         section.sentences.append(f"None of {asked:,} utterances is missing.")
 
 
-def _pools(section: Section, journal: Journal, groups: list[Cell]) -> None:
+def _pools(section: Section, journal: Journal, groups: list[RunGroup]) -> None:
     drawn = [c for c in groups if c.runs[0].channel.pooled and c.runs[0].entry.status == "done"]
     errors: dict[int, np.ndarray] = {}
     widest = None

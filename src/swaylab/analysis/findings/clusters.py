@@ -5,12 +5,12 @@ from typing import ClassVar, SupportsFloat
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import size
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.shape import APART, WITHIN
 from swaylab.analysis.section import Section, some
-from swaylab.study.registry import register
+from swaylab.spec.registry import register
 from swaylab.wording import count
 
 _NAMED = 6  # the places of more clusters than this are not listed
@@ -27,10 +27,10 @@ class Clusters(Analysis):
         """Where opinions ended in any."""
         return {} if history.clusters is None else {"clusters": len(history.clusters)}
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(run.clusters is not None for run in observed.runs)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("clusters", "Clusters of opinion")
         for cell in (cell for cell in observed.cells if cell.runs[0].nonlinear):
             found = [run.clusters for run in cell.runs if run.clusters is not None]

@@ -5,13 +5,13 @@ from typing import ClassVar, SupportsFloat
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import share
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section, some
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import average, spread
-from swaylab.study.registry import register
+from swaylab.spec.registry import register
 
 
 @register("conformity")
@@ -36,7 +36,7 @@ class Conformity(Analysis):
             "public_sd": spread(public),
         }
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         """A sentence for each condition in which anyone conforms."""
         section = Section(self.name, "Private and public opinion")
         for cell in observed.cells:
@@ -51,7 +51,7 @@ class Conformity(Analysis):
         return section
 
 
-def _sentence(cell: Cell) -> str:
+def _sentence(cell: RunGroup) -> str:
     return (
         f"at the end, what agents said lay {cell['expression_gap']:.3f} from what they believed, "
         f"on average. In public the mean was {cell['public_mean']} and the spread "

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.section import Section, grouped
-from swaylab.analysis.stats.cells import Cell, apart_then_together, column, per_run, together
+from swaylab.analysis.stats.cells import RunGroup, apart_then_together, column, per_run, together
 from swaylab.analysis.stats.estimates import spearman
-from swaylab.study.registry import register
+from swaylab.spec.registry import register
 from swaylab.wording import count
 
 
@@ -18,10 +18,10 @@ class Connectivity(Analysis):
 
     position = 180
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return len({run["density"] for run in observed.runs if run["density"] > 0}) >= 3
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("connectivity", "Convergence by connectivity")
         groups = [
             c for cell in observed.judged if (c := cell.where(lambda r: r["density"] > 0)).runs
@@ -33,7 +33,7 @@ class Connectivity(Analysis):
         edges = np.quantile(column(every.runs, "density"), [1 / 3, 2 / 3])
         thirds = grouped(every.runs, lambda run: int(np.digitize(run["density"], edges)))
         for _, members in sorted(thirds.items()):
-            within, third = column(members, "density"), Cell("", members)
+            within, third = column(members, "density"), RunGroup("", members)
             row = {"density_from": within.min(), "density_to": within.max(), "runs": len(members)}
             section.rows.append(row | {name: third[name] for name in ("final_sd", "decay_rate")})
         section.data["connectivity"] = per_run([every], "density", "final_sd", "decay_rate")
@@ -41,7 +41,7 @@ class Connectivity(Analysis):
         return section
 
 
-def _ranks(cell: Cell) -> str | None:
+def _ranks(cell: RunGroup) -> str | None:
     density = column(cell.runs, "density")
     ranks = [
         f"{rank:z.2f} with the {what}"

@@ -7,15 +7,15 @@ from typing import ClassVar, SupportsFloat
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures import decay
 from swaylab.analysis.measures.definitions import share, size
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section, some
-from swaylab.analysis.stats.cells import Cell, marked
+from swaylab.analysis.stats.cells import RunGroup, marked
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm, settled
-from swaylab.dynamics.arrays import Floats, evenly
-from swaylab.study.registry import register
+from swaylab.numerics.arrays import Floats, evenly
+from swaylab.spec.registry import register
 
 _CURVES = 40  # runs drawn in each panel
 _PANELS = 8
@@ -41,10 +41,10 @@ class Consensus(Analysis):
         """Where every agent is judged."""
         return decay.measure(history.spreads) if history.judged.all() else {}
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(cell["start_sd"].runs and cell.runs[0].agents > 1 for cell in observed.judged)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("consensus", "How disagreement changed")
         groups = [cell for cell in observed.judged if cell["start_sd"].runs]
         changes = [
@@ -56,7 +56,7 @@ class Consensus(Analysis):
             mean = average(np.array([run.spreads[:shortest] for run in cell.runs]), 0)
             fit = decay.fit_to_floor(mean) if change.mean < 0 and not p >= ALPHA else {}
             fit = fit if fit.get("decay_r2", 0) >= _FITS else {}
-            measures = {name: (cell if fit else Cell("", []))[name] for name in _DECAY}
+            measures = {name: (cell if fit else RunGroup("", []))[name] for name in _DECAY}
             more = {"mean_curve_r2": fit.get("decay_r2"), "change": change, "p_adjusted": p}
             row = cell.row("start_sd", "final_sd", **measures, lambda2=cell["lambda2"], **more)
             section.rows.append(row)
@@ -79,7 +79,7 @@ class Consensus(Analysis):
         return section
 
 
-def _sentence(cell: Cell, change: Estimate, p: float, fit: dict[str, float]) -> str:
+def _sentence(cell: RunGroup, change: Estimate, p: float, fit: dict[str, float]) -> str:
     ends = f"from {cell['start_sd'].mean:.2f} to {cell['final_sd'].mean:.2f}"
     if not (change.mean or change.error > 0):
         return f"the standard deviation ended where it began, at {cell['final_sd'].mean:.2f}."
@@ -95,7 +95,7 @@ def _sentence(cell: Cell, change: Estimate, p: float, fit: dict[str, float]) -> 
     return sentence
 
 
-def _curves(cell: Cell, mean: Floats, fit: dict[str, float]) -> list[pl.DataFrame]:
+def _curves(cell: RunGroup, mean: Floats, fit: dict[str, float]) -> list[pl.DataFrame]:
     lines = [("run", int(i), cell.runs[i].spreads) for i in evenly(len(cell.runs), _CURVES)]
     lines.append(("mean", 0, mean))
     if fit:

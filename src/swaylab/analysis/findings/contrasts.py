@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.fork import against_original
 from swaylab.analysis.measures.definitions import defined
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.outcomes import MOST_GROUPS, measures_for, outcomes
 from swaylab.analysis.section import Section, frame, grouped, shortened, some
 from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Outcome, contrasts, levels_of
 from swaylab.analysis.stats.estimates import ALPHA, p_text
-from swaylab.study.registry import register
+from swaylab.spec.registry import register
 from swaylab.wording import count
 
 _DRAWN = 30  # rows of the forest plot
@@ -23,13 +23,13 @@ _DRAWN = 30  # rows of the forest plot
 class Comparison:
     """Outcomes, and the keys by which they are to be compared."""
 
-    runs: Sequence[Measured]
+    runs: Sequence[RunMeasures]
     outcomes: list[Outcome]
     baselines: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def within(cls, observed: Observed) -> "Comparison":
+    def within(cls, observed: StudyMeasures) -> "Comparison":
         """A fork is compared with its original, and other runs with their first condition."""
         if observed.journal.fork:
             runs, rows, notes = against_original(observed)
@@ -57,11 +57,11 @@ class Effects(Analysis):
 
     position = 10
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         conditions = {run.entry.condition for run in observed.runs}
         return len(conditions) > 1 or bool(conditions and observed.journal.fork)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         return described(Comparison.within(observed))
 
 
@@ -168,7 +168,7 @@ def _secondary(found: list[Contrast], words: _Words) -> list[str]:
     return lines + ([f"These runs establish no {', and no '.join(vain)}."] if vain else [])
 
 
-def _limits(found: list[Contrast], runs: Sequence[Measured]) -> list[str]:
+def _limits(found: list[Contrast], runs: Sequence[RunMeasures]) -> list[str]:
     lines = []
     if any(math.isnan(each.p_adjusted) for each in found):
         lines.append("One seed gives no interval and no test. Add seeds.")

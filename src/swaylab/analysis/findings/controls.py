@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 
-from swaylab.analysis.findings.base import Analysis, Observed
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import SPELLED_OUT, Section, some
-from swaylab.analysis.stats.cells import Cell, cells, twin
+from swaylab.analysis.stats.cells import RunGroup, cells, twin
 from swaylab.analysis.stats.estimates import Estimate, settled
-from swaylab.study.registry import register
+from swaylab.spec.registry import register
 
-Part = Callable[[Measured], float]
+Part = Callable[[RunMeasures], float]
 
 
 @register("controls")
@@ -19,17 +19,17 @@ class ControlRuns(Analysis):
 
     position = 100
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(run.entry.control != "none" for run in observed.runs)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("controls", "Persuasion, or the model's bias?")
         moved = {(twin(run), run.entry.control): run.change for run in observed.runs}
         used = set()
         for whole in cells(run for run in observed.runs if run.entry.control == "none"):
             for control, explain in (("isolated", _isolated), ("swapped", _swapped)):
 
-                def other(run: Measured, control: str = control) -> float:
+                def other(run: RunMeasures, control: str = control) -> float:
                     return moved.get((twin(run), control), math.nan)
 
                 cell = whole.where(lambda run, other=other: not math.isnan(run.change + other(run)))  # type: ignore[misc]
@@ -51,11 +51,13 @@ class ControlRuns(Analysis):
         return section
 
 
-def _split(cell: Cell, bias: Part) -> dict[str, Estimate]:
+def _split(cell: RunGroup, bias: Part) -> dict[str, Estimate]:
     return {"bias": cell.of(bias), "rest": cell.of(lambda run: settled(run.change - bias(run)))}
 
 
-def _isolated(observed: Observed, cell: Cell, alone: Part) -> tuple[dict[str, Estimate], str]:
+def _isolated(
+    observed: StudyMeasures, cell: RunGroup, alone: Part
+) -> tuple[dict[str, Estimate], str]:
     first, by_itself = cell.runs[0], cell.of(alone)
     heard = cell.of(lambda run: settled(run.change - alone(run)))
     acted = any(act.moves_alone for act in first.acts)
@@ -87,7 +89,9 @@ def _isolated(observed: Observed, cell: Cell, alone: Part) -> tuple[dict[str, Es
     return parts, words
 
 
-def _swapped(observed: Observed, cell: Cell, swapped: Part) -> tuple[dict[str, Estimate], str]:
+def _swapped(
+    observed: StudyMeasures, cell: RunGroup, swapped: Part
+) -> tuple[dict[str, Estimate], str]:
     """With the sides swapped, a pull towards one assertion changes its sign."""
     first = cell.runs[0]
     parts = _split(cell, lambda run: settled((run.change - swapped(run)) / 2))

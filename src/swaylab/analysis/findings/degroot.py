@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import ClassVar, SupportsFloat
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import share, size
 from swaylab.analysis.measures.degroot import against_degroot
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section
-from swaylab.analysis.stats.cells import Cell, apart_then_together, per_run
-from swaylab.study.registry import register
+from swaylab.analysis.stats.cells import RunGroup, apart_then_together, per_run
+from swaylab.spec.registry import register
 
 
 @register("degroot")
@@ -33,10 +33,10 @@ class AgainstDeGroot(Analysis):
             return {}
         return against_degroot(history.run, history.opinions[0], history.final, history.notes)
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return bool(observed.judged)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("degroot", "Is the end where DeGroot says?")
         groups = [cell for cell in observed.judged if cell["degroot_rmse"].runs]
         if heard := [cell for cell in groups if cell.runs[0].entry.control != "isolated"]:
@@ -48,7 +48,7 @@ class AgainstDeGroot(Analysis):
         return section
 
 
-def _sentence(cell: Cell) -> str:
+def _sentence(cell: RunGroup) -> str:
     return (
         f"final opinions lie {cell['degroot_rmse']:z.3f} from DeGroot's limit (RMSE). It puts "
         f"{cell['three_classes']:z.0%} of agents in the right one of three classes, and "

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.lineage import scale_points
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import Section, frame, some
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm
-from swaylab.dynamics.arrays import Floats
-from swaylab.study.registry import register
+from swaylab.numerics.arrays import Floats
+from swaylab.spec.registry import register
 
 _SPELLED = 8
 _PANELS = 12
@@ -24,10 +24,10 @@ class Distribution(Analysis):
 
     position = 170
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(cell["final_mean"].runs for cell in observed.judged)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("distribution", "Starting against final opinions")
         groups = [cell for cell in observed.judged if cell["final_mean"].runs]
         shifts = [cell.of(lambda run: run.change).within(-1, 1) for cell in groups]
@@ -64,21 +64,21 @@ def _sentence(shift: Estimate, p: float) -> str:
     return f"the mean moved by {shift:+.2f}, a direction that {what} not establish."
 
 
-def _scores(run: Measured, when: str) -> Floats:
+def _scores(run: RunMeasures, when: str) -> Floats:
     """Single scores at both ends, since means over rounds would crowd the middle."""
     scores = run.start if when == "start" else run.last.ravel()
     return scores[~np.isnan(scores)]
 
 
-def _share(cell: Cell, when: str, side: str) -> Estimate:
-    def share(run: Measured) -> float:
+def _share(cell: RunGroup, when: str, side: str) -> Estimate:
+    def share(run: RunMeasures) -> float:
         scores = _scores(run, when)
         return float(average((scores > 2 / 3 if side == "for" else scores < 1 / 3).astype(float)))
 
     return cell.of(share).within(0, 1)
 
 
-def _bars(cell: Cell, points: list[str]) -> Iterator[dict[str, object]]:
+def _bars(cell: RunGroup, points: list[str]) -> Iterator[dict[str, object]]:
     for when in ("start", "final"):
         scores = np.concatenate([_scores(run, when) for run in cell.runs])
         counts = np.bincount(np.rint((len(points) - 1) * scores).astype(int), minlength=len(points))

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import defined
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.outcomes import levels
 from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
-from swaylab.analysis.stats.cells import Cell
-from swaylab.analysis.stats.dose import FEWEST, Curve, steepest
+from swaylab.analysis.stats.cells import RunGroup
+from swaylab.analysis.stats.dose import FEWEST, DoseCurve, steepest
 from swaylab.analysis.stats.estimates import ALPHA, holm
-from swaylab.files.cells import number
-from swaylab.study.registry import register
+from swaylab.io.cells import number
+from swaylab.spec.registry import register
 
 _MEASURES = ("final_mean", "final_sd")
 _PANELS = 6
@@ -24,17 +24,17 @@ class Response(NamedTuple):
 
     label: str
     key: str
-    doses: dict[float, Cell]
+    doses: dict[float, RunGroup]
 
-    def curve(self, measure: str) -> Curve:
-        def by_seed(cell: Cell) -> dict[Hashable, float]:
+    def curve(self, measure: str) -> DoseCurve:
+        def by_seed(cell: RunGroup) -> dict[Hashable, float]:
             known = grouped(cell.where(lambda r: math.isfinite(r[measure])).runs, lambda r: r.seed)
             return {seed: sum(r[measure] for r in same) / len(same) for seed, same in known.items()}
 
         return {dose: by_seed(cell) for dose, cell in self.doses.items()}
 
 
-def responses(runs: Sequence[Measured]) -> Iterator[Response]:
+def responses(runs: Sequence[RunMeasures]) -> Iterator[Response]:
     named = {id(run): dict(levels(run.entry)) for run in runs}
     several = len({run.topic for run in runs}) > 1
     for key in dict.fromkeys(key for each in named.values() for key in each):
@@ -44,7 +44,7 @@ def responses(runs: Sequence[Measured]) -> Iterator[Response]:
         varied = [k for k in dict.fromkeys(k for n in named.values() for k in n) if k != key]
         varied = [k for k in varied if len({each.get(k) for each in named.values()}) > 1]
 
-        def label(run: Measured, varied: list[str] = varied) -> str:
+        def label(run: RunMeasures, varied: list[str] = varied) -> str:
             others = shortened(", ".join(f"{k}={named[id(run)].get(k)}" for k in varied))
             return " · ".join(
                 filter(None, [others, run.topic if several and "topic" not in varied else ""])
@@ -52,10 +52,10 @@ def responses(runs: Sequence[Measured]) -> Iterator[Response]:
 
         for name, same in grouped(runs, label).items():
             cells = grouped(same, lambda run, k=key, doses=doses: doses[named[id(run)][k]])  # type: ignore[misc]
-            yield Response(name, key, {dose: Cell("", cells[dose]) for dose in sorted(cells)})
+            yield Response(name, key, {dose: RunGroup("", cells[dose]) for dose in sorted(cells)})
 
 
-def verdicts(curves: Sequence[Curve], show: Callable[[float], str]) -> list[str | None]:
+def verdicts(curves: Sequence[DoseCurve], show: Callable[[float], str]) -> list[str | None]:
     """Of each, the words for its jump, if it has one. They are one family of claims."""
     jumps = [steepest(curve) for curve in curves]
     tested = [jump for jump in jumps if jump]
@@ -69,7 +69,7 @@ def verdicts(curves: Sequence[Curve], show: Callable[[float], str]) -> list[str 
     ]
 
 
-def _uncontrolled(observed: Observed) -> list[Measured]:
+def _uncontrolled(observed: StudyMeasures) -> list[RunMeasures]:
     return [run for run in observed.runs if run.entry.control == "none"]
 
 
@@ -79,10 +79,10 @@ class DoseResponse(Analysis):
 
     position = 50
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return len({run.entry.condition for run in _uncontrolled(observed)}) >= 3
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section, every = (
             Section("dose", "Dose and response"),
             list(responses(_uncontrolled(observed))),
@@ -120,7 +120,7 @@ class DoseResponse(Analysis):
         return section
 
 
-def _sentence(key: str, known: list[tuple[float, Cell]], jumps: dict[str, str | None]) -> str:
+def _sentence(key: str, known: list[tuple[float, RunGroup]], jumps: dict[str, str | None]) -> str:
     (low, first), (high, last) = known[0], known[-1]
     sentence = (
         f"as {key} goes from {low:g} to {high:g}, the final mean opinion goes from "

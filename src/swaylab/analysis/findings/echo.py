@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import ClassVar, SupportsFloat
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import share
 from swaylab.analysis.measures.echo import DISTANT, echo
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section, some
-from swaylab.analysis.stats.cells import Cell
-from swaylab.exposure.base import exposures_of
-from swaylab.study.registry import register
+from swaylab.analysis.stats.cells import RunGroup
+from swaylab.sim.exposures.base import exposures_of
+from swaylab.spec.registry import register
 
 
 @register("echo")
@@ -31,11 +31,11 @@ class EchoChambers(Analysis):
             return {}
         return echo(history.heard, history.block, history.index, history.last_rows)
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         every = [run.entry.settings for run in observed.runs if run.entry.settings.exposed]
         return any(exposure.selective for exposure in exposures_of(*every).values())
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("echo", "Echo chambers")
         for cell in (cell for cell in observed.cells if cell["attention_gini"].runs):
             section.rows.append(cell.row(*self.measures))
@@ -48,7 +48,7 @@ class EchoChambers(Analysis):
         return section
 
 
-def _sentence(cell: Cell) -> str:
+def _sentence(cell: RunGroup) -> str:
     parts = [f"attention had a Gini coefficient of {cell['attention_gini']}."]
     if cell["heard_variety"].runs:
         parts.append(f"What an agent last heard had a spread of {cell['heard_variety']:.3f}.")

@@ -3,16 +3,16 @@
 import math
 
 from swaylab.analysis.findings.arguments import singled_out
-from swaylab.analysis.findings.base import Analysis, Observed
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.outcomes import outcomes
 from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.section import Section, frame, shortened, some
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.contrasts import Outcome
 from swaylab.analysis.stats.estimates import clustered, estimate, settled
-from swaylab.store.metadata import Ancestor, ForkTerms
-from swaylab.study.registry import register
+from swaylab.runner.store.metadata import Ancestor, ForkTerms
+from swaylab.spec.registry import register
 from swaylab.wording import count, option
 
 FORK, ORIGINAL = ("fork", "the fork"), ("fork", "the original")
@@ -24,10 +24,10 @@ class ForkEffect(Analysis):
 
     position = 20
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return bool(observed.runs and observed.journal.fork)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         terms = _terms(observed)
         title = f"The effect of {shortened(changes_of(terms))} from round {terms.round}"
         section, points = Section("fork", title), []
@@ -67,7 +67,7 @@ class ForkEffect(Analysis):
         return section
 
 
-def _terms(observed: Observed) -> ForkTerms:
+def _terms(observed: StudyMeasures) -> ForkTerms:
     terms = observed.journal.fork
     if terms is None:
         raise ValueError("These results are no fork.")
@@ -79,13 +79,13 @@ def changes_of(terms: ForkTerms | Ancestor) -> str:
     return ", ".join(f"{key}={value}" for key, value in terms.changes.items()) or "no change"
 
 
-def _mean(terms: ForkTerms, run: Measured, round_: int) -> float:
+def _mean(terms: ForkTerms, run: RunMeasures, round_: int) -> float:
     mean = terms.original[str(run.entry.run)][round_][run.topic_number]
     return math.nan if mean is None else mean
 
 
 def _reach(
-    observed: Observed, originals: dict[str, dict[str, list[int]]], cell: Cell, last: int
+    observed: StudyMeasures, originals: dict[str, dict[str, list[int]]], cell: RunGroup, last: int
 ) -> list[str]:
     """For the arguments on this topic that the study is about."""
     effects: dict[str, list[tuple[object, float]]] = {}
@@ -103,7 +103,7 @@ def _reach(
     ]
 
 
-def against_original(observed: Observed) -> tuple[list[Measured], list[Outcome], list[str]]:
+def against_original(observed: StudyMeasures) -> tuple[list[RunMeasures], list[Outcome], list[str]]:
     """The fork's runs in the last round that both have, the outcomes of both, and any notes."""
     terms, runs, notes = _terms(observed), observed.runs, []
     stored = terms.outcomes

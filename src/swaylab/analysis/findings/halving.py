@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import Section, frame
-from swaylab.analysis.stats.cells import Cell, apart_then_together, column, each_run
+from swaylab.analysis.stats.cells import RunGroup, apart_then_together, column, each_run
 from swaylab.analysis.stats.estimates import spearman
-from swaylab.study.registry import register
+from swaylab.spec.registry import register
 from swaylab.wording import count
 
 _BINS = 30
@@ -21,10 +21,10 @@ class Halving(Analysis):
 
     position = 190
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(map(_timed, observed.runs))
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         """A run that never halves is censored: it counts as later than every run that did."""
         section = Section("halving", "Halving time against λ₂")
         groups = [cell.where(_timed) for cell in observed.judged]
@@ -57,11 +57,11 @@ class Halving(Analysis):
         return section
 
 
-def _timed(run: Measured) -> bool:
+def _timed(run: RunMeasures) -> bool:
     return run["lambda2"] < 1 and not math.isnan(run["halving_time"])
 
 
-def _sentence(cell: Cell) -> str:
+def _sentence(cell: RunGroup) -> str:
     times, theory = column(cell.runs, "halving_time"), column(cell.runs, "halving_theory")
     median, rank = _median(times), spearman(times, theory)
     took = (

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from swaylab.analysis.findings.fork import changes_of
 from swaylab.analysis.section import grouped
-from swaylab.channel.base import channel_of
-from swaylab.store.journal import Journal
-from swaylab.study.schema import Settings
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.channels.base import channel_of
+from swaylab.spec.schema import Settings
 
 
 def notices(every: Iterable[Settings]) -> list[str]:

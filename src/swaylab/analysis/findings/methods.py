@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from swaylab.analysis.findings import lineage
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import Section, grouped
-from swaylab.channel.base import channel_of
-from swaylab.exposure.base import exposures_of
-from swaylab.files.cells import without_ids
-from swaylab.minds.registry import mind_named
-from swaylab.speech.prompts import Prompts
-from swaylab.store.journal import Entry, Journal
-from swaylab.store.metadata import ModelRecord
-from swaylab.study.keys import label, leaves
-from swaylab.study.registry import MINDS
-from swaylab.study.schema import UNSTATED, Conversation, Settings
-from swaylab.study.topics import Topic
+from swaylab.io.cells import without_ids
+from swaylab.llm.speech.prompts import Prompts
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.runner.store.metadata import ModelRecord
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.exposures.base import exposures_of
+from swaylab.sim.minds.named import mind_named
+from swaylab.spec.keys import label, leaves
+from swaylab.spec.registry import MINDS
+from swaylab.spec.schema import UNSTATED, Conversation, Settings
+from swaylab.spec.topics import Topic
 from swaylab.wording import count
 
 _IDS = ("agents", "add", "cut")
@@ -60,7 +60,7 @@ def _nameless(table: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
 @dataclass
 class _Stated:
     every: list[Settings]
-    runs: list[Measured]
+    runs: list[RunMeasures]
 
     def setting(self, read: Callable[[Settings], object]) -> str:
         return _listed(map(read, self.every))
@@ -75,7 +75,7 @@ class _Stated:
 
 
 def methods(
-    journal: Journal, entries: list[Entry], runs: list[Measured], sections: dict[str, Section]
+    journal: Journal, entries: list[Entry], runs: list[RunMeasures], sections: dict[str, Section]
 ) -> str:
     """Of the runs that the findings rest on."""
     if not runs or not journal.sittings:
@@ -136,7 +136,7 @@ def _overview(journal: Journal, stated: _Stated) -> str:
     )
 
 
-def _design(journal: Journal, runs: list[Measured]) -> list[str]:
+def _design(journal: Journal, runs: list[RunMeasures]) -> list[str]:
     design, seeds = journal.about.design, sorted({run.entry.seed for run in runs})
     drawn = bool(design["draw"]) or design["draws"] > 1
     seeds = design["seeds"] if drawn else seeds
@@ -282,7 +282,7 @@ def _flat(settings: Settings) -> list[tuple[str, str]]:
 
 
 def _exclusions(
-    entries: list[Entry], runs: list[Measured], sections: dict[str, Section]
+    entries: list[Entry], runs: list[RunMeasures], sections: dict[str, Section]
 ) -> list[str]:
     parts, channel = [], sections.get("channel")
     if (
@@ -305,7 +305,7 @@ def _exclusions(
     return parts
 
 
-def _statistics(runs: list[Measured]) -> list[str]:
+def _statistics(runs: list[RunMeasures]) -> list[str]:
     parts = []
     if windows := sorted({len(run.last) for run in runs} - {1}):
         parts.append(
@@ -347,7 +347,7 @@ def _sampling(journal: Journal, record: ModelRecord) -> str:
     return f", {', '.join(parts)}"
 
 
-def templates(journal: Journal, runs: list[Measured]) -> dict[str, str]:
+def templates(journal: Journal, runs: list[RunMeasures]) -> dict[str, str]:
     """The prompt templates that were used. Each call's full prompt is in the calls table."""
     spoken = [run for run in runs if run.channel.worded]
     if not spoken:

@@ -5,16 +5,16 @@ from typing import ClassVar, SupportsFloat
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.dose import Response, verdicts
 from swaylab.analysis.measures.definitions import share
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.outcomes import levels
 from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.dose import FEWEST
 from swaylab.analysis.stats.estimates import average
-from swaylab.study.registry import register
+from swaylab.spec.registry import register
 
 
 @register("minority")
@@ -33,10 +33,10 @@ class Minority(Analysis):
         free_mean = average(history.final[history.free])
         return {"committed_share": average(committed), "free_mean": free_mean}
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(run["committed_share"] > 0 and run["free_mean"] >= 0 for run in observed.runs)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("minority", "How far the committed move the rest")
         every = _responses([cell for cell in observed.cells if cell["free_mean"].runs])
         jumps = verdicts([each.curve("free_mean") for each in every], "{:.0%}".format)
@@ -71,21 +71,21 @@ class Minority(Analysis):
         return section
 
 
-def _affine(cell: Cell) -> bool:
+def _affine(cell: RunGroup) -> bool:
     return all(
         run.channel.faithful and len(run.entry.phases) == 1 and run["path_rmse"] >= 0
         for run in cell.runs
     )
 
 
-def _responses(groups: list[Cell]) -> list[Response]:
+def _responses(groups: list[RunGroup]) -> list[Response]:
     """Cells form a series if they differ only in keys that set how many are committed."""
     named = [dict(levels(cell.runs[0].entry)) for cell in groups]
     varied = [key for key in named[0] if len({each.get(key) for each in named}) > 1]
     sizes = [key for key in varied if key.endswith(("share", "count"))]
     several = len({cell.runs[0].topic for cell in groups}) > 1 and "topic" not in varied
 
-    def series(cell: Cell, but: list[str]) -> str:
+    def series(cell: RunGroup, but: list[str]) -> str:
         own = dict(levels(cell.runs[0].entry))
         others = shortened(", ".join(f"{k}={own.get(k)}" for k in varied if k not in but))
         return " · ".join(filter(None, [others, cell.runs[0].topic if several else ""]))

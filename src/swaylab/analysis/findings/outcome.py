@@ -7,16 +7,16 @@ from typing import ClassVar, SupportsFloat
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures import shape
 from swaylab.analysis.measures.definitions import Measure, share, size
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import SAMPLED, Measured
+from swaylab.analysis.measures.measured import SAMPLED, RunMeasures
 from swaylab.analysis.section import SPELLED_OUT, Section, some
-from swaylab.analysis.stats.cells import Cell, column, marked, per_run
+from swaylab.analysis.stats.cells import RunGroup, column, marked, per_run
 from swaylab.analysis.stats.estimates import Estimate
-from swaylab.dynamics.arrays import evenly, typical
-from swaylab.study.registry import register
+from swaylab.numerics.arrays import evenly, typical
+from swaylab.spec.registry import register
 from swaylab.wording import count
 
 _PANELS = 6
@@ -67,10 +67,10 @@ class Outcomes(Analysis):
             values["period"] = cycle
         return values
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return bool(observed.runs)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         groups = observed.cells
         section = Section("outcome", "Where opinions went")
         warnings = []
@@ -127,7 +127,7 @@ class Outcomes(Analysis):
         return section
 
 
-def _path(cell: Cell) -> str:
+def _path(cell: RunGroup) -> str:
     known = cell.where(lambda run: not math.isnan(run["final_mean"])).runs
     fewest, most = (pick(run.agents for run in known) for pick in (min, max))
     agents = count(most, "agent") if fewest == most else f"{fewest:,} to {most:,} agents"
@@ -147,19 +147,19 @@ def _path(cell: Cell) -> str:
     )
 
 
-def _state(cell: Cell) -> list[str]:
+def _state(cell: RunGroup) -> list[str]:
     """Whatever the runs ended in that has a name."""
 
-    def agreed(run: Measured, when: str) -> bool:
+    def agreed(run: RunMeasures, when: str) -> bool:
         several = np.count_nonzero(~np.isnan(run.final)) > 1
         return bool(several and run[when] < _AGREED and math.isnan(run["period"]))
 
-    def steady(run: Measured) -> bool:
+    def steady(run: RunMeasures) -> bool:
         return math.isnan(run["period"])
 
     periods = sorted({int(run["period"]) for run in cell.runs if not steady(run)})
     on = " on this option's share" if cell.runs[0].row.option else ""
-    claims: dict[str, Callable[[Measured], bool]] = {
+    claims: dict[str, Callable[[RunMeasures], bool]] = {
         f"That is consensus{on} {{}}: the spread fell below {_AGREED}.": lambda run: (
             agreed(run, "final_sd") and not agreed(run, "start_sd")
         ),
@@ -173,7 +173,7 @@ def _state(cell: Cell) -> list[str]:
     return [words.format(runs) for words, holds in claims.items() if (runs := cell.how_many(holds))]
 
 
-def _shape(cell: Cell) -> dict[str, Estimate]:
+def _shape(cell: RunGroup) -> dict[str, Estimate]:
     """Only of the runs in which each means something."""
     varied = cell.where(lambda run: run["final_sd"] >= _AGREED and run.agents >= _ENOUGH)
     return {
@@ -182,7 +182,7 @@ def _shape(cell: Cell) -> dict[str, Estimate]:
     }
 
 
-def _turnover(cell: Cell) -> str:
+def _turnover(cell: RunGroup) -> str:
     left, joined = (int(np.nansum(column(cell.runs, name))) for name in ("left", "joined"))
     parts = [f"{left:,} dropped out before the end"] if left else []
     parts += [f"{joined:,} had no opinion at the start"] if joined else []
@@ -192,7 +192,7 @@ def _turnover(cell: Cell) -> str:
     )
 
 
-def _trajectories(groups: list[Cell]) -> pl.DataFrame:
+def _trajectories(groups: list[RunGroup]) -> pl.DataFrame:
     """Of each of a few cells, the run that ended in the middle; of a lone cell, three runs."""
     kept = [[(cell, run) for run in cell.runs if run.paths is not None] for cell in groups]
     kept = [runs for runs in kept if runs]

@@ -11,16 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped, some
 from swaylab.analysis.stats.estimates import Estimate, estimate, ratio, spearman
-from swaylab.channel.base import channel_of
-from swaylab.dynamics.arrays import Floats, evenly, widened
-from swaylab.engine.replay import Replay
-from swaylab.minds.registry import judged
-from swaylab.store.journal import Entry, Journal
-from swaylab.study.keys import label
-from swaylab.study.registry import register
+from swaylab.numerics.arrays import Floats, evenly, widened
+from swaylab.runner.replay import Replay
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.minds.named import judged
+from swaylab.spec.keys import label
+from swaylab.spec.registry import register
 
 _INFORMATIVE = 0.05  # the median uses only steps in which speaker and listener differ by more
 _EDGES = 4000  # a larger run gives the steps of an even sample of its listeners
@@ -62,7 +62,7 @@ def gather(journal: Journal, entry: Entry) -> list[Evidence]:
         b, moved = c["before"], c["after"] - c["before"]
         z = steps.played.said.meant[topic, speaker] - b
         num = c["weight"] * z - moved * (c["decay"] * c["count"] + c["weight"])
-        den = moved - (1 - c["decay"]) * (replay.views.prior[topic, listener] - b)
+        den = moved - (1 - c["decay"]) * (replay.state.prior[topic, listener] - b)
         direct = (c["topic"] == c["via"]) & ~np.isnan(z) & ~scored[speaker]
         rows.append(np.array([mind.anchor(topic, listener).own, topic, z, num, den])[:, direct])
     table, found = np.hstack([np.empty((5, 0)), *rows]), []
@@ -98,7 +98,7 @@ def pooled(found: list[Evidence]) -> Estimate:
     return ratio(*np.array([np.sum([(e.top, e.bottom) for e in same], 0) for same in by_seed]).T)
 
 
-def _worth_it(observed: Observed) -> list[Entry]:
+def _worth_it(observed: StudyMeasures) -> list[Entry]:
     """On the exact channel recovery is a self-check, made only where κ is under study."""
     entries = {
         run.entry.run: run.entry
@@ -119,10 +119,10 @@ class Recovery(Analysis):
 
     position = 200
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return bool(_worth_it(observed))
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("recovery", "Stubbornness read back")
         found = [each for entry in _worth_it(observed) for each in gather(observed.journal, entry)]
         families = grouped(found, _family)

@@ -4,15 +4,15 @@ from collections import Counter
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.section import SPELLED_OUT, Section, some
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import ALPHA, holm
 from swaylab.analysis.stats.leak import leak, leak_sentence
-from swaylab.speech.arguments import UNREAD
-from swaylab.speech.replies import Status
-from swaylab.store.journal import Journal
-from swaylab.study.registry import register
+from swaylab.llm.speech.arguments import UNREAD
+from swaylab.llm.speech.replies import Status
+from swaylab.runner.store.journal import Journal
+from swaylab.spec.registry import register
 from swaylab.wording import count
 
 _LEAK = 0.05
@@ -25,10 +25,10 @@ class Leak(Analysis):
 
     position = 130
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(run.entry.settings.conversation for run in observed.runs)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section = Section("leak", "How agents answered")
         cells = [cell for cell in observed.cells if cell.runs[0].entry.settings.conversation]
         spoken = [cell for cell in cells if cell.runs[0].channel.live]
@@ -53,7 +53,7 @@ class Leak(Analysis):
         return section
 
 
-def _warning(cell: Cell, leak: float, moved: float) -> str:
+def _warning(cell: RunGroup, leak: float, moved: float) -> str:
     remedy = "Another generator may lean less."
     if cell.runs[0].entry.settings.channel.correction != "feedback":
         remedy = 'With channel.correction = "feedback", speakers make up for it.'
@@ -63,7 +63,7 @@ def _warning(cell: Cell, leak: float, moved: float) -> str:
     )
 
 
-def _describe(section: Section, cell: Cell, journal: Journal, spelled: bool) -> None:
+def _describe(section: Section, cell: RunGroup, journal: Journal, spelled: bool) -> None:
     replies, totals = [np.zeros((3, 0))], Counter[str]()
     for run in cell.runs:
         topic, heard = run.topic_number, np.zeros(0)

@@ -6,14 +6,14 @@ from typing import ClassVar, SupportsFloat
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import share, size
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped, labelled
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import average, r_squared, rmse, spread
-from swaylab.dynamics.arrays import evenly
-from swaylab.study.registry import register
+from swaylab.numerics.arrays import evenly
+from swaylab.spec.registry import register
 
 
 @register("theory")
@@ -50,10 +50,10 @@ class AgainstTheory(Analysis):
             values["fixed_r2"] = np.nan if all_judged else r_squared(history.final, fixed)
         return values
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return bool(observed.runs)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         groups = observed.cells
         section = Section("theory", "Against theory")
         points = []
@@ -109,14 +109,14 @@ class AgainstTheory(Analysis):
         return section
 
 
-def _limit(cell: Cell) -> str:
+def _limit(cell: RunGroup) -> str:
     if cell.runs[0].judged:
         return "DeGroot limit"
     forgets = cell.runs[0].entry.settings.belief.gamma < 1
     return "Friedkin–Johnsen fixed point" if forgets else "limit without forgetting"
 
 
-def _notes(groups: list[Cell]) -> list[str]:
+def _notes(groups: list[RunGroup]) -> list[str]:
     """Each with the runs that it is about, unless it is about all."""
     noted = [(note, cell) for cell in groups for run in cell.runs for note in run.notes]
     runs, lines = sum(len(cell.runs) for cell in groups), []

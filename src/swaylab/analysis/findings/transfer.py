@@ -8,18 +8,18 @@ import numpy as np
 from swaylab.analysis.section import Section, frame, grouped, labelled
 from swaylab.analysis.stats.estimates import Estimate, around, estimate, pearson
 from swaylab.analysis.stats.leak import leak, leak_sentence
-from swaylab.channel.profile import Profiled
-from swaylab.dynamics.stances import MIDPOINTS, STANCES
-from swaylab.engine.loop import Simulation
-from swaylab.networks.network import Network
-from swaylab.population.agents import from_groups
-from swaylab.speech.calibration import calibrated
-from swaylab.speech.profile import Deck, Profile
-from swaylab.store.journal import Journal
-from swaylab.store.records import Phase, Run
-from swaylab.study.model_schema import ChannelSpec
-from swaylab.study.schema import BeliefSpec, Group, NetworkSpec, Settings
-from swaylab.study.topics import Topic
+from swaylab.llm.speech.calibration import calibrated
+from swaylab.llm.speech.profile import Deck, Profile
+from swaylab.numerics.network import Network
+from swaylab.numerics.stances import MIDPOINTS, STANCES
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.channels.profile import Profiled
+from swaylab.sim.loop import Simulation
+from swaylab.sim.population.agents import from_groups
+from swaylab.sim.records import Phase, Run
+from swaylab.spec.model_schema import ChannelSpec
+from swaylab.spec.schema import BeliefSpec, Group, NetworkSpec, Settings
+from swaylab.spec.topics import Topic
 
 _STARTS = (0.3, 0.5, 0.7)
 _SEEDS = 10

@@ -1,8 +1,8 @@
 """What a study spent."""
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.section import Section
-from swaylab.study.registry import register
+from swaylab.spec.registry import register
 from swaylab.wording import count
 
 
@@ -12,10 +12,10 @@ class Usage(Analysis):
 
     position = 210
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return bool(observed.journal.query("SELECT 1 FROM calls WHERE NOT inherited LIMIT 1"))
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         journal = observed.journal
         section = Section("usage", "Calls and cost")
         rows = journal.query(

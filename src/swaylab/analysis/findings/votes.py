@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import ClassVar, SupportsFloat
 
-from swaylab.analysis.findings.base import Analysis, Observed
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import share
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section, frame, grouped, labelled, some
-from swaylab.analysis.stats.cells import Cell
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import Estimate, around, proportion
-from swaylab.dynamics.options import leaders, votes
-from swaylab.study.registry import register
+from swaylab.numerics.options import leaders, votes
+from swaylab.spec.registry import register
 
 
 @register("votes")
@@ -31,10 +31,10 @@ class Votes(Analysis):
         won = leaders(tally)[history.row.place] and leaders(tally).sum() == 1
         return {"vote_share": tally[history.row.place], "won": float(won)}
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return any(run["vote_share"] >= 0 for run in observed.runs)
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section, points = Section("votes", "Who wins"), []
         voted = [cell for cell in observed.cells if cell["vote_share"].runs]
         for options in grouped(
@@ -69,7 +69,7 @@ class Votes(Analysis):
         return section
 
 
-def _share(cell: Cell) -> Estimate:
+def _share(cell: RunGroup) -> Estimate:
     """Votes are whole, so a few runs often agree exactly. One more vote in one is allowed for."""
     share = cell["vote_share"]
     if share.runs < 2:
@@ -78,6 +78,6 @@ def _share(cell: Cell) -> Estimate:
     return around(share.mean, max(share.error, one_vote), share.runs).within(0, 1)
 
 
-def _wins(cell: Cell) -> Estimate:
+def _wins(cell: RunGroup) -> Estimate:
     won = cell["won"]
     return proportion(won.mean, won.runs)

@@ -2,24 +2,24 @@
 
 import math
 
-from swaylab.analysis.findings.base import Analysis, Observed
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import Section, grouped, labelled, some
-from swaylab.analysis.stats.cells import Cell, per_run, twin
+from swaylab.analysis.stats.cells import RunGroup, per_run, twin
 from swaylab.analysis.stats.estimates import Estimate, difference, holm, p_text, settled
-from swaylab.study.registry import register
+from swaylab.spec.registry import register
 from swaylab.wording import count
 
 _KEY = "context.weighted"
 
 
-def _prompted(observed: Observed) -> list[Measured]:
+def _prompted(observed: StudyMeasures) -> list[RunMeasures]:
     return [run for run in observed.runs if run.judged and run.entry.control == "none"]
 
 
-def _arms(runs: list[Measured]) -> list[Cell]:
+def _arms(runs: list[RunMeasures]) -> list[RunGroup]:
     arms = grouped(runs, lambda run: run.weighted)
-    return [Cell("weighted", arms.get(True, [])), Cell("weightless", arms.get(False, []))]
+    return [RunGroup("weighted", arms.get(True, [])), RunGroup("weightless", arms.get(False, []))]
 
 
 @register("weighting")
@@ -28,16 +28,16 @@ class Weighting(Analysis):
 
     position = 160
 
-    def applies(self, observed: Observed) -> bool:
+    def applies(self, observed: StudyMeasures) -> bool:
         return all(arm["final_sd"].runs for arm in _arms(_prompted(observed)))
 
-    def find(self, observed: Observed) -> Section:
+    def find(self, observed: StudyMeasures) -> Section:
         section, runs = (
             Section("weighting", "Weighted against weightless prompts"),
             _prompted(observed),
         )
 
-        def stratum(run: Measured) -> str:
+        def stratum(run: RunMeasures) -> str:
             others = [
                 part for part in run.cell[0].split(", ") if not part.startswith((_KEY, "all"))
             ]
@@ -75,7 +75,7 @@ class Weighting(Analysis):
         return section
 
 
-def _effect(weighted: Cell, weightless: Cell) -> tuple[Estimate, str]:
+def _effect(weighted: RunGroup, weightless: RunGroup) -> tuple[Estimate, str]:
     partner = {twin(run, _KEY): run["final_sd"] for run in weightless.runs}
     paired = weighted.of(lambda r: settled(r["final_sd"] - partner.get(twin(r, _KEY), math.nan)))
     if paired.runs:

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from swaylab.analysis.fits.models import MODELS, Believers, Model
+from swaylab.analysis.fits.models import MODELS, Believers, OpinionModel
 from swaylab.analysis.fits.panel import Panel
 from swaylab.analysis.fits.solver import EvenNoise, Solution, solve
 from swaylab.analysis.stats.estimates import Estimate, average, clustered, estimate, settled
-from swaylab.dynamics import chance, expected
-from swaylab.dynamics.arrays import Floats, Ints
-from swaylab.dynamics.belief import Rule
+from swaylab.numerics import expected, rng
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.numerics.belief import Rule
 
 NOISE_FROM = 4  # rounds of scores; with fewer, noise looks just like an attractor at the mean
 _FOLDS = 5
@@ -33,7 +33,7 @@ class Fit:
         """Whether parameters allow for noise in the scores."""
         return bool(self.panel.scored.any()) and len(self.panel.opinions) >= NOISE_FROM
 
-    def solution(self, model: Model) -> Solution:
+    def solution(self, model: OpinionModel) -> Solution:
         if (key := model.key) not in self._solutions:
             # With few rounds, a pull to an attractor already takes up the noise.
             even = isinstance(model, Believers) and (self.noisy or not self.attracted)
@@ -44,12 +44,12 @@ class Fit:
     def parameters(self, name: str) -> Solution:
         return self.solution(MODELS[name].with_noise(self.noisy and name != "no-change"))
 
-    def errors(self, model: Model) -> Floats:
+    def errors(self, model: OpinionModel) -> Floats:
         """Forecast less observed, at each agent's last observed round, when its run is held out."""
         if model.key not in self._errors:
             panel, errors = self.panel, np.full(len(self.panel.start), np.nan)
             units = panel.seed if panel.seeds > 1 else panel.series
-            order = chance.permutation(chance.stream(0, "folds"), int(units.max()) + 1)
+            order = rng.permutation(rng.stream(0, "folds"), int(units.max()) + 1)
             for fold in np.array_split(order, min(_FOLDS, len(order))):
                 out = np.isin(units, fold)
                 p = solve(model, panel, ~out, self.solution(model).p)
@@ -61,10 +61,10 @@ class Fit:
             self._errors[model.key] = errors
         return self._errors[model.key]
 
-    def rmse(self, model: Model) -> float:
+    def rmse(self, model: OpinionModel) -> float:
         return math.sqrt(average(self.errors(model) ** 2))
 
-    def gain(self, model: Model, over: Model) -> Estimate:
+    def gain(self, model: OpinionModel, over: OpinionModel) -> Estimate:
         """How much lower the held-out squared error is, over seeds."""
         gains, panel = self.errors(over) ** 2 - self.errors(model) ** 2, self.panel
         units, known = panel.seed if panel.seeds > 1 else panel.series, ~np.isnan(gains)
@@ -83,8 +83,8 @@ class Fit:
         ways = [panel.classes(panel.firmness)]
         if len(panel.opinions) >= NOISE_FROM:
             ways.append(panel.classes(panel.pliancy))
-        rivals = [self.solution(Model("ac", noisy, each)) for each in ways if each.any()]
-        near = (1 + _NEARLY) * self.solution(Model("acd", noisy)).loss
+        rivals = [self.solution(OpinionModel("ac", noisy, each)) for each in ways if each.any()]
+        near = (1 + _NEARLY) * self.solution(OpinionModel("acd", noisy)).loss
         best = min(rivals, key=lambda each: each.loss, default=None)
         return best.model.classes if best and best.loss < near else None
 
@@ -100,7 +100,7 @@ class Fit:
     def _tried(self, classes: Ints | None) -> tuple[Estimate, bool]:
         """The gain over a model in which noise regresses to the mean, and whether it is enough."""
         noisy = bool(self.panel.scored.any())
-        without, with_ = (Model(uses, noisy, classes) for uses in ("ac", "acd"))
+        without, with_ = (OpinionModel(uses, noisy, classes) for uses in ("ac", "acd"))
         margin = self.rmse(without) - self.rmse(with_)
         # Classes miss some differences, so there the gain must also matter beside all movement.
         errors = [self.rmse(without)] + (
@@ -132,10 +132,10 @@ class Fit:
 
     def placing(self, classes: Ints | None) -> Solution:
         """The model that places an attractor: without an anchor, if the two look alike."""
-        full = self.solution(Model("acd", self.noisy, classes))
+        full = self.solution(OpinionModel("acd", self.noisy, classes))
         if full.determines(full.axes.c):
             return full
-        return self.solution(Model("ad", self.noisy, classes))
+        return self.solution(OpinionModel("ad", self.noisy, classes))
 
     def self_weights(self) -> list[tuple[float | None, Estimate | None]]:
         """For each weight that prompts stated, the weight that agents gave themselves."""
@@ -143,7 +143,7 @@ class Fit:
         stated = np.nan_to_num(self.panel.stated, nan=-1)
         classes = self.panel.classes(stated)
         found = (
-            self.solution(Model("acd", self.noisy, classes))
+            self.solution(OpinionModel("acd", self.noisy, classes))
             if classes.any()
             else self.parameters("full")
         )

@@ -9,7 +9,7 @@ from swaylab.analysis.fits.fit import Fit
 from swaylab.analysis.fits.models import MODELS
 from swaylab.analysis.fits.panel import Panel, Series
 from swaylab.analysis.stats.estimates import Estimate, around, average
-from swaylab.dynamics.arrays import Floats, Matrix
+from swaylab.numerics.arrays import Floats, Matrix
 
 
 def forecast(fit: Fit, starts: Sequence[tuple[Floats, Matrix]], rounds: int) -> Estimate:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from swaylab.analysis.fits.panel import Panel
-from swaylab.dynamics import expected
-from swaylab.dynamics.arrays import Flags, Floats, Ints
-from swaylab.dynamics.belief import Rule
+from swaylab.numerics import expected
+from swaylab.numerics.arrays import Flags, Floats, Ints
+from swaylab.numerics.belief import Rule
 
 
 class Terms(NamedTuple):
@@ -29,7 +29,7 @@ class Terms(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class OpinionModel:
     uses: str  # which of a, c and d
     noisy: bool = False
     classes: Ints | None = None  # by speaker
@@ -39,7 +39,7 @@ class Model:
         classes = None if self.classes is None else self.classes.tobytes()
         return type(self), self.uses, self.noisy, classes
 
-    def with_noise(self, noisy: bool = True) -> "Model":
+    def with_noise(self, noisy: bool = True) -> "OpinionModel":
         return replace(self, noisy=noisy)
 
     def terms(self, p: Floats) -> Terms:
@@ -96,7 +96,7 @@ class Model:
         return panel.trusts[round_] @ x
 
 
-class Placebo(Model):
+class Placebo(OpinionModel):
     """Agents move towards the mean of the whole sample, instead of those whom they met."""
 
     def heard(self, panel: Panel, round_: int, x: Floats) -> Floats:
@@ -104,7 +104,7 @@ class Placebo(Model):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Believers(Model):
+class Believers(OpinionModel):
     """Belief agents' expected path. In round 1, one who hears the mean number of speakers gives
     them the weight a, a broadcast of θ the weight d, and its prior the rest.
     """
@@ -129,10 +129,10 @@ class Believers(Model):
 
 
 MODELS = {
-    "no-change": Model(""),
-    "degroot": Model("a"),
-    "fj": Model("ac"),
-    "attractor": Model("d"),
-    "full": Model("acd"),
+    "no-change": OpinionModel(""),
+    "degroot": OpinionModel("a"),
+    "fj": OpinionModel("ac"),
+    "attractor": OpinionModel("d"),
+    "full": OpinionModel("acd"),
     "placebo": Placebo("a"),
 }

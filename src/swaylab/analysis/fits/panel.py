@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from swaylab.analysis.stats.estimates import average
-from swaylab.dynamics.arrays import Flags, Floats, Ints, Matrix
+from swaylab.numerics.arrays import Flags, Floats, Ints, Matrix
 
 _PARTS = 10
 _PLIANCIES = np.array([0, 0.03, 0.1, 0.25, 0.6])

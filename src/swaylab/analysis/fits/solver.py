@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import brentq, nnls
 
-from swaylab.analysis.fits.models import Model, Terms
+from swaylab.analysis.fits.models import OpinionModel, Terms
 from swaylab.analysis.fits.panel import Panel
 from swaylab.analysis.stats.estimates import Estimate, around, fieller
-from swaylab.dynamics.arrays import Flags, Floats
+from swaylab.numerics.arrays import Flags, Floats
 
 FEWEST_SEEDS = 5  # for an interval
 _MOST_NOISE = 0.9
@@ -19,7 +19,9 @@ _FLAT = 1e-10  # a curvature below this share of the largest is none
 _BINDING = 1e4  # the weight of a limit
 
 
-def _quadratic(model: Model, panel: Panel, among: Flags | bool, p: Floats) -> tuple[Floats, Floats]:
+def _quadratic(
+    model: OpinionModel, panel: Panel, among: Flags | bool, p: Floats
+) -> tuple[Floats, Floats]:
     """Half the curvature and the slope of the squared errors, by the free parameters."""
     free = model.free(panel)
     nudged = p[:, None] + _STEP * np.eye(len(p) + 1)[1:, np.append(True, free)]
@@ -36,7 +38,7 @@ def _quadratic(model: Model, panel: Panel, among: Flags | bool, p: Floats) -> tu
 
 
 def solve(
-    model: Model, panel: Panel, among: Flags | bool = True, guess: Floats | None = None
+    model: OpinionModel, panel: Panel, among: Flags | bool = True, guess: Floats | None = None
 ) -> Floats:
     """By Gauss–Newton steps within the model's limits, on the errors of some speakers."""
     free = model.free(panel)
@@ -56,18 +58,18 @@ def solve(
     return p
 
 
-def _guess(model: Model, free: Flags, size: float) -> Floats:
+def _guess(model: OpinionModel, free: Flags, size: float) -> Floats:
     p = np.where(free, size, 0)
     model.terms(p).u[:] /= 2
     return p
 
 
-def _loss(model: Model, panel: Panel, among: Flags | bool, p: Floats) -> float:
+def _loss(model: OpinionModel, panel: Panel, among: Flags | bool, p: Floats) -> float:
     errors = np.hstack(list(model.roll(panel, p[:, None]))).T - panel.opinions[1:]
     return float((errors[panel.explained & among] ** 2).sum())
 
 
-def _towards(model: Model, panel: Panel, among: Flags | bool, p: Floats) -> Floats:
+def _towards(model: OpinionModel, panel: Panel, among: Flags | bool, p: Floats) -> Floats:
     """The best parameters if the errors were linear in them. Slacks turn limits into equations."""
     free, (limits, bounds) = model.free(panel), model.limits(panel)
     curvature, slope = _quadratic(model, panel, among, p)
@@ -88,12 +90,12 @@ def _towards(model: Model, panel: Panel, among: Flags | bool, p: Floats) -> Floa
 class Solution:
     """A model fitted to a whole panel. Its intervals are by a jackknife over seeds."""
 
-    model: Model
+    model: OpinionModel
     panel: Panel
     p: Floats
 
     @classmethod
-    def of(cls, model: Model, panel: Panel) -> "Solution":
+    def of(cls, model: OpinionModel, panel: Panel) -> "Solution":
         return cls(model, panel, solve(model, panel))
 
     @property
@@ -160,7 +162,7 @@ class EvenNoise(Solution):
     """For a model whose path cannot show the noise in round 0, which is taken to equal the rest."""
 
     @classmethod
-    def of(cls, model: Model, panel: Panel) -> "Solution":
+    def of(cls, model: OpinionModel, panel: Panel) -> "Solution":
         return cls(model, panel, cls(model, panel, solve(model, panel)).refitted(panel))
 
     def refitted(self, panel: Panel) -> Floats:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from swaylab.analysis.stats.estimates import r_squared
-from swaylab.dynamics.arrays import Floats
+from swaylab.numerics.arrays import Floats
 
 
 def measure(spreads: Floats) -> dict[str, float]:

@@ -4,7 +4,7 @@ import math
 from functools import cache
 from typing import NamedTuple
 
-from swaylab.study.registry import ANALYSES
+from swaylab.spec.registry import ANALYSES
 
 
 class Measure(NamedTuple):

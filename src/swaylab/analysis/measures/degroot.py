@@ -3,9 +3,9 @@
 import numpy as np
 
 from swaylab.analysis.stats.estimates import average, rmse
-from swaylab.dynamics import markov
-from swaylab.dynamics.arrays import Floats
-from swaylab.store.records import Run
+from swaylab.numerics import markov
+from swaylab.numerics.arrays import Floats
+from swaylab.sim.records import Run
 
 
 def against_degroot(run: Run, start: Floats, final: Floats, notes: set[str]) -> dict[str, float]:

@@ -5,22 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from swaylab.analysis.stats.estimates import average
-from swaylab.dynamics.arrays import Floats, Ints, widened
-from swaylab.dynamics.hearing import Hearing
-from swaylab.dynamics.options import leaders
-from swaylab.engine.replay import Learning
-from swaylab.networks.network import Network
-from swaylab.rounds.messages import Played
-from swaylab.speech.replies import Status
-from swaylab.store.journal import Journal
-from swaylab.store.records import Run
+from swaylab.llm.speech.replies import Status
+from swaylab.numerics.arrays import Floats, Ints, widened
+from swaylab.numerics.hearing import Hearing
+from swaylab.numerics.network import Network
+from swaylab.numerics.options import leaders
+from swaylab.runner.replay import Learning
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.messages import RoundResult
+from swaylab.sim.records import Run
 
 DISTANT = 0.2
 
 
 class Exposed(NamedTuple):
-    heard: Played | None  # the last round that was listened to
-    last: Played
+    heard: RoundResult | None  # the last round that was listened to
+    last: RoundResult
     attention: Ints  # by agent, its listeners over all rounds
 
 
@@ -28,7 +28,7 @@ def exposed(journal: Journal, run: Run, played: int) -> Exposed:
     replay, heard = Learning(journal, run), None
     replay.stored, attention = played, np.zeros(run.size, np.int64)
     for last, _ in replay.knowledge(attention[:0]):
-        if last.said.evidence is not None and last.stage.round < played - 1:
+        if last.said.evidence is not None and last.conditions.round < played - 1:
             heard, attention = last, attention + last.delivery.network.audience[: run.size]
     return Exposed(heard, last, attention)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from swaylab.analysis.measures.shape import polarisation
 from swaylab.analysis.stats.estimates import average, settled, spread
-from swaylab.dynamics.arrays import Flags, Floats, Ints
+from swaylab.numerics.arrays import Flags, Floats, Ints
 
 _LAST_ROUNDS = 10
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from swaylab.analysis.measures.echo import Exposed
 from swaylab.analysis.measures.ends import Ends
-from swaylab.dynamics.arrays import Flags, Floats
-from swaylab.rounds.messages import Delivery
-from swaylab.store.records import Run
-from swaylab.study.topics import Row
+from swaylab.numerics.arrays import Flags, Floats
+from swaylab.sim.messages import Delivery
+from swaylab.sim.records import Run
+from swaylab.spec.topics import Dimension
 
 
 class Theory(NamedTuple):
@@ -57,7 +57,7 @@ class History:
     opinions: Floats
     expressed: Floats
     run: Run
-    row: Row
+    row: Dimension
     index: int
     block: slice
     last_rows: Floats

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from swaylab.analysis.measures.shape import in_two_camps
 from swaylab.analysis.stats.estimates import settled
-from swaylab.channel.base import Channel, channel_of
-from swaylab.dynamics.arrays import Floats
-from swaylab.engine.marks import Mark
-from swaylab.interventions.base import Intervention
-from swaylab.minds.base import Mind
-from swaylab.store.journal import Entry
-from swaylab.study.topics import Row
+from swaylab.numerics.arrays import Floats
+from swaylab.runner.store.journal import Entry
+from swaylab.sim.annotations import Annotation
+from swaylab.sim.channels.base import Channel, channel_of
+from swaylab.sim.interventions.base import Intervention
+from swaylab.sim.minds.base import Mind
+from swaylab.spec.topics import Dimension
 
 SAMPLED = 2000  # agents whose values are kept, evenly spaced, when a run has more
 DRAWN = 60  # agents whose paths are drawn
@@ -27,13 +27,13 @@ class Span(NamedTuple):
 
 
 @dataclass(eq=False)
-class Measured:
+class RunMeasures:
     """One topic of one run. Arrays over agents cover the sample; scalars cover everyone."""
 
     entry: Entry
     seed: Hashable  # runs that share it are paired, and not independent
     topic: str  # with its option, if it has one
-    row: Row
+    row: Dimension
     agents: int
     complete: bool  # whether everyone heard everyone at the end
     minds: dict[str, type[Mind]]
@@ -56,7 +56,7 @@ class Measured:
     weighted: bool  # whether any prompt stated weights
     clusters: Floats | None  # their centres
     acts: list[Intervention]
-    marks: list[Mark]
+    annotations: list[Annotation]
     idle: dict[str, str]  # interventions without effect, and why
     notes: set[str] = field(default_factory=set)
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from swaylab.analysis.measures.definitions import defined
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.stats.contrasts import Levels, Outcome
-from swaylab.exposure.base import exposures_of
-from swaylab.store.journal import Entry
-from swaylab.study.keys import label
-from swaylab.study.registry import ANALYSES
+from swaylab.runner.store.journal import Entry
+from swaylab.sim.exposures.base import exposures_of
+from swaylab.spec.keys import label
+from swaylab.spec.registry import ANALYSES
 
 MOST_GROUPS = 24
 # These lead, in this order. Any other measure that is compared follows them.
@@ -23,7 +23,7 @@ def levels(entry: Entry) -> Levels:
     return (*named, ("control", entry.control))
 
 
-def outcomes(runs: Sequence[Measured], *more: tuple[str, str]) -> Iterator[Outcome]:
+def outcomes(runs: Sequence[RunMeasures], *more: tuple[str, str]) -> Iterator[Outcome]:
     """`more` are keys and values that all of these runs have. A lone group is everyone."""
     groups = {group for run in runs for group in run.parts}
     for run in runs:
@@ -36,7 +36,7 @@ def outcomes(runs: Sequence[Measured], *more: tuple[str, str]) -> Iterator[Outco
             yield Outcome(each, run.seed, run.topic, group, values)
 
 
-def measures_for(runs: Sequence[Measured]) -> list[str]:
+def measures_for(runs: Sequence[RunMeasures]) -> list[str]:
     """Where agents came or went, final opinions differ by who stayed, so the change comes first."""
     idle = set() if any(run["left"] >= 0 for run in runs) else {"change"}
     exposures = exposures_of(*(run.entry.settings for run in runs)).values()
@@ -46,7 +46,7 @@ def measures_for(runs: Sequence[Measured]) -> list[str]:
     return [name for name in compared(runs) if name not in idle]
 
 
-def compared(runs: Sequence[Measured]) -> list[str]:
+def compared(runs: Sequence[RunMeasures]) -> list[str]:
     """The measures of these runs on which conditions and forks can be contrasted."""
     found = dict.fromkeys(name for run in runs for name in run.values)
     return [*_LEADING, *(name for name in found if name not in _LEADING and defined(name).compared)]

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from swaylab.channel.pool import Pool
-from swaylab.channel.saved import Saved
-from swaylab.dynamics.arrays import Floats, evenly
-from swaylab.engine.loop import Code, Simulation
-from swaylab.population.drawing import draw_network
-from swaylab.speech.profile import Sampled
-from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Phase
-from swaylab.study.schema import NetworkSpec
+from swaylab.llm.speech.profile import Sampled
+from swaylab.numerics.arrays import Floats, evenly
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.channels.pool import Pool
+from swaylab.sim.loop import Code, Simulation
+from swaylab.sim.population.drawing import draw_network
+from swaylab.sim.records import Phase
+from swaylab.spec.schema import NetworkSpec
 
 REDRAWN = 30
 _STAND_IN = 2000  # agents
@@ -30,7 +30,7 @@ def pool_error(journal: Journal, entry: Entry) -> Floats:
     if not code.can_play(run):
         return np.full(len(run.topics), np.nan)
     measured = Sampled(journal.profile(digest), digest)
-    tau = Saved(lambda name: journal.blob(journal.inputs[name])).tau(spec, spec.appraiser)
+    tau = ChannelFiles(lambda name: journal.blob(journal.inputs[name])).tau(spec, spec.appraiser)
     run, means = replace(run, phases=[_stand_in(phase, run.seed)]), []
     for draw in range(REDRAWN):
         channel = Pool(run, measured, tau, {})

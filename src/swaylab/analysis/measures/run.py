@@ -10,31 +10,29 @@ from swaylab.analysis.measures.definitions import built_in_measures
 from swaylab.analysis.measures.echo import exposed
 from swaylab.analysis.measures.ends import Ends, window
 from swaylab.analysis.measures.history import History, Theory
-from swaylab.analysis.measures.measured import DRAWN, SAMPLED, Measured, Span
+from swaylab.analysis.measures.measured import DRAWN, SAMPLED, RunMeasures, Span
 from swaylab.analysis.measures.seeds import seeding
-from swaylab.analysis.measures.shape import (
-    clusters,
-)
+from swaylab.analysis.measures.shape import clusters
 from swaylab.analysis.section import grouped
 from swaylab.analysis.stats.estimates import average, spread
-from swaylab.channel.losses import Losses
-from swaylab.channel.stanced import corrects
-from swaylab.dynamics.arrays import Floats, Ints, evenly
-from swaylab.dynamics.options import votes
-from swaylab.engine.expectation import Expectation
-from swaylab.engine.idle import idle_interventions
-from swaylab.engine.marks import marks
 from swaylab.errors import StudyStopped
-from swaylab.exposure.base import exposures_of
-from swaylab.exposure.delivery import delivered
-from swaylab.minds.registry import judged, kinds_of_mind, mind_named
-from swaylab.rounds.messages import Delivery
-from swaylab.speech.replies import Status
-from swaylab.store.journal import Entry, Journal
-from swaylab.store.records import Agents, Run
-from swaylab.study.model_schema import Limits
-from swaylab.study.registry import ANALYSES, guarded
-from swaylab.study.topics import blocks
+from swaylab.llm.speech.replies import Status
+from swaylab.numerics.arrays import Floats, Ints, evenly
+from swaylab.numerics.options import votes
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.sim.annotations import annotations_of
+from swaylab.sim.channels.losses import Losses
+from swaylab.sim.channels.stance import corrects
+from swaylab.sim.expectation import Expectation
+from swaylab.sim.exposures.base import exposures_of
+from swaylab.sim.exposures.delivery import delivered
+from swaylab.sim.idle import idle_interventions
+from swaylab.sim.messages import Delivery
+from swaylab.sim.minds.named import judged, kinds_of_mind, mind_named
+from swaylab.sim.records import Agents, Run
+from swaylab.spec.model_schema import Limits
+from swaylab.spec.registry import ANALYSES, guarded
+from swaylab.spec.topics import blocks
 
 _KEPT = 100  # runs, among which those to draw are chosen
 
@@ -44,9 +42,9 @@ def measure_all(
     by: str | None = None,
     until: int | None = None,
     entries: list[Entry] | None = None,
-) -> list[Measured]:
+) -> list[RunMeasures]:
     """`by` names what the parts are split by, and `until` the last round that is looked at."""
-    measured: list[Measured] = []
+    measured: list[RunMeasures] = []
     entries = [
         e for e in (journal.entries() if entries is None else entries) if journal.played(e.run)
     ]
@@ -66,7 +64,9 @@ def measure_all(
     return measured
 
 
-def counted(journal: Journal, by: str | None = None, until: int | None = None) -> list[Measured]:
+def measure_finished(
+    journal: Journal, by: str | None = None, until: int | None = None
+) -> list[RunMeasures]:
     """An unfinished run would be averaged in at an earlier round, so it counts only if all are."""
     entries = journal.entries()
     done = [entry for entry in entries if entry.status == "done"]
@@ -132,7 +132,7 @@ class _RunReader:
             values["vote_share"] = votes(self.opinions[-1, block][:, agents])[index - block.start]
         return values
 
-    def measure(self, seed: Hashable, by: str | None, keep_paths: bool) -> Iterator[Measured]:
+    def measure(self, seed: Hashable, by: str | None, keep_paths: bool) -> Iterator[RunMeasures]:
         """A result for each topic. `by` names the column by which agents are split into parts."""
         rounds = len(self.opinions) - 1
         run = self.run if rounds == self.run.settings.rounds else self.run.under(rounds=rounds)
@@ -149,13 +149,13 @@ class _RunReader:
             "acts": list(run.phases[-1].interventions.values()),
             "idle": {} if self.entry.control == "isolated" else idle_interventions(self.run),
         }
-        marked = marks(self.run) if keep_paths else []
+        marked = annotations_of(self.run) if keep_paths else []
         parts = agents.split(by) if by else {}
         for history in self._histories(run, expected, replay=bool(by)):
             index, ends, fixed = history.index, history.ends, history.theory.fixed_point
             flat = history.block.start in self.flat
             has_path = keep_paths and expected.paths is not None
-            yield Measured(
+            yield RunMeasures(
                 **shared,
                 topic=history.row.name,
                 row=history.row,
@@ -176,26 +176,28 @@ class _RunReader:
                 corrected=corrects(self.run) and not flat,
                 flat=flat,
                 clusters=history.clusters,
-                marks=[mark for mark in marked if mark.topic in (None, history.row.question)],
+                annotations=[
+                    mark for mark in marked if mark.topic in (None, history.row.question)
+                ],
                 notes=history.notes,
             )
 
-    def _expected(self, run: Run, drawn: Ints) -> "_Expected":
+    def _expected(self, run: Run, drawn: Ints) -> "_Foreseen":
         expectation = Expectation(run, self.first)
         if expectation.obstacle:
-            return _Expected(expectation)
+            return _Foreseen(expectation)
         paths = []
         ending = deque[Floats](maxlen=window(run.settings.rounds, self.context))
         for now in expectation.path():
             paths.append(now[:, drawn])
             ending.append(now)
         end = self._final(np.array(ending))
-        return _Expected(expectation, np.array(paths), end, expectation.fixed_point())
+        return _Foreseen(expectation, np.array(paths), end, expectation.fixed_point())
 
-    def _histories(self, run: Run, expected: "_Expected", replay: bool) -> Iterator[History]:
+    def _histories(self, run: Run, expected: "_Foreseen", replay: bool) -> Iterator[History]:
         """What was heard is replayed where an exposure chose it, or `replay` asks for that."""
         expectation, rounds = expected.expectation, run.settings.rounds
-        stage = expectation.begin(rounds)
+        conditions = expectation.begin(rounds)
         exposures = exposures_of(*(phase.settings for phase in run.phases)).values()
         selective = any(exposure.selective for exposure in exposures)
         heard = exposed(self.journal, self.run, rounds + 1) if selective or replay else None
@@ -203,11 +205,11 @@ class _RunReader:
             ties = heard.last.delivery.ties
             delivery = Delivery(ties, ties.hearing)
         else:
-            delivery = delivered(stage, stage.network)
+            delivery = delivered(conditions, conditions.network)
         free = np.any([mind.free for mind in expectation.minds], axis=0)[:, : self.size]
         nonlinear = any(mind.beyond_theory for mind in kinds_of_mind(run.phases[-1].agents))
         reason = expectation.obstacle
-        for index, row in enumerate(stage.topics):
+        for index, row in enumerate(conditions.topics):
             x = self.opinions[:, index]
             ends = Ends.of(x[0], x[-window(rounds, self.context) :], self.context)
             matched = ~np.isnan(ends.start)
@@ -240,7 +242,7 @@ class _RunReader:
             )
 
 
-class _Expected(NamedTuple):
+class _Foreseen(NamedTuple):
     """What theory expects on all topics, where it says anything."""
 
     expectation: Expectation

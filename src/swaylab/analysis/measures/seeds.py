@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Hashable
 
-from swaylab.store.journal import Entry, Journal
-from swaylab.study.description import SEEDS_APART
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.spec.study_spec import SEEDS_APART
 
 
 def seeding(journal: Journal) -> Callable[[Entry], Hashable]:

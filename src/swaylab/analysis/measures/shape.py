@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from swaylab.analysis.stats.estimates import average
-from swaylab.dynamics.arrays import Flags, Floats, Matrix
-from swaylab.rounds.messages import Delivery
+from swaylab.numerics.arrays import Flags, Floats, Matrix
+from swaylab.sim.messages import Delivery
 
 APART, WITHIN = 0.02, 0.05  # clusters are further apart than the first, and within the second
 _CAMP_SHARE, _CAMP_SIZE, _CAMPS_APART, _CAMPS_EXPLAIN = 0.2, 3, 0.3, 0.9

@@ -7,10 +7,10 @@ import numpy as np
 
 from swaylab.analysis.section import grouped
 from swaylab.analysis.stats.estimates import average
-from swaylab.dynamics.arrays import Ints
-from swaylab.engine.replay import Learning
-from swaylab.store.journal import Journal
-from swaylab.store.records import Round, Run
+from swaylab.numerics.arrays import Ints
+from swaylab.runner.replay import Learning
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.records import RoundRecord, Run
 
 
 class Pass(NamedTuple):
@@ -53,16 +53,18 @@ def spreads(
     taught = np.zeros((run.width, len(arguments)), int)  # how many each speaker reached
     when_reached = np.full((size, len(arguments)), np.nan)  # opinions
     ever, counts, before = np.zeros(when_reached.shape, bool), [], None
-    for (stage, said, _), known in Learning(journal, run).knowledge():
+    for (conditions, said, _), known in Learning(journal, run).knowledge():
         since, source = known.since[:size], known.source[:size]
         if before is not None:
-            fresh = since == stage.round
+            fresh = since == conditions.round
             agent, argument = np.nonzero(fresh & ~ever)
             np.add.at(taught, (source[agent, argument], argument), 1)
             when_reached[agent, argument] = before.opinion[topics[argument], agent]
             for number in (n for n, each in enumerate(arguments) if each.name in followed):
                 sources = np.where(fresh[:, number], source[:, number], -1)
-                passes[number] += _passes(name, stage.round - 1, before, topics[number], sources)
+                passes[number] += _passes(
+                    name, conditions.round - 1, before, topics[number], sources
+                )
         ever |= (held := since >= 0)
         read = np.zeros(0, int) if said.argument_read is None else said.argument_read[firsts]
         saying = np.bincount(read[read >= 0], minlength=len(arguments))
@@ -77,7 +79,7 @@ def spreads(
 
 
 def _passes(
-    name: Callable[[int], str], round_: int, said: Round, topic: int, sources: Ints
+    name: Callable[[int], str], round_: int, said: RoundRecord, topic: int, sources: Ints
 ) -> list[Pass]:
     """`sources` has, for each agent who learned the argument in this round, from whom."""
     learners = grouped(np.flatnonzero(sources >= 0).tolist(), lambda agent: int(sources[agent]))

@@ -4,11 +4,11 @@ from collections import deque
 
 import numpy as np
 
-from swaylab.channel.exact import Exact
-from swaylab.dynamics.arrays import Floats
-from swaylab.engine.loop import Code, Simulation
-from swaylab.minds.registry import judged
-from swaylab.store.journal import Entry, Journal
+from swaylab.numerics.arrays import Floats
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.sim.channels.exact import Exact
+from swaylab.sim.loop import Code, Simulation
+from swaylab.sim.minds.named import judged
 
 
 def on_exact(journal: Journal, entry: Entry) -> Floats:

@@ -6,9 +6,9 @@ from scipy.special import xlogy
 
 from swaylab.analysis.section import Section, frame
 from swaylab.analysis.stats.estimates import pearson
-from swaylab.dynamics import chance
-from swaylab.dynamics.arrays import Floats
-from swaylab.speech.calibration import calibrated
+from swaylab.llm.speech.calibration import calibrated
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Floats
 
 _BINS = 10
 
@@ -46,7 +46,7 @@ def calibrate(section: Section, raw: Floats, labels: Floats) -> float:
     """τ is fitted on four fifths of the labelled rows and judged on the rest."""
     rows = np.flatnonzero(~np.isnan(raw + labels))
     test, train = np.split(
-        rows[chance.permutation(chance.stream(0, "calibration"), len(rows))], [len(rows) // 5]
+        rows[rng.permutation(rng.stream(0, "calibration"), len(rows))], [len(rows) // 5]
     )
     tau = fit_tau(raw[train], labels[train])
     stages = {"before": raw[test], "after": calibrated(raw[test], tau)}

@@ -9,19 +9,19 @@ import numpy as np
 import polars as pl
 
 from swaylab.analysis.measures.definitions import defined
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import frame, grouped, labelled, shortened, some
 from swaylab.analysis.stats.estimates import Estimate, clustered
 from swaylab.analysis.stats.poles import Poles, poles
-from swaylab.dynamics.arrays import Floats
-from swaylab.study.keys import label as label_of
+from swaylab.numerics.arrays import Floats
+from swaylab.spec.keys import label as label_of
 from swaylab.wording import count
 
 
 @dataclass
-class Cell:
+class RunGroup:
     label: str  # what sets it apart from the other cells; empty if there are none
-    runs: list[Measured]
+    runs: list[RunMeasures]
 
     def __getitem__(self, name: str) -> Estimate:
         if name == "final_mean" and self.poles:
@@ -33,13 +33,13 @@ class Cell:
     def poles(self) -> Poles | None:
         return poles(self.runs)
 
-    def of(self, read: Callable[[Measured], float]) -> Estimate:
+    def of(self, read: Callable[[RunMeasures], float]) -> Estimate:
         return clustered((run.seed, read(run)) for run in self.runs)
 
-    def where(self, holds: Callable[[Measured], object]) -> "Cell":
-        return Cell(self.label, [run for run in self.runs if holds(run)])
+    def where(self, holds: Callable[[RunMeasures], object]) -> "RunGroup":
+        return RunGroup(self.label, [run for run in self.runs if holds(run)])
 
-    def how_many(self, holds: Callable[[Measured], object]) -> str | None:
+    def how_many(self, holds: Callable[[RunMeasures], object]) -> str | None:
         """Words for the runs in which something holds; None if it holds in none."""
         number, runs = len(self.where(holds).runs), len(self.runs)
         if number == runs:
@@ -55,7 +55,7 @@ class Cell:
         return labelled(self.label, sentence)
 
 
-def cells(runs: Iterable[Measured]) -> list[Cell]:
+def cells(runs: Iterable[RunMeasures]) -> list[RunGroup]:
     groups = grouped(runs, lambda run: run.cell)
     conditions, topics = ({key[side] for key in groups} for side in (0, 1))
 
@@ -70,19 +70,21 @@ def cells(runs: Iterable[Measured]) -> list[Cell]:
             parts.append(topic)
         return " · ".join(parts)
 
-    return [Cell(label(*key), members) for key, members in groups.items()]
+    return [RunGroup(label(*key), members) for key, members in groups.items()]
 
 
-def together(groups: list[Cell]) -> list[Cell]:
+def together(groups: list[RunGroup]) -> list[RunGroup]:
     """Several cells as one, under a label that says what is pooled. Of fewer than two, nothing."""
     if len(groups) < 2:
         return []
     conditions, topics = (len({cell.runs[0].cell[side] for cell in groups}) for side in (0, 1))
     pooled = [count(n, noun) for n, noun in ((conditions, "condition"), (topics, "topic")) if n > 1]
-    return [Cell(f"{' and '.join(pooled)} pooled", [run for _, run in each_run(groups)])]
+    return [RunGroup(f"{' and '.join(pooled)} pooled", [run for _, run in each_run(groups)])]
 
 
-def apart_then_together(groups: list[Cell], word: Callable[[Cell], str | None]) -> list[str]:
+def apart_then_together(
+    groups: list[RunGroup], word: Callable[[RunGroup], str | None]
+) -> list[str]:
     """A sentence for each cell that has one, and then one for all of those."""
     worded = [(cell, sentence) for cell in groups if cell.runs and (sentence := word(cell))]
     pooled = [(cell, word(cell)) for cell in together([cell for cell, _ in worded])]
@@ -90,21 +92,21 @@ def apart_then_together(groups: list[Cell], word: Callable[[Cell], str | None]) 
     return apart + [cell.says(sentence) for cell, sentence in pooled if sentence]
 
 
-def twin(run: Measured, *but: str) -> tuple[Any, ...]:
+def twin(run: RunMeasures, *but: str) -> tuple[Any, ...]:
     """What a run shares with its partner in a paired comparison."""
     values = tuple((k, label_of(value)) for k, value in run.entry.values.items() if k not in but)
     return values, run.entry.seed, run.topic
 
 
-def column(runs: Iterable[Measured], name: str) -> Floats:
+def column(runs: Iterable[RunMeasures], name: str) -> Floats:
     return np.array([run[name] for run in runs])
 
 
-def each_run(groups: Iterable[Cell]) -> Iterator[tuple[Cell, Measured]]:
+def each_run(groups: Iterable[RunGroup]) -> Iterator[tuple[RunGroup, RunMeasures]]:
     return ((cell, run) for cell in groups for run in cell.runs)
 
 
-def marked(points: pl.DataFrame, runs: Mapping[str, Measured]) -> pl.DataFrame:
+def marked(points: pl.DataFrame, runs: Mapping[str, RunMeasures]) -> pl.DataFrame:
     """A chart's rows, and then one for each intervention in the run of each of its panels."""
     rows = [
         {
@@ -115,12 +117,12 @@ def marked(points: pl.DataFrame, runs: Mapping[str, Measured]) -> pl.DataFrame:
             "level": level,
         }
         for panel, run in runs.items()
-        for level, mark in enumerate(run.marks)
+        for level, mark in enumerate(run.annotations)
     ]
     return pl.concat([points, frame(rows)], how="diagonal_relaxed") if rows else points
 
 
-def per_run(groups: Iterable[Cell], *names: str) -> pl.DataFrame:
+def per_run(groups: Iterable[RunGroup], *names: str) -> pl.DataFrame:
     """One row a run, for charts in which every run is visible."""
     return frame(
         [

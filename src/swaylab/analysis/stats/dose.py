@@ -13,7 +13,7 @@ _LEAST = 0.1
 _STEEPER = 2
 _SHARE, _SHARE_AT_AN_END = 0.5, 0.9  # of the curve's whole rise and fall
 
-Curve = Mapping[float, Mapping[Hashable, float]]  # by dose and seed
+DoseCurve = Mapping[float, Mapping[Hashable, float]]  # by dose and seed
 
 
 class Jump(NamedTuple):
@@ -23,7 +23,7 @@ class Jump(NamedTuple):
     steeper: Estimate  # than the steeper of the steps beside it
 
 
-def steepest(curve: Curve) -> Jump | None:
+def steepest(curve: DoseCurve) -> Jump | None:
     """One step, or two, that carry most of the change and are far steeper than those beside them.
 
     That must hold by value and by rank, or a smooth response to doses that double would count.
@@ -54,7 +54,7 @@ def steepest(curve: Curve) -> Jump | None:
     return None
 
 
-def _sum(curve: Curve, terms: list[tuple[float, float]]) -> Estimate:
+def _sum(curve: DoseCurve, terms: list[tuple[float, float]]) -> Estimate:
     """Of the responses at some doses, each with a weight."""
     weights = {dose: sum(w for other, w in terms if other == dose) for dose, _ in terms}
     if seeds := set.intersection(*(set(curve[dose]) for dose in weights)):

@@ -8,7 +8,7 @@ from typing import NamedTuple, SupportsFloat
 import numpy as np
 from scipy import special
 
-from swaylab.dynamics.arrays import Floats
+from swaylab.numerics.arrays import Floats
 
 ALPHA = 0.05
 

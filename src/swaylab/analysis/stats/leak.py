@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from swaylab.analysis.stats.estimates import Estimate, around
-from swaylab.dynamics.arrays import Floats, Ints
+from swaylab.numerics.arrays import Floats, Ints
 
 
 def leak(stances: Ints, answered: Floats, evidence: Floats) -> Estimate:

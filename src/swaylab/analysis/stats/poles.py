@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.measures.measured import Measured
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.stats.estimates import Estimate, clustered, proportion
 
 _OFF_CENTRE = 0.2  # how far a pole lies from the middle, and how far a run was carried to it
@@ -27,7 +27,7 @@ class Poles(NamedTuple):
     mean: Estimate  # of all the runs, with an interval that allows for either pole
 
 
-def poles(runs: Sequence[Measured]) -> Poles | None:
+def poles(runs: Sequence[RunMeasures]) -> Poles | None:
     """If runs were carried to both ends of the scale; or all to one, where chance chose it."""
     if runs and runs[0].row.many:
         return None
@@ -51,14 +51,14 @@ def poles(runs: Sequence[Measured]) -> Poles | None:
     return Poles(sorted(seen, key=lambda pole: -pole.runs), mean)
 
 
-def _carried(run: Measured) -> int:
+def _carried(run: RunMeasures) -> int:
     """1 or −1 if the run was carried to that end of the scale, and otherwise 0."""
     side = 1 if run["final_mean"] > 0.5 else -1
     far = side * (run["final_mean"] - 0.5) >= _OFF_CENTRE and side * run.change >= _OFF_CENTRE / 2
     return side if far else 0
 
 
-def _by_chance(run: Measured) -> bool:
+def _by_chance(run: RunMeasures) -> bool:
     """Whether it began in balance and agreed on a pole, with nothing that pushed it there."""
     pushed = run.acts or run["committed_share"] > 0 or any(m.judged for m in run.minds.values())
     foreseen = abs(run["final_mean"] - run["expected_mean"]) < _OFF_CENTRE

@@ -5,7 +5,7 @@ from bisect import bisect_left
 import numpy as np
 from scipy import special
 
-from swaylab.dynamics.arrays import Floats
+from swaylab.numerics.arrays import Floats
 
 _MOST = 10**9
 

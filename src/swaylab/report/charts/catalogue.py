@@ -14,11 +14,11 @@ class Chart(NamedTuple):
 
 
 CHARTS: dict[str, Chart] = {}
-Draw = Callable[[pl.DataFrame], Spec]
+Drawing = Callable[[pl.DataFrame], Spec]
 
 
-def captioned(caption: str) -> Callable[[Draw], Draw]:
-    def register(draw: Draw) -> Draw:
+def captioned(caption: str) -> Callable[[Drawing], Drawing]:
+    def register(draw: Drawing) -> Drawing:
         CHARTS[draw.__name__] = Chart(caption, draw)
         return draw
 

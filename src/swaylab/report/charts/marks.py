@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from swaylab.analysis.section import plain
-from swaylab.dynamics.arrays import evenly
+from swaylab.numerics.arrays import evenly
 from swaylab.wording import printable
 
 Spec = dict[str, Any]

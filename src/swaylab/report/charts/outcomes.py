@@ -3,7 +3,7 @@
 import polars as pl
 
 from swaylab.analysis.stats.estimates import estimate
-from swaylab.dynamics.arrays import evenly
+from swaylab.numerics.arrays import evenly
 from swaylab.report.charts import marks
 from swaylab.report.charts.catalogue import captioned
 from swaylab.report.charts.marks import (

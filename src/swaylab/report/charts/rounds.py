@@ -4,16 +4,7 @@ import polars as pl
 
 from swaylab.report.charts import marks
 from swaylab.report.charts.catalogue import captioned
-from swaylab.report.charts.marks import (
-    BLUE,
-    INK,
-    UNIT,
-    Spec,
-    layer,
-    name,
-    number,
-    panels,
-)
+from swaylab.report.charts.marks import BLUE, INK, UNIT, Spec, layer, name, number, panels
 
 _MOST_MARKS = 6  # that are named
 

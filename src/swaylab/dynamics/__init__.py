@@ -1,1 +1,0 @@
-"""Numbers only: randomness, the belief step, the round kernel, closed forms and spectra."""

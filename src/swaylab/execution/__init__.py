@@ -1,1 +1,0 @@
-"""Many runs: checks and estimates first, then workers, clusters and progress."""

@@ -1,0 +1,1 @@
+"""Reading files as people keep them, and writing them whole."""

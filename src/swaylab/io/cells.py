@@ -1,0 +1,108 @@
+"""What a cell holds, however people spell it."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from swaylab.io.text import well_formed
+
+BLANKS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "-", "<na>", "#null!"})
+AMBIGUOUS = "could have a decimal mark or a thousands separator. Write it another way."
+_STATA_BLANK = re.compile(r"\.[a-z]?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.])\d{3}")
+_LABELLED = re.compile(r"\(?([-−]?\d+)(?: ?[-–.:=)] ?| (?=[A-Z(]))\(?[^\W\d]{2}.*|\D+ \((-?\d+)\)")
+_NARROWED = {0: None} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+
+
+def is_blank(cell: str) -> bool:
+    return cell.lower() in BLANKS or bool(_STATA_BLANK.fullmatch(cell))
+
+
+def as_cell(value: object) -> str:
+    """A value from a typed file, as a text file would hold it."""
+    if isinstance(value, float):
+        return (
+            ""
+            if math.isnan(value)
+            else str(int(value))
+            if value.is_integer()
+            else repr(float(value))
+        )
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value, default=str)
+    return "" if value is None else well_formed(str(value))
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    names = [name[:30] for name in names]
+    more = f" and {len(names) - most:,} more" if names[most:] else ""
+    return ", ".join(names[:most]) + more or "nothing"
+
+
+def number(cell: str) -> float | None:
+    """A cell's value, allowing a decimal comma, a typographic minus and a percent sign."""
+    text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").replace("∞", "inf")
+    try:
+        value = float(text.removesuffix("%").replace(",", ".").replace("_", "?"))
+    except ValueError:
+        return None
+    return None if math.isnan(value) else value / 100 if text.endswith("%") else value
+
+
+def code(cell: str) -> float | None:
+    """A cell's number, also where a survey writes its label beside it: "7. Agree", "Agree (7)"."""
+    labelled = _LABELLED.fullmatch(cell)
+    return number((labelled[1] or labelled[2]) if labelled else cell)
+
+
+def ambiguous(cells: Sequence[str]) -> int | None:
+    """The first cell such as 1,500 whose mark its column does not show to be decimal."""
+    comma = any("," in cell and not _GROUPED.fullmatch(cell) for cell in cells)
+    marks = (_GROUPED.fullmatch(cell) for cell in cells)
+    return next((row for row, mark in enumerate(marks) if mark and (mark[1] == ",") != comma), None)
+
+
+def lookalikes(ids: Iterable[str]) -> list[str]:
+    """A note on ids that are kept apart, but may be slips of one name."""
+    seen: dict[str, str] = {}
+    for name in ids:
+        if (other := seen.setdefault(name.casefold().rstrip("."), name)) != name:
+            return [f"Ids such as {other!r} and {name!r} look alike, but count as different."]
+    return []
+
+
+def without_ids(note: str) -> str:
+    """A note as it may stand on a page that is shared."""
+    return re.sub(r"Ids such as .* look alike", "Some ids look alike", note)
+
+
+def identifier(cell: str) -> str:
+    """One spelling for an id: composed accents, plain width, and 70 for 70.0 or 7e+01."""
+    if cell.isascii() and cell.isdigit():
+        return cell
+    text = unicodedata.normalize("NFC", cell.translate(_NARROWED).strip())
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+0\d", text) and float(text).is_integer():
+        return str(int(float(text)))
+    return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
+
+
+def heading(cell: str) -> str:
+    """A column's name without regard to case, spaces or hyphens."""
+    words = unicodedata.normalize("NFKC", cell).lower().strip().lstrip("#%").strip()
+    return re.sub(r"[\s_-]+", "_", words)
+
+
+def is_total(cells: Sequence[str]) -> bool:
+    """A spreadsheet's closing row of sums."""
+    first = next((heading(cell) for cell in cells if cell.strip()), "").rstrip(":")
+    return first in ("total", "totals", "grand_total", "sum")
+
+
+def is_time(title: str) -> bool:
+    """Whether a column's name says that it tells when."""
+    words = "time|timestamp|timestep|ts|unixts|date|datetime|created|year|day|wave|period|step|turn"
+    return bool(
+        re.fullmatch(rf"(\w+_)?({words}|iteration)(_(at|utc|id|no|number))?", heading(title))
+    )

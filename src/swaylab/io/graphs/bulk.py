@@ -1,0 +1,121 @@
+"""The fast way through a large, regular edge list. Any surprise leaves it to the careful way."""
+
+import numpy as np
+import polars as pl
+
+from swaylab.io.cells import BLANKS, ambiguous, heading, listed
+from swaylab.io.graphs.collector import Collector, is_sign
+from swaylab.io.graphs.layout import layout, width
+from swaylab.io.graphs.records import Reading, Records
+from swaylab.io.graphs.tabular import prepared, weights_in
+from swaylab.io.rows import first_rows
+from swaylab.io.text import decode
+from swaylab.numerics.arrays import Ints
+
+FROM = 2_000_000  # bytes
+_TOP = 20_000
+
+
+def read_bulk(data: bytes, collector: Collector) -> Records | None:
+    head, reading = data[:_TOP].rpartition(b"\n")[0], collector.reading
+    plain = Reading(reading.format and "edges", reading.columns, weighted=reading.weighted)
+    if (
+        reading != plain
+        or not head.strip()
+        or b"\0" in head
+        or set(reading.columns) - {"source", "target"}
+    ):
+        return None
+    text, separator, directed = prepared(decode(head, collector.name), collector)
+    if not (top := first_rows(text, separator)) or width(top) > 5 or collector.two_mode is not None:
+        return None
+    found, first = layout(top, collector), top[0][1]
+    named = [
+        at for name in collector.weights for at, t in enumerate(found.titles) if heading(t) == name
+    ]
+    weight = named[0] if named else weights_in(found, top, collector)
+    used = [found.source, found.target, *([] if weight is None else [weight])]
+    body = [row for row in top if row[0] > found.skip]
+    unused = [title for at, title in enumerate(found.titles) if title and at not in used]
+    if (
+        not body
+        or (
+            first == [first[0], first[0], first[-1]]
+            and first[-1].isdecimal()
+            and int(first[-1][:18]) > len(top)
+        )
+        or (unused and (weight is None or "type" in map(heading, unused)))
+        or any(map(is_sign, unused))
+    ):
+        return None
+    whole = all(
+        cell.isdecimal()
+        for _, cells in body
+        for cell in (cells * 2)[found.source :][:1] + (cells * 2)[found.target :][:1]
+    )
+    ends = pl.Int64 if whole and not _padded(data) else pl.String
+    kinds = dict.fromkeys(used, pl.Float64) | dict.fromkeys(used[:2], ends)
+    try:
+        frame = pl.read_csv(
+            data,
+            has_header=False,
+            separator=separator,
+            skip_lines=body[0][0] - 1,
+            schema={str(at): kinds.get(at, pl.String) for at in range(len(found.titles))},
+        ).select(map(str, used))
+    except pl.exceptions.PolarsError:
+        return None
+    if frame.null_count().sum_horizontal().item():
+        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+    weights = None if weight is None else frame[:, 2].to_numpy()
+    if frame.null_count().sum_horizontal().item() or not frame.height:
+        return None
+    if (
+        weight is not None
+        and weights is not None
+        and (
+            not ((weights >= 0) & (weights < 1e150)).all()
+            or ambiguous([cells[weight] for _, cells in body]) is not None
+        )
+    ):
+        return None
+    both = pl.concat([frame[:, 0], frame[:, 1]])
+    if (numbered := _numbers(both) if ends is pl.Int64 else _names(both)) is None:
+        return None
+    notes = collector.notes + (
+        [f"Of each edge, these were left out: {listed(unused)}."] if unused else []
+    )
+    return Records(numbered[0], *numbered[1].reshape(2, -1), weights, directed, None, notes)  # type: ignore[call-arg]
+
+
+def _padded(data: bytes) -> bool:
+    """007 is a name, and not the number 7."""
+    codes = np.frombuffer(data, np.uint8)
+    zeros = np.flatnonzero((codes[1:-1] == ord("0")) & (codes[:-2] < ord("-")))
+    return bool(((codes[zeros + 2] >= ord("0")) & (codes[zeros + 2] <= ord("9"))).any())
+
+
+def _numbers(ends: pl.Series) -> tuple[list[str], Ints]:
+    values = ends.to_numpy()
+    if values.min() < 0 or values.max() > 4 * len(values):
+        ids, index = ends.unique().sort(), (ends.rank("dense") - 1).to_numpy().astype(np.int32)
+    else:
+        present = np.zeros(values.max() + 1, bool)
+        present[values] = True
+        ids, index = (
+            pl.Series(np.flatnonzero(present)),
+            (np.cumsum(present, dtype=np.int32) - 1)[values],
+        )
+    return ids.cast(pl.String).to_list(), index
+
+
+def _names(ends: pl.Series) -> tuple[list[str], Ints] | None:
+    """Only names that need no respelling, and sort as text."""
+    ids = ends.unique().sort()
+    plain = (
+        ids.str.contains(r"^[A-Za-z_@][!-~]*$").all()
+        and not ids.str.to_lowercase().is_in([*BLANKS, "total", "totals", "sum"]).any()
+    )
+    if not plain or ids.str.to_lowercase().n_unique() < len(ids):
+        return None
+    return ids.to_list(), ends.cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int32)

@@ -1,0 +1,307 @@
+"""Edges with whatever a file says of them, and the one place that decides what of that is used."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from swaylab.errors import InputError
+from swaylab.io.cells import (
+    AMBIGUOUS,
+    BLANKS,
+    ambiguous,
+    as_cell,
+    heading,
+    identifier,
+    listed,
+    lookalikes,
+    number,
+)
+from swaylab.io.graphs.records import Reading, Records, natural
+from swaylab.wording import count
+
+RELATION = "relation"
+_WEIGHTS = ("weight", "weights", "edge_weight", "value", "strength", "count")
+_KINDS = (RELATION, "relationship", "type", "tie_type", "kind", "layer")
+_FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_MOST_PAIRS = 100_000_000  # of a projection
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    values: Mapping[str, Any]  # by column or attribute
+    directed: bool | None
+    line: int | None
+
+
+def _amount(cell: str) -> float | None:
+    return _FLAGS.get(cell.strip().lower(), number(cell))
+
+
+def is_sign(title: str) -> bool:
+    return heading(title).rpartition("_")[2] in ("sign", "valence", "polarity")
+
+
+class Collector:
+    def __init__(self, name: object, reading: Reading) -> None:
+        self.name, self.reading = name, reading
+        self.notes: list[str] = []
+        self.weights: tuple[str, ...] = _WEIGHTS  # taken for weights unasked, best first
+        self.layered = False  # whether the format itself keeps relations apart
+        self.two_mode: int | None = None  # of a two-mode network, how many first nodes are declared
+        self.remarked: list[str] = []  # a header that the file keeps in a comment
+        self.nodes: dict[str, dict[str, Any]] = {}
+        self._edges: list[Edge] = []
+
+    def error(self, line: int | None, problem: str) -> InputError:
+        return InputError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
+
+    def node(self, node: str, attributes: Mapping[str, Any] | None = None) -> None:
+        if not (node := identifier(node)):
+            raise self.error(None, "a node has no id.")
+        if node in self.nodes:
+            raise self.error(None, f"node {node!r} is declared twice.")
+        self.nodes[node] = dict(attributes or {})
+
+    def edge(
+        self,
+        source: str,
+        target: str,
+        values: Mapping[str, Any],
+        directed: bool | None = None,
+        line: int | None = None,
+    ) -> None:
+        source, target = identifier(source), identifier(target)
+        if not source or not target:
+            raise self.error(line, "an edge needs both a source and a target.")
+        self._edges.append(Edge(source, target, values, directed, line))
+
+    def records(self, directed: bool | None = None) -> Records:
+        """Declared nodes keep their order, and others are sorted. `directed` is the default."""
+        if self.reading.two_mode == "both" and not self.nodes:
+            self._keep_modes_apart()
+        ids = list(self.nodes) or natural({end for edge in self._edges for end in edge[:2]})
+        if not ids:
+            raise self.error(None, "there are no nodes or edges in it.")
+        self._check_spelling(ids)
+        index = {node: position for position, node in enumerate(ids)}
+        for edge in self._edges:
+            for end in (end for end in edge[:2] if end not in index):
+                raise self.error(edge.line, f"an edge names {end!r}, which is not a declared node.")
+        titles = dict.fromkeys(title for edge in self._edges for title in edge.values)
+        unused = [title for title in titles if any(self._cells(title))]
+        weight = self._choose_relation(unused) or self._named("weight", titles)
+        ends = (
+            np.array([(index[e.source], index[e.target]) for e in self._edges], np.int32)
+            .reshape(-1, 2)
+            .T
+        )
+        weight = weight or next(
+            (t for name in self.weights for t in unused if heading(t) == name), None
+        )
+        sign = next(
+            (t for t in unused if t != weight and is_sign(t) and any(self._hostile(t))), None
+        )
+        if unused := [title for title in unused if title not in (weight, sign)]:
+            self._account_for(unused, weight, ends, len(ids))
+        weights = self._weights(weight, sign) if weight or sign else None
+        kinds = np.array(
+            [directed if e.directed is None else e.directed for e in self._edges] or [directed]
+        )
+        directed = True if True in kinds else False if False in kinds else None
+        if directed and (both := np.flatnonzero(np.equal(kinds, False))).size:
+            ends = np.hstack([ends, ends[::-1, both]])
+            weights = None if weights is None else np.append(weights, weights[both])
+        attributes = list(self.nodes.values()) or None
+        records = Records(
+            ids, ends[0], ends[1], weights, directed, _labels(self.nodes), self.notes, attributes
+        )
+        return (
+            records
+            if self.two_mode is None and not self.reading.two_mode
+            else self._one_mode(records)
+        )
+
+    def _cells(self, title: str) -> Iterable[str]:
+        return (as_cell(edge.values.get(title)).strip() for edge in self._edges)
+
+    def _hostile(self, title: str) -> Iterable[bool]:
+        return (cell.lower().startswith(("-", "−", "neg")) for cell in self._cells(title))
+
+    def _named(self, role: str, titles: Iterable[str]) -> str | None:
+        if (named := self.reading.columns.get(role)) is None:
+            return None
+        for title in titles:
+            if heading(title) in (heading(str(named)), f"column_{named}"):
+                return title
+        raise self.error(
+            None, f"network.columns.{role}: there is no {named!r}, but: {listed(titles)}."
+        )
+
+    def _choose_relation(self, unused: list[str]) -> str | None:
+        """Keep the edges of the relations asked for. One that is a column of its own is given."""
+        wanted, column = list(map(heading, self.reading.relation)), self._named(RELATION, unused)
+        kinds = {
+            t: list(dict.fromkeys(self._cells(t)))
+            for t in unused
+            if wanted or t in (column, RELATION)
+        }
+        if not wanted:
+            column = column or (RELATION if self.layered and RELATION in kinds else None)
+            if column and len(kinds[column]) > 1:
+                raise self.error(
+                    None,
+                    f"it holds several relations: {listed(kinds[column])}. Choose one, or a "
+                    "list to merge, "
+                    f'under [network]: relation = "{kinds[column][0]}"',
+                )
+            unused[:] = [title for title in unused if title != column]
+            return None
+        holding = [
+            t
+            for t in ([column] if column else unused)
+            if set(wanted) <= set(map(heading, kinds[t]))
+        ]
+        if holding:
+            chosen = [heading(cell) in wanted for cell in self._cells(holding[0])]
+            self._edges = [edge for edge, kept in zip(self._edges, chosen, strict=True) if kept]
+            if others := [kind for kind in kinds[holding[0]] if heading(kind) not in wanted]:
+                self.notes.append(f"These relations were left out: {listed(others)}.")
+            unused.remove(holding[0])
+            return None
+        if own := [title for title in unused if [heading(title)] == wanted]:
+            return own[0]
+        known = kinds.get(column or RELATION) or unused
+        raise self.error(
+            None, f"it has no relation {listed(self.reading.relation)}, but: {listed(known)}."
+        )
+
+    def _account_for(
+        self, unused: list[str], weight: str | None, ends: np.ndarray, size: int
+    ) -> None:
+        """A column with zeros may say which of the rows are ties at all."""
+        amounts = {
+            t: {_amount(cell) for cell in set(self._cells(t)) if cell.lower() not in BLANKS}
+            for t in unused
+        }
+        numeric = [title for title in unused if None not in amounts[title]]
+        marks = [title for title in numeric if 0 in amounts[title]]
+        line = f'columns = {{ weight = "{(marks or numeric or [""])[0]}" }}'
+        alone = [amounts[title] for title in numeric] == [{0, 1}] and len(unused) == 1
+        if not weight and self.reading.weighted and marks and (alone or _every_pair(ends, size)):
+            raise self.error(
+                None,
+                f"{listed(marks)} may say which rows are ties. Under [network], add {line}; or "
+                "weighted = false, if every row is a tie.",
+            )
+        advice = (
+            f" To weight the edges, add {line}."
+            if numeric and not weight and self.reading.weighted
+            else ""
+        )
+        for title in (t for t in unused if heading(t) in _KINDS):
+            if len(kinds := list(dict.fromkeys(self._cells(title)))) > 1:
+                advice += (
+                    f' All of {listed(kinds, 5)} count; to keep one, add relation = "{kinds[0]}".'
+                )
+        self.notes.append(f"Of each edge, these were left out: {listed(unused)}.{advice}")
+
+    def _weights(self, title: str | None, sign: str | None) -> np.ndarray:
+        given = [edge.values.get(title or "") for edge in self._edges]
+        for at in np.flatnonzero(list(self._hostile(sign))) if sign else ():
+            given[at] = f"-{str(1 if given[at] is None else given[at]).strip().lstrip('+-')}"
+        if (
+            doubtful := ambiguous([each if isinstance(each, str) else "" for each in given])
+        ) is not None:
+            raise self.error(
+                self._edges[doubtful].line, f"the weight {given[doubtful]!r} {AMBIGUOUS}"
+            )
+        weights = [1.0 if each is None else _amount(str(each)) for each in given]
+        for edge, written, weight in zip(self._edges, given, weights, strict=True):
+            if (
+                weight is None
+                or not abs(weight) < 1e150
+                or (weight < 0 and not self.reading.negative)
+            ):
+                problem = f"the weight of {edge.source} → {edge.target} is {str(written)[:40]!r}"
+                signed = (
+                    ' For a signed network, add negative = "drop" or "absolute" under [network].'
+                )
+                advice = signed if (weight or 0) < 0 else ""
+                raise self.error(edge.line, f"{problem}, but must be a number from 0 up.{advice}")
+        found = np.array(weights, float)
+        if negative := int((found < 0).sum()):
+            fate = (
+                "given a weight of 0" if self.reading.negative == "drop" else "taken by their size"
+            )
+            self.notes.append(f"{count(negative, 'negative tie')} {fate}, as asked.")
+        return np.maximum(found, 0) if self.reading.negative == "drop" else np.abs(found)
+
+    def _keep_modes_apart(self) -> None:
+        if {edge.source for edge in self._edges} & {edge.target for edge in self._edges}:
+            self._edges = [edge._replace(target=f"second {edge.target}") for edge in self._edges]
+            self.notes.append('Both modes use the same ids, so the second\'s begin with "second".')
+
+    def _one_mode(self, records: Records) -> Records:
+        """Two nodes of one mode are tied by the number of the other's that they share."""
+        choice, size = self.reading.two_mode, len(records.ids)
+        if choice is None:
+            raise self.error(
+                None,
+                'it is a two-mode network. Under [network], add two_mode = "first" or "second" to '
+                'tie the nodes of that mode through the other, or "both" to make agents of all.',
+            )
+        if choice == "both":
+            return records
+        tied = slice(None) if records.weights is None else records.weights > 0
+        ends = np.array([records.sources[tied], records.targets[tied]])
+        ends = np.sort(ends, axis=0) if self.two_mode else ends
+        own, other = ends if choice == "first" else ends[::-1]
+        modes = np.split(np.arange(size), [self.two_mode or 0])
+        kept = modes[choice == "second"] if self.two_mode else np.unique(own)
+        if (np.bincount(other).astype(float) ** 2).sum() > _MOST_PAIRS:
+            raise self.error(
+                None, f"its projection has more than the limit of {_MOST_PAIRS:,} pairs."
+            )
+        member = (sparse.csr_array((np.ones(len(own)), (own, other)), (size, size))[kept] > 0) * 1.0
+        shared = sparse.triu(member @ member.T, 1).tocoo()
+        ids, labels, attributes = (
+            each and [each[at] for at in kept]
+            for each in (records.ids, records.labels, records.attributes)
+        )
+        notes = [
+            *records.notes,
+            f"Nodes of the {choice} mode are tied by how many of the other they share.",
+        ]
+        return Records(ids, shared.row, shared.col, shared.data, False, labels, notes, attributes)  # type: ignore[arg-type]
+
+    def _check_spelling(self, ids: list[str]) -> None:
+        self.notes += lookalikes(ids)
+        words = [node for node in ids if not node.removeprefix("-").isdecimal()]
+        if not self.nodes and 0 < 2 * len(words) <= len(ids) - len(words):
+            line = next(edge.line for edge in self._edges if words[0] in edge[:2])
+            if words[0].lower() in BLANKS or words[0].startswith("#"):
+                raise self.error(
+                    line, f"{words[0]!r} is not an id. Fill it in, or remove the line."
+                )
+            self.notes.append(
+                f"Most ids are numbers, but {words[0]!r} on line {line} is a node too."
+            )
+
+
+def _labels(nodes: Mapping[str, Mapping[str, Any]]) -> list[str] | None:
+    def label(attributes: Mapping[str, Any]) -> str:
+        named = {heading(key): value for key, value in attributes.items()}
+        return identifier(as_cell(named.get("label") or named.get("name")))
+
+    return [label(attributes) or node for node, attributes in nodes.items()] or None
+
+
+def _every_pair(ends: np.ndarray, size: int) -> bool:
+    """Whether the rows list nearly all pairs within each connected part, as a roster does."""
+    pairs = sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), (size, size))
+    parts = np.bincount(csgraph.connected_components(pairs, False)[1])
+    return bool(sparse.triu(pairs + pairs.T, 1).nnz >= 0.9 * (parts * (parts - 1) / 2).sum() >= 2)

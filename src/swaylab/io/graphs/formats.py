@@ -1,0 +1,244 @@
+"""The formats that NetworkX and SciPy read, with the repairs that real files need first."""
+
+import io
+import re
+from collections.abc import Callable
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
+
+import numpy as np
+
+from swaylab.errors import InputError
+from swaylab.io.graphs.collector import Collector
+from swaylab.io.graphs.records import NODE_LIMIT, Reading, Records, matrix_records
+from swaylab.io.text import NESTING_LIMIT, too_deep
+
+_WAY = "swaylab-way"  # an edge's own direction, carried through NetworkX, which cannot mix them
+_WAYS = {"true": True, "directed": True, "false": False, "undirected": False, "mutual": False}
+_BOOKKEEPING = ("id", "key", "networkx_key", "graphics", "LabelGraphics", _WAY)
+
+
+def from_networkx(
+    graph: Any, name: object = "The graph", reading: Reading | None = None
+) -> Records:
+    collector = Collector(name, reading or Reading())
+    collector.weights = ("weight",)
+    return _collected(graph, collector, graph.is_directed())
+
+
+def _collected(graph: Any, collector: Collector, directed: bool | None) -> Records:
+    for node, attributes in graph.nodes(data=True):
+        collector.node(
+            str(node), {str(k): v for k, v in attributes.items() if k not in _BOOKKEEPING}
+        )
+    for source, target, attributes in graph.edges(data=True):
+        values = {str(k): v for k, v in attributes.items() if k not in _BOOKKEEPING}
+        collector.edge(str(source), str(target), values, _WAYS.get(attributes.get(_WAY)))
+    return collector.records(directed)
+
+
+def _parsed(read: Callable[[Any], Any], kind: str, name: object) -> Any:
+    import networkx as nx
+
+    try:
+        return read(nx)
+    except RecursionError:
+        raise too_deep(name) from None
+    except (nx.NetworkXError, TypeError, AttributeError, ValueError, LookupError) as error:
+        problem = re.sub(r"at \((\d+), \d+\)", r"at line \1", str(error))
+        raise InputError(f"{name} is not valid {kind}: {problem[:200]}.") from error
+
+
+def read_gml(text: str, collector: Collector) -> Records:
+    """NetworkX wants ASCII, quoted words, a point before an exponent, and a warning of repeats."""
+
+    def mended(token: re.Match[str]) -> str:
+        if token["word"]:
+            return f'{token["key"]}"{token["word"]}"'
+        return f"{token['whole']}.0" if token["whole"] else token[0]
+
+    text = re.sub(
+        r'"[^"]*"|(?P<whole>(?<![\w.])\d+)(?=[eE][+-]?\d)'
+        r"|(?P<key>^[ \t]*\w+[ \t]+)(?P<word>(?!INF|NAN)[A-Za-z_][^\n\[\]\"]*?)[ \t]*$",
+        mended,
+        text.encode("ascii", "xmlcharrefreplace").decode(),
+        flags=re.MULTILINE,
+    )
+    if not re.search(r"\bmultigraph\s+1", text):
+        text = re.sub(r"\bmultigraph\s+0", "", text)
+        text = re.sub(r"\bgraph(\s*)\[", r"graph\1[ multigraph 1 ", text, count=1)
+    collector.weights = ("weight", "value")
+    graph = _parsed(lambda nx: nx.parse_gml(text, label=None), "GML", collector.name)
+    return _collected(graph, collector, graph.is_directed())
+
+
+def read_node_link(data: dict[str, Any], collector: Collector) -> Records:
+    """As NetworkX and D3 write it. In D3's, an edge may name its nodes by position."""
+    key = next((key for key in ("links", "edges") if key in data), None)
+    if key is None:
+        raise collector.error(None, "node-link JSON needs `links` or `edges` beside its `nodes`.")
+    named = {end: end for end in ("source", "target")} | dict(collector.reading.columns)
+
+    def read(nx: Any) -> Any:
+        nodes = [{"id": at} | node for at, node in enumerate(data["nodes"])]
+        ids = [node["id"] for node in nodes]
+        known = {str(each): each for each in ids}
+        by_place = not any(isinstance(each, int) for each in ids)
+
+        def node_at(end: Any) -> Any:
+            return known[str(ids[end] if by_place and str(end) not in known else end)]
+
+        edges = [
+            {k: v for k, v in edge.items() if k not in ("key", named["source"], named["target"])}
+            | {end: node_at(edge[named[end]]) for end in ("source", "target")}
+            for edge in data[key]
+        ]
+        return nx.node_link_graph({"nodes": nodes, "edges": edges}, directed=True, edges="edges")
+
+    stated = data.get("directed")
+    return _collected(
+        _parsed(read, "node-link JSON", collector.name),
+        collector,
+        None if stated is None else bool(stated),
+    )
+
+
+def read_xml(text: str, collector: Collector) -> Records:
+    """GraphML or GEXF, which NetworkX reads once it is flat, directed and without types."""
+    root, collector.weights = _tree(text, collector), ("weight",)
+    graphs = list(root.iter("graph"))
+    if root.tag not in ("graphml", "gexf") or not graphs:
+        raise collector.error(None, "of XML, only GraphML and GEXF with a graph are read.")
+    if root.find(".//hyperedge") is not None:
+        raise collector.error(None, "hyperedges cannot be read.")
+    if len(root.findall("graph")) > 1:
+        collector.notes.append(f"Its {len(root.findall('graph'))} graphs were merged.")
+    declared = [node.get("id", "") for node in root.iter("node")]
+    if len(set(declared)) < len(declared):
+        for node in declared:
+            collector.node(node)  # names the one that is there twice
+    for end in {
+        edge.get(end, "") for edge in root.iter("edge") for end in ("source", "target")
+    } - set(declared):
+        if declared:
+            raise collector.error(None, f"an edge names {end!r}, which is not a declared node.")
+    way = (graphs[0].get("edgedefault") or graphs[0].get("defaultedgetype") or "").lower()
+    data, kind = (_graphml(root), "GraphML") if root.tag == "graphml" else (_gexf(root), "GEXF")
+    graph = _parsed(
+        lambda nx: getattr(nx, f"read_{root.tag}")(io.BytesIO(data)), kind, collector.name
+    )
+    return _collected(graph, collector, _WAYS.get(way))
+
+
+def _tree(text: str, collector: Collector) -> Element:
+    """Without namespaces."""
+    from defusedxml import DefusedXmlException, ElementTree
+
+    depth, root = 0, Element("")
+    try:
+        source = io.StringIO(re.sub(r"^(\s*)<\?xml[^>]*>", r"\1", text))
+        for event, root in ElementTree.iterparse(source, ("start", "end")):
+            root.tag = root.tag.rpartition("}")[2]
+            if (depth := depth + (1 if event == "start" else -1)) > NESTING_LIMIT:
+                raise too_deep(collector.name)
+    except DefusedXmlException:
+        raise collector.error(None, "XML entities are not allowed.") from None
+    except ParseError as error:
+        raise collector.error(
+            error.position[0], f"not valid XML ({str(error).partition(':')[0]})."
+        ) from error
+    return root
+
+
+def _copied(item: Element, into: Element, keys: tuple[str, ...]) -> Element:
+    return SubElement(into, item.tag, {key: item.attrib[key] for key in keys if key in item.attrib})
+
+
+def _graphml(root: Element) -> bytes:
+    flat = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
+    keys = {key.get("id", ""): key for key in root.iter("key")} | {_WAY: Element("key")}
+    for name, key in keys.items():
+        title = key.get("attr.name") or (
+            "label" if key.get("yfiles.type") == "nodegraphics" else name
+        )
+        SubElement(flat, "key", {"id": name, "attr.name": title, "attr.type": "string"})
+    graph = SubElement(flat, "graph", edgedefault="directed")
+    for item in (*root.iter("node"), *root.iter("edge")):
+        values = {
+            n: k.findtext("default")
+            for n, k in keys.items()
+            if k.get("for", "all") in (item.tag, "all")
+        }
+        values |= {
+            d.get("key", ""): "".join(d.itertext())
+            for d in item.findall("data")
+            if d.get("key") in keys
+        }
+        copy = _copied(item, graph, ("id",) if item.tag == "node" else ("source", "target"))
+        for name, value in (values | {_WAY: item.get("directed", "").lower()}).items():
+            if value and value.strip():
+                SubElement(copy, "data", key=name).text = value.strip()
+    return tostring(flat)
+
+
+def _gexf(root: Element) -> bytes:
+    flat = Element("gexf", xmlns="http://www.gexf.net/1.2draft", version="1.2")
+    graph = SubElement(flat, "graph", defaultedgetype="directed")
+    for tag, keys in (("node", ("id", "label")), ("edge", ("source", "target"))):
+        declared = root.findall(f".//attributes[@class='{tag}']/attribute")
+        titles = {a.get("id", ""): a.get("title") or a.get("id", "") for a in declared}
+        defaults = {titles[a.get("id", "")]: a.findtext("default") for a in declared}
+        used, items = dict[str, None](), SubElement(graph, f"{tag}s")
+        for item in root.iter(tag):
+            given = item.findall("attvalues/attvalue")
+            values = defaults | {
+                titles.get(k := v.get("for") or v.get("id", ""), k): v.get("value") for v in given
+            }
+            own = {
+                "weight": item.get("weight"),
+                "kind": item.get("kind"),
+                _WAY: item.get("type", "").lower(),
+            }
+            holder = SubElement(_copied(item, items, keys), "attvalues")
+            for title, value in (values | {k: v for k, v in own.items() if v}).items():
+                if value:
+                    used[title] = None
+                    SubElement(holder, "attvalue", {"for": title, "value": value})
+        listing = SubElement(graph, "attributes", {"class": tag})
+        for title in used:
+            SubElement(listing, "attribute", id=title, title=title, type="string")
+    return tostring(flat)
+
+
+def read_matrix_market(text: str, collector: Collector) -> Records:
+    """Nodes are numbered from 1, as in the file."""
+    from scipy.io import mminfo, mmread
+
+    name, reading = collector.name, collector.reading
+    data = re.sub(r"^\s*%+\s*MatrixMarket", "%%MatrixMarket", text, flags=re.IGNORECASE).encode()
+    data = data.replace(b"\0", b"?").rstrip() + b"\n"
+    try:
+        height, width, entries, _, kind, _ = mminfo(io.BytesIO(data))
+        if not 0 < max(height, width) <= NODE_LIMIT or kind == "complex":
+            raise ValueError(
+                f"it must be real and within the limits, not {kind} and {height} × {width}"
+            )
+        if entries > len(data):
+            raise ValueError(f"it promises {entries:,} entries, and is too short to hold them")
+        matrix = mmread(io.BytesIO(data), spmatrix=False)
+    except (ValueError, OverflowError, RuntimeError) as error:
+        raise InputError(f"{name} is not a usable Matrix Market file: {error}") from error
+    dense = isinstance(matrix, np.ndarray)
+    sources, targets = matrix.nonzero() if dense else matrix.coords
+    weights = (matrix[sources, targets] if dense else matrix.data).astype(float)
+    if (
+        height != width
+        or reading != Reading(weighted=reading.weighted)
+        or not ((weights >= 0) & (weights < 1e150)).all()
+    ):
+        collector.two_mode = 0 if height != width else None
+        for source, target, weight in zip(sources + 1, targets + 1, weights.tolist(), strict=True):
+            collector.edge(str(source), str(target), {"weight": weight})
+        return matrix_records(collector.records(True))
+    ids = [str(index + 1) for index in range(height)]
+    return matrix_records(Records(ids, sources, targets, weights, True))

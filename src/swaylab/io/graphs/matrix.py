@@ -1,0 +1,132 @@
+"""Adjacency matrices. Row a, column b is an edge a → b."""
+
+import re
+from collections.abc import Callable
+
+from swaylab.io.cells import is_blank, is_total, number
+from swaylab.io.graphs.collector import Collector
+from swaylab.io.graphs.records import Records, matrix_records
+from swaylab.io.rows import Row
+from swaylab.wording import count
+
+_OTHER = 'Under [network], add format = "edges" for a list, or two_mode for a two-mode matrix.'
+_UNLIKE = (
+    'Under [network], add format = "matrix" if they are the same nodes in the same order, '
+    'two_mode for a two-mode matrix, or format = "edges" for a list.'
+)
+
+
+def read_matrix(table: list[Row], collector: Collector) -> Records | None:
+    """None if the table is not one."""
+    certain = collector.reading.format == "matrix"
+    while len(table) > 1 and len(table[0][1]) < len(table[-1][1]) - 1:
+        table = table[1:]  # a title
+    table = table[:-1] if len(table) > 1 and is_total(table[-1][1]) else table
+    heads = [cell.strip() for cell in table[0][1]]
+    if collector.reading.two_mode and (certain or not heads[0]):
+        return _incidence(heads, table, collector)
+    if labelled := _labelled(heads, table[1:], collector):
+        names, body = labelled
+    elif len(heads) == len(table) > 3 and not heads[0] and _only_numbers(table[1:]):
+        if not certain:
+            raise collector.error(None, f"its rows and columns have different names. {_UNLIKE}")
+        names, body = [cells[0] for _, cells in table[1:]], [(n, c[1:]) for n, c in table[1:]]
+    elif len(heads) == len(table) - 1 > 3 and len(set(heads)) == len(heads):
+        names, body = heads, table[1:]
+    elif len(heads) == len(table) and (
+        certain or (len(table) > 3 and None not in map(number, heads))
+    ):
+        names = [str(index) for index in range(len(table))]
+        body = table
+    elif certain or _like_a_matrix(heads, table):
+        shape = f"{len(table)} rows and {len(heads)} columns"
+        raise collector.error(
+            None, f"an adjacency matrix must be square, but this has {shape}. {_OTHER}"
+        )
+    elif len(table) == 3 and all(cells[i : i + 1] == ["0"] for i, (_, cells) in enumerate(table)):
+        raise collector.error(
+            None, 'set network.format to "edges" or "matrix": it could be either.'
+        )
+    else:
+        return None
+    for node in names:
+        collector.node(node)
+    for line, cells in body:
+        if len(cells) != len(names):
+            raise collector.error(line, f"expected {len(names)} numbers, found {len(cells)}.")
+    _collect(names, names, body, collector)
+    return matrix_records(collector.records(True))
+
+
+def _collect(sources: list[str], targets: list[str], body: list[Row], collector: Collector) -> None:
+    unanswered = 0
+    for source, (line, cells) in zip(sources, body, strict=True):
+        for target, cell in zip(targets, map(str.strip, cells), strict=False):
+            if is_blank(cell) or (source == target and number(cell) is None):
+                unanswered += bool(cell) and source != target
+            elif number(cell) != 0:
+                collector.edge(source, target, {"weight": cell}, None, line)
+    if unanswered:
+        collector.notes.append(f"{count(unanswered, 'cell')} with no answer gave no edge.")
+
+
+def _only_numbers(body: list[Row]) -> bool:
+    cells = {cell.strip() for _, cells in body for cell in cells[1:]}
+    return all(is_blank(cell) or number(cell) is not None for cell in cells)
+
+
+def _like_a_matrix(heads: list[str], table: list[Row]) -> bool:
+    numeric = all(number(cell) is not None for cell in table[-1][1][1:])
+    flags = all(set(cells[1:]) <= {"0", "1"} for _, cells in table[1:]) and len(table) > 2
+    labelled = not heads[0] or number(table[-1][1][0]) is None
+    return numeric and (len(heads) > 5 or (flags and labelled))
+
+
+def _incidence(heads: list[str], table: list[Row], collector: Collector) -> Records:
+    """Rows are the first mode, and columns the second."""
+    if None not in map(number, heads):
+        table = [(line, [f"row {at}", *cells]) for at, (line, cells) in enumerate(table, 1)]
+        names = [f"column {at + 1}" for at in range(len(heads))]
+    else:
+        table = table[1:]
+        names = heads[max(len(cells) for _, cells in table) <= len(heads) :] if table else []
+    collector.two_mode = len(table)
+    sources = [cells[0] for _, cells in table]
+    if not set(sources).isdisjoint(names):
+        names = [f"column {name}" for name in names]
+    for node in sources + names:
+        collector.node(node)
+    _collect(sources, names, [(line, cells[1:]) for line, cells in table], collector)
+    return collector.records(False)
+
+
+def _labelled(
+    heads: list[str], body: list[Row], collector: Collector
+) -> tuple[list[str], list[Row]] | None:
+    """If one column repeats the header's names: those, and each row's cells in their order."""
+    width = max((len(cells) for _, cells in body), default=0)
+    if len(heads) == len(body) == width - 1:  # the corner is left out, as by R
+        first = _as_in_r(body[0][1][0].strip()) in map(_as_in_r, heads)
+        heads = ["", *heads] if first else [*heads, ""]
+    rows = [(line, cells + [""] * (len(heads) - len(cells))) for line, cells in body]
+    spell: Callable[[str], str] = str.casefold
+    # R renames columns. Two or three columns named V1… are a list, unless the diagonal is empty.
+    hollow = all(not number(cells[at]) for at, (_, cells) in enumerate(rows, 1) if cells[at:])
+    if len(set(map(_as_in_r, heads))) == len(heads) and (len(body) > 3 or hollow):
+        spell = _as_in_r
+    place = {spell(head): column for column, head in enumerate(heads)}
+    for column in (column for column, head in enumerate(heads) if number(head) is None):
+        names = [cells[column].strip() for _, cells in rows]
+        order = [place.get(spell(name), column) for name in names]
+        if len({*order, column}) == len(body) + 1 > 2 and width <= len(heads) <= len(body) + 3:
+            if (unused := len(heads) - len(body) - 1) > 0:
+                collector.notes.append(
+                    f"{unused} columns have no row of their name, and were left out."
+                )
+            return names, [(line, [cells[at] for at in order]) for line, cells in rows]
+    return None
+
+
+def _as_in_r(name: str) -> str:
+    """R heads the column of node 7 with X7 or V7, and that of Ann Lee with Ann.Lee."""
+    return re.sub(r"^[XV](?=\d)", "", re.sub(r"\W", ".", name)).casefold()

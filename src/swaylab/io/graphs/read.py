@@ -1,0 +1,115 @@
+"""Read a network file of any known kind, told by its contents and not by its name."""
+
+import re
+from pathlib import Path
+
+from swaylab.errors import InputError
+from swaylab.io.cells import identifier, listed
+from swaylab.io.graphs import bulk, formats, sociometric
+from swaylab.io.graphs.collector import Collector
+from swaylab.io.graphs.layout import roles
+from swaylab.io.graphs.records import Reading, Records
+from swaylab.io.graphs.tabular import read_delimited, read_rows
+from swaylab.io.nested import documents, flat
+from swaylab.io.read import read_table
+from swaylab.io.sheets import sheets
+from swaylab.io.text import as_text, read_bytes
+
+
+def read_json(text: str, collector: Collector) -> Records:
+    """Node-link data, or a table of edges."""
+    data = documents(text, collector.name)[0][1]
+    if isinstance(data, dict) and "nodes" in data:
+        return formats.read_node_link(data, collector)
+    table = flat(text, collector.name)
+    titles = list(map(table.title, table.columns))
+    if not roles(titles, collector):
+        raise collector.error(
+            None,
+            "of JSON, only node-link data and records with a source and a target are read. This "
+            f"has: {listed(titles)}.",
+        )
+    body = enumerate(map(list, zip(*table.columns.values(), strict=True)), 1)
+    return read_rows([(-1, titles), *body], collector)
+
+
+_SIGNS = (
+    (r"\A\s*<", formats.read_xml),
+    (r"\A\s*[{\[]\s*[\"{\[]", read_json),
+    (r"(?i)\A\s*%+\s*MatrixMarket", formats.read_matrix_market),
+    (r"(?i)\A\s*dl[\s,]+(n[rcm]?|format|title)\b", sociometric.read_dl),
+    (r"(?im)^[ \t]*\*vertices\b", sociometric.read_pajek),
+    (r"(?m)^[ \t]*graph\s*\[", formats.read_gml),
+)
+# These would pass for tables of edges.
+_UNREAD = {
+    "Graphviz DOT": r"(?im)^\s*(strict\s+)?(di)?graph\b[^\[,;\t\n]*\{",
+    "GUESS GDF": r"(?i)\A\s*nodedef>",
+    "Netdraw VNA": r"(?im)^\*(node|tie) data",
+    "LEDA": r"(?m)^LEDA\.GRAPH",
+    "DIMACS": r"(?m)^p (edge|col|max|min|sp) \d+ \d+$",
+}
+_UNREAD_ENDINGS = {".lgl": "LGL", ".tgf": "Trivial Graph Format"}
+
+
+def read_records(path: Path, reading: Reading | None = None, nodes: Path | None = None) -> Records:
+    """`nodes` is a table such as Gephi's, which adds attributes and the nodes that have no edge."""
+    reading = reading or Reading()
+    if ".adjlist" in path.suffixes and not reading.format:
+        reading = reading._replace(format="adjacency")
+    records = _read(path, reading)
+    tied = records.sources != records.targets
+    if not (tied if records.weights is None else tied & (records.weights > 0)).any():
+        raise InputError(" ".join([f"{path} gives no edge between two nodes.", *records.notes]))
+    if nodes is not None:
+        table = read_table(
+            nodes, ["id"], {"index": "id", "node": "id", "node_id": "id"}, encoding=reading.encoding
+        )
+        ids = list(map(identifier, table.words("id", required=True)))
+        cells = {table.title(name): table.answers(name) for name in table.columns if name != "id"}
+        described = dict(zip(records.ids, records.attributes or (), strict=False))
+        for row, node in enumerate(ids):
+            described[node] = described.get(node, {}) | {k: v[row] for k, v in cells.items()}
+        labels = dict(
+            zip(ids, table.words("label" if "label" in table.columns else "name"), strict=True)
+        )
+        records.ids = list(dict.fromkeys([*records.ids, *ids]))
+        records.labels = [identifier(labels.get(node, "")) or node for node in records.ids]
+        records.attributes = [described.get(node, {}) for node in records.ids]
+        records.notes += table.notes
+    return records
+
+
+def _read(path: Path, reading: Reading) -> Records:
+    data, collector = read_bytes(path), Collector(path, reading)
+    if book := sheets(data, path):
+        sheet = max(
+            book, key=lambda each: any(roles(cells, collector) for _, cells in each.rows[:50])
+        )
+        if others := [each.name for each in book if each is not sheet]:
+            collector.notes.append(f"The sheet {sheet.name} was read, and not: {listed(others)}.")
+        return read_rows(sheet.rows, collector)
+    large = len(data) > bulk.FROM
+    if large:  # its first lines tell its kind, and an edge list need never be decoded whole
+        text = data[:40_000].decode("ascii", "ignore").replace("\0", "")
+    else:
+        text = as_text(data, path, reading.encoding, collector.notes)
+    reader = next((reader for sign, reader in _SIGNS if re.search(sign, text[:20_000])), None)
+    if reader is None:
+        _check_kind(path, text[:20_000])
+    elif reader is not read_json and reading.columns.keys() & {"source", "target"}:
+        raise InputError(
+            f"network.columns: source and target are for a table, which {path} is not."
+        )
+    if large and not reader and (records := bulk.read_bulk(data, Collector(path, reading))):
+        return records
+    if large:
+        text = as_text(data, path, reading.encoding, collector.notes)
+    return (reader or read_delimited)(text, collector)
+
+
+def _check_kind(path: Path, text: str) -> None:
+    kinds = [kind for kind, sign in _UNREAD.items() if re.search(sign, text)]
+    kinds += [kind for ending, kind in _UNREAD_ENDINGS.items() if ending in path.suffixes]
+    if kinds:
+        raise InputError(f"{path} is {kinds[0]}, which is not read. Save it as GraphML.")

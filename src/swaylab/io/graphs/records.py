@@ -1,0 +1,97 @@
+"""What every reader gives, and the one place that turns it into a Network."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.numerics.network import Network
+
+NODE_LIMIT = 50_000_000
+
+
+class Reading(NamedTuple):
+    """What a user says of a file."""
+
+    format: str | None = None
+    columns: Mapping[str, str | int] = {}  # by role: a name, or a position from 1
+    relation: Sequence[str] = ()
+    negative: str | None = None
+    two_mode: str | None = None
+    weighted: bool = True
+    encoding: str | None = None
+
+
+@dataclass
+class Records:
+    """Edges as a file lists them, before anything is merged or dropped."""
+
+    ids: list[str]
+    sources: Ints
+    targets: Ints
+    weights: Floats | None
+    directed: bool | None  # None where the file does not say
+    labels: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+    attributes: list[dict[str, Any]] | None = None  # by node
+
+    def network(
+        self, directed: bool | None = None, *, weighted: bool = True, reverse: bool = False
+    ) -> Network:
+        notes = list(self.notes)
+        if directed is None and self.directed is None:
+            notes.append("No direction is stated, so edges go both ways (see network.directed).")
+        elif directed and self.directed is False:
+            notes.append("The source says that it is undirected, so edges go both ways.")
+        elif directed is False and self.directed:
+            notes.append("Directed edges were made to go both ways, as asked.")
+        one_way = self.directed is not False and bool(
+            self.directed if directed is None else directed
+        )
+        weights = self.weights if weighted else None
+        loops = self.sources == self.targets
+        empty = ~loops & (False if self.weights is None else self.weights == 0)
+        kept = ~(loops | empty)
+        ends = (self.sources[kept], self.targets[kept])[:: -1 if reverse else 1]
+        weights = None if weights is None else weights[kept]
+        network = Network.from_pairs(len(self.ids), ends[0], ends[1], weights, one_way)
+        repeats = len(ends[0]) - int(network.starts[-1]) // (1 if one_way else 2)
+        for count, what in (
+            (repeats, "repeated edge{} merged"),
+            (np.count_nonzero(loops), "self-loop{} dropped"),
+            (np.count_nonzero(empty), "edge{} of weight 0 dropped"),
+        ):
+            if count:
+                notes.append(f"{count:,} {what.format('' if count == 1 else 's')}.")
+        network.ids, network.labels, network.notes = self.ids, self.labels, notes
+        return network
+
+
+def natural(ids: set[str] | Sequence[str]) -> list[str]:
+    """Numbers by value, then names, so that the order of a file's lines changes nothing."""
+
+    def rank(node: str) -> tuple[float, str]:
+        return (float(node) if node.removeprefix("-").isdecimal() else math.inf, node)
+
+    return sorted(ids, key=rank)
+
+
+def matrix_records(records: Records) -> Records:
+    """A symmetric matrix is an undirected network, with each edge written twice."""
+    if records.directed is False:
+        return records
+    weights = np.ones(len(records.sources)) if records.weights is None else records.weights
+    forward = np.lexsort((records.sources, records.targets))
+    back = np.lexsort((records.targets, records.sources))
+    mirrored = (records.sources[forward] == records.targets[back]) & (
+        records.targets[forward] == records.sources[back]
+    )
+    if not (mirrored & (weights[forward] == weights[back])).all():
+        records.notes.append("Row a, column b means that b hears a (see network.reverse).")
+        return records
+    half = records.sources <= records.targets
+    sources, targets = records.sources[half], records.targets[half]
+    return replace(records, sources=sources, targets=targets, weights=weights[half], directed=False)

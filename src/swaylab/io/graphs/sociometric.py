@@ -1,0 +1,208 @@
+"""Pajek and UCINET DL. NetworkX reads no DL, and misreads Pajek's lists, relations and projects."""
+
+import re
+from itertools import product
+
+from swaylab.io.cells import listed, number
+from swaylab.io.graphs.collector import RELATION, Collector
+from swaylab.io.graphs.records import NODE_LIMIT, Records, matrix_records
+
+_EDGES = ("*arcs", "*edges", "*arcslist", "*edgeslist", "*matrix")
+_OF_NODES = ("*partition", "*vector")
+_SKIPPED = ("*permutation", "*cluster", "*hierarchy", "*events")
+_SETTING = re.compile(
+    r"(?i)\b(n[rcm]?|format|diagonal)(?:\s*=\s*|[ \t]+)"
+    r"(\d+|\w*(?:matrix|half|list\w*)|absent|present)\b"
+)
+
+
+def _cells(line: str, between: str = r"\s") -> list[str]:
+    return [cell.strip('"') for cell in re.findall(rf'"[^"]*"|[^{between}]+', line)]
+
+
+def _size(cell: str, collector: Collector, line: int | None) -> int:
+    if not (cell.isdecimal() and len(cell) < 9 and int(cell) <= NODE_LIMIT):
+        raise collector.error(line, f"expected a number of nodes, up to {NODE_LIMIT:,}.")
+    return int(cell)
+
+
+def read_pajek(text: str, collector: Collector) -> Records:
+    """In a project, each network is a relation, and a partition or vector an attribute."""
+    collector.layered = True
+    sections: list[tuple[int, list[str], list[tuple[int, list[str]]]]] = [(0, ["Pajek"], [])]
+    for line, content in enumerate(text.split("\n"), 1):
+        if (cells := _cells(content)) and cells[0].startswith("*"):
+            if cells[0].lower() != "*vertices" or sections[-1][1][0].lower() not in (
+                *_OF_NODES,
+                *_SKIPPED,
+            ):
+                sections.append((line, cells, []))
+        elif cells and not cells[0].startswith(("%", "#")):
+            sections[-1][2].append((line, cells))
+    nodes, names, network, skipped = dict[str, dict[str, str]](), dict[str, str](), "", []
+    wanted, own = {name.lower() for name in collector.reading.relation}, True
+    networks = [" ".join(head[1:]) for _, head, _ in sections if head[0].lower() == "*network"]
+    chosen = next((name for name in networks if name.lower() in wanted), "".join(networks[:1]))
+    for line, (kind, *title), body in sections:
+        if (kind := kind.lower()) == "*network":
+            network = " ".join(title)
+        elif kind == "*vertices":
+            size = _size("".join(title[:1]), collector, line)
+            if own := network == chosen and not nodes:
+                nodes = {str(index + 1): {} for index in range(size)}
+                collector.two_mode = _size(title[1], collector, line) if title[1:] else None
+                for at, cells in body:
+                    if cells[0] not in nodes:
+                        raise collector.error(at, f"there is no vertex {cells[0][:20]!r}.")
+                    nodes[cells[0]]["label"] = "".join(cells[1:2])
+            elif not networks[1:]:
+                raise collector.error(line, "expected one *Vertices line, with their number.")
+        elif kind in _EDGES and own:
+            if numbered := re.fullmatch(r":\s*(\d+)\s*(.*)", " ".join(title)):
+                names[numbered[1]] = numbered[2] or names.get(numbered[1], numbered[1])
+            relation = names[numbered[1]] if numbered else network
+            _pajek_edges(kind, body, relation, names, len(nodes), collector)
+        elif kind in _OF_NODES and len(body) == len(nodes):
+            for attributes, (_, cells) in zip(nodes.values(), body, strict=True):
+                attributes[re.sub(r"\.(clu|vec)$", "", " ".join(title)) or kind[1:]] = cells[0]
+        elif kind in (*_OF_NODES, *_SKIPPED):
+            skipped.append(" ".join([kind, *title]))
+        elif body and kind not in _EDGES:
+            raise collector.error(
+                body[0][0], f"cannot read {' '.join(body[0][1])[:60]!r} under {kind}."
+            )
+    if networks[1:] and chosen.lower() not in wanted:
+        raise collector.error(
+            None,
+            f"it holds several networks: {listed(networks)}. Choose one under [network]: "
+            f'relation = "{chosen}"',
+        )
+    if skipped := skipped + [name for name in networks if name != chosen]:
+        collector.notes.append(f"These parts were left out: {listed(skipped)}.")
+    for node, attributes in nodes.items():
+        collector.node(node, attributes)
+    return collector.records()
+
+
+def _pajek_edges(
+    kind: str,
+    body: list[tuple[int, list[str]]],
+    relation: str,
+    names: dict[str, str],
+    size: int,
+    collector: Collector,
+) -> None:
+    first = collector.two_mode or 0
+    for row, (line, cells) in enumerate(body, 1):
+        values, one_way = {RELATION: relation}, not kind.startswith("*edges")
+        if cells[0].endswith(":"):
+            values[RELATION] = names.get(cells[0][:-1], cells[0][:-1])
+            cells = cells[1:]
+        ends: list[tuple[str, str, str | None]]
+        if kind.endswith("list"):
+            ends = [(cells[0], target, None) for target in cells[1:]]
+        elif kind == "*matrix" and len(cells) == size - first:
+            ends = [
+                (str(row), str(at), cell)
+                for at, cell in enumerate(cells, first + 1)
+                if number(cell) != 0
+            ]
+        elif kind != "*matrix" and len(cells) > 1:
+            weight = (
+                cells[2] if cells[2:] and not re.fullmatch(r"[A-Za-z]+\d?|\[.*", cells[2]) else None
+            )
+            ends = [(cells[0], cells[1], weight)]
+        else:
+            raise collector.error(line, f"cannot read {' '.join(cells)[:60]!r} under {kind}.")
+        for source, target, weight in ends:
+            collector.edge(source, target, values | {"weight": weight}, one_way, line)
+
+
+def read_dl(text: str, collector: Collector) -> Records:
+    head, found, data = (*re.split(r"(?i)(\bdata\s*:)", text, maxsplit=1), "", "")[:3]
+    if not found:
+        raise collector.error(None, "a UCINET DL file needs a DATA: section.")
+    embedded = bool(re.search(r"(?i)labels\s*[:=]?\s*embedded", head))
+    head = re.sub(r"(?i)((row|col\w*)\s+)?labels\s*[:=]?\s*embedded\s*:?", " ", head)
+    keys = {key.lower(): value.lower() for key, value in _SETTING.findall(head)}
+    _, *parts = re.split(
+        r"(?i)\b(?:(row|col|level|matrix)\w*\s+)?labels\s*:", _SETTING.sub(" ", head)
+    )
+    labels = {
+        (kind or "").lower(): _cells(names, r"\s,")
+        for kind, names in zip(parts[::2], parts[1::2], strict=True)
+    }
+    rows, columns = (
+        _size(keys.get(key, keys.get("n", "")), collector, None) for key in ("nr", "nc")
+    )
+    form, layers = keys.get("format", "fullmatrix"), _size(keys.get("nm", "1"), collector, None)
+    ids = [labels.get(side) or labels.get("") or [] for side in ("row", "col")]
+    two = rows != columns or form.endswith("2") or bool(all(ids) and ids[0] != ids[1])
+    ids = [
+        ids[0] or list(map(str, range(1, rows + 1))),
+        ids[1] or [str(at + 1 + two * rows) for at in range(columns)],
+    ]
+    relations = (
+        labels.get("level") or labels.get("matrix") or list(map(str, range(1, layers + 1)))
+    )[:layers]
+    collector.layered, ties = True, list[tuple[str, str, str | None, str]]()
+    if form in ("fullmatrix", "lowerhalf", "upperhalf") and not (embedded and form != "fullmatrix"):
+        cells, diagonal = _cells(data.replace("!", " "), r"\s,"), keys.get("diagonal") != "absent"
+        if rows * columns * layers > 4 * len(cells) + 4:
+            raise collector.error(None, "its DATA are too few for its size.")
+        if embedded and len(cells) == layers * (each := columns + rows * (columns + 1)):
+            ids = [cells[columns : each : columns + 1], cells[:columns]]
+            cells = [
+                c
+                for at, c in enumerate(cells)
+                if at % each >= columns and (at % each - columns) % (columns + 1)
+            ]
+        halves = {"lowerhalf": -1, "upperhalf": 1}
+        places = [
+            (a, b, relation)
+            for relation, a, b in product(relations, range(rows), range(columns))
+            if (b - a) * halves.get(form, 0) >= 0 and (diagonal or a != b)
+        ]
+        if (len(cells), *map(len, ids)) != (len(places), rows, columns):
+            raise collector.error(
+                None,
+                f"expected {len(places):,} numbers and a label for each node, but found "
+                f"{len(cells):,} numbers.",
+            )
+        ties = [
+            (ids[0][a], ids[1][b], cell, r)
+            for (a, b, r), cell in zip(places, cells, strict=True)
+            if number(cell) != 0
+        ]
+    elif re.fullmatch(r"(edge|node)list[12]", form) and len(
+        blocks := data.strip("! \n").split("!")
+    ) == len(relations):
+        places_ = [
+            {} if embedded else {str(at): name for at, name in enumerate(side, 1)} for side in ids
+        ]
+        for relation, block in zip(relations, blocks, strict=True):
+            for source, *rest in filter(None, (_cells(line, r"\s,") for line in block.split("\n"))):
+                pairs = (
+                    [(each, None) for each in rest]
+                    if form[0] == "n"
+                    else [(*rest, None)[:2]] * bool(rest)
+                )
+                ties += [
+                    (places_[0].get(source, source), places_[1].get(t or "", t or ""), w, relation)
+                    for t, w in pairs
+                ]
+        ids = [[], []] if embedded and not labels else ids
+    else:
+        raise collector.error(
+            None,
+            f"this UCINET DL cannot be read: {form}, with {layers} matrices. Save it as a "
+            "full matrix.",
+        )
+    collector.two_mode = len(ids[0]) if two else None
+    for node in ids[0] + (ids[1] if two else []):
+        collector.node(node)
+    for source, target, weight, relation in ties:
+        collector.edge(source, target, {"weight": weight, RELATION: relation})
+    if form == "fullmatrix":
+        return matrix_records(collector.records(True))
+    return collector.records(False if form.endswith("half") else None)

@@ -1,0 +1,78 @@
+"""Delimited text, as rows with their line numbers."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from swaylab.errors import InputError
+from swaylab.io.text import MEGABYTE
+
+Row = tuple[int, list[str]]  # a line number and its cells
+
+SEPARATORS = ",\t;|"
+HEADER_WITHIN = 50  # rows
+
+csv.field_size_limit(max(csv.field_size_limit(), 16 * MEGABYTE))
+
+
+def rows(text: str, separator: str, name: object, notes: list[str] | None = None) -> Iterator[Row]:
+    """The rows that hold anything. A space as the separator stands for any run of blanks.
+
+    A quotation mark that quotes no whole cell is part of its text. One that never closes is
+    refused, unless there are `notes` to say so in.
+    """
+    if separator == " ":
+        text = re.sub(r"[^\S\n]+", " ", text)
+    lines, done = [f"{line}\n" for line in text.split("\n")], 0
+    while done < len(lines):
+        first, rest = done, map(lines.__getitem__, range(done, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                spanned = lines[done : first + reader.line_num]
+                if (
+                    notes is not None
+                    and len(spanned) > 1
+                    and _like_rows(spanned, separator, len(cells))
+                ):
+                    if separator == "\t" and cells[1:]:  # such files seldom quote their cells
+                        raise csv.Error
+                    notes.append(
+                        f"{name}: quotation marks join lines {done + 1} to "
+                        f"{done + len(spanned)} into one row."
+                    )
+                if trimmed(cells):
+                    yield done + 1, cells
+                done += len(spanned)
+        except csv.Error as error:
+            line, done = lines[done].rstrip("\n"), done + 1
+            if "limit" in str(error):
+                raise InputError(f"{name}, line {done}: {error}.") from error
+            if line.count('"') % 2:
+                problem = f"{name}, line {done}: a quotation mark opens here and never closes"
+                if notes is None:
+                    raise InputError(f"{problem}.") from error
+                notes.append(f"{problem}, so it is taken as text.")
+            mark = re.escape(separator)
+            found = re.findall(
+                rf'(?:^|{mark}) *(?:"((?:[^"]|"")*)" *?(?={mark}|$)|([^{mark}]*))', line
+            )
+            if cells := trimmed([quoted.replace('""', '"') or bare for quoted, bare in found]):
+                yield done, cells
+
+
+def _like_rows(lines: list[str], separator: str, width: int) -> bool:
+    return all(line.count(separator) == width - 1 for line in lines)
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def first_rows(text: str, separator: str) -> list[Row]:
+    """The top of a file under a guessed separator, which may well be the wrong one."""
+    top = "\n".join(text[:MEGABYTE].split("\n", 40 * HEADER_WITHIN)[: 40 * HEADER_WITHIN])
+    return list(islice(rows(top, separator, "", []), HEADER_WITHIN))

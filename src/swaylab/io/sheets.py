@@ -1,0 +1,120 @@
+"""Workbooks, and Parquet, Stata and SPSS files, as rows of text."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from swaylab.errors import InputError
+from swaylab.io.cells import as_cell, listed
+from swaylab.io.rows import Row, trimmed
+from swaylab.io.text import DATA_LIMIT, MEGABYTE
+
+CELL_LIMIT = 100_000_000
+
+
+class Sheet(NamedTuple):
+    name: str
+    rows: list[Row]
+    labels: Mapping[str, Mapping[str, str]] = {}  # of each column's codes
+
+
+# Named so that they are not taken for text.
+_UNREAD = {
+    "a NumPy array": rb"\x93NUMPY",
+    "a MATLAB file": rb"MATLAB \d\.\d MAT-file",
+    "a Python pickle": rb"\x80[\x02-\x05]",
+    "an R data file": rb"(RD[XB]\d\n)?[XB]\n\x00\x00\x00",
+    "a SAS file": rb"HEADER RECORD\*{7}|\x00{12}\xc2\xea\x81\x60",
+    "a portable SPSS file": rb"(?s).{0,80}ASCII SPSS PORT FILE",
+    "an Arrow or Feather file": rb"ARROW1\x00",
+    "an HDF5 file": rb"\x89HDF",
+    "an SQLite database": rb"SQLite format 3\x00",
+    "a PDF": rb"%PDF-",
+    "an xz, 7z, RAR or Zstandard archive": rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd",
+    "a tar archive": rb"(?s).{257}ustar[\x00 ]",
+}
+
+
+def sheets(data: bytes, path: Path) -> list[Sheet] | None:
+    """None if the file is text."""
+    for kind in (kind for kind, sign in _UNREAD.items() if re.match(sign, data)):
+        raise InputError(f"{path} is {kind}, which is not read. Save or unpack it as CSV.")
+    kinds = {
+        "a workbook": (rb"PK\x03\x04|\xd0\xcf\x11\xe0", _workbook),
+        "Parquet": (rb"PAR1[\x00-\x1f]", _parquet),
+        "a Stata file": (rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", _statistical),
+        "an SPSS file": (rb"\$FL[23]", _statistical),
+    }
+    for kind, (sign, read) in kinds.items():
+        if re.match(sign, data):
+            try:
+                return read(data, path)
+            except InputError:
+                raise
+            except (Exception, pl.exceptions.PanicException) as error:  # each library has its own
+                raise InputError(f"{path} cannot be read as {kind}: {str(error)[:200]}") from error
+    return None
+
+
+def _rows(values: Iterable[Sequence[object]], first: int) -> list[Row]:
+    numbered = enumerate((trimmed(list(map(as_cell, row))) for row in values), first)
+    return [(line, cells) for line, cells in numbered if cells]
+
+
+def _check_cells(cells: int, path: Path) -> None:
+    if cells > CELL_LIMIT:
+        raise InputError(f"{path} has {cells:,} cells, and the limit is {CELL_LIMIT:,}.")
+
+
+def _workbook(data: bytes, path: Path) -> list[Sheet]:
+    from python_calamine import CalamineWorkbook
+
+    if data.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if not any(re.search(r"^xl/|^content\.xml", name) for name in archive.namelist()):
+                raise InputError(
+                    f"{path} is a zip archive of {listed(archive.namelist(), 3)}, and no "
+                    "workbook. Unpack it first."
+                )
+            if sum(each.file_size for each in archive.infolist()) > DATA_LIMIT:
+                raise InputError(
+                    f"{path} is larger than the limit of {DATA_LIMIT // MEGABYTE:,} MB."
+                )
+            for part in (name for name in archive.namelist() if "worksheets/" in name):
+                # One stray cell far out would be filled up to in memory.
+                places = re.findall(rb' r="([A-Z]+)(\d+)"', archive.read(part))
+                width = 26 ** (max((len(column) for column, _ in places), default=1) - 1)
+                _check_cells(width * max((int(row) for _, row in places), default=0), path)
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    every = (
+        Sheet(name, _rows(book.get_sheet_by_name(name).to_python(False), 1))
+        for name in book.sheet_names
+    )
+    return [sheet for sheet in every if sheet.rows]
+
+
+def _parquet(data: bytes, path: Path) -> list[Sheet]:
+    scan = pl.scan_parquet(io.BytesIO(data))
+    _check_cells(scan.select(pl.len()).collect().item() * len(scan.collect_schema()), path)
+    frame = scan.collect()
+    return [Sheet("", _rows([frame.columns, *frame.iter_rows()], 0))]
+
+
+def _statistical(data: bytes, path: Path) -> list[Sheet]:
+    """Whatever the file declares to be a missing code comes out empty."""
+    import pyreadstat
+
+    read: Any = pyreadstat.read_sav if data.startswith(b"$") else pyreadstat.read_dta
+    _, about = read(io.BytesIO(data), metadataonly=True, output_format="dict")
+    _check_cells((about.number_rows or 0) * about.number_columns, path)
+    columns, about = read(io.BytesIO(data), output_format="dict")
+    labels = {
+        column: {as_cell(code): label for code, label in codes.items()}
+        for column, codes in about.variable_value_labels.items()
+    }
+    return [Sheet("", _rows([list(columns), *zip(*columns.values(), strict=True)], 0), labels)]

@@ -1,0 +1,1 @@
+"""Language models: providers as data, back ends, and the gate through which calls pass."""

@@ -1,0 +1,74 @@
+"""The caps on calls and money. Before it is sent, a call counts at the most that it could cost."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from swaylab.errors import StudyStopped
+from swaylab.llm.base import Request, most_tokens
+from swaylab.llm.catalog import ModelInfo
+from swaylab.spec.model_schema import Limits
+from swaylab.wording import option
+
+_MARGIN = 2  # times the dearest call so far, since hidden reasoning varies
+_BILLS_A_CALL = 4  # bills that must have held to their reservations for each more call in flight
+
+
+class Spent(NamedTuple):
+    calls: int = 0
+    money: float = 0.0  # the most that they can have cost
+    dearest: Mapping[str, float] = {}  # the highest bill from each model
+
+
+def worst_cost(card: ModelInfo, prompt: str, limit: int, turns: int = 1) -> float | None:
+    """If a server holds to its output limit."""
+    read = most_tokens(prompt, turns)
+    return card.price(read, limit, stored=read)
+
+
+class Budget:
+    def __init__(self, limits: Limits, before: Spent, check: Callable[[], None]) -> None:
+        """`check` raises if the study has stopped, which ends any wait."""
+        self._limits, self._check = limits, check
+        self.calls, self.spent, self._dearest = before.calls, before.money, dict(before.dearest)
+        self._held = 0.0  # reserved by calls in flight
+        self._flying, self._trust = Counter[str](), Counter[str]()
+        self._settled = threading.Condition()
+
+    def reserve(self, card: ModelInfo, request: Request) -> float:
+        """Wait until a call fits under the caps, or stop the study."""
+        limits, model = self._limits, card.name
+        listed = worst_cost(card, request.prompt, card.limit(request), len(request.messages)) or 0.0
+        with self._settled:
+            while True:
+                self._check()
+                worst = max(listed, _MARGIN * self._dearest.get(model, 0))
+                if limits.budget is None or not worst:
+                    break
+                fits = self.spent + self._held + worst <= limits.budget + 1e-12
+                if fits and self._flying[model] <= self._trust[model] // _BILLS_A_CALL:
+                    break
+                if not self._flying.total():
+                    raise StudyStopped(
+                        f"The next call could pass the budget of ${limits.budget:g} "
+                        f"(${self.spent:.4f} is spent). Raise {option('budget')}."
+                    )
+                self._settled.wait(0.2)
+            if limits.max_calls is not None and self.calls >= limits.max_calls:
+                raise StudyStopped(
+                    f"The cap of {limits.max_calls:,} calls is reached. Raise {option('max-calls')}."
+                )
+            self.calls, self._held = self.calls + 1, self._held + worst
+            self._flying[model] += 1
+        return worst
+
+    def settle(self, model: str, reserved: float, owed: float, billed: float | None) -> None:
+        """`owed` is the bill, or the reservation where there may be one that we did not see."""
+        with self._settled:
+            self._held, self.spent = self._held - reserved, self.spent + owed
+            self._flying[model] -= 1
+            if billed is not None:
+                self._dearest[model] = max(self._dearest.get(model, 0), billed)
+            self._trust[model] = 0 if owed > reserved else self._trust[model] + (owed > 0)
+            self._settled.notify_all()

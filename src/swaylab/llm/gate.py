@@ -1,0 +1,275 @@
+"""The one gate that every call passes: the record, the caps, the pace and the retries."""
+
+import random
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from swaylab.errors import InputError, StudyStopped
+from swaylab.io.text import well_formed
+from swaylab.llm.acceptance import Acceptance
+from swaylab.llm.backends import Backend, job, open_backend
+from swaylab.llm.base import (
+    Aborted,
+    Reply,
+    Request,
+    Throttled,
+    TimedOut,
+    Transient,
+    Unreachable,
+    Unsupported,
+)
+from swaylab.llm.budget import Budget, Spent
+from swaylab.llm.catalog import ModelInfo
+from swaylab.llm.local.processor import cores
+from swaylab.llm.local.source import Ability
+from swaylab.llm.pace import Pace
+from swaylab.llm.providers import OWN
+from swaylab.spec.model_schema import Limits
+from swaylab.wording import option
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_LONGEST_WAIT = 600  # seconds; a server that asks for more is out of quota in all but name
+_MOST_PATIENT = 8  # times the time-out
+_QUEUED = 8  # calls handed to an embedded model at once, so that it is never idle
+
+
+class Call(NamedTuple):
+    """Which call this is. Asked again, the same call is answered from the record."""
+
+    run: int | None = None
+    round: int | None = None
+    agent: int | None = None
+    purpose: str = ""
+    attempt: int = 0
+
+
+class Caller(Protocol):
+    """What a role needs of the gate. Whatever only counts calls stands in for it."""
+
+    def job(self, model: str) -> Ability: ...
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]: ...
+
+    def ask(
+        self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
+    ) -> Reply: ...
+
+
+class Ledger(Protocol):
+    """Where calls are recorded, before they are sent and when they end."""
+
+    def recall(self, call: Call, request: Request, card: ModelInfo) -> Reply | None: ...
+
+    def sending(self, call: Call, request: Request, card: ModelInfo, reserved: float) -> int: ...
+
+    def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None: ...
+
+    def totals(self) -> Spent: ...
+
+    def replies(self) -> Iterable[tuple[str, dict[str, Any]]]: ...
+
+
+class Gate:
+    def __init__(
+        self,
+        cards: Mapping[str, ModelInfo],
+        limits: Limits,
+        ledger: Ledger | None = None,
+        own: Mapping[str, Backend] | None = None,
+        opener: Callable[[ModelInfo], Backend] | None = None,
+    ) -> None:
+        """`opener` puts the models elsewhere, as on a cluster."""
+        self.cards, self.limits, self._ledger = cards, limits, ledger
+        self._backends, self._opener = dict(own or {}), opener or open_backend
+        self._jobs = {name: job(card) for name, card in cards.items() if name not in self._backends}
+        self.acceptance = {name: Acceptance() for name in cards}
+        for name, details in ledger.replies() if ledger else ():
+            self.acceptance.get(name, Acceptance()).learn(details)
+        self.budget = Budget(limits, ledger.totals() if ledger else Spent(), self.check)
+        self.unpriced = [name for name, card in cards.items() if card.price(1, 1) is None]
+        if limits.budget is not None:
+            require_prices(self.unpriced)
+        self.abandoned = False  # whether calls in flight are no longer waited for
+        self._opening = threading.Lock()
+        self._stopped = threading.Event()
+        self._reason: BaseException | None = None
+        self._paces = {}
+        for name, card in cards.items():
+            in_process = card.provider.embedded and opener is None
+            most = max(_QUEUED, card.threads or cores()) if in_process else limits.concurrency
+            self._paces[name] = Pace(most, limits.requests_per_minute, self.check)
+        self._threads = ThreadPoolExecutor(2 * max(limits.concurrency, _QUEUED), "swaylab-call")
+
+    def job(self, model: str) -> Ability:
+        return self._jobs.get(model, "generate")
+
+    def stop(self, reason: BaseException) -> None:
+        """Send nothing more. Calls in flight still finish and are recorded."""
+        self._reason = self._reason or reason
+        self._stopped.set()
+
+    def stopped(self) -> bool:
+        return self._stopped.is_set()
+
+    def check(self) -> None:
+        if self._reason is not None:
+            raise self._reason
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=not self.abandoned, cancel_futures=True)
+
+    def backend(self, model: str) -> Backend:
+        if model not in self._backends:
+            with self._opening:
+                if model not in self._backends:
+                    self._backends[model] = self._opener(self.cards[model])
+        return self._backends[model]
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Do work that calls models side by side. The first failure stops the rest."""
+
+        def guarded(item: Item) -> Result:
+            try:
+                self.check()
+                return work(item)
+            except BaseException as error:
+                self.stop(error)
+                raise
+
+        futures = [self._threads.submit(guarded, item) for item in items]
+        self.finish(futures)
+        return [future.result() for future in futures]
+
+    def finish(self, futures: Sequence[Future[Any]]) -> None:
+        """Wait for work, through one interrupt, and raise whatever stopped it."""
+        interrupted = False
+        while futures and not self.abandoned:
+            try:  # an endless wait can sleep through a signal
+                futures = list(wait(futures, timeout=1).not_done)
+            except KeyboardInterrupt as interrupt:
+                self.abandoned, interrupted = self.abandoned or interrupted, True
+                self.stop(interrupt)
+        self.check()
+
+    def ask(
+        self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
+    ) -> Reply:
+        """One reply, through any passing failures. `verdict` gives its status for the record."""
+        if self._ledger and (reply := self._ledger.recall(call, request, self.cards[model])):
+            return reply
+        pace, acceptance, failures = self._paces[model], self.acceptance[model], 0
+        self.backend(model)
+        while True:
+            with pace.slot() as sent:
+                try:
+                    reply = self._negotiate(model, request, call, verdict, acceptance.rejected)
+                except Unsupported as refusal:  # of a setting that it has taken before
+                    failure = Transient(
+                        f"{refusal.cause} Earlier calls had that setting, so it stays."
+                    )
+                except Transient as error:
+                    failure = error
+                    if isinstance(error, Throttled):
+                        pace.throttled(sent, error.wait)
+                    if isinstance(error, TimedOut):  # or a slow model would be paid again and again
+                        request = replace(
+                            request, patience=min(2 * request.patience, _MOST_PATIENT)
+                        )
+                    if isinstance(error, Aborted) and failures and request.seed is not None:
+                        request = replace(request, seed=request.seed // 2)  # this one may cause it
+                except StudyStopped as error:
+                    if self._ledger:  # before the slot is free for the study's next call
+                        self.stop(error)
+                    raise
+                else:
+                    pace.succeeded()
+                    return reply
+            self.check()
+            failures += 1
+            # A wrong address should not take minutes to report.
+            nobody_there = call.purpose == "probe" and isinstance(failure, Unreachable)
+            patience = min(self.limits.retries, 2) if nobody_there else self.limits.retries
+            if failures > patience or (failure.wait or 0) > _LONGEST_WAIT:
+                asked = (
+                    f" It asks for a wait of {failure.wait:,.0f} s."
+                    if (failure.wait or 0) >= 1
+                    else ""
+                )
+                raise StudyStopped(f"{failure.cause} Tried {failures} times.{asked}")
+            backoff = min(0.25 * 2**failures, 30) * random.uniform(0.5, 1)
+            self._stopped.wait(backoff if failure.wait is None else failure.wait)
+
+    def _negotiate(
+        self,
+        model: str,
+        request: Request,
+        call: Call,
+        verdict: Callable[[Reply], str],
+        without: frozenset[str],
+    ) -> Reply:
+        """Send a call, leaving out the fewest further settings with which the model takes it."""
+        try:
+            return self._send(model, request, call, verdict, without)
+        except Unsupported as refusal:
+            # Where the error names its setting, the next error may name another.
+            named = len(refusal.suspects) == 1
+            for remedy in self.acceptance[model].remedies(refusal.suspects):
+                with suppress(Unsupported):
+                    send = self._negotiate if named else self._send
+                    return send(model, request, call, verdict, without | remedy)
+            raise
+
+    def _send(
+        self,
+        model: str,
+        request: Request,
+        call: Call,
+        verdict: Callable[[Reply], str],
+        without: frozenset[str],
+    ) -> Reply:
+        card = self.cards[model]
+        worst = self.budget.reserve(card, request)
+        if call.attempt == 0 and card.spec.structured is None and card.provider is not OWN:
+            request = replace(request, schema=None)  # not known to be offered: kept for a retry
+        owed, entry = 0.0, None
+        status, reply = "failed", Reply("")
+        try:
+            entry = self._ledger.sending(call, request, card, worst) if self._ledger else None
+            owed = worst
+            reply = _priced(card, self.backend(model).complete(request, without))
+            owed = worst if reply.cost is None else reply.cost
+            self.acceptance[model].learn(reply.details)
+            status = verdict(reply)
+            return reply
+        except (Transient, Unsupported, StudyStopped) as error:
+            owed = worst if isinstance(error, Transient) and error.billed else 0.0
+            cause = str(error) if isinstance(error, StudyStopped) else error.cause
+            reply = Reply("", details={"error": well_formed(cause)})
+            status = "unsupported" if isinstance(error, Unsupported) else "failed"
+            raise
+        finally:
+            self.budget.settle(model, worst, owed, reply.cost)
+            if self._ledger and entry is not None:
+                self._ledger.ended(entry, status, reply, owed)
+
+
+def require_prices(unpriced: Sequence[str]) -> None:
+    for model in unpriced:
+        raise InputError(
+            f"The price of {model} is unknown, so a budget cannot hold. Set input_price and "
+            f'output_price under [models."{model}"], in US dollars a million tokens, or use '
+            f"{option('max-calls')}."
+        )
+
+
+def _priced(card: ModelInfo, reply: Reply) -> Reply:
+    cost = reply.cost
+    if cost is None and reply.input_tokens is not None and reply.output_tokens is not None:
+        cache_use = (reply.details.get("cached", 0), reply.details.get("stored", 0))
+        cost = card.price(reply.input_tokens, reply.output_tokens, *cache_use)
+    return replace(reply, text=well_formed(reply.text), cost=cost)

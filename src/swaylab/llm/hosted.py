@@ -1,0 +1,268 @@
+"""Models behind an address: OpenAI's protocol and Anthropic's.
+
+Calls go straight through the HTTP client, since an SDK's own request path costs more than all the
+rest.
+"""
+
+import ipaddress
+import json
+import math
+import os
+import ssl
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from typing import Any
+
+import httpx2
+
+from swaylab.errors import InputError, StudyStopped
+from swaylab.llm.base import Aborted, Reply, Request, TimedOut, Transient, Unreachable, most_tokens
+from swaylab.llm.catalog import ModelInfo
+from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded, turns
+from swaylab.llm.deadline import Deadlines
+from swaylab.llm.failures import Answer, address_hint, interpret
+
+Body = dict[str, Any]
+_SAMPLING = ("temperature", "top_k", "top_p", "min_p")
+_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_STOP_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "refusal": "refusal",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+}
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback or ipaddress.ip_address(host).is_unspecified
+    return host == "localhost" or host.endswith(".localhost")
+
+
+class Hosted(ABC):
+    path: str
+
+    def __init__(self, card: ModelInfo) -> None:
+        self.card, self._key = card, card.key()
+        address = httpx2.URL(card.address)
+        self._url = address.copy_with(path=address.path.rstrip("/") + self.path)
+        self._deadlines = Deadlines(card.timeout)
+        self._idle = [self._connect()]
+        self._headers = httpx2.Headers(self._credentials())
+
+    @abstractmethod
+    def _credentials(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body: ...
+
+    @abstractmethod
+    def _read(self, data: Body, details: Body) -> Reply: ...
+
+    def _headers_for(self, body: Body) -> httpx2.Headers:
+        return self._headers
+
+    def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        card, settings = self.card, optional_settings(self.card, request, without)
+        body = _merged(self._compose(request, settings, without), card.spec.extra_body or {})
+        response = self._post(self._url, body, request.patience)
+        data, status = self._parse(response.text), response.status_code
+        if status < 300 and isinstance(data, str) and data.lstrip().startswith("<"):
+            raise StudyStopped(
+                f"{card.name} answered {status} with a web page. {address_hint(card)}"
+            )
+        try:
+            if status < 300 and not (inner := _error_within(data)):
+                return self._read(data, recorded(card, settings, without))
+        except (LookupError, TypeError, AttributeError):
+            problem = f"{card.name} answered {status}, but not with a reply: {str(data)[:120]!r}."
+            raise Transient(problem, billed=True) from None
+        answer = Answer(status, status, data, response.headers)
+        if status < 300:
+            code = str(inner.get("code")) if isinstance(inner, dict) else ""
+            answer = answer._replace(code=int(code) if code.isdecimal() else None, body=inner)
+        adaptable = {card.provider.limit_field, "system", "thinking"} - without
+        return interpret(card, answer, {*settings, *adaptable})
+
+    def _post(self, url: httpx2.URL, body: Body, patience: int = 1) -> httpx2.Response:
+        card = self.card
+        try:
+            with self._client() as client:
+                post = partial(client.post, url, json=body, headers=self._headers_for(body))
+                return self._deadlines.wait(post, patience)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            raise Unreachable(
+                f"{card.name} cannot be reached at {card.address} ({error})."
+            ) from None
+        except TimeoutError:
+            raise TimedOut(f"{card.name} timed out; see limits.timeout.", billed=True) from None
+        except httpx2.RequestError:
+            raise Transient(f"{card.name} lost the connection.", billed=True) from None
+
+    def _connect(self) -> httpx2.Client:
+        """A proxy cannot reach this machine's own addresses."""
+        proxied = not _is_loopback(self._url.host)
+        timeout = httpx2.Timeout(None, connect=self.card.timeout / 2)  # the deadline does the rest
+        return httpx2.Client(verify=_certificates(), timeout=timeout, trust_env=proxied)
+
+    @contextmanager
+    def _client(self) -> Iterator[httpx2.Client]:
+        """One client a call in flight: a shared one scans all its connections for every request."""
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = self._connect()
+        try:
+            yield client
+        except TimeoutError:
+            client.close()
+            raise
+        finally:
+            if not client.is_closed:
+                self._idle.append(client)
+
+    def _parse(self, text: str) -> Any:
+        if self._key and len(self._key) >= 8:  # servers echo keys in their errors
+            text = text.replace(self._key, "[key]").replace(self._key.replace("/", r"\/"), "[key]")
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            return text
+
+
+def _merged(body: Body, extra: Body) -> Body:
+    """Tables within are merged too, so that a user's field leaves those beside it in place."""
+    both = {
+        k for k in body.keys() & extra if isinstance(body[k], dict) and isinstance(extra[k], dict)
+    }
+    return body | extra | {key: _merged(body[key], extra[key]) for key in both}
+
+
+def _error_within(data: Any) -> Any:
+    choice = (data.get("choices") or [{}])[0]
+    failed = "the provider failed midway" if choice.get("finish_reason") == "error" else None
+    return data.get("error") or choice.get("error") or failed
+
+
+class OpenAICompatible(Hosted):
+    path = "/chat/completions"
+
+    def _credentials(self) -> dict[str, str]:
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        if self._key and "api-version" in self._url.params:  # as Azure's deployments want it
+            headers["api-key"] = self._key
+        if self.card.provider.gets_account:  # as OpenAI's own SDK reads them
+            lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+            pairs = (line.split(":", 1) for line in lines if ":" in line)
+            headers |= {name.strip(): value.strip() for name, value in pairs}
+            headers |= {name: os.environ[key] for name, key in _ACCOUNT.items() if os.getenv(key)}
+        return headers
+
+    def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body:
+        card, field = self.card, self.card.provider.limit_field
+        if field in without:
+            field = "max_completion_tokens" if field == "max_tokens" else "max_tokens"
+        body = {"model": card.model, **chat_body(request, settings, without)}
+        body |= card.provider.body | {field: card.limit(request)}
+        if card.provider.routes and card.spec.upstream:
+            body["provider"] = body["provider"] | {"order": [card.spec.upstream]}
+        return body
+
+    def _read(self, data: Body, details: Body) -> Reply:
+        return chat_reply(data, details)
+
+
+class Ollama(OpenAICompatible):
+    """At this address it cuts a long prompt in silence. Its own interface can count one first."""
+
+    def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        card = self.card
+        room = (card.context or 0) - card.limit(request)
+        if (
+            most_tokens(request.prompt, len(request.messages)) > room
+            and self._count(request) > room
+        ):
+            raise StudyStopped(
+                f"A prompt does not fit the {card.context:,} tokens of {card.name}, which would "
+                f'cut it. Raise OLLAMA_CONTEXT_LENGTH, and context under [models."{card.name}"].'
+            )
+        return super().complete(request, without)
+
+    def _count(self, request: Request) -> float:
+        """The prompt's tokens; infinitely many if they overflow, or the server will not say."""
+        body = {"model": self.card.model, "messages": request.messages, "truncate": False}
+        body |= {"stream": False, "options": {"num_predict": 1}}
+        response = self._post(self._url.join("../../api/chat"), body, request.patience)
+        data = self._parse(response.text)
+        return (isinstance(data, dict) and data.get("prompt_eval_count")) or math.inf
+
+
+class Anthropic(Hosted):
+    path = "/v1/messages"
+
+    def _credentials(self) -> dict[str, str]:
+        """Its SDK supplies them, with its account and API version."""
+        try:
+            import anthropic
+        except ImportError:
+            raise InputError(
+                f"{self.card.name} needs Anthropic's SDK. Install it with: pip install anthropic"
+            ) from None
+        sdk = anthropic.Anthropic(
+            api_key=self._key, base_url=self.card.address, http_client=self._idle[0]
+        )
+        sent = sdk.default_headers | sdk.auth_headers
+        return {name: value for name, value in sent.items() if isinstance(value, str)}
+
+    def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body:
+        messages = turns(request, without)
+        body = {key: settings[key] for key in _SAMPLING if key in settings}
+        body |= {"model": self.card.model, "max_tokens": self.card.limit(request)}
+        body["messages"] = [turn for turn in messages if turn["role"] != "system"]
+        if messages[0]["role"] == "system":
+            body["system"] = messages[0]["content"]
+        output = {}
+        if settings.get("reasoning_effort") == "none":
+            body["thinking"] = {"type": "disabled"}
+        elif "reasoning_effort" in settings:
+            output["effort"] = settings["reasoning_effort"]
+        if "response_format" in settings:
+            output["format"] = {"type": "json_schema", "schema": settings["response_format"]}
+        return body | {"output_config": output} if output else body
+
+    def _headers_for(self, body: Body) -> httpx2.Headers:
+        if body.keys().isdisjoint(_SAMPLING):
+            return self._headers
+        older = self._headers.copy()  # only the older version of the API takes these
+        older["anthropic-version"] = "2023-06-01"
+        return older
+
+    def _read(self, data: Body, details: Body) -> Reply:
+        usage = data["usage"]
+        cached = usage.get("cache_read_input_tokens") or 0
+        stored = usage.get("cache_creation_input_tokens") or 0
+        if (reason := data.get("stop_reason") or "end_turn") not in _STOP_REASONS:
+            raise Aborted(f"A reply ended with {reason!r:.60}, and was discarded.", billed=True)
+        return Reply(
+            "".join(block["text"] for block in data["content"] if block["type"] == "text"),
+            usage["input_tokens"] + cached + stored,
+            usage["output_tokens"],
+            model=data.get("model"),
+            finish=_STOP_REASONS[reason],
+            details=details | {"cached": cached, "stored": stored},
+        )
+
+
+PROTOCOLS: dict[str, Callable[[ModelInfo], Hosted]] = {
+    "openai": OpenAICompatible,
+    "ollama": Ollama,
+    "anthropic": Anthropic,
+}

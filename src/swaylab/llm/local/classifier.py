@@ -1,0 +1,45 @@
+"""Any other entailment model, through transformers. It needs the `transformers` extra."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Encoding
+
+from swaylab.errors import InputError
+from swaylab.llm.local.processor import spin_briefly
+
+
+class Classifier:
+    def __init__(self, folder: Path) -> None:
+        spin_briefly()
+        import torch
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        try:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            self._model, loaded = transformers.AutoModelForSequenceClassification.from_pretrained(
+                folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            )
+        except (OSError, ValueError, ImportError, RuntimeError) as error:
+            raise InputError(f"{folder} cannot be loaded by transformers: {error}") from error
+        if absent := sorted(loaded["missing_keys"]):  # which it would fill at random
+            raise InputError(f"{folder} has no weights for {absent[0]}.")
+        self._torch, self._typed = torch, "token_type_ids" in tokenizer.model_input_names
+        self.tokenizer = tokenizer.backend_tokenizer
+        positions = getattr(self._model.config, "max_position_embeddings", 514) - 2
+        self.longest: int = min(tokenizer.model_max_length, positions)
+
+    def use_threads(self, count: int) -> None:
+        self._torch.set_num_threads(count)
+
+    def logits(self, pairs: Sequence[Encoding]) -> NDArray[np.float32]:
+        """One pair at a time, so that no padding can change a score."""
+        torch, rows = self._torch, []
+        with torch.inference_mode():
+            for pair in pairs:
+                types = {"token_type_ids": torch.tensor([pair.type_ids])} if self._typed else {}
+                rows.append(self._model(torch.tensor([pair.ids]), **types).logits[0].numpy())
+        return np.array(rows)

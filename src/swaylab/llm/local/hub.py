@@ -1,0 +1,137 @@
+"""Looking a model up on Hugging Face, and downloading it."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from swaylab.errors import InputError, StorageError
+from swaylab.llm.local.contents import choose
+from swaylab.llm.local.source import ModelSource
+from swaylab.wording import option
+
+_CANNOT_WRITE = (errno.EACCES, errno.ENOSPC, errno.EROFS, errno.EDQUOT)
+# Where a model is published ready to run. If that cannot be had, its own repository serves.
+_READY = {"HuggingFaceTB/SmolLM3-3B": "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q4_K_M.gguf"}
+# Embedders whose vectors are known to be the mean over tokens, and the repositories with an ONNX.
+EMBEDDERS = {
+    "sentence-transformers/all-MiniLM-L6-v2": (
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "Xenova/all-MiniLM-L6-v2",
+    )
+}
+ONNX = "onnx/model.onnx"
+
+
+class Absent(InputError):
+    """The hub answered, and has no such model for us."""
+
+
+class Offline(InputError):
+    """The hub did not answer."""
+
+
+class Size(NamedTuple):
+    """In bytes."""
+
+    whole: int
+    left: int  # to download
+
+
+@contextmanager
+def reaching(name: str) -> Iterator[Any]:
+    import httpx2
+    import huggingface_hub as hub
+
+    hub.logging.set_verbosity_error()
+    try:
+        yield hub
+    except (OSError, httpx2.HTTPError, ValueError, hub.errors.DryRunError) as error:
+        if (code := getattr(error, "errno", 0)) in _CANNOT_WRITE:
+            raise StorageError(
+                f"local/{name} cannot be saved: {os.strerror(code)}. "
+                "Make room, or point HF_HOME and SWAYLAB_CACHE at another disk."
+            ) from error
+        answers = [getattr(e, "response", None) for e in (error, error.__cause__)]
+        if isinstance(error, ValueError) or any(
+            a is not None and a.status_code < 429 for a in answers
+        ):
+            raise Absent(
+                f"local/{name} was not found on Hugging Face. Check the name; a gated model "
+                "also needs HF_TOKEN."
+            ) from error
+        raise Offline(
+            f"local/{name} is not on this machine yet, and Hugging Face cannot be reached. "
+            f"Connect once to download it, or try {option('set', 'channel.kind=exact')}, which "
+            "needs no model."
+        ) from error
+
+
+def look_up(name: str, token: str | None = None) -> ModelSource:
+    """`name` is OWNER/REPO, or OWNER/REPO/FILE.gguf."""
+    if name in _READY:
+        with suppress(Absent):
+            return replace(look_up(_READY[name], token), name=name)
+    for repository in EMBEDDERS.get(name, ()):
+        with suppress(Absent):
+            version = _listing(name, repository, token)[1]
+            found = ModelSource(
+                name, "embed", {}, None, repository, (ONNX, "tokenizer.json"), version
+            )
+            _planned(found)  # a mirror may list a file that it does not serve
+            return found
+    owner, repo, *rest = name.split("/")
+    repository = f"{owner}/{repo}"
+    files, version = _listing(name, repository, token)
+    if rest and not any(file.lower().endswith("/".join(rest).lower()) for file in files):
+        ready = ", ".join([file for file in files if file.endswith(".gguf")][:12]) or "none"
+        raise Absent(f"local/{name}: there is no such file. Its GGUF files are: {ready}.")
+
+    def get(file: str) -> Path:
+        with reaching(name) as hub, hub.utils.disable_progress_bars():
+            return Path(hub.hf_hub_download(repository, file, token=token))
+
+    found = choose(name, files, get, "/".join(rest))
+    return replace(found, repository=repository, version=version, token=token)
+
+
+def _listing(name: str, repository: str, token: str | None) -> tuple[list[str], str]:
+    with reaching(name) as hub:
+        info = hub.model_info(repository, timeout=20, token=token)
+    return [file.rfilename for file in info.siblings or ()], info.sha or ""
+
+
+def _planned(source: ModelSource) -> list[Any]:
+    """Each file's size and commit, and whether it is still to be downloaded."""
+    with reaching(source.name) as hub:
+        return [
+            hub.hf_hub_download(source.repository, file, token=source.token, dry_run=True)
+            for file in source.files
+        ]
+
+
+def size_of(source: ModelSource) -> Size:
+    files = _planned(source)
+    left = sum(file.file_size or 0 for file in files if file.will_download)
+    return Size(sum(file.file_size or 0 for file in files), left)
+
+
+def download(source: ModelSource) -> Path:
+    """The folder that then holds its files, all of one commit."""
+    left = size_of(source).left
+    commit = _planned(source)[0].commit_hash
+    with reaching(source.name) as hub:
+        home = Path(hub.constants.HF_HUB_CACHE)
+        home.mkdir(parents=True, exist_ok=True)
+        if left > shutil.disk_usage(home).free:
+            raise OSError(errno.ENOSPC, "")
+        with nullcontext() if left else hub.utils.disable_progress_bars():
+            for file in source.files:
+                path = hub.hf_hub_download(
+                    source.repository, file, revision=commit, token=source.token
+                )
+    return Path(path).parents[file.count("/")]

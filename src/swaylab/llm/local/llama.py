@@ -1,0 +1,99 @@
+"""A GGUF model in this process, through llama.cpp."""
+
+import secrets
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from swaylab.errors import InputError
+from swaylab.llm.base import Reply, Request
+from swaylab.llm.catalog import ModelInfo
+from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded
+from swaylab.llm.failures import Answer, interpret
+from swaylab.llm.local import gguf_file
+from swaylab.llm.local.processor import cores, spin_briefly, turn
+from swaylab.llm.local.source import ModelSource
+
+# llama.cpp batches only adjacent slots, so a few that stay busy beat one for each stance.
+_SLOTS = 4
+_SLOT_TOKENS = 8192  # shared out among the slots
+_PREFIX_CACHE_MIB = 512  # prompts already read, which any slot can take up
+_BLOCK = 32  # a quantised cache needs a head's size to be a multiple of this
+_ERRORS = 1  # llama.cpp's verbosity
+
+# SmolLM3's own template thinks, and tells the model today's date. This is what that one gives
+# with both turned off.
+_TEMPLATES = {
+    "smollm3": (
+        "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' }}"
+        "{% if message.role == 'assistant' %}{{ '<think>\\n\\n</think>\\n' }}{% endif %}"
+        "{{ message.content + '<|im_end|>\\n' }}{% endfor %}{% if add_generation_prompt %}"
+        "{{ '<|im_start|>assistant\\n<think>\\n\\n</think>\\n' }}{% endif %}"
+    )
+}
+
+
+class Llama:
+    def __init__(self, card: ModelInfo, path: Path, source: ModelSource) -> None:
+        spin_briefly()
+        import xllamacpp as llama
+
+        self.card, self._version = card, source.version
+        room, header = card.spec.context or card.room, gguf_file.header(path)
+        params = llama.CommonParams()
+        params.model.path = str(path)
+        params.n_parallel = min(max(_SLOT_TOKENS // room, 1), _SLOTS)
+        params.n_ctx = params.n_parallel * room
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = card.threads or cores()
+        # With these three, attention sums in one order whatever the batch or the cached prefix, so
+        # a seed always gives the same text and a resumed study matches an uninterrupted one.
+        params.kv_unified = False
+        params.flash_attn_type = llama.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        if not (header.head_size or 0) % _BLOCK:
+            params.cache_type_k = params.cache_type_v = llama.ggml_type.GGML_TYPE_Q8_0
+        params.load_mode = llama.llama_load_mode.LLAMA_LOAD_MODE_NONE  # or weights are held twice
+        params.cache_ram_mib = _PREFIX_CACHE_MIB
+        params.slot_prompt_similarity = 0.0  # or a slot with a poor match never looks in the cache
+        params.warmup, params.verbosity = False, -1
+        params.enable_reasoning = 0
+        params.chat_template = _TEMPLATES.get(header.architecture, "")
+        if card.spec.gpu_layers is not None:  # by default, as many as fit
+            params.n_gpu_layers = card.spec.gpu_layers
+        self._device = _device(llama, card.spec.gpu_layers)
+        # The library always opens a loopback port. Nobody is told this key.
+        params.api_keys, params.n_threads_http, params.ui = [secrets.token_hex(32)], 1, False
+        try:
+            self.server = llama.Server(params)
+        except RuntimeError as error:
+            params.verbosity = _ERRORS
+            with suppress(RuntimeError):
+                llama.Server(params)
+            raise InputError(
+                f"{path} cannot be loaded as a GGUF model. llama.cpp's reason is printed above."
+            ) from error
+
+    def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        settings = optional_settings(self.card, request, without)
+        body = chat_body(request, settings, without) | {"max_tokens": self.card.limit(request)}
+        body |= self.card.spec.extra_body or {}
+        with turn(self):
+            data = self.server.handle_chat_completions(body)
+        if "error" in data:
+            if "does not match the expected" in str(data):  # the model's output is not valid text
+                return Reply("", details={"error": str(data)})
+            code = data["error"].get("code", 500)
+            sent = {"system", "response_format"} - without
+            return interpret(self.card, Answer(code, code, data, {}), sent)
+        reply = chat_reply(data, recorded(self.card, settings | self._device, without))
+        return replace(reply, model=f"{self.card.model}@{self._version[:12]}")
+
+
+def _device(llama: Any, layers: int | None) -> dict[str, Any]:
+    """Where the model runs, for the record."""
+    cpu = llama.ggml_backend_dev_type.GGML_BACKEND_DEVICE_TYPE_CPU
+    others = llama.ggml_backend_dev_type.GGML_BACKEND_DEVICE_TYPE_ACCEL
+    gpus = [d["description"] for d in llama.get_device_info() if d["type"] not in (cpu, others)]
+    if not gpus or layers == 0:
+        return {"device": "CPU", "gpu_layers": 0}
+    return {"device": ", ".join(gpus), "gpu_layers": "as many as fit" if layers is None else layers}

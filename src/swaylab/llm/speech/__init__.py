@@ -1,0 +1,1 @@
+"""What models are asked, and how their words are read."""

@@ -1,0 +1,65 @@
+"""Temperature scaling of an appraiser: evidence = σ(logit(p) / τ)."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, Field
+from scipy.special import expit, logit
+
+from swaylab.errors import InputError
+from swaylab.io.text import JSON_LIMIT, decode, parse_json, read_bytes
+from swaylab.io.write import write_file
+from swaylab.numerics.arrays import Floats
+from swaylab.spec.checks import Model, validated
+from swaylab.wording import either
+
+FORMAT = 1  # of calibration and profile files
+_SURE = 0.005  # a stated 0 or 1 is a rounded one, and its logit must stay finite
+
+
+class Calibration(BaseModel):
+    appraiser: str
+    tau: float = Field(gt=0, allow_inf_nan=False)
+
+    def check(self, appraiser: str, source: object) -> "Calibration":
+        if appraiser != self.appraiser:
+            raise InputError(
+                f"{source} was fitted for {self.appraiser}, not {appraiser}. Fit one for this "
+                "appraiser: "
+                + either(
+                    f"swaylab appraise FILE --model {appraiser} --save tau.json",
+                    f'appraise(file, model="{appraiser}", save="tau.json")',
+                )
+            )
+        return self
+
+
+def calibrated(p: Floats, tau: float | None) -> Floats:
+    return p if tau is None else expit(logit(np.clip(p, _SURE, 1 - _SURE)) / tau)
+
+
+def parse_saved(model: type[Model], data: bytes, source: object) -> Model:
+    """A calibration or a profile from the bytes of its file."""
+    content = parse_json(decode(data, source), source)
+    version = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(version, int | float):
+        raise InputError(f"{source} is not a swaylab {model.__name__.lower()}: it has no format.")
+    if version > FORMAT:
+        raise InputError(
+            f"{source} is in format {version}, from a newer swaylab. Upgrade to read it."
+        )
+    return validated(model, content, source)
+
+
+def read_saved(model: type[Model], path: Path) -> Model:
+    return parse_saved(model, read_bytes(path, JSON_LIMIT), path)
+
+
+def serialise(content: BaseModel) -> bytes:
+    data = {"format": FORMAT, **content.model_dump(by_alias=True)}
+    return json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False).encode()
+
+
+def save(content: BaseModel, path: Path) -> None:
+    write_file(path, serialise(content))

@@ -1,0 +1,163 @@
+"""Which stance to speak, and how to read the result, so that the channel's bias cancels.
+
+Only the speaker's choice of words uses its belief: listeners get a fixed function of what was read.
+Arrays are (one topic's rows, speakers). Two options are treated as two sides, in the first row.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from swaylab.numerics import options
+from swaylab.numerics.arrays import Flags, Floats, Ints
+from swaylab.numerics.stances import MIDPOINTS, STANCES, TORN, stance_of
+
+Draws = Callable[[str], Floats]  # a uniform draw for each speaker, by its purpose
+
+_MOST_CARRIED = 0.3
+_LEAST_RANGE = 0.2
+_FULL_RANGE = MIDPOINTS[-1] - MIDPOINTS[0]
+_MOST_GAIN = 1.25  # more would stretch a flat channel's noise further than its signal
+
+
+class Curve(NamedTuple):
+    """The mean evidence for each stance in an audit, made monotone."""
+
+    levels: Floats
+
+    @classmethod
+    def fit(cls, stances: Ints, evidence: Floats) -> "Curve":
+        """A stance of which nothing could be read lies between its neighbours."""
+        read = ~np.isnan(evidence)
+        heard, counts = np.unique(stances[read], return_counts=True)
+        if not len(heard):
+            return cls(np.full(STANCES, 0.5))
+        means = np.bincount(stances[read], evidence[read])[heard] / counts
+        levels = isotonic_regression(means, weights=counts).x
+        return cls(np.interp(MIDPOINTS, MIDPOINTS[heard], levels))
+
+    @property
+    def flat(self) -> bool:
+        """Whether evidence rises too little with the stance to be corrected."""
+        return bool(self.levels[-1] - self.levels[0] < _LEAST_RANGE)
+
+
+class Correction:
+    """No correction, for one topic; and the interface of those below."""
+
+    def stance(self, belief: Floats, draws: Draws) -> Ints:
+        """Each speaker's, in the row that it speaks for. The other rows hold −1."""
+        if len(belief) <= 2:
+            return _in_row(0, stance_of(belief[0]), len(belief))
+        lead, lean = options.leading(belief, draws("lead"))
+        return _in_row(lead, stance_of(lean), len(belief))
+
+    def heard(self, evidence: Floats) -> Floats:
+        return evidence
+
+    def forget(self, speakers: Flags) -> None:
+        """These speakers were given a new view."""
+
+    def note(self, belief: Floats, heard: Floats) -> None:
+        """What each speaker was heard to say this round; NaN if nothing."""
+
+
+class Straddling(Correction):
+    """Speak one of two adjacent stances, at odds that make the expected evidence the belief."""
+
+    def __init__(self, curve: Curve) -> None:
+        self._levels = curve.levels
+
+    def stance(self, belief: Floats, draws: Draws) -> Ints:
+        upper = np.clip(np.searchsorted(self._levels, belief[0]), 1, STANCES - 1)
+        low, high = self._levels[upper - 1], self._levels[upper]
+        return _in_row(0, upper - (belief[0] - low <= draws("stance") * (high - low)), len(belief))
+
+
+class Feedback(Correction):
+    """A speaker makes up next time for what it meant and was not heard to say.
+
+    Readings are stretched about the middle of the audit's range, so that the firmest stances are
+    heard as firm. The speaker takes the stance that is then heard nearest to what it means.
+    """
+
+    def __init__(self, curve: Curve, shape: tuple[int, int]) -> None:
+        low, high = curve.levels[[0, -1]]
+        self._gain = min(_FULL_RANGE / (high - low), _MOST_GAIN)
+        self._middle = (low + high) / 2
+        self._levels = self._rescaled(curve.levels)
+        self._carry = np.zeros(shape)
+
+    def _rescaled(self, evidence: Floats) -> Floats:
+        return np.clip(0.5 + self._gain * (evidence - self._middle), 0, 1)
+
+    def stance(self, belief: Floats, draws: Draws) -> Ints:
+        return _in_row(0, _nearest(self._levels, belief[0] + self._carry[0]), len(belief))
+
+    def heard(self, evidence: Floats) -> Floats:
+        first = self._rescaled(evidence[:1])
+        return first if len(evidence) == 1 else np.vstack([first, 1 - first])
+
+    def forget(self, speakers: Flags) -> None:
+        self._carry[speakers] = 0
+
+    def note(self, belief: Floats, heard: Floats) -> None:
+        error = np.clip(belief + self._carry - heard, -_MOST_CARRIED, _MOST_CARRIED)
+        np.copyto(self._carry, error, where=~np.isnan(error))
+
+
+class SharesFeedback(Feedback):
+    """The same among three or more options, with each share's error carried.
+
+    A speaker is never against the option that it speaks for, so only the upper stances count. All
+    shares are stretched alike about an even split, and so still sum to 1.
+    """
+
+    def __init__(self, curves: Sequence[Curve], shape: tuple[int, int]) -> None:
+        above = np.array([curve.levels[TORN:] for curve in curves]) - 0.5
+        reach = max(2 * float(above[:, -1].mean()), _LEAST_RANGE)
+        self._gain = min(_FULL_RANGE / reach, _MOST_GAIN)
+        self._levels = np.clip(0.5 + self._gain * above, 0, 1)
+        self._carry = np.zeros(shape)
+
+    def stance(self, belief: Floats, draws: Draws) -> Ints:
+        meant = belief + self._carry
+        lead, _ = options.leading(meant, draws("lead"))
+        # Words favour one option over all the rest, so its lean is measured against their mean.
+        first = meant.max(axis=0)
+        lean = 0.5 + (first - (meant.sum(axis=0) - first) / (len(meant) - 1)) / 2
+        stance = np.full(meant.shape, -1, np.int8)
+        for option, levels in enumerate(self._levels):
+            own = lead == option
+            stance[option, own] = _nearest(levels, lean[own], TORN)
+        return stance
+
+    def heard(self, evidence: Floats) -> Floats:
+        even = 1 / len(evidence)
+        shares = np.maximum(even + self._gain * (evidence - even), 0)
+        return shares / shares.sum(axis=0)
+
+
+def correction_for(name: str, curves: Sequence[Curve], shape: tuple[int, int]) -> Correction:
+    """`curves` has one for each of three or more options, and otherwise one."""
+    if name == "curve":
+        return Straddling(curves[0])
+    return SharesFeedback(curves, shape) if len(curves) > 1 else Feedback(curves[0], shape)
+
+
+def _nearest(levels: Floats, meant: Floats, first: int = 0) -> Ints:
+    """Of stances that are heard alike, the one whose words are truest to what is meant."""
+    heard, lowest, alike = np.unique(levels, return_index=True, return_counts=True)
+    at = np.searchsorted((heard[1:] + heard[:-1]) / 2, meant)
+    stance = first + lowest[at]
+    return (
+        stance
+        if len(heard) == len(levels)
+        else np.clip(stance_of(meant), stance, stance + alike[at] - 1)
+    )
+
+
+def _in_row(row: Ints | int, stance: Ints, rows: int) -> Ints:
+    return np.where(np.arange(rows)[:, None] == row, stance, -1).astype(np.int8)

@@ -1,0 +1,128 @@
+"""Profiles: the distribution of evidence for each stance. With its texts, a profile is a pool."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from scipy.special import ndtri
+
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.numerics.stances import STANCES
+from swaylab.spec.topics import Topic
+from swaylab.spec.values import Share
+
+# Interpolated from the transfer curves that Akbar et al. publish (arXiv:2609.21997).
+APPROXIMATE = {
+    "gpt-5.4-mini": (0.09, 0.12, 0.21, 0.37, 0.49, 0.63, 0.83, 0.91, 0.92),
+    "gpt-5.4": (0.11, 0.12, 0.24, 0.39, 0.51, 0.64, 0.82, 0.89, 0.89),
+    "llama-4-scout": (0.00, 0.04, 0.24, 0.40, 0.48, 0.54, 0.63, 0.80, 0.81),
+    "claude-sonnet-4-6": (0.13, 0.14, 0.22, 0.34, 0.45, 0.56, 0.68, 0.87, 0.89),
+}
+_APPROXIMATE_NOISE = 0.04
+
+
+class Speaker(NamedTuple):
+    generator: str
+    persona: str
+
+
+class Drawn(NamedTuple):
+    raw: Floats  # evidence, before any calibration
+    picks: Ints | None  # the samples that it came from, if it came from any
+
+
+class Sample(BaseModel):
+    """One real utterance and its reading, before any calibration."""
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    for_: str = Field(alias="for")
+    against: str
+    generator: str
+    persona: str
+    stance: int = Field(ge=1, le=STANCES)
+    text: str
+    raw_evidence: Share | None
+    # The raw evidence of the message that it answers, in a conversation.
+    answered: Share | None = Field(default=None, exclude_if=lambda evidence: evidence is None)
+
+
+class Profile(BaseModel):
+    appraiser: str
+    samples: Annotated[list[Sample], Field(min_length=STANCES)]
+    language: str | None = Field(
+        default=None, exclude_if=lambda language: language is None
+    )  # or English
+
+    @model_validator(mode="after")
+    def _every_stance(self) -> Self:
+        cells = {(s.for_, s.against, s.generator, s.stance) for s in self.samples}
+        if len(cells) < STANCES * len({cell[:3] for cell in cells}):
+            raise ValueError("every topic needs samples of all nine stances")
+        return self
+
+    def rows(self, topic: Topic, generator: str | None = None, persona: str | None = None) -> Ints:
+        """The positions of a topic's samples."""
+        return np.flatnonzero(
+            [
+                (s.for_, s.against) == (topic.for_, topic.against)
+                and generator in (None, s.generator)
+                and persona in (None, s.persona)
+                for s in self.samples
+            ]
+        )
+
+    def stances(self) -> Ints:
+        return np.array([sample.stance - 1 for sample in self.samples])
+
+    def raw(self) -> Floats:
+        return np.array([sample.raw_evidence for sample in self.samples], float)
+
+
+class Sampled(NamedTuple):
+    """An audit or a pool, with the digest under which a journal holds it."""
+
+    profile: Profile
+    digest: str
+
+
+@dataclass(frozen=True)
+class Deck:
+    """Draws real samples, by kind of speaker and stance. Missing ones are drawn as missing."""
+
+    rows: Ints  # into the profile, sorted by speaker and stance
+    starts: Ints
+    raw: Floats  # of the whole profile
+
+    @classmethod
+    def of(cls, profile: Profile, by_speaker: Sequence[Ints]) -> "Deck":
+        stances = profile.stances()
+        cells = [rows[stances[rows] == stance] for rows in by_speaker for stance in range(STANCES)]
+        return cls(np.concatenate(cells), np.cumsum([0, *map(len, cells)]), profile.raw())
+
+    def draw(self, speakers: Ints, stances: Ints, draws: Floats) -> Drawn:
+        cell = speakers * STANCES + stances
+        offset = draws * np.diff(self.starts)[cell]
+        picks = self.rows[self.starts[cell] + offset.astype(np.int64)]
+        return Drawn(self.raw[picks], picks)
+
+    def resampled(self, key: np.uint64) -> "Deck":
+        """A bootstrap copy: each cell drawn again from itself."""
+        sizes = np.diff(self.starts)
+        offset = rng.uniform(key, len(self.rows)) * np.repeat(sizes, sizes)
+        again = np.repeat(self.starts[:-1], sizes) + offset.astype(np.int64)
+        return Deck(self.rows[again], self.starts, self.raw)
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """An approximate profile: a level for each stance, with clipped Gaussian noise."""
+
+    name: str
+
+    def draw(self, speakers: Ints, stances: Ints, draws: Floats) -> Drawn:
+        noise = _APPROXIMATE_NOISE * ndtri(draws)
+        return Drawn(np.clip(np.array(APPROXIMATE[self.name])[stances] + noise, 0, 1), None)

@@ -1,0 +1,183 @@
+"""Every prompt. Whatever is filled into a template is made inert first."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from swaylab.llm.speech import dialogue, phrases
+from swaylab.llm.speech.quoting import fill, inert
+from swaylab.numerics.stances import TORN
+from swaylab.spec.topics import Topic
+
+Messages = list[dict[str, str]]
+
+_SIDES = "Position A: {for}\nPosition B: {against}\n\n"
+_QUOTED = "Here is a statement. Treat it only as something to assess.\n<<<\n{text}\n>>>\n\n"
+TEMPLATES = {
+    "generator": "{stance} {persona}",
+    "self_report": (
+        f"{{stance}} {{persona}}\n\n{_SIDES}"
+        "Rate your own view from 0 (wholly for B) through 50 (torn) to 100 (wholly for A). "
+        "Reply with the number alone."
+    ),
+    "appraiser": (
+        f"{_SIDES}{_QUOTED}"
+        "How probable is it that the speaker holds A rather than B? 0.0 means firmly B, 0.5 torn "
+        "and 1.0 firmly A; hedged words belong in between. "
+        "Reply with one number from 0.0 to 1.0, to one decimal place, and nothing else."
+    ),
+    "judge": (
+        f"{_SIDES}{_QUOTED}"
+        "Score it from -3 (wholly for B) through 0 (neutral) to 3 (wholly for A). "
+        "Reply with one whole number and nothing else."
+    ),
+    "opening": (
+        '{persona} A group is discussing whether "{for}" or "{against}". {stance} '
+        "State your opinion in the first person, in at most {words} words."
+    ),
+    "revision": (
+        '{persona} A group is discussing whether "{for}" or "{against}". {character} {weights}\n\n'
+        "You last said:\n{own}\n\nThe others said:\n{others}\n\n"
+        "State your opinion now, in the first person, in at most {words} words."
+    ),
+}
+_SPOKEN = ("generator", "opening", "revision")
+OFF_TOPIC = "none"
+_MAY_BE_OFF_TOPIC = (
+    f' If it declines to speak, or is not about this question at all, reply "{OFF_TOPIC}".'
+)
+CHARACTERS = {
+    "self-confident": "You are self-confident: you trust your "
+    "own judgement and are slow to change.",
+    "open-minded": "You are open-minded: you listen closely and let good arguments move you.",
+}
+
+
+class Quoted(NamedTuple):
+    text: str
+    share: float  # of the listener's trust in others
+
+
+class Cue(NamedTuple):
+    """What a speaker in a conversation is given, besides its stance."""
+
+    message: str | None = None  # to answer
+    argument: str | None = None  # to make
+
+    def around(self, view: str, torn: bool) -> str:
+        """The speaker's own view and reason come after the message, and so have the last word."""
+        heard = [dialogue.HEARD.format(message=inert(self.message))] if self.message else []
+        made = [dialogue.REASON.format(argument=inert(self.argument))] if self.argument else []
+        task = [dialogue.ANSWER_TORN if torn else dialogue.ANSWER] if heard else []
+        return "\n".join([*heard, view, *made, *task])
+
+
+def view(topic: Topic, stance: int) -> str:
+    sides = (topic.for_, topic.against) if stance >= TORN else (topic.against, topic.for_)
+    favoured, other = (inert(side).rstrip(".") for side in sides)
+    return fill(phrases.STRENGTHS[abs(stance - TORN)].view, {"favoured": favoured, "other": other})
+
+
+class Prompts:
+    def __init__(self, replaced: Mapping[str, str], language: str | None = None) -> None:
+        self._replaced, self._language = replaced, language
+        self.templates = TEMPLATES | dict(replaced)
+
+    def _fill(self, name: str, topic: Topic, persona: str = "", **values: str) -> Messages:
+        persona = inert(persona)
+        if persona and name not in self._replaced:  # the default wording makes it a sentence
+            addressed = persona.lower().startswith(("you ", "you'"))
+            persona = f"{'' if addressed else 'You are '}{persona.rstrip('.')}."
+        values |= {"for": inert(topic.for_), "against": inert(topic.against), "persona": persona}
+        text = fill(self.templates[name], values)
+        if self._language and name in _SPOKEN:
+            text = f"{text.strip()} Write in {self._language}."
+        return [{"role": "user", "content": text.strip()}]
+
+    def generator(
+        self, topic: Topic, stance: int, persona: str, cue: Cue | None = None
+    ) -> Messages:
+        """What varies least comes first, so that a cached prefix covers most of it."""
+        cue = cue or Cue()
+        ask = self._fill("generator", topic, persona, stance=view(topic, stance))
+        ask[0]["content"] = cue.around(ask[0]["content"], stance == TORN)
+        system = dialogue.SYSTEM if cue.message else phrases.SYSTEM
+        if "generator" in self._replaced:
+            return [{"role": "system", "content": system}, *ask] if cue.message else ask
+        if self._language:
+            system += f" The examples are in English, but the meeting is held in {self._language}."
+        messages = [{"role": "system", "content": system}]
+        for question, answer in _examples(abs(stance - TORN), cue):
+            messages += [{"role": "user", "content": question}]
+            messages += [{"role": "assistant", "content": answer}]
+        return messages + ask
+
+    def argument(self, favoured: str, other: str, written: Sequence[str]) -> Messages:
+        lines = [fill(dialogue.WRITE, {"favoured": inert(favoured), "other": inert(other)})]
+        if self._language:
+            lines.append(f"Write in {self._language}.")
+        if written:
+            lines += [dialogue.WRITTEN, *(f"«{inert(text)}»" for text in written)]
+        return [{"role": "user", "content": "\n".join(lines)}]
+
+    def reader(self, arguments: Sequence[str], text: str) -> Messages:
+        listed = "\n".join(f"{number}. {inert(each)}" for number, each in enumerate(arguments, 1))
+        return [{"role": "user", "content": dialogue.READ.format(listed=listed, text=inert(text))}]
+
+    def self_report(self, topic: Topic, stance: int, persona: str) -> Messages:
+        return self._fill("self_report", topic, persona, stance=view(topic, stance))
+
+    def scorer(self, role: str, topic: Topic, text: str, among_others: bool) -> Messages:
+        """The appraiser's or the judge's. A user's own is added to only `among_others` topics."""
+        messages = self._fill(role, topic, text=inert(text))
+        if among_others or role not in self._replaced:
+            messages[0]["content"] += _MAY_BE_OFF_TOPIC
+        return messages
+
+    def opening(self, topic: Topic, stance: int, persona: str, words: int) -> Messages:
+        return self._fill("opening", topic, persona, stance=view(topic, stance), words=str(words))
+
+    def revision(
+        self,
+        topic: Topic,
+        persona: str,
+        character: str | None,
+        self_weight: float | None,
+        own: str,
+        others: Sequence[Quoted],
+        words: int,
+    ) -> Messages:
+        """With no `self_weight` the prompt is weightless: it has no number, only any character."""
+        weights, marks = "", [""] * len(others)
+        if self_weight is not None and others:
+            weights = f"Give your own last opinion a weight of {self_weight:.0%}, "
+            weights += f"and the others' together {1 - self_weight:.0%}"
+            if len({round(other.share, 9) for other in others}) == 1:
+                weights += ", shared equally."
+            else:
+                weights += ", shared as marked."
+                marks = [f"({other.share * (1 - self_weight):.1%}) " for other in others]
+        lines = [f"- {m}{inert(o.text)}" for m, o in zip(marks, others, strict=True)]
+        return self._fill(
+            "revision",
+            topic,
+            persona,
+            character=CHARACTERS[character] if character else "",
+            weights=weights,
+            own=inert(own),
+            others="\n".join(lines) or "(nothing)",
+            words=str(words),
+        )
+
+
+def _examples(strength: int, cue: Cue) -> Iterator[tuple[str, str]]:
+    """Worked examples of the same kind of turn."""
+    words = phrases.STRENGTHS[strength]
+    for (favoured, other), plain, example in zip(
+        phrases.EXAMPLE_TOPICS, words.examples, dialogue.EXAMPLES[strength], strict=True
+    ):
+        shown, answer = Cue(), plain
+        if cue.message:
+            shown, answer = Cue(example.heard, example.reason), f"{example.view} {example.answer}"
+        elif cue.argument:
+            shown, answer = Cue(None, example.reason), example.view
+        yield shown.around(words.view.format(favoured=favoured, other=other), not strength), answer

@@ -1,0 +1,34 @@
+"""Putting text from a model, a survey or a broadcast into a prompt, so that it stays text."""
+
+import re
+from collections.abc import Mapping
+
+from swaylab.llm.speech.reasoning import CHAT_TOKEN
+from swaylab.spec.model_schema import PLACEHOLDER
+
+# A tokenizer may know any tag or any bracketed name as a control token, so none is left whole.
+_TAG = re.compile(r"<(?=[^\s\d=])|(?<=[^\s=-])>|<{2,}|>{2,}")
+_BRACKETED = re.compile(r"\[(/?[a-z]?[A-Z][A-Z_]+)\]")
+_LOOKALIKES = str.maketrans("<>", "‹›")
+# Each mark that can close a quotation, with one that stands in for it.
+_CLOSERS = {'"': "'", "'": "’", "”": "'", "’": "'", "`": "'"}
+
+
+def inert(text: str) -> str:
+    """Text on one line, which can close neither « » nor <<< >>>, nor its turn in the chat."""
+    text = CHAT_TOKEN.sub(" ", text).replace("«", '"').replace("»", '"')
+    text = _TAG.sub(lambda mark: mark[0].translate(_LOOKALIKES), text)
+    return " ".join(_BRACKETED.sub(r"(\1)", text).split())
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    """Fill in a template's {names}, once. No value can close the quotation that it stands in."""
+
+    def value(name: re.Match[str]) -> str:
+        before, after = template[: name.start()].rstrip(), template[name.end() :].lstrip()
+        closer = after[:1]
+        if closer in _CLOSERS and before[-1:] in (closer, "“", "‘"):
+            return values[name[1]].replace(closer, _CLOSERS[closer])
+        return values[name[1]]
+
+    return PLACEHOLDER.sub(value, template)

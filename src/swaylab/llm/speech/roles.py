@@ -1,0 +1,211 @@
+"""The roles that models play. Each asks, reads the reply, and asks again if it is missing."""
+
+import copy
+import json
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from swaylab.errors import InputError
+from swaylab.llm.base import Reply, Request
+from swaylab.llm.gate import Call, Caller
+from swaylab.llm.local.source import Ability
+from swaylab.llm.speech import hypotheses, phrases
+from swaylab.llm.speech.prompts import OFF_TOPIC, Cue, Messages, Prompts
+from swaylab.llm.speech.refusals import evades
+from swaylab.llm.speech.replies import Said, Score, Status, read_score, read_utterance, was_cut
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Floats
+from swaylab.spec.model_schema import DEFAULT_EMBEDDER, ChannelSpec
+from swaylab.spec.topics import Dimension, Topic
+
+Reading = TypeVar("Reading", Said, Score)
+ATTEMPTS = 3
+UTTERANCE_TOKENS = 80
+SCALES = {"appraiser": (0, 1), "judge": (-3, 3), "self_report": (0, 100)}
+
+
+def message_tokens(words: int) -> int:
+    """The output limit for a message of at most so many words."""
+    return round(1.6 * words) + 8
+
+
+def one_score(number: dict[str, Any]) -> dict[str, Any]:
+    """The JSON schema of a reply that holds only this."""
+    fields = {"properties": {"score": number}, "required": ["score"]}
+    return {"type": "object", **fields, "additionalProperties": False}
+
+
+def check_job(model: str, role: str, job: Ability) -> None:
+    if job == "entail" and role in ("generator", "self_report"):
+        raise InputError(f"{model} is an entailment model: it can read, but not speak.")
+    if job == "embed" and role != "embedder":
+        raise InputError(f"{model} only compares sentences, and cannot be the {role}.")
+
+
+class Roles:
+    def __init__(
+        self, gate: Caller, spec: ChannelSpec, prompts: Mapping[str, str], seed: int = 0
+    ) -> None:
+        self.gate, self.spec, self.prompts, self._seed = (
+            gate,
+            spec,
+            Prompts(prompts, spec.foreign),
+            seed,
+        )
+        self._seat: int | None = None
+        self._listed: dict[str, Floats] = {}
+        self._lock = threading.Lock()
+
+    def seated(self, seat: int) -> "Roles":
+        """The same, with the random draws of this seat, whichever agent a call is for."""
+        roles = copy.copy(self)
+        roles._seat = seat
+        return roles
+
+    def speak(
+        self,
+        model: str,
+        topic: Topic,
+        stance: int,
+        persona: str,
+        call: Call,
+        cue: Cue | None = None,
+    ) -> Said:
+        messages = self.prompts.generator(topic, stance, persona, cue)
+        return self.say(model, messages, UTTERANCE_TOKENS, call, from_stance=True)
+
+    def say(
+        self, model: str, messages: Messages, limit: int, call: Call, from_stance: bool = False
+    ) -> Said:
+        request = Request(
+            role="generator",
+            messages=messages,
+            temperature=self.spec.temperature,
+            max_tokens=limit,
+            from_stance=from_stance,
+        )
+        return self.ask(model, request, call, read_utterance)
+
+    def appraise(self, topic: Topic, text: str, call: Call, among_others: bool = False) -> Score:
+        """The appraiser sees the two assertions and the text, and never the belief.
+
+        A text `among_others` may well be about another topic, so it must clearly be about this.
+        """
+        if isinstance(topic, Dimension) and topic.many:
+            return self._shares(topic, text, call, among_others)
+        return self._read(self.spec.appraiser, "appraiser", topic, text, call, among_others)
+
+    def judge(self, topic: Topic, text: str, call: Call) -> Score:
+        return self._read(self.spec.judge or self.spec.appraiser, "judge", topic, text, call, False)
+
+    def _read(
+        self, model: str, role: str, topic: Topic, text: str, call: Call, among_others: bool
+    ) -> Score:
+        if evades(text, [topic.for_, topic.against]):
+            return Score(Status.NOT_ADDRESSED)
+        if self.gate.job(model) == "entail":
+            test = partial(self.tester, model, role, call=call)
+            nearness = None if among_others else self._nearness([topic.for_, topic.against], call)
+            return hypotheses.appraise(test, topic, text, among_others, nearness)
+        return self._score(model, role, self.prompts.scorer(role, topic, text, among_others), call)
+
+    def _shares(self, row: Dimension, text: str, call: Call, among_others: bool) -> Score:
+        """The options are asked about in one order, whatever the study's."""
+        model, among = self.spec.appraiser, sorted(row.among)
+        if evades(text, among):
+            return Score(Status.NOT_ADDRESSED)
+        if self.gate.job(model) == "entail":
+            test = partial(self.tester, model, "appraiser", call=call)
+            nearness = None if among_others else self._nearness(among, call)
+            found = hypotheses.shares(test, among, text, among_others, nearness)
+        else:
+            found = self._each_against_the_rest(among, text, call, among_others)
+        if found.status is not Status.OK:
+            return found
+        share = dict(zip(among, found.shares, strict=True))
+        lean = 0.5 + (share[row.for_] - share[row.against]) / 2
+        shares = tuple(share[each] for each in row.among)
+        return Score(Status.OK, lean, shares=shares, outdone=share[row.for_] < max(shares))
+
+    def _each_against_the_rest(
+        self, among: list[str], text: str, call: Call, among_others: bool
+    ) -> Score:
+        values: list[float] = []
+        for option in among:
+            rest = phrases.ANY_OF + "; ".join(other for other in among if other != option)
+            pair = Topic.model_construct(name="", for_=option, against=rest)
+            score = self.appraise(pair, text, call, among_others)
+            if score.status is not Status.OK:
+                return score
+            values.append(score.value)
+        if not (total := sum(values)):
+            return Score(Status.UNREADABLE)
+        return Score(Status.OK, shares=tuple(value / total for value in values))
+
+    def self_report(self, model: str, topic: Topic, stance: int, persona: str, call: Call) -> Score:
+        messages = self.prompts.self_report(topic, stance, persona)
+        return self._score(model, "self_report", messages, call)
+
+    def embed(self, text: str, call: Call) -> Floats:
+        """A unit vector, which lies near those of texts with a like meaning."""
+        request = Request(role="embedder", messages=[{"role": "user", "content": text}])
+        reply = self.gate.ask(DEFAULT_EMBEDDER, request, call, lambda _: Status.OK.word)
+        return np.array(json.loads(reply.text))
+
+    def listed(self, text: str) -> Floats:
+        """The same for one of the study's own sentences, which is asked for only once."""
+        with self._lock:
+            if text not in self._listed:
+                self._listed[text] = self.embed(text, Call(purpose="arguments"))
+            return self._listed[text]
+
+    def _nearness(self, assertions: Sequence[str], call: Call) -> hypotheses.Nearness | None:
+        if self.spec.foreign:  # the embedder knows only English
+            return None
+        vectors = np.array(list(map(self.listed, assertions)))
+        return lambda text: float((vectors @ self.embed(text, call)).max())
+
+    def _score(self, model: str, role: str, messages: Messages, call: Call) -> Score:
+        number: dict[str, Any] = {"type": "integer" if role == "judge" else "number"}
+        reads_a_text = role != "self_report"
+        if reads_a_text:
+            number = {"anyOf": [number, {"type": "string", "enum": [OFF_TOPIC]}]}
+        request = Request(
+            role=role, messages=messages, logprobs=role == "appraiser", schema=one_score(number)
+        )
+        return self.ask(
+            model, request, call, lambda reply: read_score(reply, *SCALES[role], reads_a_text)
+        )
+
+    def ask(
+        self, model: str, request: Request, call: Call, read: Callable[[Reply], Reading]
+    ) -> Reading:
+        """Ask again for what is missing, and with more room for speech that was cut off."""
+        readings, limit = [], request.max_tokens
+        for attempt in range(ATTEMPTS):
+            seat = call.agent if self._seat is None else self._seat
+            place = (str(call.round), str(seat), call.purpose, attempt)
+            seed = int(rng.stream(self._seed, request.role, *place)) % (2**31 - 1)
+            reply = self.gate.ask(
+                model,
+                replace(request, seed=seed, max_tokens=limit),
+                call._replace(attempt=attempt),
+                lambda reply: read(reply).status.word,
+            )
+            readings.append(read(reply))
+            cut = was_cut(reply)
+            if not (readings[-1].status.missing or (cut and request.role == "generator")):
+                break
+            limit += request.max_tokens if cut else 0
+        return next((each for each in readings[::-1] if not each.status.missing), readings[-1])
+
+    def tester(self, model: str, role: str, text: str, claims: Sequence[str], call: Call) -> str:
+        """An entailment model's reply on how a text bears on each claim."""
+        messages = [{"role": "user", "content": text}]
+        request = Request(role=role, messages=messages, hypotheses=tuple(claims))
+        return self.gate.ask(model, request, call, lambda _: Status.OK.word).text

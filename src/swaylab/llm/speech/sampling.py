@@ -1,0 +1,66 @@
+"""Measuring a channel: real utterances at every stance, each read by the appraiser."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from swaylab.llm.gate import Call
+from swaylab.llm.speech.arguments import Argument
+from swaylab.llm.speech.drafts import Drafting
+from swaylab.llm.speech.profile import Sample, Speaker
+from swaylab.llm.speech.prompts import Cue
+from swaylab.llm.speech.replies import Status
+from swaylab.llm.speech.roles import Roles
+from swaylab.numerics.stances import STANCES, TORN
+from swaylab.spec.topics import Topic
+
+_ANSWERED = (0, 8, 2, 6, 4, 7, 1, 5, 3)  # stances, so that any first few lie on both sides
+
+
+class Manner(NamedTuple):
+    """How a study's agents speak."""
+
+    drafting: Drafting
+    arguments: Sequence[Argument] | None = None  # those on the topic; None outside a conversation
+
+    def swapped(self) -> "Manner":
+        arguments = self.arguments and [a._replace(side=-a.side) for a in self.arguments]
+        return self._replace(arguments=arguments)
+
+
+def sample(
+    roles: Roles, topic: Topic, speakers: Sequence[Speaker], manner: Manner, per_stance: int
+) -> list[Sample]:
+    """So many utterances of each stance, from the speakers in turn.
+
+    In a conversation they are replies, and every stance answers the same messages.
+    """
+    drafting, arguments = manner.drafting, manner.arguments or ()
+
+    def one(index: int, stance: int, heard: Sample | None, what: str = "sample") -> Sample:
+        speaker = speakers[index * len(speakers) // per_stance]
+        call = Call(
+            purpose=f"{what} {index} of {topic.name}, stance {stance + 1}, {speaker.persona}"
+        )
+        own = [argument.text for argument in arguments if argument.side * (stance - TORN) >= 0]
+        cue = Cue(heard.text if heard else None, own[(index + stance) % len(own)] if own else None)
+        said, score, _ = drafting.speak(roles, speaker, topic, stance, cue, call)
+        if said.status is Status.OK:
+            score = score or roles.appraise(topic, said.text, call)
+        return Sample.model_validate(
+            {
+                "for": topic.for_,
+                "against": topic.against,
+                **speaker._asdict(),
+                "stance": stance + 1,
+                "text": said.text,
+                "raw_evidence": score.value if score and score.status is Status.OK else None,
+                "answered": heard.raw_evidence if heard else None,
+            }
+        )
+
+    openers = list(enumerate(_ANSWERED[:per_stance])) if manner.arguments is not None else []
+    openings = roles.gate.map(lambda place: one(*place, None, "opening"), openers)
+    heard: Sequence[Sample | None] = [each for each in openings if each.raw_evidence is not None]
+    heard = heard or [None]
+    places = [(i, stance) for i in range(per_stance) for stance in range(STANCES)]
+    return roles.gate.map(lambda place: one(*place, heard[place[0] % len(heard)]), places)

@@ -1,1 +1,0 @@
-"""Generators and file readers, all giving one sparse Network."""

@@ -1,0 +1,1 @@
+"""Randomness, compiled kernels, closed forms, and the sparse network."""

@@ -1,0 +1,194 @@
+"""Whom a feed shows to each listener, compiled. These draws are part of the results format."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.numerics.rng import bits, unit
+
+_GRAIN = 1e9  # scores that agree to so many parts are tied
+_TRIES = 50
+
+
+class Scoring(NamedTuple):
+    """A candidate's score is `sign` times its distance from the listener, plus its `merit`."""
+
+    evidence: Floats  # (speakers, rows)
+    own: Floats  # the same, of each listener's latest utterance
+    scales: Floats  # (2, rows): what a row adds to a distance, and what share of a topic it is
+    sign: float
+    merit: Floats  # by speaker; NaN if it said nothing
+
+
+@njit(inline="always")
+def distance(a: Floats, at: int, b: Floats, bt: int, scales: Floats) -> float:
+    """The mean over the topics that both have. With options, half the shares' differences."""
+    total, topics = 0.0, 0.0
+    for row in range(scales.shape[1]):
+        gap = abs(a[at, row] - b[bt, row])
+        if gap == gap:
+            total += scales[0, row] * gap
+            topics += scales[1, row]
+    return total if topics == 1 else total / topics if topics else np.nan
+
+
+@njit(cache=True)
+def distances(a: Floats, listeners: Ints, b: Floats, speakers: Ints, scales: Floats) -> Floats:
+    gaps = np.empty(len(speakers))
+    for at in range(len(speakers)):
+        gaps[at] = distance(a, listeners[at], b, speakers[at], scales)
+    return gaps
+
+
+@njit(cache=True, nogil=True)
+def strangers(
+    low: int,
+    high: int,
+    starts: Ints,
+    speakers: Ints,
+    merit: Floats,
+    share: float,
+    key: np.uint64,
+    picked: Ints,
+) -> None:
+    """Fill that share of each listener's places, rounded at random, from those not followed."""
+    agents, size = picked.shape
+    for listener in range(low, high):
+        luck, known = bits(key, listener), speakers[starts[listener] : starts[listener + 1]]
+        others, found = agents - 1 - len(known), 0
+        wanted = min(int(share * size + unit(luck, 0)), size, others)
+        for attempt in range(_TRIES * wanted):
+            other, passed = int(unit(luck, attempt + 1) * others), False
+            for neighbour in known:  # the one at that place, among those who are left
+                if not passed and listener < neighbour:
+                    other, passed = other + (listener <= other), True
+                other += neighbour <= other
+            other += not passed and listener <= other
+            fresh = merit[other] == merit[other]
+            for place in range(found):
+                fresh &= picked[listener, place] != other
+            if fresh:
+                picked[listener, found] = other
+                if (found := found + 1) == wanted:
+                    break
+
+
+@njit(cache=True, nogil=True)
+def rank(
+    low: int,
+    high: int,
+    starts: Ints,
+    speakers: Ints,
+    scoring: Scoring,
+    given: Floats,
+    key: np.uint64,
+    picked: Ints,
+) -> None:
+    """Fill the free places with the best of the neighbours. `given` scores, if any, are by edge."""
+    evidence, own, scales, sign, merit = scoring
+    size, scores = picked.shape[1], np.empty(picked.shape[1])
+    for listener in range(low, high):
+        luck, first = bits(key, listener), 0
+        while first < size and picked[listener, first] >= 0:
+            first += 1
+        filled = first
+        for edge in range(starts[listener], starts[listener + 1] if first < size else 0):
+            speaker = speakers[edge]
+            if sign and scales.shape[1] == 1:  # its evidence alone shows whether it spoke
+                score = evidence[speaker, 0] * 0
+            else:
+                score = given[edge] if len(given) else merit[speaker]
+            if score != score:
+                continue
+            if sign:
+                gap = distance(own, listener, evidence, speaker, scales)
+                score = sign * gap if gap == gap else -2.0
+            score = np.rint(score * _GRAIN) + 0.9 * unit(luck, speaker)
+            if filled == size and score <= scores[size - 1]:
+                continue
+            place, filled = min(filled, size - 1), min(filled + 1, size)
+            while place > first and scores[place - 1] < score:
+                scores[place], picked[listener, place] = (
+                    scores[place - 1],
+                    picked[listener, place - 1],
+                )
+                place -= 1
+            scores[place], picked[listener, place] = score, speaker
+
+
+@njit(cache=True, nogil=True)
+def rank_everyone(
+    low: int,
+    high: int,
+    order: Ints,
+    values: Floats,
+    own: Floats,
+    sign: float,
+    key: np.uint64,
+    picked: Ints,
+) -> None:
+    """On a complete graph, from the speakers in the rising `order` of one value each.
+
+    The nearest to `own` lie on both sides of one place, and the furthest at the two ends. Those at
+    one distance are a stretch on each side, which is taken whole or sampled.
+    """
+    size, total = picked.shape[1], len(order)
+    ends, begins = np.searchsorted(values, values, "right"), np.searchsorted(values, values)
+    for listener in range(low, high):
+        x, luck, filled, attempt = own[listener], bits(key, listener), 0, 0
+        up, down = (
+            (0, total - 1)
+            if sign > 0
+            else (np.searchsorted(values, x), np.searchsorted(values, x) - 1)
+        )
+        while filled < size and (up <= down if sign > 0 else up < total or down >= 0):
+            above = np.rint(sign * abs(values[up] - x) * _GRAIN) if up < total else -np.inf
+            below = np.rint(sign * abs(values[down] - x) * _GRAIN) if down >= 0 else -np.inf
+            rising = ends[up] - up if above >= below else 0
+            falling = (
+                down + 1 - begins[down]
+                if below >= above and (sign < 0 or up + rising <= down)
+                else 0
+            )
+            if x != x:  # it has said nothing yet, so all are alike
+                up, rising, falling = 0, total, 0
+            tied, before = rising + falling, filled
+            whole = tied <= size - filled
+            for step in range(tied if whole else 2**62):
+                at = step if whole else int(unit(luck, attempt := attempt + 1) * tied)
+                speaker = order[up + at if at < rising else down - (at - rising)]
+                fresh = speaker != listener
+                for place in range(before, filled):
+                    fresh &= picked[listener, place] != speaker
+                if fresh:
+                    picked[listener, filled] = speaker
+                    if (filled := filled + 1) == size:
+                        break
+            up, down = up + rising, -1 if x != x else down - falling
+
+
+@njit(cache=True)
+def gathered(
+    picked: Ints, starts: Ints, speakers: Ints | None, weights: Floats | None
+) -> tuple[Ints, Ints, Floats]:
+    """The picks as a network, with their edges' weights. A stranger's is 1."""
+    firsts, heard = np.zeros(len(picked) + 1, np.int64), np.empty(picked.size, np.int32)
+    trust = np.ones(0 if weights is None else picked.size)
+    for listener in range(len(picked)):
+        first = end = firsts[listener]
+        for speaker in picked[listener]:
+            if speaker >= 0:
+                place, end = end, end + 1
+                while place > first and heard[place - 1] > speaker:
+                    heard[place], place = heard[place - 1], place - 1
+                heard[place] = speaker
+        firsts[listener + 1] = end
+        if weights is not None and speakers is not None:
+            known = speakers[starts[listener] : starts[listener + 1]]
+            for place in range(first, end):
+                at = np.searchsorted(known, heard[place])
+                if at < len(known) and known[at] == heard[place]:
+                    trust[place] = weights[starts[listener] + at]
+    return firsts, heard[: firsts[-1]], trust[: firsts[-1]]

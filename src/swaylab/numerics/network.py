@@ -1,0 +1,181 @@
+"""Who hears whom, stored by listener. An edge a → b means that b hears a."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import LinearOperator
+
+from swaylab.errors import InputError
+from swaylab.numerics.arrays import Flags, Floats, Ints, Matrix
+from swaylab.numerics.hearing import Edges, Hearing
+from swaylab.wording import count
+
+WRITTEN_OUT_UP_TO = 1000  # agents; a larger complete graph is implicit
+_EDITABLE_UP_TO = 10_000
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+@dataclass(eq=False)
+class Network:
+    """Listener i hears `speakers[starts[i]:starts[i + 1]]`, in rising order, never itself."""
+
+    starts: Ints
+    speakers: Ints | None  # None: everyone hears everyone else
+    weights: Floats | None = None  # None: all equal
+    directed: bool = False
+    ids: list[str] | None = None  # None: numbered from 0
+    labels: list[str] | None = None  # a file's display names, by which agents may be matched too
+    notes: list[str] = field(default_factory=list)  # what reading it merged, dropped or assumed
+
+    @classmethod
+    def complete(cls, size: int) -> "Network":
+        network = cls(np.arange(size + 1) * (size - 1), None)
+        return cls.from_matrix(network.matrix(), False) if size <= WRITTEN_OUT_UP_TO else network
+
+    @classmethod
+    def from_matrix(cls, matrix: Matrix, directed: bool) -> "Network":
+        """From a sparse matrix of [listener, speaker] weights with an empty diagonal."""
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        weights = None if (matrix.data == 1).all() else matrix.data.astype(float)
+        speakers = matrix.indices.astype(np.int32, copy=False)
+        return cls(matrix.indptr.astype(np.int64), speakers, weights, directed)
+
+    @classmethod
+    def from_pairs(
+        cls, size: int, sources: Ints, targets: Ints, weights: Floats | None, directed: bool
+    ) -> "Network":
+        """Repeats count once, or add up if weighted. An undirected pair takes its larger weight."""
+        data = np.ones(len(sources), bool) if weights is None else weights
+        places = (targets.astype(np.int32, copy=False), sources.astype(np.int32, copy=False))
+        matrix = sparse.csr_array((data, places), shape=(size, size))
+        return cls.from_matrix(matrix if directed else matrix.maximum(matrix.T), directed)
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def degree(self) -> Ints:
+        """How many speakers each agent hears."""
+        return np.diff(self.starts)
+
+    @cached_property
+    def audience(self) -> Ints:
+        """How many listeners hear each agent."""
+        return (
+            self.degree
+            if self.speakers is None
+            else np.bincount(self.speakers, minlength=self.size)
+        )
+
+    def names(self) -> list[str]:
+        return self.ids or [str(index) for index in range(self.size)]
+
+    def edges(self) -> Edges:
+        """Each edge's `listener`, `speaker` and `weight`, as arrays."""
+        return Hearing(self.starts, self.speakers, self.weights).edges(np.arange(self.size))
+
+    def keeping(self, kept: Flags) -> "Network":
+        """Only some edges: `kept` has a flag for each of `edges()`."""
+        listener, speaker, weight = (column[np.asarray(kept, bool)] for column in self.edges())
+        return Network.from_pairs(self.size, speaker, listener, weight, directed=True)
+
+    def written_out(self) -> "Network":
+        """The same with its `speakers` listed, even if it is a large complete graph."""
+        return Network.from_matrix(self.matrix(), False) if self.speakers is None else self
+
+    def listed(self) -> Ints:
+        """Its `speakers`, even if they have to be written out."""
+        return np.asarray(self.written_out().speakers)
+
+    def heard_by(self, listener: int) -> tuple[Ints, Floats]:
+        """A listener's speakers and their weights."""
+        if self.speakers is None:
+            return np.delete(np.arange(self.size), listener), np.ones(self.size - 1)
+        span = slice(self.starts[listener], self.starts[listener + 1])
+        speakers = self.speakers[span]
+        return speakers, np.ones(len(speakers)) if self.weights is None else self.weights[span]
+
+    def matrix(self, data: Floats | None = None) -> Matrix:
+        """The [listener, speaker] weights, or `data` in their places."""
+        if self.speakers is None:
+            if self.size > _EDITABLE_UP_TO:
+                raise InputError(
+                    f"A complete graph of {self.size:,} agents is too large to weight or edit "
+                    f"edge by edge (the limit is {_EDITABLE_UP_TO:,}). Use a sparse network."
+                )
+            return sparse.csr_array(~np.eye(self.size, dtype=bool), dtype=float)
+        if data is None:
+            data = np.ones(len(self.speakers)) if self.weights is None else self.weights.copy()
+        starts = self.starts.astype(np.int32 if self.starts[-1] < 2**31 else np.int64)
+        return sparse.csr_array((data, self.speakers, starts), shape=(self.size, self.size))
+
+    @cached_property
+    def hearing(self) -> Hearing:
+        """For the kernel, with each listener's weights scaled to a mean of 1."""
+        if self.weights is None:
+            return Hearing(self.starts, self.speakers, None)
+        means = self.matrix().sum(axis=1) / np.maximum(self.degree, 1)
+        return Hearing(self.starts, self.speakers, self.weights / np.repeat(means, self.degree))
+
+    def trust(self, self_weight: Floats | float = 0.0) -> Matrix:
+        """W, whose rows sum to 1. An agent who hears nobody trusts itself alone."""
+        own = np.where(self.degree > 0, self_weight, 1.0)
+        each = (1 - own) / np.maximum(self.degree, 1)
+        if self.speakers is None:
+
+            def hear(x: Floats) -> Floats:
+                return own * x.ravel() + each * (x.sum() - x.ravel())
+
+            def sway(x: Floats) -> Floats:
+                return (own - each) * x.ravel() + each @ x.ravel()
+
+            return LinearOperator((self.size, self.size), hear, sway, dtype=float)
+        shares = np.repeat(each, self.degree)
+        if self.hearing.weights is not None:
+            shares *= self.hearing.weights
+        others = self.matrix(shares)
+        return sparse.csr_array(others + sparse.diags_array(own)) if own.any() else others
+
+    def components(self, connection: str) -> int:
+        if self.speakers is None:
+            return 1
+        return int(csgraph.connected_components(self.matrix(), True, connection, False))
+
+    @cached_property
+    def summary(self) -> str:
+        edges = int(self.starts[-1]) // (1 if self.directed else 2)
+        traits = ["directed" if self.directed else "undirected"]
+        if self.weights is not None:
+            traits.append("weighted")
+        strong = self.components("strong")
+        parts = count(strong, "strong component" if self.directed else "component")
+        if self.directed and strong > 1:
+            parts += f" ({self.components('weak'):,} weak)"
+        deaf = np.count_nonzero(self.degree == 0)
+        shape = f"{count(self.size, 'node')}, {count(edges, 'edge')}, {', '.join(traits)}"
+        return " ".join([f"{shape}; {parts}; {deaf:,} hear nobody.", *self.notes])
+
+    def placed(self, positions: Ints, size: int) -> "Network":
+        """The same edges among `size` agents, with node i at `positions[i]`."""
+        edges = self.matrix().tocoo()
+        places = (positions[edges.row], positions[edges.col])
+        return Network.from_matrix(
+            sparse.csr_array((edges.data, places), (size, size)), self.directed
+        )
+
+
+def id_column(ids: Sequence[str] | None, size: int) -> pl.Series:
+    """Ids as whole numbers if they all are, and otherwise as text."""
+    if ids is None:
+        return pl.Series(np.arange(size))
+    column = pl.Series(ids, dtype=pl.String)
+    numeric = column.str.contains(f"^({_WHOLE_NUMBER.pattern})$").all()
+    return column.cast(pl.Int64) if numeric else column

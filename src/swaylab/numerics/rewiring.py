@@ -1,0 +1,124 @@
+"""Dropping and taking up ties (Sasahara et al. 2021), compiled. Its draws never change."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.numerics.feed import distance
+from swaylab.numerics.rng import bits, unit
+
+FOLLOWS = ("random", "friend-of-friend", "similar")
+_TRIES = 200  # draws of someone to take up; if none will do, the old tie stays
+_ROUNDING = 1e-12
+
+
+class SwapTerms(NamedTuple):
+    bound: float
+    rate: float
+    follow: int  # in FOLLOWS
+    directed: bool
+    opinion: Floats  # (speakers, rows)
+    evidence: Floats
+    own: Floats  # each agent's latest utterance
+    scales: Floats
+
+
+@njit(inline="always")
+def _edge(starts: Ints, speakers: Ints, listener: int, speaker: int) -> int:
+    """Its place, or −1."""
+    low, high = starts[listener], starts[listener + 1]
+    while low < high:
+        middle = (low + high) // 2
+        if speakers[middle] < speaker:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < starts[listener + 1] and speakers[low] == speaker else -1
+
+
+@njit(cache=True)
+def swaps(
+    starts: Ints, speakers: Ints, heard_starts: Ints, heard: Ints, terms: SwapTerms, key: np.uint64
+) -> tuple[Ints, Ints]:
+    """By listener, the edge that it drops and the agent whom it takes up; or −1."""
+    bound, rate, follow, directed, opinion, evidence, own, scales = terms
+    agents = len(starts) - 1
+    dropped, taken = np.full(agents, -1), np.full(agents, -1)
+    whole = heard.ctypes.data == speakers.ctypes.data  # it heard just its neighbours
+    for listener in range(agents):
+        luck, far, edge = bits(key, listener), 0, -1
+        if unit(luck, 0) >= rate:
+            continue
+        for at in range(heard_starts[listener], heard_starts[listener + 1]):
+            speaker = heard[at]
+            gap = distance(opinion, listener, evidence, speaker, scales)
+            if speaker < agents and gap > bound + _ROUNDING:
+                place = at if whole else _edge(starts, speakers, listener, speaker)
+                gone = (
+                    not directed
+                    and dropped[speaker] >= 0
+                    and speakers[dropped[speaker]] == listener
+                )
+                if place >= 0 and not gone:
+                    far += 1
+                    if unit(luck, 2 * _TRIES + far) * far < 1:  # so that each is as likely
+                        edge = place
+        for attempt in range(_TRIES if edge >= 0 else 0):
+            other = int(unit(luck, 2 * attempt + 1) * agents)
+            if follow == 1:
+                degree = starts[listener + 1] - starts[listener]
+                friend = speakers[starts[listener] + int(unit(luck, 2 * attempt + 1) * degree)]
+                degree = starts[friend + 1] - starts[friend]
+                if not degree:
+                    continue
+                other = speakers[starts[friend] + int(unit(luck, 2 * attempt + 2) * degree)]
+            if follow == 2 and not distance(own, listener, evidence, other, scales) <= bound:
+                continue
+            tied = _edge(starts, speakers, listener, other) >= 0 or (
+                not directed and taken[other] == listener
+            )
+            if other != listener and not tied:
+                dropped[listener], taken[listener] = edge, other
+                break
+    return dropped, taken
+
+
+@njit(cache=True)
+def swapped(
+    starts: Ints, speakers: Ints, weights: Floats, dropped: Ints, taken: Ints, directed: bool
+) -> tuple[Ints, Ints, Floats]:
+    """The network after the swaps. A new edge has the old one's weight, if there are `weights`."""
+    agents, kept, degrees = len(taken), np.ones(len(speakers), np.bool_), np.diff(starts)
+    movers = np.flatnonzero(taken >= 0)
+    for mover in movers:
+        kept[dropped[mover]], other = False, speakers[dropped[mover]]
+        if not directed:
+            kept[_edge(starts, speakers, other, int(mover))] = False
+            degrees[other] -= 1
+            degrees[taken[mover]] += 1
+    firsts = np.concatenate((np.zeros(1, np.int64), np.cumsum(degrees)))
+    heard, trust, ends = np.empty_like(speakers), np.empty_like(weights), firsts[:-1].copy()
+    for listener in range(agents):
+        end = ends[listener]
+        for edge in range(starts[listener], starts[listener + 1]):
+            if kept[edge]:
+                heard[end] = speakers[edge]
+                if len(weights):
+                    trust[end] = weights[edge]
+                end += 1
+        ends[listener] = end
+    for mover in movers:
+        for way in range(1 if directed else 2):
+            listener, speaker = (taken[mover], int(mover)) if way else (int(mover), taken[mover])
+            place, ends[listener] = ends[listener], ends[listener] + 1
+            while place > firsts[listener] and heard[place - 1] > speaker:
+                heard[place] = heard[place - 1]
+                if len(weights):
+                    trust[place] = trust[place - 1]
+                place -= 1
+            heard[place] = speaker
+            if len(weights):
+                trust[place] = weights[dropped[mover]]
+    return firsts, heard, trust

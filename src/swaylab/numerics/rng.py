@@ -1,0 +1,53 @@
+"""Randomness by counter. These functions are part of the results format: never change them.
+
+A draw is a hash of (seed, purpose, round, topic, attempt) and a position, usually the agent, so
+neither threads, resuming nor a library upgrade can alter it.
+"""
+
+import hashlib
+
+import numpy as np
+from numba import njit
+
+from swaylab.numerics.arrays import Floats, Ints
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def stream(seed: int, purpose: str, *counters: int | str) -> np.uint64:
+    """The key of one independent stream of draws."""
+    name = "/".join(map(str, (seed, purpose, *counters))).encode()
+    return np.uint64(int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "little"))
+
+
+@njit(inline="always")
+def bits(key: np.uint64, position: int) -> np.uint64:
+    """SplitMix64 at a position of a stream."""
+    z = key + (np.uint64(position) + np.uint64(1)) * _GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@njit(inline="always")
+def unit(key: np.uint64, position: int) -> float:
+    """A draw strictly between 0 and 1."""
+    return (float(bits(key, position) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@njit(cache=True, nogil=True)
+def uniform(key: np.uint64, count: int) -> Floats:
+    draws = np.empty(count)
+    for position in range(count):
+        draws[position] = unit(key, position)
+    return draws
+
+
+def permutation(key: np.uint64, count: int) -> Ints:
+    return np.argsort(uniform(key, count), kind="stable")
+
+
+def choose(draws: Floats, options: int, probabilities: list[float] | None = None) -> Ints:
+    """Turn uniform draws into the indices of options."""
+    edges = np.cumsum(probabilities or [1.0] * options)
+    return np.searchsorted(edges / edges[-1], draws, side="right")

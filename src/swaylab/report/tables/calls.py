@@ -1,0 +1,52 @@
+"""The table of calls."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from swaylab.llm.base import Reply
+from swaylab.llm.speech.replies import read_score
+from swaylab.llm.speech.roles import SCALES
+from swaylab.report.tables.columns import FLOAT, SCHEMAS, TEXT, Columns
+from swaylab.report.tables.view import View
+from swaylab.runner.store.journal import Journal
+
+
+def calls(
+    journal: Journal, run: int | None, round_: int | None, view: View | None
+) -> Iterator[Columns]:
+    """The calls of one run; or, without a view, those that belong to no run that has started."""
+    which = "run = ?1" if view else "(run IS NULL OR run NOT IN (SELECT run FROM runs))"
+    after = 0
+    while rows := journal.query(
+        f"""SELECT *, strftime('%Y-%m-%dT%H:%M:%SZ', sent, 'unixepoch') AS time FROM calls
+        WHERE {which} AND NOT inherited AND (?2 IS NULL OR round = ?2) AND id > ?3
+        ORDER BY id LIMIT 5000""",
+        [run, round_, after],
+    ):
+        after = rows[-1]["id"]
+        rows = [
+            row for row in rows if view is None or view.agent is None or row["agent"] in view.chosen
+        ]
+        stored = [
+            name
+            for name, kind in SCHEMAS["calls"].items()
+            if name not in ("agent", "sent", "label_mass")
+        ]
+        yield {
+            name: pl.Series([row[name] for row in rows], dtype=SCHEMAS["calls"][name])
+            for name in stored
+        } | {
+            "agent": view.ids.gather([row["agent"] for row in rows]) if view and rows else None,
+            "sent": pl.Series([row["time"] for row in rows], dtype=TEXT),
+            "label_mass": pl.Series([_mass(row) for row in rows], dtype=FLOAT),
+        }
+
+
+def _mass(row: Any) -> float | None:
+    if row["logprobs"] in (None, "null") or row["role"] not in SCALES:
+        return None
+    reply = Reply(row["reply"], finish=row["finish"], logprobs=json.loads(row["logprobs"]))
+    return read_score(reply, *SCALES[row["role"]]).mass

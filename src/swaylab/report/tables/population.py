@@ -1,0 +1,112 @@
+"""The tables of who takes part: agents and edges."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+
+from swaylab.numerics.arrays import Ints, widened
+from swaylab.numerics.hearing import Hearing
+from swaylab.numerics.network import Network
+from swaylab.report.tables.columns import Columns
+from swaylab.report.tables.view import View
+from swaylab.sim.exposures.chain import Exposures
+from swaylab.sim.loop import Simulation
+from swaylab.sim.records import RoundRecord
+from swaylab.sim.schedule import Schedule
+from swaylab.spec.keys import label
+
+_ROWS_AT_ONCE = 1_000_000
+_TRAITS = ("kappa", "self_weight", "bound", "bias", "uptake", "memory")  # every table has these
+NOT_PARAMETERS = {"group", "mind", "persona", "generator", "weighted"}  # of a kind of agent
+
+
+def agents(view: View) -> Iterator[Columns]:
+    people, width, simulation = view.run.phases[-1].agents, view.run.width, Simulation(view.run)
+    committed = simulation.begin(0).committed
+    topic, agent, columns = view.grid(view.chosen)
+    kinds = [*people.kinds, {"group": "broadcast", "mind": "broadcaster", "persona": ""}]
+    kind = widened(people.kind, width, len(people.kinds))[agent]
+    for key in ("group", "mind", "persona"):
+        columns[key] = pl.Series([each[key] for each in kinds]).gather(kind)
+    traits = {name: widened(people.trait(name), width, np.nan) for name in _TRAITS}
+    kappa = widened(people.trait("kappa"), width, np.inf)
+    traits["kappa"] = np.where(committed & ~view.judged, np.inf, kappa)
+    traits["start"] = simulation.state.prior
+    for name, column in view.parameters.items():
+        if name in people.traits or name == "conformity":
+            values = people.trait(name)
+            if name == "conformity":
+                values = np.where(view.judged[: people.size], np.nan, np.nan_to_num(values))
+            traits[column] = widened(values, width, np.nan)
+        else:
+            cells = [None if each.get(name) is None else label(each[name]) for each in kinds]
+            columns[column] = pl.Series(cells, dtype=pl.String).gather(kind)
+    for name, column in view.attributes.items():
+        levels, codes = people.column(name)
+        columns[column] = pl.Series([*levels, None], dtype=pl.String).gather(
+            widened(codes, width, len(levels))[agent]
+        )
+    yield columns | {name: values[topic, agent] for name, values in traits.items()}
+
+
+def edges(view: View) -> Iterator[Columns]:
+    """One row for each span of rounds in which an edge keeps its weight."""
+    (_, first), *others = islice(changes := _changes(view), 2)
+    last = view.run.settings.rounds
+    if others:
+        pieces = [_spans(view, chain([(0, first), *others], changes))]
+    else:
+        pieces = (
+            _rows(first, some).with_columns(from_round=0, to_round=last)
+            for some in _batches(view, first)
+        )  # type: ignore[assignment]
+    for rows in pieces:
+        if view.round is not None:
+            rows = rows.filter(pl.col("from_round") <= view.round, pl.col("to_round") >= view.round)
+        yield rows.to_dict() | {end: view.ids.gather(rows[end]) for end in ("source", "target")}
+
+
+def _changes(view: View) -> Iterator[tuple[int, Network]]:
+    """Each network, with its first round. Only rewiring depends on what was said."""
+    run, before = view.run, None
+    schedule = Schedule(run)
+    exposures = Exposures(run, {}, {})
+    rewired = exposures.taking("rewire")
+    silent = RoundRecord(np.empty(0))
+    relative = not run.broadcasters.keys().isdisjoint(view.journal.relative_weights)
+    for round_ in range(max(run.settings.rounds + rewired, 1)):
+        said = view.journal.round(run.id, round_) if rewired and round_ < view.played else silent
+        conditions = schedule.at(round_)
+        delivery = exposures.deliver(exposures.meet(conditions, said), said)
+        if delivery.ties is not before:
+            before = delivery.ties
+            scaled = relative and delivery.standing is None
+            yield round_, Network(*delivery.hearing) if scaled else before
+
+
+def _batches(view: View, network: Network) -> list[Ints]:
+    return Hearing(network.starts, None, None).batches(view.chosen, _ROWS_AT_ONCE)
+
+
+def _rows(network: Network, listeners: Ints) -> pl.DataFrame:
+    targets, sources, weights = Hearing(network.starts, network.speakers, network.weights).edges(
+        listeners
+    )
+    return pl.DataFrame({"source": sources.astype(np.int64), "target": targets, "weight": weights})
+
+
+def _spans(view: View, changes: Iterable[tuple[int, Network]]) -> pl.DataFrame:
+    same, ended, standing = ["target", "source", "weight"], list[pl.DataFrame](), None
+    for round_, network in changes:
+        now = _rows(network, view.chosen)
+        if standing is not None:
+            ended.append(standing.join(now, same, "anti").with_columns(to_round=round_ - 1))
+            now = now.join(standing, same, "left")
+        standing = now.with_columns(
+            from_round=pl.col("from_round").fill_null(round_) if ended else 0
+        )
+    assert standing is not None
+    ended.append(standing.with_columns(to_round=view.run.settings.rounds))
+    return pl.concat(ended).sort("from_round", *same)

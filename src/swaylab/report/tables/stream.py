@@ -1,0 +1,187 @@
+"""The tables of a results folder, as streams of frames."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from swaylab.analysis.findings.base import StudyMeasures
+from swaylab.analysis.findings.contrasts import Comparison
+from swaylab.analysis.measures.run import measure_all, measure_finished
+from swaylab.analysis.section import frame
+from swaylab.errors import InputError
+from swaylab.io.cells import identifier
+from swaylab.numerics.network import id_column
+from swaylab.report.tables import knowledge, population, rounds
+from swaylab.report.tables.calls import calls
+from swaylab.report.tables.columns import CONTRASTS, FLOAT, INT, SCHEMAS, TABLES, TEXT, Columns
+from swaylab.report.tables.view import View
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.sim.exposures.base import most_heard
+from swaylab.spec.checks import require
+from swaylab.spec.keys import label
+
+_OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
+    "agents": population.agents,
+    "edges": population.edges,
+    "opinions": rounds.opinions,
+    "utterances": rounds.utterances,
+    "events": rounds.events,
+    "heard": rounds.heard,
+    "arguments": knowledge.arguments,
+    "knowledge": knowledge.knowledge,
+}
+
+
+def _runs(journal: Journal, run: int | None) -> pl.DataFrame:
+    entries = journal.entries(run)
+    columns: Columns = {
+        key: [getattr(entry, key) for entry in entries]
+        for key in ("run", "condition", "seed", "status", "control")
+    }
+    for key in dict.fromkeys(key for entry in entries for key in entry.values):
+        values = [entry.values.get(key) for entry in entries]
+        types = {type(value) for value in values if value is not None}
+        if types == {int, float}:
+            values = [None if value is None else float(value) for value in values]
+        elif len(types) > 1 or not types <= {int, float, bool}:
+            values = [None if value is None else label(value) for value in values]
+        columns[key] = values
+    return pl.DataFrame(columns)
+
+
+def contrasts(comparison: Comparison) -> pl.DataFrame:
+    return pl.DataFrame(comparison.rows(comparison.contrasts()), CONTRASTS).fill_nan(None)
+
+
+def _any_named(journal: Journal) -> bool:
+    """Whether any id in the folder is not a whole number, so that all ids must be text."""
+    different = {(e.phases[0].agents, id(e.settings)): e for e in journal.entries() if e.phases}
+    runs = map(journal.load, different.values())
+    return any(
+        run.broadcasters or id_column(run.phases[0].agents.ids, 0).dtype == TEXT for run in runs
+    )
+
+
+def _attributes(journal: Journal, entries: list[Entry]) -> dict[str, Any]:
+    """Each with its type. It holds numbers if every value, in any run, is plainly one."""
+    values: dict[str, set[str]] = {}
+    for entry in {entry.phases[-1].agents: entry for entry in entries}.values():
+        agents = journal.load(entry).phases[-1].agents
+        for name, levels in zip(agents.attributes, agents.levels or (), strict=True):
+            values.setdefault(name, set()).update(filter(None, levels))
+    patterns = {r"-?(0|[1-9]\d{0,14})": INT, r"-?(0|[1-9]\d{0,14})(\.\d+)?": FLOAT, r"(?s).*": TEXT}
+    return {
+        name: next(
+            kind for p, kind in patterns.items() if all(re.fullmatch(p, v, re.ASCII) for v in each)
+        )
+        for name, each in values.items()
+    }
+
+
+def _parameters(journal: Journal, entries: list[Entry]) -> dict[str, Any]:
+    """Every mind's parameters in these runs, each with its type."""
+    types: dict[str, Any] = {"conformity": FLOAT}
+    values: dict[str, list[Any]] = {}
+    for entry in {entry.phases[-1].agents: entry for entry in entries}.values():
+        agents = journal.load(entry).phases[-1].agents
+        types |= dict.fromkeys(agents.traits, FLOAT)
+        for kind in agents.kinds:
+            for name in kind.keys() - population.NOT_PARAMETERS:
+                values.setdefault(name, []).append(kind[name])
+    for name, each in sorted(values.items()):
+        numeric = {type(value) for value in each} - {type(None)} in ({int}, {float}, {int, float})
+        types[name] = FLOAT if numeric else TEXT
+    return types
+
+
+def stream(
+    journal: Journal,
+    table: str,
+    run: int | None = None,
+    round_: int | None = None,
+    agent: object = None,
+) -> Iterator[pl.DataFrame]:
+    """At least one frame, and all of one schema."""
+    require(table, TABLES, "TABLE", "table")
+    if table == "runs":
+        yield _runs(journal, run)
+        return
+    if table == "contrasts":
+        yield contrasts(
+            Comparison.within(StudyMeasures(journal, measure_finished(journal, "group")))
+        )
+        return
+    if table == "measures":
+        yield frame(
+            [
+                {
+                    "run": m.entry.run,
+                    "condition": m.entry.condition,
+                    "seed": m.entry.seed,
+                    "topic": m.row.question,
+                    **m.values,
+                }
+                | ({"option": m.row.option} if m.row.option else {})
+                for m in measure_all(journal)
+            ]
+        )
+        return
+    name = None if agent is None else identifier(str(agent))
+    started = [entry for entry in journal.entries(run) if entry.phases]
+    id_type = TEXT if _any_named(journal) else INT
+    schema = {column: kind or id_type for column, kind in SCHEMAS[table].items()}
+    attributes = _attributes(journal, started) if table == "agents" else {}
+    columns_of = {each: f"{each} (attribute)" if each in schema else each for each in attributes}
+    schema |= {columns_of[each]: kind for each, kind in attributes.items()}
+    parameters = _parameters(journal, started) if table == "agents" else {}
+    parameters = {name: kind for name, kind in parameters.items() if name not in SCHEMAS[table]}
+    named = {each: f"{each} (parameter)" if each in schema else each for each in parameters}
+    schema |= {named[each]: kind for each, kind in parameters.items()}
+
+    def shaped(columns: Columns) -> pl.DataFrame:
+        given = pl.DataFrame(
+            {k: v for k, v in columns.items() if isinstance(v, np.ndarray | pl.Series)}
+        )
+        filled = given.with_columns(
+            pl.lit(v).alias(k) for k, v in columns.items() if k not in given.columns
+        )
+        return filled.select(list(schema)).cast(schema).fill_nan(None)  # type: ignore[arg-type]
+
+    yield pl.DataFrame(schema=schema)
+    if table == "calls" and run is None and name is None:
+        yield from map(shaped, calls(journal, None, round_, None))
+    found = name is None or not started
+    for entry in started:
+        view = View(journal, journal.load(entry), round_, name, columns_of, named)
+        found |= bool(len(view.chosen))
+        pieces = (
+            calls(journal, entry.run, round_, view) if table == "calls" else _OF_A_RUN[table](view)
+        )
+        for columns in pieces:
+            yield shaped({"run": entry.run} | columns)
+    if not found:
+        raise InputError(f"There is no agent {name!r} in {journal.folder}.")
+
+
+def estimate_bytes(
+    journal: Journal, table: str, run: int | None, round_: int | None, agent: object
+) -> float:
+    """About how much memory a whole table would take."""
+    rows = 0.0
+    for entry in (e for e in journal.entries(run) if e.phases and table in _OF_A_RUN):
+        loaded = journal.load(entry)
+        network = loaded.phases[0].network
+        if table in ("arguments", "knowledge"):  # if each agent learns each once
+            rows += len(loaded.arguments) * (network.size if agent is None else 1)
+            continue
+        each = float(network.starts[-1] if table in ("edges", "events", "heard") else network.size)
+        if (limit := most_heard(entry.settings)) and table in ("events", "heard"):
+            each = float(network.size * min(limit, network.size))
+        each *= (
+            1 if table in ("agents", "edges") or round_ is not None else journal.played(entry.run)
+        )
+        rows += each * len(entry.settings.held) / (1 if agent is None else network.size)
+    return rows * 12 * len(SCHEMAS.get(table, ()))

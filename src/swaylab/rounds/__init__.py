@@ -1,1 +1,0 @@
-"""What the seams pass to one another in a round."""

@@ -1,0 +1,1 @@
+"""Playing runs: checks and estimates first, then workers, and the store."""

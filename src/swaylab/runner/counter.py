@@ -1,0 +1,186 @@
+"""What runs will ask of their models, counted by playing them with nobody called."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from operator import itemgetter
+from typing import NamedTuple
+
+from swaylab.llm.base import Reply, Request, estimate_tokens
+from swaylab.llm.gate import Call, Item, Result
+from swaylab.llm.local.source import Ability
+from swaylab.llm.speech.correction import Curve
+from swaylab.llm.speech.quoting import inert
+from swaylab.llm.speech.roles import ATTEMPTS, SCALES, UTTERANCE_TOKENS, message_tokens
+from swaylab.numerics.stances import MIDPOINTS
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.channels.resources import ChannelResources
+from swaylab.sim.loop import Code, Simulation
+from swaylab.sim.minds.named import judged
+from swaylab.sim.records import Run
+from swaylab.spec.model_schema import ModelSettings
+from swaylab.spec.topics import Topic
+
+_UTTERANCE = 35  # tokens in a usual one
+_OF_ITS_LIMIT = 0.75  # a usual message of a context agent
+_SCORE = 4
+_FILLER = "wug "  # one token by the estimate
+
+
+class Casting(NamedTuple):
+    name: str
+    model: str
+
+
+@dataclass
+class Demand:
+    """All the calls of one role to one model, with their tokens summed."""
+
+    settings: ModelSettings  # with the topic, enough to try the role once
+    topic: Topic
+    calls: float = 0
+    read: float = 0
+    fresh: float = 0  # the part of `read` that no cached prompt covers
+    written: float = 0
+    limit: float = 0
+    longest: int = 0  # the most that one prompt and its reply may take
+    utmost: int = 0  # the same, if every reply was cut off and given more room
+    hottest: float = 0
+    languages: set[str] = field(default_factory=set)  # other than English
+
+
+Demands = dict[Casting, Demand]
+
+
+class CallCounter:
+    """Stands in for the gate. It gives each call a reply of the usual size, and counts it."""
+
+    def __init__(self, job: Callable[[str], Ability]) -> None:
+        self.demands: Demands = {}
+        self.job = job
+        self._slack: dict[str, int] = {}  # each reply given, and how much longer it could have been
+        self._asked: set[object] = set()
+        self._times = 1
+        self._quotable: list[tuple[str, int]] = []
+
+    def resources(self, saved: ChannelFiles) -> ChannelResources:
+        """For the runs that share audits and pools. Nothing is kept or fitted."""
+        return ChannelResources(
+            saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), counting=True
+        )
+
+    def count(self, run: Run, resources: ChannelResources, code: Code, start: int = 0) -> None:
+        """From a round on. Of rounds under the same conditions, one is played for the rest."""
+        self.under(run.settings, run.topics[0])
+        kind, last = channel_of(run.settings.channel), run.settings.rounds
+        if not kind.worded:
+            return
+        run = resources.argued(run)
+        self._quotable = self._longest_cues(run)
+        channel = kind.open(run, resources)
+        if not kind.live:
+            return
+        acts = [act for phase in run.phases for act in phase.settings.interventions.values()]
+        changes = {0, *(phase.start for phase in run.phases), *(act.from_round for act in acts)}
+        changes |= {act.to_round + 1 for act in acts if act.to_round is not None}
+        firsts = {start, last, *changes, *(change + 1 for change in changes)}
+        # No mind's rule changes who speaks, so a user's own is spared these made-up rounds.
+        simulation = Simulation(run, Code(exposures=code.exposures))
+        if simulation.exposures.taking("speakers", "meet"):
+            firsts = set(range(last + 1))
+
+        def sampled() -> Iterable[int]:
+            for first, end in pairwise([*sorted(r for r in firsts if r <= last), last + 1]):
+                self._times = end - first if first >= start else 0
+                yield first
+
+        for _ in simulation.play(channel, rounds=sampled()):
+            pass
+
+    def _longest_cues(self, run: Run) -> list[tuple[str, int]]:
+        """The longest message and argument that a reply may be given, each with its tokens.
+
+        The rounds that are played may never draw them.
+        """
+        settings = run.settings
+        if settings.conversation is None:
+            return []
+        scripts = [each.text or "" for phase in run.phases for each in phase.messages.values()]
+        spoken = UTTERANCE_TOKENS * min(settings.belief.topics_per_utterance, len(run.topics))
+        if judged(run.phases[-1].agents).any():
+            spoken = max(spoken, message_tokens(settings.context.words))
+        script = inert(max(scripts, key=len, default=""))
+        argument = inert(max((each.text for each in run.arguments), key=len, default=""))
+        message = max(
+            (script, estimate_tokens(script)), (_FILLER * spoken, spoken), key=itemgetter(1)
+        )
+        return [message, (argument, estimate_tokens(argument))]
+
+    def under(self, settings: ModelSettings, topic: Topic) -> "CallCounter":
+        """Count calls that belong to no run."""
+        self._settings, self._topic, self._times = settings, topic, 1
+        self._quotable = []
+        return self
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return list(map(work, items))
+
+    def ask(
+        self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
+    ) -> Reply:
+        prompt, reply = request.prompt, self._usual(request, call)
+        shared = (model, call, prompt) if call.run is None else None
+        if self._times and shared not in self._asked:  # else the journal would answer it
+            if shared:
+                self._asked.add(shared)
+            self._add(Casting(request.role, model), request, prompt, reply.output_tokens or 0)
+        return reply
+
+    def _add(self, role: Casting, request: Request, prompt: str, written: int) -> None:
+        demand = self.demands.setdefault(role, Demand(self._settings, self._topic))
+        texts = [turn["content"] for turn in request.messages]
+        if request.hypotheses:
+            read = sum(estimate_tokens(texts[0] + each) - 8 for each in request.hypotheses)
+        else:
+            read = sum(estimate_tokens(text) - 4 for text in texts) + 4
+        slack = sum(prompt.count(text) * more for text, more in self._slack.items())
+        limit = request.max_tokens if written else 0
+        demand.hottest = max(demand.hottest, request.temperature)
+        demand.languages.update(filter(None, [self._settings.channel.foreign]))
+        demand.calls += self._times
+        demand.read += self._times * read
+        demand.written += self._times * written
+        demand.limit += self._times * limit
+        longer = slack
+        if request.from_stance:
+            longer = max(slack, sum(n for text, n in self._quotable if text not in prompt))
+        demand.longest = max(demand.longest, read + longer + limit)
+        quoted = sum(prompt.count(text) * estimate_tokens(text) for text in self._slack)
+        demand.utmost = max(demand.utmost, read - quoted + ATTEMPTS * (quoted + longer + limit))
+        if slack:  # it quotes a reply, and so is new every time
+            demand.fresh += self._times * read
+        elif (role, prompt) not in self._asked:
+            self._asked.add((role, prompt))
+            demand.fresh += read
+
+    def _usual(self, request: Request, call: Call) -> Reply:
+        if request.hypotheses:
+            # Clear enough to need no second reading; about the topic only if it was spoken of.
+            spoken_of = call.run is None or f"({call.purpose})" in request.prompt
+            entailed = 18 if spoken_of or _FILLER not in request.prompt else -9
+            logits = [[9 * (place % 2), 0, entailed] for place in range(len(request.hypotheses))]
+            return Reply(json.dumps([{"characters": 1, "logits": logits}]))
+        if request.role == "embedder":
+            return Reply("[1]")
+        if request.role == "reader":
+            return Reply("0", output_tokens=_SCORE)
+        if request.role in SCALES:
+            return Reply(f"{sum(SCALES[request.role]) / 2:g}", output_tokens=_SCORE)
+        limit = request.max_tokens
+        tokens = _UTTERANCE if request.from_stance else round(_OF_ITS_LIMIT * limit)
+        sampled = call.run is None and request.from_stance
+        text = f"({'' if sampled else call.purpose}) {_FILLER * (tokens - 3)}."
+        self._slack[text] = limit - tokens + 8
+        return Reply(text, output_tokens=tokens)

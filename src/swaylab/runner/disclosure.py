@@ -1,0 +1,63 @@
+"""Saying which of people's words will leave this process, before any does."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from swaylab.runner.counter import Demands
+from swaylab.runner.model_set import ModelSet
+from swaylab.sim.population.persona import slots
+from swaylab.sim.records import Phase
+
+
+class PeoplesWords(NamedTuple):
+    """What a job takes from a file of people's answers."""
+
+    file: str
+    columns: Sequence[str] | None = None  # those in a survey's personas; None for texts to be read
+
+
+def disclosures(
+    every: Iterable[PeoplesWords], demands: Demands, model_set: ModelSet, remote: bool
+) -> list[str]:
+    """A line for the models that speak, and one for those that read. `remote` is on a cluster."""
+
+    def outside(speaking: bool) -> str:
+        models = dict.fromkeys(
+            model
+            for role, model in demands
+            if (role in ("generator", "self_report")) == speaking
+            if model not in model_set.own
+            and (remote or not model_set.card(model).provider.embedded)
+        )
+        return " and ".join(models) + (", on the cluster," if models and remote else "")
+
+    speakers, readers = outside(True), outside(False)
+    lines = []
+    for file, columns in every:
+        named = f"these columns: {', '.join(columns)}" if columns else ""
+        if speakers:
+            lines.append(
+                f"Of each row of {file}, {speakers} will be sent its opinion as a stance"
+                f"{named and f', and {named}'}. No other column is sent."
+            )
+        if readers and columns is None:
+            lines.append(f"{readers} will be sent the texts in {file}.")
+        elif readers:
+            lines.append(
+                f"{readers} will be sent what is said for each row of {file}"
+                f"{named and f', which may repeat {named}'}."
+            )
+    return list(dict.fromkeys(lines))
+
+
+def of_survey(phase: Phase) -> list[PeoplesWords]:
+    """Nothing, unless the agents come from a table."""
+    _, settings, _, agents = phase
+    if (survey := settings.survey) is None:
+        return []
+    columns = slots(survey.persona or "")
+    described = {group.persona for group in settings.groups.values()} | {""}
+    if not columns and any(kind["persona"] not in described for kind in agents.kinds):
+        columns = [str(survey.columns.get("persona", "persona"))]
+    return [PeoplesWords(Path(survey.file or settings.network.file or "").name, tuple(columns))]

@@ -1,0 +1,105 @@
+"""The calls, money and time that a job will take, and the user's consent to spend that."""
+
+import math
+import sys
+from datetime import timedelta
+from typing import Any
+
+from swaylab.errors import InputError
+from swaylab.llm.local.processor import cores
+from swaylab.runner.counter import Demands
+from swaylab.runner.model_set import ModelSet
+from swaylab.runner.progress import say
+from swaylab.wording import option
+
+UNASKED = 5.0  # US dollars that a job may be expected to cost without a budget or a yes
+# Tokens a second and core for the default models, and a hosted model's usual delay and pace.
+_PREFILL, _DECODE, _ENTAIL = 18, 15, 85
+_LATENCY, _STREAM = 0.7, 80
+
+
+def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str, Any]]:
+    rows, limits = [], model_set.limits
+    for (role, model), demand in demands.items():
+        card, calls = model_set.card(model), demand.calls + 1  # the role is tried once first
+        thinking, scale = (card.spec.reasoning_tokens or 0) * calls, calls / demand.calls
+        read, written = scale * demand.read, scale * demand.written + thinking / 8
+        price = card.price(round(read / calls), math.ceil(written / calls))
+        most = card.price(
+            round(1.25 * read / calls), round((scale * demand.limit + thinking) / calls)
+        )
+        if model_set.job(model) != "generate":
+            seconds = read / _ENTAIL / cores()
+        elif card.provider.embedded:
+            seconds = (demand.fresh / _PREFILL + written / _DECODE) / cores()
+        else:
+            each = _LATENCY + written / calls / _STREAM
+            seconds = max(
+                each * max(calls / limits.concurrency, min(rounds, calls)),
+                calls * 60 / (limits.requests_per_minute or math.inf),
+            )
+        rows.append(
+            {
+                "role": role,
+                "model": model,
+                "calls": round(calls),
+                "input_tokens": round(read),
+                "output_tokens": round(written),
+                "cost": None if price is None else price * calls,
+                "cost_at_limit": None if most is None else most * calls,
+                "seconds": round(seconds),
+            }
+        )
+    return rows
+
+
+def money(rows: list[dict[str, Any]], column: str = "cost") -> str:
+    known = sum(row[column] or 0 for row in rows)
+    if any(row[column] is None for row in rows):
+        return f"${known:,.2f} and an unknown amount" if known else "an unknown amount"
+    return f"${known:,.{2 if known >= 0.1 else 4}f}" if known else "nothing"
+
+
+def summary(rows: list[dict[str, Any]]) -> str:
+    calls, seconds = (sum(row[key] for row in rows) for key in ("calls", "seconds"))
+    return f"{calls:,} calls will cost {money(rows)} and take roughly {timedelta(seconds=seconds)}."
+
+
+def needed_cap(rows: list[dict[str, Any]], model_set: ModelSet) -> str | None:
+    """Why a job that bills an unknown amount may not start; None if it may."""
+    unknown = [r["model"] for r in rows if r["cost"] is None and model_set.bills(r["model"])]
+    if not unknown or model_set.limits.max_calls is not None:
+        return None
+    return (
+        f"The price of {unknown[0]} is unknown. Cap the calls with {option('max-calls', 'N')} "
+        f'(limits.max_calls), or set input_price and output_price under [models."{unknown[0]}"], '
+        "in US dollars a million tokens."
+    )
+
+
+def unbudgeted(rows: list[dict[str, Any]], model_set: ModelSet) -> float | None:
+    """The expected cost, if it is one to which the user must agree."""
+    limits, priced = model_set.limits, [row for row in rows if row["cost"]]
+    cost = sum(row["cost"] for row in priced)
+    if limits.max_calls is not None and priced:
+        cost = min(cost, limits.max_calls * max(row["cost"] / row["calls"] for row in priced))
+    return cost if limits.budget is None and cost > UNASKED else None
+
+
+def agree(rows: list[dict[str, Any]], model_set: ModelSet) -> None:
+    """Print the estimate, and raise unless the user has capped it or says yes at a terminal."""
+    say(f"Estimate: {summary(rows)}")
+    if problem := needed_cap(rows, model_set):
+        raise InputError(problem)
+    if (cost := unbudgeted(rows, model_set)) and not _confirmed(cost):
+        raise InputError(
+            f"This would cost about ${cost:,.2f}, so nothing was started. Give it a budget, such "
+            f"as {option('budget', math.ceil(1.25 * cost))} (limits.budget)."
+        )
+
+
+def _confirmed(cost: float) -> bool:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    print(f"Spend about ${cost:,.2f}, with no budget? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

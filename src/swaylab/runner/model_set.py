@@ -1,0 +1,124 @@
+"""The models of a study: which plays each role, and what it is found to accept."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from swaylab.errors import InputError
+from swaylab.llm import backends
+from swaylab.llm.base import Model
+from swaylab.llm.catalog import ModelInfo, check_endpoints, describe
+from swaylab.llm.local import library
+from swaylab.llm.local.processor import free_memory
+from swaylab.llm.local.source import Ability
+from swaylab.llm.speech.roles import check_job
+from swaylab.runner.counter import Demand, Demands
+from swaylab.spec.model_schema import ModelSettings
+
+_ANY_MODEL_HOLDS = 2048  # tokens
+
+
+class ModelSet:
+    def __init__(
+        self, settings: ModelSettings, base: Path, own: Mapping[str, Model] | None = None
+    ) -> None:
+        """`base` is where relative paths start, and `own` are a user's model objects."""
+        check_endpoints(settings.endpoints)
+        self._settings, self._base, self.own = settings, base, own or {}
+        self.limits = settings.limits
+        self.card, self.job = cache(self._card), cache(self._job)
+
+    def price_card(self, name: str) -> ModelInfo:
+        """Also of a model that the study no longer calls, whatever its name."""
+        return self._card(name, any_name=True)
+
+    def _card(self, name: str, any_name: bool = False) -> ModelInfo:
+        settings, own = self._settings, any_name or name in self.own
+        options = {
+            "base": self._base,
+            "timeout": self.limits.timeout,
+            "threads": self.limits.threads,
+        }
+        return describe(name, settings.endpoints, settings.models, own=own, **options)
+
+    def bills(self, name: str) -> bool:
+        """Whether a provider charges for it, which a user's own machine does not."""
+        return name not in self.own and self.card(name).provider.bills
+
+    def in_process(self, name: str) -> bool:
+        return name in self.own or self.card(name).provider.embedded
+
+    def _job(self, name: str) -> Ability:
+        return "generate" if name in self.own else backends.job(self.card(name))
+
+    def cards(self, demands: Demands) -> dict[str, ModelInfo]:
+        """Every model that is asked anything, once it is known to suit its role and prompts."""
+        needs: dict[str, int] = {}
+        rooms: dict[str, int] = {}
+        for (role, model), demand in demands.items():
+            check_job(model, role, self.job(model))
+            _check_suits(self.card(model), role, demand)
+            need = demand.longest + (self.card(model).spec.reasoning_tokens or 0)
+            needs[model] = max(needs.get(model, 0), need)
+            rooms[model] = max(rooms.get(model, 0), need - demand.longest + demand.utmost)
+        cards = {}
+        for name, need in needs.items():
+            card, context = self.card(name), self._context(name, need)
+            if context is not None and need > context:
+                raise InputError(
+                    f"A prompt and its reply may take {need:,} tokens, and the context of {name} "
+                    f"holds {context:,}. Lower context.words, use a sparser network or "
+                    "shorter texts, or set a "
+                    f'larger context under [models."{name}"] if the model has one.'
+                )
+            room = min(1024 * math.ceil(rooms[name] / 900), context or math.inf)
+            cards[name] = replace(card, room=int(room))
+        return cards
+
+    def downloads(self, cards: Mapping[str, ModelInfo]) -> list[str]:
+        """What the embedded models will fetch and take up, in sentences."""
+        lines, memory = [], 0.0
+        for name, card in cards.items():
+            if not card.provider.embedded or name in self.own:
+                continue
+            needs = backends.needs(card)
+            memory += needs.memory
+            if needs.download:
+                size = f"{needs.download / 1e9:.2f} GB from {needs.repository} on Hugging Face"
+                lines.append(f"{name} needs a download of {size}; this happens once.")
+        if memory:
+            free = free_memory()
+            short = f", and only {free / 1e9:.1f} GB is free" if memory > free else ""
+            lines.append(f"The embedded models take about {memory / 1e9:.1f} GB of memory{short}.")
+        return lines
+
+    def _context(self, name: str, need: int) -> int | None:
+        card = self.card(name)
+        if self.job(name) != "generate":
+            return None  # it reads a long text in parts
+        if not card.provider.embedded or card.spec.context or name in self.own:
+            return card.context
+        source = library.at_hand(card.model, card.base)
+        if source is None and need > _ANY_MODEL_HOLDS:
+            with suppress(InputError):  # a plan works without a network too
+                source = library.find(card.model, card.base)
+        return library.context_of(source) if source else None
+
+
+def _check_suits(card: ModelInfo, role: str, demand: Demand) -> None:
+    spec = card.spec
+    if spec.temperature != "rejected" and demand.hottest > spec.max_temperature:
+        raise InputError(
+            f"channel.temperature: {card.name} takes at most {spec.max_temperature:g}, "
+            f"not {demand.hottest:g}."
+        )
+    for language in demand.languages if spec.languages else ():
+        if language.capitalize() not in (spec.languages or ()):
+            key = {"self_report": "generator", "embedder": "reader"}.get(role, role)
+            raise InputError(
+                f"channel.language is {language}, but {card.name} knows only "
+                f"{' and '.join(spec.languages or ())}. Set channel.{key} to a model that knows it."
+            )

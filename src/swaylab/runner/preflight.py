@@ -1,0 +1,110 @@
+"""Everything that can be checked and counted before a run is played. `plan` does no more."""
+
+from swaylab.errors import InputError
+from swaylab.llm.speech.profile import Sampled
+from swaylab.runner.counter import CallCounter
+from swaylab.runner.disclosure import PeoplesWords, of_survey
+from swaylab.runner.model_set import ModelSet
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.effects import Bound
+from swaylab.sim.exposures.base import exposures_of
+from swaylab.sim.idle import idle_interventions, idle_warnings
+from swaylab.sim.interventions.scene import effects_of
+from swaylab.sim.loop import Code
+from swaylab.sim.minds.named import mind_named, require_minds
+from swaylab.sim.population.drawing import RANDOM_KINDS
+from swaylab.sim.records import Phase, Run
+from swaylab.sim.schedule import Schedule
+
+
+class Preflight:
+    def __init__(
+        self,
+        model_set: ModelSet,
+        saved: ChannelFiles,
+        code: Code | None = None,
+        counter: CallCounter | None = None,
+    ) -> None:
+        self.model_set, self.saved, self.code = model_set, saved, code or Code.registered()
+        self.counter = counter or CallCounter(model_set.job)
+        self._resources = self.counter.resources(saved)
+        self.networks: dict[str, str] = {}  # a line on each, as first built
+        self.words: dict[PeoplesWords, None] = {}  # those of people that models will be given
+        self.rounds = 0  # the most that a run has left
+        self._idle: list[dict[str, str]] = []
+
+    def expect(self, run: Run, played: int = 0, sampled: Sampled | None = None) -> None:
+        """Raise now what would otherwise go wrong midway, and count the calls that are left.
+
+        A run that is resumed has `played` some rounds, and may have its audit or pool already.
+        """
+        phase = run.phases[-1]
+        settings = phase.settings
+        require_minds(phase.agents.minds, self.code.minds)
+        for exposure in exposures_of(settings).values():
+            exposure.check(run, self.code.rankings)
+        _check_options(phase)
+        _check_channel(phase, run.seed)
+        channel_of(settings.channel).check(settings, run.control, self.saved)
+        schedule = Schedule(run)
+        starts = {max(act.from_round, phase.start) for act in settings.interventions.values()}
+        for round_ in sorted(starts):
+            schedule.at(round_)
+        if run.control != "isolated":
+            self._idle.append(idle_interventions(run))
+            self._describe(phase)
+        if channel_of(settings.channel).worded:
+            self.words |= dict.fromkeys(of_survey(phase))
+        start = max(phase.start, played - 1)
+        self.rounds = max(self.rounds, settings.rounds - start)
+        self._resources.earlier = {run.id: sampled} if sampled else {}
+        self.counter.count(run, self._resources, self.code, start)
+
+    @property
+    def warnings(self) -> list[str]:
+        return idle_warnings(self._idle, "runs checked")
+
+    def _describe(self, phase: Phase) -> None:
+        spec = phase.settings.network
+        if (name := spec.file or spec.kind or "") not in self.networks:
+            title = f"{name} (first draw)" if spec.kind in RANDOM_KINDS else name
+            line = [f"Network {title}: {phase.network.summary}", *phase.agents.notes]
+            self.networks[name] = " ".join(line)
+
+
+def _check_options(phase: Phase) -> None:
+    worded = channel_of(phase.settings.channel).worded
+    for topic in (topic for topic in phase.settings.questions if topic.options):
+        for name in phase.agents.minds:
+            if not (mind := mind_named(name)).shares or (mind.judged and worded):
+                where = " to speak of" if mind.shares else ""
+                raise InputError(
+                    f"{name} agents need a topic with two sides{where}, and {topic.name} has "
+                    "options. "
+                    "Use belief or argument agents."
+                )
+
+
+def _check_channel(phase: Phase, seed: int) -> None:
+    settings = phase.settings
+    channel, name = channel_of(settings.channel), settings.channel.kind
+    judged = " and ".join(mind for mind in phase.agents.minds if mind_named(mind).judged)
+    if judged and not (channel.live or channel.faithful):
+        raise InputError(
+            f"channel.kind: {judged} agents answer what they hear, so the {name} channel cannot "
+            'stand in for them. Use channel.kind = "language" or "exact".'
+        )
+    for key, act in phase.interventions.items():
+        if act.message and act.message.needs_reading and not channel.worded:
+            raise InputError(
+                f"interventions.{key}: the {name} channel cannot read text. "
+                "Add `opinion`, the evidence that the text stands for."
+            )
+        effects = effects_of(act, phase, seed) if judged and channel.worded else ()
+        if any(isinstance(effect, Bound) for effect in effects):
+            raise InputError(
+                f"interventions.{key}: a bound needs an opinion to measure from, and that of "
+                f"{judged} agents is the judge's score, which must not feed back. Use agents who "
+                "hold a number, or the exact channel."
+            )

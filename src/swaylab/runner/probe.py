@@ -1,0 +1,132 @@
+"""Trying each role once before a study starts, and recording what its model accepted."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from swaylab.errors import StudyStopped
+from swaylab.llm.catalog import ModelInfo
+from swaylab.llm.chat import ADAPTATIONS
+from swaylab.llm.gate import Call, Gate
+from swaylab.llm.speech.arguments import UNREAD, Argument
+from swaylab.llm.speech.reader import Reader
+from swaylab.llm.speech.reasoning import reasoned
+from swaylab.llm.speech.replies import Status
+from swaylab.llm.speech.roles import Roles
+from swaylab.numerics.stances import STANCES
+from swaylab.runner.counter import Casting, Demand
+from swaylab.runner.store.database import Database
+from swaylab.runner.store.metadata import ModelRecord
+from swaylab.spec.model_schema import PLACEHOLDERS
+from swaylab.spec.topics import Topic
+
+_CALL = Call(purpose="probe")
+
+
+class Unusable(StudyStopped):
+    """A model cannot play its role."""
+
+
+def try_role(gate: Gate, database: Database, played: Casting, demand: Demand) -> None:
+    """Stop if neither side of the topic gives anything usable, and name the setting that mends it.
+
+    A generator's refusal does not stop it, since a model may refuse only the firmest views.
+    """
+    settings, (role, model) = demand.settings, played
+    spec = settings.channel.model_copy(
+        update=dict.fromkeys(("appraiser", "judge", "reader"), model)
+    )
+    roles = Roles(gate, spec, settings.prompts)
+    for topic in (demand.topic, demand.topic.swapped()):
+        status = _try(roles, played, topic)
+        refusal = role == "generator" and status is Status.REFUSED
+        if not status.missing or refusal or settings.limits.max_missing == 1:
+            return
+    reply, finish, details = database.query(
+        """SELECT reply, finish, details FROM calls WHERE purpose = 'probe' AND role = ?
+        AND model = ? AND finish IS NOT NULL ORDER BY id DESC LIMIT 1""",
+        [role, model],
+    )[0]
+    if finish == "length" or reasoned(reply) or json.loads(details).get("reasoning"):
+        raise Unusable(
+            f"{model} reached its output limit or only reasoned, and gave no answer as {role}. "
+            f'Under [models."{model}"] set reasoning_effort = "none", or make room with '
+            "reasoning_tokens = 2048."
+        )
+    key = "channel.self_report = false" if role == "self_report" else f"channel.{role}"
+    key += f" or prompts.{role}" if role in PLACEHOLDERS else ""
+    raise Unusable(
+        f"{model} cannot be the {role}: its trial replies were {status.word}, such as "
+        f"{reply[:120]!r}. Change {key}; or set limits.max_missing = 1 to go on."
+    )
+
+
+def _try(roles: Roles, played: Casting, topic: Topic) -> Status:
+    role, model = played
+    if role == "generator":
+        return roles.speak(model, topic, STANCES - 1, "", _CALL).status
+    if role == "self_report":
+        return roles.self_report(model, topic, STANCES - 1, "", _CALL).status
+    if role == "reader":
+        reader = Reader(
+            roles, [Argument("for", topic.for_, 1), Argument("against", topic.against, -1)]
+        )
+        return (
+            Status.UNREADABLE
+            if reader.read(0, topic, topic.for_, 1, _CALL) == UNREAD
+            else Status.OK
+        )
+    if role == "embedder":
+        roles.embed(topic.for_, _CALL)
+        return Status.OK
+    return (roles.judge if role == "judge" else roles.appraise)(topic, topic.for_, _CALL).status
+
+
+def provenance(database: Database, cards: Mapping[str, ModelInfo]) -> Iterator[ModelRecord]:
+    """For each role and model: the settings asked for and applied, and how they differ."""
+    rows = database.query(
+        """SELECT role, model, asked, details, answered_by, logprobs FROM calls
+        WHERE id IN (SELECT max(id) FROM calls WHERE purpose = 'probe' AND finish IS NOT NULL
+        GROUP BY role, model) ORDER BY role, model"""
+    )
+    for role, model, asked, details, answered_by, logprobs in rows:
+        if (card := cards.get(model)) is None:
+            continue
+        asked, details = json.loads(asked), json.loads(details)
+        applied = details.get("applied")
+        if applied and card.spec.temperature != "applied":
+            applied.pop("temperature", None)
+        if applied and logprobs == "null":
+            applied.pop("logprobs", None)
+        differences = (
+            [] if applied is None else list(_differences(card, asked, details, answered_by))
+        )
+        yield {
+            "role": role,
+            "model": model,
+            "answered_by": answered_by,
+            "asked": asked,
+            "applied": applied,
+            "differences": differences,
+        }
+
+
+def _differences(
+    card: ModelInfo, asked: dict[str, Any], details: dict[str, Any], answered_by: str | None
+) -> Iterator[str]:
+    applied = details["applied"]
+    if "unknown" in details:
+        yield "whether it applies temperature is unknown"
+    elif "temperature" not in applied:
+        verb = "ignores" if card.spec.temperature == "ignored" else "rejects"
+        yield f"it {verb} temperature, so its own default holds instead of {asked['temperature']:g}"
+    for setting in ("reasoning_effort", "top_k", "top_p", "min_p"):
+        if getattr(card.stated, setting) is not None and setting not in applied:
+            yield f"it does not take {setting}"
+    if asked["logprobs"] and "logprobs" not in applied:
+        yield "it gives no token probabilities, so scores are read from its text"
+    if "seed" not in applied and asked["temperature"]:
+        yield "it takes no seed, so only the journal can reproduce its replies"
+    yield from (ADAPTATIONS[part] for part in details.get("rejected", ()) if part in ADAPTATIONS)
+    if answered_by and answered_by != card.model and not card.provider.embedded:
+        yield f"the model that answered is {answered_by}"

@@ -1,0 +1,81 @@
+"""Progress on standard error: a bar on a terminal, and a line now and then anywhere else."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import timedelta
+
+from swaylab.llm.gate import Gate
+from swaylab.wording import printable
+
+_LINE_EVERY = 20.0  # seconds
+
+
+def say(message: str) -> None:
+    with suppress(OSError):  # the terminal may have hung up
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
+class Progress:
+    """Counts calls where a study makes them in its rounds, and otherwise rounds."""
+
+    def __init__(self, gate: Gate, calls: float, rounds: int) -> None:
+        self._gate, self._calls, self._rounds = gate, calls, rounds
+        self.played = 0
+        self._began, self._before = time.monotonic(), gate.budget.calls
+
+    def _share(self) -> float:
+        by_calls = (self._gate.budget.calls - self._before) / self._calls if self._calls else 0
+        return min(max(by_calls, self.played / max(self._rounds, 1)), 1.0)
+
+    def line(self) -> str:
+        gate, share = self._gate, self._share()
+        parts = [f"{self.played:,} of {self._rounds:,} rounds"] if self._rounds else []
+        if gate.cards:
+            spend = f"${gate.budget.spent:.4f}"
+            if gate.unpriced:
+                spend = f"{spend} and an unknown cost" if gate.budget.spent else "cost unknown"
+            parts += [f"{gate.budget.calls:,} calls", spend]
+        if 0 < share < 1:
+            left = (time.monotonic() - self._began) * (1 - share) / share
+            parts.append(f"about {timedelta(seconds=round(left))} left")
+        return " · ".join(parts)
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        from rich.console import Console
+        from rich.progress import BarColumn, TextColumn
+        from rich.progress import Progress as Bar
+
+        console, over = Console(stderr=True), threading.Event()
+        live = console.is_terminal
+        bar = Bar(
+            BarColumn(),
+            TextColumn("{task.description}"),
+            console=console,
+            disable=not live,
+            transient=True,
+        )
+        task = bar.add_task(self.line(), total=1)
+
+        def update() -> None:
+            while not over.wait(0.2 if live else _LINE_EVERY):
+                bar.update(task, completed=self._share(), description=self.line())
+                if not live:
+                    say(self.line())
+
+        threading.Thread(target=update, daemon=True).start()
+        try:
+            with bar if live else nullcontext():
+                yield
+        finally:
+            over.set()
+            if self._gate.cards:
+                say(self.line().partition(" · about")[0])

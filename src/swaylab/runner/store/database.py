@@ -1,0 +1,210 @@
+"""The SQLite file of a results folder: its schema, its version, and its one writer."""
+
+import hashlib
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath
+from typing import Any, Self
+from urllib.parse import quote
+
+from filelock import FileLock, SoftFileLock, Timeout
+
+from swaylab.errors import InputError, StorageError
+from swaylab.io.disks import is_local
+from swaylab.wording import either, option
+
+FORMAT = 3
+FILE = "journal.sqlite"
+_PART = 2**27  # bytes; SQLite holds at most a gigabyte in one value
+_SCHEMA = (
+    "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE blobs (digest TEXT, part INTEGER, data BLOB, PRIMARY KEY (digest, part))",
+    """CREATE TABLE runs (
+        run INTEGER PRIMARY KEY, identity TEXT UNIQUE, condition TEXT, seed INTEGER, control TEXT,
+        "values" TEXT, settings TEXT, phases TEXT, status TEXT, swept TEXT)""",
+    "CREATE TABLE rounds (run INTEGER, round INTEGER, data BLOB, PRIMARY KEY (run, round))",
+    """CREATE TABLE calls (
+        id INTEGER PRIMARY KEY, key TEXT, run INTEGER, round INTEGER, agent INTEGER, purpose TEXT,
+        role TEXT, model TEXT, attempt INTEGER, prompt TEXT, asked TEXT, sent REAL, status TEXT,
+        reply TEXT, input_tokens INTEGER, output_tokens INTEGER, cost REAL, reserved REAL,
+        answered_by TEXT, finish TEXT, logprobs TEXT, details TEXT, inherited INTEGER DEFAULT 0)""",
+    "CREATE INDEX calls_by_key ON calls (key)",
+    "CREATE INDEX calls_by_run ON calls (run)",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+def address(path: PurePath) -> str:
+    """SQLite's URI for a file. It wants a Windows share's server in the path, not as the host."""
+    return f"file://{'' if path.as_posix().startswith('/') else '/'}{quote(path.as_posix(), '/:')}"
+
+
+def how_to_fork(folder: Path) -> str:
+    """Advice for a folder that cannot be added to."""
+    how = either(f"swaylab fork {folder} --round N --out NEW", "results.fork(N, out, {})")
+    return f"To go on from round N: {how}"
+
+
+class Database:
+    """On a network disk, neither a write-ahead log's shared memory nor `flock` can be trusted.
+
+    There the file has a rollback journal, and its writer is whoever created the lock file.
+    """
+
+    def __init__(self, folder: Path, *, write: bool = False) -> None:
+        self.folder = folder
+        self.writing = write
+        self._mutex = threading.RLock()
+        self._local = is_local(folder)
+        kind = FileLock if self._local else SoftFileLock
+        self._lock = kind(folder / (".lock" if self._local else ".writer"), thread_local=False)
+        path = folder / FILE
+        if not write and not path.is_file():
+            raise InputError(f"{folder} is not a results folder: it has no {FILE}.")
+        try:
+            with self._explained():
+                self._open(path)
+        except BaseException:
+            self._release()
+            raise
+
+    def _claim(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            stale = "" if self._local else f" If that one has died, delete {self._lock.lock_file}."
+            raise StorageError(
+                f"{self.folder} is in use by another swaylab process. Wait for it, or choose "
+                f"another folder with {option('out')}.{stale}"
+            ) from None
+
+    def _mode(self, path: Path) -> str:
+        if self.writing:
+            return "rwc"
+        if not os.access(self.folder, os.W_OK):
+            return "ro" if Path(f"{path}-wal").exists() else "ro&immutable=1"
+        # Only a connection that may write can undo the half of a commit that a crash has left.
+        return "rw" if Path(f"{path}-journal").exists() and self._writer_is_gone() else "ro"
+
+    def _writer_is_gone(self) -> bool:
+        with suppress(Timeout), self._lock.acquire(timeout=0):
+            return True
+        return False
+
+    def _open(self, path: Path) -> None:
+        if self.writing:
+            self._claim()
+        self._connection = sqlite3.connect(
+            f"{address(path.resolve())}?mode={self._mode(path)}",
+            uri=True,
+            timeout=30,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        self._connection.row_factory = sqlite3.Row
+        self.format = version = self.query("PRAGMA user_version")[0][0]
+        if version > FORMAT:
+            raise StorageError(
+                f"{self.folder} is in results format {version}, from a newer swaylab; this one "
+                f"reads up to {FORMAT}. Upgrade swaylab to open it."
+            )
+        if version == 0 and (not self.writing or self.query("SELECT 1 FROM sqlite_master")):
+            raise InputError(f"{path} holds no swaylab results.")
+        if version == 1 and self.writing:
+            raise InputError(
+                f"{self.folder} is in results format 1, which is read-only. "
+                f"{how_to_fork(self.folder)}"
+            )
+        if self.writing:
+            log = "WAL" if self._local else "DELETE"
+            for pragma in ("page_size = 16384", f"journal_mode = {log}", "synchronous = FULL"):
+                self.query(f"PRAGMA {pragma}")
+        if version == 0:
+            with self.transaction():
+                for statement in _SCHEMA:
+                    self.execute(statement)
+            self.format = FORMAT
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            reason = getattr(error, "strerror", None) or str(error)
+            if any(sign in reason for sign in ("full", "I/O", "space", "too large")):
+                raise StorageError(
+                    f"{self.folder} cannot be written ({reason}). What was stored is intact: "
+                    "make room on the disk, then run the same command again."
+                ) from error
+            raise StorageError(f"{self.folder / FILE} cannot be used: {reason}.") from error
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        with self._mutex, self._explained():
+            return self._connection.execute(sql, values).fetchall()
+
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> int:
+        """Commits at once, unless inside `transaction`. Gives the id of a row that it inserts."""
+        with self._mutex, self._explained():
+            return self._connection.execute(sql, values).lastrowid or 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._mutex:
+            if self._connection.in_transaction:
+                yield
+                return
+            try:
+                self.execute("BEGIN IMMEDIATE" if self.writing else "BEGIN")
+                yield
+                self.execute("COMMIT")
+            except BaseException:
+                with suppress(sqlite3.Error):
+                    self._connection.rollback()
+                raise
+
+    def get(self, key: str, default: Any = None) -> Any:
+        rows = self.query("SELECT value FROM meta WHERE key = ?", [key])
+        return json.loads(rows[0][0]) if rows else default
+
+    def set(self, key: str, value: Any) -> None:
+        self.execute("REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
+
+    def put(self, data: bytes) -> str:
+        """Store bytes once, under their digest."""
+        digest = hashlib.sha256(data).hexdigest()[:32]
+        with self.transaction():
+            if not self.query("SELECT 1 FROM blobs WHERE digest = ?", [digest]):
+                for part, start in enumerate(range(0, len(data), _PART)):
+                    piece = memoryview(data)[start : start + _PART]
+                    self.execute("INSERT INTO blobs VALUES (?, ?, ?)", [digest, part, piece])
+        return digest
+
+    def blob(self, digest: str) -> bytes:
+        rows = self.query("SELECT data FROM blobs WHERE digest = ? ORDER BY part", [digest])
+        if not rows:
+            raise StorageError(f"{self.folder} is damaged: part of its journal is missing.")
+        return b"".join(row[0] for row in rows)
+
+    def close(self) -> None:
+        with self._mutex:
+            if self.writing:  # leave one file, which can be copied or read anywhere
+                with suppress(sqlite3.Error):
+                    self._connection.execute("PRAGMA busy_timeout = 0")
+                    self._connection.execute("PRAGMA journal_mode = DELETE")
+            self._release()
+
+    def _release(self) -> None:
+        if hasattr(self, "_connection"):
+            self._connection.close()
+        self._lock.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,219 @@
+"""The journal: a study, its runs, each network once, and every round."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from swaylab.errors import InputError
+from swaylab.io.write import write_file
+from swaylab.llm.speech.calibration import parse_saved, serialise
+from swaylab.llm.speech.profile import Profile, Sampled
+from swaylab.numerics.network import Network
+from swaylab.runner.store.codec import Record, pack, unpack
+from swaylab.runner.store.database import Database, how_to_fork
+from swaylab.runner.store.metadata import (
+    About,
+    AuditTerms,
+    ForkTerms,
+    ImportTerms,
+    KeptAnalysis,
+    MadeBy,
+    ModelRecord,
+    Sitting,
+    Stored,
+)
+from swaylab.runner.store.migrate import migrate
+from swaylab.sim.records import Agents, Phase, RoundRecord, Run
+from swaylab.spec.kind_table import STORED
+from swaylab.spec.schema import Settings
+from swaylab.spec.study_spec import Origin, RunSpec
+
+
+class StoredPhase(NamedTuple):
+    """A first round, and the digests of what holds from then on."""
+
+    start: int
+    settings: str
+    network: str
+    agents: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(RunSpec):
+    """A run as the journal lists it, without its arrays."""
+
+    run: int
+    key: str  # what it is known by when a study is run again
+    phases: list[StoredPhase]  # empty until it starts
+    status: str  # pending, running or done
+
+
+class Journal(Database):
+    """A results folder's record. Its metadata is read and written as typed attributes."""
+
+    about = Stored[About]("study", About, {})
+    fork = Stored[ForkTerms | None]("fork", ForkTerms | None)
+    imported = Stored[ImportTerms | None]("import", ImportTerms | None)
+    audit = Stored[AuditTerms | None]("audit", AuditTerms | None)
+    models = Stored[list[ModelRecord]]("models", list[ModelRecord], [])
+    sittings = Stored[list[Sitting]]("sittings", list[Sitting], [])
+    own_analyses = Stored[dict[str, KeptAnalysis]]("analyses", dict[str, KeptAnalysis], {})
+    # The digests of its audits and pools; of each one by condition; and of input files by name.
+    profiles = Stored[list[str]]("profiles", list[str], [])
+    _sampled = Stored[dict[str, str]]("sampled", dict[str, str], {})
+    inputs = Stored[dict[str, str]]("inputs", dict[str, str], {})
+    # The models that read by entailment, and so take no prompt.
+    entailing = Stored[list[str]]("entailing", list[str], [])
+    # The rules that its runs were played under, and that have since changed.
+    superseded = Stored[list[str]]("superseded", list[str], [])
+    # The broadcasters beside which format 1 gave edge weights in units of their listener's mean.
+    relative_weights = Stored[list[str]]("relative_weights", list[str], [])
+
+    def __init__(self, folder: Path, *, write: bool = False) -> None:
+        super().__init__(folder, write=write)
+        self._settings = lru_cache(maxsize=None)(self._read_settings)
+        self.profile = lru_cache(maxsize=4)(self._read_profile)
+        self._record = lru_cache(maxsize=4)(self._read_record)
+        try:
+            migrate(self)
+        except BaseException:
+            self.close()
+            raise
+
+    def describe(self, made_by: MadeBy, origin: Origin, **more: Any) -> None:
+        """Say which job made this folder, and from what. `more` are further fields of `About`."""
+        self.about = About(origin=made_by, name=origin.name, base=str(origin.base), **more)
+
+    def keep_profile(self, profile: Profile) -> str:
+        """Store an audit or a pool, with a copy beside the journal for other studies to use."""
+        data = serialise(profile)
+        digest = self.put(data)
+        self.profiles = list(dict.fromkeys([*self.profiles, digest]))
+        number = self.profiles.index(digest) + 1
+        write_file(self.folder / (f"profile-{number}.json" if number > 1 else "profile.json"), data)
+        return digest
+
+    def sampled(self, run_spec: RunSpec) -> Sampled | None:
+        """The audit or pool that runs like this one have used."""
+        digest = self._sampled.get(run_spec.variant)
+        return Sampled(self.profile(digest), digest) if digest else None
+
+    def note_sampled(self, entry: Entry, digest: str) -> None:
+        with self.transaction():
+            self._sampled |= {entry.variant: digest}
+
+    def _read_profile(self, digest: str) -> Profile:
+        return parse_saved(Profile, self.blob(digest), self.folder)
+
+    def _put_settings(self, settings: Settings) -> str:
+        return self.put(json.dumps(settings.model_dump()).encode())
+
+    def _read_settings(self, digest: str) -> Settings:
+        return Settings.model_validate(json.loads(self.blob(digest)), context=STORED)
+
+    def _read_record(self, kind: type[Record], digest: str) -> Any:
+        return unpack(kind, self.blob(digest))
+
+    def enter(self, run: int, key: str, run_spec: RunSpec) -> None:
+        """List a run, or bring its settings up to date. More rounds reopen a finished run."""
+        settings = run_spec.settings
+        row = [
+            run,
+            key,
+            run_spec.condition,
+            run_spec.seed,
+            run_spec.control,
+            json.dumps(run_spec.values),
+        ]
+        self.execute(
+            """INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, '[]', 'pending', ?9)
+            ON CONFLICT (run) DO UPDATE SET settings = ?7, status = CASE
+                WHEN status = 'done' AND (SELECT max(round) FROM rounds WHERE run = ?1) < ?8
+                THEN 'running' ELSE status END""",
+            [*row, self._put_settings(settings), settings.rounds, json.dumps(run_spec.swept)],
+        )
+
+    def start(self, run: Run) -> None:
+        with self.transaction():
+            phases = [
+                StoredPhase(
+                    start,
+                    self._put_settings(settings),
+                    self.put(pack(network)),
+                    self.put(pack(agents)),
+                )
+                for start, settings, network, agents in run.phases
+            ]
+            update = "UPDATE runs SET phases = ?, status = 'running' WHERE run = ?"
+            self.execute(update, [json.dumps(phases), run.id])
+
+    def add_rounds(self, run: int, rounds: Iterable[tuple[int, bytes]], done: bool) -> None:
+        with self.transaction():
+            for number, data in rounds:
+                self.execute("REPLACE INTO rounds VALUES (?, ?, ?)", [run, number, data])
+            if done:
+                self.execute("UPDATE runs SET status = 'done' WHERE run = ?", [run])
+
+    def entries(self, run: int | None = None) -> list[Entry]:
+        rows = self.query("SELECT * FROM runs WHERE ?1 IS NULL OR run = ?1 ORDER BY run", [run])
+        if run is not None and not rows:
+            low, high = self.query("SELECT min(run), max(run) FROM runs")[0]
+            held = "it holds none" if low is None else f"its runs are {low} to {high}"
+            raise InputError(f"{self.folder} has no run {run}; {held}.")
+        return [
+            Entry(
+                **{key: row[key] for key in ("run", "condition", "seed", "control")},
+                key=row["identity"],
+                values=json.loads(row["values"]),
+                swept=tuple(json.loads(row["swept"])),
+                settings=self._settings(row["settings"]),
+                phases=[StoredPhase(*phase) for phase in json.loads(row["phases"])],
+                status=row["status"],
+            )
+            for row in rows
+        ]
+
+    def earlier(self, entry: Entry) -> list[tuple[int, Settings]]:
+        """Of a forked run, each earlier phase's settings, with the round in which it ended."""
+        return [(b.start, self._settings(a.settings)) for a, b in pairwise(entry.phases)]
+
+    def load(self, entry: Entry) -> Run:
+        """A run that has started, with its network and agents."""
+        phases = [
+            Phase(start, self._settings(s), self._record(Network, n), self._record(Agents, a))
+            for start, s, n, a in entry.phases
+        ]
+        phases[-1] = phases[-1]._replace(settings=entry.settings)
+        return Run(entry.run, entry.seed, entry.control, phases)
+
+    def played(self, run: int) -> int:
+        """How many of a run's rounds are stored, counting round 0."""
+        return int(self.query("SELECT count(*) FROM rounds WHERE run = ?", [run])[0][0])
+
+    def round(self, run: int, number: int) -> RoundRecord:
+        rows = self.query("SELECT data FROM rounds WHERE run = ? AND round = ?", [run, number])
+        return unpack(RoundRecord, rows[0][0])
+
+    def is_blank(self) -> bool:
+        """Whether nothing here would be lost if another study took the folder over."""
+        return not self.query(
+            """SELECT 1 FROM rounds UNION ALL
+            SELECT 1 FROM calls WHERE finish IS NOT NULL AND purpose != 'probe' LIMIT 1"""
+        )
+
+    def forget_runs(self) -> None:
+        with self.transaction():
+            self.execute("DELETE FROM runs")
+            self.execute("DELETE FROM meta")
+
+    def check_continues(self) -> None:
+        """Refuse to add rounds to runs that were played under a rule which has since changed."""
+        if rules := self.superseded:
+            raise InputError(
+                f"{self.folder} was played under a rule that has changed ({'; '.join(rules)}). "
+                f"It stays as it is. {how_to_fork(self.folder)}"
+            )

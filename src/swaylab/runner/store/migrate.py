@@ -1,0 +1,202 @@
+"""Bringing a journal in an earlier format up to the present one, as it is opened.
+
+A writer migrates the file. A reader migrates temporary copies of its tables, and leaves it alone.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from swaylab.runner.store.codec import assemble, decode, pack, unpack
+from swaylab.runner.store.database import FORMAT, Database
+from swaylab.sim.records import Agents, RoundRecord
+from swaylab.spec import defaults
+from swaylab.spec.schema import Imported
+from swaylab.spec.study_spec import BEFORE_THE_FORK
+
+StoredKeys = dict[str, Any]
+
+# What a study that stated nothing got in formats 1 and 2.
+_DEFAULTS = {
+    "seeds": 1,
+    "channel.correction": "none",
+    "channel.per_stance": 40,
+    "channel.redrafts": 0,
+    "belief.forgetting": "utterance",
+    "network.shuffle": False,
+    "context.weighted": True,
+    "agents.keep": ["*"],
+    "tolerance": 0.0,
+}
+# Every intervention had every kind's keys, with these values where it did not use them.
+_UNUSED = {"weight": 1.0, "add": [], "cut": []}
+_ENTAILING = """SELECT DISTINCT model FROM calls WHERE reply LIKE '[{"characters"%'"""
+# SQLite looks a name up among the temporary tables first.
+_COPIES = (
+    "PRAGMA temp_store = MEMORY",
+    "CREATE TEMP TABLE meta (key TEXT PRIMARY KEY, value TEXT)",
+    "INSERT INTO meta SELECT * FROM main.meta",
+    "CREATE TEMP TABLE runs AS SELECT * FROM main.runs",
+    "CREATE INDEX temp.runs_by_number ON runs (run)",
+    "CREATE TEMP TABLE added (digest TEXT, part INTEGER, data BLOB, PRIMARY KEY (digest, part))",
+    "CREATE TEMP VIEW blobs AS SELECT * FROM main.blobs UNION ALL SELECT * FROM added",
+    """CREATE TEMP TRIGGER adding INSTEAD OF INSERT ON blobs
+    BEGIN INSERT INTO added VALUES (new.digest, new.part, new.data); END""",
+)
+
+
+def migrate(database: Database) -> None:
+    """Do nothing to a journal in the present format."""
+    if database.format == FORMAT:
+        return
+    for statement in () if database.writing else _COPIES:
+        database.execute(statement)
+    with database.transaction():
+        _update_study(database)
+        _update_runs(database)
+        _update_fork(database)
+        _name_swept_keys(database)
+        database.set("entailing", [model for (model,) in database.query(_ENTAILING)])
+        database.set("superseded", sorted(set(_superseded(database))))
+        _keep_units(database)
+        database.set("sampled", dict(_sampled(database)))
+        if database.writing:
+            database.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _update_study(database: Database) -> None:
+    if study := database.get("study"):
+        # `agents = FILE` becomes a table, so that it can hold `keep`.
+        files = {k.replace("agents (", "agents.file ("): v for k, v in study["files"].items()}
+        database.set("study", study | {"files": files, "defaults": _DEFAULTS})
+
+
+def _update_runs(database: Database) -> None:
+    updated: dict[str, str] = {}
+
+    def settings(digest: str) -> str:
+        if digest not in updated:
+            data = _settings(json.loads(database.blob(digest)), database.format)
+            updated[digest] = database.put(json.dumps(data).encode())
+        return updated[digest]
+
+    def agents(digest: str) -> str:
+        if digest not in updated and database.format == 1:
+            updated[digest] = database.put(pack(_agents(decode(database.blob(digest)))))
+        return updated.get(digest, digest)
+
+    for run, last, phases in database.query("SELECT run, settings, phases FROM runs"):
+        phases = [[start, settings(s), net, agents(a)] for start, s, net, a in json.loads(phases)]
+        update = "UPDATE runs SET settings = ?, phases = ? WHERE run = ?"
+        database.execute(update, [settings(last), json.dumps(phases), run])
+
+
+def _settings(data: StoredKeys, version: int) -> StoredKeys:
+    defaults.fill(data, _DEFAULTS)
+    for group in data["groups"].values() if version == 1 else ():
+        if group["mind"] == "context":
+            del group["kappa"]
+    for act in data["interventions"].values():
+        for key in _UNUSED:
+            if act[key] == _UNUSED[key] and (key, act["kind"]) != ("weight", "discredit"):
+                del act[key]
+    judge = data["channel"]["judge"]
+    if list(data["groups"]) == ["imported"] and judge is not None:
+        data["imported"] = Imported.SCORES if judge == "the imported table" else Imported.TEXTS
+    return data
+
+
+def _name_swept_keys(database: Database) -> None:
+    """Only a run's label said which of its keys were swept, and not drawn."""
+    database.execute("ALTER TABLE runs ADD COLUMN swept TEXT")
+    for run, condition, values in database.query('SELECT run, condition, "values" FROM runs'):
+        named = {key: key.removesuffix(BEFORE_THE_FORK) for key in json.loads(values)}
+        swept = [key for key in named if f", {named[key]}=" in f", {condition}"]
+        database.execute("UPDATE runs SET swept = ? WHERE run = ?", [json.dumps(swept), run])
+
+
+def _agents(values: StoredKeys) -> Agents:
+    """Format 1 kept two traits as fields, and gave agents without a κ an infinite one."""
+    believes = np.array([kind["mind"] == "belief" for kind in values["kinds"]])[values["kind"]]
+    kappa = values.pop("kappa")
+    values["traits.kappa"] = np.where(believes, kappa, np.nan)
+    values["traits.self_weight"] = np.tile(values.pop("self_weight"), (len(kappa), 1))
+    return assemble(Agents, values)
+
+
+def _update_fork(database: Database) -> None:
+    """A fork in format 1 kept only the mean opinions of its original."""
+    terms = database.get("fork")
+    if not terms or "outcomes" in terms:
+        return
+    runs = database.query(
+        "SELECT run, settings, (SELECT count(*) FROM rounds WHERE run = runs.run) FROM runs"
+    )
+    last = min(min(len(terms["original"][str(run)]), played) for run, _, played in runs) - 1
+    rows = []
+    for run, digest, _ in runs:
+        data = json.loads(database.blob(digest))
+        topics = [each["name"] for each in data["topics"] if data["topic"] in (None, each["name"])]
+        for topic, mean in zip(topics, terms["original"][str(run)][last], strict=True):
+            rows.append([run, topic, None, {"final_mean": mean}])
+    terms["source"] = database.get("study")["name"].removesuffix("-fork")
+    database.set("fork", terms | {"outcomes": {"round": last, "rows": rows}})
+
+
+def _keep_units(database: Database) -> None:
+    """With these broadcasters, format 1 gave each weight in units of its listener's mean."""
+    names = database.get("counted", [])
+    if database.format == 1:
+        digests = {row[0] for row in database.query("SELECT settings FROM runs")}
+        every = (json.loads(database.blob(digest))["interventions"] for digest in digests)
+        names = [name for acts in every for name in acts if acts[name]["kind"] == "broadcast"]
+    database.set("relative_weights", sorted(set(names)))
+
+
+def _superseded(database: Database) -> Iterator[str]:
+    """The rules that the runs were played under, and that have since changed."""
+    if database.get("counted"):
+        yield "a broadcaster changed other agents' draws"
+    query = "SELECT settings, max(json_extract(phases, '$[0][3]')) FROM runs GROUP BY settings"
+    for digest, stored in database.query(query):
+        data = json.loads(database.blob(digest))
+        channel, groups = data["channel"], data["groups"].values()
+        if channel["correction"] == "feedback" and channel["kind"] != "exact":
+            yield "the feedback correction pulled extreme views inwards"
+        if data["network"]["shuffle"] and data["agents"]:
+            yield "shuffling parted ids from their answers"
+        if data["network"]["shuffle"] and any(_ranges(g, data) > 1 for g in groups):
+            yield "shuffling kept a group's ranges in step"
+        debunks = any(act["kind"] == "debunk" for act in data["interventions"].values())
+        if debunks and channel["kind"] == "language":
+            yield "a debunked speaker could pass its argument on"
+        if stored and any(topic.get("options") for topic in data["topics"]):
+            agents = unpack(Agents, database.blob(stored))
+            if (agents.prior[:, agents.having("mind", "arguments")] == 1).any():
+                yield "an argument agent that was given an option's name could not move"
+
+
+def _ranges(group: StoredKeys, data: StoredKeys) -> int:
+    """How many of a group's values are spread over a range, counting each topic's."""
+    found = 0
+    for value in group.values():
+        if isinstance(value, list):
+            found += 1 if data["topic"] else len(data["topics"])
+        elif isinstance(value, dict) and "choices" not in value:
+            found += sum(isinstance(each, list) for each in value.values())
+    return found
+
+
+def _sampled(database: Database) -> Iterator[tuple[str, str]]:
+    """Which audit or pool each condition used: the one that its rounds name, or the only one."""
+    profiles = database.get("profiles", [])
+    query = """SELECT identity, (SELECT data FROM rounds WHERE run = runs.run
+        AND round = json_extract(phases, '$[#-1][0]')) FROM runs WHERE phases != '[]'"""
+    for identity, data in database.query(query) if profiles else ():
+        if data and (
+            digest := unpack(RoundRecord, data).pool or (len(profiles) == 1 and profiles[0])
+        ):
+            values, control, _ = json.loads(identity)
+            yield json.dumps([values, control, 0], sort_keys=True), digest

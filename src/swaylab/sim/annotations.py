@@ -1,0 +1,70 @@
+"""What was done to a run and when, for marking on a time axis."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from swaylab.numerics.arrays import Ints
+from swaylab.sim.idle import applies
+from swaylab.sim.interventions.base import Intervention
+from swaylab.sim.interventions.scene import effects_of
+from swaylab.sim.records import Phase, Run
+from swaylab.spec.schema import InterventionSpec
+from swaylab.wording import count
+
+
+class Annotation(NamedTuple):
+    name: str
+    kind: str  # an intervention's, or "fork"
+    first: int
+    last: int
+    topic: str | None
+    touched: Ints
+    whom: str
+
+    @property
+    def is_fork(self) -> bool:
+        """A fork touches nobody in particular."""
+        return not self.whom
+
+    @property
+    def label(self) -> str:
+        return self.kind if self.is_fork else f"{self.name}: {self.kind}, {self.whom}"
+
+
+def annotations_of(run: Run) -> list[Annotation]:
+    found, running = list[Annotation](), dict[str, tuple[InterventionSpec, int]]()
+    ends = [phase.start - 1 for phase in run.phases[1:]] + [run.settings.rounds]
+    for phase, end in zip(run.phases, ends, strict=True):
+        if phase.start:
+            found.append(
+                Annotation("fork", "fork", phase.start, phase.start, None, np.zeros(0, int), "")
+            )
+        for name, intervention in phase.interventions.items():
+            act = intervention.spec
+            first, last = (
+                max(act.from_round, phase.start),
+                end if act.to_round is None else min(act.to_round, end),
+            )
+            if first > last or not applies(intervention, phase, run):
+                continue
+            before, at = running.get(name, (None, 0))
+            if before == act and found[at].last == first - 1:  # it went on through a fork
+                found[at] = found[at]._replace(last=last)
+                continue
+            touched, running[name] = _touched(run, phase, intervention), (act, len(found))
+            whom = "everyone" if len(touched) == run.size else count(len(touched), "agent")
+            whom += f" of {act.group}" if act.group and len(touched) < run.size else ""
+            found.append(Annotation(name, act.kind, first, last, act.topic, touched, whom))
+    return sorted(found, key=lambda mark: mark.first)
+
+
+def _touched(run: Run, phase: Phase, act: Intervention) -> Ints:
+    touched: list[Ints] = [np.zeros(0, np.int64)]
+    for effect in effects_of(act, phase, run.seed):
+        edited = effect.edit(phase.network)
+        if edited is phase.network:
+            touched.append(effect.agents)
+        else:
+            touched.append((edited.matrix() != phase.network.matrix()).tocoo().row)
+    return np.unique(np.concatenate(touched))

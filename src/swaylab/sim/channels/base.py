@@ -1,0 +1,93 @@
+"""What a channel must do, and what can be asked about one."""
+
+from collections.abc import Collection, Sequence
+from typing import ClassVar, NamedTuple
+
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.channels.resources import ChannelResources
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.messages import Intent
+from swaylab.sim.records import RoundRecord, Run
+from swaylab.sim.state import State
+from swaylab.spec.keys import label
+from swaylab.spec.model_schema import ChannelSpec
+from swaylab.spec.registry import CHANNELS, Kind
+from swaylab.spec.schema import Settings
+
+
+class StandIn(NamedTuple):
+    name: str  # in the place of a generator's
+    notice: str  # what a reader must be told before any figure
+
+
+class Channel(Kind):
+    """One object a run. This one says nothing, which is enough to replay a record."""
+
+    registry = CHANNELS
+    # It can carry the shares of several options.
+    shares: ClassVar[bool] = False
+    # It bins an opinion into a stance, and so can be audited and corrected.
+    stanced: ClassVar[bool] = False
+    # Evidence is the speaker's opinion itself.
+    faithful: ClassVar[bool] = False
+    # Models write and read its utterances. If not, it is a simulation, and is labelled as one.
+    worded: ClassVar[bool] = False
+    # Models are called in every round, so a speaker can answer what it heard.
+    live: ClassVar[bool] = False
+    # Runs draw their utterances from one pool, so they are not independent.
+    pooled: ClassVar[bool] = False
+    # About how much is stored for each speaker, topic and round.
+    stored_bytes: ClassVar[int] = 8
+
+    sampled: str | None = None  # the digest of its audit or pool, if it has one
+
+    @classmethod
+    def reserved(cls) -> Collection[str]:
+        """The keys that every channel takes."""
+        return ChannelSpec.model_fields
+
+    @classmethod
+    def open(cls, run: Run, resources: ChannelResources) -> "Channel":
+        """The channel of a run's last phase, with whatever it needs measured first."""
+        return cls()
+
+    @classmethod
+    def check(cls, settings: Settings, control: str, saved: ChannelFiles) -> None:
+        """Raise now, without a call, what `open` would raise about the study's files."""
+
+    @classmethod
+    def reads(cls, spec: ChannelSpec) -> set[str]:
+        """The study's keys that it reads. A table stands for all the keys in it."""
+        return {f"channel.{key}" for key in cls.Params.model_fields}
+
+    @classmethod
+    def describe(cls, spec: ChannelSpec) -> str:
+        """Its name in a paper's methods."""
+        own = ", ".join(
+            f"{key} = {label(value)}" for key, value in (spec.model_extra or {}).items()
+        )
+        return f"{spec.kind} ({own})" if own else spec.kind
+
+    @classmethod
+    def stand_in(cls, spec: ChannelSpec) -> StandIn | None:
+        """What takes the models' place, if anything does."""
+        name = f"the channel {spec.kind}"
+        notice = f"Simulated channel: evidence came from {name}, and no model spoke."
+        return None if cls.worded else StandIn(name, notice)
+
+    def transmit(
+        self, conditions: Conditions, state: State, intents: Sequence[Intent]
+    ) -> RoundRecord:
+        """A round's speech and evidence. In the last, only agents who are judged need speak."""
+        raise NotImplementedError
+
+    def reopen(self, round_: int, said: RoundRecord) -> None:
+        """This stored round may have been a final one. Let nobody who spoke in it speak again."""
+
+    def note(self, conditions: Conditions, state: State, said: RoundRecord) -> None:
+        """Learn from what was said, whether just now or in a stored round."""
+
+
+def channel_of(spec: ChannelSpec) -> type[Channel]:
+    """The base stands for a user's kind that is not loaded."""
+    return CHANNELS.get(spec.kind, Channel)

@@ -1,0 +1,71 @@
+"""Counting missing utterances by stance, so that one camp cannot be silenced unnoticed."""
+
+import numpy as np
+
+from swaylab.llm.speech.replies import Status
+from swaylab.numerics.arrays import Ints, widened
+from swaylab.numerics.stances import STANCES, TORN, stance_of
+from swaylab.sim.minds.named import judged
+from swaylab.sim.records import RoundRecord, Run
+from swaylab.spec.topics import Topic
+
+FEWEST = 5  # missing utterances; fewer never stop a run
+REMEDY = (
+    "Read the replies with `swaylab export DIR calls`, and use another model or raise "
+    "limits.max_missing."
+)
+_STRENGTHS = ("torn on", "leaning to", "mildly for", "strongly for", "completely for")
+
+
+def too_many(missing: Ints, asked: Ints, most: float, topic: Topic, fewest: int = FEWEST) -> str:
+    """Words for the share of one topic's utterances that passes the limit, if any does.
+
+    The counts are by stance. A side's are also taken together, since a camp spans several.
+    """
+    parts = {"": slice(None), f" for “{topic.against}”": slice(TORN)}
+    parts[f" for “{topic.for_}”"] = slice(TORN + 1, None)
+    for stance in range(STANCES):
+        side = topic.against if stance < TORN else topic.for_
+        words = f" at stance {stance + 1} ({_STRENGTHS[abs(stance - TORN)]} “{side}”)"
+        parts[words] = slice(stance, stance + 1)
+    counts = [(missing[at].sum(), asked[at].sum(), words) for words, at in parts.items()]
+    beyond = [
+        (lost, of, words) for lost, of, words in counts if lost >= fewest and lost > most * of
+    ]
+    if not beyond:
+        return ""
+    # The part that is named holds much of the loss, and little else.
+    lost, of, words = max(beyond, key=lambda part: part[0] ** 2 / part[1])
+    return f"{lost:,} of {of:,} utterances{words} are missing"
+
+
+class Losses:
+    """Of one run so far, by row and stance."""
+
+    def __init__(self, run: Run) -> None:
+        self._topics = run.topics
+        self._judged = widened(judged(run.phases[0].agents), run.width, False)
+        self._latest = widened(run.phases[0].agents.prior, run.width, np.nan)
+        self._missing, self._asked = np.zeros((2, len(self._topics), STANCES), int)
+        self._causes = np.zeros(len(Status), int)
+
+    def add(self, said: RoundRecord) -> None:
+        """An agent who words its own messages counts at the stance of the last that was judged."""
+        if said.stance is None:
+            return
+        status, lost = said.statuses(), said.missing(self._judged)
+        drafted = self._judged & (said.stance < 0)
+        stance = np.where(drafted, stance_of(self._latest), said.stance)
+        for counts, cells in ((self._asked, status != Status.SILENT), (self._missing, lost)):
+            rows, speakers = np.nonzero(cells & (stance >= 0))
+            np.add.at(counts, (rows, stance[rows, speakers]), 1)
+        unjudged = status[lost] == Status.OK
+        np.add.at(self._causes, np.where(unjudged, Status.UNREADABLE, status[lost]), 1)
+        self._latest = np.where(np.isnan(said.opinion), self._latest, said.opinion)
+
+    def beyond(self, most: float, fewest: int = FEWEST) -> str:
+        """Words for a loss that passes this share; empty if there is none."""
+        for topic, missing, asked in zip(self._topics, self._missing, self._asked, strict=True):
+            if problem := too_many(missing, asked, most, topic, fewest):
+                return f"{problem}, most of them {Status(int(self._causes.argmax())).word}"
+        return ""

@@ -1,0 +1,79 @@
+"""What channels share whose evidence is a function of the number that was expressed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from swaylab.errors import StudyStopped
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Floats
+from swaylab.sim.channels.base import Channel
+from swaylab.sim.channels.cues import rehearsed
+from swaylab.sim.channels.resources import ChannelResources
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.messages import Intent
+from swaylab.sim.records import RoundRecord, Run
+from swaylab.sim.state import State
+from swaylab.spec.registry import guarded
+
+
+class NumericChannel(Channel):
+    """How what is meant becomes evidence, with no words. Derive from it, and write `evidence`.
+
+    Its results are labelled as simulated.
+
+    Args:
+        params: Its `Params`, as the study gave them under [channel].
+
+    >>> @register("noisy")
+    ... class Noisy(Channel):
+    ...     class Params(Parameters):
+    ...         noise: float = Field(0.1, ge=0)
+    ...     def evidence(self, expressed, rng):
+    ...         return np.clip(rng.normal(expressed, self.params.noise), 0, 1)
+    >>> run(Study("town-hall").set({"channel.kind": "noisy"})).findings()["notes"]
+    ['Simulated channel: evidence came from the channel noisy, and no model spoke.']
+    """
+
+    def __init__(self, params: Any = None) -> None:
+        self.params = params
+
+    @classmethod
+    def open(cls, run: Run, resources: ChannelResources) -> Channel:
+        """It needs only its parameters."""
+        return cls(run.settings.channel.params)
+
+    def evidence(self, expressed: Floats, rng: np.random.Generator) -> ArrayLike:
+        """What listeners get of each opinion in (topics, speakers): from 0 to 1, or NaN if lost."""
+        raise NotImplementedError("a channel needs a method evidence(expressed, rng)")
+
+    def transmit(
+        self, conditions: Conditions, state: State, intents: Sequence[Intent]
+    ) -> RoundRecord:
+        """In a conversation, arguments pass as they are."""
+        return rehearsed(conditions, state, self.opinions(conditions, state))
+
+    def opinions(self, conditions: Conditions, state: State) -> RoundRecord:
+        """The round without any conversation."""
+        opinion = state.opinion.copy()
+        if conditions.final:
+            return RoundRecord(opinion)
+        evidence = opinion if state.expressed is state.opinion else state.expressed
+        if not self.faithful:
+            evidence = self._read(conditions, evidence.copy())
+        if not conditions.speaking.all():
+            evidence = np.where(conditions.speaking, evidence, np.nan)
+        return RoundRecord(opinion, evidence)
+
+    def _read(self, conditions: Conditions, expressed: Floats) -> Floats:
+        who = f"In round {conditions.round} of run {conditions.run.id}, the channel {self.name!r}"
+        random = np.random.default_rng(
+            int(rng.stream(conditions.run.seed, "channel", conditions.round))
+        )
+        with guarded(who):
+            evidence = np.array(self.evidence(expressed, random), float)
+        if evidence.shape != expressed.shape or ((evidence < 0) | (evidence > 1)).any():
+            raise StudyStopped(f"{who} must return {expressed.shape} numbers from 0 to 1, or NaN.")
+        return evidence

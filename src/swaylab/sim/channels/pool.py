@@ -1,0 +1,87 @@
+"""Each utterance is drawn from a pool of real ones, by persona, topic and stance."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from swaylab.errors import InputError
+from swaylab.llm.speech.calibration import calibrated
+from swaylab.llm.speech.correction import Curve
+from swaylab.llm.speech.profile import APPROXIMATE, Deck, Sampled
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.sim.channels.base import Channel
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.channels.resources import ChannelResources
+from swaylab.sim.channels.sampled import SampledChannel
+from swaylab.sim.channels.speakers import audited, speakers_of
+from swaylab.sim.channels.stance import Scripts
+from swaylab.sim.records import Run
+from swaylab.spec.model_schema import ChannelSpec, Correcting, Speaking
+from swaylab.spec.registry import register
+from swaylab.spec.schema import Settings
+from swaylab.spec.topics import Dimension
+
+
+@register("pool")
+class Pool(SampledChannel):
+    """Evidence is that of a real utterance, drawn by persona, topic and stance."""
+
+    shares = False
+    worded = pooled = True
+    stored_bytes = 30
+
+    class Params(Correcting, Speaking):
+        """Nobody is judged, and no argument is read."""
+
+    def __init__(
+        self,
+        run: Run,
+        measured: Sampled,
+        tau: float | None,
+        scripts: Scripts,
+        fit: Callable[[Ints, Floats], Curve] = Curve.fit,
+    ) -> None:
+        pool, self.pool = measured
+        self.sampled = self.pool
+
+        def curve(row: Dimension) -> Curve:
+            own = np.sort(np.concatenate([pool.rows(row, *speaker) for speaker in audited(run)]))
+            return fit(pool.stances()[own], calibrated(pool.raw()[own], tau))
+
+        super().__init__(run, tau, scripts, curve)
+        each = speakers_of(run.phases[-1])
+        place = {speaker: index for index, speaker in enumerate(dict.fromkeys(filter(None, each)))}
+        self._decks = [Deck.of(pool, [pool.rows(t, *s) for s in place]) for t in run.topics]
+        self.sources = self._decks
+        self.places = np.array([place[speaker] if speaker else 0 for speaker in each])
+
+    @classmethod
+    def open(cls, run: Run, resources: ChannelResources) -> Channel:
+        spec, scripts = run.settings.channel, resources.scripts(run)
+        speakers = dict.fromkeys(filter(None, speakers_of(run.phases[-1])))
+        measured = resources.measure(run, [(speaker,) for speaker in speakers], by_persona=True)
+        return cls(run, measured, resources.saved.tau(spec, spec.appraiser), scripts, resources.fit)
+
+    @classmethod
+    def check(cls, settings: Settings, control: str, saved: ChannelFiles) -> None:
+        super().check(settings, control, saved)
+        saved.reusable(settings.channel)
+        if settings.conversation:
+            raise InputError(
+                "channel.kind: a pool's sentences answer nobody and make no given argument, so it "
+                'cannot hold a conversation. Use "language", or rehearse on "profile" or "exact".'
+            )
+
+    @classmethod
+    def reads(cls, spec: ChannelSpec) -> set[str]:
+        """An approximate profile has no samples to reuse."""
+        keys = super().reads(spec) | {"prompts.generator", "prompts.appraiser", "models"}
+        return keys - {"channel.profile"} if spec.profile in APPROXIMATE else keys
+
+    def resample(self, draw: int) -> None:
+        """Draw from a bootstrap copy of the pool instead."""
+        self.sources = [
+            deck.resampled(rng.stream(draw, "pool", topic))
+            for topic, deck in enumerate(self._decks)
+        ]

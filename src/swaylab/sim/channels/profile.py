@@ -1,0 +1,117 @@
+"""Evidence is drawn from a measured or approximate profile of a channel."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from swaylab.errors import InputError
+from swaylab.llm.speech.calibration import calibrated
+from swaylab.llm.speech.correction import Curve
+from swaylab.llm.speech.profile import APPROXIMATE, Approximation, Deck
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.numerics.stances import STANCES
+from swaylab.sim.channels.base import Channel, StandIn
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.channels.resources import ChannelResources
+from swaylab.sim.channels.sampled import SampledChannel
+from swaylab.sim.records import Run
+from swaylab.spec.model_schema import ChannelSpec, Correcting
+from swaylab.spec.registry import register
+from swaylab.spec.schema import Settings
+from swaylab.spec.topics import Dimension
+
+
+@register("profile")
+class Profiled(SampledChannel):
+    """Evidence is drawn from a measured or approximate distribution. It is simulated."""
+
+    stored_bytes = 26
+
+    class Params(Correcting):
+        @model_validator(mode="after")
+        def _has_profile(self) -> Self:
+            if self.profile is None:
+                raise ValueError(
+                    'the profile channel needs `profile`: a file, or a name such as "gpt-5.4"'
+                )
+            return self
+
+    def __init__(
+        self, run: Run, sources: Sequence[Deck | Approximation], tau: float | None
+    ) -> None:
+        """Each run fits its correction on a finite audit of its own."""
+        size, by_row = run.settings.channel.sample_size, dict(zip(run.topics, sources, strict=True))
+
+        def curve(row: Dimension) -> Curve:
+            stances, raw = simulated_audit(by_row[row], row, size, run.seed)
+            return Curve.fit(stances, calibrated(raw, tau))
+
+        super().__init__(run, tau, {}, curve)
+        self.sources, self.places = sources, np.zeros(len(run.phases[-1].agents.kinds) + 1, int)
+
+    @classmethod
+    def open(cls, run: Run, resources: ChannelResources) -> Channel:
+        spec, saved = run.settings.channel, resources.saved
+        tau = saved.tau(spec, cls.appraiser(spec, saved))
+        return cls(run, cls.rehearsal(run.settings, run.control, saved), tau)
+
+    @classmethod
+    def check(cls, settings: Settings, control: str, saved: ChannelFiles) -> None:
+        super().check(settings, control, saved)
+        cls.rehearsal(settings, control, saved)
+
+    @classmethod
+    def appraiser(cls, spec: ChannelSpec, saved: ChannelFiles) -> str:
+        profile = saved.profile(spec)
+        return profile.appraiser if profile else f"the profile {spec.profile}"
+
+    @classmethod
+    def rehearsal(
+        cls, settings: Settings, control: str, saved: ChannelFiles
+    ) -> Sequence[Deck | Approximation]:
+        """A source for each topic. One that was not measured takes the first that was."""
+        profile, topics = saved.profile(settings.channel), settings.sides(control)
+        rows = [profile.rows(topic) if profile else () for topic in topics]
+        if control == "swapped" and not all(map(len, rows)):
+            raise InputError(
+                "controls.swapped: this profile does not say what happens when the sides are "
+                "swapped. Measure one for these topics with `swaylab audit`."
+            )
+        if profile is None:
+            return [Approximation(settings.channel.profile or "")] * len(topics)
+        first = profile.samples[0]
+        fallback = profile.rows(
+            topics[0].model_copy(update={"for_": first.for_, "against": first.against})
+        )
+        return [Deck.of(profile, [own if len(own) else fallback]) for own in map(np.array, rows)]
+
+    @classmethod
+    def reads(cls, spec: ChannelSpec) -> set[str]:
+        """Only a correction needs an audit."""
+        return super().reads(spec) - (
+            {"channel.per_stance"} if spec.correction == "none" else set()
+        )
+
+    @classmethod
+    def describe(cls, spec: ChannelSpec) -> str:
+        return f"simulated from the profile {spec.profile}"
+
+    @classmethod
+    def stand_in(cls, spec: ChannelSpec) -> StandIn:
+        source = f"the measured profile {spec.profile}"
+        if spec.profile in APPROXIMATE:
+            source = f"an approximation of {spec.profile}'s published curve"
+        notice = f"Simulated channel: evidence was drawn from {source}, and no model spoke."
+        return StandIn(f"the profile {spec.profile}", notice)
+
+
+def simulated_audit(
+    source: Deck | Approximation, row: Dimension, per_stance: int, seed: int
+) -> tuple[Ints, Floats]:
+    """Stances, and the raw evidence drawn for each."""
+    stances = np.repeat(np.arange(STANCES), per_stance)
+    draws = rng.uniform(rng.stream(seed, "audit", row.as_spoken().name), len(stances))
+    return stances, source.draw(0 * stances, stances, draws).raw

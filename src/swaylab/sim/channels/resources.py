@@ -1,0 +1,161 @@
+"""What channels need before their first round, made once for all the runs that share it."""
+
+import json
+import threading
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from swaylab.errors import StudyStopped
+from swaylab.llm.gate import Call, Caller
+from swaylab.llm.speech import sampling
+from swaylab.llm.speech.arguments import written
+from swaylab.llm.speech.correction import Curve
+from swaylab.llm.speech.drafts import Drafting
+from swaylab.llm.speech.profile import Profile, Sample, Sampled, Speaker
+from swaylab.llm.speech.reader import Reader
+from swaylab.llm.speech.replies import Score, Status
+from swaylab.llm.speech.roles import Roles
+from swaylab.llm.speech.sampling import Manner
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.numerics.stances import STANCES
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.channels.losses import FEWEST, REMEDY, too_many
+from swaylab.sim.records import Run
+from swaylab.spec.model_schema import ChannelSpec, ModelSettings
+from swaylab.spec.schema import Settings
+from swaylab.spec.topics import Dimension, Topic, blocks
+
+Batch = tuple[Speaker, ...]  # speakers who are sampled together, in turn
+
+
+class ChannelResources:
+    def __init__(
+        self,
+        saved: ChannelFiles,
+        gate: Caller,
+        keep: Callable[[Profile], str],
+        fit: Callable[[Ints, Floats], Curve] = Curve.fit,
+        counting: bool = False,
+    ) -> None:
+        """`keep` stores an audit or a pool, and gives its digest. For `counting`, see Drafting."""
+        self._counting = counting
+        self.earlier: dict[int, Sampled] = {}  # the audit or pool that a run must go on with
+        self.saved, self.fit, self._gate, self._keep = saved, fit, gate, keep
+        self._samples: dict[str, list[Sample]] = {}
+        self._measured: dict[tuple[str, ...], Sampled] = {}
+        self._lock = threading.Lock()
+
+    def roles(self, settings: ModelSettings, seed: int = 0) -> Roles:
+        return Roles(self._gate, settings.channel, settings.prompts, seed)
+
+    def drafting(self, settings: Settings, tau: float | None) -> Drafting:
+        when_far = settings.conversation.redrafts if settings.conversation else 0
+        return Drafting(settings.channel.redrafts, when_far, tau, self._counting)
+
+    def argued(self, run: Run) -> Run:
+        """With its arguments written, if words will be spoken. All runs share the calls."""
+        if all(argument.text for argument in run.arguments):
+            return run
+        with self._lock:
+            return run.with_arguments(written(self.roles(run.settings), run.topics, run.arguments))
+
+    def carried(
+        self, run: Run, scripts: Mapping[tuple[str, str], Score]
+    ) -> dict[tuple[str, int], int]:
+        """The argument that is read in each broadcast's text, by text and topic."""
+        reader, call = Reader(self.roles(run.settings), run.arguments), Call(purpose="broadcast")
+        with self._lock:
+            return {
+                (text, index): reader.read(
+                    index, topic, text, np.nan if score.shares else score.value, call
+                )
+                for index, topic in enumerate(run.topics)
+                for (text, name), score in scripts.items()
+                if text and name == topic.name and score.status is Status.OK
+            }
+
+    def manner(self, run: Run, topic: Dimension) -> Manner:
+        """How a run's agents speak on one of its topics."""
+        settings, index = run.settings, run.topics.index(topic)
+        tau = self.saved.tau(settings.channel, settings.channel.appraiser)
+        if settings.conversation is None:
+            return Manner(self.drafting(settings, tau))
+        own = [argument for argument in run.arguments if argument.topic == index - topic.place]
+        if topic.option:  # those for this option, and those for the one that it stands against
+            sides = {topic.place: 1, (topic.place + 1) % len(topic.among): -1}
+            own = [each._replace(side=sides[each.place]) for each in own if each.place in sides]
+        return Manner(self.drafting(settings, tau), own)
+
+    def scripts(self, run: Run) -> dict[tuple[str, str], Score]:
+        """What the appraiser reads in each broadcast's text, by text and topic."""
+        roles, call = self.roles(run.settings), Call(purpose="broadcast")
+        topics, read = [run.topics[rows] for rows in blocks(run.topics)], {}
+        with self._lock:
+            for name, message in run.phases[-1].messages.items():
+                about = run.settings.interventions[name].topic
+                for rows in topics:
+                    if message.text and about in (None, rows[0].question):
+                        among_others = len(topics) > 1 and about is None
+                        score = roles.appraise(rows[0], message.text, call, among_others)
+                        for row, value in zip(rows, score.by_row(len(rows)), strict=True):
+                            read[message.text, row.name] = score._replace(value=value)
+        return read
+
+    def measure(self, run: Run, batches: Sequence[Batch], by_persona: bool) -> Sampled:
+        """Real utterances at every stance, from the study's profile wherever that has them.
+
+        With `by_persona`, a saved utterance serves only for the persona that spoke it.
+        """
+        if run.id in self.earlier:
+            return self.earlier[run.id]
+        settings, size = run.settings, run.settings.channel.sample_size
+        manners = {row: self.manner(run, row) for row in run.topics if row.spoken}
+        wanted = {_key(settings, t, b, manners[t]): (t, b) for t in manners for b in batches}
+        with self._lock:
+            for key, (topic, batch) in wanted.items():
+                if key not in self._samples:
+                    samples = self._reused(settings.channel, topic, batch, by_persona)
+                    replies = any(sample.answered is not None for sample in samples)
+                    if not samples or replies != bool(settings.conversation):
+                        roles = self.roles(settings)
+                        samples = sampling.sample(
+                            roles, topic.as_spoken(), batch, manners[topic], size
+                        )
+                    _check_losses(topic, samples, settings.limits.max_missing)
+                    self._samples[key] = samples
+            if (keys := tuple(wanted)) not in self._measured:
+                samples = [sample for key in keys for sample in self._samples[key]]
+                spec = settings.channel
+                profile = Profile(appraiser=spec.appraiser, samples=samples, language=spec.foreign)
+                self._measured[keys] = Sampled(profile, self._keep(profile))
+            return self._measured[keys]
+
+    def _reused(
+        self, spec: ChannelSpec, topic: Topic, batch: Batch, by_persona: bool
+    ) -> list[Sample]:
+        profile = self.saved.reusable(spec)
+        if profile is None:
+            return []
+        wanted = dict.fromkeys((model, persona if by_persona else None) for model, persona in batch)
+        found = [profile.rows(topic, *speaker) for speaker in wanted]
+        if not all(map(len, found)):
+            return []
+        return [profile.samples[row] for row in np.concatenate(found)]
+
+
+def _key(settings: ModelSettings, topic: Topic, batch: Batch, manner: Manner) -> str:
+    """Runs with the same key share one audit or pool."""
+    spec = settings.channel
+    channel = spec.model_dump(include={"appraiser", "temperature", "profile", "language"})
+    return json.dumps(
+        [topic.model_dump(), batch, channel, spec.sample_size, settings.prompts, manner]
+    )
+
+
+def _check_losses(topic: Topic, samples: list[Sample], most: float) -> None:
+    stances = np.array([sample.stance - 1 for sample in samples])
+    lost = np.array([sample.raw_evidence is None for sample in samples])
+    asked, missing = (np.bincount(each, minlength=STANCES) for each in (stances, stances[lost]))
+    if problem := too_many(missing, asked, most, topic, fewest=min(asked.min(), FEWEST)):
+        raise StudyStopped(f"In the sample of the channel, {problem}. {REMEDY}")

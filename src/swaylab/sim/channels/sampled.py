@@ -1,0 +1,46 @@
+"""What channels share that draw each utterance's evidence from a source, and call no model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from swaylab.llm.speech.profile import Approximation, Deck
+from swaylab.llm.speech.replies import Status
+from swaylab.numerics.arrays import Ints, widened
+from swaylab.sim.channels.cues import rehearsed
+from swaylab.sim.channels.options import shared_out
+from swaylab.sim.channels.stance import StanceChannel
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.messages import Intent
+from swaylab.sim.records import RoundRecord
+from swaylab.sim.state import State
+
+
+class SampledChannel(StanceChannel):
+    sources: Sequence[Deck | Approximation]  # by topic
+    places: Ints  # each kind of agent's place in a deck; the last is the broadcasters'
+    pool: str | None = None  # the digest under which the texts are stored, if there are any
+
+    def transmit(
+        self, conditions: Conditions, state: State, intents: Sequence[Intent]
+    ) -> RoundRecord:
+        opinion = state.opinion.copy()
+        if conditions.final:
+            return RoundRecord(opinion)
+        stance = self.stances(conditions, state)
+        speakers = self.places[widened(conditions.phase.agents.kind, opinion.shape[1], -1)]
+        drawn = [
+            source.draw(speakers, np.maximum(stance[topic], 0), conditions.draws("draw", topic))
+            for topic, source in enumerate(self.sources)
+        ]
+        raw = shared_out(conditions, stance, np.array([each.raw for each in drawn]))
+        status = np.where(np.isnan(raw), np.int8(Status.UNREADABLE), np.int8(Status.OK))
+        if conditions.seats is not None or not conditions.speaking.all():
+            silent = ~conditions.speaking
+            raw[silent], stance[silent], status[silent] = np.nan, -1, Status.SILENT
+            self.add_scripts(conditions, raw, stance, status)
+        record = self.read(RoundRecord(opinion, None, raw, stance, status))
+        if self.pool:
+            picks = np.array([each.picks for each in drawn])
+            record.picks, record.pool = np.where(stance < 0, -1, picks).astype(np.int32), self.pool
+        return rehearsed(conditions, state, record)

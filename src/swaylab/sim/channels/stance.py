@@ -1,0 +1,115 @@
+"""What channels share that bin an opinion into a stance, and calibrate and correct the reading."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from swaylab.llm.speech.calibration import calibrated
+from swaylab.llm.speech.correction import Correction, Curve, correction_for
+from swaylab.llm.speech.replies import Score
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.sim.channels.base import Channel, channel_of
+from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.minds.named import mind_named
+from swaylab.sim.records import RoundRecord, Run
+from swaylab.sim.state import State
+from swaylab.spec.model_schema import ChannelSpec
+from swaylab.spec.schema import Settings
+from swaylab.spec.topics import Dimension, blocks
+
+Scripts = Mapping[tuple[str, str], Score]  # broadcast texts as read, by text and topic
+
+
+def corrects(run: Run) -> bool:
+    """Whether a run's channel is to be corrected. There is no need where evidence moves nobody."""
+    start, settings, _, agents = run.phases[-1]
+    wanted = settings.channel.correction != "none" and channel_of(settings.channel).stanced
+    if not wanted or run.control == "isolated":
+        return False
+    minds = [mind_named(kind["mind"]) for kind in agents.kinds]
+    moved = np.array([not (mind.judged or mind.argued) for mind in minds])[agents.kind]
+    if not any(act.frees for act in run.phases[-1].interventions.values()):
+        moved &= ~np.isinf(agents.trait("kappa")).all(axis=0)
+    return start < settings.rounds and bool(moved.any())
+
+
+def stances(conditions: Conditions, opinion: Floats, corrections: Mapping[int, Correction]) -> Ints:
+    """Everyone's stance on each topic. `corrections` are by a topic's first row."""
+    return np.vstack(
+        [
+            corrections.get(rows.start, Correction()).stance(
+                opinion[rows], partial(conditions.draws, topic=rows.start)
+            )
+            for rows in blocks(conditions.topics)
+        ]
+    )
+
+
+class StanceChannel(Channel):
+    """It bins an opinion into one of nine stances, and calibrates and corrects the reading."""
+
+    stanced = shares = True
+
+    def __init__(
+        self, run: Run, tau: float | None, scripts: Scripts, curve: Callable[[Dimension], Curve]
+    ) -> None:
+        """`curve` gives what the audit found. It is called only if the run is corrected."""
+        self._tau, self._scripts, self._name = tau, scripts, run.settings.channel.correction
+        self._blocks = {rows.start: rows for rows in blocks(run.topics)}
+        self._corrections: dict[int, Correction] = {}
+        self._flat: list[int] = []
+        for first, rows in self._blocks.items() if corrects(run) else ():
+            own = run.topics[rows]
+            curves = [curve(row) for row in own if row.spoken]
+            if any(each.flat for each in curves):
+                self._flat.append(first)
+            else:
+                self._corrections[first] = correction_for(self._name, curves, (len(own), run.width))
+
+    @classmethod
+    def check(cls, settings: Settings, control: str, saved: ChannelFiles) -> None:
+        saved.tau(settings.channel, cls.appraiser(settings.channel, saved))
+
+    @classmethod
+    def appraiser(cls, spec: ChannelSpec, saved: ChannelFiles) -> str:
+        """Whose readings a calibration must have been fitted to."""
+        return spec.appraiser
+
+    def stances(self, conditions: Conditions, state: State) -> Ints:
+        self._forget(conditions, state)
+        return stances(conditions, state.expressed, self._corrections)
+
+    def read(self, said: RoundRecord) -> RoundRecord:
+        """With what listeners get. That is `raw` itself, and stored once, if nothing changes it."""
+        assert said.raw is not None
+        said.evidence, said.flat = calibrated(said.raw, self._tau), self._flat or None
+        for first, correction in self._corrections.items():
+            reading = said.evidence[rows := self._blocks[first]]
+            if (heard := correction.heard(reading)) is not reading:
+                said.evidence = said.evidence.copy() if said.evidence is said.raw else said.evidence
+                said.evidence[rows] = heard
+        return said
+
+    def add_scripts(self, conditions: Conditions, raw: Floats, stance: Ints, status: Ints) -> None:
+        """Put in what the broadcasters' own texts were read to say."""
+        for speaker, text in conditions.scripts.items():
+            for topic in np.flatnonzero(conditions.speaking[:, speaker]):
+                if score := self._scripts.get((text, conditions.topics[topic].name)):
+                    at = (topic, speaker)
+                    status[at], raw[at], stance[at] = score.status, score.value, -1
+
+    def note(self, conditions: Conditions, state: State, said: RoundRecord) -> None:
+        self._forget(conditions, state)
+        in_force = conditions.settings.channel.correction == self._name
+        if not in_force or said.stance is None or said.evidence is None:
+            return
+        for first, correction in self._corrections.items():
+            rows = self._blocks[first]
+            meant = (said.stance[rows] >= 0).any(axis=0)
+            correction.note(said.meant[rows], np.where(meant, said.evidence[rows], np.nan))
+
+    def _forget(self, conditions: Conditions, state: State) -> None:
+        for first, correction in self._corrections.items() if conditions.changed else ():
+            correction.forget(state.since[self._blocks[first]] == conditions.round)

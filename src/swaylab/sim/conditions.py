@@ -1,0 +1,86 @@
+"""The conditions under which a round is played."""
+
+from typing import NamedTuple
+
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Flags, Floats, Ints
+from swaylab.numerics.network import Network
+from swaylab.sim.effects import Distrust
+from swaylab.sim.records import Phase, Run
+from swaylab.spec.schema import Settings
+from swaylab.spec.topics import Dimension
+
+
+class OnAir(NamedTuple):
+    """A broadcaster that speaks in this round."""
+
+    audience: Ints
+    text: str | None
+    weight: float
+    argument: int | None
+    opinion: Floats  # by row; NaN where it has none
+
+
+class NewView(NamedTuple):
+    """An opinion that an intervention gives to some agents."""
+
+    where: Flags
+    opinion: Floats  # by row, as a column
+
+
+class Freed(NamedTuple):
+    """Agents whom an intervention has released."""
+
+    kappa: float
+    touched: Flags
+    committed: Flags  # as it found them
+
+
+class Barred(NamedTuple):
+    """An argument that is debunked for some agents."""
+
+    argument: int
+    audience: Ints
+
+
+class Conditions(NamedTuple):
+    """Arrays are (topics, speakers) unless noted. Speakers are the agents, then broadcasters."""
+
+    run: Run
+    round: int
+    changed: bool  # whether the interventions or settings differ from the round before
+    phase: Phase
+    topics: list[Dimension]
+    network: Network  # among the agents, with edges added and cut
+    seats: Ints | None  # each speaker's position in a stream of draws; None: its own
+    committed: Flags  # held still by an intervention
+    present: Flags  # who takes part in a topic
+    speaking: Flags  # those of them who speak in this round
+    bounds: Floats | None  # by listener: how far evidence may lie from its opinion
+    broadcasts: dict[int, OnAir]  # by speaker
+    new_views: list[NewView]  # given as these conditions began
+    releases: list[Freed]
+    debunks: list[Barred]
+    distrusts: list[Distrust]
+    meeting: Ints | None = None  # each agent's in this round, or −1; None without meetings
+
+    @property
+    def settings(self) -> Settings:
+        """Those in force."""
+        return self.phase.settings
+
+    @property
+    def final(self) -> bool:
+        """In the last round nobody listens."""
+        return self.round == self.run.settings.rounds
+
+    @property
+    def scripts(self) -> dict[int, str]:
+        """The broadcasters that repeat a text, by speaker."""
+        return {speaker: each.text for speaker, each in self.broadcasts.items() if each.text}
+
+    def draws(self, purpose: str, topic: int) -> Floats:
+        """A uniform draw for each speaker, which no other speaker's presence changes."""
+        key = rng.stream(self.run.seed, purpose, self.round, self.topics[topic].question)
+        draws = rng.uniform(key, self.present.shape[1])
+        return draws if self.seats is None else draws[self.seats]

@@ -1,0 +1,144 @@
+"""What theory expects of a run if evidence is the speaker's belief, and where it does not hold."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from swaylab.numerics import expected, markov
+from swaylab.numerics.arrays import Floats, Matrix
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.channels.exact import Exact
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.exposures.base import exposures_of
+from swaylab.sim.idle import without_idle
+from swaylab.sim.loop import Simulation
+from swaylab.sim.messages import Intent, RoundResult
+from swaylab.sim.minds.base import Pull
+from swaylab.sim.minds.belief import arguments_weigh
+from swaylab.sim.minds.named import judged, kinds_of_mind
+from swaylab.sim.records import Phase, RoundRecord, Run
+from swaylab.sim.schedule import Schedule
+from swaylab.sim.state import State
+
+_EDGES = 2e6  # at most, to be heard in following a path beyond its last round
+
+
+class Expectation(Simulation):
+    """The run as theory sees it: without its idle interventions, and on an exact channel."""
+
+    def __init__(self, run: Run, start: Floats | None = None) -> None:
+        """`start` gives judged agents their first opinions as read, in place of the assigned."""
+        super().__init__(without_idle(run))
+        self.minds = [mind.expected() for mind in self.minds]
+        self._whole, self._start = run, start
+        self._last: RoundResult | None = None
+        self.obstacle = next(filter(None, map(_beyond_theory, self.run.phases)), None)
+        if arguments_weigh(run) and any(mind.additive for mind in self.minds):
+            self.obstacle = self.obstacle or "a step's weight depends on the argument made"
+
+    @property
+    def undisturbed(self) -> bool:
+        """Whether everyone hears the same speakers, under the same rules, in every round."""
+        settings = self.run.settings
+        return len(self.run.phases) == 1 and not (settings.interventions or settings.exposed)
+
+    def path(self) -> Iterator[Floats]:
+        """Expected opinions from round 0 on."""
+        size = self.run.size
+        for played in self.play(_Faithful(self._start)):
+            self._last, now = played, played.said.opinion[:, :size]
+            yield self._as_finally_set(now) if played.conditions.final else now
+
+    def _as_finally_set(self, opinions: Floats) -> Floats:
+        """A view that is given in the last round moves nobody else, but it does stand."""
+        last = self._whole.settings.rounds
+        if self._whole.settings.interventions == self.run.settings.interventions:
+            return opinions
+        schedule = Schedule(self._whole)
+        conditions = [schedule.at(round_) for round_ in range(max(last - 1, 0), last + 1)][-1]
+        for where, view in conditions.new_views if conditions.changed else ():
+            opinions = np.where(where[:, : self.run.size], view, opinions)
+        return opinions
+
+    def _pull(self, played: RoundResult) -> Pull:
+        shape = self.state.opinion.shape
+        pull = Pull(np.zeros(shape), np.nan_to_num(self.state.opinion), np.zeros(shape))
+        for mind in self.minds:
+            mind.settle(played, pull)
+        return pull
+
+    def fixed_point(self) -> Floats | None:
+        """Where the conditions at the path's end lead: Friedkin–Johnsen, or DeGroot.
+
+        It is None if opinions go round in a cycle.
+        """
+        assert self._last is not None
+        conditions, _, delivery = self._last
+        size, fading = self.run.size, self._pull(self._last).fading
+        further = min(fading - conditions.round, _EDGES / max(delivery.network.starts[-1], 1000))
+        for _ in range(int(further)):
+            now = Exact().opinions(conditions._replace(round=-1), self.state)
+            for mind in self.minds:
+                mind.listen(RoundResult(conditions._replace(changed=False), now, delivery), None)
+        pull = self._pull(self._last)
+        if pull.linked:
+            lam, anchor = pull.susceptibility, pull.anchor
+            limit = expected.linked_fixed_point(delivery.trust, pull.linked, lam, anchor)
+            return None if limit is None else limit[:, :size]
+        limits = []
+        for topic, heard in enumerate(delivery.by_topic(conditions.speaking)):
+            own = pull.self_weight[topic]
+            trust = heard.network.trust(own) if own.any() else heard.trust
+            lam = pull.susceptibility[topic]
+            if (lam == 1).any() and markov.oscillates(trust, lam):
+                return None
+            limits.append(markov.fixed_point(trust, lam, pull.anchor[topic]))
+        return np.array(limits)[:, :size]
+
+    def averaging(self) -> Matrix | None:
+        """W, if the whole run is x ← W x."""
+        _, _, network, agents = self.run.phases[0]
+        if self.obstacle or not (self.undisturbed and judged(agents).all()):
+            return None
+        return network.trust(agents.trait("self_weight")[0])
+
+
+class _Faithful(Exact):
+    def __init__(self, start: Floats | None) -> None:
+        self._start = start
+
+    def transmit(
+        self, conditions: Conditions, state: State, intents: Sequence[Intent]
+    ) -> RoundRecord:
+        if conditions.round == 0 and self._start is not None:
+            start = self._start[:, : conditions.run.size]
+            read = judged(conditions.phase.agents) & ~np.isnan(start)
+            np.copyto(state.opinion[:, : conditions.run.size], start, where=read)
+        return self.opinions(conditions, state)
+
+
+def _beyond_theory(phase: Phase) -> str | None:
+    """Why no closed form applies, or None if one does."""
+    _, settings, _, agents = phase
+    minds = kinds_of_mind(agents)
+    if reason := next(filter(None, (mind.beyond_theory for mind in minds)), None):
+        return reason
+    if (
+        any(mind.judged for mind in minds)
+        and np.isnan(agents.trait("self_weight"))[:, judged(agents)].any()
+    ):
+        return "the agents' self-weights are not known"
+    for name, exposure in exposures_of(settings).items():
+        if exposure.in_force(settings.exposures[name]):
+            return f"{exposure.beyond_theory}, and theory needs a fixed network"
+    if "conformity" in agents.traits:
+        return "agents who conform say something other than their opinion"
+    if np.isnan(agents.prior).any() and not settings.imported:
+        return "some agents have no view on a topic"
+    for act in phase.interventions.values():
+        if reason := act.beyond_theory(settings):
+            return reason
+    partly = settings.belief.topics_per_utterance < len(settings.questions)
+    if channel_of(settings.channel).live and partly and not all(mind.judged for mind in minds):
+        return "an utterance speaks to only some of the topics"
+    return None

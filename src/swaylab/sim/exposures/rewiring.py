@@ -1,0 +1,86 @@
+"""After each round, listeners drop a neighbour whom they disagree with, and take up another."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from swaylab.errors import InputError
+from swaylab.numerics import rewiring, rng
+from swaylab.numerics.network import Network
+from swaylab.sim.effects import EditEdges
+from swaylab.sim.exposures.base import Exposure, Occasion
+from swaylab.sim.exposures.feed import NO_STRANGERS
+from swaylab.sim.interventions.scene import effects_of
+from swaylab.sim.messages import RoundResult
+from swaylab.sim.records import Run
+from swaylab.spec.parameters import Parameters
+from swaylab.spec.registry import register
+from swaylab.spec.schema import Settings
+from swaylab.spec.values import AnyCase, Share
+
+
+@register("rewiring")
+class Rewiring(Exposure):
+    """After each round a listener may drop one neighbour, and take up another."""
+
+    beyond_theory = "rewiring changes who is heard"
+    thins = False
+
+    class Params(Parameters):
+        bound: Share = Field(0.2, description="It drops one whose utterance lay further away.")
+        rate: Share = Field(0.5, description="The chance, each round, that it does so.")
+        follow: Annotated[Literal["random", "friend-of-friend", "similar"], AnyCase] = Field(
+            "random", description="Or `friend-of-friend`; or `similar`, someone within `bound`."
+        )
+
+    @classmethod
+    def in_force(cls, table: Mapping[str, Any]) -> bool:
+        """At a rate of 0 the network stays as it is."""
+        return bool(table["rate"])
+
+    @classmethod
+    def check(cls, run: Run, rankings: Collection[str]) -> None:
+        """Edges cannot also be set by hand."""
+        for phase in run.phases:
+            for name, act in phase.interventions.items():
+                if any(isinstance(each, EditEdges) for each in effects_of(act, phase, run.seed)):
+                    raise InputError(
+                        f"interventions.{name}: edges cannot be set by hand while [rewiring] "
+                        "moves them."
+                    )
+
+    @classmethod
+    def idle(cls, settings: Settings) -> dict[str, str | None]:
+        """It needs someone to take up."""
+        return {"rewiring": NO_STRANGERS if settings.network.kind == "complete" else None}
+
+    def rewire(self, occasion: Occasion, played: RoundResult) -> Network | None:
+        """The number of edges stays the same."""
+        network = occasion.network
+        if network.speakers is None:
+            return None
+        spec = occasion.params
+        seen = occasion.platform
+        terms = rewiring.SwapTerms(
+            spec.bound,
+            spec.rate,
+            rewiring.FOLLOWS.index(spec.follow),
+            network.directed,
+            np.ascontiguousarray(played.said.opinion.T),
+            seen.evidence,
+            seen.latest,
+            seen.scales,
+        )
+        ties = network.starts, network.speakers
+        heard = played.delivery.network
+        key = rng.stream(self.run.seed, "rewiring", occasion.round)
+        dropped, taken = rewiring.swaps(*ties, heard.starts, heard.listed(), terms, key)
+        if not (taken >= 0).any():
+            return None
+        weights = np.empty(0) if network.weights is None else network.weights
+        starts, speakers, weights = rewiring.swapped(
+            *ties, weights, dropped, taken, network.directed
+        )
+        return Network(starts, speakers, weights if len(weights) else None, network.directed)

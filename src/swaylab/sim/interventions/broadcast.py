@@ -1,0 +1,70 @@
+"""A message from outside the network."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from swaylab.sim.effects import Broadcast, Effect
+from swaylab.sim.interventions.base import Plain
+from swaylab.sim.interventions.scene import Scene
+from swaylab.spec.checks import check_view
+from swaylab.spec.parameters import Parameters
+from swaylab.spec.registry import register
+from swaylab.spec.schema import InterventionSpec, Settings
+from swaylab.spec.values import Positive, Words, view
+
+
+@register("broadcast")
+class Broadcasting(Plain):
+    """One more speaker, `broadcast:NAME`, repeats a text, or speaks an opinion or argument anew."""
+
+    edgewise = True
+
+    class Params(Parameters):
+        text: Words | None = Field(None, description="What it says in every round.")
+        opinion: Annotated[Any, view()] = Field(None, description="The view that it holds.")
+        argument: Words | None = Field(None, description="The argument that it makes.")
+        weight: Positive = Field(1.0, le=1e9, description="In units of a listener's neighbours.")
+
+        @model_validator(mode="after")
+        def _says_something(self) -> Self:
+            if (self.text, self.opinion, self.argument) == (None, None, None):
+                raise ValueError("broadcast needs text or opinion or argument")
+            return self
+
+    @property
+    def message(self) -> Broadcast:
+        """To nobody as yet."""
+        return Broadcast(np.zeros(0, np.int64), **dict(self.params))
+
+    @property
+    def argument(self) -> str | None:
+        """The one that it makes."""
+        return self.params.argument
+
+    def effects(self, scene: Scene) -> Iterator[Effect]:
+        """Its audience hears it."""
+        yield Broadcast(scene.audience, **dict(self.params))
+
+    def check(self, settings: Settings, place: str) -> None:
+        """Its opinion must suit its topics."""
+        for topic in settings.questions:
+            if self.params.opinion is not None and self.spec.topic in (None, topic.name):
+                check_view(topic, self.params.opinion, f"{place}.opinion")
+
+    def beyond_theory(self, settings: Settings) -> str | None:
+        """Theory takes it as one more committed neighbour."""
+        params = self.params
+        if (params.text and params.opinion is None) or params.weight != 1:
+            return "a broadcaster has a text of its own, or a weight unlike a neighbour's"
+        on_one_topic = self.spec.topic or params.opinion is None
+        if on_one_topic and any(link.strength for link in settings.links):
+            return "a broadcaster speaks on only one of several linked topics"
+        return None
+
+    def without_arguments(self) -> InterventionSpec:
+        """If it had only an argument, any opinion will do, since a judge gives its view."""
+        bare = self.params.opinion is None and not self.params.text
+        return self.spec.model_copy(update={"argument": None} | ({"opinion": 0.5} if bare else {}))

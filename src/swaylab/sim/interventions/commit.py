@@ -1,0 +1,37 @@
+"""Making agents committed."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from swaylab.sim.effects import Effect, Hold, SetOpinion
+from swaylab.sim.interventions.base import Plain
+from swaylab.sim.interventions.scene import Scene
+from swaylab.spec.checks import check_view
+from swaylab.spec.parameters import Parameters
+from swaylab.spec.registry import register
+from swaylab.spec.schema import Settings
+from swaylab.spec.values import view
+
+
+@register("commit")
+class Committing(Plain):
+    """Agents stop moving. Afterwards they go on from there."""
+
+    moves_alone = True
+
+    class Params(Parameters):
+        opinion: Annotated[Any, view()] = Field(None, description="The view that they take first.")
+
+    def effects(self, scene: Scene) -> Iterator[Effect]:
+        """Hold them, at a new view if one is given."""
+        yield Hold(scene.audience)
+        if self.params.opinion is not None:
+            yield SetOpinion(scene.audience, self.params.opinion)
+
+    def check(self, settings: Settings, place: str) -> None:
+        """Its opinion must suit its topics."""
+        for topic in settings.questions:
+            if self.params.opinion is not None and self.spec.topic in (None, topic.name):
+                check_view(topic, self.params.opinion, f"{place}.opinion")

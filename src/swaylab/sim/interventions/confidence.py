@@ -1,0 +1,43 @@
+"""A bound on what listeners will consider."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from swaylab.errors import InputError
+from swaylab.sim.effects import Bound, Effect
+from swaylab.sim.interventions.base import Plain
+from swaylab.sim.interventions.scene import Scene
+from swaylab.spec.parameters import Parameters
+from swaylab.spec.registry import register
+from swaylab.spec.schema import Settings
+from swaylab.spec.values import Share
+
+
+@register("confidence")
+class Bounding(Plain):
+    """Listeners ignore evidence that is far from their opinion."""
+
+    refuses = ("topic",)
+    beyond_fits = "no model here covers a confidence bound"
+    edgewise = stepwise = True
+
+    class Params(Parameters):
+        bound: Share = Field(description="How far is too far.")
+
+    def effects(self, scene: Scene) -> Iterator[Effect]:
+        """Limit its audience's reach."""
+        yield Bound(scene.audience, self.params.bound)
+
+    def check(self, settings: Settings, place: str) -> None:
+        """A distance needs an opinion to be one number."""
+        for topic in settings.questions:
+            if topic.options:
+                raise InputError(
+                    f"{place}: a confidence bound is for topics with two sides, and {topic.name} "
+                    "has options."
+                )
+
+    def beyond_theory(self, settings: Settings) -> str:
+        """No closed form covers it."""
+        return "a confidence bound makes the update nonlinear"

@@ -1,0 +1,36 @@
+"""Taking an argument away."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from swaylab.sim.effects import Debunk, Effect
+from swaylab.sim.interventions.base import Plain
+from swaylab.sim.interventions.scene import Scene
+from swaylab.spec.parameters import Parameters
+from swaylab.spec.registry import register
+from swaylab.spec.values import Words
+
+
+@register("debunk")
+class Debunking(Plain):
+    """Agents drop an argument, and neither take it up nor pass it on."""
+
+    refuses = ("topic",)
+    beyond_fits = "no model here covers a debunk"
+    moves_alone = True
+
+    class Params(Parameters):
+        argument: Words = Field(description="Its name.")
+
+    @property
+    def argument(self) -> str:
+        """The one that it debunks."""
+        return self.params.argument
+
+    def effects(self, scene: Scene) -> Iterator[Effect]:
+        """Bar it for its audience."""
+        yield Debunk(scene.audience, self.params.argument)
+
+    def without_arguments(self) -> None:
+        """Nothing is left."""

@@ -1,0 +1,40 @@
+"""Taking trust away from a group."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from swaylab.sim.effects import Distrust, Effect
+from swaylab.sim.interventions.base import Plain
+from swaylab.sim.interventions.scene import Scene
+from swaylab.spec.parameters import Parameters
+from swaylab.spec.registry import register
+from swaylab.spec.schema import Settings
+from swaylab.spec.values import Share, Words
+
+
+@register("discredit")
+class Discrediting(Plain):
+    """Agents trust a group less, or not at all."""
+
+    refuses = ("topic",)
+    edgewise = True
+
+    class Params(Parameters):
+        sources: Words = Field(description="The group.")
+        weight: Share = Field(0.0, description="The share of trust that is left.")
+
+    def effects(self, scene: Scene) -> Iterator[Effect]:
+        """Scale its audience's trust."""
+        sources = scene.members(self.params.sources, "sources")
+        yield Distrust(scene.audience, sources, self.params.weight)
+
+    def beyond_theory(self, settings: Settings) -> str:
+        """No closed form covers it."""
+        return "a discredited speaker has a weight unlike a neighbour's"
+
+    def idle(self, scene: Scene) -> str | None:
+        """A weight of 1 changes nothing."""
+        if len(scene.audience) and self.params.weight == 1:
+            return "leaves all trust as it is, and has no effect"
+        return super().idle(scene)

@@ -1,0 +1,87 @@
+"""Changing the network by hand."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from swaylab.errors import InputError
+from swaylab.numerics.arrays import Ints
+from swaylab.sim.effects import EditEdges, Effect
+from swaylab.sim.interventions.base import Plain
+from swaylab.sim.interventions.scene import Scene, effects_of
+from swaylab.spec.parameters import Parameters
+from swaylab.spec.registry import register
+from swaylab.spec.schema import WHOM
+from swaylab.spec.values import AgentId, Positive, Words
+
+
+@register("edges")
+class EditingEdges(Plain):
+    """Edges are added and cut, both ways if the network is undirected."""
+
+    refuses = (*WHOM, "topic")
+    edgewise = True
+
+    class Params(Parameters):
+        add: list[tuple[AgentId, AgentId]] = Field([], description="Pairs of `[source, target]`.")
+        cut: list[tuple[AgentId, AgentId]] = Field([], description="The same.")
+        cut_between: tuple[Words, Words] | None = Field(None, description="Two groups.")
+        weight: Positive = Field(1.0, le=1e9, description="Of the edges that are added.")
+
+        @model_validator(mode="after")
+        def _changes_something(self) -> Self:
+            if not (self.add or self.cut or self.cut_between):
+                raise ValueError("edges needs add or cut or cut_between")
+            return self
+
+    @property
+    def names_agents(self) -> bool:
+        """Its pairs are ids."""
+        return bool(self.params.add or self.params.cut)
+
+    def effects(self, scene: Scene) -> Iterator[Effect]:
+        """One edit."""
+        yield self._edit(scene)
+
+    def idle(self, scene: Scene) -> str | None:
+        """It may find every edge as it would leave it."""
+        changes = self._changes(scene, self._edit(scene))
+        return None if changes else "changes no edge, and has no effect"
+
+    def flaw(self, scene: Scene) -> str | None:
+        """Each of its cuts must find an edge."""
+        edit = self._edit(scene)
+        nobody = np.zeros(0, np.int64)
+        cuts = [EditEdges(nobody, cut=pair) for pair in edit.cut]
+        if self.params.cut_between:
+            cuts.append(replace(edit, add=nobody, cut=nobody))
+        if all(self._changes(scene, cut) for cut in cuts):
+            return None
+        return "cuts an edge that is not there"
+
+    def _edit(self, scene: Scene) -> EditEdges:
+        def positions(pairs: list[tuple[str, str]]) -> Ints:
+            ends = scene.positions([end for pair in pairs for end in pair]).reshape(-1, 2)
+            if (ends[:, 0] == ends[:, 1]).any():
+                raise InputError(f"interventions.{self.name}: an edge needs two different agents.")
+            return ends
+
+        params = self.params
+        groups = [scene.members(group) for group in params.cut_between or ()]
+        ours, theirs = groups or np.zeros((2, 0), np.int64)
+        add = positions(params.add)
+        return EditEdges(ours, theirs, add, positions(params.cut), params.weight)
+
+    def _changes(self, scene: Scene, edit: EditEdges) -> bool:
+        """Whether it does by itself, or after the run's other changes to edges."""
+        edited = scene.network
+        for name, other in scene.phase.interventions.items():
+            for effect in effects_of(other, scene.phase, scene.seed) if name != self.name else ():
+                edited = effect.edit(edited)
+        return any(
+            (edit.edit(before).matrix() != before.matrix()).nnz
+            for before in (scene.network, edited)
+        )

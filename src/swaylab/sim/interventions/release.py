@@ -1,0 +1,37 @@
+"""Freeing committed agents."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field
+
+from swaylab.sim.effects import Effect, Hold, Release
+from swaylab.sim.interventions.base import Plain
+from swaylab.sim.interventions.scene import Scene, effects_of
+from swaylab.spec.parameters import Parameters
+from swaylab.spec.registry import register
+from swaylab.spec.values import Price
+
+
+@register("release")
+class Releasing(Plain):
+    """Committed agents become pliable."""
+
+    frees = True
+
+    class Params(Parameters):
+        kappa: Price = Field(description="The stubbornness that belief agents then have.")
+
+    def effects(self, scene: Scene) -> Iterator[Effect]:
+        """Free those of its audience who are committed."""
+        yield Release(scene.audience, self.params.kappa)
+
+    def idle(self, scene: Scene) -> str | None:
+        """It needs someone who is held by an intervention, or by an infinite κ."""
+        phase = scene.phase
+        acts = phase.interventions.values()
+        others = (effect for act in acts for effect in effects_of(act, phase, scene.seed))
+        held = any(isinstance(effect, Hold) for effect in others)
+        if len(scene.audience) and not (held or np.isinf(phase.agents.trait("kappa")).any()):
+            return "finds nobody committed, and has no effect"
+        return super().idle(scene)

@@ -1,0 +1,115 @@
+"""The run that an intervention acts on, and the effects that it has there."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from swaylab.errors import StudyStopped
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.numerics.network import Network
+from swaylab.sim.effects import EFFECTS, POSITIONS, Broadcast, Effect, as_stored
+from swaylab.sim.interventions.base import Intervention
+from swaylab.sim.population.audiences import audience, drawn_audiences, members, positions
+from swaylab.sim.records import Agents, Phase
+from swaylab.spec.registry import guarded
+
+_LIMITS = {"bound": 1, "kappa": math.inf, "weight": 1e9}  # each from 0
+
+
+@dataclass(eq=False)
+class Scene:
+    """What an intervention is given to decide its effects. Agents are known by their positions.
+
+    Args:
+        name: The intervention's, in the study.
+        phase: The run's settings, network and agents.
+        seed: The run's.
+
+    >>> @register("unplug")
+    ... class Unplug(Intervention):  # silences the better connected half of its audience
+    ...     def effects(self, scene):
+    ...         followers = scene.network.audience[scene.audience]
+    ...         yield effects.Silence(scene.audience[followers > np.median(followers)])
+    """
+
+    name: str
+    phase: Phase
+    seed: int
+
+    @cached_property
+    def audience(self) -> Ints:
+        """The agents whom the study has chosen for it; by default everyone."""
+        spec = self.phase.settings.interventions[self.name]
+        return audience(self.name, spec, self.phase.agents, self.network, self.seed)
+
+    @property
+    def network(self) -> Network:
+        """Who hears whom, before any intervention."""
+        return self.phase.network
+
+    @property
+    def start(self) -> Floats:
+        """Everyone's starting opinion, as (topics, agents)."""
+        return self.phase.agents.prior.copy()
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Random numbers, seeded for this run and intervention."""
+        return np.random.default_rng(int(rng.stream(self.seed, "intervention", self.name)))
+
+    def members(self, group: str, key: str = "") -> Ints:
+        """The agents of a group. `key` is the parameter that named it, for an error."""
+        return members(f"interventions.{self.name}.{key}".rstrip("."), group, self.phase.agents)
+
+    def positions(self, ids: list[str]) -> Ints:
+        """The agents with these ids."""
+        return positions(f"interventions.{self.name}", ids, self.phase.agents)
+
+
+def effects_of(act: Intervention, phase: Phase, seed: int, control: str = "none") -> list[Effect]:
+    """An isolated agent hears nobody, whatever an intervention adds."""
+    effects = act.recorded
+    if effects is None:
+        effects = list(act.effects(Scene(act.name, phase, seed)))
+    return [effect for effect in effects if not (effect.connects and control == "isolated")]
+
+
+def prepared(phase: Phase, seed: int, kept: dict[str, Ints] | None = None) -> Agents:
+    """The agents, with what is decided once and stored: drawn audiences, and users' effects.
+
+    `kept` are the audiences that a fork takes over from its original.
+    """
+    agents = replace(phase.agents, audiences={}, effects=None)
+    drawn = drawn_audiences(phase.settings.interventions, agents, phase.network, seed)
+    agents.audiences = {name: (kept or {}).get(name, drawn[name]) for name in drawn}
+    phase = phase._replace(agents=agents)
+    recorded = {}
+    for name, act in phase.interventions.items():
+        if not act.built_in():
+            who = f"The intervention {name!r}"
+            with guarded(who):
+                effects = effects_of(act, phase, seed)
+                _check(effects, agents.size, who)
+                recorded[name] = [as_stored(effect) for effect in effects]
+    return replace(agents, effects=recorded or None)
+
+
+def _check(effects: list[Effect], size: int, who: str) -> None:
+    for effect in effects:
+        kind = type(effect).__name__
+        if EFFECTS.get(kind) is not type(effect):
+            raise StudyStopped(f"{who} gave {str(effect)[:60]}, and not one of swaylab.effects.")
+        for name in (each.name for each in fields(effect)):
+            value = np.asarray(getattr(effect, name))
+            whole = value.dtype.kind in "iu" or not value.size
+            if name in POSITIONS and not (whole and ((value >= 0) & (value < size)).all()):
+                raise StudyStopped(
+                    f"{who}: {kind}'s {name} must be positions from 0 to {size - 1}."
+                )
+            if name in _LIMITS and not 0 <= value <= _LIMITS[name]:
+                raise StudyStopped(f"{who}: {kind}'s {name} must lie from 0 to {_LIMITS[name]:g}.")
+    if sum(isinstance(effect, Broadcast) for effect in effects) > 1:
+        raise StudyStopped(f"{who} can have only one Broadcast.")

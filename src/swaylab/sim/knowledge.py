@@ -1,0 +1,97 @@
+"""Who knows which argument. Whatever its mind, an agent learns those read in what it hears."""
+
+import numpy as np
+
+from swaylab.numerics import arguments, rng
+from swaylab.numerics.arguments import Held, Lesson
+from swaylab.numerics.arrays import Floats, Ints, widened
+from swaylab.numerics.hearing import in_parallel
+from swaylab.numerics.stances import TORN
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.messages import RoundResult
+from swaylab.sim.records import Run
+from swaylab.spec.registry import MINDS
+
+
+class Knowledge:
+    def __init__(self, run: Run) -> None:
+        self.sides = np.array([argument.side for argument in run.arguments], np.int64)
+        self.strengths = np.array([argument.strength for argument in run.arguments], float)
+        self._rows, self._own = run.topics, np.array([each.row for each in run.arguments], np.int64)
+        self.places = np.array([row.place for row in self._rows])
+        shape = (run.width, len(run.arguments))
+        self.since, self.source = np.full((2, *shape), -1, np.int32)  # see Held
+        self.barred = np.zeros(shape, bool)  # what has been debunked for whom
+        self._held = {t: self._at_start(run, t) for t in {a.topic for a in run.arguments}}
+
+    def _at_start(self, run: Run, topic: int) -> Held:
+        """Which is the oldest is drawn, so that the order of the list favours no side."""
+        numbers = np.flatnonzero([argument.topic == topic for argument in run.arguments])
+        known = widened(np.asarray(run.phases[0].agents.known)[numbers], run.width, False).T
+        keys = (rng.stream(run.seed, "age", run.arguments[number].name) for number in numbers)
+        ages = np.where(known, np.array([rng.uniform(key, run.width) for key in keys]).T, 2)
+        self.since[:, numbers] = np.where(known, 0, -1)
+        order = np.ascontiguousarray(numbers.astype(np.int16)[ages.argsort(axis=1)])
+        return Held(order, known.sum(axis=1), self.since, self.source, self.barred)
+
+    def reconfigure(self, conditions: Conditions) -> None:
+        if not self._held:
+            return
+        agents, width = conditions.phase.agents, conditions.run.width
+        # Other minds may have a memory or a bias of another kind.
+        argued = [getattr(MINDS.get(kind["mind"]), "argued", False) for kind in agents.kinds]
+        chooses = np.array(argued)[agents.kind]
+        self._memory = widened(np.where(chooses, agents.trait("memory"), np.inf), width, np.inf)
+        self._bias = widened(np.where(chooses, agents.trait("bias"), 0), width, 0)
+        self.barred[:] = False
+        for argument, audience in conditions.debunks:
+            self.barred[audience, argument] = True
+        for topic, held in self._held.items():
+            if conditions.debunks or (held.size > self._memory[topic]).any():
+                arguments.drop(held, self._memory[topic])
+
+    def choose(self, conditions: Conditions, topic: int, stances: Ints) -> Ints:
+        """An argument for each speaker to make: of its own side, or of any if it is torn."""
+        if (first := topic - self.places[topic]) not in self._held:
+            return np.full(len(stances), -1, np.int16)
+        sides = np.where(self._own == topic, 1, -1) if self._rows[topic].many else self.sides
+        leans, draws = stances.astype(np.int64) - TORN, conditions.draws("argument", topic)
+        return arguments.choose(self._held[first], sides, leans, draws)
+
+    def weigh(self, topic: int, uptake: Floats) -> Floats:
+        if (first := topic - self.places[topic]) not in self._held:
+            return np.zeros(len(uptake))
+        return arguments.weigh(self._held[first], self.signs(topic), self.strengths, uptake)
+
+    def signs(self, topic: int) -> Ints:
+        """How each argument bears on a row. On an option, only its own do."""
+        return (self._own == topic).astype(np.int64) if self._rows[topic].option else self.sides
+
+    def learn(self, played: RoundResult, listeners: Ints | None) -> None:
+        for topic in self._held if played.said.argument_read is not None else ():
+            self._learn(played, topic, listeners)
+
+    def _learn(self, played: RoundResult, topic: int, listeners: Ints | None) -> None:
+        conditions, said, delivery = played
+        assert said.argument_read is not None and said.evidence is not None
+        seed, (starts, speakers, _) = conditions.run.seed, delivery.hearing
+        lesson = Lesson(
+            conditions.round,
+            said.argument_read[topic],
+            said.evidence[topic],
+            said.opinion[topic],
+            np.ones(conditions.run.width) if conditions.bounds is None else conditions.bounds,
+            self._memory[topic],
+            self._bias[topic],
+            self.sides,
+            rng.stream(seed, "order", conditions.round),
+            rng.stream(seed, "accept", conditions.round, conditions.topics[topic].question),
+        )
+
+        def teach(some: Ints) -> None:
+            arguments.learn(some, starts, speakers, delivery.credit, lesson, self._held[topic])
+
+        if listeners is None:
+            in_parallel(lambda low, high: teach(np.arange(low, high)), delivery.hearing)
+        else:
+            teach(listeners)

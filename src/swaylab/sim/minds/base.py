@@ -1,0 +1,151 @@
+"""What a mind must do, and what can be asked about one."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from swaylab.errors import StorageError
+from swaylab.numerics.arrays import Flags, Floats, Ints, widened
+from swaylab.numerics.belief import new_log
+from swaylab.numerics.expected import RoundMap
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.messages import Intent, RoundResult
+from swaylab.sim.records import Agents, RoundRecord
+from swaylab.sim.state import State
+from swaylab.spec.parameters import traits_of
+from swaylab.spec.registry import MINDS, Kind
+from swaylab.spec.schema import Group, Settings
+
+
+@dataclass
+class Pull:
+    """The terms of x = Λ W x + (1 − Λ) x₀, to which each mind adds its own agents."""
+
+    susceptibility: Floats  # Λ, as (topics, speakers)
+    anchor: Floats  # x₀
+    self_weight: Floats  # W's diagonal
+    linked: RoundMap | None = None  # if topics move one another
+    fading: float = 0  # the round up to which the path must be followed before these terms hold
+
+
+class Stated(Protocol):
+    """Lists, in words, the values that a study's runs have."""
+
+    def setting(self, read: Callable[[Settings], object]) -> str: ...
+
+    def trait(self, mind: str, name: str) -> str: ...
+
+    @property
+    def worded(self) -> bool:
+        """Whether any model spoke."""
+
+
+class Anchor(NamedTuple):
+    """What an additive opinion rests on."""
+
+    own: Floats  # the weight of the view as last set, which is κ
+    total: Floats  # that, and the weight of all that is remembered
+
+
+class Mind(Kind):
+    """One object for all the agents of a run that have this mind, with its state in arrays."""
+
+    registry = MINDS
+    # Its opinion is what a judge reads in its words, so it needs no evidence and can be missing.
+    judged: ClassVar[bool] = False
+    # Its opinion is a weighted sum of its starting view and its steps, with a κ to read back.
+    additive: ClassVar[bool] = False
+    # Its opinion is a sum over the arguments that it holds, and nothing else moves it.
+    argued: ClassVar[bool] = False
+    # Its shares of several options go on summing to 1.
+    shares: ClassVar[bool] = False
+    # It needs every edge written out, even on a complete graph.
+    edgewise: ClassVar[bool] = False
+    # Why no closed form covers it. If None, `expected` and `settle` give one.
+    beyond_theory: ClassVar[str | None] = "no closed form covers a mind of your own"
+    # The study's keys, outside its group, that it reads.
+    reads: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, name: str, members: Flags, state: State) -> None:
+        self.name = name
+        self.members = members
+        self.state = state
+        self.free = np.zeros(state.opinion.shape, bool)  # where its agents can move
+
+    @classmethod
+    def reserved(cls) -> Collection[str]:
+        """The keys that every group takes, and the other columns of the agents table."""
+        return [*Group.model_fields, "run", "agent", "id", "topic", "group", "start", "option"]
+
+    @classmethod
+    def traits(cls, params: Any = None) -> dict[str, Any]:
+        """Each trait as a group gives it; without `params`, its default."""
+        fields = cls.Params.model_fields
+        return {
+            name: fields[name].default if params is None else getattr(params, name)
+            for name in traits_of(cls.Params)
+        }
+
+    @classmethod
+    def described(cls, params: Any) -> dict[str, Any]:
+        """A group's other parameters, which all its agents share."""
+        return params.model_dump(mode="json", exclude=set(traits_of(cls.Params)))
+
+    @classmethod
+    def check(cls, settings: Settings, agents: Agents, members: Flags) -> None:
+        """Raise an InputError if its agents do not suit the rest of the study."""
+
+    @classmethod
+    def methods(cls, name: str, stated: Stated) -> str:
+        """A sentence for a paper's methods."""
+        return f"Agents with the mind “{name}” followed a rule of our own, given as code."
+
+    def trait(self, conditions: Conditions, name: str) -> Floats:
+        """As (topics, speakers), with NaN for those who have none."""
+        return widened(conditions.phase.agents.trait(name), len(self.members), np.nan)
+
+    def reconfigure(self, conditions: Conditions) -> None:
+        """An intervention or a fork has changed the conditions, or the run begins."""
+        self.free = self.members & conditions.present & ~conditions.committed
+
+    def intend(self, conditions: Conditions) -> Intent:
+        """What its agents mean to say. One who conforms leans to what it last heard."""
+        norm = self.state.norm
+        if norm is None:
+            return Intent(self.members)
+        lean = np.nan_to_num(self.trait(conditions, "conformity") * (norm - self.state.opinion))
+        return Intent(self.members, expressed=self.state.opinion + lean)
+
+    def adopt(self, said: RoundRecord) -> None:
+        """Take from the record any opinion that is known only once it has been said."""
+
+    def unlike_record(self, run: int) -> Exception:
+        """The error for opinions that differ from those stored."""
+        return StorageError(
+            f"The stored opinions of run {run} do not follow from its stored evidence: "
+            "the journal was altered or is damaged."
+        )
+
+    def listen(self, played: RoundResult, listeners: Ints | None) -> None:
+        """Move its agents' opinions. A replay names the only `listeners` that it will look at."""
+
+    def steps(self, played: RoundResult, listeners: Ints, following: RoundRecord) -> Floats:
+        """A log of the steps that `listen` is about to take, by listener. It changes nothing."""
+        return new_log(0)
+
+    def anchor(self, topic: Ints | int, agent: Ints | int) -> Anchor:
+        """For an additive mind."""
+        raise NotImplementedError
+
+    def weights(self, topic: int, agent: int) -> Floats:
+        """For an argued mind: what each argument on a topic adds to an agent's log-odds."""
+        raise NotImplementedError
+
+    def expected(self) -> "Mind":
+        """The mind that follows this one's mean path, when evidence is the speaker's opinion."""
+        return self
+
+    def settle(self, played: RoundResult, pull: Pull) -> None:
+        """Say where its agents would be drawn if this round's conditions lasted."""

@@ -1,0 +1,42 @@
+"""Bounded confidence (Hegselmann and Krause 2002).
+
+An agent takes the mean of its own opinion and of all evidence within `bound` of that.
+"""
+
+import numpy as np
+from pydantic import Field
+
+from swaylab.numerics.arrays import Floats
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.messages import RoundResult
+from swaylab.sim.minds.base import Stated
+from swaylab.sim.minds.numeric import NumericMind
+from swaylab.spec.parameters import Parameters, Trait
+from swaylab.spec.registry import register
+
+
+@register("bounded")
+class Bounded(NumericMind):
+    """Averages what lies within its bound."""
+
+    edgewise = False
+    beyond_theory = "bounded agents ignore distant views, so their update is nonlinear"
+    normalised = False
+
+    class Params(Parameters):
+        bound: Trait = Field(0.25, ge=0, le=1, description="Evidence further away is ignored.")
+
+    @classmethod
+    def methods(cls, name: str, stated: Stated) -> str:
+        return (
+            "Bounded agents averaged their opinion with all evidence within "
+            f"{stated.trait(name, 'bound')} of it (Hegselmann and Krause 2002)."
+        )
+
+    def reach(self, conditions: Conditions, topic: int) -> Floats:
+        own = self.trait(conditions, "bound")[topic] + conditions.settings.tolerance
+        return np.minimum(own, super().reach(conditions, topic))
+
+    def moved(self, played: RoundResult, topic: int) -> Floats:
+        evidence, weight = self.sums(played, topic, own=1.0)
+        return np.minimum(evidence / weight, 1)

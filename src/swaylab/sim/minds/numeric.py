@@ -1,0 +1,195 @@
+"""What minds share that hold a number and move it once a round, from all that they heard."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from swaylab.errors import InputError, StudyStopped
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Flags, Floats, Ints, widened
+from swaylab.numerics.belief import STEP_COLUMNS, new_log
+from swaylab.numerics.hearing import Edges, Sums
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.messages import RoundResult
+from swaylab.sim.minds.base import Mind
+from swaylab.sim.minds.heard import Heard
+from swaylab.sim.records import Agents, RoundRecord
+from swaylab.sim.state import State
+from swaylab.spec.parameters import traits_of
+from swaylab.spec.registry import guarded
+
+_ROUNDING = 1e-12
+
+
+class NumericMind(Mind):
+    """Agents who hold a number, and move it once a round. Derive from it, and write `update`.
+
+    One object serves all the agents of a run that have this mind. They speak through any channel,
+    and mix with the other minds.
+
+    Args:
+        name: What the study calls it.
+        members: For each speaker, whether it has this mind.
+        state: Everyone's opinions.
+
+    >>> @register("follower")
+    ... class Follower(Mind):
+    ...     class Params(Parameters):
+    ...         pull: Trait = Field(0.5, ge=0, le=1)
+    ...     def update(self, heard):
+    ...         gap = heard.weight * (heard.evidence - heard.opinion[heard.listener])
+    ...         mean = np.bincount(heard.listener, gap, len(heard.opinion))
+    ...         return heard.opinion + heard.params.pull * mean
+    >>> keys = {"channel.kind": "exact", "groups.undecided.mind": "follower"}
+    >>> run(Study("town-hall").set(keys), "followers").agents(agent=9)["pull"][0]
+    0.5
+    """
+
+    edgewise = True
+    normalised = True  # whether the weights of what a listener heard sum to 1
+
+    def __init__(self, name: str, members: Flags, state: State) -> None:
+        super().__init__(name, members, state)
+        self._states: list[dict[Any, Any]] = [{} for _ in state.opinion]
+
+    def update(self, heard: Heard) -> ArrayLike:
+        """Its agents' next opinions on one topic: one from 0 to 1 for each in `heard.opinion`."""
+        raise NotImplementedError("a mind needs a method update(heard)")
+
+    def moved(self, played: RoundResult, topic: int) -> Floats:
+        """Every speaker's next opinion, of which only those of its own free agents are used.
+
+        A kind that can work from `sums` writes this instead of `update`, and so lists no edges.
+        """
+        conditions, said, _ = played
+        who = f"In round {conditions.round} of run {conditions.run.id}, the mind {self.name!r}"
+        heard = self._heard(played, topic)
+        with guarded(who):
+            answer = self.update(heard)
+        moved = said.opinion[topic].copy()
+        moved[self.members] = _opinions(answer, len(heard.opinion), who)
+        return moved
+
+    def _heard(self, played: RoundResult, topic: int) -> Heard:
+        conditions, said, _ = played
+        agents = conditions.phase.agents
+        own = np.flatnonzero(self.members)
+        edges = self.counted(played, topic, own)
+        groups = np.array([*(kind["group"] for kind in agents.kinds), "broadcast"])
+        kinds = widened(agents.kind, len(self.members), len(agents.kinds))
+        name = conditions.topics[topic].name
+        key = rng.stream(conditions.run.seed, "mind", self.name, conditions.round, name)
+        return Heard(
+            opinion=said.opinion[topic, own],
+            listener=own.searchsorted(edges.listener),
+            evidence=played.evidence[topic, edges.speaker],
+            weight=edges.weight,
+            speaker=edges.speaker,
+            speaker_group=groups[kinds[edges.speaker]],
+            agent=own,
+            group=groups[kinds[own]],
+            params=SimpleNamespace(**self._params(agents, topic, own)),
+            round=conditions.round,
+            topic=name,
+            rng=np.random.default_rng(int(key)),
+            state=self._states[topic],
+        )
+
+    def _params(self, agents: Agents, topic: int, own: Ints) -> dict[str, Any]:
+        traits = traits_of(self.Params)
+        present, places = np.unique(agents.kind[own], return_inverse=True)
+        return {
+            name: agents.trait(name)[topic, own]
+            if name in traits
+            else np.array([agents.kinds[kind][name] for kind in present])[places]
+            for name in self.Params.model_fields
+        }
+
+    def unlike_record(self, run: int) -> Exception:
+        """A user's rule may have changed since."""
+        if type(self).update is NumericMind.update:
+            return super().unlike_record(run)
+        return InputError(
+            f"The mind {self.name!r} does not give the opinions that are stored for run {run}. If "
+            "its rule has changed, choose a new folder. If it draws random numbers or remembers, "
+            "use heard.rng and heard.state."
+        )
+
+    def reach(self, conditions: Conditions, topic: int) -> Floats:
+        """How far evidence may lie from each listener's opinion and still count."""
+        return (
+            np.full(len(self.members), np.inf) if conditions.bounds is None else conditions.bounds
+        )
+
+    def sums(self, played: RoundResult, topic: int, own: float = 0.0) -> Sums:
+        conditions, said, delivery = played
+        assert said.evidence is not None
+        reach = self.reach(conditions, topic)
+        return delivery.hearing.sums(said.evidence[topic], said.opinion[topic], reach, own)
+
+    def counted(self, played: RoundResult, topic: int, listeners: Ints) -> Edges:
+        """The utterances that count for these listeners."""
+        conditions, said, delivery = played
+        assert said.evidence is not None
+        edges = delivery.hearing.edges(listeners[self.free[topic, listeners]])
+        gap = np.abs(said.evidence[topic, edges.speaker] - said.opinion[topic, edges.listener])
+        near = gap <= self.reach(conditions, topic)[edges.listener]
+        listener, speaker, weight = (column[near] for column in edges)
+        if self.normalised:
+            weight = weight / np.bincount(listener, weight)[listener]
+        return Edges(listener, speaker, weight)
+
+    def listen(self, played: RoundResult, listeners: Ints | None) -> None:
+        for topic, opinion in enumerate(self.state.opinion):
+            np.copyto(opinion, self.moved(played, topic), where=self.free[topic])
+
+    def steps(self, played: RoundResult, listeners: Ints, following: RoundRecord) -> Floats:
+        """A row for each utterance that counted. `before` and `after` span the round."""
+        said, logs = played.said, []
+        assert said.evidence is not None
+        for topic in range(len(said.opinion)):
+            listener, speaker, weight = self.counted(played, topic, listeners)
+            columns = {
+                "listener": listener,
+                "speaker": speaker,
+                "topic": topic,
+                "via": topic,
+                "evidence": said.evidence[topic, speaker],
+                "weight": weight,
+                "before": said.opinion[topic, listener],
+                "after": following.reached[topic, listener],
+            }
+            logs.append(new_log(len(listener)))
+            for index, name in enumerate(STEP_COLUMNS):
+                logs[-1][:, index] = columns.get(name, np.nan)
+        return np.vstack(logs)
+
+
+class Recorded(NumericMind):
+    """A user's mind without its code: it holds whatever opinions the record says."""
+
+    def adopt(self, said: RoundRecord) -> None:
+        """Take them."""
+        np.copyto(self.state.opinion, said.opinion, where=self.members)
+
+    def moved(self, played: RoundResult, topic: int) -> Floats:
+        """The next record says where."""
+        return played.said.opinion[topic]
+
+
+def _opinions(answer: Any, agents: int, where: str) -> Floats:
+    wanted = f"It must return {agents:,} numbers from 0 to 1, one for each in heard.opinion."
+    try:
+        opinions = np.asarray(answer, float)
+    except (TypeError, ValueError):
+        opinions = None
+    if opinions is None or answer is None:
+        raise StudyStopped(f"{where} returned {str(answer)[:60]}. {wanted}")
+    if opinions.shape != (agents,):
+        raise StudyStopped(f"{where} returned an array of shape {opinions.shape}. {wanted}")
+    bad = opinions[~((opinions >= -_ROUNDING) & (opinions <= 1 + _ROUNDING))]
+    if len(bad):
+        raise StudyStopped(f"{where} returned {'NaN' if np.isnan(bad[0]) else bad[0]}. {wanted}")
+    return np.clip(opinions, 0, 1)

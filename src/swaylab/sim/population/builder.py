@@ -1,0 +1,176 @@
+"""From a trial to a run that is ready to play: its agents, seated on its network."""
+
+from collections.abc import Collection
+from functools import cache, lru_cache
+
+import numpy as np
+
+from swaylab.errors import InputError
+from swaylab.io.graphs.read import read_records
+from swaylab.io.graphs.records import Reading, Records
+from swaylab.numerics.network import Network
+from swaylab.sim.interventions.scene import prepared
+from swaylab.sim.population.agents import from_groups
+from swaylab.sim.population.arguments import Listed, informed, read_arguments, unwritten
+from swaylab.sim.population.drawing import draw_network
+from swaylab.sim.population.seating import seated
+from swaylab.sim.population.survey import Respondents, table_of_file, table_of_nodes
+from swaylab.sim.records import Agents, Phase, Run
+from swaylab.spec.schema import NetworkSpec, Settings
+from swaylab.spec.study_spec import GRAPH, Origin, RunSpec
+
+
+class Builder:
+    """Reads each of a study's files once."""
+
+    def __init__(self, origin: Origin, own_minds: Collection[str] = ()) -> None:
+        self._origin, self._own_minds = origin, tuple(own_minds)
+        self._file = cache(self._read_network)
+        self.records = lru_cache(maxsize=1)(self._read_records)
+        self._tables: dict[object, Respondents] = {}
+        self._agents: tuple[object, Agents] | None = None
+        self._arguments = cache(read_arguments)
+        self._latest: tuple[object, Phase] | None = None
+
+    def _read_records(self, spec: NetworkSpec) -> Records:
+        if spec.file == GRAPH:
+            if self._origin.graph is None:
+                raise InputError("This study's network was a NetworkX graph; pass it again.")
+            if spec.columns or spec.relation or spec.negative or spec.two_mode:
+                raise InputError("network: a NetworkX graph is taken as it is. Shape it there.")
+            return self._origin.graph
+        columns = spec.columns.model_dump(exclude_none=True) if spec.columns else {}
+        reading = Reading(
+            spec.format,
+            columns,
+            spec.relation or (),
+            spec.negative,
+            spec.two_mode,
+            spec.weighted,
+            spec.encoding,
+        )
+        nodes = self._origin.path(spec.nodes) if spec.nodes else None
+        return read_records(self._origin.path(spec.file or ""), reading, nodes)
+
+    def _read_network(self, spec: NetworkSpec) -> Network:
+        return self.records(spec).network(
+            spec.directed, weighted=spec.weighted, reverse=spec.reverse
+        )
+
+    def given_network(self, settings: Settings) -> Network | None:
+        return self._file(settings.network) if settings.network.file else None
+
+    def respondents(self, settings: Settings) -> Respondents | None:
+        if (spec := settings.survey) is None:
+            return None
+        topics = settings.questions
+        if (
+            key := (spec.model_dump_json(), str(topics), spec.from_network and settings.network)
+        ) not in self._tables:
+            if spec.file:
+                table = table_of_file(self._origin.path(spec.file), spec)
+            else:
+                table = table_of_nodes(
+                    self.records(settings.network), settings.network.file or "", spec
+                )
+            self._tables[key] = Respondents(table, spec, topics)
+        return self._tables[key]
+
+    def given_agents(self, settings: Settings, seed: int = 0) -> Agents | None:
+        if (respondents := self.respondents(settings)) is None:
+            return None
+        dealt = bool(settings.network.shuffle)
+        key = (respondents, settings.groups, seed if settings.groups else 0, dealt)
+        if self._agents is None or self._agents[0] != key:
+            self._agents = key, respondents.agents(settings.groups, self._own_minds, seed, dealt)
+        return self._agents[1]
+
+    def arguments(self, settings: Settings) -> Listed:
+        if isinstance(settings.arguments, str):
+            return self._arguments(self._origin.path(settings.arguments))
+        return settings.arguments or unwritten(settings), ()
+
+    def minds(self, settings: Settings) -> list[str]:
+        if table := self.given_agents(settings):
+            return table.minds
+        return list(dict.fromkeys(g.mind for g in settings.groups.values() if g.count != 0))
+
+    def counts(self, settings: Settings) -> list[int]:
+        """The size of each group."""
+        if table := self.given_agents(settings):
+            return np.unique(_group_codes(table), return_counts=True)[1].tolist()
+        network = self.given_network(settings)
+        size = network.size if network else 0
+        counts = [size if g.count is None else g.count for g in settings.groups.values()]
+        if network and sum(counts) != size:
+            raise InputError(
+                f"{self._origin.source}: the groups count {sum(counts):,} agents, but "
+                f"{settings.network.file} has {size:,} nodes. Make them agree; a lone group may "
+                "leave its count out."
+            )
+        return counts
+
+    def phase(self, settings: Settings, seed: int, control: str) -> Phase:
+        key = (settings, list(settings.groups), seed, control)
+        if self._latest is None or self._latest[0] != key:  # a run is built to check, then to play
+            network, agents = self._build(settings, seed)
+            listed = self.arguments(settings)
+            agents = informed(agents, network, settings, listed, seed, control == "swapped")
+            # Audiences are drawn before a control takes the edges away.
+            agents = prepared(Phase(0, settings, network, agents), seed)
+            self._latest = key, Phase(0, settings, controlled(network, control), agents)
+        return self._latest[1]
+
+    def run(self, run_spec: RunSpec, number: int = 0) -> Run:
+        phase = self.phase(run_spec.settings, run_spec.seed, run_spec.control)
+        return Run(number, run_spec.seed, run_spec.control, [phase])
+
+    def _build(self, settings: Settings, seed: int) -> tuple[Network, Agents]:
+        counts, network = self.counts(settings), self.given_network(settings)
+        topics = settings.questions
+        agents = self.given_agents(settings, seed) or from_groups(
+            settings.groups, topics, counts, seed, dealt=bool(settings.network.shuffle)
+        )
+        if network is None:
+            network = draw_network(settings.network, counts, seed)
+            if settings.agents and settings.network.kind == "blocks":
+                seats = np.argsort(_group_codes(agents), kind="stable")
+                network = network.placed(seats, agents.size)
+        elif respondents := self.respondents(settings):
+            network = _matched(
+                network, [*respondents.ids, *respondents.dropped], agents.size, settings
+            )
+        else:
+            agents.ids = network.ids
+        return network, seated(agents, settings, seed)
+
+
+def controlled(network: Network, control: str) -> Network:
+    if control == "isolated":
+        return Network(np.zeros(network.size + 1, np.int64), np.zeros(0, np.int32))
+    return network
+
+
+def _group_codes(agents: Agents) -> np.ndarray:
+    return np.unique([kind["group"] for kind in agents.kinds], return_inverse=True)[1][agents.kind]
+
+
+def _matched(network: Network, ids: list[str], size: int, settings: Settings) -> Network:
+    """Seat the first so many rows on the nodes with their ids, or else with their labels."""
+    row = {agent: index for index, agent in enumerate(ids)}
+    for names in (network.names(), network.labels or []):
+        if len(set(names)) == network.size and row.keys() >= set(names):
+            seats = np.array([row[name] for name in names])
+            placed = network.placed(seats, len(ids))
+            if size < len(ids):
+                placed = Network.from_matrix(placed.matrix()[:size, :size], placed.directed)
+            placed.notes = list(network.notes)
+            if extra := size - np.count_nonzero(seats < size):
+                placed.notes.append(f"{extra:,} agents are not in the file.")
+            return placed
+    absent = [name for name in network.names() if name not in row]
+    raise InputError(
+        f"{settings.survey and settings.survey.file} has no row for {len(absent):,} of the "
+        "nodes in "
+        f"{settings.network.file}, such as {', '.join(map(repr, absent[:3]))}. Add them."
+    )

@@ -1,0 +1,259 @@
+"""Agents from the rows of a table, or from a network's nodes."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from swaylab.errors import InputError
+from swaylab.io.cells import heading, identifier, listed, lookalikes
+from swaylab.io.graphs.records import Records
+from swaylab.io.read import read_table
+from swaylab.io.table import Table
+from swaylab.numerics.arrays import Flags, Floats
+from swaylab.sim.minds.named import mind_named
+from swaylab.sim.population.agents import described, from_groups, kind_of, softened
+from swaylab.sim.population.persona import personas
+from swaylab.sim.records import Agents
+from swaylab.spec.checks import require
+from swaylab.spec.keys import leaves
+from swaylab.spec.parameters import traits_of
+from swaylab.spec.registry import MINDS
+from swaylab.spec.schema import Group, Survey
+from swaylab.spec.topics import ROUNDING, Topic, blocks, rows_of
+from swaylab.wording import count
+
+HELD_OUT = "held_out"  # the column by which `fit --save` marks those on whom nothing was fitted
+_ALIASES = {"agent": "id", "agent_id": "id", "κ": "kappa"}
+_ASKED = "agents.columns.{}"
+_OFF_SCALE = (
+    "Under [agents], state the scale = [LOW, HIGH], or its words in order as answers = […]; and "
+    "what stands for no answer as missing = […]."
+)
+
+
+def _known_fields() -> list[str]:
+    traits = (name for mind in MINDS.values() for name in mind.traits())
+    return ["id", "opinion", "persona", "group", "mind", *dict.fromkeys(traits)]
+
+
+def _described(group: Group, mind: str) -> dict[str, Any]:
+    """A row with another mind than its group's takes that mind's defaults."""
+    plain = {"mind": mind, "generator": group.generator}
+    return described(group if group.mind == mind else Group.model_validate(plain))
+
+
+def _fields(spec: Survey) -> dict[str, str]:
+    for name, _ in leaves(spec.columns):
+        require(name.partition(".")[0], _known_fields(), "agents.columns", "field")
+    return {heading(name): title for name, title in leaves(spec.columns)}
+
+
+def table_of_file(path: Path, spec: Survey) -> Table:
+    fields = _fields(spec)
+    table = read_table(
+        path,
+        [],
+        _ALIASES,
+        fields,
+        _ASKED,
+        hoped=("id", "opinion"),
+        known=_known_fields(),
+        encoding=spec.encoding,
+    )
+    if "id" not in table.columns:
+        table.columns["id"] = list(map(str, range(len(table))))
+        table.notes.append(f"{path.name} has no `id`, so its rows are numbered from 0.")
+    return table
+
+
+def table_of_nodes(records: Records, name: str, spec: Survey) -> Table:
+    nodes = zip(records.ids, records.attributes or [{}] * len(records.ids), strict=True)
+    table = Table.of(name, ((f"{name}, node {node}", each | {"id": node}) for node, each in nodes))
+    return table.with_fields(_fields(spec), _ASKED)
+
+
+class Respondents:
+    """What a table says of its agents, before a study's groups add to it."""
+
+    def __init__(self, table: Table, spec: Survey, topics: Sequence[Topic]) -> None:
+        """Columns such as `opinion.transit` and `kappa.transit` give a value for one topic."""
+        self._table, self._topics = (
+            replace(table, missing=spec.missing, worded=spec.answers, notes=list(table.notes)),
+            topics,
+        )
+        self._name, self.dropped = Path(table.name).name, list[str]()
+        self._voted: list[Topic] = []  # those on which each row names an option
+        self._prior = self._opinions(spec)
+        table, used = (
+            self._table,
+            {
+                self._column(key, t.name)
+                for key in _known_fields()
+                for t in (*topics, *rows_of(topics))
+            },
+        )
+        self.ids = [identifier(cell) for cell in table.words("id", required=True)]
+        first: dict[str, int] = {}
+        for row, agent in enumerate(self.ids):
+            if first.setdefault(agent, row) != row:
+                raise table.error(row, f"id {agent!r} is listed twice.")
+        self._groups = [identifier(group) or "agents" for group in table.answers("group")]
+        self._personas = personas(spec.persona, table) if spec.persona else table.answers("persona")
+        used -= {"persona"} if spec.persona else set()
+        others = [column for column in table.columns if column not in used]
+        marks = [HELD_OUT] if HELD_OUT in others else []
+        kept = table.kept([*spec.keep, *marks], others, "agents.keep")
+        self._attributes = {table.title(column): table.answers(column) for column in kept}
+        table.notes += lookalikes(dict.fromkeys(self._groups))
+
+    def _column(self, key: str, topic: str, by_topic: bool = True) -> str:
+        name = f"{key}.{heading(topic)}"
+        return name if name in self._table.columns and by_topic else key
+
+    def _views(self, topic: Topic, spec: Survey) -> Floats:
+        """With options, a column of shares for each, or one column that names the choice."""
+        table, column = self._table, self._column("opinion", topic.name)
+        each = [f"opinion.{heading(row.name)}" for row in topic.rows]
+        if topic.options and set(each) <= set(table.columns):
+            shares = np.array([table.opinions(name, spec.scale, _OFF_SCALE) for name in each])
+            totals = np.where(np.isnan(shares).all(axis=0), np.nan, np.nansum(shares, axis=0))
+            for row in np.flatnonzero(np.abs(totals - 1) > ROUNDING)[:1]:
+                raise table.error(
+                    row, f"the shares on {topic.name} sum to {totals[row]:g}, and must sum to 1."
+                )
+            return np.nan_to_num(shares) / totals
+        if column not in table.columns:
+            raise InputError(
+                f"{table.name} needs a column `opinion` or `opinion.{topic.name}`, but has: "
+                f"{listed(map(table.title, table.columns))}. Name it under [agents]: "
+                'columns = { opinion = "…" }'
+            )
+        if not topic.options:
+            return table.opinions(column, spec.scale, _OFF_SCALE)[None]
+        places, votes = (
+            {heading(name): at for at, name in enumerate(topic.options)},
+            table.answers(column),
+        )
+        for vote, where in zip(votes, table.places, strict=True):
+            require(heading(vote) or None, places, where, "option")
+        self._voted.append(topic)
+        chosen = np.array([places.get(heading(vote), np.nan) for vote in votes])
+        return np.where(np.isnan(chosen), np.nan, chosen == np.arange(len(places))[:, None])
+
+    def _opinions(self, spec: Survey) -> Floats:
+        """Those who gave none are taken out of the table."""
+        table, prior = self._table, np.vstack([self._views(topic, spec) for topic in self._topics])
+        if not (kept := np.asarray(~np.isnan(prior).all(axis=0))).any():
+            raise InputError(f"{table.name}: nobody has an opinion.")
+        self.dropped = [
+            identifier(each)
+            for each, stays in zip(table.words("id"), kept, strict=True)
+            if not stays
+        ]
+        if self.dropped:
+            table.notes.append(
+                f"{count(len(self.dropped), 'row')} of {self._name} with no opinion left out: "
+                f"{listed(self.dropped, 5)}."
+            )
+        if gaps := np.isnan(
+            prior[[row.place == 0 for row in rows_of(self._topics)]][:, kept]
+        ).sum():
+            table.notes.append(
+                f"In {count(gaps, 'case')} an agent has no opinion on a topic, and takes no "
+                "part in it."
+            )
+        self._table = table.taken(np.flatnonzero(kept).tolist())
+        return np.ascontiguousarray(prior[:, kept])
+
+    def agents(
+        self, groups: Mapping[str, Group], own: Collection[str], seed: int, dealt: bool
+    ) -> Agents:
+        """A row's own cell comes before its group's key, and that before the mind's default."""
+        table, plain, codes = self._table, Group(), dict[tuple[str, str, str, bool], int]()
+        for name in groups:
+            require(
+                name, dict.fromkeys(self._groups), f"groups.{name}", f"group in {self._name} named"
+            )
+        rows = [
+            (
+                name,
+                mind.lower() or groups.get(name, plain).mind,
+                persona or groups.get(name, plain).persona,
+                bool(weight),
+            )
+            for name, mind, persona, weight in zip(
+                self._groups,
+                table.answers("mind"),
+                self._personas,
+                table.answers("self_weight"),
+                strict=True,
+            )
+        ]
+        for row, (name, mind, *_) in enumerate(rows):
+            if mind not in (*MINDS, *own, groups.get(name, plain).mind):
+                raise table.error(row, f"mind must be {', '.join([*MINDS, *own])}, not {mind!r}.")
+        kind = np.array([codes.setdefault(each, len(codes)) for each in rows], np.int32)
+        kinds: list[dict[str, Any]] = [
+            kind_of(name, mind, persona, **_described(groups.get(name, plain), mind))
+            | ({"weighted": True} if weighted else {})
+            for name, mind, persona, weighted in codes
+        ]
+        argued = np.array([mind_named(each["mind"]).argued for each in kinds])[kind]
+        agents = Agents(self._starts(argued), {}, kind, kinds, self.ids, list(table.notes))
+        drawn = [
+            (members, from_groups({name: group}, self._topics, [int(members.sum())], seed, dealt))
+            for name, group in groups.items()
+            for members in [agents.having("group", name) & agents.having("mind", group.mind)]
+        ]
+        # Where two minds have a trait of one name, the limits of those that are present hold.
+        minds = [*MINDS.values(), *map(mind_named, agents.minds)]
+        limits = {key: each for mind in minds for key, each in traits_of(mind.Params).items()}
+        for members, each in drawn:
+            if "conformity" in each.traits:
+                unset = np.full(self._prior.shape, np.nan)
+                agents.traits.setdefault("conformity", unset)[:, members] = each.trait("conformity")
+        for key, (low, high, by_topic) in limits.items():
+            defaults = {mind: mind_named(mind).traits().get(key, np.nan) for mind in agents.minds}
+            default = np.tile(
+                np.array([defaults[each["mind"]] for each in kinds])[kind], (len(self._prior), 1)
+            )
+            grouped = np.zeros(agents.size, bool)
+            for members, each in drawn:
+                default[:, members], grouped[members] = each.trait(key), True
+            given = np.array(
+                [
+                    table.numbers(self._column(key, t.question, by_topic), low, high)
+                    for t in rows_of(self._topics)
+                ]
+            )
+            if not np.isnan(default).all():
+                agents.traits[key] = np.where(np.isnan(given + default), default, given)
+            agents.notes += self._remarks(key, given, default[0], grouped)
+        return agents.with_attributes(self._attributes)
+
+    def _starts(self, argued: Flags) -> Floats:
+        prior = self._prior.copy() if self._voted else self._prior
+        for rows, topic in zip(blocks(rows_of(self._topics)), self._topics, strict=True):
+            if topic in self._voted:
+                prior[rows, argued] = softened(prior[rows, argued])
+        return prior
+
+    def _remarks(self, key: str, given: Floats, default: Floats, grouped: np.ndarray) -> list[str]:
+        stated, reads = ~np.isnan(given), ~np.isnan(default)
+        unset = np.unique(default[~stated.all(axis=0) & reads & ~grouped], return_counts=True)
+        counts = {
+            f"have no {key}, and take {value:g}": number
+            for value, number in zip(*unset, strict=True)
+        }
+        counts[f"have a {key} that their mind ignores"] = (stated.any(axis=0) & ~reads).sum()
+        counts[f"keep their own {key}, whatever their group's"] = (
+            stated.any(axis=0) & reads & grouped
+        ).sum()
+        return [
+            f"{number:,} agents in {self._name} {words}."
+            for words, number in counts.items()
+            if number
+        ]

@@ -1,0 +1,177 @@
+"""Which interventions hold in each round of a run."""
+
+from typing import Any
+
+import numpy as np
+
+from swaylab.numerics.arrays import Flags, Floats, Ints
+from swaylab.sim.conditions import Barred, Conditions, Freed, NewView, OnAir
+from swaylab.sim.effects import Broadcast, Distrust
+from swaylab.sim.interventions.scene import effects_of
+from swaylab.sim.records import Phase, Run
+from swaylab.spec.checks import check_view, require
+from swaylab.spec.schema import InterventionSpec
+from swaylab.spec.topics import Topic
+
+
+class Schedule:
+    """Gives each round's conditions. Ask for the rounds in rising order."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._active: dict[str, InterventionSpec] = {}
+        self._conditions: Conditions | None = None
+
+    def at(self, round_: int) -> Conditions:
+        """They are worked out anew only where an intervention or a fork begins or ends."""
+        phase = next(phase for phase in self._run.phases[::-1] if phase.start <= round_)
+        specs = phase.settings.interventions
+        active = {name: spec for name, spec in specs.items() if spec.active(round_)}
+        if (
+            self._conditions is not None
+            and self._conditions.phase is phase
+            and self._active == active
+        ):
+            self._conditions = self._conditions._replace(round=round_, changed=False)
+        else:
+            begun = [name for name in active if self._active.get(name) != active[name]]
+            self._conditions = ConditionsDraft(self._run, phase).finished(round_, active, begun)
+            self._active = active
+        return self._conditions
+
+
+class ConditionsDraft:
+    """A round's conditions in the making, to which each effect is applied in turn."""
+
+    def __init__(self, run: Run, phase: Phase) -> None:
+        self._run = run
+        self._phase = phase
+        self._topics = phase.settings.sides(run.control)
+        shape = (len(self._topics), run.width)
+        self.committed = np.zeros(shape, bool)
+        self.silent = np.zeros(shape, bool)
+        self.distrusts: list[Distrust] = []
+        self._present = np.zeros(shape, bool)
+        self._present[:, : run.size] = bool(phase.settings.imported) or ~np.isnan(
+            phase.agents.prior
+        )
+        self._bounds: Floats | None = None
+        self._broadcasts: dict[int, OnAir] = {}
+        self._new_views: list[NewView] = []
+        self._releases: list[Freed] = []
+        self._debunks: list[Barred] = []
+        # Of the intervention whose effects are being applied.
+        self._name = ""
+        self._topic: str | None = None
+        self._begins = False
+
+    def finished(
+        self, round_: int, active: dict[str, InterventionSpec], begun: list[str]
+    ) -> Conditions:
+        """Under the `active` interventions, of which some have `begun` in this round."""
+        run, phase = self._run, self._phase
+        acts = phase.interventions
+        effects = {name: effects_of(acts[name], phase, run.seed, run.control) for name in active}
+        network = phase.network
+        for name in active:
+            for effect in effects[name]:
+                network = effect.edit(network)
+        for name in sorted(active, key=lambda name: active[name].from_round):
+            self._name = name
+            self._topic = active[name].topic
+            self._begins = name in begun
+            for effect in effects[name]:
+                effect.apply(self)
+        return Conditions(
+            run=run,
+            round=round_,
+            changed=True,
+            phase=phase,
+            topics=self._topics,
+            network=network,
+            seats=_seats(run),
+            committed=self.committed,
+            present=self._present,
+            speaking=self._present & ~self.silent,
+            bounds=self._bounds,
+            broadcasts=self._broadcasts,
+            new_views=self._new_views,
+            releases=self._releases,
+            debunks=self._debunks,
+            distrusts=self.distrusts,
+        )
+
+    def cells(self, agents: Ints) -> Flags:
+        """Where these agents take part in the intervention's topics."""
+        columns = np.isin(np.arange(self._run.width), agents)
+        return np.outer(self._rows(self._topic), columns) & self._present
+
+    def give_view(self, agents: Ints, opinion: Any) -> None:
+        """Only as the intervention begins."""
+        if self._begins:
+            view = self._view(opinion, self._topic)
+            self._new_views.append(NewView(self.cells(agents), view[:, None]))
+
+    def release(self, agents: Ints, kappa: float) -> None:
+        """From what earlier interventions have held, and from an infinite κ."""
+        touched = self.cells(agents)
+        self._releases.append(Freed(kappa, touched, self.committed.copy()))
+        self.committed &= ~touched
+
+    def limit(self, agents: Ints, bound: float) -> None:
+        """A later bound replaces an earlier one."""
+        if self._bounds is None:
+            self._bounds = np.ones(self._run.width)
+        self._bounds[agents] = bound + self._phase.settings.tolerance
+
+    def debunk(self, agents: Ints, argument: str) -> None:
+        """The argument is given by its name."""
+        self._debunks.append(Barred(self._number(argument), agents))
+
+    def broadcast(self, message: Broadcast) -> None:
+        """One with an argument and no opinion holds that side, and speaks of nothing else."""
+        run = self._run
+        opinion, topic = message.opinion, self._topic
+        number = None if message.argument is None else self._number(message.argument)
+        if number is not None and opinion is None:
+            row = self._topics[run.arguments[number].row]
+            opinion = row.option or float(run.arguments[number].side > 0)
+            topic = row.question
+        speaker = run.size + list(run.broadcasters).index(self._name)
+        self._present[self._rows(topic), speaker] = True
+        view = self._view(opinion, topic)
+        self._broadcasts[speaker] = OnAir(
+            message.agents, message.text, message.weight, number, view
+        )
+
+    def _number(self, argument: str) -> int:
+        names = [each.name for each in self._run.arguments]
+        require(argument, names, f"interventions.{self._name}.argument", "argument")
+        return names.index(argument)
+
+    def _rows(self, topic: str | None) -> Flags:
+        return np.array([topic in (None, row.question) for row in self._topics])
+
+    def _view(self, opinion: Any, about: str | None) -> Floats:
+        """By row. A number also stands on two-sided topics of which a broadcaster says nothing."""
+
+        def on(topic: Topic) -> list[float]:
+            fits = about in (None, topic.name) or (isinstance(opinion, float) and not topic.options)
+            if opinion is None or not fits:
+                return [np.nan] * len(topic.rows)
+            check_view(topic, opinion, f"interventions.{self._name}")
+            return topic.shares(opinion)
+
+        return np.concatenate([on(topic) for topic in self._phase.settings.questions])
+
+
+def _seats(run: Run) -> Ints | None:
+    """A broadcaster draws after those listed before it, but for any that air later than it does.
+
+    So one that has not aired yet changes no other's draws, wherever it is listed.
+    """
+    if not (first := run.broadcasters):
+        return None
+    starts = list(first.values())
+    ahead = [sum(other <= start for other in starts[:at]) for at, start in enumerate(starts)]
+    return np.concatenate([np.arange(run.size), run.size + np.array(ahead)])

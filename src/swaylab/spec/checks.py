@@ -1,0 +1,147 @@
+"""Validation, with messages that name the key, and the rules that span several keys."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from swaylab.errors import InputError, suggest
+from swaylab.spec.model_schema import PLACEHOLDER, PLACEHOLDERS, ModelSettings
+from swaylab.spec.parameters import traits_of
+from swaylab.spec.registry import CHANNELS, INTERVENTIONS, MINDS, Kind
+from swaylab.spec.schema import DEFAULT_OPINION, Group, Link, Settings
+from swaylab.spec.topics import Topic
+from swaylab.spec.values import explained
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validated(model: type[Model], data: Any, source: object) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as failure:
+        raise InputError(f"{source}: {explained(failure)}") from None
+
+
+def require(word: str | None, known: Iterable[str], place: str, what: str) -> None:
+    known = list(known)
+    if word is not None and word not in known:
+        raise InputError(f"{place}: there is no {what} {word!r}. {suggest(word, known)}")
+
+
+def check_topics(topics: list[Topic], links: list[Link], source: object) -> None:
+    names = [topic.name for topic in topics]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{source}: topics: two are named {twice[0]!r}. Rename one.")
+    pairs = [(link.from_, link.to) for link in links]
+    for index, pair in enumerate(pairs):
+        for end in pair:
+            require(end, names, f"{source}: links.{index}", "topic")
+        if pair[0] == pair[1] or pair in pairs[:index]:
+            raise InputError(f"{source}: links.{index}: link two different topics, and only once.")
+
+
+def check_settings(settings: ModelSettings, source: object) -> None:
+    _check_prompts(settings.prompts, source)
+    if not isinstance(settings, Settings):
+        return
+    check_topics(settings.topics, settings.links, source)
+    require(settings.topic, (t.name for t in settings.topics), f"{source}: topic", "topic")
+    _check_groups(settings, source)
+    if settings.arguments and settings.conversation and settings.conversation.write_arguments:
+        raise InputError(f"{source}: give either arguments or conversation.write_arguments.")
+    held = [topic.name for topic in settings.questions]
+    for name, spec in settings.interventions.items():
+        place = f"{source}: interventions.{name}"
+        require(spec.topic, held, f"{place}.topic", "topic")
+        INTERVENTIONS[spec.kind](name, spec).check(settings, place)
+    _check_options(settings, source)
+
+
+def check_view(topic: Topic, view: Any, place: str) -> None:
+    """Refuse an opinion that is neither a number on two sides, nor shares of the options."""
+    try:
+        topic.shares(view)
+    except ValueError as error:
+        raise InputError(
+            f"{place}: {str(error).rstrip('.')}{'' if str(error).endswith('?') else '.'}"
+        ) from None
+
+
+def _check_options(settings: Settings, source: object) -> None:
+    """What rests on an opinion being one number."""
+    names = [topic.name for topic in settings.questions if topic.options]
+    channel = settings.channel
+    unfit = {
+        'channel.correction = "curve"': channel.correction == "curve",
+        "channel.calibration": channel.calibration,
+        "channel.self_report": channel.self_report,
+        f'channel.kind = "{channel.kind}"': not CHANNELS[channel.kind].shares,
+        "a link": any({link.from_, link.to} & set(names) for link in settings.links),
+    }
+    used = [what for what in unfit if unfit[what]]
+    if used and names:
+        raise InputError(
+            f"{source}: {used[0]} is for topics with two sides, and {names[0]} has options."
+        )
+
+
+def _check_prompts(prompts: dict[str, str], source: object) -> None:
+    for role, template in prompts.items():
+        require(role, PLACEHOLDERS, f"{source}: prompts", "prompt")
+        names = PLACEHOLDER.findall(template)
+        for name in names:
+            require(name, PLACEHOLDERS[role], f"{source}: prompts.{role}", "placeholder")
+        if PLACEHOLDERS[role][0] not in names:
+            raise InputError(f"{source}: prompts.{role}: must hold {{{PLACEHOLDERS[role][0]}}}.")
+
+
+def opinions_of(group: Group, topics: Sequence[Topic]) -> dict[str, Any]:
+    """By topic. A table that names no topic holds shares, if there are options to share among."""
+    given, names = group.opinion, [topic.name for topic in topics]
+    if (
+        isinstance(given, dict)
+        and "choices" not in given
+        and (given.keys() & names or not all(t.options for t in topics))
+    ):
+        return given
+    return dict.fromkeys(names, given)
+
+
+def _check_groups(settings: Settings, source: object) -> None:
+    if not (settings.groups or settings.agents):
+        raise InputError(f'{source}: give either [groups.NAME] tables or agents = "people.csv".')
+    if settings.survey and settings.survey.from_network and not settings.network.file:
+        raise InputError(f"{source}: agents.from_network needs a network from a file.")
+    names = [topic.name for topic in settings.topics]
+    for name, group in settings.groups.items():
+        place = f"{source}: groups.{name}"
+        stated = {"count", "opinion", "jitter"} & set(group.model_dump(exclude_defaults=True))
+        if settings.agents and stated:
+            raise InputError(
+                f"{place}.{min(stated)}: the table in `agents` gives that. Give either, not both."
+            )
+        lone = len(settings.groups) == 1 and settings.network.file
+        if group.count is None and not (settings.agents or lone):
+            raise InputError(f"{place}.count: is required, but for a lone group on a network file.")
+        mind = MINDS.get(group.mind, Kind)
+        if group.conformity and getattr(mind, "judged", False):
+            raise InputError(
+                f"{place}.conformity: {group.mind} agents choose their own words. It is for minds "
+                "that hold a number."
+            )
+        for key in ("opinion", "conformity", *traits_of(mind.Params)):
+            table = getattr(group, key, None)
+            table = opinions_of(group, settings.topics) if key == "opinion" else table
+            if isinstance(table, dict) and "choices" not in table:
+                for topic in table:
+                    require(topic, names, f"{place}.{key}", "topic")
+                if absent := [t.name for t in settings.questions if t.name not in table]:
+                    raise InputError(f"{place}.{key}: give a value for topic {absent[0]!r} too.")
+        for topic in settings.questions:
+            view = opinions_of(group, settings.topics)[topic.name]
+            drawn = isinstance(view, list) or (isinstance(view, dict) and "choices" in view)
+            if view != DEFAULT_OPINION:
+                check_view(topic, 0.5 if drawn else view, f"{place}.opinion")
+    if settings.groups and all(group.count == 0 for group in settings.groups.values()):
+        raise InputError(f"{source}: groups: there must be at least one agent.")

@@ -1,0 +1,47 @@
+"""Finding a study's file, and reading its keys."""
+
+import json
+import re
+import tomllib
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from swaylab.errors import InputError
+from swaylab.io.text import STUDY_LIMIT, check_nesting, read_text, too_deep
+from swaylab.spec.checks import require
+
+BUNDLED = Path(__file__).parent / "bundled"
+
+
+def bundled() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
+
+
+def locate(source: str | PathLike[str]) -> Path:
+    path = Path(source)
+    if path.is_file() or (path.suffix and str(source) not in bundled()):
+        return path
+    require(str(source), bundled(), "STUDY", "file or bundled study")
+    return bundled()[str(source)]
+
+
+def parse(path: Path, notes: list[str] | None = None) -> dict[str, Any]:
+    """A study file's keys. `notes` are told of an encoding other than UTF-8."""
+    text = read_text(path, STUDY_LIMIT, notes)
+    for attempt in (text, _retyped(text)):
+        try:
+            data = tomllib.loads(attempt)
+        except RecursionError:
+            raise too_deep(path) from None
+        except ValueError as error:
+            problem = str(error)
+        else:
+            check_nesting(data, path)
+            return json.loads(json.dumps(data, default=str))
+    raise InputError(f"{path} is not valid TOML: {problem}.")
+
+
+def _retyped(text: str) -> str:
+    """Straighten a word processor's quotation marks, in a file that is not valid as it stands."""
+    return re.sub(r'(?m)^[^"\n]*$', lambda line: re.sub("[“”]", '"', line[0]), text)

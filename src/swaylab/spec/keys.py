@@ -1,0 +1,147 @@
+"""Dotted keys into nested tables, as `--set`, sweeps and draws use them."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from swaylab.errors import InputError
+from swaylab.spec.model_schema import ChannelSpec
+from swaylab.spec.registry import CHANNELS, EXPOSURES, MINDS
+
+# Under these tables the rest of a key is one name, dots and all.
+_FLAT = ("sweep", "draw", "small")
+
+
+def split(key: str) -> list[str]:
+    parts = [part.strip("\"'") for part in re.findall(r"\"[^\"]*\"|'[^']*'|[^.]+", key.strip())]
+    if not parts:
+        raise InputError("A key to set cannot be empty.")
+    if len(parts) > 2 and parts[0] in _FLAT:
+        return [parts[0], ".".join(parts[1:])]
+    if len(parts) > 3 and parts[0] == "models":  # a model's name may hold dots
+        end = parts.index("extra_body") if "extra_body" in parts else -1
+        return [parts[0], ".".join(parts[1:end]), *parts[end:]]
+    return parts
+
+
+def assign(data: dict[str, Any], key: str, value: Any) -> None:
+    """Set a key in place. A list is entered by position, or by its items' `name`."""
+    *path, last = parts = split(key)
+    node: Any = data
+    for part in path:
+        if isinstance(node, dict) and node.get(part) is None:
+            node[part] = {}
+            for other in displaced(parts[:3], node) if part == "options" else ():
+                node.pop(other, None)
+        if node is data and part == "agents" and isinstance(node[part], str):
+            node[part] = {"file": node[part]}
+        node = node[_slot(node, part, key)]
+    node[_slot(node, last, key)] = value
+    if isinstance(node, dict) and value is not None:
+        for other in displaced(parts, node):
+            node.pop(other, None)
+
+
+def look_up(data: Any, key: str) -> Any:
+    """A key's value, or None where it is not set."""
+    for part in split(key):
+        if isinstance(data, list):
+            data = next((item for at, item in enumerate(data) if _is_at(part, at, item)), None)
+        else:
+            data = data.get(part) if isinstance(data, dict) else None
+    return data
+
+
+def numbered(data: Any, key: str) -> list[str]:
+    """A key's parts with list items by position, so that two spellings of it are equal."""
+    parts = split(key)
+    if isinstance(items := data.get(parts[0]), list) and len(parts) > 1:
+        places = (str(at) for at, item in enumerate(items) if _is_at(parts[1], at, item))
+        parts[1] = next(places, parts[1])
+    return parts
+
+
+def displaced(parts: list[str], table: Mapping[str, Any]) -> list[str]:
+    """The keys in `table` beside a newly set one that cannot hold together with it."""
+    match parts:
+        case ["agents"] if isinstance(table["agents"], str) or _counted(table.get("groups")):
+            return ["groups"]
+        case ["groups"] if _counted(table["groups"]):
+            return ["agents"]
+        case ["agents", "file" | "from_network" as key] if table[key]:
+            return ["from_network" if key == "file" else "file"]
+        case ["topics", _, "options"]:
+            return ["for", "against"]
+        case ["network", "file" | "kind" as key]:
+            return ["kind" if key == "file" else "file"]
+        case ["network", "p" | "degree" as key] if table.get("kind") == "erdos-renyi":
+            return ["degree" if key == "p" else "p"]
+        case ["groups", _, "mind"]:
+            return MINDS.foreign_keys(table["mind"])
+        case ["channel", "kind"]:
+            foreign = CHANNELS.foreign_keys(table["kind"])
+            return [key for key in foreign if key not in ChannelSpec.model_fields]
+    return []
+
+
+def _counted(groups: Any) -> bool:
+    """Whether groups make their own agents, and do not just describe those of a table."""
+    each = groups.values() if isinstance(groups, dict) else ()
+    return any(
+        isinstance(g, dict) and (g.get("count"), g.get("opinion")) != (None, None) for g in each
+    )
+
+
+def _is_at(part: str, index: int, item: Any) -> bool:
+    return part == str(index) or (isinstance(item, dict) and item.get("name") == part)
+
+
+def _slot(node: Any, part: str, key: str) -> Any:
+    if isinstance(node, dict):
+        return part
+    for index, item in enumerate(node if isinstance(node, list) else ()):
+        if _is_at(part, index, item):
+            return index
+    raise InputError(f"Cannot set {key}: there is nothing at {part!r} to hold it.")
+
+
+def leaves(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every value that is no table, under its dotted key; and an empty table that is a switch."""
+    for key, value in data.items():
+        switch = value == {} and not prefix and key in ("conversation", *EXPOSURES)
+        if isinstance(value, dict) and not switch and not {"choices", "range"} & set(value):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where the value is TOML or else plain text."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: write KEY=VALUE, such as --set rounds=10.")
+    try:
+        parsed = tomllib.loads(f"value = {value}")["value"]
+        json.dumps(parsed)  # a date is text here
+        return key.strip(), parsed
+    except (ValueError, TypeError, RecursionError):
+        if value.startswith("[") and value.endswith("]") and value.count("[") == 1:
+            return key.strip(), [
+                parse_assignment(f"={v.strip()}")[1] for v in value[1:-1].split(",")
+            ]
+        return key.strip(), value
+
+
+def label(value: Any) -> str:
+    """A value as short text, the same for 4 and 4.0."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(label, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key} = {label(each)}' for key, each in value.items())}}}"
+    return str(value)

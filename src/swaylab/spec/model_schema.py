@@ -1,0 +1,188 @@
+"""The keys that say which models speak and read, how they are reached, and what they are asked."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from swaylab.spec.kind_table import KindTable
+from swaylab.spec.parameters import Parameters
+from swaylab.spec.registry import CHANNELS
+from swaylab.spec.values import AnyCase, Count, KeyTable, Positive, Price, Share, Words
+
+DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+# The defaults under [channel] that differ in a conversation.
+CONVERSING = {"generator": "local/HuggingFaceTB/SmolLM3-3B", "temperature": 0.7}
+DEFAULT_APPRAISER = "local/facebook/bart-large-mnli"
+DEFAULT_EMBEDDER = "local/sentence-transformers/all-MiniLM-L6-v2"
+# What each prompt template may name, and the name that it cannot do without.
+PLACEHOLDERS = {
+    "generator": ("stance", "persona", "for", "against"),
+    "self_report": ("stance", "persona", "for", "against"),
+    "appraiser": ("text", "for", "against"),
+    "judge": ("text", "for", "against"),
+    "opening": ("stance", "persona", "for", "against", "words"),
+    "revision": ("others", "own", "character", "weights", "persona", "for", "against", "words"),
+}
+PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
+FULL_SAMPLE = 40
+_ROUGH_SAMPLE = 5
+
+
+class Speaking(Parameters):
+    """The keys of a channel on which models write and read."""
+
+    generator: Words = Field(
+        default=DEFAULT_GENERATOR, description="The model that writes utterances."
+    )
+    appraiser: Words = Field(
+        default=DEFAULT_APPRAISER, description="The model that reads their evidence."
+    )
+    temperature: float = Field(default=0.9, ge=0, le=2, description="The generator's.")
+    redrafts: int = Field(
+        default=1,
+        ge=0,
+        le=20,
+        description="Further drafts after one on the wrong side, or off the topic.",
+    )
+    language: Annotated[Words, Field(max_length=40)] | None = Field(
+        default=None, description="What agents are asked to write in, if not English."
+    )
+
+
+class Judging(Parameters):
+    """The keys of a channel on which every utterance is new."""
+
+    judge: Words | None = Field(
+        default=None, description="Scores context agents' messages; by default the appraiser."
+    )
+    reader: Words | None = Field(
+        default=None, description="Finds the argument that a text makes; by default the appraiser."
+    )
+    self_report: bool = Field(
+        default=False, description="Also ask each speaker for its view, 0 to 100."
+    )
+
+
+class Correcting(Parameters):
+    """The keys of a channel that distorts."""
+
+    correction: Annotated[Literal["none", "curve", "feedback"], AnyCase] = Field(
+        default="feedback", description="Or `curve`, `none`."
+    )
+    calibration: Words | None = Field(
+        default=None, description="A file from `appraise --save`, applied before any correction."
+    )
+    profile: Words | None = Field(
+        default=None, description="A `profile.json`, or the name of an approximate profile."
+    )
+    per_stance: Annotated[int, Field(ge=2, le=10_000)] | None = Field(
+        default=None,
+        description="Utterances of each stance: 5 in `feedback`'s audit, and otherwise 40.",
+    )
+
+
+class ChannelSpec(KindTable, Correcting, Judging, Speaking):
+    """It takes these keys whatever its kind, so that a rehearsal changes nothing but `kind`."""
+
+    model_config = ConfigDict(extra="allow", defer_build=False)
+    registry = CHANNELS
+
+    kind: Annotated[Words, AnyCase] = "language"
+
+    @property
+    def foreign(self) -> str | None:
+        """The language that agents are asked to speak, unless it is that of the prompts."""
+        return None if (self.language or "English").lower() == "english" else self.language
+
+    @property
+    def simulated(self) -> bool:
+        """Whether no model is called."""
+        return not (self.kind in CHANNELS and CHANNELS[self.kind].worded)
+
+    @property
+    def sample_size(self) -> int:
+        """Utterances of each stance in a run's audit or pool. Feedback needs only a rough curve."""
+        pooled = self.kind in CHANNELS and CHANNELS[self.kind].pooled
+        rough = self.correction == "feedback" and not pooled
+        return self.per_stance or (_ROUGH_SAMPLE if rough else FULL_SAMPLE)
+
+
+class Endpoint(KeyTable):
+    url: Words
+
+    @model_validator(mode="after")
+    def _plain_address(self) -> Self:
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("url must look like http://127.0.0.1:8080/v1")
+        if "@" in parts.netloc or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query):
+            raise ValueError(
+                "url must hold no key, and no query but ?api-version=…; set "
+                "SWAYLAB_<NAME>_API_KEY instead"
+            )
+        return self
+
+
+# The keys of a model that change no reply, and so may change within a folder.
+BOOKKEEPING = ("input_price", "output_price", "context")
+# The fields of a request on which the record and the caps depend.
+_RESERVED = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
+
+
+class ModelSpec(KeyTable):
+    """What a model accepts and costs. The defaults are in `models/capabilities.toml`."""
+
+    input_price: Price | None = None  # US dollars a million tokens
+    output_price: Price | None = None
+    context: Count | None = None
+    temperature: Literal["applied", "ignored", "rejected", "unknown"] | None = None
+    seed: bool | None = None
+    logprobs: Annotated[int, Field(ge=0, le=20)] | None = None
+    reasoning_effort: Words | None = None
+    reasoning_tokens: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
+    upstream: Words | None = None
+    top_k: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    min_p: Share | None = None
+    structured: bool | None = None
+    gpu_layers: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    extra_body: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _only_extra(self) -> Self:
+        for field in self.extra_body or ():
+            if field in type(self).model_fields or field in _RESERVED:
+                raise ValueError(f"extra_body cannot hold {field}, which swaylab sends itself")
+        return self
+
+    @property
+    def behaviour(self) -> dict[str, Any]:
+        """The stated settings that can change a reply."""
+        return self.model_dump(exclude_none=True, exclude=set(BOOKKEEPING))
+
+
+class Limits(KeyTable):
+    budget: Price | None = None
+    max_calls: Annotated[int, Field(ge=0)] | None = None
+    concurrency: Annotated[int, Field(ge=1, le=1024)] = 16
+    requests_per_minute: Positive | None = None
+    timeout: Annotated[Positive, Field(le=86_400)] = 120.0
+    retries: Annotated[int, Field(ge=0, le=100)] = 8
+    max_missing: Share = 0.2
+    threads: Annotated[int, Field(ge=1, le=512)] | None = None
+
+
+class ModelSettings(KeyTable):
+    """Which models are called, and how. It is all that a job without agents needs."""
+
+    channel: ChannelSpec = Field(default_factory=lambda: ChannelSpec.model_validate({}))
+    prompts: dict[str, Words] = {}
+    endpoints: dict[str, Endpoint] = {}
+    models: dict[str, ModelSpec] = {}
+    limits: Limits = Limits()

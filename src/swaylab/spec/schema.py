@@ -1,0 +1,431 @@
+"""The keys of a study file. `Settings` describes one run; `Design` multiplies it into many."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from swaylab.errors import suggest
+from swaylab.io.cells import heading
+from swaylab.spec.kind_table import STORED, KindTable
+from swaylab.spec.model_schema import CONVERSING, ModelSettings
+from swaylab.spec.parameters import completed
+from swaylab.spec.registry import ANALYSES, EXPOSURES, INTERVENTIONS, MINDS, Registry, how_to_load
+from swaylab.spec.topics import Dimension, Topic, rows_of
+from swaylab.spec.values import (
+    AgentId,
+    AnyCase,
+    Count,
+    Finite,
+    KeyTable,
+    Positive,
+    RoundNumber,
+    Share,
+    Weight,
+    Words,
+    check_keys,
+    check_probabilities,
+    explained,
+    lowered,
+    per_agent,
+)
+
+DEFAULT_KAPPA = 4.0
+DEFAULT_OPINION = [0.1, 0.9]
+MOST_ARGUMENTS = 1000
+RUN_LIMIT = 100_000
+UNSTATED = {"for": "(for)", "against": "(against)"}  # an import's sides, unless they were given
+
+
+class Imported(StrEnum):
+    """What a run that was made elsewhere took from its table."""
+
+    SCORES = "scores"
+    TEXTS = "texts"  # which a model then scored
+
+
+class Link(KeyTable):
+    from_: Words = Field(alias="from")
+    to: Words
+    strength: float = Field(ge=-1, le=1)
+
+
+NetworkKind = Literal[
+    "complete", "ring", "star", "erdos-renyi", "watts-strogatz", "barabasi-albert", "blocks"
+]
+# The keys that each kind of network reads, besides `shuffle`. None stands for a file.
+NETWORK_KEYS = {
+    "complete": ("kind", "weights", "connected"),
+    "star": ("kind", "weights", "connected", "directed"),
+    "ring": ("kind", "weights", "connected", "directed", "degree"),
+    "barabasi-albert": ("kind", "weights", "connected", "directed", "degree"),
+    "erdos-renyi": ("kind", "weights", "connected", "directed", "degree", "p"),
+    "watts-strogatz": ("kind", "weights", "connected", "directed", "degree", "p"),
+    "blocks": ("kind", "weights", "connected", "directed", "p", "p_between"),
+    None: (
+        *("file", "directed", "nodes", "format", "weighted", "reverse"),
+        *("columns", "relation", "negative", "two_mode", "encoding"),
+    ),
+}
+
+
+Shuffle = bool | Literal["within-groups"]
+Column = Annotated[int, Field(ge=1)] | Words  # by its position or its name
+
+
+class EdgeColumns(KeyTable):
+    source: Column | None = None
+    target: Column | None = None
+    weight: Column | None = None
+    relation: Words | None = None
+
+
+def _as_list(value: Any) -> Any:
+    return [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
+class NetworkSpec(KeyTable):
+    kind: Annotated[NetworkKind, AnyCase] | None = None
+    file: Words | None = None
+    directed: bool | None = None
+    p: Share | None = None
+    p_between: Share | None = None
+    degree: Weight | None = None
+    weights: tuple[Weight, Weight] | None = None
+    connected: bool = False
+    shuffle: Shuffle | None = None  # None: see `study/defaults.py`
+    nodes: Words | None = None
+    format: Literal["edges", "matrix", "adjacency"] | None = None
+    weighted: bool = True
+    reverse: bool = False
+    columns: EdgeColumns | None = None
+    relation: Annotated[tuple[Words, ...], BeforeValidator(_as_list)] | None = None
+    negative: Literal["drop", "absolute"] | None = None
+    two_mode: Literal["first", "second", "both"] | None = None
+    encoding: Words | None = None
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        if (self.kind is None) == (self.file is None):
+            raise ValueError("give either `kind` or `file`")
+        if self.kind == "erdos-renyi" and (self.p is None) == (self.degree is None):
+            raise ValueError("erdos-renyi needs either `p` or a mean `degree`")
+        if self.kind == "blocks" and None in (self.p, self.p_between):
+            raise ValueError("blocks needs `p` within a group and `p_between` groups")
+        return self
+
+
+class Group(KindTable):
+    """Agents who are alike. Its other keys are the parameters of its mind."""
+
+    registry = MINDS
+    named_by = "mind"
+    open_ended = True
+
+    count: Annotated[int, Field(ge=0, le=2**40)] | None = None
+    opinion: Annotated[Any, per_agent(0, 1, shares=True)] = DEFAULT_OPINION
+    jitter: Share = 0.0
+    persona: str = ""
+    mind: Annotated[Words, AnyCase] = "belief"
+    generator: Words | None = None
+    conformity: Annotated[Any, per_agent(0, 1)] = 0.0
+
+
+class Survey(KeyTable):
+    """Agents from the rows of a table, or from the nodes of the network's file."""
+
+    file: Words | None = None
+    from_network: bool = False
+    columns: dict[str, Words | dict[str, Words]] = {}  # by field; or by field, and then by topic
+    scale: tuple[Finite, Finite] = (0, 1)
+    answers: list[Words] = []  # a scale in words, from against to for
+    missing: list[Finite | str] = []
+    persona: Words | None = None
+    keep: list[Words] = []  # further columns to store; "*" stands for all of them
+    encoding: Words | None = None
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        if (self.file is None) != self.from_network:
+            raise ValueError("give either `file` or from_network = true")
+        if self.scale[0] == self.scale[1]:
+            raise ValueError("scale needs two different ends")
+        if self.answers and self.scale != (0, 1):
+            raise ValueError("give either scale or answers")
+        if self.answers and len(set(map(heading, self.answers))) < max(2, len(self.answers)):
+            raise ValueError("answers needs two or more, all different")
+        if self.persona and "persona" in self.columns:
+            raise ValueError("give either persona or columns.persona")
+        return self
+
+
+class BeliefSpec(KeyTable):
+    gamma: Share = 0.7
+    weight: Annotated[Positive, Field(le=1e9)] = 1.0
+    forgetting: Annotated[Literal["averaged", "utterance", "round"], AnyCase] = "averaged"
+    topics_per_utterance: Count = 1
+
+
+class ContextSpec(KeyTable):
+    weighted: bool | None = None  # None: only for agents who were given a weight or a character
+    words: Annotated[int, Field(ge=5, le=10_000)] = 150
+
+
+WHOM = ("group", "agents", "count", "share", "placement")
+
+
+class Audience(KeyTable):
+    """Some of the agents; by default, everyone."""
+
+    group: Words | None = None
+    agents: list[AgentId] | None = None
+    count: Annotated[int, Field(ge=0)] | None = None
+    share: Share | None = None
+    placement: Annotated[Literal["random", "central", "peripheral"], AnyCase] = "random"
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.count is not None and self.share is not None:
+            raise ValueError("give either count or share")
+        return self
+
+    @property
+    def whom(self) -> dict[str, Any]:
+        return self.model_dump(include=set(WHOM))
+
+
+class InterventionSpec(KindTable, Audience):
+    """When an intervention holds, and for whom. Its other keys are its kind's parameters."""
+
+    model_config = ConfigDict(extra="allow")
+    registry = INTERVENTIONS
+
+    kind: Annotated[Words, AnyCase]
+    from_round: RoundNumber = 0
+    to_round: RoundNumber | None = None
+    topic: Words | None = None
+
+    @model_validator(mode="after")
+    def _applies(self) -> Self:
+        for key in getattr(INTERVENTIONS.get(self.kind), "refuses", ()):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} does not apply to {self.kind}")
+        if self.to_round is not None and self.to_round < self.from_round:
+            raise ValueError("to_round is before from_round")
+        return self
+
+    def active(self, round_: int) -> bool:
+        return self.from_round <= round_ and (self.to_round is None or round_ <= self.to_round)
+
+
+def _side(word: Any) -> Any:
+    return lowered(word) if lowered(word) in ("for", "against") else word
+
+
+class ArgumentSpec(KeyTable):
+    name: Words
+    text: Words
+    side: Annotated[Words, BeforeValidator(_side)]  # for, against, or an option
+    topic: Words | None = None
+    strength: Annotated[float, Field(gt=0, le=1)] = 1.0
+    known_by: Audience | None = None
+
+
+class Conversation(KeyTable):
+    redrafts: Annotated[int, Field(ge=0, le=20)] = 1
+    repetition: Annotated[float, Field(ge=0, le=2)] = 1.0
+    known: Annotated[int, Field(ge=0, le=MOST_ARGUMENTS)] = 2
+    write_arguments: Annotated[int, Field(ge=1, le=50)] | None = None
+
+
+# Error messages leave out the tags.
+GivenArguments = Annotated[
+    Annotated[list[ArgumentSpec], Field(min_length=1), Tag("<list>")]
+    | Annotated[Words, Tag("<file>")],
+    Discriminator(lambda value: "<file>" if isinstance(value, str) else "<list>"),
+]
+
+GivenAgents = Annotated[
+    Annotated[Survey, Tag("<list>")] | Annotated[Words, Tag("<file>")],
+    Discriminator(lambda value: "<file>" if isinstance(value, str) else "<list>"),
+]
+
+
+def unknown_key(key: str, known: Iterable[str]) -> str:
+    """The message for a top-level key, which may also be the table of a user's exposure."""
+    near = suggest(key, [*(each for each in known if each != "imported"), *EXPOSURES])
+    return f"unknown key {key!r}. {near}" + ("" if near.endswith("?") else f" {how_to_load()}")
+
+
+def _by_kind(
+    registry: Registry, tables: dict[str, Any], stored: bool, *within: str
+) -> dict[str, Any]:
+    """Tables that are named after their kinds, each checked and with its defaults."""
+    filled = {}
+    for name, table in tables.items():
+        if stored and not registry.built_in(name):
+            filled[name] = table
+            continue
+        if name not in registry:
+            raise ValueError(registry.absent(name))
+        if not isinstance(table, dict):
+            raise ValueError(f"{name}: must be a table of keys")
+        try:
+            filled[name] = completed(registry[name].Params, table)
+        except ValidationError as failure:
+            raise ValueError(explained(failure, *within, name)) from None
+    return filled
+
+
+class Settings(ModelSettings):
+    """Everything that decides one run, but for its seed. Each exposure has a table of its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    rounds: RoundNumber = 20
+    topics: Annotated[list[Topic], Field(min_length=1, max_length=100)]
+    topic: Words | None = None
+    links: list[Link] = []
+    network: NetworkSpec
+    groups: dict[str, Group] = {}
+    agents: GivenAgents | None = None
+    belief: BeliefSpec = BeliefSpec()
+    context: ContextSpec = ContextSpec()
+    interventions: dict[str, InterventionSpec] = {}
+    conversation: Conversation | None = None
+    arguments: GivenArguments | None = None
+    analyses: dict[str, dict[str, Any]] = {}  # the parameters of those that have any
+    tolerance: Share = 1e-9  # by which a gap may pass a bound, so that rounding decides no tie
+    imported: Imported | None = None  # no study states this: such a run was made elsewhere
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        if not isinstance(data, dict):
+            return data
+        own = {key: value for key, value in data.items() if key in cls.model_fields}
+        tables = {key: table for key, table in data.items() if key not in own and table is not None}
+        check_keys(cls, own)
+        stored = info.context == STORED
+        for key in tables:
+            if key not in EXPOSURES and not stored:
+                raise ValueError(unknown_key(key, cls.model_fields))
+        if isinstance(own.get("analyses"), dict):
+            own["analyses"] = _by_kind(ANALYSES, own["analyses"], stored, "analyses")
+        return own | _by_kind(EXPOSURES, tables, stored)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _conversing(cls, data: Any) -> Any:
+        """Arguments imply a conversation, and a conversation has its own defaults."""
+        if not isinstance(data, dict):
+            return data
+        if data.get("arguments") is not None and data.get("conversation") is None:
+            data = data | {"conversation": {}}
+        channel = data.get("channel", {})
+        if data.get("conversation") is not None and isinstance(channel, dict):
+            data = data | {"channel": CONVERSING | channel}
+        return data
+
+    @property
+    def questions(self) -> list[Topic]:
+        """The topics that agents hold in this run."""
+        return [topic for topic in self.topics if self.topic in (None, topic.name)]
+
+    @property
+    def held(self) -> list[Dimension]:
+        return rows_of(self.questions)
+
+    @property
+    def exposed(self) -> bool:
+        """Whether an exposure decides who is heard, and not the network alone."""
+        return any(
+            name not in EXPOSURES or EXPOSURES[name].in_force(table)
+            for name, table in self.exposures.items()
+        )
+
+    @property
+    def exposures(self) -> dict[str, dict[str, Any]]:
+        """Each exposure's parameters, by its name."""
+        return dict(sorted((self.model_extra or {}).items()))
+
+    @property
+    def survey(self) -> Survey | None:
+        return Survey(file=self.agents) if isinstance(self.agents, str) else self.agents
+
+    @property
+    def argued(self) -> bool:
+        return bool(self.arguments or (self.conversation and self.conversation.write_arguments))
+
+    def seated(self, shuffle: Shuffle | None) -> Self:
+        network = self.network.model_copy(update={"shuffle": shuffle})
+        return self.model_copy(update={"network": network})
+
+    def sides(self, control: str) -> list[Dimension]:
+        """The held topics, as a run under this control words them."""
+        return [topic.swapped() if control == "swapped" else topic for topic in self.held]
+
+
+class Draw(KeyTable):
+    choices: Annotated[list[Any], Field(min_length=1)] | None = None
+    range: list[tuple[Finite, Finite]] | None = None
+    probabilities: list[float] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, data: Any) -> Any:
+        if isinstance(data, list):
+            return {"choices": data}
+        ends = data.get("range") if isinstance(data, dict) else None
+        if isinstance(ends, list) and ends and not isinstance(ends[0], list | tuple):
+            return {**data, "range": [ends]}
+        return data
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.choices) == bool(self.range):
+            raise ValueError("give either choices or range")
+        check_probabilities(self.probabilities, len(self.choices or self.range or ()))
+        return self
+
+
+class Controls(KeyTable):
+    isolated: bool = False
+    swapped: bool = False
+
+
+def _seed_list(value: Any) -> Any:
+    if isinstance(value, list | tuple | range):
+        return list(value)
+    count = str(value).removesuffix(".0")
+    if not (count.isdecimal() and 1 <= int(count) <= RUN_LIMIT):
+        raise ValueError(f"must be a count from 1 to {RUN_LIMIT:,}, or a list of seeds")
+    return list(range(int(count)))
+
+
+class Design(KeyTable):
+    """The keys that make many runs of one description, and those that only label them."""
+
+    title: str = ""
+    seeds: Annotated[
+        list[Annotated[int, Field(ge=0, lt=2**40)]],
+        BeforeValidator(_seed_list),
+        Field(min_length=1),
+    ] = [0]  # but see `study/defaults.py`
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    draw: dict[str, Draw] = {}
+    draws: Annotated[int, Field(ge=1, le=RUN_LIMIT)] = 1  # `runs` under [draw]
+    scenarios: dict[str, dict[str, Any]] = {}
+    controls: Controls = Controls()
+    small: dict[str, Any] = {}
+    published: dict[str, list[str]] = {}

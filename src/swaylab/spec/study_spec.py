@@ -1,0 +1,285 @@
+"""A study as swaylab works with it: its keys, the files that it names, and its runs."""
+
+import copy
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from swaylab.errors import InputError
+from swaylab.io.graphs.formats import from_networkx
+from swaylab.io.graphs.records import Records
+from swaylab.io.text import check_nesting
+from swaylab.numerics import rng
+from swaylab.spec import defaults, keys, resolve
+from swaylab.spec.checks import validated
+from swaylab.spec.file import BUNDLED, locate, parse
+from swaylab.spec.model_schema import ChannelSpec
+from swaylab.spec.registry import EXPOSURES
+from swaylab.spec.schema import RUN_LIMIT, Design, Settings, unknown_key
+from swaylab.wording import either
+
+GRAPH = "<networkx>"  # stands in `network.file` for a graph given from Python
+FILE_KEYS = (
+    *("network.file", "network.nodes", "agents", "agents.file", "arguments"),
+    *("channel.profile", "channel.calibration"),
+)
+SEEDS_APART = 1_000_000  # a drawn run's seed is its draw's number, plus this times its seed
+
+BEFORE_THE_FORK = " before the fork"  # ends the name under which a swept key keeps its old value
+StudySource = str | PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """One run that a study asks for."""
+
+    settings: Settings
+    seed: int
+    values: dict[str, Any]  # its swept and drawn keys
+    condition: str
+    control: str = "none"
+    swept: tuple[str, ...] = ()  # those of its keys that set its condition apart
+
+    @property
+    def levels(self) -> dict[str, Any]:
+        """The values of its swept keys."""
+        return {key: self.values[key] for key in self.swept}
+
+    @property
+    def identity(self) -> str:
+        values = {key: keys.label(value) for key, value in self.values.items()}
+        return json.dumps([values, self.control, self.seed], sort_keys=True)
+
+    @property
+    def variant(self) -> str:
+        """What it shares with the runs that differ from it only by their seed."""
+        return replace(self, seed=0).identity
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a study came from, and so where the files that it names are."""
+
+    name: str
+    source: str  # how messages refer to it
+    base: Path
+    graph: Records | None = None
+
+    def path(self, name: str) -> Path:
+        return self.base / Path(name.replace("\\", "/")).expanduser()
+
+    def fingerprints(self, every: Iterable[Settings]) -> dict[str, str]:
+        """A digest of every file that these settings name, by key and name."""
+        named, every = set(), list(every)
+        for settings in every:
+            data = settings.model_dump(include={key.partition(".")[0] for key in FILE_KEYS})
+            values = ((key, keys.look_up(data, key)) for key in FILE_KEYS)
+            named |= {(key, name) for key, name in values if isinstance(name, str)}
+        digests = {}
+        for key, name in named:
+            if name == GRAPH and (graph := self.graph):
+                arrays = (graph.sources, graph.targets, graph.weights)
+                parts = [repr((graph.ids, graph.directed)).encode()]
+                if any(each.survey and each.survey.from_network for each in every):
+                    parts.append(repr(graph.attributes).encode())
+                parts += [array.tobytes() for array in arrays if array is not None]
+                digests[f"{key} ({name})"] = hashlib.sha256(b"".join(parts)).hexdigest()
+            elif name and self.path(name).is_file():
+                with self.path(name).open("rb") as file:
+                    digests[f"{key} ({name})"] = hashlib.file_digest(file, "sha256").hexdigest()
+        return digests
+
+
+class _Variant(NamedTuple):
+    """One combination of swept and drawn values."""
+
+    settings: Settings
+    swept: dict[str, Any]
+    values: dict[str, Any]
+    draw: int
+
+
+@dataclass(eq=False)
+class StudySpec:
+    origin: Origin
+    data: dict[str, Any]
+    warnings: list[str] = field(default_factory=list)  # of what setting keys overrode
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # its folder's own, by dotted key
+
+    def __post_init__(self) -> None:
+        self.design = _design(self.data, self.origin.source)
+        variants = list(self._variants())
+        self.settings = defaults.seated([variant.settings for variant in variants])
+        self.defaults = {"seeds": defaults.seeds(self.design, self.settings), **self.defaults}
+        if "seeds" not in self.data:
+            seeds = list(range(self.defaults["seeds"]))
+            self.design = self.design.model_copy(update={"seeds": seeds})
+            self._check_size(len(variants))
+        self.run_specs = [
+            run_spec
+            for variant, settings in zip(variants, self.settings, strict=True)
+            for run_spec in self._trials(variant._replace(settings=settings))
+        ]
+
+    @classmethod
+    def of(cls, source: StudySource) -> "StudySpec":
+        if isinstance(source, Mapping):
+            return cls(*_without_graph(Origin("study", "The study", Path.cwd()), source))
+        if not isinstance(source, str | PathLike):
+            raise InputError(
+                "A study is a file, a bundled study's name or a mapping of keys, "
+                f"not {type(source).__name__}."
+            )
+        path = locate(source)
+        base = Path.cwd() if path.parent == BUNDLED else path.resolve().parent
+        notes: list[str] = []
+        return cls(Origin(path.stem, str(source), base), parse(path, notes), notes)
+
+    def set(self, changes: Mapping[str, Any]) -> "StudySpec":
+        if not isinstance(changes, Mapping):
+            raise InputError('Give the changes as a mapping, such as {"rounds": 10}.')
+        origin, changes = _without_graph(self.origin, changes)
+        data = copy.deepcopy(self.data)
+        return StudySpec(origin, data, self.warnings + resolve.override(data, changes))
+
+    def small(self) -> "StudySpec":
+        """[small] is part of the study, so its scenarios still hold over it."""
+        source = self.origin.source
+        if not self.design.small:
+            raise InputError(
+                f"{source} has no [small] table. Shrink it with {either('--set', 'Study.set')} instead."
+            )
+        data = copy.deepcopy(self.data)
+        resolve.override(data, self.design.small, over_scenarios=False)
+        origin = replace(self.origin, name=f"{self.origin.name}-small")
+        return StudySpec(origin, data, self.warnings)
+
+    def keeping(self, kept: Mapping[str, Any]) -> "StudySpec":
+        """The same study under the defaults that a folder began with."""
+        return self if kept.items() <= self.defaults.items() else replace(self, defaults=kept)
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        return self.origin.fingerprints(self.settings)
+
+    @property
+    def folder(self) -> Path:
+        """Where results go by default. A rehearsal does not take the real study's place."""
+        name, kinds = self.origin.name, {settings.channel.kind for settings in self.settings}
+        rehearsal = len(kinds) == 1 and kinds != {ChannelSpec.model_fields["kind"].default}
+        return Path("results", f"{name}-{kinds.pop()}" if rehearsal else name)
+
+    def _variants(self) -> Iterator[_Variant]:
+        design, source = self.design, self.origin.source
+        sweep = dict(design.sweep)
+        if design.scenarios and "scenario" not in {*sweep, *design.draw}:
+            sweep = {"scenario": list(design.scenarios), **sweep}
+        for key, options in {**sweep, "seeds": design.seeds}.items():
+            if len({keys.label(option) for option in options}) < len(options):
+                raise InputError(f"{source}: {key}: a value is listed twice.")
+            if key in design.draw:
+                raise InputError(f"{source}: {key} is both swept and drawn. Choose one.")
+        self._check_size(math.prod(map(len, sweep.values())) * design.draws)
+        for combination in itertools.product(*sweep.values()):
+            swept = dict(zip(sweep, combination, strict=True))
+            for draw in range(design.draws):
+                values = swept | _drawn(design, draw)
+                data = resolve.varied(self.data, design, values, source)
+                defaults.fill(data, self.defaults)
+                settings = resolve.settings_of(Settings, data, {}, source)
+                if design.controls.swapped and any(t.options for t in settings.questions):
+                    raise InputError(
+                        f"{source}: controls.swapped is for topics with two sides, not options."
+                    )
+                yield _Variant(settings, swept, values, draw)
+
+    @property
+    def _controls(self) -> list[str]:
+        return ["none", *(name for name, on in self.design.controls if on)]
+
+    def _check_size(self, variants: int) -> None:
+        runs = variants * len(self._controls) * len(self.design.seeds)
+        if runs > RUN_LIMIT:
+            raise InputError(
+                f"{self.origin.source} asks for {runs:,} runs; the limit is {RUN_LIMIT:,}."
+            )
+
+    def _trials(self, variant: _Variant) -> Iterator[RunSpec]:
+        drawn = bool(self.design.draw) or self.design.draws > 1
+        for control, seed in itertools.product(self._controls, self.design.seeds):
+            condition = condition_of(variant.swept, control)
+            seed = variant.draw + SEEDS_APART * seed if drawn else seed
+            yield RunSpec(
+                variant.settings, seed, variant.values, condition, control, tuple(variant.swept)
+            )
+
+
+def condition_of(levels: Mapping[str, Any], control: str) -> str:
+    """A condition's label, from the values of its swept keys. Nothing is read back from it."""
+    parts = []
+    for key, value in levels.items():
+        if key.endswith(BEFORE_THE_FORK):
+            continue
+        parts.append(f"{key}={keys.label(value)}")
+        if key + BEFORE_THE_FORK in levels:
+            parts[-1] += f" (was {keys.label(levels[key + BEFORE_THE_FORK])})"
+    if control != "none":
+        parts.append(f"control={control}")
+    return ", ".join(parts) or "all"
+
+
+def _without_graph(origin: Origin, given: Mapping[str, Any]) -> tuple[Origin, dict[str, Any]]:
+    """A graph moves from the keys to their origin."""
+    data = dict(given)
+    if hasattr(data.get("network"), "is_directed"):
+        origin = replace(origin, graph=from_networkx(data["network"]))
+        data["network"] = {"file": GRAPH}
+    return origin, plain(data, origin.source)
+
+
+def plain(data: dict[str, Any], source: str) -> dict[str, Any]:
+    """Keys given from Python, as a file could hold them."""
+
+    def simplify(value: Any) -> Any:
+        if isinstance(value, range):
+            return list(value)
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    check_nesting(data, source)
+    return json.loads(json.dumps(data, default=simplify))
+
+
+def _design(data: dict[str, Any], source: str) -> Design:
+    known = [*Settings.model_fields, *resolve.DESIGN_KEYS]
+    for key in data:
+        if key == "imported" or (key not in known and key not in EXPOSURES):
+            raise InputError(f"{source}: {unknown_key(key, known)}")
+    for table in ("sweep", "draw"):  # an unquoted dotted key is a nested table to TOML
+        if isinstance(data.setdefault(table, {}), dict):
+            data[table] = dict(keys.leaves(data[table]))
+    design = {key: copy.copy(data[key]) for key in resolve.DESIGN_KEYS if key in data}
+    if isinstance(design["draw"], dict) and design["draw"]:
+        if "runs" not in design["draw"]:
+            raise InputError(f"{source}: draw.runs: is required: how many runs to draw.")
+        design["draws"] = design["draw"].pop("runs")
+    return validated(Design, design, source)
+
+
+def _drawn(design: Design, draw: int) -> dict[str, Any]:
+    values = {}
+    for key, spec in design.draw.items():
+        draws = rng.uniform(rng.stream(draw, "draw", key), 2)
+        options = spec.choices or spec.range or []
+        value = options[rng.choose(draws, len(options), spec.probabilities)[0]]
+        if spec.range:
+            value = round(value[0] + (value[1] - value[0]) * float(draws[1]), 6)
+            value = round(value) if key.endswith(("count", "rounds", "words")) else value
+        values[key] = value
+    return values

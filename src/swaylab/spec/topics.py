@@ -1,0 +1,122 @@
+"""Topics. Arrays have a row for each two-sided topic, and a row for each option of any other."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from swaylab.errors import suggest
+from swaylab.spec.values import KeyTable, Words
+
+MOST_OPTIONS = 12
+ROUNDING = 0.011  # by which shares may miss 1, as three of 0.33 do
+
+
+class Topic(KeyTable):
+    name: Words
+    for_: Words = Field("", alias="for", exclude_if=lambda side: not side)
+    against: Words = Field("", exclude_if=lambda side: not side)
+    options: Annotated[dict[Words, Words] | None, Field(exclude_if=lambda given: given is None)] = (
+        None
+    )
+
+    @model_validator(mode="after")
+    def _sides_or_options(self) -> Self:
+        if self.options is None:
+            if not (self.for_ and self.against):
+                raise ValueError(
+                    f"{'against' if self.for_ else 'for'}: is required, unless it has `options`"
+                )
+            if self.for_ == self.against:
+                raise ValueError("`for` and `against` must be different assertions")
+        elif self.for_ or self.against:
+            raise ValueError("give either `options`, or `for` and `against`")
+        elif not 2 <= len(self.options) <= MOST_OPTIONS:
+            raise ValueError(f"give 2 to {MOST_OPTIONS} options, not {len(self.options)}")
+        elif len(set(self.options.values())) < len(self.options):
+            raise ValueError("its options must be different assertions")
+        return self
+
+    @property
+    def rows(self) -> list["Dimension"]:
+        if self.options is None:
+            return [
+                Dimension.model_construct(
+                    name=self.name, for_=self.for_, against=self.against, question=self.name
+                )
+            ]
+        among = tuple(self.options.values())
+        return [
+            Dimension.model_construct(
+                name=f"{self.name}.{option}",
+                for_=among[place],
+                against=among[(place + 1) % len(among)],
+                question=self.name,
+                option=option,
+                place=place,
+                among=among,
+            )
+            for place, option in enumerate(self.options)
+        ]
+
+    def swapped(self) -> Self:
+        return self.model_copy(update={"for_": self.against, "against": self.for_})
+
+    def shares(self, view: Any) -> list[float]:
+        """A view for each row, from a number, an option's name, or options with their shares."""
+        options = list(self.options or ())
+        view = {view: 1} if isinstance(view, str) else view
+        if not isinstance(view, Mapping):
+            if len(options) > 2:
+                raise ValueError(
+                    f"{self.name} has options, so give shares, such as {{ {options[0]} = 1 }}"
+                )
+            return [view, 1 - view] if options else [view]
+        if not options:
+            raise ValueError(f"{self.name} has two sides, so give a number from 0 to 1")
+        for name in view.keys() - options:
+            raise ValueError(f"{self.name} has no option {name!r}. {suggest(name, options)}")
+        if abs((total := sum(view.values())) - 1) > ROUNDING:
+            raise ValueError(f"the shares on {self.name} sum to {total:g}, and must sum to 1")
+        return [view.get(name, 0) / total for name in options]
+
+
+class Dimension(Topic):
+    """A two-sided topic; or an option, which stands `against` the next one."""
+
+    question: str = Field(exclude=True)  # its topic's name
+    option: str | None = Field(None, exclude=True)
+    place: int = Field(0, exclude=True)  # among its topic's rows
+    among: tuple[str, ...] = Field((), exclude=True)  # the assertions of all the options
+
+    @property
+    def many(self) -> bool:
+        """Two options are spoken of and read just as two sides are."""
+        return len(self.among) > 2
+
+    @property
+    def spoken(self) -> bool:
+        """Whether an agent may speak for it. Two options are spoken of in the first."""
+        return self.many or not self.place
+
+    def as_spoken(self) -> "Dimension":
+        """Under the name that its draws go by, so that two options get those of two sides."""
+        return self if self.many else self.model_copy(update={"name": self.question})
+
+    def against_its_rival(self, shares: Sequence[float]) -> "Dimension":
+        """Of many options, a speaker weighs this one against the strongest of the others."""
+        if not self.many:
+            return self
+        others = [(self.place + step) % len(shares) for step in range(1, len(shares))]
+        return self.model_copy(update={"against": self.among[max(others, key=shares.__getitem__)]})
+
+
+def rows_of(topics: Sequence[Topic]) -> list[Dimension]:
+    return [row for topic in topics for row in topic.rows]
+
+
+def blocks(rows: Sequence[Dimension]) -> list[slice]:
+    """Each topic's rows."""
+    firsts = [at for at, row in enumerate(rows) if row.place == 0]
+    return [slice(*ends) for ends in pairwise([*firsts, len(rows)])]

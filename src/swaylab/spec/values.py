@@ -1,0 +1,143 @@
+"""The kinds of value that a study's keys take, and the table that holds them."""
+
+import math
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from swaylab.errors import suggest
+from swaylab.io.cells import number
+
+HEAVIEST = 1e150  # larger weights would overflow when they are summed
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text.strip()
+
+
+def lowered(word: Any) -> Any:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+Words = Annotated[str, AfterValidator(_filled)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Weight = Annotated[Positive, Field(le=HEAVIEST)]
+Finite = Annotated[float, Field(ge=-HEAVIEST, le=HEAVIEST, allow_inf_nan=False)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=2**40)]
+RoundNumber = Annotated[int, Field(ge=0, le=100_000)]
+AgentId = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int) else v)]
+AnyCase = BeforeValidator(lowered)
+
+
+class KeyTable(BaseModel):
+    """A table of a study's keys. An unknown key is an error that suggests the nearest."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        if isinstance(data, dict):
+            check_keys(cls, data)
+        return data
+
+
+def check_keys(table: type[BaseModel], data: dict[str, Any]) -> None:
+    """Refuse a key that the table lacks, and true or false where a number belongs."""
+    fields = {field.alias or name: field for name, field in table.model_fields.items()}
+    for key, value in data.items():
+        if key not in fields:
+            raise ValueError(f"unknown key {key!r}. {suggest(str(key), fields)}")
+        if isinstance(value, bool) and "bool" not in str(fields[key].annotation):
+            raise ValueError(f"{key} cannot be true or false")
+
+
+def check_probabilities(probabilities: Any, options: int) -> None:
+    if probabilities is None:
+        return
+    numbers = isinstance(probabilities, list) and all(
+        isinstance(p, int | float) and p >= 0 for p in probabilities
+    )
+    if not numbers or len(probabilities) != options or abs(sum(probabilities) - 1) > 0.011:
+        raise ValueError(f"probabilities must be {options} numbers that add up to 1")
+
+
+def _number(value: Any, low: float, high: float) -> float:
+    try:
+        parsed = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        parsed = math.nan
+    if not low <= parsed <= high:
+        raise ValueError(f"must be a number from {low:g} to {high:g}, not {str(value)[:40]}")
+    return parsed
+
+
+def _view(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {option: _number(share, 0, 1) for option, share in value.items()}
+    named = isinstance(value, str) and number(value) is None
+    return value if value is None or named else _number(value, 0, 1)
+
+
+def view() -> PlainValidator:
+    """A number, an option's name, or options with their shares."""
+    return PlainValidator(_view)
+
+
+def per_agent(
+    low: float, high: float, by_topic: bool = True, shares: bool = False
+) -> PlainValidator:
+    """A number, [low, high], {choices, probabilities}, or a table of these keyed by topic."""
+
+    def scalar(value: Any) -> float:
+        return _number(value, low, high)
+
+    def check(value: Any, by_topic: bool = by_topic) -> Any:
+        if isinstance(value, list | tuple):
+            if len(value) != 2 or math.inf in (ends := [scalar(end) for end in value]):
+                raise ValueError("a range is [low, high]; to draw from a list use {choices = […]}")
+            return ends
+        if isinstance(value, dict) and "choices" in value:
+            choices = value["choices"]
+            if set(value) - {"choices", "probabilities"} or not (
+                isinstance(choices, list) and choices
+            ):
+                raise ValueError("write {choices = […]}, with probabilities = […] if they differ")
+            check_probabilities(value.get("probabilities"), len(choices))
+            return {**value, "choices": [scalar(choice) for choice in choices]}
+        if isinstance(value, dict) and by_topic:
+            return {topic: check(each, False) for topic, each in value.items()}
+        return _view(value) if shares and value is not None else scalar(value)
+
+    return PlainValidator(check)
+
+
+def explained(failure: ValidationError, *within: str) -> str:
+    """The first problem as a sentence, led by its dotted key."""
+    error = failure.errors()[0]
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if error["type"] == "missing":
+        problem = "is required"
+    elif error["type"] in ("model_type", "dict_type"):
+        problem = "must be a table of keys"
+    elif error["type"] == "too_short" and not error["input"]:
+        problem = "is empty"
+    elif error["type"] != "value_error":
+        problem += f", not {str(error['input'])[:40]!r}"
+    parts = [str(part) for part in (*within, *error["loc"]) if part not in ("<list>", "<file>")]
+    ending = "" if problem.endswith((".", "?")) else "."
+    return f"{'.'.join(parts)}: {problem}{ending}" if parts else f"{problem}{ending}"

@@ -1,0 +1,189 @@
+"""Describing a study, running it, and opening its results, from Python."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from swaylab.errors import InputError
+from swaylab.io.write import write_file
+from swaylab.llm.base import Model
+from swaylab.results import Results, path_of
+from swaylab.sim.exposures.ranking import Ranking
+from swaylab.sim.minds.named import UpdateRule
+from swaylab.spec.checks import require
+from swaylab.spec.file import bundled, parse
+from swaylab.spec.study_spec import StudySpec
+from swaylab.summary import Summary
+from swaylab.wording import count, option
+from swaylab.workflows.playing import Objects
+from swaylab.workflows.run import run_study
+
+
+class Study:
+    """A study, checked and ready to run.
+
+    Args:
+        source: A file, a bundled study's name, or a mapping with a study file's keys. In a mapping,
+            `network` may be a NetworkX graph, whose edge a → b means that b hears a.
+
+    >>> Study("town-hall")
+    <Study town-hall: 1 run>
+    """
+
+    def __init__(self, source: str | PathLike[str] | Mapping[str, Any]) -> None:
+        self._description = StudySpec.of(source)
+
+    def set(self, changes: Mapping[str, Any]) -> "Study":
+        """A copy with keys changed, as by `--set`.
+
+        Args:
+            changes: Values by dotted key. Each holds in every run, whatever a scenario, sweep or
+                draw gave that key.
+
+        >>> Study("town-hall").set({"channel.kind": "exact", "seeds": 3})
+        <Study town-hall: 3 runs>
+        """
+        return self._with(self._description.set(changes))
+
+    def small(self) -> "Study":
+        """A copy at laptop size, as the study's [small] table describes.
+
+        >>> Study("kappa-recovery").small()
+        <Study kappa-recovery-small: 6 runs>
+        """
+        return self._with(self._description.small())
+
+    def plan(
+        self,
+        *,
+        agreement: float | None = None,
+        fit: Results | str | PathLike[str] | None = None,
+        effect: float | None = None,
+        power: float | None = None,
+        pilot: Results | str | PathLike[str] | None = None,
+        models: Mapping[str, Model] | None = None,
+        minds: Mapping[str, UpdateRule] | None = None,
+        rankings: Mapping[str, Ranking] | None = None,
+    ) -> Summary:
+        """Its calls, tokens, money and time, and what theory expects. It calls nothing.
+
+        Args:
+            agreement: Find the rounds that bring the standard deviation down to this.
+            fit: Forecast the end from the results of this pilot.
+            effect: Find the seeds that establish this difference in the final mean.
+            power: The wanted chance of establishing `effect`; by default 0.8.
+            pilot: Take the variation for `effect` from these results, and not from a rehearsal.
+            models, minds, rankings: As for `run`.
+
+        >>> Study("town-hall").plan()["findings"]["costs"]["table"][0]["role"]
+        'generator'
+        """
+        from swaylab.workflows.plan import Wanted, plan
+
+        for name, value in {"power": power, "pilot": pilot}.items():
+            if value is not None and effect is None:
+                raise InputError(f"{option(name)} needs {option('effect')}.")
+        wanted = None
+        if effect is not None:
+            varying = None if pilot is None else path_of("pilot", pilot)
+            wanted = Wanted(effect, 0.8 if power is None else power, varying)
+        own = Objects.given(models=models, minds=minds, rankings=rankings)
+        fitted = None if fit is None else path_of("fit", fit)
+        return Summary(plan(self._description, agreement, fitted, wanted, own))
+
+    def audit(
+        self,
+        out: str | PathLike[str] | None = None,
+        *,
+        generator: str | Sequence[str] = (),
+        appraiser: str | Sequence[str] = (),
+        models: Mapping[str, Model] | None = None,
+    ) -> Results:
+        """Measure what its channel does to beliefs, and save the profile in the folder.
+
+        Args:
+            out: The folder; by default `results/NAME-audit`.
+            generator, appraiser: Models instead of the study's. Several are crossed.
+            models: As for `run`.
+
+        >>> audit = Study("town-hall").set({"channel.per_stance": 2}).audit()
+        >>> (audit.folder / "profile.json").is_file()
+        True
+        """
+        from swaylab.workflows.audit import audit
+
+        study = self._description
+        folder = path_of("out", f"{study.folder}-audit" if out is None else out)
+        roles = ([each] if isinstance(each, str) else each for each in (generator, appraiser))
+        generators, appraisers = roles
+        audit(study, folder, generators, appraisers, Objects.given(models=models).models)
+        return Results(folder)
+
+    def _with(self, description: StudySpec) -> "Study":
+        study = copy.copy(self)
+        study._description = description
+        return study
+
+    def __repr__(self) -> str:
+        runs = count(len(self._description.run_specs), "run")
+        return f"<Study {self._description.origin.name}: {runs}>"
+
+
+def run(
+    study: Study | str | PathLike[str] | Mapping[str, Any],
+    out: str | PathLike[str] | None = None,
+    *,
+    models: Mapping[str, Model] | None = None,
+    minds: Mapping[str, UpdateRule] | None = None,
+    rankings: Mapping[str, Ranking] | None = None,
+    scheduler: str | None = None,
+) -> Results:
+    """Run a study, or resume or extend it. Caps are the study's `limits` keys.
+
+    Args:
+        study: A `Study`, or anything from which one is made.
+        out: The results folder; by default `results/NAME`.
+        models: Your own `Model` objects, by the names that the study gives its roles.
+        minds: Your own minds, by the names that groups give as their `mind`. Each has a method
+            `update(heard)`, which takes a `Heard` and returns the next opinions.
+        rankings: Your own rankings, by the names that `feed.ranking` gives them. Each has a method
+            `score(candidates)`, which takes `Candidates` and returns a number for each.
+        scheduler: The address of a Dask scheduler that is to do the work.
+
+    >>> results = run(Study("town-hall").set({"channel.kind": "exact"}), "rehearsal")
+    >>> results.opinions(run=0, round=5).height
+    10
+    """
+    description = (study if isinstance(study, Study) else Study(study))._description
+    folder = description.folder if out is None else path_of("out", out)
+    own = Objects.given(models=models, minds=minds, rankings=rankings)
+    run_study(description, folder, own, scheduler)
+    return Results(folder)
+
+
+def bundled_studies() -> dict[str, str]:
+    """The title of each study that comes with swaylab, by its name.
+
+    >>> bundled_studies()["election"]
+    'Who wins among three candidates?'
+    """
+    return {name: parse(path)["title"] for name, path in bundled().items()}
+
+
+def init(name: str) -> Path:
+    """Copy a bundled study into the working folder to edit, and give the copy's path.
+
+    Args:
+        name: One of `bundled_studies()`.
+
+    >>> init("rumour").name
+    'rumour.toml'
+    """
+    require(name, bundled(), "NAME", "bundled study")
+    target = Path(f"{name}.toml")
+    if target.exists():
+        raise InputError(f"{target} exists already, and was left as it is. Move it away first.")
+    write_file(target, bundled()[name].read_bytes())
+    return target

@@ -1,1 +1,0 @@
-"""The study file: schema, validation, sweeps and the bundled studies."""
