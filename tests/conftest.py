@@ -17,6 +17,7 @@ from swaylab.cli import main
 from swaylab.llm.providers import PROVIDERS
 from swaylab.spec import schema
 from swaylab.spec.keys import leaves
+from swaylab.spec.registry import ANALYSES, CHANNELS, EXPOSURES, INTERVENTIONS, MINDS
 from swaylab.spec.study_spec import StudySpec
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -102,6 +103,31 @@ def said(results, name):
     """All the words of one finding."""
     section = results.findings()["findings"][name]
     return " ".join(section["sentences"] + section["warnings"])
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real", action="store_true", help="also run the tests marked real or slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--real"):
+        left_out = [
+            item for item in items if {"real", "slow"} & {m.name for m in item.iter_markers()}
+        ]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = sorted(set(items) - set(left_out), key=items.index)
+
+
+def unload_plugins():
+    for registry in (INTERVENTIONS, EXPOSURES, MINDS, CHANNELS, ANALYSES):
+        for kind in registry.own():
+            del registry._kinds[kind.name]
+
+
+@pytest.fixture(autouse=True)
+def _no_plugin_outlives_its_test():
+    yield
+    unload_plugins()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -53,22 +53,70 @@ def test_examples_run_and_links_lead_somewhere(page, cli, doubled):
             assert anchor in [heading.lower().replace(" ", "-") for heading in bare]
 
 
-def test_every_study_key_and_flag_is_documented():
-    manual = "".join(page.read_text("utf-8") for page in PAGES)
-    keys = {key.rpartition(".")[2] for key in study_keys()}
-    commands = build_parser()._subparsers._group_actions[0].choices.values()
-    flags = {flag for command in commands for flag in command._option_string_actions} - {
-        "-h",
-        "--help",
-    }
-    assert [word for word in keys | flags if not re.search(rf"[`.\[{{ \n]{word}\b", manual)] == []
+def section(page, heading):
+    """The text under a heading, up to the next of the same level."""
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    return re.search(rf"(?ms)^## {heading}.*?(?=^## |\Z)", text)[0]
+
+
+# Where each table's keys are explained, if not under its own heading in study.md.
+HOMES = {
+    "": [("study.md", "Top level"), ("study.md", "Many runs"), ("study.md", r"`\[prompts")],
+    "topics": [("study.md", "Top level")],
+    "links": [("study.md", "Top level")],
+    "network": [("study.md", r"`\[network"), ("files.md", "Networks"), ("files.md", "Encodings")],
+    "agents": [("files.md", "Agents")],
+    "context": [("study.md", r"`\[belief")],
+    "channel": [("kinds.md", "Channels"), ("study.md", r"`\[channel")],
+    "conversation": [("conversation.md", "Keys")],
+    "arguments": [("conversation.md", "Keys"), ("study.md", r"`\[interventions")],
+    "draw": [("study.md", "Many runs")],
+    "controls": [("study.md", "Many runs")],
+    "models": [("models.md", "What a model accepts")],
+    "endpoints": [("models.md", "")],
+}
+
+
+def test_every_study_key_is_explained_where_its_table_is():
+    keys = [key for key in study_keys() if key != "imported"]
+    tables = {key.partition(".")[0] for key in keys if "." in key}
+    lacking = []
+    for key in set(keys) - tables:
+        table = key.partition(".")[0] * ("." in key)
+        homes = HOMES.get(table, [("study.md", rf"`\[{table}")])
+        text = "".join(
+            section(*h) if h[1] else (ROOT / "docs" / h[0]).read_text("utf-8") for h in homes
+        )
+        code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+        if not re.search(rf"(?<![\w-]){key.rpartition('.')[2]}\b", code):
+            lacking.append(key)
+    assert lacking == []
+
+
+def test_the_page_of_kinds_is_what_the_kinds_declare():
+    page = runpy.run_path(str(ROOT / "docs" / "kinds.py"))["page"]()
+    assert (ROOT / "docs" / "kinds.md").read_text("utf-8") == page and "None" not in page
+
+
+def test_every_flag_is_explained_under_its_command():
+    manual = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    shared = manual.partition("\n## ")[0] + " --help --small"
+    for name, command in build_parser()._subparsers._group_actions[0].choices.items():
+        text = shared + section("commands.md", f"`{name} ")
+        flags = [flag for flag in command._option_string_actions if flag != "-h"]
+        assert [flag for flag in flags if not re.search(rf"{flag}\b", text)] == [], name
+
+
+# A user derives from these, or is handed one. The example is in the class's own docstring.
+SEAMS = ("Mind", "Intervention", "Exposure", "Channel", "Analysis", "Parameters")
+SEAMS += ("Scene", "Occasion", "History", "Network")
 
 
 def public_objects():
     for module in (swaylab, swaylab.theory):
-        for name in module.__all__:
+        for name in sorted(set(module.__all__) - {"Field", "Trait", "effects"}):
             yield name, (thing := getattr(module, name))
-            members = vars(thing).items() if inspect.isclass(thing) else ()
+            members = vars(thing).items() if inspect.isclass(thing) and name not in SEAMS else ()
             for member, value in members:
                 if member[0] != "_" and isinstance(value, FunctionType | property | classmethod):
                     yield f"{name}.{member}", getattr(thing, member)
@@ -77,11 +125,15 @@ def public_objects():
 @pytest.mark.parametrize(("name", "thing"), list(public_objects()), ids=dict(public_objects()))
 def test_every_public_name_explains_its_arguments_and_has_an_example(name, thing, doubled):
     text = inspect.getdoc(thing)
-    if callable(thing) and name != "Model" and not name.endswith(("Error", "Stopped")):
+    if (
+        callable(thing)
+        and name not in ("Model", "Parameters")
+        and not name.endswith(("Error", "Stopped"))
+    ):
         arguments = set(inspect.signature(thing).parameters) - {"self"}
         assert [each for each in arguments if not re.search(rf"\b{each}[:,]", text)] == []
     names = {public: getattr(swaylab, public) for public in swaylab.__all__}
-    names |= vars(swaylab.theory) | {"swaylab": swaylab, "nx": nx}
+    names |= vars(swaylab.theory) | {"swaylab": swaylab, "nx": nx, "Path": Path, "run": swaylab.run}
     names["results"] = swaylab.run(
         swaylab.Study("town-hall").set({"channel.kind": "exact", "seeds": 1})
     )

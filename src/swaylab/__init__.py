@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from swaylab.analysis.measures.definitions import Measure
     from swaylab.analysis.measures.history import History
     from swaylab.llm.base import Model, Reply, Request
+    from swaylab.numerics.network import Network
     from swaylab.results import Results, load
     from swaylab.sim.channels.numeric import NumericChannel as Channel
     from swaylab.sim.exposures.base import Exposure, Occasion
@@ -45,6 +46,7 @@ __all__ = [
     "Measure",
     "Mind",
     "Model",
+    "Network",
     "Occasion",
     "Parameters",
     "Reply",
@@ -99,6 +101,7 @@ _HOMES = {
     "Analysis": "swaylab.analysis.findings.base:Analysis",
     "History": "swaylab.analysis.measures.history:History",
     "Measure": "swaylab.analysis.measures.definitions:Measure",
+    "Network": "swaylab.numerics.network:Network",
     "Field": "pydantic:Field",
     "effects": "swaylab.effects",
     "theory": "swaylab.theory",

@@ -118,11 +118,13 @@ class BeliefAgent:
             raise InputError(
                 'forgetting: "averaged" needs a whole round at once. Use "utterance" or "round".'
             )
-        self._names, self._rows = [topic.name for topic in settings.topics], settings.held
+        self._names = [topic.name for topic in settings.topics]
+        self._rows = settings.held
         self._blocks = blocks(self._rows)
         if tau is not None and len(self._rows) > len(self._names):
             raise InputError("tau is for topics with two sides, and not for options.")
-        self._tau, self._seed = tau, secrets.randbits(40) if seed is None else seed
+        self._tau = tau
+        self._seed = secrets.randbits(40) if seed is None else seed
         start = from_groups(settings.groups, settings.topics, [1], self._seed)
         self._beliefs = belief.Beliefs.starting(start.prior, start.trait("kappa"))
         self._rule = rule_of(settings.belief, self._rows, settings.links)
@@ -197,11 +199,16 @@ class BeliefAgent:
     def _say(self, topic: str | None, cue: Cue) -> str:
         require(topic, self._names, "speak", "topic")
         with self._lock:
-            turn, self._spoken = self._spoken, self._spoken + 1
+            turn = self._spoken
+            self._spoken = self._spoken + 1
         index = turn % len(self._names) if topic is None else self._names.index(topic)
-        settings, model = self._settings, self._settings.channel.generator
-        rows, shares = self._rows[self._blocks[index]], self._beliefs.opinion[self._blocks[index]]
-        about, lean, persona = rows[0], shares[0], settings.groups["agent"].persona
+        settings = self._settings
+        model = self._settings.channel.generator
+        rows = self._rows[self._blocks[index]]
+        shares = self._beliefs.opinion[self._blocks[index]]
+        about = rows[0]
+        lean = shares[0]
+        persona = settings.groups["agent"].persona
         if about.many:
             lead, lean = leading(shares, rng.uniform(rng.stream(self._seed, "lead", turn), 1))
             about = rows[lead[0]].against_its_rival(shares[:, 0].tolist())
@@ -323,7 +330,8 @@ class BeliefAgent:
         >>> agent.to_json()
         '{"format": 1, ...}'
         """
-        settings, group = self._settings, self._settings.groups["agent"]
+        settings = self._settings
+        group = self._settings.groups["agent"]
         kappas = {
             row.question: k
             for row, k in zip(self._rows, self._beliefs.kappa[:, 0].tolist(), strict=True)
@@ -367,7 +375,8 @@ class BeliefAgent:
         try:
             if saved["format"] > _FORMAT:
                 raise InputError("This agent was saved by a newer swaylab. Upgrade to restore it.")
-            arguments, state = saved["arguments"], saved["state"]
+            arguments = saved["arguments"]
+            state = saved["state"]
             for role, model in (("generator", generator), ("appraiser", appraiser)):
                 if model is None and arguments[role] == f"own/{role}":
                     raise InputError(
@@ -379,7 +388,8 @@ class BeliefAgent:
                 getattr(agent._beliefs, name)[:, 0] = state[name]
             if not ((agent._beliefs.opinion >= 0) & (agent._beliefs.opinion <= 1)).all():
                 raise ValueError("an opinion is out of range")
-            agent._stepped[:], agent._spoken = state["stepped"], int(state["spoken"])
+            agent._stepped[:] = state["stepped"]
+            agent._spoken = int(state["spoken"])
             agent._history = list(map(dict, state["history"]))
         except InputError:
             raise

@@ -416,10 +416,8 @@ class Results:
         run = _whole("run", int(run) if isinstance(run, str) and run.strip().isdecimal() else run)
         round_ = _whole("round", round_)
         with Journal(self._path) as journal:
-            need, free = (
-                tables.estimate_bytes(journal, name, run, round_, agent),
-                free_memory(),
-            )
+            need = tables.estimate_bytes(journal, name, run, round_, agent)
+            free = free_memory()
             if need > free / 2:
                 raise InputError(
                     f"The {name} table would take about {need / 1e9:,.1f} "

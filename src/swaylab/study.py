@@ -77,7 +77,7 @@ class Study:
             pilot: Take the variation for `effect` from these results, and not from a rehearsal.
             models, minds, rankings: As for `run`.
 
-        >>> Study("town-hall").plan()["findings"]["costs"]["table"][0]["role"]
+        >>> Study("town-hall").plan()["findings"]["cost"]["table"][0]["role"]
         'generator'
         """
         from swaylab.workflows.plan import Wanted, plan

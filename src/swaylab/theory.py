@@ -95,7 +95,8 @@ class _Given:
 def _influence(trust: Matrix) -> Floats:
     if obstacle := markov.obstacle(trust):
         raise InputError(f"{obstacle} degroot_limit gives where each agent ends, or its average.")
-    group, pi = markov.closed_groups(trust)[0], np.zeros(trust.shape[0])
+    group = markov.closed_groups(trust)[0]
+    pi = np.zeros(trust.shape[0])
     pi[group.members] = markov.influence(trust, group)
     return pi
 
@@ -198,7 +199,8 @@ def friedkin_johnsen(
     [0.333, 0.667]
     """
     given = _Given(network)
-    lam, start = given.each(susceptibility, "susceptibility"), given.each(opinions, "opinions")
+    lam = given.each(susceptibility, "susceptibility")
+    start = given.each(opinions, "opinions")
     return markov.fixed_point(given.trust(self_weight), lam, start)
 
 

@@ -12,6 +12,7 @@ STUDIES |= {"firmness": 10, "elections": 20, "panels": 20, "forecasts": 5, "pool
 
 
 @pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.slow
 def test_intervals_hold_and_null_studies_claim_little(name):
     for what, by_seeds in BENCHMARK["measure"](name, STUDIES[name]).items():
         outcomes = [each for same in by_seeds.values() for each in same if each is not None]

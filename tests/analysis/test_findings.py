@@ -107,6 +107,7 @@ def test_neighbours_correlate_only_where_some_are_not_neighbours(run):
     assert "correlate" not in said(run(keys), "outcome")
 
 
+@pytest.mark.slow
 def test_a_tipping_point_is_reported_only_where_there_is_one(cli):
     keys = {
         "belief.gamma": 0.7,

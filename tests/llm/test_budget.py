@@ -32,7 +32,7 @@ def test_hidden_reasoning_never_passes_the_budget_also_on_resuming(run, serve, b
     bills, rng = [], random.Random(0)
     server = serve(latency=0.02, script=billing(bills, lambda _: rng.randint(600, 1100)))
     for _ in range(2):
-        with pytest.raises(swaylab.StudyStopped, match="Raise --budget"):
+        with pytest.raises(swaylab.StudyStopped, match=r"Raise `limits\.budget`"):
             run(server.keys | PRICES | {"seeds": 8, "limits.budget": budget}, out="out")
         assert budget - 0.25 < sum(bills) <= budget
 
@@ -40,7 +40,7 @@ def test_hidden_reasoning_never_passes_the_budget_also_on_resuming(run, serve, b
 def test_few_calls_are_in_flight_until_bills_are_known(run, serve):
     bills = []
     server = serve(latency=0.05, script=billing(bills, lambda call: 0 if call < 2 else 1000))
-    with pytest.raises(swaylab.StudyStopped, match="Raise --budget"):
+    with pytest.raises(swaylab.StudyStopped, match=r"Raise `limits\.budget`"):
         run(server.keys | PRICES | {"seeds": 8, "limits.budget": 0.25}, out="out")
     assert sum(bills) <= 0.25 and server.peak == 1
     honest = serve(latency=0.05)
@@ -66,7 +66,12 @@ def test_a_dear_job_needs_a_budget(run, cli, serve, command):
     run(out="past")
     server = serve()
     start = ["fork", "past", "--round", 1] if command == "fork" else [command, "town-hall"]
-    arguments = [*start, "--out", "out", *assignments(server.keys | DEAR)]
+    arguments = [
+        *start,
+        "--out",
+        "out",
+        *assignments(server.keys | DEAR | {"channel.per_stance": 2}),
+    ]
     refused = cli(*arguments, status=2).err
     assert "Estimate: " in refused and "--budget" in refused and not server.seen
     cli(*arguments, "--budget", 1000)
@@ -86,7 +91,7 @@ def test_at_a_terminal_a_yes_will_do(run, serve, monkeypatch, typed, starts):
 def test_a_hosted_model_of_unknown_price_needs_a_cap_on_calls(run, hosted):
     server, changes = hosted("openai/a-model-of-next-year")
     del changes["limits.max_calls"]
-    with pytest.raises(swaylab.InputError, match="--max-calls"):
+    with pytest.raises(swaylab.InputError, match="max_calls"):
         run(changes)
     assert not server.seen
 
@@ -99,7 +104,7 @@ def test_what_a_host_bills_for_the_users_own_key_counts(run, hosted):
         return 200, completion(answer(body["messages"][-1]["content"], 0), usage=usage), {}
 
     server, changes = hosted("openrouter/meta-llama/llama-4-scout", script=script)
-    with pytest.raises(swaylab.StudyStopped, match="Raise --budget"):
+    with pytest.raises(swaylab.StudyStopped, match=r"Raise `limits\.budget`"):
         run(changes | {"limits.budget": 0.02, "rounds": 5})
     assert 10 < len(server.seen) <= 20
 

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from conftest import BASE, CONTEXT, KEY, act, assignments, described, said
+from conftest import BASE, CONTEXT, KEY, act, assignments, said, study
 from doubles import completion
 
 import swaylab
@@ -175,7 +175,7 @@ def test_the_budget_is_a_hard_cap_across_resumes(run, serve):
     server = serve(latency=0.01)
     changes = server.keys | PRICES | {"seeds": 5, "limits.concurrency": 32}
     for budget in (0.01, 0.01, 0.02):
-        with pytest.raises(swaylab.StudyStopped, match="Raise --budget"):
+        with pytest.raises(swaylab.StudyStopped, match=r"Raise `limits\.budget`"):
             run(changes | {"limits.budget": budget}, out="out")
         assert 0.75 * budget < len(server.seen) * 0.0002 <= budget
     with pytest.raises(swaylab.InputError, match="price of lab/parrot is unknown"):
@@ -241,10 +241,9 @@ def test_a_group_can_have_its_own_generator(run, serve):
     ],
 )
 def test_plan_counts_the_calls_that_a_run_makes(run, serve, changes):
-    from swaylab.workflows.plan import plan
 
     server, changes = serve(), {"channel.redrafts": 0} | changes  # which count as retries
-    planned = plan(described(server.keys | changes), None, None).to_dict()["findings"]["cost"]
+    planned = study(server.keys | changes).plan()["findings"]["cost"]
     assert not server.seen and planned["cost"] is None and "unknown" in planned["sentences"][0]
     assert planned["calls"] == run(server.keys | changes).calls().height
 
@@ -259,11 +258,8 @@ def test_plan_prices_a_study_and_finds_the_rounds_to_agree(cli):
     assert cost["cost"] == pytest.approx(
         cost["input_tokens"] * 0.75e-6 + cost["output_tokens"] * 4.5e-6, rel=0.03
     )
-    from swaylab.workflows.plan import plan
 
-    rounds = plan(described(CONTEXT), 0.01, None).to_dict()["findings"]["agreement"]["table"][0][
-        "rounds"
-    ]
+    rounds = study(CONTEXT).plan(agreement=0.01)["findings"]["agreement"]["table"][0]["rounds"]
     assert rounds == np.ceil(np.log(0.01 / np.linspace(0, 1, 6).std()) / np.log(0.6 - 0.4 / 5))
 
 

@@ -232,7 +232,7 @@ def test_a_turn_that_was_aborted_is_asked_for_again(run, serve):
 def test_a_seed_that_is_always_aborted_is_changed(run, serve):
     aborted = 200, completion("I used to think that", finish="abort"), {}
     server = serve(script=lambda body: aborted * (speaks(body) and body["seed"] % 5 == 0))
-    assert set(run(server.keys | UNCORRECTED).utterances()["status"]) == {"ok"}
+    assert set(run(server.keys | UNCORRECTED | {"rounds": 1}).utterances()["status"]) == {"ok"}
 
 
 def test_an_azure_address_keeps_its_version_and_gets_its_header(run, serve, monkeypatch):

@@ -7,7 +7,7 @@ import sys
 import threading
 
 import pytest
-from conftest import UNCORRECTED, assignments, study
+from conftest import ROOT, UNCORRECTED, act, assignments, study
 
 import swaylab
 
@@ -121,3 +121,10 @@ def test_a_retiring_worker_pays_for_nothing_twice(serve, run):
     alone = serve()
     run(alone.keys | changes)
     assert len(server.seen) == len(alone.seen)
+
+
+def test_a_users_kinds_are_played_on_the_workers(client, run):
+    for name in ("contrarian", "deplatform", "moderation"):
+        swaylab.load_plugin(ROOT / "examples" / "plugins" / f"{name}.py")
+    keys = {"groups.all.mind": "contrarian", "moderation": {}, "seeds": 2} | act(kind="deplatform")
+    assert_same_tables(run(keys, scheduler=client.scheduler.address), run(keys))

@@ -51,6 +51,7 @@ def after_calls(server, process, count):
         time.sleep(0.002)
 
 
+@pytest.mark.slow
 def test_killed_at_twenty_moments_it_repeats_only_calls_in_flight(serve):
     changes = {
         "seeds": 2,

@@ -50,7 +50,7 @@ def test_uncorrected_profiles_carry_a_pliable_population_away(profile, end):
         assert ((ends - 0.5).abs() > 0.3).mean() >= 0.8 and ends.min() < 0.2 and ends.max() > 0.8
     else:
         assert ends.median() == pytest.approx(end, abs=0.02)
-    assert "channel.correction=feedback" in said(results, "channel")
+    assert 'channel.correction = "feedback"' in said(results, "channel")
 
 
 @pytest.mark.parametrize("profile", APPROXIMATE)

@@ -204,6 +204,7 @@ def test_the_echo_measures_by_hand(run):
     assert row["attention_gini"] == pytest.approx(1 / 3) and gini(np.array([2, 2])) == 0
 
 
+@pytest.mark.slow
 def test_the_bundled_studies_give_their_published_results():
     feeds = swaylab.run("feeds").measures()
     random, similar = (

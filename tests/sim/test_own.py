@@ -50,7 +50,10 @@ def test_its_results_open_without_its_code_and_match_the_same_built_in_rule(run,
     assert "“mine”" in cli("report", mine.folder, "--json")["methods"]
     assert "Round 0: from" in cli("explain", mine.folder, "--agent", 0).out
     assert "your own" in said(mine, "theory")
-    assert "without its code" in cli("fork", mine.folder, "--round", 1, "--out", "f", status=2).err
+    assert (
+        "There is no mind 'mine'"
+        in cli("fork", mine.folder, "--round", 1, "--out", "f", status=2).err
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ _NOTATION = {"r2": "R²", "rmse": "RMSE", "sd": "SD", "kappa": "κ", "lambda2": 
 
 @dataclass
 class Section:
+    """One finding: its sentences, its table, and the data of its charts."""
+
     name: str
     title: str
     sentences: list[str] = field(default_factory=list)
@@ -65,12 +67,15 @@ class Section:
         return list(map(_heading, kept)), [list(r) for r in zip(*kept.values(), strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
+        """As JSON holds it."""
         texts = {key: getattr(self, key) for key in ("title", "sentences", "warnings", "published")}
         return texts | plain({"table": self.table().to_dicts(), **self.details})
 
 
 @dataclass
 class Findings:
+    """All the sections on one folder, with what a reader must know first."""
+
     title: str
     notes: list[str]  # what a reader must know before any figure
     sections: list[Section]
@@ -79,12 +84,14 @@ class Findings:
     simulated: bool = False  # whether any of it rests on a channel in which no model spoke
 
     def to_dict(self) -> dict[str, Any]:
+        """As JSON holds them."""
         sections = {section.name: section.to_dict() for section in self.sections}
         extras = {"methods": self.methods, "provenance": self.provenance} if self.provenance else {}
         return {"title": self.title, "notes": self.notes, "findings": sections, **extras}
 
 
 def labelled(label: str, sentence: str) -> str:
+    """A sentence, led by its label or else by a capital."""
     first = sentence[0].upper() if sentence[0].isascii() else sentence[0]
     return f"{label}: {sentence}" if label else first + sentence[1:]
 
@@ -119,6 +126,7 @@ def _text(name: str, value: Any, interval: bool) -> str:
 
 
 def frame(rows: list[dict[str, Any]]) -> pl.DataFrame:
+    """A table of these rows, in which NaN is null."""
     table = pl.DataFrame(rows, infer_schema_length=None)
     return table.with_columns(pl.col(pl.Float64).fill_nan(None))
 
@@ -135,6 +143,7 @@ def plain(value: Any) -> Any:
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items with each key, in the order in which the keys first appear."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

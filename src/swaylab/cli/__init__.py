@@ -32,17 +32,22 @@ COMMANDS = (
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports a wrong argument in one line."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {printable(message)}. See {self.prog} --help.\n")
 
 
 class _Version(argparse.Action):
+    """Looks the version up only when it is asked for, since that is slow."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         print(f"swaylab {import_module('importlib.metadata').version('swaylab')}")
         parser.exit()
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """The parser of every command."""
     parser = _Parser(
         prog="swaylab",
         description="Simulate how opinions spread among language-model agents on a network.",

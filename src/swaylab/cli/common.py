@@ -14,6 +14,7 @@ from swaylab.wording import printable
 
 
 def add_study(parser: ArgumentParser) -> None:
+    """Add STUDY, with the flags that change it."""
     parser.add_argument("study", metavar="STUDY", help="a study file, or a bundled study's name")
     parser.add_argument(
         "--small", action="store_true", help="shrink a bundled study to laptop size"
@@ -22,6 +23,7 @@ def add_study(parser: ArgumentParser) -> None:
 
 
 def add_changes(parser: ArgumentParser) -> None:
+    """Add --set, and the caps."""
     parser.add_argument(
         "--set",
         action="append",
@@ -36,14 +38,17 @@ def add_changes(parser: ArgumentParser) -> None:
 
 
 def add_folder(parser: ArgumentParser) -> None:
+    """Add DIR."""
     parser.add_argument("folder", type=Path, metavar="DIR", help="a results folder")
 
 
 def add_by(parser: ArgumentParser) -> None:
+    """Add --by."""
     parser.add_argument("--by", metavar="COLUMN", help="split the agents by this attribute")
 
 
 def add_fields(parser: ArgumentParser) -> None:
+    """Add the flags that say how a table is read."""
     parser.add_argument(
         "--field",
         action="append",
@@ -55,6 +60,7 @@ def add_fields(parser: ArgumentParser) -> None:
 
 
 def fields(options: Namespace) -> dict[str, str]:
+    """What --field gave, by name. Of two for one name, the last holds."""
     if not all("=" in field for field in options.field):
         raise InputError("--field: write NAME=PATH, such as --field text=message.")
     from swaylab.runner.progress import warn
@@ -68,10 +74,12 @@ def fields(options: Namespace) -> dict[str, str]:
 
 
 def add_json(parser: ArgumentParser) -> None:
+    """Add --json."""
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def add_sides(parser: ArgumentParser) -> None:
+    """Add --for and --against."""
     parser.add_argument(
         "--for", dest="for_", metavar="TEXT", help="the assertion that 1 stands for"
     )
@@ -79,6 +87,7 @@ def add_sides(parser: ArgumentParser) -> None:
 
 
 def changes(options: Namespace) -> dict[str, Any]:
+    """The study keys that the flags set."""
     from swaylab.spec.keys import parse_assignment
 
     caps = {"limits.budget": options.budget, "limits.max_calls": options.max_calls}
@@ -108,4 +117,5 @@ def publish(options: Namespace, results: swaylab.Results, run: int | None = None
 
 
 def point_to(options: Namespace, page: Path) -> None:
+    """Say where the page is, without spoiling JSON."""
     print(printable(f"\nOpen {page}"), file=sys.stderr if options.json else sys.stdout)

@@ -17,6 +17,7 @@ _NARROWED = {0: None} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 
 
 def is_blank(cell: str) -> bool:
+    """Whether a cell stands for no value."""
     return cell.lower() in BLANKS or bool(_STATA_BLANK.fullmatch(cell))
 
 
@@ -36,6 +37,7 @@ def as_cell(value: object) -> str:
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:
+    """The first few names, for a message."""
     names = [name[:30] for name in names]
     more = f" and {len(names) - most:,} more" if names[most:] else ""
     return ", ".join(names[:most]) + more or "nothing"

@@ -95,7 +95,8 @@ def _rows(
     for name in fields.keys() - found.keys():
         if fields[name] not in [f"#{level + 1}" for level in range(depth)]:
             raise InputError(
-                f"{option('field', f'{name}={fields[name]}')}: the other fields enter {depth} lists."
+                f"{option('field', f'{name}={fields[name]}')}: the other fields enter {depth} "
+                "lists."
             )
     # A matrix would be repeated in every row, so only the first has it.
     for row, place in enumerate(place for place in places if len(place) == depth):

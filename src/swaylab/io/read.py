@@ -35,7 +35,8 @@ def read_table(
     The `hoped` columns help to find the header. `advice` ends the error for a lacking column.
     Columns may share a name, unless it is one of these or `known`.
     """
-    fields, aliases = dict(fields or {}), aliases or {}
+    fields = dict(fields or {})
+    aliases = aliases or {}
     asked_by = asked_by or option("field", "{}")
     named = list(map(heading, fields.values()))
     ways = [
@@ -50,7 +51,8 @@ def read_table(
         return sum(bool(names & way) for way in ways) + sum(each in names for each in named)
 
     if path.is_dir() or any("[]" in spec for spec in fields.values()):
-        table, fields = nested.walked(path, fields), {}
+        table = nested.walked(path, fields)
+        fields = {}
     else:
         table = _read(path, merit, encoding)
     for name in table.shared:
@@ -82,7 +84,8 @@ def _read(path: Path, merit: Callable[[list[str]], int], encoding: str | None) -
     def best(top: Iterable[Row]) -> tuple[int, int, int]:
         return max(((merit(cells), -line, len(cells)) for line, cells in top), default=(-1, 0, 0))
 
-    data, notes = read_bytes(path), list[str]()
+    data = read_bytes(path)
+    notes = list[str]()
     if (book := sheets(data, path)) is not None:
         sheet = max(
             book, key=lambda each: best(each.rows[:HEADER_WITHIN])[0], default=Sheet("", [])
@@ -100,10 +103,12 @@ def _read(path: Path, merit: Callable[[list[str]], int], encoding: str | None) -
     tops = {separator: best(first_rows(text, separator)) for separator in SEPARATORS + " "}
     separator = max(tops, key=lambda each: (tops[each][0], each != " ", *tops[each][1:]))
     _, line, width = tops[separator]
-    found, lines = rows(text, separator if width > 1 else _NONE, path, notes), text.split("\n")
+    found = rows(text, separator if width > 1 else _NONE, path, notes)
+    lines = text.split("\n")
     if width == 1 and lines[-line - 1].rstrip().endswith(tuple(SEPARATORS)):
         found = rows(text, lines[-line - 1].rstrip()[-1], path, notes)
-    kept, remarks = list[Row](), list[Row]()
+    kept = list[Row]()
+    remarks = list[Row]()
     for row in found:
         is_remark = (
             width > 1 and row[0] > -line and re.fullmatch(rf"# [^{separator}]*", lines[row[0] - 1])
@@ -122,7 +127,8 @@ def _tabled(sheet: Sheet, start: int, name: str, unit: str, notes: list[str]) ->
     if not sheet.rows:
         raise InputError(f"{name} is empty.")
     titles = [cell.strip() for cell in dict(sheet.rows)[start]]
-    header, body = list(map(heading, titles)), [row for row in sheet.rows if row[0] > start]
+    header = list(map(heading, titles))
+    body = [row for row in sheet.rows if row[0] > start]
     notes += _left_out(name, [row for row in sheet.rows if row[0] < start], "a title", unit)
     again = [
         row
@@ -132,7 +138,8 @@ def _tabled(sheet: Sheet, start: int, name: str, unit: str, notes: list[str]) ->
     body = [row for row in body if not again or row[1] != again[0][1]]
     notes += _left_out(name, again, "a repeated header", unit)
     if has_row_names(titles, body):
-        header, titles = ["", *header], ["", *titles]
+        header = ["", *header]
+        titles = ["", *titles]
     for line, cells in body:
         if len(cells) > len(header):
             raise InputError(
@@ -149,7 +156,8 @@ def _tabled(sheet: Sheet, start: int, name: str, unit: str, notes: list[str]) ->
         not key and any(cells[at] for _, cells in body) for at, key in enumerate(header)
     ):
         notes.append(f"{name}: left out {count(unnamed, 'column')} without a name.")
-    shared, seen = [key for key, n in Counter(header).items() if key and n > 1], Counter[str]()
+    shared = [key for key, n in Counter(header).items() if key and n > 1]
+    seen = Counter[str]()
     for at, key in enumerate(header):
         if key in shared:
             seen[key] += 1

@@ -24,9 +24,11 @@ def rows(text: str, separator: str, name: object, notes: list[str] | None = None
     """
     if separator == " ":
         text = re.sub(r"[^\S\n]+", " ", text)
-    lines, done = [f"{line}\n" for line in text.split("\n")], 0
+    lines = [f"{line}\n" for line in text.split("\n")]
+    done = 0
     while done < len(lines):
-        first, rest = done, map(lines.__getitem__, range(done, len(lines)))
+        first = done
+        rest = map(lines.__getitem__, range(done, len(lines)))
         reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
@@ -46,7 +48,8 @@ def rows(text: str, separator: str, name: object, notes: list[str] | None = None
                     yield done + 1, cells
                 done += len(spanned)
         except csv.Error as error:
-            line, done = lines[done].rstrip("\n"), done + 1
+            line = lines[done].rstrip("\n")
+            done = done + 1
             if "limit" in str(error):
                 raise InputError(f"{name}, line {done}: {error}.") from error
             if line.count('"') % 2:
@@ -67,6 +70,7 @@ def _like_rows(lines: list[str], separator: str, width: int) -> bool:
 
 
 def trimmed(cells: list[str]) -> list[str]:
+    """A row without its empty cells at the end."""
     while cells and not cells[-1].strip():
         cells.pop()
     return cells

@@ -18,6 +18,8 @@ CELL_LIMIT = 100_000_000
 
 
 class Sheet(NamedTuple):
+    """One table of a workbook or a statistical file, as rows of text."""
+
     name: str
     rows: list[Row]
     labels: Mapping[str, Mapping[str, str]] = {}  # of each column's codes

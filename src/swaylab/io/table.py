@@ -16,6 +16,8 @@ _MOST_CODES = 20  # a column with more different numbers holds a quantity, such 
 
 @dataclass
 class Table:
+    """Columns of text, with where each row came from."""
+
     name: str
     columns: dict[str, list[str]]  # by heading, or by the field that each stands for
     places: list[str]  # where each row came from, such as "people.csv, line 7"
@@ -47,9 +49,11 @@ class Table:
         return len(self.places)
 
     def error(self, row: int, problem: str) -> InputError:
+        """One that names the row's place in its file."""
         return InputError(f"{self.places[row]}: {problem}")
 
     def title(self, column: str) -> str:
+        """A column's name as its file spells it."""
         return self.titles.get(column, column)
 
     def find(self, title: str, asked_by: str) -> str:
@@ -85,6 +89,7 @@ class Table:
         )
 
     def taken(self, rows: Sequence[int]) -> "Table":
+        """Only these rows."""
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, places=[self.places[row] for row in rows])
 
@@ -110,11 +115,13 @@ class Table:
 
     def answers(self, column: str) -> list[str]:
         """A column in words: codes as their labels, and nothing where there is no answer."""
-        cells, labels = self.words(column), self.labels.get(column, {})
+        cells = self.words(column)
+        labels = self.labels.get(column, {})
         gaps = self._gaps(cells) - {"None", "none"}  # which is an answer, as to "Religion?"
         amounts = {number(cell) for cell in set(cells) - gaps}
         if len(quantity := [each for each in amounts if each is not None]) > _MOST_CODES:
-            low, high = min(quantity), max(quantity)
+            low = min(quantity)
+            high = max(quantity)
             real = {cell for cell in gaps if low < (number(cell) or low) < high} - set(labels)
             note = (
                 f"In {self.title(column)}, {listed(sorted(real))} lies among the other values, "
@@ -136,7 +143,8 @@ class Table:
         read: Callable[[str], float | None] = number,
     ) -> NDArray[np.float64]:
         """A column of numbers within bounds, with NaN where there is no answer."""
-        cells, title = self.words(column, required=required), self.title(column)
+        cells = self.words(column, required=required)
+        title = self.title(column)
         if high >= 1000 and (doubtful := ambiguous(cells)) is not None:
             raise self.error(doubtful, f"{title} {cells[doubtful]!r} {AMBIGUOUS}")
         values = dict.fromkeys(() if required else self._gaps(cells), np.nan)
@@ -160,7 +168,8 @@ class Table:
     def _places(self, column: str, mend: str) -> NDArray[np.float64]:
         """Of each answer among the `worded` ones, from 0."""
         places = {heading(words): float(at) for at, words in enumerate(self.worded)}
-        labels, cells = self.labels.get(column, {}), self.words(column)
+        labels = self.labels.get(column, {})
+        cells = self.words(column)
         values = dict.fromkeys(self._gaps(cells), np.nan)
         for row, cell in enumerate(cells):
             if cell not in values:

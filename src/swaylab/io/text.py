@@ -1,12 +1,15 @@
 """Bytes to text, whatever the editor, with limits on size and nesting."""
 
 import bz2
+import codecs
 import gzip
 import json
 import re
 import zlib
 from pathlib import Path
 from typing import Any
+
+import chardetng_py
 
 from swaylab.errors import InputError
 
@@ -16,13 +19,6 @@ JSON_LIMIT = 256 * MEGABYTE
 DATA_LIMIT = 2048 * MEGABYTE
 NESTING_LIMIT = 64
 
-# Unicode, and what Windows and spreadsheets save around the world. A short file fits too many of
-# the rarer ones.
-_USUAL = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
-    *("cp932", "cp949", "gb18030", "big5"),
-)
 _STATE_IT = "Save it as UTF-8, or state its `encoding`."
 _DOUBLED = re.compile("[ÃÂĂ][\u00a0-\u00bf]|â€")  # UTF-8 letters, read a byte at a time
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -59,17 +55,22 @@ def decode(
     """Text with plain newlines. An `encoding` that is not stated is detected, and then noted."""
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{name} is a workbook or a zip archive, where text is needed.")
-    import chardet
-
-    whole = len(data) + 1
-    found = encoding or chardet.detect(data, max_bytes=whole, include_encodings=_USUAL)["encoding"]
+    newline = max(data.find(b"\n"), 0) // 2 * 2  # its width gives away UTF-16 that has no mark
+    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    found = encoding or json.detect_encoding(data[:4] if marked else data[newline : newline + 2])
     try:
-        text = data.decode(found or "")
+        text = data.decode(found)
     except (UnicodeError, LookupError):
-        raise InputError(f"{name} is not {found or 'readable'} text. {_STATE_IT}") from None
-    if not encoding and str(found).startswith("Windows") and _DOUBLED.search(text):
-        raise InputError(f"{name} mixes UTF-8 with another encoding. Save it as UTF-8.")
-    if notes is not None and not encoding and not re.match("(?i)ascii|utf-8", found or ""):
+        if encoding:
+            raise InputError(f"{name} is not {encoding} text. {_STATE_IT}") from None
+        # Firefox's detector. Where a short file fits several encodings, the Western one wins.
+        found = chardetng_py.detect(data, tld=b"uk")
+        text = data.decode(found, "replace")
+        if _DOUBLED.search(text):
+            raise InputError(
+                f"{name} mixes UTF-8 with another encoding. Save it as UTF-8."
+            ) from None
+    if notes is not None and not encoding and found != "utf-8":
         notes.append(f"{Path(str(name)).name} was read as {found}.")
     text = text.lstrip("\ufeff").removesuffix("\x1a")
     if "\r" in text:
@@ -94,6 +95,7 @@ def as_text(
 
 
 def parse_json(text: str, name: object) -> Any:
+    """The value in a text, or an error that names the line."""
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
@@ -107,10 +109,12 @@ def parse_json(text: str, name: object) -> Any:
 
 
 def too_deep(name: object) -> InputError:
+    """The error for something that is nested beyond the limit."""
     return InputError(f"{name} is nested more deeply than the limit of {NESTING_LIMIT} levels.")
 
 
 def check_nesting(value: Any, name: object) -> None:
+    """Refuse a value that is nested beyond the limit."""
     level = [value]
     for _ in range(NESTING_LIMIT + 1):
         level = [

@@ -14,11 +14,15 @@ from swaylab.llm.local.source import Ability, ModelSource
 
 
 class Backend(Protocol):
+    """Makes one attempt at a call, and says what kind of failure any was."""
+
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
         """`without` names optional settings that the model has already rejected."""
 
 
 class Needs(NamedTuple):
+    """What an embedded model will download and take up, in bytes."""
+
     model: str
     repository: str
     download: int  # bytes that are not on this machine yet
@@ -31,9 +35,11 @@ class Own:
     def __init__(self, name: str, model: Model) -> None:
         if not callable(getattr(model, "complete", None)):
             raise InputError(f"The model {name!r} needs a method complete(request).")
-        self._name, self._model = name, model
+        self._name = name
+        self._model = model
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        """Ask the user's object."""
         try:
             reply = self._model.complete(request)
         except (ConnectionError, TimeoutError) as error:
@@ -77,6 +83,7 @@ def needs(card: ModelInfo) -> Needs:
 
 
 def open_backend(card: ModelInfo) -> Backend:
+    """The back end of a model. An embedded one is loaded once, and shared."""
     if not card.provider.embedded:
         from swaylab.llm.hosted import PROTOCOLS
 

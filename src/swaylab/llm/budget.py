@@ -16,6 +16,8 @@ _BILLS_A_CALL = 4  # bills that must have held to their reservations for each mo
 
 
 class Spent(NamedTuple):
+    """What a folder's calls have come to so far."""
+
     calls: int = 0
     money: float = 0.0  # the most that they can have cost
     dearest: Mapping[str, float] = {}  # the highest bill from each model
@@ -28,17 +30,24 @@ def worst_cost(card: ModelInfo, prompt: str, limit: int, turns: int = 1) -> floa
 
 
 class Budget:
+    """The caps on calls and money. A call reserves its worst cost before it is sent."""
+
     def __init__(self, limits: Limits, before: Spent, check: Callable[[], None]) -> None:
         """`check` raises if the study has stopped, which ends any wait."""
-        self._limits, self._check = limits, check
-        self.calls, self.spent, self._dearest = before.calls, before.money, dict(before.dearest)
+        self._limits = limits
+        self._check = check
+        self.calls = before.calls
+        self.spent = before.money
+        self._dearest = dict(before.dearest)
         self._held = 0.0  # reserved by calls in flight
-        self._flying, self._trust = Counter[str](), Counter[str]()
+        self._flying = Counter[str]()
+        self._trust = Counter[str]()
         self._settled = threading.Condition()
 
     def reserve(self, card: ModelInfo, request: Request) -> float:
         """Wait until a call fits under the caps, or stop the study."""
-        limits, model = self._limits, card.name
+        limits = self._limits
+        model = card.name
         listed = worst_cost(card, request.prompt, card.limit(request), len(request.messages)) or 0.0
         with self._settled:
             while True:
@@ -57,16 +66,19 @@ class Budget:
                 self._settled.wait(0.2)
             if limits.max_calls is not None and self.calls >= limits.max_calls:
                 raise StudyStopped(
-                    f"The cap of {limits.max_calls:,} calls is reached. Raise {option('max-calls')}."
+                    f"The cap of {limits.max_calls:,} calls is reached. Raise "
+                    f"{option('max-calls')}."
                 )
-            self.calls, self._held = self.calls + 1, self._held + worst
+            self.calls = self.calls + 1
+            self._held = self._held + worst
             self._flying[model] += 1
         return worst
 
     def settle(self, model: str, reserved: float, owed: float, billed: float | None) -> None:
         """`owed` is the bill, or the reservation where there may be one that we did not see."""
         with self._settled:
-            self._held, self.spent = self._held - reserved, self.spent + owed
+            self._held = self._held - reserved
+            self.spent = self.spent + owed
             self._flying[model] -= 1
             if billed is not None:
                 self._dearest[model] = max(self._dearest.get(model, 0), billed)

@@ -40,6 +40,7 @@ class ModelInfo:
 
     @property
     def model(self) -> str:
+        """Its name at its provider."""
         return self.name.partition("/")[2]
 
     @property
@@ -49,6 +50,7 @@ class ModelInfo:
 
     @property
     def key_variable(self) -> str:
+        """The environment variable that holds its key."""
         return self.provider.key_variable
 
     def limit(self, request: Request) -> int:
@@ -56,6 +58,7 @@ class ModelInfo:
         return request.max_tokens + (self.spec.reasoning_tokens or 0)
 
     def key(self) -> str | None:
+        """From the environment, or a .env file."""
         key = secret(self.key_variable, self.base)
         if key is None and self.provider.needs_key:
             raise InputError(
@@ -69,6 +72,7 @@ class ModelInfo:
 
     @property
     def context(self) -> int | None:
+        """How many tokens it holds, if that is known."""
         listed = self._listing(1, 1, 0, 0)
         return self.spec.context or (listed and listed.model.context_window)
 
@@ -90,7 +94,8 @@ class ModelInfo:
             cache_read_tokens=cached,
             cache_write_tokens=stored,
         )
-        model, price_list = self.model.removeprefix("models/"), self.provider.price_list
+        model = self.model.removeprefix("models/")
+        price_list = self.provider.price_list
         if price_list == "huggingface":  # it has a list for each host, which follows the colon
             model, _, host = model.partition(":")
             price_list = f"huggingface_{host}"
@@ -140,6 +145,7 @@ def _at_its_maker(name: str) -> str:
 
 
 def check_endpoints(names: Iterable[str]) -> None:
+    """Refuse an endpoint's name that is a provider's, or could name no variable."""
     for name in names:
         if name.lower() in PROVIDERS or not name.replace("-", "_").isidentifier():
             raise InputError(

@@ -49,6 +49,7 @@ def recorded(card: ModelInfo, settings: dict[str, Any], without: frozenset[str])
 
 
 def turns(request: Request, without: frozenset[str]) -> list[dict[str, str]]:
+    """A request's messages. A system text that is not taken leads the first of the rest."""
     first, *rest = request.messages
     if "system" not in without or first["role"] != "system":
         return request.messages
@@ -58,6 +59,7 @@ def turns(request: Request, without: frozenset[str]) -> list[dict[str, str]]:
 def chat_body(
     request: Request, settings: dict[str, Any], without: frozenset[str]
 ) -> dict[str, Any]:
+    """A chat completion's body, but for its model and output limit."""
     body = {"messages": turns(request, without), **settings}
     if "thinking" in without:
         body["enable_thinking"] = False
@@ -71,11 +73,10 @@ def chat_body(
 
 def chat_reply(data: dict[str, Any], details: dict[str, Any]) -> Reply:
     """Read a chat completion."""
-    choice, usage = data["choices"][0], data.get("usage") or {}
-    finish, cache_use = (
-        str(choice.get("finish_reason")).lower(),
-        usage.get("prompt_tokens_details") or {},
-    )
+    choice = data["choices"][0]
+    usage = data.get("usage") or {}
+    finish = str(choice.get("finish_reason")).lower()
+    cache_use = usage.get("prompt_tokens_details") or {}
     filtered = finish.startswith(("content_filter", "safety", "prohibited", "recitation"))
     if not (filtered or finish in (*_FINISHED, *_CUT)):
         raise Aborted(f"A reply ended with {finish[:60]!r}, and was discarded.", billed=True)
@@ -95,7 +96,8 @@ def chat_reply(data: dict[str, Any], details: dict[str, Any]) -> Reply:
         "reasoning": message.get("reasoning") or message.get("reasoning_content"),
         "upstream": data.get("provider"),
     }
-    read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    read = usage.get("prompt_tokens")
+    written = usage.get("completion_tokens")
     if read and written is not None:  # Gemini counts its reasoning only in the total
         written = max(written, (usage.get("total_tokens") or 0) - read)
         thought = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0

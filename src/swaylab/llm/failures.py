@@ -58,6 +58,8 @@ _MENDED_BY = {
 
 
 class Answer(NamedTuple):
+    """A server's answer that holds no reply."""
+
     status: int  # as the server sent it
     code: int | None  # the same, unless the error came inside a success
     body: Any
@@ -115,6 +117,7 @@ def interpret(card: ModelInfo, answer: Answer, optional: Collection[str]) -> Rep
 
 
 def address_hint(card: ModelInfo) -> str:
+    """Advice for a server that answers, but not as a model's would."""
     hint = "Check the model's name and the address."
     if card.provider.protocol == "openai" and "/v1" not in card.address:
         return f"{hint} It may need /v1, as in {card.address.rstrip('/')}/v1."

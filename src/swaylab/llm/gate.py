@@ -51,30 +51,40 @@ class Call(NamedTuple):
 class Caller(Protocol):
     """What a role needs of the gate. Whatever only counts calls stands in for it."""
 
-    def job(self, model: str) -> Ability: ...
+    def job(self, model: str) -> Ability:
+        """What a model can do."""
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]: ...
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Do work that calls models, for each item."""
 
     def ask(
         self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
-    ) -> Reply: ...
+    ) -> Reply:
+        """One reply. `verdict` gives its status for the record."""
 
 
 class Ledger(Protocol):
     """Where calls are recorded, before they are sent and when they end."""
 
-    def recall(self, call: Call, request: Request, card: ModelInfo) -> Reply | None: ...
+    def recall(self, call: Call, request: Request, card: ModelInfo) -> Reply | None:
+        """The stored reply to this very call, if there is one."""
 
-    def sending(self, call: Call, request: Request, card: ModelInfo, reserved: float) -> int: ...
+    def sending(self, call: Call, request: Request, card: ModelInfo, reserved: float) -> int:
+        """Record a call before it is sent, and give its entry."""
 
-    def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None: ...
+    def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None:
+        """Record how it ended."""
 
-    def totals(self) -> Spent: ...
+    def totals(self) -> Spent:
+        """What has been spent."""
 
-    def replies(self) -> Iterable[tuple[str, dict[str, Any]]]: ...
+    def replies(self) -> Iterable[tuple[str, dict[str, Any]]]:
+        """The model and details of stored replies, which say what each model accepts."""
 
 
 class Gate:
+    """Every call passes here: the record, the caps, the pace and the retries."""
+
     def __init__(
         self,
         cards: Mapping[str, ModelInfo],
@@ -84,8 +94,11 @@ class Gate:
         opener: Callable[[ModelInfo], Backend] | None = None,
     ) -> None:
         """`opener` puts the models elsewhere, as on a cluster."""
-        self.cards, self.limits, self._ledger = cards, limits, ledger
-        self._backends, self._opener = dict(own or {}), opener or open_backend
+        self.cards = cards
+        self.limits = limits
+        self._ledger = ledger
+        self._backends = dict(own or {})
+        self._opener = opener or open_backend
         self._jobs = {name: job(card) for name, card in cards.items() if name not in self._backends}
         self.acceptance = {name: Acceptance() for name in cards}
         for name, details in ledger.replies() if ledger else ():
@@ -106,6 +119,7 @@ class Gate:
         self._threads = ThreadPoolExecutor(2 * max(limits.concurrency, _QUEUED), "swaylab-call")
 
     def job(self, model: str) -> Ability:
+        """What a model can do."""
         return self._jobs.get(model, "generate")
 
     def stop(self, reason: BaseException) -> None:
@@ -114,16 +128,20 @@ class Gate:
         self._stopped.set()
 
     def stopped(self) -> bool:
+        """Whether nothing more is to be sent."""
         return self._stopped.is_set()
 
     def check(self) -> None:
+        """Raise whatever has stopped it."""
         if self._reason is not None:
             raise self._reason
 
     def close(self) -> None:
+        """End its threads. Calls in flight finish, unless they were abandoned."""
         self._threads.shutdown(wait=not self.abandoned, cancel_futures=True)
 
     def backend(self, model: str) -> Backend:
+        """A model's, which is opened on first use."""
         if model not in self._backends:
             with self._opening:
                 if model not in self._backends:
@@ -152,7 +170,8 @@ class Gate:
             try:  # an endless wait can sleep through a signal
                 futures = list(wait(futures, timeout=1).not_done)
             except KeyboardInterrupt as interrupt:
-                self.abandoned, interrupted = self.abandoned or interrupted, True
+                self.abandoned = self.abandoned or interrupted
+                interrupted = True
                 self.stop(interrupt)
         self.check()
 
@@ -162,7 +181,9 @@ class Gate:
         """One reply, through any passing failures. `verdict` gives its status for the record."""
         if self._ledger and (reply := self._ledger.recall(call, request, self.cards[model])):
             return reply
-        pace, acceptance, failures = self._paces[model], self.acceptance[model], 0
+        pace = self._paces[model]
+        acceptance = self.acceptance[model]
+        failures = 0
         self.backend(model)
         while True:
             with pace.slot() as sent:
@@ -180,8 +201,8 @@ class Gate:
                         request = replace(
                             request, patience=min(2 * request.patience, _MOST_PATIENT)
                         )
-                    if isinstance(error, Aborted) and failures and request.seed is not None:
-                        request = replace(request, seed=request.seed // 2)  # this one may cause it
+                    if isinstance(error, Aborted) and failures and request.seed:
+                        request = replace(request, seed=request.seed - 1)  # this one may cause it
                 except StudyStopped as error:
                     if self._ledger:  # before the slot is free for the study's next call
                         self.stop(error)
@@ -236,8 +257,10 @@ class Gate:
         worst = self.budget.reserve(card, request)
         if call.attempt == 0 and card.spec.structured is None and card.provider is not OWN:
             request = replace(request, schema=None)  # not known to be offered: kept for a retry
-        owed, entry = 0.0, None
-        status, reply = "failed", Reply("")
+        owed = 0.0
+        entry = None
+        status = "failed"
+        reply = Reply("")
         try:
             entry = self._ledger.sending(call, request, card, worst) if self._ledger else None
             owed = worst
@@ -259,6 +282,7 @@ class Gate:
 
 
 def require_prices(unpriced: Sequence[str]) -> None:
+    """Refuse a budget where any of these models has no price."""
     for model in unpriced:
         raise InputError(
             f"The price of {model} is unknown, so a budget cannot hold. Set input_price and "

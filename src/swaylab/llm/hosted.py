@@ -48,10 +48,13 @@ def _is_loopback(host: str) -> bool:
 
 
 class Hosted(ABC):
+    """A model behind an address. A subclass speaks one protocol."""
+
     path: str
 
     def __init__(self, card: ModelInfo) -> None:
-        self.card, self._key = card, card.key()
+        self.card = card
+        self._key = card.key()
         address = httpx2.URL(card.address)
         self._url = address.copy_with(path=address.path.rstrip("/") + self.path)
         self._deadlines = Deadlines(card.timeout)
@@ -71,10 +74,13 @@ class Hosted(ABC):
         return self._headers
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
-        card, settings = self.card, optional_settings(self.card, request, without)
+        """Make one attempt, leaving out the settings in `without`."""
+        card = self.card
+        settings = optional_settings(self.card, request, without)
         body = _merged(self._compose(request, settings, without), card.spec.extra_body or {})
         response = self._post(self._url, body, request.patience)
-        data, status = self._parse(response.text), response.status_code
+        data = self._parse(response.text)
+        status = response.status_code
         if status < 300 and isinstance(data, str) and data.lstrip().startswith("<"):
             raise StudyStopped(
                 f"{card.name} answered {status} with a web page. {address_hint(card)}"
@@ -153,6 +159,8 @@ def _error_within(data: Any) -> Any:
 
 
 class OpenAICompatible(Hosted):
+    """OpenAI's chat protocol, which most servers speak."""
+
     path = "/chat/completions"
 
     def _credentials(self) -> dict[str, str]:
@@ -167,7 +175,8 @@ class OpenAICompatible(Hosted):
         return headers
 
     def _compose(self, request: Request, settings: Body, without: frozenset[str]) -> Body:
-        card, field = self.card, self.card.provider.limit_field
+        card = self.card
+        field = self.card.provider.limit_field
         if field in without:
             field = "max_completion_tokens" if field == "max_tokens" else "max_tokens"
         body = {"model": card.model, **chat_body(request, settings, without)}
@@ -206,6 +215,8 @@ class Ollama(OpenAICompatible):
 
 
 class Anthropic(Hosted):
+    """Anthropic's messages protocol."""
+
     path = "/v1/messages"
 
     def _credentials(self) -> dict[str, str]:

@@ -14,7 +14,8 @@ class Pace:
 
     def __init__(self, most: int, per_minute: float | None, check: Callable[[], None]) -> None:
         """`check` raises if the study has stopped, which ends any wait."""
-        self._most, self._check = most, check
+        self._most = most
+        self._check = check
         self._gap = 60 / per_minute if per_minute else 0.0
         self.allowed = float(most)
         self._flying = 0
@@ -39,10 +40,12 @@ class Pace:
             try:
                 while True:
                     self._check()
-                    now, pause = time.monotonic(), _LOOK_UP_EVERY
+                    now = time.monotonic()
+                    pause = _LOOK_UP_EVERY
                     if self._queue[0] is mine and self._flying < int(self.allowed):
                         if now >= self._next:
-                            self._flying, self._next = self._flying + 1, now + self._gap
+                            self._flying = self._flying + 1
+                            self._next = now + self._gap
                             return now
                         pause = min(self._next - now, pause)
                     mine.wait(pause)
@@ -55,6 +58,7 @@ class Pace:
             self._queue[0].notify()
 
     def succeeded(self) -> None:
+        """Allow a little more concurrency again."""
         with self._lock:
             self.allowed = min(self.allowed + 1 / self.allowed, self._most)
 
@@ -63,5 +67,6 @@ class Pace:
         with self._lock:
             now = time.monotonic()
             if sent >= self._halved:
-                self.allowed, self._halved = max(self.allowed / 2, 1.0), now
+                self.allowed = max(self.allowed / 2, 1.0)
+                self._halved = now
             self._next = max(self._next, now + (pause or 0))

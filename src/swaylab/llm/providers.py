@@ -6,6 +6,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Provider:
+    """How one provider is reached, and what it is like."""
+
     protocol: str = "openai"  # or "anthropic", "ollama", or "embedded" for models in this process
     address: str = ""
     address_variable: str = ""  # of the environment, which alone can move the address
@@ -22,6 +24,7 @@ class Provider:
 
     @property
     def embedded(self) -> bool:
+        """Whether its models run in this process."""
         return self.protocol == "embedded"
 
 

@@ -50,8 +50,11 @@ def learn(
     order, sizes, since, source, barred = held
     places = np.empty(np.diff(starts).max(), np.int64)
     for listener in listeners:
-        start, x, size = starts[listener], opinion[listener], sizes[listener]
-        degree, own_luck = starts[listener + 1] - start, bits(luck, listener)
+        start = starts[listener]
+        x = opinion[listener]
+        size = sizes[listener]
+        degree = starts[listener + 1] - start
+        own_luck = bits(luck, listener)
         shuffle(places, degree, key, listener)
         for step in range(degree):
             place = places[step]
@@ -71,11 +74,14 @@ def learn(
                     odds *= min(np.exp(bias[listener] * sides[argument] * (2 * x - 1)), 1.0)
                 if odds < 1 and unit(own_luck, speaker) >= odds:
                     continue
-                since[listener, argument], source[listener, argument] = round_ + 1, speaker
+                since[listener, argument] = round_ + 1
+                source[listener, argument] = speaker
                 if size < memory[listener]:
-                    gap, size = size, size + 1
+                    gap = size
+                    size = size + 1
                 else:
-                    gap, since[listener, order[listener, 0]] = 0, -1
+                    gap = 0
+                    since[listener, order[listener, 0]] = -1
             for later in range(gap + 1, size):
                 order[listener, later - 1] = order[listener, later]
             order[listener, size - 1] = argument
@@ -92,13 +98,15 @@ def drop(held: Held, memory: Floats) -> None:
         since = held.since[agent][kept]
         held.since[agent][own] = -1
         held.since[agent][kept] = since
-        held.order[agent, : len(kept)], held.size[agent] = kept, len(kept)
+        held.order[agent, : len(kept)] = kept
+        held.size[agent] = len(kept)
 
 
 @njit(cache=True, nogil=True)
 def choose(held: Held, sides: Ints, leans: Ints, draws: Floats) -> Ints:
     """For each speaker, one argument that is not against its lean; or −1."""
-    chosen, usable = np.full(len(draws), -1, np.int16), np.empty(len(sides) + 1, np.int16)
+    chosen = np.full(len(draws), -1, np.int16)
+    usable = np.empty(len(sides) + 1, np.int16)
     for speaker in range(len(draws)):
         count = 0
         for place in range(held.size[speaker]):
@@ -112,7 +120,9 @@ def choose(held: Held, sides: Ints, leans: Ints, draws: Floats) -> Ints:
 @njit(cache=True, nogil=True)
 def weigh(held: Held, sides: Ints, strengths: Floats, uptake: Floats) -> Floats:
     """Σ v ln(1 + s · uptake) over what each speaker holds."""
-    totals, weights, under = np.zeros(len(uptake)), np.zeros(len(sides)), 0.0
+    totals = np.zeros(len(uptake))
+    weights = np.zeros(len(sides))
+    under = 0.0
     for agent in range(len(uptake)):
         if uptake[agent] != under:
             under = uptake[agent]
@@ -129,7 +139,9 @@ def answered(
     """For each listener, one audible speaker, drawn by trust; or −1."""
     chosen = np.full(len(audible), -1, np.int32)
     for listener in range(len(audible)):
-        start, luck, total = starts[listener], bits(key, listener), 0.0
+        start = starts[listener]
+        luck = bits(key, listener)
+        total = 0.0
         degree = starts[listener + 1] - start
         if weights is None and degree:  # any one that is audible will do
             place = int(unit(luck, 0) * degree)

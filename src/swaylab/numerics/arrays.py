@@ -21,7 +21,8 @@ def widened(array: NDArray[Any], width: int, fill: float) -> NDArray[Any]:
 
 def typical(values: Floats, most: int) -> Ints:
     """Positions of values that stand for equal shares of all, so that any first few are fair."""
-    order, parts = np.argsort(values, kind="stable"), min(most, len(values))
+    order = np.argsort(values, kind="stable")
+    parts = min(most, len(values))
     middles = order[((np.arange(parts) + 0.5) * len(values) / parts).astype(int)]
     return middles[np.argsort((np.arange(parts) - parts // 2) * 0.618034 % 1, kind="stable")]
 

@@ -22,11 +22,14 @@ class Beliefs(NamedTuple):
 
     @classmethod
     def starting(cls, prior: Floats, kappa: Floats) -> "Beliefs":
+        """Those of agents who have heard nothing yet."""
         zeros = np.zeros(prior.shape)
         return cls(prior.copy(), kappa.copy(), zeros, zeros.copy(), prior.copy())
 
 
 class Rule(NamedTuple):
+    """How belief agents weigh and forget."""
+
     gamma: float
     weight: float
     per_round: bool  # forget once a round, not once an utterance
@@ -44,6 +47,7 @@ STEP_COLUMNS = (
 
 @njit(inline="always")
 def credence(prior: float, kappa: float, total: float, count: float) -> float:
+    """The mean of the Beta, from the prior and the weighted sum and count of evidence."""
     if kappa + count <= 0:
         return prior
     return min((kappa * prior + total) / (kappa + count), 1.0)
@@ -85,7 +89,8 @@ def hear(
             decay = 1.0 if rule.per_round and stepped[topic] else rule.gamma
             stepped[topic] = True
             at = (topic, listener)
-            before, counted = opinion[at], count[at]
+            before = opinion[at]
+            counted = count[at]
             total[at] = decay * total[at] + w * e
             count[at] = decay * counted + w
             opinion[at] = credence(prior[at], kappa[at], total[at], count[at])
@@ -98,8 +103,10 @@ def hear(
 
 
 def steps_per_utterance(rule: Rule) -> int:
+    """The most that one can cause: one for each topic, and one for each link."""
     return len(rule.links) + int(np.count_nonzero(rule.links))
 
 
 def new_log(rows: int | Ints) -> Floats:
+    """Room for so many steps."""
     return np.empty((int(np.sum(rows)), len(STEP_COLUMNS)))

@@ -24,6 +24,7 @@ class RoundMap(NamedTuple):
 
 
 def round_map(rule: Rule, degree: Ints) -> RoundMap:
+    """What one round does on average to listeners of these degrees."""
     strengths = (rule.links + np.eye(len(rule.links))).T  # [to, from]
     steps = strengths != 0
     within = 1.0 if rule.per_round else rule.gamma

@@ -25,7 +25,8 @@ class Scoring(NamedTuple):
 @njit(inline="always")
 def distance(a: Floats, at: int, b: Floats, bt: int, scales: Floats) -> float:
     """The mean over the topics that both have. With options, half the shares' differences."""
-    total, topics = 0.0, 0.0
+    total = 0.0
+    topics = 0.0
     for row in range(scales.shape[1]):
         gap = abs(a[at, row] - b[bt, row])
         if gap == gap:
@@ -36,6 +37,7 @@ def distance(a: Floats, at: int, b: Floats, bt: int, scales: Floats) -> float:
 
 @njit(cache=True)
 def distances(a: Floats, listeners: Ints, b: Floats, speakers: Ints, scales: Floats) -> Floats:
+    """How far each listener's row of `a` lies from its speaker's row of `b`."""
     gaps = np.empty(len(speakers))
     for at in range(len(speakers)):
         gaps[at] = distance(a, listeners[at], b, speakers[at], scales)
@@ -56,14 +58,18 @@ def strangers(
     """Fill that share of each listener's places, rounded at random, from those not followed."""
     agents, size = picked.shape
     for listener in range(low, high):
-        luck, known = bits(key, listener), speakers[starts[listener] : starts[listener + 1]]
-        others, found = agents - 1 - len(known), 0
+        luck = bits(key, listener)
+        known = speakers[starts[listener] : starts[listener + 1]]
+        others = agents - 1 - len(known)
+        found = 0
         wanted = min(int(share * size + unit(luck, 0)), size, others)
         for attempt in range(_TRIES * wanted):
-            other, passed = int(unit(luck, attempt + 1) * others), False
+            other = int(unit(luck, attempt + 1) * others)
+            passed = False
             for neighbour in known:  # the one at that place, among those who are left
                 if not passed and listener < neighbour:
-                    other, passed = other + (listener <= other), True
+                    other = other + (listener <= other)
+                    passed = True
                 other += neighbour <= other
             other += not passed and listener <= other
             fresh = merit[other] == merit[other]
@@ -88,9 +94,11 @@ def rank(
 ) -> None:
     """Fill the free places with the best of the neighbours. `given` scores, if any, are by edge."""
     evidence, own, scales, sign, merit = scoring
-    size, scores = picked.shape[1], np.empty(picked.shape[1])
+    size = picked.shape[1]
+    scores = np.empty(picked.shape[1])
     for listener in range(low, high):
-        luck, first = bits(key, listener), 0
+        luck = bits(key, listener)
+        first = 0
         while first < size and picked[listener, first] >= 0:
             first += 1
         filled = first
@@ -108,14 +116,14 @@ def rank(
             score = np.rint(score * _GRAIN) + 0.9 * unit(luck, speaker)
             if filled == size and score <= scores[size - 1]:
                 continue
-            place, filled = min(filled, size - 1), min(filled + 1, size)
+            place = min(filled, size - 1)
+            filled = min(filled + 1, size)
             while place > first and scores[place - 1] < score:
-                scores[place], picked[listener, place] = (
-                    scores[place - 1],
-                    picked[listener, place - 1],
-                )
+                scores[place] = scores[place - 1]
+                picked[listener, place] = picked[listener, place - 1]
                 place -= 1
-            scores[place], picked[listener, place] = score, speaker
+            scores[place] = score
+            picked[listener, place] = speaker
 
 
 @njit(cache=True, nogil=True)
@@ -134,10 +142,15 @@ def rank_everyone(
     The nearest to `own` lie on both sides of one place, and the furthest at the two ends. Those at
     one distance are a stretch on each side, which is taken whole or sampled.
     """
-    size, total = picked.shape[1], len(order)
-    ends, begins = np.searchsorted(values, values, "right"), np.searchsorted(values, values)
+    size = picked.shape[1]
+    total = len(order)
+    ends = np.searchsorted(values, values, "right")
+    begins = np.searchsorted(values, values)
     for listener in range(low, high):
-        x, luck, filled, attempt = own[listener], bits(key, listener), 0, 0
+        x = own[listener]
+        luck = bits(key, listener)
+        filled = 0
+        attempt = 0
         up, down = (
             (0, total - 1)
             if sign > 0
@@ -153,8 +166,11 @@ def rank_everyone(
                 else 0
             )
             if x != x:  # it has said nothing yet, so all are alike
-                up, rising, falling = 0, total, 0
-            tied, before = rising + falling, filled
+                up = 0
+                rising = total
+                falling = 0
+            tied = rising + falling
+            before = filled
             whole = tied <= size - filled
             for step in range(tied if whole else 2**62):
                 at = step if whole else int(unit(luck, attempt := attempt + 1) * tied)
@@ -166,7 +182,8 @@ def rank_everyone(
                     picked[listener, filled] = speaker
                     if (filled := filled + 1) == size:
                         break
-            up, down = up + rising, -1 if x != x else down - falling
+            up = up + rising
+            down = -1 if x != x else down - falling
 
 
 @njit(cache=True)
@@ -174,15 +191,18 @@ def gathered(
     picked: Ints, starts: Ints, speakers: Ints | None, weights: Floats | None
 ) -> tuple[Ints, Ints, Floats]:
     """The picks as a network, with their edges' weights. A stranger's is 1."""
-    firsts, heard = np.zeros(len(picked) + 1, np.int64), np.empty(picked.size, np.int32)
+    firsts = np.zeros(len(picked) + 1, np.int64)
+    heard = np.empty(picked.size, np.int32)
     trust = np.ones(0 if weights is None else picked.size)
     for listener in range(len(picked)):
         first = end = firsts[listener]
         for speaker in picked[listener]:
             if speaker >= 0:
-                place, end = end, end + 1
+                place = end
+                end = end + 1
                 while place > first and heard[place - 1] > speaker:
-                    heard[place], place = heard[place - 1], place - 1
+                    heard[place] = heard[place - 1]
+                    place = place - 1
                 heard[place] = speaker
         firsts[listener + 1] = end
         if weights is not None and speakers is not None:

@@ -59,7 +59,8 @@ def barabasi_albert(size: int, links: int, key: np.uint64) -> Pairs:
             drawn += 1
             chosen = sources[end // 2] if end % 2 else targets[end // 2]
             if chosen not in sources[first:edge]:
-                sources[edge], targets[edge] = chosen, newcomer
+                sources[edge] = chosen
+                targets[edge] = newcomer
                 edge += 1
     return sources, targets
 
@@ -88,8 +89,10 @@ def blocks(bounds: Ints, p: Floats, directed: bool, key: np.uint64) -> Pairs:
                             break
                         if source != target:
                             if filling:
-                                sources[edges], targets[edges] = source, target
+                                sources[edges] = source
+                                targets[edges] = target
                             edges += 1
         if not filling:
-            sources, targets = np.empty(edges, np.int32), np.empty(edges, np.int32)
+            sources = np.empty(edges, np.int32)
+            targets = np.empty(edges, np.int32)
     return sources, targets

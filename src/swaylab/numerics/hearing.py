@@ -18,6 +18,8 @@ _HEAD_START = 40_000  # edges that this thread sums while the others wake
 
 
 class Edges(NamedTuple):
+    """Who hears whom, as a row for each edge."""
+
     listener: Ints
     speaker: Ints
     weight: Floats
@@ -38,6 +40,7 @@ class Hearing(NamedTuple):
     weights: Floats | None  # None: all 1
 
     def edges(self, listeners: Ints) -> Edges:
+        """Those along which these listeners hear."""
         degree = self.starts[listeners + 1] - self.starts[listeners]
         listener = np.repeat(listeners, degree)
         place = np.arange(len(listener)) - np.repeat(np.cumsum(degree) - degree, degree)
@@ -60,7 +63,8 @@ class Hearing(NamedTuple):
         if speakers is None:
             said, heard = _sums_of_everyone(evidence, opinion, reach)
             return Sums(own * opinion + said, own + heard)
-        said, heard = own * opinion, np.full(len(opinion), own)
+        said = own * opinion
+        heard = np.full(len(opinion), own)
 
         def work(low: int, high: int) -> None:
             _sum_near(low, high, starts, speakers, weights, evidence, opinion, reach, said, heard)
@@ -83,23 +87,26 @@ def _sum_near(
     heard: Floats,
 ) -> None:
     for listener in range(low, high):
-        x, most, total, count = opinion[listener], reach[listener], said[listener], heard[listener]
+        x = opinion[listener]
+        most = reach[listener]
+        total = said[listener]
+        count = heard[listener]
         for at in range(np.uint64(starts[listener]), np.uint64(starts[listener + 1])):
-            e, w = evidence[np.uint32(speakers[at])], 1.0 if weights is None else weights[at]
+            e = evidence[np.uint32(speakers[at])]
+            w = 1.0 if weights is None else weights[at]
             near = abs(e - x) <= most
             total += w * (e if near else 0.0)
             count += w * near
-        said[listener], heard[listener] = total, count
+        said[listener] = total
+        heard[listener] = count
 
 
 def _sums_of_everyone(evidence: Floats, opinion: Floats, reach: Floats) -> Sums:
     """On a complete graph what is within reach is one stretch of the sorted evidence."""
     ordered = np.sort(evidence[~np.isnan(evidence)])
     running = np.concatenate([[0], np.cumsum(ordered, dtype=np.longdouble)])
-    low, high = (
-        ordered.searchsorted(opinion - reach),
-        ordered.searchsorted(opinion + reach, "right"),
-    )
+    low = ordered.searchsorted(opinion - reach)
+    high = ordered.searchsorted(opinion + reach, "right")
     itself = (evidence >= opinion - reach) & (evidence <= opinion + reach)
     total = (running[high] - running[low]).astype(float) - np.where(itself, evidence, 0)
     return Sums(np.maximum(total, 0), (high - low - itself).astype(float))
@@ -108,7 +115,8 @@ def _sums_of_everyone(evidence: Floats, opinion: Floats, reach: Floats) -> Sums:
 def in_parallel(work: Callable[[int, int], object], hearing: Hearing) -> None:
     """Listeners are independent, so the number of threads cannot change a result."""
     starts = hearing.starts
-    agents, edges = len(starts) - 1, int(starts[-1])
+    agents = len(starts) - 1
+    edges = int(starts[-1])
     threads = min(numba.config.NUMBA_NUM_THREADS, edges // _EDGES_PER_THREAD)  # type: ignore[attr-defined]
     if threads < 2:
         work(0, agents)

@@ -15,7 +15,8 @@ from swaylab.numerics.hearing import Hearing, in_parallel
 from swaylab.numerics.rng import bits
 
 _FORGOTTEN = 1e-18  # older utterances are below the precision of a float
-_ONE, _HALF_WORD = np.uint64(1), np.uint64(32)
+_ONE = np.uint64(1)
+_HALF_WORD = np.uint64(32)
 _HEAVIEST = 1e100
 _NO_LOG = new_log(0)
 
@@ -93,7 +94,8 @@ def _sum_sparse(
     """One topic with no links and no bound, where a round is a discounted sum."""
     within = 1.0 if terms[2] else terms[0]
     most = np.diff(starts[low : high + 1]).max()
-    unheard, their_weights = np.empty(most), np.empty(most)
+    unheard = np.empty(most)
+    their_weights = np.empty(most)
     sums = np.empty((high - low, 3))
     for row in range(high - low):
         start = np.uint64(starts[low + row])
@@ -102,16 +104,26 @@ def _sum_sparse(
             unheard[place] = evidence[np.uint32(speakers[start + place])]
             if weights is not None:
                 their_weights[place] = weights[start + place]
-        state, said, heard, decay = bits(key, low + row), 0.0, 0.0, 1.0
+        state = bits(key, low + row)
+        said = 0.0
+        heard = 0.0
+        decay = 1.0
         while left and decay > _FORGOTTEN:
             state, pick = _draw(state, left)
             left -= _ONE
-            e, unheard[pick], w = unheard[pick], unheard[left], decay
+            e = unheard[pick]
+            unheard[pick] = unheard[left]
+            w = decay
             if weights is not None:
-                w, their_weights[pick] = decay * their_weights[pick], their_weights[left]
+                w = decay * their_weights[pick]
+                their_weights[pick] = their_weights[left]
             if e == e:
-                said, heard, decay = said + w * e, heard + w, decay * within
-        sums[row, 0], sums[row, 1], sums[row, 2] = said, heard, decay
+                said = said + w * e
+                heard = heard + w
+                decay = decay * within
+        sums[row, 0] = said
+        sums[row, 1] = heard
+        sums[row, 2] = decay
     _absorb(held, terms, low, sums)
 
 
@@ -120,24 +132,35 @@ def _sum_complete(
     low: int, high: int, evidence: Floats, key: np.uint64, terms: StepTerms, held: TopicArrays
 ) -> None:
     """The same on a complete graph, in time that grows with N: it draws only what is remembered."""
-    within, others = 1.0 if terms[2] else terms[0], np.uint64(len(evidence) - 1)
-    places, picks = np.arange(len(evidence) - 1), np.empty(len(evidence) - 1, np.uint64)
+    within = 1.0 if terms[2] else terms[0]
+    others = np.uint64(len(evidence) - 1)
+    places = np.arange(len(evidence) - 1)
+    picks = np.empty(len(evidence) - 1, np.uint64)
     sums = np.empty((high - low, 3))
-    all_said, all_heard = np.nansum(evidence), np.count_nonzero(~np.isnan(evidence))
+    all_said = np.nansum(evidence)
+    all_heard = np.count_nonzero(~np.isnan(evidence))
     for listener in range(low, high):
         if within == 1.0:  # order is of no account
             spoke = not np.isnan(evidence[listener])
             said = max(all_said - (evidence[listener] if spoke else 0.0), 0.0)
             sums[listener - low] = said, float(all_heard - spoke), 1.0
             continue
-        state, left, said, heard, decay = bits(key, listener), others, 0.0, 0.0, 1.0
+        state = bits(key, listener)
+        left = others
+        said = 0.0
+        heard = 0.0
+        decay = 1.0
         while left and decay > _FORGOTTEN:
             state, pick = _draw(state, left)
             left -= _ONE
-            place, places[pick], picks[left] = places[pick], places[left], pick
+            place = places[pick]
+            places[pick] = places[left]
+            picks[left] = pick
             e = evidence[place + (place >= listener)]
             if e == e:
-                said, heard, decay = said + decay * e, heard + decay, decay * within
+                said = said + decay * e
+                heard = heard + decay
+                decay = decay * within
         for moved in picks[left:]:
             places[moved] = moved
         sums[listener - low] = said, heard, decay
@@ -165,7 +188,8 @@ def _step_round(
     its start, and an argument is worn only by the rounds before.
     """
     logged = 0
-    stepped, w = np.zeros(len(evidence), np.bool_), np.empty(len(evidence))
+    stepped = np.zeros(len(evidence), np.bool_)
+    w = np.empty(len(evidence))
     for listener in listeners:
         start = starts[listener]
         order = np.empty(starts[listener + 1] - start, np.int64)
@@ -208,13 +232,15 @@ class Listening(NamedTuple):
 
     @property
     def reach(self) -> Floats:
+        """How far evidence may lie from each listener's opinion."""
         return np.ones(len(self.hearing.starts) - 1) if self.bounds is None else self.bounds
 
     def trust_heard(self, opinion: Floats) -> Floats | None:
         """By topic and listener, what an averaged round divides each utterance's weight by."""
         if not self.rule.averaged:
             return None
-        ties, reach = self.unscaled or self.hearing, self.reach
+        ties = self.unscaled or self.hearing
+        reach = self.reach
         rows = zip(self.evidence, opinion, strict=True)
         return np.array([ties.sums(evidence, view, reach).weight for evidence, view in rows])
 
@@ -258,7 +284,8 @@ def listen_singly(
 ) -> int:
     """Advance some listeners as `listen` would, a step at a time. Gives the rows logged."""
     rule, hearing, evidence, order, _, force, _ = listening
-    reach, among = listening.reach, listening.trust_heard(beliefs.opinion)
+    reach = listening.reach
+    among = listening.trust_heard(beliefs.opinion)
     return _step_round(
         listeners, *hearing, evidence, order, rule, reach, force, among, beliefs, log
     )

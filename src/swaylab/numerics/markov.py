@@ -27,6 +27,7 @@ class ClosedGroup(NamedTuple):
 
 
 def closed_groups(trust: Matrix) -> list[ClosedGroup]:
+    """The sets of agents who trust nobody outside, each with its period."""
     if not sparse.issparse(trust):
         return [ClosedGroup(np.arange(trust.shape[0]), 1)]
     count, label = csgraph.connected_components(trust, connection="strong")
@@ -95,7 +96,8 @@ def fixed_point(trust: Matrix, susceptibility: Floats, start: Floats) -> Floats:
 
     For a periodic group that is the average of the values that it cycles through.
     """
-    lam, anchor = susceptibility.copy(), start.copy()
+    lam = susceptibility.copy()
+    anchor = start.copy()
     if (lam == 1).any():
         for group in closed_groups(trust):
             if (lam[group.members] == 1).all():

@@ -23,18 +23,33 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 @dataclass(eq=False)
 class Network:
-    """Listener i hears `speakers[starts[i]:starts[i + 1]]`, in rising order, never itself."""
+    """Who hears whom. An exposure is given one, and uses `size`, `edges`, `keeping`, `audience`.
+
+    Args:
+        starts, speakers: Listener i hears `speakers[starts[i]:starts[i + 1]]`, in rising order,
+            and never itself. Without `speakers`, everyone hears everyone else.
+        weights: Of those edges; None if all are equal.
+        directed: Whether an edge may lack its reverse.
+        ids: The nodes'; None if they are numbered from 0.
+        labels: A file's display names, by which agents may be matched too.
+        notes: What reading it merged, dropped or assumed.
+
+    >>> network = Network.complete(3)
+    >>> network.keeping(network.edges().speaker == 0).audience.tolist()
+    [2, 0, 0]
+    """
 
     starts: Ints
-    speakers: Ints | None  # None: everyone hears everyone else
-    weights: Floats | None = None  # None: all equal
+    speakers: Ints | None
+    weights: Floats | None = None
     directed: bool = False
-    ids: list[str] | None = None  # None: numbered from 0
-    labels: list[str] | None = None  # a file's display names, by which agents may be matched too
-    notes: list[str] = field(default_factory=list)  # what reading it merged, dropped or assumed
+    ids: list[str] | None = None
+    labels: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def complete(cls, size: int) -> "Network":
+        """Everyone hears everyone else."""
         network = cls(np.arange(size + 1) * (size - 1), None)
         return cls.from_matrix(network.matrix(), False) if size <= WRITTEN_OUT_UP_TO else network
 
@@ -59,6 +74,7 @@ class Network:
 
     @property
     def size(self) -> int:
+        """The number of agents."""
         return len(self.starts) - 1
 
     @cached_property
@@ -76,6 +92,7 @@ class Network:
         )
 
     def names(self) -> list[str]:
+        """Each node's id."""
         return self.ids or [str(index) for index in range(self.size)]
 
     def edges(self) -> Edges:
@@ -145,12 +162,14 @@ class Network:
         return sparse.csr_array(others + sparse.diags_array(own)) if own.any() else others
 
     def components(self, connection: str) -> int:
+        """How many there are, by a "strong" or "weak" connection."""
         if self.speakers is None:
             return 1
         return int(csgraph.connected_components(self.matrix(), True, connection, False))
 
     @cached_property
     def summary(self) -> str:
+        """A sentence on its size and shape, with any notes."""
         edges = int(self.starts[-1]) // (1 if self.directed else 2)
         traits = ["directed" if self.directed else "undirected"]
         if self.weights is not None:

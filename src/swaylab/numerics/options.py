@@ -12,6 +12,7 @@ _TIED = 1e-12
 
 
 def leaders(shares: Floats) -> Flags:
+    """Which options have the largest share."""
     return shares >= shares.max(axis=0) - _TIED
 
 

@@ -15,6 +15,8 @@ _ROUNDING = 1e-12
 
 
 class SwapTerms(NamedTuple):
+    """What decides whom a listener drops and takes up."""
+
     bound: float
     rate: float
     follow: int  # in FOLLOWS
@@ -28,7 +30,8 @@ class SwapTerms(NamedTuple):
 @njit(inline="always")
 def _edge(starts: Ints, speakers: Ints, listener: int, speaker: int) -> int:
     """Its place, or −1."""
-    low, high = starts[listener], starts[listener + 1]
+    low = starts[listener]
+    high = starts[listener + 1]
     while low < high:
         middle = (low + high) // 2
         if speakers[middle] < speaker:
@@ -45,10 +48,13 @@ def swaps(
     """By listener, the edge that it drops and the agent whom it takes up; or −1."""
     bound, rate, follow, directed, opinion, evidence, own, scales = terms
     agents = len(starts) - 1
-    dropped, taken = np.full(agents, -1), np.full(agents, -1)
+    dropped = np.full(agents, -1)
+    taken = np.full(agents, -1)
     whole = heard.ctypes.data == speakers.ctypes.data  # it heard just its neighbours
     for listener in range(agents):
-        luck, far, edge = bits(key, listener), 0, -1
+        luck = bits(key, listener)
+        far = 0
+        edge = -1
         if unit(luck, 0) >= rate:
             continue
         for at in range(heard_starts[listener], heard_starts[listener + 1]):
@@ -80,7 +86,8 @@ def swaps(
                 not directed and taken[other] == listener
             )
             if other != listener and not tied:
-                dropped[listener], taken[listener] = edge, other
+                dropped[listener] = edge
+                taken[listener] = other
                 break
     return dropped, taken
 
@@ -90,16 +97,21 @@ def swapped(
     starts: Ints, speakers: Ints, weights: Floats, dropped: Ints, taken: Ints, directed: bool
 ) -> tuple[Ints, Ints, Floats]:
     """The network after the swaps. A new edge has the old one's weight, if there are `weights`."""
-    agents, kept, degrees = len(taken), np.ones(len(speakers), np.bool_), np.diff(starts)
+    agents = len(taken)
+    kept = np.ones(len(speakers), np.bool_)
+    degrees = np.diff(starts)
     movers = np.flatnonzero(taken >= 0)
     for mover in movers:
-        kept[dropped[mover]], other = False, speakers[dropped[mover]]
+        kept[dropped[mover]] = False
+        other = speakers[dropped[mover]]
         if not directed:
             kept[_edge(starts, speakers, other, int(mover))] = False
             degrees[other] -= 1
             degrees[taken[mover]] += 1
     firsts = np.concatenate((np.zeros(1, np.int64), np.cumsum(degrees)))
-    heard, trust, ends = np.empty_like(speakers), np.empty_like(weights), firsts[:-1].copy()
+    heard = np.empty_like(speakers)
+    trust = np.empty_like(weights)
+    ends = firsts[:-1].copy()
     for listener in range(agents):
         end = ends[listener]
         for edge in range(starts[listener], starts[listener + 1]):
@@ -112,7 +124,8 @@ def swapped(
     for mover in movers:
         for way in range(1 if directed else 2):
             listener, speaker = (taken[mover], int(mover)) if way else (int(mover), taken[mover])
-            place, ends[listener] = ends[listener], ends[listener] + 1
+            place = ends[listener]
+            ends[listener] = ends[listener] + 1
             while place > firsts[listener] and heard[place - 1] > speaker:
                 heard[place] = heard[place - 1]
                 if len(weights):

@@ -37,6 +37,7 @@ def unit(key: np.uint64, position: int) -> float:
 
 @njit(cache=True, nogil=True)
 def uniform(key: np.uint64, count: int) -> Floats:
+    """The first so many draws of a stream."""
     draws = np.empty(count)
     for position in range(count):
         draws[position] = unit(key, position)
@@ -44,6 +45,7 @@ def uniform(key: np.uint64, count: int) -> Floats:
 
 
 def permutation(key: np.uint64, count: int) -> Ints:
+    """A random order of so many places."""
     return np.argsort(uniform(key, count), kind="stable")
 
 

@@ -28,6 +28,8 @@ _TIES = 6000  # among the agents drawn, in any one round
 
 
 class PageLimits(NamedTuple):
+    """How much of one run the page may hold."""
+
     agents: int
     steps: int
     characters: int  # of one text
@@ -35,6 +37,7 @@ class PageLimits(NamedTuple):
 
 
 def cut(text: object, most: int) -> str:
+    """A text of at most so many characters, which says so if it was cut."""
     text = str(text)
     return text if len(text) <= most else f"{text[:most]}… [cut here; the export has it whole]"
 
@@ -59,10 +62,14 @@ def _traits(agents: Agents, topic: int, agent: int) -> str:
 
 
 class Detail:
+    """One run, as the page's explorer needs it."""
+
     def __init__(self, journal: Journal, entry: Entry, limits: PageLimits) -> None:
-        self.view, self.limits = View(journal, journal.load(entry), None, None), limits
+        self.view = View(journal, journal.load(entry), None, None)
+        self.limits = limits
         run = self.run = self.view.run
-        self.rounds, rows = evenly(self.view.played, limits.rounds).tolist(), len(run.topics)
+        self.rounds = evenly(self.view.played, limits.rounds).tolist()
+        rows = len(run.topics)
         self.shown = neighbourhood(run.phases[0].network, limits.agents)
         degrees = np.max([phase.network.degree[self.shown] for phase in run.phases], axis=0)
         limits_heard = [most_heard(phase.settings) or 0 for phase in run.phases]
@@ -93,8 +100,11 @@ class Detail:
         )
 
     def data(self) -> dict[str, Any]:
-        run, agents = self.run, self.run.phases[-1].agents
-        connections, steps = self._connections(), self._steps()  # these add to the cast
+        """All of it, as JSON holds it."""
+        run = self.run
+        agents = self.run.phases[-1].agents
+        connections = self._connections()
+        steps = self._steps()  # these add to the cast
         first = frozenset(
             (a, b) for a, b, since, _ in connections["ties"] if a < len(self.shown) and not since
         )
@@ -173,7 +183,8 @@ class Detail:
 
     def _columns(self) -> list[str]:
         """Those that may be shown. Of a table's, these are only the ones that were kept by name."""
-        survey, imported = self.run.settings.survey, self.view.journal.imported
+        survey = self.run.settings.survey
+        imported = self.view.journal.imported
         named = set(
             map(heading, [*(survey.keep if survey else ()), *(imported.keep if imported else ())])
         )
@@ -182,13 +193,19 @@ class Detail:
 
     def _connections(self) -> dict[str, Any]:
         """Ties and knowledge as spans of rounds, and what a feed delivered in each round."""
-        ties, known, fed, reach = _Spans(), _Spans(), {}, []
-        before, thinned = None, False
+        ties = _Spans()
+        known = _Spans()
+        fed = {}
+        reach = []
+        before = None
+        thinned = False
         for (conditions, _, delivery), knowledge in Learning(self.view.journal, self.run).knowledge(
             None if self.run.arguments else self.shown[:0]
         ):
             if (network := delivery.ties) is not before:
-                before, pairs, among = network, [], []
+                before = network
+                pairs = []
+                among = []
                 for listener in self.shown.tolist():
                     complete = network.speakers is None and listener not in self.detailed
                     speakers = (
@@ -210,7 +227,8 @@ class Detail:
                 heard = (delivery.network.heard_by(each)[0].tolist() for each in self.detailed)
                 fed[conditions.round] = [list(map(self._member, each)) for each in heard]
             if self.run.arguments:
-                since, source = knowledge.since[self.shown], knowledge.source[self.shown]
+                since = knowledge.since[self.shown]
+                source = knowledge.source[self.shown]
                 held = zip(*np.nonzero(since >= 0), strict=True)
                 known.hold(
                     conditions.round,
@@ -248,7 +266,8 @@ class Detail:
                 columns = [
                     steps.indices(name).tolist() for name in ("listener", "speaker", "topic", "via")
                 ]
-                before, after = steps.columns["before"], steps.columns["after"]
+                before = steps.columns["before"]
+                after = steps.columns["after"]
                 each = zip(*columns, _parts(before), _parts(after - before), strict=True)
                 rows += [
                     [steps.round, self.cast[a], self._member(b), *rest] for a, b, *rest in each
@@ -257,7 +276,9 @@ class Detail:
 
     def _speech(self) -> dict[str, Any]:
         """By round: opinions, evidence, everyone's distribution and votes, and what was said."""
-        run, cast, schedule = self.run, np.array(list(self.cast)), Schedule(self.run)
+        run = self.run
+        cast = np.array(list(self.cast))
+        schedule = Schedule(self.run)
         found: dict[str, list[Any]] = {
             name: [] for name in ("opinions", "evidence", "counts", "votes", "said", "sets")
         }
@@ -266,8 +287,10 @@ class Detail:
             (np.arange(points + 1) - 0.5) / (points - 1) if points else np.linspace(0, 1, _BINS + 1)
         )
         for round_ in self.rounds:
-            conditions, record = schedule.at(round_), self.view.journal.round(run.id, round_)
-            everyone, same = record.opinion[:, : run.size], record.evidence is record.opinion
+            conditions = schedule.at(round_)
+            record = self.view.journal.round(run.id, round_)
+            everyone = record.opinion[:, : run.size]
+            same = record.evidence is record.opinion
             found["opinions"].append(_parts(record.opinion[:, cast]))
             found["evidence"].append(
                 None if same or record.evidence is None else _parts(record.evidence[:, cast])
@@ -290,7 +313,8 @@ class Detail:
 
     def _said(self, conditions: Conditions, record: RoundRecord, cast: Ints) -> list[list[Any]]:
         """Rows of round, speaker, topic, text, status, stance, speaker answered, and argument."""
-        lost, status = record.missing(self.view.judged), record.statuses()
+        lost = record.missing(self.view.judged)
+        status = record.statuses()
         topic, place = np.nonzero(status[:, cast])
         rows = []
         for row, member, text in zip(
@@ -335,7 +359,8 @@ class _Spans:
 
     def hold(self, round_: int, things: list[Any]) -> None:
         now = {thing: self._since.pop(thing, round_) for thing in things}
-        self._ended, self._since = self.ended(round_ - 1), now
+        self._ended = self.ended(round_ - 1)
+        self._since = now
 
     def ended(self, last: int) -> list[list[Any]]:
         self._ended += [[*thing, since, last] for thing, since in self._since.items()]

@@ -14,7 +14,8 @@ from swaylab.runner.store.journal import Entry, Journal
 
 BUDGET = 5_500_000  # bytes
 _RUNS = 24  # at most, unless there are more conditions
-_CONDITIONS, _NAMED = 200, 2000  # those that get a run, and those that are listed
+_CONDITIONS = 200
+_NAMED = 2000  # those that get a run, and those that are listed
 _LADDER = [
     PageLimits(agents=200, steps=40_000, characters=2000, rounds=1001),
     PageLimits(200, 8000, 1000, 1001),
@@ -49,7 +50,8 @@ def explorer(journal: Journal, whole: int | None = None) -> dict[str, Any] | Non
     wanted = [
         q[turn] for turn in range(_RUNS) for q in queues if turn < len(q) and q[turn].run != whole
     ]
-    runs, room = [], BUDGET
+    runs = []
+    room = BUDGET
     for entry in [] if whole is None else journal.entries(whole):
         if journal.played(entry.run) and (fitted := _fitted(journal, entry, _IN_FULL, room)):
             runs.append(fitted[0])
@@ -64,7 +66,8 @@ def explorer(journal: Journal, whole: int | None = None) -> dict[str, Any] | Non
             break
         if fitted:
             runs.append(fitted[0])
-            room, ladder = room - fitted[1], fitted[2]
+            room = room - fitted[1]
+            ladder = fitted[2]
     if not runs:
         return None
     return {

@@ -53,11 +53,13 @@ def _addresses_limited() -> bool:
 
 
 def check_ending(path: Path) -> None:
+    """Refuse a file name that is no figure's."""
     if path.suffix.lower() not in ENDINGS:
         raise InputError(f"{path}: end the name in .svg, .pdf or .png.")
 
 
 def save(svg: str, path: Path) -> None:
+    """Write a figure in the format that its name ends in."""
     ending = path.suffix.lower()
     if ending == ".png":
         write_file(path, vl_convert.svg_to_png(svg, scale=2.5))

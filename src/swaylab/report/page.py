@@ -36,7 +36,8 @@ _MODULES = (
 )
 _ROWS = 60
 _LONGEST = 6000  # characters of any one text
-_CHART_BYTES, _DATA_BYTES = 2_000_000, 500_000
+_CHART_BYTES = 2_000_000
+_DATA_BYTES = 500_000
 
 
 def _shown(value: Any) -> Any:
@@ -86,7 +87,8 @@ def _script() -> str:
 
 def render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None) -> str:
     """Charts go in as images, in which nothing can run; the only script is the page's own."""
-    tables, script = {}, _script()
+    tables = {}
+    script = _script()
     for name, frame in (item for section in found.sections for item in section.data.items()):
         write_csv([frame], file := io.BytesIO())
         tables[name] = file.getvalue()
@@ -111,7 +113,8 @@ def write_report(
     folder: Path, found: Findings, journal: Journal | None = None, run: int | None = None
 ) -> Path:
     """With a journal, the page also explores its runs, and `run` in full."""
-    runs, charts = explorer(journal, run) if journal else None, draw_all(found)
+    runs = explorer(journal, run) if journal else None
+    charts = draw_all(found)
     write_file(folder / "report.html", render(found, charts, runs))
     for name, svg in charts.items():
         for ending in figures.ENDINGS:

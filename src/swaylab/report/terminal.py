@@ -12,6 +12,7 @@ _WIDEST = 110
 
 
 def as_text(found: Findings, every_table: bool = False) -> str:
+    """Findings as a terminal shows them."""
     width = min(shutil.get_terminal_size((100, 24)).columns, _WIDEST)
 
     def wrapped(text: str, first: str = "  ") -> str:

@@ -26,6 +26,8 @@ _backend = cache(open_backend)
 
 
 class Cluster:
+    """A connection to a Dask scheduler, to which calls and whole runs are handed."""
+
     def __init__(self, address: str) -> None:
         try:
             import distributed
@@ -44,10 +46,12 @@ class Cluster:
 
         self._handover = f"swaylab-{uuid.uuid4().hex}"
         self._client.register_plugin(Handover(self._handover))
-        self._address, self._deserted = address, False
+        self._address = address
+        self._deserted = False
         self.stopped: Callable[[], bool] = bool  # whether the study has
 
     def close(self) -> None:
+        """Leave the cluster as it was found."""
         with closing(self._client), suppress(OSError):  # the scheduler may be gone
             self._client.unregister_worker_plugin(self._handover)
             self._client.set_metadata(self._handover, None)
@@ -76,9 +80,11 @@ class Cluster:
         return self._run(_play, _Sealed(run, channel, code))
 
     def open(self, card: ModelInfo) -> Backend:
+        """A back end whose calls are made on the workers."""
         return _Remote(self, card)
 
     def call(self, card: ModelInfo, request: Request, without: frozenset[str]) -> Reply:
+        """Have a worker make one call, at most once."""
         from distributed import Event
 
         from swaylab.runner.handover import collect
@@ -102,8 +108,11 @@ class _Sealed:
 
 
 class _Remote:
+    """A back end on the cluster."""
+
     def __init__(self, cluster: Cluster, card: ModelInfo) -> None:
-        self._cluster, self._card = cluster, card
+        self._cluster = cluster
+        self._card = card
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
         return self._cluster.call(self._card, request, without)

@@ -30,6 +30,8 @@ _FILLER = "wug "  # one token by the estimate
 
 
 class Casting(NamedTuple):
+    """A role, and the model that plays it."""
+
     name: str
     model: str
 
@@ -74,7 +76,8 @@ class CallCounter:
     def count(self, run: Run, resources: ChannelResources, code: Code, start: int = 0) -> None:
         """From a round on. Of rounds under the same conditions, one is played for the rest."""
         self.under(run.settings, run.topics[0])
-        kind, last = channel_of(run.settings.channel), run.settings.rounds
+        kind = channel_of(run.settings.channel)
+        last = run.settings.rounds
         if not kind.worded:
             return
         run = resources.argued(run)
@@ -120,17 +123,22 @@ class CallCounter:
 
     def under(self, settings: ModelSettings, topic: Topic) -> "CallCounter":
         """Count calls that belong to no run."""
-        self._settings, self._topic, self._times = settings, topic, 1
+        self._settings = settings
+        self._topic = topic
+        self._times = 1
         self._quotable = []
         return self
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Do the work, one item after another."""
         return list(map(work, items))
 
     def ask(
         self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
     ) -> Reply:
-        prompt, reply = request.prompt, self._usual(request, call)
+        """Count a call, and give a reply of the usual size."""
+        prompt = request.prompt
+        reply = self._usual(request, call)
         shared = (model, call, prompt) if call.run is None else None
         if self._times and shared not in self._asked:  # else the journal would answer it
             if shared:

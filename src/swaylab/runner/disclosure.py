@@ -32,7 +32,8 @@ def disclosures(
         )
         return " and ".join(models) + (", on the cluster," if models and remote else "")
 
-    speakers, readers = outside(True), outside(False)
+    speakers = outside(True)
+    readers = outside(False)
     lines = []
     for file, columns in every:
         named = f"these columns: {', '.join(columns)}" if columns else ""

@@ -14,16 +14,24 @@ from swaylab.wording import option
 
 UNASKED = 5.0  # US dollars that a job may be expected to cost without a budget or a yes
 # Tokens a second and core for the default models, and a hosted model's usual delay and pace.
-_PREFILL, _DECODE, _ENTAIL = 18, 15, 85
-_LATENCY, _STREAM = 0.7, 80
+_PREFILL = 18
+_DECODE = 15
+_ENTAIL = 85
+_LATENCY = 0.7
+_STREAM = 80
 
 
 def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str, Any]]:
-    rows, limits = [], model_set.limits
+    """A row for each role and model, with its calls, tokens, cost and time."""
+    rows = []
+    limits = model_set.limits
     for (role, model), demand in demands.items():
-        card, calls = model_set.card(model), demand.calls + 1  # the role is tried once first
-        thinking, scale = (card.spec.reasoning_tokens or 0) * calls, calls / demand.calls
-        read, written = scale * demand.read, scale * demand.written + thinking / 8
+        card = model_set.card(model)
+        calls = demand.calls + 1  # the role is tried once first
+        thinking = (card.spec.reasoning_tokens or 0) * calls
+        scale = calls / demand.calls
+        read = scale * demand.read
+        written = scale * demand.written + thinking / 8
         price = card.price(round(read / calls), math.ceil(written / calls))
         most = card.price(
             round(1.25 * read / calls), round((scale * demand.limit + thinking) / calls)
@@ -54,6 +62,7 @@ def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str
 
 
 def money(rows: list[dict[str, Any]], column: str = "cost") -> str:
+    """The sum of a column, in words that do not hide an unknown price."""
     known = sum(row[column] or 0 for row in rows)
     if any(row[column] is None for row in rows):
         return f"${known:,.2f} and an unknown amount" if known else "an unknown amount"
@@ -61,6 +70,7 @@ def money(rows: list[dict[str, Any]], column: str = "cost") -> str:
 
 
 def summary(rows: list[dict[str, Any]]) -> str:
+    """The whole estimate in a sentence."""
     calls, seconds = (sum(row[key] for row in rows) for key in ("calls", "seconds"))
     return f"{calls:,} calls will cost {money(rows)} and take roughly {timedelta(seconds=seconds)}."
 
@@ -79,7 +89,8 @@ def needed_cap(rows: list[dict[str, Any]], model_set: ModelSet) -> str | None:
 
 def unbudgeted(rows: list[dict[str, Any]], model_set: ModelSet) -> float | None:
     """The expected cost, if it is one to which the user must agree."""
-    limits, priced = model_set.limits, [row for row in rows if row["cost"]]
+    limits = model_set.limits
+    priced = [row for row in rows if row["cost"]]
     cost = sum(row["cost"] for row in priced)
     if limits.max_calls is not None and priced:
         cost = min(cost, limits.max_calls * max(row["cost"] / row["calls"] for row in priced))

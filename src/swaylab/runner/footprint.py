@@ -28,7 +28,8 @@ class Footprint(NamedTuple):
 
 
 def _footprint(settings: Settings, builder: Builder) -> Footprint:
-    counts, network = builder.counts(settings), builder.given_network(settings)
+    counts = builder.counts(settings)
+    network = builder.given_network(settings)
     size = sum(counts)
     acts = interventions_of(settings).values()
     limit = most_heard(settings)

@@ -23,6 +23,8 @@ _NOTICE = 3.0  # seconds within which a retiring worker says what is coming
 
 
 class Handover(WorkerPlugin):
+    """Makes one study's calls on a worker, and sees them through its retirement."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self._flying: dict[str, Future[Reply]] = {}
@@ -30,6 +32,7 @@ class Handover(WorkerPlugin):
         self._closing = False
 
     def setup(self, worker: Worker) -> None:
+        """Dask calls this as the plugin reaches a worker."""
         self._worker = worker
 
     def make(self, call: str, send: Callable[[], Reply]) -> Reply | None:
@@ -38,7 +41,8 @@ class Handover(WorkerPlugin):
         Dask repeats the tasks of a worker that has left, even finished ones. So each call has a
         permit, an event of its name at the scheduler, which serves once.
         """
-        loop, scheduler = self._worker.loop, self._worker.scheduler
+        loop = self._worker.loop
+        scheduler = self._worker.scheduler
         if not sync(loop, scheduler.event_is_set, name=call):
             return None
         outcome = self._flying[call] = Future()

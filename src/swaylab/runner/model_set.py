@@ -22,21 +22,27 @@ _ANY_MODEL_HOLDS = 2048  # tokens
 
 
 class ModelSet:
+    """What is known of each model that a job names."""
+
     def __init__(
         self, settings: ModelSettings, base: Path, own: Mapping[str, Model] | None = None
     ) -> None:
         """`base` is where relative paths start, and `own` are a user's model objects."""
         check_endpoints(settings.endpoints)
-        self._settings, self._base, self.own = settings, base, own or {}
+        self._settings = settings
+        self._base = base
+        self.own = own or {}
         self.limits = settings.limits
-        self.card, self.job = cache(self._card), cache(self._job)
+        self.card = cache(self._card)
+        self.job = cache(self._job)
 
     def price_card(self, name: str) -> ModelInfo:
         """Also of a model that the study no longer calls, whatever its name."""
         return self._card(name, any_name=True)
 
     def _card(self, name: str, any_name: bool = False) -> ModelInfo:
-        settings, own = self._settings, any_name or name in self.own
+        settings = self._settings
+        own = any_name or name in self.own
         options = {
             "base": self._base,
             "timeout": self.limits.timeout,
@@ -49,6 +55,7 @@ class ModelSet:
         return name not in self.own and self.card(name).provider.bills
 
     def in_process(self, name: str) -> bool:
+        """Whether it runs here, and not behind an address."""
         return name in self.own or self.card(name).provider.embedded
 
     def _job(self, name: str) -> Ability:
@@ -66,7 +73,8 @@ class ModelSet:
             rooms[model] = max(rooms.get(model, 0), need - demand.longest + demand.utmost)
         cards = {}
         for name, need in needs.items():
-            card, context = self.card(name), self._context(name, need)
+            card = self.card(name)
+            context = self._context(name, need)
             if context is not None and need > context:
                 raise InputError(
                     f"A prompt and its reply may take {need:,} tokens, and the context of {name} "
@@ -80,7 +88,8 @@ class ModelSet:
 
     def downloads(self, cards: Mapping[str, ModelInfo]) -> list[str]:
         """What the embedded models will fetch and take up, in sentences."""
-        lines, memory = [], 0.0
+        lines = []
+        memory = 0.0
         for name, card in cards.items():
             if not card.provider.embedded or name in self.own:
                 continue

@@ -19,6 +19,8 @@ from swaylab.sim.schedule import Schedule
 
 
 class Preflight:
+    """Is shown each run before any is played, and gathers what must be said first."""
+
     def __init__(
         self,
         model_set: ModelSet,
@@ -26,7 +28,9 @@ class Preflight:
         code: Code | None = None,
         counter: CallCounter | None = None,
     ) -> None:
-        self.model_set, self.saved, self.code = model_set, saved, code or Code.registered()
+        self.model_set = model_set
+        self.saved = saved
+        self.code = code or Code.registered()
         self.counter = counter or CallCounter(model_set.job)
         self._resources = self.counter.resources(saved)
         self.networks: dict[str, str] = {}  # a line on each, as first built
@@ -63,6 +67,7 @@ class Preflight:
 
     @property
     def warnings(self) -> list[str]:
+        """Of interventions without effect."""
         return idle_warnings(self._idle, "runs checked")
 
     def _describe(self, phase: Phase) -> None:
@@ -88,7 +93,8 @@ def _check_options(phase: Phase) -> None:
 
 def _check_channel(phase: Phase, seed: int) -> None:
     settings = phase.settings
-    channel, name = channel_of(settings.channel), settings.channel.kind
+    channel = channel_of(settings.channel)
+    name = settings.channel.kind
     judged = " and ".join(mind for mind in phase.agents.minds if mind_named(mind).judged)
     if judged and not (channel.live or channel.faithful):
         raise InputError(

@@ -32,7 +32,8 @@ def try_role(gate: Gate, database: Database, played: Casting, demand: Demand) ->
 
     A generator's refusal does not stop it, since a model may refuse only the firmest views.
     """
-    settings, (role, model) = demand.settings, played
+    settings = demand.settings
+    role, model = played
     spec = settings.channel.model_copy(
         update=dict.fromkeys(("appraiser", "judge", "reader"), model)
     )
@@ -92,7 +93,8 @@ def provenance(database: Database, cards: Mapping[str, ModelInfo]) -> Iterator[M
     for role, model, asked, details, answered_by, logprobs in rows:
         if (card := cards.get(model)) is None:
             continue
-        asked, details = json.loads(asked), json.loads(details)
+        asked = json.loads(asked)
+        details = json.loads(details)
         applied = details.get("applied")
         if applied and card.spec.temperature != "applied":
             applied.pop("temperature", None)

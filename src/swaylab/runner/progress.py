@@ -14,11 +14,13 @@ _LINE_EVERY = 20.0  # seconds
 
 
 def say(message: str) -> None:
+    """Print a line on standard error."""
     with suppress(OSError):  # the terminal may have hung up
         print(printable(message), file=sys.stderr, flush=True)
 
 
 def warn(warnings: Iterable[str]) -> None:
+    """Say each as a warning."""
     for warning in warnings:
         say(f"Warning: {warning}")
 
@@ -27,16 +29,21 @@ class Progress:
     """Counts calls where a study makes them in its rounds, and otherwise rounds."""
 
     def __init__(self, gate: Gate, calls: float, rounds: int) -> None:
-        self._gate, self._calls, self._rounds = gate, calls, rounds
+        self._gate = gate
+        self._calls = calls
+        self._rounds = rounds
         self.played = 0
-        self._began, self._before = time.monotonic(), gate.budget.calls
+        self._began = time.monotonic()
+        self._before = gate.budget.calls
 
     def _share(self) -> float:
         by_calls = (self._gate.budget.calls - self._before) / self._calls if self._calls else 0
         return min(max(by_calls, self.played / max(self._rounds, 1)), 1.0)
 
     def line(self) -> str:
-        gate, share = self._gate, self._share()
+        """Rounds, calls, cost and time left."""
+        gate = self._gate
+        share = self._share()
         parts = [f"{self.played:,} of {self._rounds:,} rounds"] if self._rounds else []
         if gate.cards:
             spend = f"${gate.budget.spent:.4f}"
@@ -50,11 +57,13 @@ class Progress:
 
     @contextmanager
     def shown(self) -> Iterator[None]:
+        """Keep the line up to date while the work goes on."""
         from rich.console import Console
         from rich.progress import BarColumn, TextColumn
         from rich.progress import Progress as Bar
 
-        console, over = Console(stderr=True), threading.Event()
+        console = Console(stderr=True)
+        over = threading.Event()
         live = console.is_terminal
         bar = Bar(
             BarColumn(),

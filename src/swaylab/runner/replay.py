@@ -28,9 +28,11 @@ class Steps(NamedTuple):
 
     @property
     def round(self) -> int:
+        """Its number."""
         return self.played.conditions.round
 
     def indices(self, column: str) -> Ints:
+        """A column as whole numbers."""
         return self.columns[column].astype(np.int64)
 
 
@@ -43,6 +45,7 @@ class Replay(Simulation):
         self._record = lru_cache(maxsize=2)(partial(journal.round, run.id))
 
     def rounds(self, listeners: Ints) -> Iterator[RoundResult]:
+        """The stored rounds, in which only these listeners need move."""
         return self.play(Channel(), self._record, range(self.stored), listeners)
 
     def steps(self, listeners: Ints) -> Iterator[Steps]:

@@ -25,7 +25,8 @@ def stoppable(gate: Gate) -> Iterator[None]:
         nonlocal stopping
         if stopping and number != signal.SIGINT:
             return
-        gate.abandoned, stopping = stopping, True
+        gate.abandoned = stopping
+        stopping = True
         gate.stop(interrupt := KeyboardInterrupt())
         if not gate.abandoned:
             say("Stopping once the calls in flight are stored. Ctrl-C again abandons them.")

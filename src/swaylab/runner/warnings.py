@@ -23,6 +23,8 @@ _OFF = {"channel.correction": "none", "channel.redrafts": 0}
 
 
 class Population(NamedTuple):
+    """Some runs' settings, with the minds that their agents have."""
+
     settings: Settings
     minds: Collection[str]
 
@@ -65,7 +67,8 @@ def _stated(settings: Settings, unstated: Mapping[str, Any]) -> Iterator[str]:
 
 def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | None:
     table, _, rest = key.partition(".")
-    spec, network = settings.channel, settings.network.kind
+    spec = settings.channel
+    network = settings.network.kind
     if table == "network":
         if rest.partition(".")[0] in (*NETWORK_KEYS[network], "shuffle"):
             return None

@@ -14,6 +14,8 @@ from swaylab.wording import count
 
 
 class Annotation(NamedTuple):
+    """An intervention or a fork, with its rounds and the agents whom it touched."""
+
     name: str
     kind: str  # an intervention's, or "fork"
     first: int
@@ -29,11 +31,14 @@ class Annotation(NamedTuple):
 
     @property
     def label(self) -> str:
+        """As a chart shows it."""
         return self.kind if self.is_fork else f"{self.name}: {self.kind}, {self.whom}"
 
 
 def annotations_of(run: Run) -> list[Annotation]:
-    found, running = list[Annotation](), dict[str, tuple[InterventionSpec, int]]()
+    """All that was done to a run, in the order in which it began."""
+    found = list[Annotation]()
+    running = dict[str, tuple[InterventionSpec, int]]()
     ends = [phase.start - 1 for phase in run.phases[1:]] + [run.settings.rounds]
     for phase, end in zip(run.phases, ends, strict=True):
         if phase.start:
@@ -42,17 +47,16 @@ def annotations_of(run: Run) -> list[Annotation]:
             )
         for name, intervention in phase.interventions.items():
             act = intervention.spec
-            first, last = (
-                max(act.from_round, phase.start),
-                end if act.to_round is None else min(act.to_round, end),
-            )
+            first = max(act.from_round, phase.start)
+            last = end if act.to_round is None else min(act.to_round, end)
             if first > last or not applies(intervention, phase, run):
                 continue
             before, at = running.get(name, (None, 0))
             if before == act and found[at].last == first - 1:  # it went on through a fork
                 found[at] = found[at]._replace(last=last)
                 continue
-            touched, running[name] = _touched(run, phase, intervention), (act, len(found))
+            touched = _touched(run, phase, intervention)
+            running[name] = (act, len(found))
             whom = "everyone" if len(touched) == run.size else count(len(touched), "agent")
             whom += f" of {act.group}" if act.group and len(touched) < run.size else ""
             found.append(Annotation(name, act.kind, first, last, act.topic, touched, whom))

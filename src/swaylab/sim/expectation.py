@@ -30,7 +30,8 @@ class Expectation(Simulation):
         """`start` gives judged agents their first opinions as read, in place of the assigned."""
         super().__init__(without_idle(run))
         self.minds = [mind.expected() for mind in self.minds]
-        self._whole, self._start = run, start
+        self._whole = run
+        self._start = start
         self._last: RoundResult | None = None
         self.obstacle = next(filter(None, map(_beyond_theory, self.run.phases)), None)
         if arguments_weigh(run) and any(mind.additive for mind in self.minds):
@@ -46,7 +47,8 @@ class Expectation(Simulation):
         """Expected opinions from round 0 on."""
         size = self.run.size
         for played in self.play(_Faithful(self._start)):
-            self._last, now = played, played.said.opinion[:, :size]
+            self._last = played
+            now = played.said.opinion[:, :size]
             yield self._as_finally_set(now) if played.conditions.final else now
 
     def _as_finally_set(self, opinions: Floats) -> Floats:
@@ -74,7 +76,8 @@ class Expectation(Simulation):
         """
         assert self._last is not None
         conditions, _, delivery = self._last
-        size, fading = self.run.size, self._pull(self._last).fading
+        size = self.run.size
+        fading = self._pull(self._last).fading
         further = min(fading - conditions.round, _EDGES / max(delivery.network.starts[-1], 1000))
         for _ in range(int(further)):
             now = Exact().opinions(conditions._replace(round=-1), self.state)
@@ -82,7 +85,8 @@ class Expectation(Simulation):
                 mind.listen(RoundResult(conditions._replace(changed=False), now, delivery), None)
         pull = self._pull(self._last)
         if pull.linked:
-            lam, anchor = pull.susceptibility, pull.anchor
+            lam = pull.susceptibility
+            anchor = pull.anchor
             limit = expected.linked_fixed_point(delivery.trust, pull.linked, lam, anchor)
             return None if limit is None else limit[:, :size]
         limits = []
@@ -104,6 +108,8 @@ class Expectation(Simulation):
 
 
 class _Faithful(Exact):
+    """The exact channel, on which judged agents start from what was read in their words."""
+
     def __init__(self, start: Floats | None) -> None:
         self._start = start
 

@@ -14,10 +14,13 @@ from swaylab.spec.registry import MINDS
 
 
 class Knowledge:
+    """The arguments that each speaker holds, since when, and from whom."""
+
     def __init__(self, run: Run) -> None:
         self.sides = np.array([argument.side for argument in run.arguments], np.int64)
         self.strengths = np.array([argument.strength for argument in run.arguments], float)
-        self._rows, self._own = run.topics, np.array([each.row for each in run.arguments], np.int64)
+        self._rows = run.topics
+        self._own = np.array([each.row for each in run.arguments], np.int64)
         self.places = np.array([row.place for row in self._rows])
         shape = (run.width, len(run.arguments))
         self.since, self.source = np.full((2, *shape), -1, np.int32)  # see Held
@@ -35,9 +38,11 @@ class Knowledge:
         return Held(order, known.sum(axis=1), self.since, self.source, self.barred)
 
     def reconfigure(self, conditions: Conditions) -> None:
+        """Drop what has been debunked, or no longer fits in memory."""
         if not self._held:
             return
-        agents, width = conditions.phase.agents, conditions.run.width
+        agents = conditions.phase.agents
+        width = conditions.run.width
         # Other minds may have a memory or a bias of another kind.
         argued = [getattr(MINDS.get(kind["mind"]), "argued", False) for kind in agents.kinds]
         chooses = np.array(argued)[agents.kind]
@@ -55,10 +60,12 @@ class Knowledge:
         if (first := topic - self.places[topic]) not in self._held:
             return np.full(len(stances), -1, np.int16)
         sides = np.where(self._own == topic, 1, -1) if self._rows[topic].many else self.sides
-        leans, draws = stances.astype(np.int64) - TORN, conditions.draws("argument", topic)
+        leans = stances.astype(np.int64) - TORN
+        draws = conditions.draws("argument", topic)
         return arguments.choose(self._held[first], sides, leans, draws)
 
     def weigh(self, topic: int, uptake: Floats) -> Floats:
+        """The log-odds that each speaker's arguments on a row add up to."""
         if (first := topic - self.places[topic]) not in self._held:
             return np.zeros(len(uptake))
         return arguments.weigh(self._held[first], self.signs(topic), self.strengths, uptake)
@@ -68,13 +75,15 @@ class Knowledge:
         return (self._own == topic).astype(np.int64) if self._rows[topic].option else self.sides
 
     def learn(self, played: RoundResult, listeners: Ints | None) -> None:
+        """Have listeners take up the arguments that were read in what they heard."""
         for topic in self._held if played.said.argument_read is not None else ():
             self._learn(played, topic, listeners)
 
     def _learn(self, played: RoundResult, topic: int, listeners: Ints | None) -> None:
         conditions, said, delivery = played
         assert said.argument_read is not None and said.evidence is not None
-        seed, (starts, speakers, _) = conditions.run.seed, delivery.hearing
+        seed = conditions.run.seed
+        starts, speakers, _ = delivery.hearing
         lesson = Lesson(
             conditions.round,
             said.argument_read[topic],

@@ -48,6 +48,7 @@ class Agents:
     levels: list[list[str]] | None = None  # each attribute's values; an empty one is none
 
     def with_attributes(self, columns: Mapping[str, Sequence[str]]) -> "Agents":
+        """The same agents, with these columns of text."""
         places = [
             {value: at for at, value in enumerate(dict.fromkeys(c))} for c in columns.values()
         ]
@@ -63,6 +64,7 @@ class Agents:
 
     @property
     def size(self) -> int:
+        """How many there are."""
         return len(self.kind)
 
     @property
@@ -72,9 +74,11 @@ class Agents:
         return list(dict.fromkeys(k["mind"] for k, n in zip(self.kinds, present, strict=True) if n))
 
     def having(self, key: str, value: str) -> Flags:
+        """For each, whether its kind has this value, such as a group or a mind."""
         return np.array([kind[key] == value for kind in self.kinds])[self.kind]
 
     def values(self, name: str) -> list[str | None]:
+        """Each one's value in a column."""
         levels, codes = self.column(name)
         return [levels[code] for code in codes.tolist()]
 
@@ -93,6 +97,7 @@ class Agents:
 
     @property
     def columns(self) -> list[str]:
+        """The names of all that can describe an agent."""
         return [*_DESCRIBED, *self.attributes]
 
     def find(self, name: str, asked_by: str) -> str:
@@ -115,9 +120,11 @@ class Agents:
         return {k: part for k, part in zip(levels, parts, strict=True) if k and len(part)}
 
     def trait(self, name: str) -> Floats:
+        """As (topics, agents), with NaN for those who have none."""
         return self.traits[name] if name in self.traits else np.full(self.prior.shape, np.nan)
 
     def names(self) -> list[str]:
+        """Each one's id."""
         return self.ids or [str(index) for index in range(self.size)]
 
     def taken(self, order: Ints) -> "Agents":
@@ -167,6 +174,7 @@ class RoundRecord:
         return np.where(np.isnan(self.replaced), self.opinion, self.replaced)
 
     def statuses(self) -> Ints:
+        """What became of each speaker's utterance on each topic."""
         if self.status is not None:
             return self.status
         if self.evidence is None:
@@ -241,6 +249,8 @@ class Phase(NamedTuple):
 
 @dataclass(eq=False)
 class Run:
+    """One seed of one condition, with all that is needed to play it."""
+
     id: int
     seed: int
     control: str
@@ -248,6 +258,7 @@ class Run:
 
     @property
     def size(self) -> int:
+        """The number of agents."""
         return self.phases[0].agents.size
 
     @cached_property
@@ -272,6 +283,7 @@ class Run:
 
     @property
     def topics(self) -> list[Dimension]:
+        """A row for each two-sided topic and each option, as its control words them."""
         return self.settings.sides(self.control)
 
     @cached_property
@@ -280,6 +292,7 @@ class Run:
         return [Argument(*each) for each in self.phases[0].agents.arguments or ()]
 
     def name_of(self, speaker: int) -> str:
+        """A speaker's id."""
         if speaker >= self.size:
             return f"broadcast:{list(self.broadcasters)[speaker - self.size]}"
         ids = self.phases[0].agents.ids
@@ -287,7 +300,8 @@ class Run:
 
     @cached_property
     def _numbered(self) -> bool:
-        settings, ids = self.settings, self.phases[0].agents.ids or []
+        settings = self.settings
+        ids = self.phases[0].agents.ids or []
         people = bool(settings.agents or settings.imported)
         return people and any(name != str(at) for at, name in enumerate(ids))
 
@@ -296,6 +310,7 @@ class Run:
         return f"#{speaker}" if speaker < self.size and self._numbered else self.name_of(speaker)
 
     def with_arguments(self, arguments: Sequence[Argument]) -> "Run":
+        """The same, with its arguments written."""
         phases = [p._replace(agents=replace(p.agents, arguments=arguments)) for p in self.phases]
         return replace(self, phases=phases)
 
@@ -306,4 +321,5 @@ class Run:
 
     @property
     def settings(self) -> Settings:
+        """Those of its last phase."""
         return self.phases[-1].settings

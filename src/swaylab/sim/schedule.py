@@ -69,7 +69,8 @@ class ConditionsDraft:
         self, round_: int, active: dict[str, InterventionSpec], begun: list[str]
     ) -> Conditions:
         """Under the `active` interventions, of which some have `begun` in this round."""
-        run, phase = self._run, self._phase
+        run = self._run
+        phase = self._phase
         acts = phase.interventions
         effects = {name: effects_of(acts[name], phase, run.seed, run.control) for name in active}
         network = phase.network
@@ -131,7 +132,8 @@ class ConditionsDraft:
     def broadcast(self, message: Broadcast) -> None:
         """One with an argument and no opinion holds that side, and speaks of nothing else."""
         run = self._run
-        opinion, topic = message.opinion, self._topic
+        opinion = message.opinion
+        topic = self._topic
         number = None if message.argument is None else self._number(message.argument)
         if number is not None and opinion is None:
             row = self._topics[run.arguments[number].row]

@@ -26,6 +26,7 @@ class State:
         self.heard: RoundResult | None = None  # the round before
 
     def begin(self, conditions: Conditions) -> None:
+        """Apply the new views and debunks with which a round begins."""
         self.replaced = None
         if conditions.changed:
             self.knowledge.reconfigure(conditions)
@@ -58,5 +59,6 @@ class State:
         self.knowledge.learn(played, listeners)
 
     def set(self, where: Flags, opinion: Floats | float, round_: int) -> None:
+        """Give some agents a view, which is their starting one from this round on."""
         self.prior[where] = self.opinion[where] = opinion
         self.since[where] = round_

@@ -47,11 +47,14 @@ def check_extends(
             continue
         checked.add(pair)
         now = run_specs[identity].settings
-        old, new = dict(keys.leaves(settings)), dict(keys.leaves(now.model_dump()))
+        old = dict(keys.leaves(settings))
+        new = dict(keys.leaves(now.model_dump()))
         for table in ("groups", "interventions"):  # their order numbers agents and speakers
-            old[table], new[table] = list(settings[table]), list(getattr(now, table))
+            old[table] = list(settings[table])
+            new[table] = list(getattr(now, table))
         for key in old | new:
-            was, is_ = keys.label(old.get(key)), keys.label(new.get(key))
+            was = keys.label(old.get(key))
+            is_ = keys.label(new.get(key))
             free = key.startswith(_FREE) or (
                 key.startswith("models.") and key.endswith(_FREE_ENDINGS)
             )

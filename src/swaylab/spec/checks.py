@@ -17,6 +17,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def validated(model: type[Model], data: Any, source: object) -> Model:
+    """Keys as a model, or an error that names the source and the key."""
     try:
         return model.model_validate(data)
     except ValidationError as failure:
@@ -24,12 +25,14 @@ def validated(model: type[Model], data: Any, source: object) -> Model:
 
 
 def require(word: str | None, known: Iterable[str], place: str, what: str) -> None:
+    """Refuse a word that is not known, and suggest the nearest."""
     known = list(known)
     if word is not None and word not in known:
         raise InputError(f"{place}: there is no {what} {word!r}. {suggest(word, known)}")
 
 
 def check_topics(topics: list[Topic], links: list[Link], source: object) -> None:
+    """Topics need different names, and a link two different topics."""
     names = [topic.name for topic in topics]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{source}: topics: two are named {twice[0]!r}. Rename one.")
@@ -42,6 +45,7 @@ def check_topics(topics: list[Topic], links: list[Link], source: object) -> None
 
 
 def check_settings(settings: ModelSettings, source: object) -> None:
+    """The rules that span several keys."""
     _check_prompts(settings.prompts, source)
     if not isinstance(settings, Settings):
         return
@@ -98,7 +102,8 @@ def _check_prompts(prompts: dict[str, str], source: object) -> None:
 
 def opinions_of(group: Group, topics: Sequence[Topic]) -> dict[str, Any]:
     """By topic. A table that names no topic holds shares, if there are options to share among."""
-    given, names = group.opinion, [topic.name for topic in topics]
+    given = group.opinion
+    names = [topic.name for topic in topics]
     if (
         isinstance(given, dict)
         and "choices" not in given

@@ -15,10 +15,12 @@ BUNDLED = Path(__file__).parent / "bundled"
 
 
 def bundled() -> dict[str, Path]:
+    """The files of the studies that come with swaylab, by name."""
     return {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
 
 
 def locate(source: str | PathLike[str]) -> Path:
+    """A study's file, from its path or a bundled name."""
     path = Path(source)
     if path.is_file() or (path.suffix and str(source) not in bundled()):
         return path

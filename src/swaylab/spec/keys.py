@@ -15,6 +15,7 @@ _FLAT = ("sweep", "draw", "small")
 
 
 def split(key: str) -> list[str]:
+    """A dotted key's parts. A quoted one may hold dots."""
     parts = [part.strip("\"'") for part in re.findall(r"\"[^\"]*\"|'[^']*'|[^.]+", key.strip())]
     if not parts:
         raise InputError("A key to set cannot be empty.")

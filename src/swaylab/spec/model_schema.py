@@ -114,6 +114,8 @@ class ChannelSpec(KindTable, Correcting, Judging, Speaking):
 
 
 class Endpoint(KeyTable):
+    """A server that speaks OpenAI's protocol."""
+
     url: Words
 
     @model_validator(mode="after")
@@ -168,6 +170,8 @@ class ModelSpec(KeyTable):
 
 
 class Limits(KeyTable):
+    """The caps, the pace and the patience of a job."""
+
     budget: Price | None = None
     max_calls: Annotated[int, Field(ge=0)] | None = None
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 16

@@ -43,6 +43,11 @@ class Kind:
         """The names that its parameters cannot take, since they stand beside these keys."""
         return ()
 
+    @classmethod
+    def taken_names(cls) -> Collection[str]:
+        """The names that it cannot take itself."""
+        return ()
+
 
 class Registry(Mapping[str, Any]):
     """The kinds of one seam."""
@@ -143,6 +148,8 @@ def register(name: str) -> Callable[[type[AnyKind]], type[AnyKind]]:
         taken = sorted(set(kind.Params.model_fields) & set(kind.reserved()))
         if taken and not kind.__module__.startswith("swaylab."):
             raise InputError(f"{name} cannot have a parameter {taken[0]}: that key has a meaning.")
+        if name.lower() in kind.taken_names():
+            raise InputError(f"{name!r} is a key of a study. Give your kind another name.")
         kind.registry.add(name.lower(), kind)
         return kind
 
@@ -152,8 +159,8 @@ def register(name: str) -> Callable[[type[AnyKind]], type[AnyKind]]:
 def how_to_load() -> str:
     """A sentence on where a user's kinds come from."""
     if in_python():
-        return "One of your own must first be given to swaylab.register."
-    return "For one of your own, add --plugin FILE.py."
+        return "A kind of your own must first be given to swaylab.register."
+    return "For a kind of your own, add --plugin FILE.py."
 
 
 def load_plugin(file: str | PathLike[str]) -> None:

@@ -44,7 +44,8 @@ def settings_of(
 def varied(data: Data, design: Design, values: Mapping[str, Any], source: object) -> Data:
     """The keys of the runs that have these swept and drawn values."""
     data = copy.deepcopy({key: value for key, value in data.items() if key not in DESIGN_KEYS})
-    values, changes = dict(values), Data()
+    values = dict(values)
+    changes = Data()
     if (scenario := values.pop("scenario", None)) is not None:
         require(str(scenario), design.scenarios, f"{source}: scenario", "scenario")
         changes = dict(keys.leaves(design.scenarios[str(scenario)]))
@@ -71,7 +72,8 @@ def override(data: Data, changes: Mapping[str, Any], over_scenarios: bool = True
     warnings = []
     for key, value in changes.items():
         if key == "scenario":  # not a setting, but a choice among them
-            key, value = "sweep.scenario", [value]
+            key = "sweep.scenario"
+            value = [value]
         table, *rest = keys.split(key)
         if table in ("sweep", "draw"):
             _table(data, "draw" if table == "sweep" else "sweep").pop(".".join(rest), None)

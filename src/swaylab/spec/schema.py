@@ -55,6 +55,8 @@ class Imported(StrEnum):
 
 
 class Link(KeyTable):
+    """Evidence on one topic also bears on another."""
+
     from_: Words = Field(alias="from")
     to: Words
     strength: float = Field(ge=-1, le=1)
@@ -84,6 +86,8 @@ Column = Annotated[int, Field(ge=1)] | Words  # by its position or its name
 
 
 class EdgeColumns(KeyTable):
+    """Where a network's file keeps each part of an edge."""
+
     source: Column | None = None
     target: Column | None = None
     weight: Column | None = None
@@ -95,6 +99,8 @@ def _as_list(value: Any) -> Any:
 
 
 class NetworkSpec(KeyTable):
+    """A network to generate, or a file and how to read it."""
+
     kind: Annotated[NetworkKind, AnyCase] | None = None
     file: Words | None = None
     directed: bool | None = None
@@ -170,6 +176,8 @@ class Survey(KeyTable):
 
 
 class BeliefSpec(KeyTable):
+    """How all belief agents weigh and forget."""
+
     gamma: Share = 0.7
     weight: Annotated[Positive, Field(le=1e9)] = 1.0
     forgetting: Annotated[Literal["averaged", "utterance", "round"], AnyCase] = "averaged"
@@ -177,6 +185,8 @@ class BeliefSpec(KeyTable):
 
 
 class ContextSpec(KeyTable):
+    """How all context agents are prompted."""
+
     weighted: bool | None = None  # None: only for agents who were given a weight or a character
     words: Annotated[int, Field(ge=5, le=10_000)] = 150
 
@@ -201,6 +211,7 @@ class Audience(KeyTable):
 
     @property
     def whom(self) -> dict[str, Any]:
+        """Only the keys that choose agents."""
         return self.model_dump(include=set(WHOM))
 
 
@@ -225,6 +236,7 @@ class InterventionSpec(KindTable, Audience):
         return self
 
     def active(self, round_: int) -> bool:
+        """Whether it holds in a round."""
         return self.from_round <= round_ and (self.to_round is None or round_ <= self.to_round)
 
 
@@ -233,6 +245,8 @@ def _side(word: Any) -> Any:
 
 
 class ArgumentSpec(KeyTable):
+    """A reason that agents can know and pass on."""
+
     name: Words
     text: Words
     side: Annotated[Words, BeforeValidator(_side)]  # for, against, or an option
@@ -242,6 +256,8 @@ class ArgumentSpec(KeyTable):
 
 
 class Conversation(KeyTable):
+    """How agents answer one another."""
+
     redrafts: Annotated[int, Field(ge=0, le=20)] = 1
     repetition: Annotated[float, Field(ge=0, le=2)] = 1.0
     known: Annotated[int, Field(ge=0, le=MOST_ARGUMENTS)] = 2
@@ -261,10 +277,10 @@ GivenAgents = Annotated[
 ]
 
 
-def unknown_key(key: str, known: Iterable[str]) -> str:
+def unknown_key(key: str, value: object, known: Iterable[str]) -> str:
     """The message for a top-level key, which may also be the table of a user's exposure."""
     near = suggest(key, [*(each for each in known if each != "imported"), *EXPOSURES])
-    return f"unknown key {key!r}. {near}" + ("" if near.endswith("?") else f" {how_to_load()}")
+    return f"unknown key {key!r}. {near}" + (f" {how_to_load()}" if isinstance(value, dict) else "")
 
 
 def _by_kind(
@@ -319,7 +335,7 @@ class Settings(ModelSettings):
         stored = info.context == STORED
         for key in tables:
             if key not in EXPOSURES and not stored:
-                raise ValueError(unknown_key(key, cls.model_fields))
+                raise ValueError(unknown_key(key, tables[key], cls.model_fields))
         if isinstance(own.get("analyses"), dict):
             own["analyses"] = _by_kind(ANALYSES, own["analyses"], stored, "analyses")
         return own | _by_kind(EXPOSURES, tables, stored)
@@ -344,6 +360,7 @@ class Settings(ModelSettings):
 
     @property
     def held(self) -> list[Dimension]:
+        """A row for each of those with two sides, and for each option of any other."""
         return rows_of(self.questions)
 
     @property
@@ -361,13 +378,16 @@ class Settings(ModelSettings):
 
     @property
     def survey(self) -> Survey | None:
+        """How the agents' table is read, if they come from one."""
         return Survey(file=self.agents) if isinstance(self.agents, str) else self.agents
 
     @property
     def argued(self) -> bool:
+        """Whether there are arguments."""
         return bool(self.arguments or (self.conversation and self.conversation.write_arguments))
 
     def seated(self, shuffle: Shuffle | None) -> Self:
+        """The same with another `network.shuffle`."""
         network = self.network.model_copy(update={"shuffle": shuffle})
         return self.model_copy(update={"network": network})
 
@@ -377,6 +397,8 @@ class Settings(ModelSettings):
 
 
 class Draw(KeyTable):
+    """How one key is drawn for each run."""
+
     choices: Annotated[list[Any], Field(min_length=1)] | None = None
     range: list[tuple[Finite, Finite]] | None = None
     probabilities: list[float] | None = None
@@ -400,6 +422,8 @@ class Draw(KeyTable):
 
 
 class Controls(KeyTable):
+    """Which paired control runs are added."""
+
     isolated: bool = False
     swapped: bool = False
 

@@ -54,6 +54,7 @@ class RunSpec:
 
     @property
     def identity(self) -> str:
+        """What it is known by when a study is run again."""
         values = {key: keys.label(value) for key, value in self.values.items()}
         return json.dumps([values, self.control, self.seed], sort_keys=True)
 
@@ -73,11 +74,13 @@ class Origin:
     graph: Records | None = None
 
     def path(self, name: str) -> Path:
+        """Where a file is that the study names."""
         return self.base / Path(name.replace("\\", "/")).expanduser()
 
     def fingerprints(self, every: Iterable[Settings]) -> dict[str, str]:
         """A digest of every file that these settings name, by key and name."""
-        named, every = set(), list(every)
+        named = set()
+        every = list(every)
         for settings in every:
             data = settings.model_dump(include={key.partition(".")[0] for key in FILE_KEYS})
             values = ((key, keys.look_up(data, key)) for key in FILE_KEYS)
@@ -108,6 +111,8 @@ class _Variant(NamedTuple):
 
 @dataclass(eq=False)
 class StudySpec:
+    """A study's keys, checked, with every run that they ask for."""
+
     origin: Origin
     data: dict[str, Any]
     warnings: list[str] = field(default_factory=list)  # of what setting keys overrode
@@ -130,6 +135,7 @@ class StudySpec:
 
     @classmethod
     def of(cls, source: StudySource) -> "StudySpec":
+        """From a file, a bundled name or a mapping."""
         if isinstance(source, Mapping):
             return cls(*_without_graph(Origin("study", "The study", Path.cwd()), source))
         if not isinstance(source, str | PathLike):
@@ -143,6 +149,7 @@ class StudySpec:
         return cls(Origin(path.stem, str(source), base), parse(path, notes), notes)
 
     def set(self, changes: Mapping[str, Any]) -> "StudySpec":
+        """A copy with keys changed, so that they hold in every run."""
         if not isinstance(changes, Mapping):
             raise InputError('Give the changes as a mapping, such as {"rounds": 10}.')
         origin, changes = _without_graph(self.origin, changes)
@@ -154,7 +161,8 @@ class StudySpec:
         source = self.origin.source
         if not self.design.small:
             raise InputError(
-                f"{source} has no [small] table. Shrink it with {either('--set', 'Study.set')} instead."
+                f"{source} has no [small] table. Shrink it with {either('--set', 'Study.set')} "
+                "instead."
             )
         data = copy.deepcopy(self.data)
         resolve.override(data, self.design.small, over_scenarios=False)
@@ -167,17 +175,20 @@ class StudySpec:
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
+        """A digest of every file that it names."""
         return self.origin.fingerprints(self.settings)
 
     @property
     def folder(self) -> Path:
         """Where results go by default. A rehearsal does not take the real study's place."""
-        name, kinds = self.origin.name, {settings.channel.kind for settings in self.settings}
+        name = self.origin.name
+        kinds = {settings.channel.kind for settings in self.settings}
         rehearsal = len(kinds) == 1 and kinds != {ChannelSpec.model_fields["kind"].default}
         return Path("results", f"{name}-{kinds.pop()}" if rehearsal else name)
 
     def _variants(self) -> Iterator[_Variant]:
-        design, source = self.design, self.origin.source
+        design = self.design
+        source = self.origin.source
         sweep = dict(design.sweep)
         if design.scenarios and "scenario" not in {*sweep, *design.draw}:
             sweep = {"scenario": list(design.scenarios), **sweep}
@@ -260,7 +271,7 @@ def _design(data: dict[str, Any], source: str) -> Design:
     known = [*Settings.model_fields, *resolve.DESIGN_KEYS]
     for key in data:
         if key == "imported" or (key not in known and key not in EXPOSURES):
-            raise InputError(f"{source}: {unknown_key(key, known)}")
+            raise InputError(f"{source}: {unknown_key(key, data[key], known)}")
     for table in ("sweep", "draw"):  # an unquoted dotted key is a nested table to TOML
         if isinstance(data.setdefault(table, {}), dict):
             data[table] = dict(keys.leaves(data[table]))

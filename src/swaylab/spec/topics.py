@@ -14,6 +14,8 @@ ROUNDING = 0.011  # by which shares may miss 1, as three of 0.33 do
 
 
 class Topic(KeyTable):
+    """A question with two sides, or with several options."""
+
     name: Words
     for_: Words = Field("", alias="for", exclude_if=lambda side: not side)
     against: Words = Field("", exclude_if=lambda side: not side)
@@ -40,6 +42,7 @@ class Topic(KeyTable):
 
     @property
     def rows(self) -> list["Dimension"]:
+        """One for two sides, and otherwise one for each option."""
         if self.options is None:
             return [
                 Dimension.model_construct(
@@ -61,6 +64,7 @@ class Topic(KeyTable):
         ]
 
     def swapped(self) -> Self:
+        """The same with its two assertions exchanged."""
         return self.model_copy(update={"for_": self.against, "against": self.for_})
 
     def shares(self, view: Any) -> list[float]:
@@ -113,6 +117,7 @@ class Dimension(Topic):
 
 
 def rows_of(topics: Sequence[Topic]) -> list[Dimension]:
+    """All these topics' rows, in order."""
     return [row for topic in topics for row in topic.rows]
 
 

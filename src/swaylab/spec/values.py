@@ -28,6 +28,7 @@ def _filled(text: str) -> str:
 
 
 def lowered(word: Any) -> Any:
+    """A word in lower case. Anything else stays as it is, to be refused."""
     return word.strip().lower() if isinstance(word, str) else word
 
 
@@ -67,6 +68,7 @@ def check_keys(table: type[BaseModel], data: dict[str, Any]) -> None:
 
 
 def check_probabilities(probabilities: Any, options: int) -> None:
+    """If there are any, there must be one for each option, and they must sum to 1."""
     if probabilities is None:
         return
     numbers = isinstance(probabilities, list) and all(

@@ -38,6 +38,8 @@ _LEAST_LABELS = 10
 
 
 class Appraised(NamedTuple):
+    """A scored table, what is said of it, and any calibration."""
+
     table: pl.DataFrame
     section: Section
     calibration: Calibration | None
@@ -66,12 +68,14 @@ def appraise_file(
         known=known,
         encoding=encoding,
     )
-    topics, labels = _topics(table, sides), table.numbers("label", 0, 1)
+    topics = _topics(table, sides)
+    labels = table.numbers("label", 0, 1)
     arguments, about, notes = _arguments(listed, table, topics) if listed else ([], [], [])
     labelled = np.count_nonzero(~np.isnan(labels))
     if need_labels and labelled < _LEAST_LABELS:
         raise InputError(
-            f"{option('save')} needs a `label` column with at least {_LEAST_LABELS} labels from 0 to 1."
+            f"{option('save')} needs a `label` column with at least {_LEAST_LABELS} labels from "
+            "0 to 1."
         )
     read: tuple[str, ...] = (
         "channel.appraiser",
@@ -95,7 +99,8 @@ def appraise_file(
         strict=True,
     )
     raw = np.array([score.value for score in scores])
-    section, calibration = Section("calibration", f"{channel.appraiser} on {path.name}"), None
+    section = Section("calibration", f"{channel.appraiser} on {path.name}")
+    calibration = None
     section.sentences += [*table.notes, *notes]
     if lost := int(np.isnan(raw).sum()):
         section.warnings.append(
@@ -130,7 +135,8 @@ def appraise_file(
 def _topics(table: Table, sides: Mapping[str, str] | None) -> list[Topic]:
     if sides is None and not {"for", "against"} <= set(table.columns):
         raise InputError(
-            f"State the two sides: {option('for', 'TEXT')} {option('against', 'TEXT')}, or as columns of {table.name}."
+            f"State the two sides: {option('for', 'TEXT')} {option('against', 'TEXT')}, or as "
+            f"columns of {table.name}."
         )
     each = [
         [sides[key]] * len(table) if sides else table.words(key, required=True)
@@ -147,7 +153,8 @@ def _arguments(
 ) -> tuple[list[Argument], list[int], Sequence[str]]:
     """Those listed, the number of each text's topic among theirs, and notes on the file."""
     specs, notes = read_arguments(path)
-    names, about = list(dict.fromkeys(spec.topic for spec in specs)), [0] * len(texts)
+    names = list(dict.fromkeys(spec.topic for spec in specs))
+    about = [0] * len(texts)
     if len(names) > 1 or len(set(topics)) > 1:
         if None in names or "topic" not in texts.columns:
             raise InputError(

@@ -35,14 +35,18 @@ def audit(
     models: Mapping[str, Model],
 ) -> None:
     """By default, the models are all those that the study's runs use."""
-    every, saved, builder = study.settings, ChannelFiles.beside(study.origin), Builder(study.origin)
-    settings, phase = every[0], builder.run(study.run_specs[0]).phases[0]
+    every = study.settings
+    saved = ChannelFiles.beside(study.origin)
+    builder = Builder(study.origin)
+    settings = every[0]
+    phase = builder.run(study.run_specs[0]).phases[0]
     topics = list(dict.fromkeys(row for each in every for row in each.held if row.spoken))
     speakers = [s for each in every for s in speakers_of(phase._replace(settings=each)) if s]
     personas = list(dict.fromkeys(speaker.persona for speaker in speakers)) or [""]
     generators = generators or [s.generator for s in speakers] or [settings.channel.generator]
     appraisers = appraisers or [each.channel.appraiser for each in every]
-    channel, spec = channel_of(settings.channel), settings.channel
+    channel = channel_of(settings.channel)
+    spec = settings.channel
     if not (channel.stanced or channel.faithful):
         raise InputError(f"The channel {spec.kind} has no stances, so it cannot be audited.")
     simulated = not (channel.worded or channel.faithful)
@@ -96,7 +100,8 @@ def _measured(
     """A second appraiser gets the same utterances, because the journal answers repeated calls."""
     spec = settings.channel.model_copy(update={"appraiser": appraiser})
     roles = Roles(gate, spec, settings.prompts)
-    samples, size = [], spec.per_stance or FULL_SAMPLE
+    samples = []
+    size = spec.per_stance or FULL_SAMPLE
     for topic, manner in ways.items():
         # Every text stands, or each appraiser would be given its own choice of them.
         way = manner._replace(drafting=manner.drafting._replace(when_astray=0))
@@ -110,7 +115,8 @@ def _other_way(topic: Topic) -> Topic:
 
 
 def _simulated(saved: ChannelFiles, settings: Settings) -> Profile:
-    name, samples = f"the simulated profile {settings.channel.profile}", []
+    name = f"the simulated profile {settings.channel.profile}"
+    samples = []
     sources = Profiled.rehearsal(settings, "none", saved)
     for topic, source in zip(settings.held, sources, strict=True):
         stances, raw = simulated_audit(source, topic, settings.channel.per_stance or FULL_SAMPLE, 0)

@@ -22,7 +22,9 @@ from swaylab.wording import option
 
 
 def branch(parent: Journal, entry: Entry, run_spec: RunSpec, builder: Builder, round_: int) -> Run:
-    played, settings = parent.played(entry.run), run_spec.settings
+    """A stored run with one more phase, from a round on. What a fork cannot change is refused."""
+    played = parent.played(entry.run)
+    settings = run_spec.settings
     if not 0 <= round_ < played or round_ > settings.rounds:
         reach = min(played - 1, settings.rounds)
         raise InputError(
@@ -30,15 +32,18 @@ def branch(parent: Journal, entry: Entry, run_spec: RunSpec, builder: Builder, r
         )
     if round_ and round_ == entry.settings.rounds == settings.rounds:
         raise InputError(
-            f"Round {round_} is the last. To go on from it, add {option('set', f'rounds={2 * round_}')}."
+            f"Round {round_} is the last. To go on from it, add "
+            f"{option('set', f'rounds={2 * round_}')}."
         )
     run = parent.load(entry)
     old = run.phases[-1]
     if round_ < old.start:
         raise InputError(
-            f"{option('round', round_)}: these results were forked at round {old.start}; fork theirs."
+            f"{option('round', round_)}: these results were forked at round {old.start}; fork "
+            "theirs."
         )
-    network, agents = _connected(parent, entry, old), old.agents
+    network = _connected(parent, entry, old)
+    agents = old.agents
     if (settings.network, settings.agents) != (old.settings.network, old.settings.agents):
         _, _, network, agents = builder.phase(settings, entry.seed, "none")
         network = _following(network, agents, run, settings)
@@ -93,7 +98,8 @@ def _connected(parent: Journal, entry: Entry, phase: Phase) -> Network:
 
 
 def _check_same_population(old: Phase, new: Phase) -> None:
-    before, after = old.agents, new.agents
+    before = old.agents
+    after = new.agents
     if before.names() != after.names():
         problem = "who the agents are"
     elif [t.name for t in old.settings.held] != [t.name for t in new.settings.held]:

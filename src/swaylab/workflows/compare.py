@@ -26,6 +26,7 @@ _NAMED = 8  # differences in settings
 def compare(
     journal: Journal, other: Journal | None, baseline: Mapping[str, object], by: str | None
 ) -> Findings:
+    """The effects within a folder or between two, in sentences."""
     journals = [journal, other] if other else [journal]
     if other and (sides := people.sides(journal, other)):
         if baseline:
@@ -60,6 +61,7 @@ def compare(
 def comparison(
     journal: Journal, other: Journal | None, baseline: Mapping[str, object], by: str | None
 ) -> Comparison:
+    """The outcomes that are to be contrasted, within a folder or between two."""
     for each in filter(None, (journal, other)):
         by = _check(each, by)
     found = _between(journal, other, by or "group") if other else _within(journal, by)
@@ -117,11 +119,14 @@ def _between(first: Journal, second: Journal, by: str) -> Comparison:
     names = [str(first.folder), str(second.folder)]
     if first.folder.resolve() == second.folder.resolve():
         raise InputError(f"{names[0]} is named twice. Leave the second out, or name another.")
-    a, b, notes = measure_finished(first, by), measure_finished(second, by), []
+    a = measure_finished(first, by)
+    b = measure_finished(second, by)
+    notes = []
     lasts = [{len(run.means) - 1 for run in runs} for runs in (a, b)]
     if lasts[0] != lasts[1]:
         last = min(lasts[0] | lasts[1])
-        a, b = measure_finished(first, by, last), measure_finished(second, by, last)
+        a = measure_finished(first, by, last)
+        b = measure_finished(second, by, last)
         notes.append(f"Runs are compared in round {last}, the last that all have.")
     notes += _check_topics(a, b, names)
     rows = [

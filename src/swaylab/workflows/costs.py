@@ -8,8 +8,10 @@ from swaylab.wording import option
 
 
 def costs(demands: Demands, model_set: ModelSet, rounds: int) -> Section:
+    """The section of a plan on calls, money and time."""
     section = Section("cost", "Calls, money and time", rows=by_role(demands, model_set, rounds))
-    rows, limits = section.rows, model_set.limits
+    rows = section.rows
+    limits = model_set.limits
     totals = {
         key: sum(row[key] or 0 for row in rows)
         for key in ("calls", "input_tokens", "output_tokens", "cost", "seconds")

@@ -21,6 +21,7 @@ Step = dict[str, Any]
 
 
 def explain(journal: Journal, agent: str, run: int | None) -> Findings:
+    """Why one agent of one run holds its opinion."""
     entry = next((e for e in journal.entries(run) if journal.played(e.run)), None)
     if entry is None:
         raise InputError(f"{journal.folder} has no stored round to explain yet.")
@@ -34,7 +35,8 @@ def explain(journal: Journal, agent: str, run: int | None) -> Findings:
     if not len(view.chosen) or view.chosen[0] >= view.run.size:
         some = ", ".join(map(str, view.ids[:5]))
         raise InputError(f"Run {entry.run} has no agent {agent!r}. Its agents begin: {some}.")
-    index, replay = int(view.chosen[0]), Replay(journal, view.run)
+    index = int(view.chosen[0])
+    replay = Replay(journal, view.run)
     mind = next(mind for mind in replay.minds if mind.members[index])
     if mind.judged:
         sections = _by_words(view, replay, index)
@@ -53,7 +55,8 @@ def explain(journal: Journal, agent: str, run: int | None) -> Findings:
 def _heard(view: View, replay: Replay, agent: int) -> list[Step]:
     heard = []
     for steps in replay.steps(np.array([agent])):
-        (conditions, said, _), speakers = steps.played, steps.indices("speaker")
+        conditions, said, _ = steps.played
+        speakers = steps.indices("speaker")
         for row, text in enumerate(
             texts(view.journal, conditions, said, steps.indices("via"), speakers)
         ):
@@ -73,7 +76,9 @@ def _quote(step: Step) -> str:
 
 def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Section]:
     """Its log-odds are exactly those of its view as last set, plus what it gained and lost."""
-    held, known, state = [], replay.state.knowledge, replay.state
+    held = []
+    known = replay.state.knowledge
+    state = replay.state
     frozen = np.zeros(len(view.topics), int)  # the last round in which it could move
     for conditions, record, _ in replay.rounds(np.array([agent])):
         held.append((known.since[agent].copy(), known.source[agent].copy()))
@@ -82,11 +87,10 @@ def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Se
         final = record.opinion[:, agent]
     sections = []
     for index, topic in enumerate(view.topics):
-        section, first = (
-            Section(topic, f"On {topic}: {final[index]:.4f}"),
-            state.since[index, agent],
-        )
-        (then, _), (since, source) = held[first], held[max(frozen[index], first)]
+        section = Section(topic, f"On {topic}: {final[index]:.4f}")
+        first = state.since[index, agent]
+        then, _ = held[first]
+        since, source = held[max(frozen[index], first)]
         weights = mind.weights(index, agent) * ((since >= 0).astype(int) - (then >= 0))
         moving = [
             n for n, a in enumerate(view.run.arguments) if index in (a.topic, a.row) and weights[n]
@@ -100,11 +104,9 @@ def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Se
             f"lost add {weights[moving].sum():+z.3f} to {scale}."
         )
         for number in sorted(moving, key=lambda number: -abs(weights[number])):
-            name, speaker, round_ = (
-                view.arguments[number],
-                int(source[number]),
-                int(since[number]) - 1,
-            )
+            name = view.arguments[number]
+            speaker = int(source[number])
+            round_ = int(since[number]) - 1
             row = {"argument": name, "log_odds": float(weights[number])}
             how = "which it no longer holds."
             if round_ >= 0:
@@ -121,12 +123,14 @@ def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Se
 
 def _by_rounds(view: View, heard: list[Step], agent: int) -> list[Section]:
     """What counted in each round, and where that took it."""
-    path, reached = [], []
+    path = []
+    reached = []
     for round_ in range(view.played):
         record = view.journal.round(view.run.id, round_)
         path.append(record.opinion[:, agent].copy())
         reached.append(record.reached[:, agent].copy())
-    steps, sections = grouped(heard, lambda step: (step["topic"], step["round"])), []
+    steps = grouped(heard, lambda step: (step["topic"], step["round"]))
+    sections = []
     for index, topic in enumerate(view.topics):
         section = Section(topic, f"On {topic}: {path[-1][index]:.4f}")
         for round_, (now, then) in enumerate(pairwise(opinions[index] for opinions in path)):
@@ -168,7 +172,8 @@ def _by_shares(view: View, heard: list[Step], mind: Mind, agent: int) -> list[Se
     final = view.journal.round(view.run.id, view.played - 1).opinion[:, agent]
     sections = []
     for index, topic in enumerate(view.topics):
-        since, prior = int(mind.state.since[index, agent]), float(mind.state.prior[index, agent])
+        since = int(mind.state.since[index, agent])
+        prior = float(mind.state.prior[index, agent])
         counted = [s for s in heard if s["topic"] == index and s["round"] >= since]
         kappa, total = map(float, mind.anchor(index, agent))
         remembered = 1.0
@@ -224,7 +229,8 @@ def _by_words(view: View, replay: Replay, agent: int) -> list[Section]:
     sections = [Section(topic, f"On {topic}", details={"rounds": []}) for topic in view.topics]
     shown: list[list[dict[str, Any]]] = [[] for _ in sections]
     for conditions, record, delivery in replay.rounds(np.array([agent])):
-        round_, (speakers, _) = conditions.round, delivery.network.heard_by(agent)
+        round_ = conditions.round
+        speakers, _ = delivery.network.heard_by(agent)
         for index, section in enumerate(sections):
             said = record.texts[index][agent] if record.texts else None
             opinion = float(record.opinion[index, agent])

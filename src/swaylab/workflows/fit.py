@@ -77,7 +77,8 @@ def _sections(family: list[Fitted]) -> list[Section]:
 
 
 def _section(each: Fitted, social: bool) -> Section:
-    fit, title = each.fit, f"{_name(each)} ({each.generator}), {count(each.runs, 'run')}"
+    fit = each.fit
+    title = f"{_name(each)} ({each.generator}), {count(each.runs, 'run')}"
     section = Section(f"{each.generator}: {_name(each)}", title)
     errors = {name: fit.rmse(model) for name, model in MODELS.items()}
     section.rows = [{"model": name, "rmse": errors[name], **fit.terms(name)} for name in MODELS]
@@ -85,7 +86,8 @@ def _section(each: Fitted, social: bool) -> Section:
     lead = f"{best} has the lowest error in final opinions: RMSE {errors[best]:.3f}, against"
     if best == "no-change":
         lead = "no model forecasts final opinions better than the RMSE of"
-    weights, thetas = fit.self_weights(), Fit.thetas(fit.attractor)
+    weights = fit.self_weights()
+    thetas = Fit.thetas(fit.attractor)
     section.sentences = [
         f"On held-out runs, {lead} {errors['no-change']:.3f} for no change.",
         _placebo(errors, social),
@@ -127,7 +129,8 @@ def _placebo(errors: dict[str, float], social: bool) -> str:
 
 
 def _no_attractor(each: Fitted) -> str:
-    lead, fit = "There is no evidence of an attractor", each.fit
+    lead = "There is no evidence of an attractor"
+    fit = each.fit
     if fit.drifts and each.mimic:
         return f"{lead}. One improves the fit, but that shows nothing here: {each.mimic}."
     if fit.drifts and fit.classes is not None:
@@ -173,7 +176,8 @@ def _kappa(fit: Fit) -> str:
 
 
 def _limits(fit: Fit) -> list[str]:
-    limits, terms = [], fit.terms("full")
+    limits = []
+    terms = fit.terms("full")
     if vague := [words for name, words in _TERMS.items() if terms[name] is None]:
         limits.append(f"In the full model, these runs do not identify {', or '.join(vague)}.")
     if fit.panel.seeds < FEWEST_SEEDS:

@@ -29,6 +29,7 @@ _GROUP = "imported"  # of agents whose table gives none
 
 
 def foreign_runs(source: Path, options: Options, notes: list[str]) -> Iterator[ImportedRun]:
+    """The runs in a table or a folder of JSON files. `notes` are told how it was read."""
     transcripts, remarks = read_transcripts(
         source, options.layout._replace(scored=bool(options.scorer))
     )
@@ -62,7 +63,9 @@ def foreign_runs(source: Path, options: Options, notes: list[str]) -> Iterator[I
         if options.scorer:
             need_sides(run)
         rounds = [
-            RoundRecord(opinion, status=(said != np.array(None)).astype(np.int8), texts=said.tolist())
+            RoundRecord(
+                opinion, status=(said != np.array(None)).astype(np.int8), texts=said.tolist()
+            )
             for opinion, said in zip(each.opinions, each.texts, strict=True)
         ]
         yield ImportedRun(
@@ -99,7 +102,8 @@ def _topics(transcript: Transcript, options: Options) -> list[dict[str, Any]]:
 
 
 def _phase(transcript: Transcript, shared: Network | None, options: Options) -> Phase:
-    size, start = len(transcript.agents), transcript.opinions[0]
+    size = len(transcript.agents)
+    start = transcript.opinions[0]
     described = {
         "rounds": len(transcript.opinions) - 1,
         "topics": _topics(transcript, options),
@@ -154,7 +158,8 @@ def _oriented(records: Records, options: Options, weighted: bool = True) -> Netw
         return records.network(False, weighted=weighted)
     if options.orientation is None:
         raise InputError(
-            f"Say who hears whom in the network: {option('orientation', 'target-hears-source')} (of a matrix: "
+            f"Say who hears whom in the network: {option('orientation', 'target-hears-source')} "
+            "(of a matrix: "
             "the column hears the row), source-hears-target, or both."
         )
     return records.network(

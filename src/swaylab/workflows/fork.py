@@ -36,6 +36,8 @@ _FREE = ("limits", "endpoints")
 
 
 class Branch(NamedTuple):
+    """One run of a fork, with the run that it continues."""
+
     original: Entry
     run_spec: RunSpec
     run: Run
@@ -206,7 +208,8 @@ def _check_files(files: dict[str, str], journal: Journal) -> None:
 
 def _saved(parent: Journal, origin: Origin) -> ChannelFiles:
     """The parent's own copies serve where the files are gone."""
-    stored, files = parent.inputs, ChannelFiles.beside(origin)
+    stored = parent.inputs
+    files = ChannelFiles.beside(origin)
     return ChannelFiles(
         lambda name: parent.blob(stored[name]) if name in stored else files.read(name)
     )
@@ -214,7 +217,8 @@ def _saved(parent: Journal, origin: Origin) -> ChannelFiles:
 
 def _means(parent: Journal, entry: Entry) -> list[list[float | None]]:
     """The mean opinion by round and topic, with which the fork is compared."""
-    size, means = parent.load(entry).size, []
+    size = parent.load(entry).size
+    means = []
     for number in range(parent.played(entry.run)):
         rows = [row[~np.isnan(row)] for row in parent.round(entry.run, number).opinion[:, :size]]
         means.append([float(row.mean()) if len(row) else None for row in rows])
@@ -237,7 +241,8 @@ def _outcomes(parent: Journal, branches: list[Branch]) -> Compared:
 def _enter(
     parent: Journal, journal: Journal, branches: list[Branch], begun: dict[int, Entry]
 ) -> None:
-    was, now = branches[0].original.settings.models, branches[0].run_spec.settings.models
+    was = branches[0].original.settings.models
+    now = branches[0].run_spec.settings.models
     changed = [
         name
         for name in was | now

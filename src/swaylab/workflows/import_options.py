@@ -14,12 +14,16 @@ from swaylab.workflows.transcripts import Layout
 
 
 class Scorer(NamedTuple):
+    """The model that scores texts afresh, and its role."""
+
     role: str  # "judge" or "appraiser"
     model: str
 
 
 @dataclass(frozen=True)
 class Options:
+    """How an import reads its source."""
+
     layout: Layout = field(default_factory=Layout)
     network: Path | None = None
     orientation: str | None = None
@@ -31,6 +35,8 @@ class Options:
 
 
 class ImportedRun(NamedTuple):
+    """A run that was made elsewhere, ready to be stored."""
+
     run: Run
     condition: str
     values: dict[str, Any]
@@ -42,5 +48,6 @@ def need_sides(run: Run) -> None:
     """Refuse to score texts on a topic whose assertions nobody has stated."""
     if run.settings.held[0].for_ == UNSTATED["for"]:
         raise InputError(
-            f"To score the text, state the two sides: {option('for', 'TEXT')} {option('against', 'TEXT')}."
+            f"To score the text, state the two sides: {option('for', 'TEXT')} "
+            f"{option('against', 'TEXT')}."
         )

@@ -32,6 +32,7 @@ from swaylab.workflows.rescore import stored_runs
 
 
 def import_results(source: Path, folder: Path, options: Options) -> None:
+    """Make a results folder from a table, or from stored results scored afresh."""
     if source.resolve() == folder.resolve():
         raise InputError(
             f"An import needs a folder of its own. Choose another with {option('out')}."
@@ -46,7 +47,8 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
     )
     if not runs:
         raise InputError(f"{source} holds no rounds yet.")
-    origin, scorer = Origin(source.stem, "import", Path.cwd()), options.scorer
+    origin = Origin(source.stem, "import", Path.cwd())
+    scorer = options.scorer
     changes = {**options.changes, **({f"channel.{scorer.role}": scorer.model} if scorer else {})}
     read: tuple[str, ...] = (f"channel.{scorer.role}", f"prompts.{scorer.role}") if scorer else ()
     read += (
@@ -100,13 +102,15 @@ def _store(journal: Journal, imported: ImportedRun) -> None:
 
 
 def _scored(roles: Roles, scorer: Scorer, imported: ImportedRun) -> ImportedRun:
-    run, topics = imported.run, imported.run.topics
+    run = imported.run
+    topics = imported.run.topics
     rounds = [replace(record, opinion=record.opinion.copy()) for record in imported.rounds]
     read = roles.judge if scorer.role == "judge" else roles.appraise
 
     def one(place: tuple[int, int, int]) -> None:
         number, topic, agent = place
-        record, call = rounds[number], Call(run.id, number, agent, topics[topic].name)
+        record = rounds[number]
+        call = Call(run.id, number, agent, topics[topic].name)
         text = record.texts[topic][agent] if record.texts else None
         if text and text.strip() and not refuses(text):
             record.opinion[topic, agent] = read(topics[topic], text, call).value

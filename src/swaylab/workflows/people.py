@@ -38,10 +38,12 @@ class Pair(NamedTuple):
     matched: bool
 
     def where(self, label: str, holds: pl.Expr) -> "Pair":
+        """Only some rows, under a label."""
         name = " · ".join(filter(None, [self.label, label]))
         return Pair(name, self.people.filter(holds), self.agents.filter(holds), self.matched)
 
     def measured(self, measure: pl.Expr) -> dict[str, Estimate]:
+        """A measure of the people, of the agents, and their difference."""
         people, agents = (_by_unit(side, measure) for side in self[1:3])
         found = {"people": estimate(people.values()), "agents": estimate(agents.values())}
         if self.matched:
@@ -65,6 +67,7 @@ def sides(first: Journal, second: Journal) -> tuple[Journal, Journal] | None:
 
 
 def beside(agents: Journal, people: Journal, by: str | None) -> Findings:
+    """How far simulated agents are from the people whom they replay."""
     last = min(max((j.played(e.run) for e in j.entries()), default=0) for j in (agents, people)) - 1
     if last < 1:
         raise InputError(f"{agents.folder} and {people.folder} each need a second round.")
@@ -109,7 +112,8 @@ def _answers(journal: Journal, last: int, by: str | None, low: float, high: floa
     )
     frames = []
     for entry, run in zip(entries, runs, strict=True):
-        agents, topics = run.phases[0].agents, [topic.name for topic in run.topics]
+        agents = run.phases[0].agents
+        topics = [topic.name for topic in run.topics]
         ends = (
             journal.round(run.id, number).opinion[:, : run.size].ravel() for number in (0, last)
         )
@@ -141,7 +145,8 @@ def _answers(journal: Journal, last: int, by: str | None, low: float, high: floa
 def _on_shared_topics(
     ours: pl.DataFrame, theirs: pl.DataFrame, notes: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    a, b = set(ours["topic"]), set(theirs["topic"])
+    a = set(ours["topic"])
+    b = set(theirs["topic"])
     if len(a) == len(b) == 1 and a != b:
         notes.append(f"The agents' topic, {min(a)}, is set beside the people's, {min(b)}.")
         return ours.with_columns(topic=pl.lit(min(b))), theirs
@@ -194,7 +199,8 @@ def _both(found: dict[str, Estimate], spec: str) -> str:
 
 
 def _summary(pairs: list[Pair], span: float) -> Section:
-    section, errors = Section("people", "Agents beside people"), []
+    section = Section("people", "Agents beside people")
+    errors = []
     for pair in pairs:
         found = {name: pair.measured(measure) for name, measure in MEASURES.items()}
         found["share unchanged"] |= {
@@ -240,7 +246,8 @@ def _by_topic(pairs: list[Pair]) -> Section:
 
 
 def _changes(pairs: list[Pair], step: float) -> Section:
-    section, bars = Section("changes", "The distribution of changes"), []
+    section = Section("changes", "The distribution of changes")
+    bars = []
     steps = (_CHANGE / step).round()
     for pair in pairs:
         for size in sorted(

@@ -39,6 +39,8 @@ _LONGEST = 5000  # rounds searched for agreement
 
 
 class SampledRun(NamedTuple):
+    """One of the runs from which a plan says what theory expects."""
+
     condition: str
     run: Run
 
@@ -58,6 +60,7 @@ def plan(
     wanted: Wanted | None,
     own: Objects,
 ) -> Findings:
+    """What a study would cost, and what is expected of it. It calls nothing."""
     if agreement is not None and not 0 < agreement < 1:
         raise InputError(
             f"{option('agreement')} is a standard deviation of opinions, between 0 and 1."
@@ -67,11 +70,9 @@ def plan(
     model_set = ModelSet(study.settings[0], study.origin.base, own.models)
     warnings = warnings_of(study, builder, as_minds(own.minds))
     memory, disk = check_room(study.run_specs, builder, Path())
-    preflight, seen, samples = (
-        Preflight(model_set, ChannelFiles.beside(study.origin), code),
-        Counter[str](),
-        [],
-    )
+    preflight = Preflight(model_set, ChannelFiles.beside(study.origin), code)
+    seen = Counter[str]()
+    samples = []
     for run_spec in study.run_specs:
         seen[run_spec.condition] += 1
         sampled = seen[run_spec.condition] <= (_RUNS_A_CONDITION if memory < 1e9 else 1)
@@ -114,14 +115,16 @@ def plan(
 
 def _theory(samples: list[SampledRun]) -> Section:
     section = Section("theory", "What theory expects")
-    rows, remarks = [], set()
+    rows = []
+    remarks = set()
     for condition, run in samples:
         expectation = Expectation(run)
         if expectation.obstacle:
             remarks.add(f"Theory is not shown: {expectation.obstacle}.")
             continue
         final = deque(expectation.path(), maxlen=1)[0]
-        fixed, speed = expectation.fixed_point(), {}
+        fixed = expectation.fixed_point()
+        speed = {}
         if (trust := expectation.averaging()) is not None:
             remarks |= set(filter(None, [markov.obstacle(trust)]))
             lambda2 = markov.second_eigenvalue(trust)
@@ -160,7 +163,8 @@ def _theory(samples: list[SampledRun]) -> Section:
 
 def _rounds_to_agree(run: Run, agreement: float) -> float:
     """Along the expected path; beyond the longest searched, by λ₂."""
-    before, expectation = None, Expectation(run.under(rounds=_LONGEST))
+    before = None
+    expectation = Expectation(run.under(rounds=_LONGEST))
     for round_, now in enumerate(expectation.path()):
         if (spread := now.std(axis=1).max()) <= agreement:
             return round_
@@ -185,7 +189,8 @@ def _agreement(
 ) -> Section:
     section = Section("agreement", f"To bring the standard deviation down to {agreement:g}")
     for condition, same in grouped(samples, lambda sample: sample.condition).items():
-        lead, run = f"{shortened(condition)}: " if len(runs_in) > 1 else "", same[0].run
+        lead = f"{shortened(condition)}: " if len(runs_in) > 1 else ""
+        run = same[0].run
         obstacles = (Expectation(each.run.under(rounds=_LONGEST)).obstacle for each in same)
         if obstacle := next(filter(None, obstacles), None):
             section.sentences.append(f"{lead}Theory cannot say: {obstacle}.")
@@ -197,7 +202,8 @@ def _agreement(
                 f"{lead}No number of rounds is enough: the disagreement lasts."
             )
             continue
-        counter, rounds = CallCounter(model_set.job), math.ceil(rounds)
+        counter = CallCounter(model_set.job)
+        rounds = math.ceil(rounds)
         resources = counter.resources(saved)
         for _ in range(runs_in[condition]):
             counter.count(run.under(rounds=rounds), resources, Code.registered())

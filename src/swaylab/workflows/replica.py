@@ -37,9 +37,11 @@ def names_of(runs: list[Run]) -> dict[int, list[str]]:
 
 
 def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
+    """Write a study whose agents replay the fitted ones, with its people beside it."""
     if len(widest) > 1:
         raise InputError(
-            f"{option('save')} needs one condition and one model, and {journal.folder} has {len(widest)}."
+            f"{option('save')} needs one condition and one model, and {journal.folder} has "
+            f"{len(widest)}."
         )
     (whole,) = widest
     runs = list({source.run.id: source.run for source in whole.sources}.values())
@@ -58,13 +60,12 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
     fit = Fitted.of("", [source for source in whole.sources if source.run.id not in held]).fit
     fit = replace(fit, attracted=whole.fit.attracted)
     topics = list(dict.fromkeys(s.series.topic for s in whole.sources if s.run.id not in held))
-    people, scale = (
-        path.with_name(f"{path.stem}-people.json"),
-        list(lineage.scale(journal)),
-    )
+    people = path.with_name(f"{path.stem}-people.json")
+    scale = list(lineage.scale(journal))
     network = _network(whole, runs, held, topics, scale)
     study = _fitted_keys(fit, topics, runs[0].settings.belief.forgetting)
-    kappa, groups = study.pop("kappa"), dict.fromkeys(node["group"] for node in network["nodes"])
+    kappa = study.pop("kappa")
+    groups = dict.fromkeys(node["group"] for node in network["nodes"])
     kept = dict.fromkeys(name for run in runs for name in run.phases[0].agents.attributes)
     sides = {topic.name: topic for run in runs for topic in run.topics}
     study = {
@@ -100,7 +101,8 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
 
 
 def _fitted_keys(fit: Fit, topics: list[str], forgetting: str) -> dict[str, Any]:
-    model, rule = fit.believers, fit.believers.rule
+    model = fit.believers
+    rule = fit.believers.rule
     (a, *_), _, d, _, u = model.terms(fit.solution(model).p)
     unit = model.gain / max(a, _LEAST)
 
@@ -130,9 +132,12 @@ def _network(
 ) -> dict[str, Any]:
     """Node-link JSON. Each run is a part of its own, and each node has its first answers."""
     starts = {(s.run.id, s.series.topic): s.series.opinions[0] for s in whole.sources}
-    names, nodes, edges = names_of(runs), [], []
+    names = names_of(runs)
+    nodes = []
+    edges = []
     for run in runs:
-        (_, _, network, agents), ids = run.phases[0], names[run.id]
+        _, _, network, agents = run.phases[0]
+        ids = names[run.id]
         columns: dict[str, Any] = {
             name: agents.values(name) for name in (*agents.attributes, "group")
         }

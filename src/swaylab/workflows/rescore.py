@@ -32,10 +32,12 @@ def stored_runs(source: Path, options: Options, notes: list[str]) -> Iterator[Im
         )
     with Journal(source) as journal:
         for entry in (entry for entry in journal.entries() if journal.played(entry.run)):
-            run, rounds = journal.load(entry), []
+            run = journal.load(entry)
+            rounds = []
             if run.settings.exposed or any(row.option for row in run.topics):
                 raise InputError(
-                    f"{source} has an exposure, such as a feed, or options, and cannot be scored again."
+                    f"{source} has an exposure, such as a feed, or options, and cannot be scored "
+                    "again."
                 )
             schedule = Schedule(run)
             for number in range(journal.played(entry.run)):

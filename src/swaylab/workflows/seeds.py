@@ -29,12 +29,14 @@ from swaylab.workflows.playing import Objects
 from swaylab.workflows.run import run_study
 
 _REHEARSED = (20, 200)  # seeds, at least and at most
-_RUNS, _OPINIONS = 2000, 2e7  # between those, as many as give about so many
+_RUNS = 2000
+_OPINIONS = 2e7  # between those, as many as give about so many
 _STAND_IN = "gpt-5.4"
 Rows = list[dict[str, Any]]  # the cost of each role
 
 
 def primary_contrasts(journal: Journal) -> list[Contrast]:
+    """A pilot's effects on everyone's final mean."""
     found = [each for each in comparison(journal, None, {}, None).contrasts() if each.primary]
     if not found:
         raise InputError(
@@ -47,6 +49,7 @@ def primary_contrasts(journal: Journal) -> list[Contrast]:
 
 
 def check(effect: float, power: float) -> None:
+    """Refuse an effect or a power that cannot be."""
     if not 0 < abs(effect) <= 1:
         raise InputError(
             f"{option('effect')} is a difference in the mean opinion, above 0 and at most 1."
@@ -73,20 +76,25 @@ def seeds_section(
     pilot: Path | None,
     cost: Callable[[StudySpec], Rows],
 ) -> Section:
+    """The section of a plan on the seeds that an effect needs."""
     check(effect, power)
     if pilot is None:
         found, source = _rehearsed(study)
     else:
         with Journal(pilot) as journal:
-            found, source = primary_contrasts(journal), f"the pilot in {pilot}"
+            found = primary_contrasts(journal)
+            source = f"the pilot in {pilot}"
     family = _family(study) or len(found)
-    (worst, sd), seeds = noisiest(found), needed(found, effect, power, family)
-    unit, rows = _unit(study), _scaled(study, seeds, cost)
+    worst, sd = noisiest(found)
+    seeds = needed(found, effect, power, family)
+    unit = _unit(study)
+    rows = _scaled(study, seeds, cost)
     calls = round(sum(row["calls"] for row in rows))
     section = Section("seeds", f"To establish an effect of {abs(effect):g}")
     adjusted = f", adjusted for {family} contrasts" if family > 1 else ""
     section.sentences = [
-        f"It takes {seeds:,} {unit} for a power of {power:.0%} on the {defined(worst.measure).description}"
+        f"It takes {seeds:,} {unit} for a power of {power:.0%} on the "
+        f"{defined(worst.measure).description}"
         f"{adjusted}: {calls:,} calls, costing {money(rows)}.",
         f"Over {count(worst.effect.runs, 'pair')} of {source}, the differences between "
         f"{worst.key}={worst.value} and {worst.baseline} have a standard deviation of {sd:.3g}"
@@ -115,7 +123,8 @@ def seeds_section(
 
 def _family(study: StudySpec) -> int:
     """How many primary contrasts the study will have."""
-    design, topics = study.design, {t.name for settings in study.settings for t in settings.held}
+    design = study.design
+    topics = {t.name for settings in study.settings for t in settings.held}
     sizes = {key: len(values) for key, values in design.sweep.items()}
     if design.scenarios and "scenario" not in {*sizes, *design.draw}:
         sizes["scenario"] = len(design.scenarios)
@@ -147,11 +156,14 @@ def _scaled(study: StudySpec, seeds: int, cost: Callable[[StudySpec], Rows]) -> 
 def _rehearsed(study: StudySpec) -> tuple[list[Contrast], str]:
     if not _family(study):
         raise InputError(
-            f"{option('effect')} needs two conditions to compare. Sweep a key, add scenarios or a control, or "
+            f"{option('effect')} needs two conditions to compare. Sweep a key, add scenarios or "
+            "a control, or "
             f"name a fork with {option('pilot')}."
         )
-    builder, specs = Builder(study.origin), [settings.channel for settings in study.settings]
-    changes, source = dict[str, Any](), "a rehearsal"
+    builder = Builder(study.origin)
+    specs = [settings.channel for settings in study.settings]
+    changes = dict[str, Any]()
+    source = "a rehearsal"
     if any(channel_of(spec).worded for spec in specs):
         _check_rehearsable(study, builder)
         generator = specs[0].generator.lower()
@@ -195,6 +207,7 @@ def _check_rehearsable(study: StudySpec, builder: Builder) -> None:
     }
     for what in (what for what, found in obstacles.items() if found):
         raise InputError(
-            f"{option('effect')}: a free rehearsal cannot cover {what}. Run a few seeds, and name their "
+            f"{option('effect')}: a free rehearsal cannot cover {what}. Run a few seeds, and "
+            "name their "
             f"folder with {option('pilot')}."
         )

@@ -17,6 +17,7 @@ _TOLD = 60
 
 
 def trace(journal: Journal, name: str, number: int | None) -> Findings:
+    """Follow one argument through one run."""
     runs = (journal.load(entry) for entry in journal.entries(number) if journal.played(entry.run))
     run = next((run for run in runs if run.arguments), None)
     if run is None:
@@ -24,7 +25,8 @@ def trace(journal: Journal, name: str, number: int | None) -> Findings:
     names = [argument.name for argument in run.arguments]
     require(name, names, option("argument"), "argument")
     place = names.index(name)
-    argument, spread = run.arguments[place], spreads(journal, run, [name], ids=True)[place]
+    argument = run.arguments[place]
+    spread = spreads(journal, run, [name], ids=True)[place]
     notes = [f"“{argument.text}”"] if argument.text else []
     if stand_in := channel_of(run.settings.channel).stand_in(run.settings.channel):
         notes.append(stand_in.notice)
@@ -48,9 +50,12 @@ def trace(journal: Journal, name: str, number: int | None) -> Findings:
 
 def _holders(view: View, number: int) -> Section:
     """Each span in which an agent knew it, when it said it, and where its opinion went."""
-    section, argument = Section("agents", "Who knew it"), view.run.arguments[number]
-    topic, place = argument.topic, {id_: at for at, id_ in enumerate(view.ids)}
-    opinions, said = [], []
+    section = Section("agents", "Who knew it")
+    argument = view.run.arguments[number]
+    topic = argument.topic
+    place = {id_: at for at, id_ in enumerate(view.ids)}
+    opinions = []
+    said = []
     for round_ in view.rounds:
         record = view.journal.round(view.run.id, round_)
         opinions.append(record.opinion[topic].copy())
@@ -58,7 +63,8 @@ def _holders(view: View, number: int) -> Section:
     for columns in knowledge(view):
         spans = pl.DataFrame(columns).filter(argument=argument.name)
         for agent, _, first, last, source in spans.rows():
-            at, before = place[agent], max(first - 1, 0)
+            at = place[agent]
+            before = max(first - 1, 0)
             rounds = [
                 str(r) for r in range(first, last + 1) if (it := said[r]) is not None and it[at]
             ]

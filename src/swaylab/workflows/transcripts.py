@@ -140,19 +140,20 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
             for name, cells in _described(table, people, treatments, []).items()
             if len(set(zip(runs, cells, strict=True))) > len(set(runs))
         ]
-    found, counts = (
-        grouped(range(len(answers.row)), lambda at: runs[answers.row[at]]),
-        Counter[str](),
-    )
+    found = grouped(range(len(answers.row)), lambda at: runs[answers.row[at]])
+    counts = Counter[str]()
     order = {name: place for place, name in enumerate(natural({run for run, _ in found}))}
     if shared := len(found) > len(order):
         table.notes.append("Rows of different conditions are kept in different runs.")
-    models, matrices, transcripts = table.answers("model"), table.words("network"), []
+    models = table.answers("model")
+    matrices = table.words("network")
+    transcripts = []
     for (run, condition), places in sorted(found.items(), key=lambda pair: order[pair[0][0]]):
         each = _gridded(table, answers, places, names["agent"], counts)
         rows = dict.fromkeys(answers.row[at] for at in places)
         first = {names["agent"][row]: row for row in reversed(rows)}
-        each.name, each.condition = f"{condition} {run}" if shared else run, condition
+        each.name = f"{condition} {run}" if shared else run
+        each.condition = condition
         each.model = " + ".join(sorted({models[row] for row in rows} - {""}))
         each.matrix = next((_matrix(matrices[row]) for row in rows if matrices[row]), None)
         each.described = {
@@ -176,7 +177,8 @@ def _check(path: Path, layout: Layout) -> None:
         raise InputError(f"{option('scale')}: give two different ends.")
     if layout.wide and (layout.scored or layout.fields.keys() & {"opinion", "topic", "option"}):
         raise InputError(
-            f"{option('rounds')} names the columns that hold opinions, so name no other source of them. If it "
+            f"{option('rounds')} names the columns that hold opinions, so name no other source "
+            "of them. If it "
             f"lists the values of one column, add {option('field', 'round=COLUMN')}."
         )
     if layout.answers and layout.scored:
@@ -245,7 +247,8 @@ def _described(
     table: Table, people: Sequence[object], columns: list[str], notes: list[str]
 ) -> dict[str, list[str]]:
     """By row. An attribute has one value for an agent, which any of its rows may give."""
-    kept, varying = {}, []
+    kept = {}
+    varying = []
     for column in columns:
         cells = table.answers(column)
         given = {pair for pair in zip(people, cells, strict=True) if pair[1]}

@@ -19,7 +19,8 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z| UTC|\+00(:?00)?
 
 def numbered(table: Table, order: Sequence[str]) -> list[int]:
     """Each row's round, by its `round`, or by that cell's place in `order`; -1 if it has none."""
-    cells, title = table.words("round", required=True), table.title("round")
+    cells = table.words("round", required=True)
+    title = table.title("round")
     if order:
         places = {heading(identifier(value)): at for at, value in enumerate(order)}
         if len(places) < len(order):
@@ -27,7 +28,8 @@ def numbered(table: Table, order: Sequence[str]) -> list[int]:
         rounds = [places.get(heading(identifier(cell)), -1) for cell in cells]
         for at in set(places.values()) - set(rounds):
             raise InputError(
-                f"{option('rounds')}: {title} is never {order[at]!r}, but: {listed(dict.fromkeys(cells))}."
+                f"{option('rounds')}: {title} is never {order[at]!r}, but: "
+                f"{listed(dict.fromkeys(cells))}."
             )
         if others := dict.fromkeys(c for c, at in zip(cells, rounds, strict=True) if at < 0):
             table.notes.append(f"Rows are left out where {title} is: {listed(others)}.")
@@ -53,18 +55,22 @@ def counted(table: Table, speakers: Sequence[Hashable]) -> tuple[list[int], list
             f"{option('field', f'condition={title}')}, or say where the round is: "
             f"{option('field', 'round=COLUMN')}."
         )
-    order, by = list(range(len(table))), "the file's order"
+    order = list(range(len(table)))
+    by = "the file's order"
     for column in (c for c in varying if is_time(table.title(c))):
-        cells, title = table.words(column), table.title(column)
+        cells = table.words(column)
+        title = table.title(column)
         times = _times(cells)
         if per_speaker(column) == len(cells) >= 1.5 * len(set(cells)):  # the waves of a panel
             if times is None:
                 raise InputError(f"{table.name} has no `round`. {_naming(title, cells)}")
             return _ranked(table, column, times), [column]
         if times is not None:
-            order, by = sorted(order, key=times.__getitem__), f"the order of {title}"
+            order = sorted(order, key=times.__getitem__)
+            by = f"the order of {title}"
             break
-    rounds, turns = [0] * len(table), Counter[Hashable]()
+    rounds = [0] * len(table)
+    turns = Counter[Hashable]()
     for row in order:
         rounds[row] = turns[speakers[row]]
         turns[speakers[row]] += 1
@@ -73,6 +79,7 @@ def counted(table: Table, speakers: Sequence[Hashable]) -> tuple[list[int], list
 
 
 def is_treatment(title: str) -> bool:
+    """Whether a column's title says that it holds conditions."""
     return bool(re.search(r"(^|_)(treat(ment)?|arm|cond(ition)?|variant)(_|$)", heading(title)))
 
 
@@ -130,7 +137,8 @@ def items(table: Table, given: Sequence[str], fields: Collection[str]) -> list[l
     if not keys:
         has = listed(map(table.title, table.columns))
         raise InputError(
-            f"{option('rounds')}: no columns of {table.name} fit {' and '.join(given)}. It has: {has}."
+            f"{option('rounds')}: no columns of {table.name} fit {' and '.join(given)}. It has: "
+            f"{has}."
         )
     if len(given) == 1:
         order = natural([table.title(column) for column in rounds[0].values()])

@@ -55,14 +55,16 @@ class ArgumentSpread(Analysis):
         return any(run.entry.settings.conversation for run in observed.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
-        section, journal = Section("arguments", "How arguments spread"), observed.journal
+        section = Section("arguments", "How arguments spread")
+        journal = observed.journal
         entries = {
             run.entry.run: run.entry for run in observed.runs if run.entry.settings.conversation
         }
         found: dict[tuple[int, str], list[tuple[str, Spread]]] = defaultdict(
             list
         )  # by run and topic
-        story, watched = list[str](), set[str]()
+        story = list[str]()
+        watched = set[str]()
         for run in (run for run in map(journal.load, entries.values()) if run.arguments):
             narrated = [] if found or run.size > _NARRATED_UP_TO else singled_out(run)[:1]
             watched.update(singled_out(run))
@@ -149,6 +151,7 @@ def _sentence(cell: RunGroup, name: str, each: Sequence[Spread]) -> str:
 
 
 def summary(name: str, spread: Spread, size: int) -> str:
+    """A sentence on how far one argument spread in one run."""
     sentence = (
         f"“{name}” began with {spread.knowing[0]:,} of {count(size, 'agent')} and reached "
         f"{spread.reached[-1]:,} more; {spread.knowing[-1]:,} knew it at the end."

@@ -53,7 +53,8 @@ class StudyMeasures:
         if run.channel.faithful and len(run.entry.phases) == 1:
             return 0, 0
         if run["path_rmse"] >= 0 and run.orderless:  # the expected path is that very run
-            mean, sd = run["expected_mean"], run["expected_sd"]
+            mean = run["expected_mean"]
+            sd = run["expected_sd"]
             return settled(run["final_mean"] - mean), settled(run["final_sd"] - sd)
         if run.entry.run not in self._exact:
             ends = on_exact(self.journal, run.entry)
@@ -69,6 +70,7 @@ class StudyMeasures:
 
     @cached_property
     def cells(self) -> list[RunGroup]:
+        """The runs, grouped by condition and topic."""
         return cells(self.runs)
 
     @cached_property

@@ -112,7 +112,10 @@ def _drift(section: Section, believing: list[RunGroup], drifts: list[Drift]) -> 
     if cell.runs[0].corrected:
         warning = f"Although corrected, t{warning[1:]}"
     elif cell.runs[0].entry.settings.channel.correction == "none":
-        warning += f" To reduce that, run again into a new folder with {option('set', 'channel.correction=feedback')}."
+        warning += (
+            " To reduce that, run again into a new folder with "
+            f"{option('set', 'channel.correction=feedback')}."
+        )
     section.warnings.append(warning)
 
 
@@ -140,10 +143,8 @@ def _flat(section: Section, believing: list[RunGroup]) -> None:
 
 def _losses(section: Section, runs: list[RunMeasures]) -> None:
     runs = [run for run in runs if not run.row.place]  # an utterance is in each option's row
-    lost, asked = (
-        sum((run.lost for run in runs), Counter[str]()),
-        round(sum(run["utterances"] for run in runs)),
-    )
+    lost = sum((run.lost for run in runs), Counter[str]())
+    asked = round(sum(run["utterances"] for run in runs))
     section.details |= {"utterances": asked, "missing": dict(lost)}
     if all(run.entry.settings.imported is Imported.SCORES for run in runs):
         return  # nothing was asked here, and the import has counted its gaps

@@ -35,7 +35,8 @@ class Clusters(Analysis):
         for cell in (cell for cell in observed.cells if cell.runs[0].nonlinear):
             found = [run.clusters for run in cell.runs if run.clusters is not None]
             sizes = sorted(set(map(len, found)))
-            fewest, most = min(sizes, default=None), max(sizes, default=None)
+            fewest = min(sizes, default=None)
+            most = max(sizes, default=None)
             section.rows.append(cell.row(clustered=len(found), fewest=fewest, most=most))
             if not found:
                 section.sentences.append(cell.says("opinions did not end in tight clusters."))

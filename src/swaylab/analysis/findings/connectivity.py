@@ -33,7 +33,8 @@ class Connectivity(Analysis):
         edges = np.quantile(column(every.runs, "density"), [1 / 3, 2 / 3])
         thirds = grouped(every.runs, lambda run: int(np.digitize(run["density"], edges)))
         for _, members in sorted(thirds.items()):
-            within, third = column(members, "density"), RunGroup("", members)
+            within = column(members, "density")
+            third = RunGroup("", members)
             row = {"density_from": within.min(), "density_to": within.max(), "runs": len(members)}
             section.rows.append(row | {name: third[name] for name in ("final_sd", "decay_rate")})
         section.data["connectivity"] = per_run([every], "density", "final_sd", "decay_rate")

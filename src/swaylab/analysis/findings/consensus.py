@@ -50,7 +50,8 @@ class Consensus(Analysis):
         changes = [
             cell.of(lambda run: settled(run["final_sd"] - run["start_sd"])) for cell in groups
         ]
-        curves, late = [], []
+        curves = []
+        late = []
         for cell, change, p in zip(groups, changes, holm(changes), strict=True):
             shortest = min(len(run.spreads) for run in cell.runs)
             mean = average(np.array([run.spreads[:shortest] for run in cell.runs]), 0)
@@ -101,7 +102,8 @@ def _curves(cell: RunGroup, mean: Floats, fit: dict[str, float]) -> list[pl.Data
     if fit:
         fall = fit["decay_height"] * np.exp(-fit["decay_rate"] * np.arange(len(mean)))
         lines.append(("fit", 0, fit["floor"] + fall))
-    rounds, panel = evenly(len(mean), 81), cell.label or "all runs"
+    rounds = evenly(len(mean), 81)
+    panel = cell.label or "all runs"
     return [
         pl.DataFrame({"panel": panel, "kind": kind, "line": i, "round": rounds, "sd": line[rounds]})
         for kind, i, line in lines

@@ -39,9 +39,11 @@ class Comparison:
         return cls(observed.runs, rows, _firsts(rows))
 
     def contrasts(self) -> list[Contrast]:
+        """Every effect against a baseline."""
         return contrasts(self.outcomes, self.baselines, measures_for(self.runs))
 
     def rows(self, found: Sequence[Contrast]) -> list[dict[str, Any]]:
+        """Those effects as rows of the contrasts table."""
         about = {r.topic: {"topic": r.row.question, "option": r.row.option} for r in self.runs}
         return [_row(each) | about[each.topic] for each in found]
 
@@ -66,7 +68,9 @@ class Effects(Analysis):
 
 
 def described(comparison: Comparison) -> Section:
-    section, found = Section("contrasts", "Did it make a difference?"), comparison.contrasts()
+    """The section that puts a comparison's effects into sentences."""
+    section = Section("contrasts", "Did it make a difference?")
+    found = comparison.contrasts()
     section.rows = comparison.rows(found)
     if not found:
         section.sentences += comparison.notes
@@ -79,7 +83,10 @@ def described(comparison: Comparison) -> Section:
     primary = [each for each in found if each.primary]
     if len(primary) > 7:
         held = sorted((c for c in primary if _holds(c)), key=lambda c: -abs(c.effect.mean))
-        what = f"{len(held):,} of {len(primary):,} differences in the {defined(primary[0].measure).description}"
+        what = (
+            f"{len(held):,} of {len(primary):,} differences in the "
+            f"{defined(primary[0].measure).description}"
+        )
         section.sentences.append(f"{what} are established{'; the largest follow' if held else ''}.")
         primary = held
     section.sentences += some([words.effect(each) for each in primary])
@@ -105,6 +112,8 @@ def _holds(each: Contrast) -> bool:
 
 @dataclass
 class _Words:
+    """Names contrasts in as few words as tell them apart."""
+
     several_topics: bool
 
     def name(self, each: Contrast) -> str:
@@ -119,7 +128,8 @@ class _Words:
         return " · ".join([CROSSED.join(names), *whom, *filter(None, [each.group])])
 
     def effect(self, each: Contrast) -> str:
-        what, effect = defined(each.measure).description, each.effect
+        what = defined(each.measure).description
+        effect = each.effect
         over = f", averaged over {' and '.join(each.over)}" if each.over else ""
         lead = f"{self.name(each)}{over}: the {what}"
         lead = f"T{lead[1:]}" if each.key == "fork" else lead
@@ -142,7 +152,8 @@ class _Words:
         )
         return (
             f"{a} and {b} interact{where}: the effect of {a1} against {a0} on the "
-            f"{defined(each.measure).description} differs by {each.effect:+.3f} at {b1} against {b0} "
+            f"{defined(each.measure).description} differs by {each.effect:+.3f} at {b1} against "
+            f"{b0} "
             f"(adjusted {p_text(each.p_adjusted)})."
         )
 
@@ -150,7 +161,8 @@ class _Words:
 def _secondary(found: list[Contrast], words: _Words) -> list[str]:
     """Those that hold, everyone's first; and what was tested in vain."""
     tested = [each for each in found if not math.isnan(each.p_adjusted)]
-    lines, vain = [], []
+    lines = []
+    vain = []
     kinds = grouped(tested, lambda c: "interaction" if CROSSED in c.key else c.group and "group")
     for kind, same in kinds.items():
         held = sorted(filter(_holds, same), key=lambda c: (bool(c.group), -abs(c.effect.mean)))

@@ -58,7 +58,8 @@ def _split(cell: RunGroup, bias: Part) -> dict[str, Estimate]:
 def _isolated(
     observed: StudyMeasures, cell: RunGroup, alone: Part
 ) -> tuple[dict[str, Estimate], str]:
-    first, by_itself = cell.runs[0], cell.of(alone)
+    first = cell.runs[0]
+    by_itself = cell.of(alone)
     heard = cell.of(lambda run: settled(run.change - alone(run)))
     acted = any(act.moves_alone for act in first.acts)
     if first.channel.live and any(mind.judged for mind in first.minds.values()):

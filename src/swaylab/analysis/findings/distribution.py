@@ -83,7 +83,8 @@ def _bars(cell: RunGroup, points: list[str]) -> Iterator[dict[str, object]]:
         scores = np.concatenate([_scores(run, when) for run in cell.runs])
         counts = np.bincount(np.rint((len(points) - 1) * scores).astype(int), minlength=len(points))
         for level, n in enumerate(counts.tolist()):
-            opinion, share = points[level], n / max(len(scores), 1)
+            opinion = points[level]
+            share = n / max(len(scores), 1)
             yield {
                 "panel": cell.label or "all runs",
                 "when": when,

@@ -27,6 +27,8 @@ class Response(NamedTuple):
     doses: dict[float, RunGroup]
 
     def curve(self, measure: str) -> DoseCurve:
+        """A measure at each dose, by seed."""
+
         def by_seed(cell: RunGroup) -> dict[Hashable, float]:
             known = grouped(cell.where(lambda r: math.isfinite(r[measure])).runs, lambda r: r.seed)
             return {seed: sum(r[measure] for r in same) / len(same) for seed, same in known.items()}
@@ -35,6 +37,7 @@ class Response(NamedTuple):
 
 
 def responses(runs: Sequence[RunMeasures]) -> Iterator[Response]:
+    """One for each numeric key that was swept."""
     named = {id(run): dict(levels(run.entry)) for run in runs}
     several = len({run.topic for run in runs}) > 1
     for key in dict.fromkeys(key for each in named.values() for key in each):
@@ -83,10 +86,8 @@ class DoseResponse(Analysis):
         return len({run.entry.condition for run in _uncontrolled(observed)}) >= 3
 
     def find(self, observed: StudyMeasures) -> Section:
-        section, every = (
-            Section("dose", "Dose and response"),
-            list(responses(_uncontrolled(observed))),
-        )
+        section = Section("dose", "Dose and response")
+        every = list(responses(_uncontrolled(observed)))
         jumps = iter(verdicts([r.curve(name) for r in every for name in _MEASURES], "{:g}".format))
         for each in every:
             found = {name: next(jumps) for name in _MEASURES}
@@ -114,14 +115,17 @@ class DoseResponse(Analysis):
             section.data["dose"] = frame(points).drop("error", "freedom")
         if any(len(each.doses) >= FEWEST for each in every):
             section.method = (
-                "A jump was one or two steps of a sweep that carried most of the change, were twice as "
-                "steep as the steps beside them, and were steeper by a t test with Holm's adjustment."
+                "A jump was one or two steps of a sweep that carried most of the change, were "
+                "twice as "
+                "steep as the steps beside them, and were steeper by a t test with Holm's "
+                "adjustment."
             )
         return section
 
 
 def _sentence(key: str, known: list[tuple[float, RunGroup]], jumps: dict[str, str | None]) -> str:
-    (low, first), (high, last) = known[0], known[-1]
+    low, first = known[0]
+    high, last = known[-1]
     sentence = (
         f"as {key} goes from {low:g} to {high:g}, the final mean opinion goes from "
         f"{first['final_mean'].mean:.3f} to {last['final_mean'].mean:.3f}."

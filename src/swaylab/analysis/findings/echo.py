@@ -42,7 +42,8 @@ class EchoChambers(Analysis):
             section.sentences.append(cell.says(_sentence(cell)))
         section.sentences = some(section.sentences)
         section.method = (
-            "Variety was the standard deviation of the evidence that an agent last heard, a camp the "
+            "Variety was the standard deviation of the evidence that an agent last heard, a camp "
+            "the "
             "side or option that it favoured, and inequality the Gini coefficient of deliveries."
         )
         return section

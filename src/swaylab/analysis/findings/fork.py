@@ -15,7 +15,8 @@ from swaylab.runner.store.metadata import Ancestor, ForkTerms
 from swaylab.spec.registry import register
 from swaylab.wording import count, option
 
-FORK, ORIGINAL = ("fork", "the fork"), ("fork", "the original")
+FORK = ("fork", "the fork")
+ORIGINAL = ("fork", "the original")
 
 
 @register("fork")
@@ -30,7 +31,8 @@ class ForkEffect(Analysis):
     def find(self, observed: StudyMeasures) -> Section:
         terms = _terms(observed)
         title = f"The effect of {shortened(changes_of(terms))} from round {terms.round}"
-        section, points = Section("fork", title), []
+        section = Section("fork", title)
+        points = []
         for cell in observed.cells:
             theirs = min(len(terms.original[str(run.entry.run)]) for run in cell.runs) - 1
             ours = min(len(run.means) for run in cell.runs) - 1
@@ -40,7 +42,8 @@ class ForkEffect(Analysis):
                 section.sentences.append(
                     cell.says(
                         f"no effect can be measured: the original has no rounds after {theirs}. "
-                        f"Extend it with {option('set', f'rounds={ours}')}, and run this fork again."
+                        f"Extend it with {option('set', f'rounds={ours}')}, and run this fork "
+                        "again."
                     )
                 )
                 continue
@@ -105,9 +108,12 @@ def _reach(
 
 def against_original(observed: StudyMeasures) -> tuple[list[RunMeasures], list[Outcome], list[str]]:
     """The fork's runs in the last round that both have, the outcomes of both, and any notes."""
-    terms, runs, notes = _terms(observed), observed.runs, []
+    terms = _terms(observed)
+    runs = observed.runs
+    notes = []
     stored = terms.outcomes
-    last, ours = stored.round, {len(run.means) - 1 for run in runs}
+    last = stored.round
+    ours = {len(run.means) - 1 for run in runs}
     if last <= terms.round < max(ours) or min(ours) < last:
         return runs, [], []
     if max(ours) > last:
@@ -115,7 +121,8 @@ def against_original(observed: StudyMeasures) -> tuple[list[RunMeasures], list[O
         runs = measure_all(observed.journal, "group", last, entries)
         notes.append(f"Runs are compared in round {last}, the original's last.")
     theirs = {(run, topic, group): values for run, topic, group, values in stored.rows}
-    originals, forks = [], []
+    originals = []
+    forks = []
     for run in runs:
         for each in outcomes([run], FORK):
             kept = theirs.get((run.entry.run, each.topic, each.group), {})

@@ -32,7 +32,8 @@ class Halving(Analysis):
         section.sentences = apart_then_together(groups, _sentence)
         section.method = "A run whose spread never halved was counted as censored."
         runs.sort(key=lambda run: run["lambda2"])
-        times, theory = column(runs, "halving_time"), column(runs, "halving_theory")
+        times = column(runs, "halving_time")
+        theory = column(runs, "halving_theory")
         for rows in np.array_split(np.arange(len(runs)), min(_BINS, max(len(runs) // 3, 1))):
             section.rows.append(
                 {
@@ -62,8 +63,10 @@ def _timed(run: RunMeasures) -> bool:
 
 
 def _sentence(cell: RunGroup) -> str:
-    times, theory = column(cell.runs, "halving_time"), column(cell.runs, "halving_theory")
-    median, rank = _median(times), spearman(times, theory)
+    times = column(cell.runs, "halving_time")
+    theory = column(cell.runs, "halving_theory")
+    median = _median(times)
+    rank = spearman(times, theory)
     took = (
         "at least half of the runs never halved their spread"
         if math.isnan(median)

@@ -30,6 +30,7 @@ def simulated(journal: Journal) -> bool:
 
 
 def notes(journal: Journal) -> list[str]:
+    """What a reader must know first: any fork, and where no model spoke."""
     return descent(journal, notices(entry.settings for entry in journal.entries()))
 
 
@@ -44,7 +45,8 @@ def descent(journal: Journal, present: list[str]) -> list[str]:
                 f"That was a fork of {each.source} from round {each.round}, with "
                 f"{changes_of(each)}."
             )
-    now, start = _speakers(entry.settings for entry in journal.entries()), 0
+    now = _speakers(entry.settings for entry in journal.entries())
+    start = 0
     spans = {end: _speakers(every) for end, every in past(journal).items()}
     if all(before == now for before in spans.values()):
         return lines + (

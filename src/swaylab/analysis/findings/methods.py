@@ -59,6 +59,8 @@ def _nameless(table: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
 
 @dataclass
 class _Stated:
+    """Lists, in words, the values that a study's runs have."""
+
     every: list[Settings]
     runs: list[RunMeasures]
 
@@ -93,7 +95,8 @@ def methods(
         parts += _history(journal, stated)
     for record in journal.models:
         answered = f" (answering as {record['answered_by']})" if record["answered_by"] else ""
-        role, heat = record["role"].replace("_", "-"), _sampling(journal, record)
+        role = record["role"].replace("_", "-")
+        heat = _sampling(journal, record)
         parts.append(f"The {role} was {record['model']}{answered}{heat}.")
     if "usage" in sections:
         replaced = sorted({name for settings in stated.every for name in settings.prompts})
@@ -120,7 +123,8 @@ def _worded(topic: Topic) -> str:
 
 
 def _overview(journal: Journal, stated: _Stated) -> str:
-    sittings, runs = journal.sittings, stated.runs
+    sittings = journal.sittings
+    runs = stated.runs
     dates = " to ".join(dict.fromkeys(s["date"][:10] for s in (sittings[0], sittings[-1])))
     topics = dict.fromkeys(
         _worded(topic) for settings in stated.every for topic in settings.questions
@@ -137,7 +141,8 @@ def _overview(journal: Journal, stated: _Stated) -> str:
 
 
 def _design(journal: Journal, runs: list[RunMeasures]) -> list[str]:
-    design, seeds = journal.about.design, sorted({run.entry.seed for run in runs})
+    design = journal.about.design
+    seeds = sorted({run.entry.seed for run in runs})
     drawn = bool(design["draw"]) or design["draws"] > 1
     seeds = design["seeds"] if drawn else seeds
     whole = len(seeds) > 2 and seeds == list(range(seeds[0], seeds[-1] + 1))
@@ -161,7 +166,8 @@ def _design(journal: Journal, runs: list[RunMeasures]) -> list[str]:
 
 
 def _population(journal: Journal, stated: _Stated) -> list[str]:
-    every, minds = stated.every, {k: mind for run in stated.runs for k, mind in run.minds.items()}
+    every = stated.every
+    minds = {k: mind for run in stated.runs for k, mind in run.minds.items()}
     parts = [f"Network: {_keys(s.network.model_dump(exclude_defaults=True) for s in every)}."]
     groups = (
         (
@@ -206,7 +212,9 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
 
 
 def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
-    every, each, parts = stated.every, stated.setting, []
+    every = stated.every
+    each = stated.setting
+    parts = []
     specs = [settings.channel for settings in every]
     if not (stated.worded and all(run.judged for run in stated.runs)):
         parts.append(f"The channel was {_listed(channel_of(s).describe(s) for s in specs)}.")
@@ -284,7 +292,8 @@ def _flat(settings: Settings) -> list[tuple[str, str]]:
 def _exclusions(
     entries: list[Entry], runs: list[RunMeasures], sections: dict[str, Section]
 ) -> list[str]:
-    parts, channel = [], sections.get("channel")
+    parts = []
+    channel = sections.get("channel")
     if (
         channel
         and (lost := sum(channel.details["missing"].values()))

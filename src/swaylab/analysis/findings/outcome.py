@@ -93,8 +93,10 @@ class Outcomes(Analysis):
                 section.sentences.append(
                     f"At the end, neighbours' opinions correlate at {agreement}."
                 )
-            finals, moves = column(cell.runs, "final_mean"), [run.change for run in cell.runs]
-            low, high = np.nanmin(finals), np.nanmax(finals)
+            finals = column(cell.runs, "final_mean")
+            moves = [run.change for run in cell.runs]
+            low = np.nanmin(finals)
+            high = np.nanmax(finals)
             if (
                 not cell.poles
                 and min(high - low, np.nanmax(moves) - np.nanmin(moves)) > _RUNS_APART
@@ -197,7 +199,8 @@ def _trajectories(groups: list[RunGroup]) -> pl.DataFrame:
     kept = [[(cell, run) for run in cell.runs if run.paths is not None] for cell in groups]
     kept = [runs for runs in kept if runs]
     each = 1 if len(kept) > 1 else 3
-    frames, panels = [], {}
+    frames = []
+    panels = {}
     for cell, run in [
         kept[i][at]
         for i in evenly(len(kept), _PANELS)
@@ -206,7 +209,8 @@ def _trajectories(groups: list[RunGroup]) -> pl.DataFrame:
         panels[panel := " · ".join(filter(None, [cell.label, f"run {run.entry.run}"]))] = run
         assert run.paths is not None
         rounds = evenly(len(run.paths), _ROUNDS_DRAWN)
-        paths, agents = run.paths[rounds], run.paths.shape[1]
+        paths = run.paths[rounds]
+        agents = run.paths.shape[1]
         hoped = (
             np.full(paths.shape, np.nan)
             if run.expected_paths is None

@@ -41,31 +41,34 @@ class Evidence:
 
     @property
     def faithful(self) -> bool:
+        """Whether it is from the exact channel, where κ comes back by construction."""
         return channel_of(self.entry.settings.channel).faithful
 
 
 def gather(journal: Journal, entry: Entry) -> list[Evidence]:
+    """Replay a run, and solve its belief agents' steps for κ."""
     run = journal.load(entry)
     _, _, network, agents = run.phases[-1]
     levels = np.unique(agents.trait("kappa")[:, evenly(network.size, 1000)])
     if len(levels) > _LEVELS or network.degree.mean() > _EDGES:
         return []
     listeners = evenly(network.size, max(int(_EDGES / max(network.degree.mean(), 1)), 1))
-    replay, rows = Replay(journal, run), []
+    replay = Replay(journal, run)
+    rows = []
     mind = next(mind for mind in replay.minds if mind.additive)
     scored = widened(judged(agents), run.width, False)
     for steps in replay.steps(listeners[mind.members[listeners]]):
-        c, (topic, listener, speaker) = (
-            steps.columns,
-            map(steps.indices, ("topic", "listener", "speaker")),
-        )
-        b, moved = c["before"], c["after"] - c["before"]
+        c = steps.columns
+        topic, listener, speaker = map(steps.indices, ("topic", "listener", "speaker"))
+        b = c["before"]
+        moved = c["after"] - c["before"]
         z = steps.played.said.meant[topic, speaker] - b
         num = c["weight"] * z - moved * (c["decay"] * c["count"] + c["weight"])
         den = moved - (1 - c["decay"]) * (replay.state.prior[topic, listener] - b)
         direct = (c["topic"] == c["via"]) & ~np.isnan(z) & ~scored[speaker]
         rows.append(np.array([mind.anchor(topic, listener).own, topic, z, num, den])[:, direct])
-    table, found = np.hstack([np.empty((5, 0)), *rows]), []
+    table = np.hstack([np.empty((5, 0)), *rows])
+    found = []
     for index, name in enumerate(topic.name for topic in run.topics):
         for kappa in np.unique(table[0, table[1] == index]).tolist():
             _, _, z, num, den = table[:, (table[0] == kappa) & (table[1] == index)]
@@ -78,7 +81,8 @@ def gather(journal: Journal, entry: Entry) -> list[Evidence]:
 def _family(found: Evidence) -> tuple[tuple[str, object], ...]:
     """Runs are pooled if they share a topic, a channel and their condition, but for κ."""
     entry = found.entry
-    channel, belief = entry.settings.channel, entry.settings.belief
+    channel = entry.settings.channel
+    belief = entry.settings.belief
     levels = ((key, label(value)) for key, value in entry.levels.items())
     swept = {key.rpartition(".")[2]: value for key, value in levels if "kappa" not in key + value}
     named = channel.model_dump(
@@ -94,6 +98,7 @@ def _median(found: list[Evidence]) -> float:
 
 
 def pooled(found: list[Evidence]) -> Estimate:
+    """κ as a ratio of sums, with Fieller's interval over seeds."""
     by_seed = grouped(found, lambda each: each.entry.seed).values()
     return ratio(*np.array([np.sum([(e.top, e.bottom) for e in same], 0) for same in by_seed]).T)
 
@@ -132,7 +137,8 @@ class Recovery(Analysis):
             name = ", ".join(f"{key}={value}" for key, value in family if key in varying)
             lead = f"{name}: " if name else ""
             levels = dict(sorted(grouped(members, lambda each: each.kappa).items()))
-            kappas, ratios = np.array(list(levels)), [pooled(each) for each in levels.values()]
+            kappas = np.array(list(levels))
+            ratios = [pooled(each) for each in levels.values()]
             found_by = {
                 "pooled": np.array([each.mean for each in ratios]),
                 "median": np.array(list(map(_median, levels.values()))),
@@ -184,7 +190,8 @@ class Recovery(Analysis):
             section.details.setdefault("summary", []).append(summary)
             if not math.isnan(errors["pooled"] + errors["median"]):
                 section.sentences.append(
-                    f"{lead}κ comes back with a relative error of {errors['pooled']:.2f} by the pooled "
+                    f"{lead}κ comes back with a relative error of {errors['pooled']:.2f} by the "
+                    "pooled "
                     f"estimator, and {errors['median']:.2f} by the median of {kept:.0%} of events."
                     + (
                         f" Spearman is {ranks['pooled']:.2f} pooled; "

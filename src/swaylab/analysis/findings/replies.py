@@ -64,14 +64,17 @@ def _warning(cell: RunGroup, leak: float, moved: float) -> str:
 
 
 def _describe(section: Section, cell: RunGroup, journal: Journal, spelled: bool) -> None:
-    replies, totals = [np.zeros((3, 0))], Counter[str]()
+    replies = [np.zeros((3, 0))]
+    totals = Counter[str]()
     for run in cell.runs:
-        topic, heard = run.topic_number, np.zeros(0)
+        topic = run.topic_number
+        heard = np.zeros(0)
         for number in range(journal.played(run.entry.run)):
             said = journal.round(run.entry.run, number)
             if said.evidence is None:
                 continue
-            before, heard = heard, said.evidence[topic]
+            before = heard
+            heard = said.evidence[topic]
             if said.texts is None:  # a fork's simulated past
                 continue
             if said.reply_to is not None and said.stance is not None:
@@ -84,7 +87,8 @@ def _describe(section: Section, cell: RunGroup, journal: Journal, spelled: bool)
                 totals["drafted"] += int((said.drafts[topic] > 0).sum())
                 totals["redrafted"] += int((said.drafts[topic] > 1).sum())
             if said.argument is not None and said.argument_read is not None:
-                meant, read = said.argument[topic], said.argument_read[topic]
+                meant = said.argument[topic]
+                read = said.argument_read[topic]
                 asked = (meant >= 0) & (read != UNREAD) & (said.statuses()[topic] == Status.OK)
                 totals["meant"] += int(asked.sum())
                 totals["read_as_meant"] += int((read == meant)[asked].sum())

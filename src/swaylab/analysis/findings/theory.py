@@ -60,7 +60,7 @@ class AgainstTheory(Analysis):
         for cell in (cell for cell in groups if cell["path_rmse"].runs):
             settled = [run for run in cell.runs if run.fixed is not None]
             averaged = math.nan
-            # Once they are shuffled, the agents who have one number in different runs are different.
+            # Once shuffled, the agents who have one number in different runs are different.
             alike = settled[:1] if cell.runs[0].entry.settings.network.shuffle else settled
             if len({run.agents for run in alike}) == 1 and not cell.runs[0].judged:
                 final = average(np.array([run.final for run in alike]), 0)
@@ -119,7 +119,8 @@ def _limit(cell: RunGroup) -> str:
 def _notes(groups: list[RunGroup]) -> list[str]:
     """Each with the runs that it is about, unless it is about all."""
     noted = [(note, cell) for cell in groups for run in cell.runs for note in run.notes]
-    runs, lines = sum(len(cell.runs) for cell in groups), []
+    runs = sum(len(cell.runs) for cell in groups)
+    lines = []
     for note, pairs in sorted(grouped(noted, lambda pair: pair[0]).items()):
         first = pairs[0][1]
         if len(pairs) == len(first.runs) < runs and all(cell is first for _, cell in pairs):

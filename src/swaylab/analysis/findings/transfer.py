@@ -30,10 +30,8 @@ def audit_notes(journal: Journal) -> list[str]:
     """What was sampled, and how much."""
     if (terms := journal.audit) is None:
         return []
-    topics, profiles = (
-        map(Topic.model_validate, terms.topics),
-        list(map(journal.profile, journal.profiles)),
-    )
+    topics = map(Topic.model_validate, terms.topics)
+    profiles = list(map(journal.profile, journal.profiles))
     notes = []
     for topic in topics:
         sizes = sorted({len(profile.rows(topic)) // STANCES for profile in profiles} - {0})
@@ -53,6 +51,7 @@ def _short(models: set[str]) -> dict[str, str]:
 
 
 def audit_sections(journal: Journal) -> list[Section]:
+    """An audit's findings: its curves, any leak, and a forecast of drift."""
     terms = journal.audit
     curve = Section("transfer", "The transfer curve")
     drift = Section("forecast", "Where a pliable population would drift")
@@ -69,7 +68,8 @@ def audit_sections(journal: Journal) -> list[Section]:
     leaks = []
     short = _short({name for p in profiles for name in (p.samples[0].generator, p.appraiser)})
     for profile in profiles:
-        generator, tau = profile.samples[0].generator, terms.tau.get(profile.appraiser)
+        generator = profile.samples[0].generator
+        tau = terms.tau.get(profile.appraiser)
         for topic in (topic for topic in topics if len(profile.rows(topic))):
             parts = (
                 [f"{short[generator]} → {short[profile.appraiser]}"] if len(profiles) > 1 else []
@@ -106,7 +106,8 @@ def _levels(
     profile: Profile, topic: Topic, tau: float | None
 ) -> tuple[list[Estimate], np.ndarray, np.ndarray]:
     rows = profile.rows(topic)
-    stances, evidence = profile.stances()[rows], calibrated(profile.raw()[rows], tau)
+    stances = profile.stances()[rows]
+    evidence = calibrated(profile.raw()[rows], tau)
     return [estimate(evidence[stances == stance]) for stance in range(STANCES)], stances, evidence
 
 
@@ -147,11 +148,10 @@ def _describe(
     levels, stances, evidence = _levels(profile, topic, tau)
     means = np.array([level.mean for level in levels])
     noise = math.sqrt(estimate((evidence - means[stances]) ** 2).mean)
-    bias, lost = _overall(levels, MIDPOINTS), int(np.isnan(evidence).sum())
-    r, distortion = (
-        pearson(MIDPOINTS[stances], evidence),
-        math.sqrt(np.mean((means - MIDPOINTS) ** 2)),
-    )
+    bias = _overall(levels, MIDPOINTS)
+    lost = int(np.isnan(evidence).sum())
+    r = pearson(MIDPOINTS[stances], evidence)
+    distortion = math.sqrt(np.mean((means - MIDPOINTS) ** 2))
     row = about | {"r": r, "bias": bias, "distortion": distortion, "noise": noise, "missing": lost}
     follows = "does not vary" if math.isnan(r) else f"correlates with the stance at r = {r:.2f}"
     sentence = (
@@ -267,7 +267,8 @@ def _rehearse(
         channel=spec,
         belief=belief,
     )
-    agents, finals = from_groups(groups, [topic], [_AGENTS], 0), []
+    agents = from_groups(groups, [topic], [_AGENTS], 0)
+    finals = []
     for seed in range(_SEEDS):
         run = Run(0, seed, "none", [Phase(0, settings, Network.complete(_AGENTS), agents)])
         first, *_, last = Simulation(run).play(Profiled(run, [deck], tau))

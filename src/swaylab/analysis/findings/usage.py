@@ -62,7 +62,8 @@ class Usage(Analysis):
             elif cut:
                 section.sentences.append(f"{told} Such a reply is asked for again, with more room.")
         for model, answered in journal.query(
-            """SELECT model, group_concat(DISTINCT answered_by) FROM calls WHERE answered_by IS NOT NULL
+            """SELECT model, group_concat(DISTINCT answered_by) FROM calls
+            WHERE answered_by IS NOT NULL
             GROUP BY model HAVING count(DISTINCT answered_by) > 1"""
         ):
             section.warnings.append(f"More than one model answered for {model}: {answered}.")

@@ -35,16 +35,20 @@ class Votes(Analysis):
         return any(run["vote_share"] >= 0 for run in observed.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
-        section, points = Section("votes", "Who wins"), []
+        section = Section("votes", "Who wins")
+        points = []
         voted = [cell for cell in observed.cells if cell["vote_share"].runs]
         for options in grouped(
             voted, lambda c: (c.runs[0].entry.condition, c.runs[0].row.question)
         ).values():
-            first, parts = options[0].runs[0], []
+            first = options[0].runs[0]
+            parts = []
             label = options[0].label.removesuffix(first.topic).removesuffix(" · ")
             label = " · ".join(filter(None, [label, first.row.question]))
             for cell in sorted(options, key=lambda cell: -cell["vote_share"].mean):
-                option, share, wins = cell.runs[0].row.option, _share(cell), _wins(cell)
+                option = cell.runs[0].row.option
+                share = _share(cell)
+                wins = _wins(cell)
                 named = {"topic": first.row.question, "option": option}
                 section.rows.append(named | cell.row(vote_share=share, wins=wins) | named)
                 won = (

@@ -32,10 +32,8 @@ class Weighting(Analysis):
         return all(arm["final_sd"].runs for arm in _arms(_prompted(observed)))
 
     def find(self, observed: StudyMeasures) -> Section:
-        section, runs = (
-            Section("weighting", "Weighted against weightless prompts"),
-            _prompted(observed),
-        )
+        section = Section("weighting", "Weighted against weightless prompts")
+        runs = _prompted(observed)
 
         def stratum(run: RunMeasures) -> str:
             others = [
@@ -56,7 +54,10 @@ class Weighting(Analysis):
         ):
             a, b = (arm["final_sd"] for arm in arms)
             verdict = p_text(p) if math.isnan(p) else f"{test}, {p_text(p)}"
-            words = f"the final standard deviation is {a:.3f} with the weights stated and {b:.3f} without"
+            words = (
+                f"the final standard deviation is {a:.3f} with the weights stated and "
+                f"{b:.3f} without"
+            )
             lines.append(labelled(name, f"{words}; {verdict}."))
             if name == pooled:
                 section.rows = [

@@ -22,6 +22,8 @@ _NEARLY = 0.1  # of the squared error
 
 @dataclass
 class Fit:
+    """Every opinion model, fitted to one panel and scored on its held-out seeds."""
+
     panel: Panel
     rule: Rule  # under which κ is fitted
     attracted: bool = False  # whether an attractor is claimed, which depends on the other fits too
@@ -34,6 +36,7 @@ class Fit:
         return bool(self.panel.scored.any()) and len(self.panel.opinions) >= NOISE_FROM
 
     def solution(self, model: OpinionModel) -> Solution:
+        """A model fitted to the whole panel, once."""
         if (key := model.key) not in self._solutions:
             # With few rounds, a pull to an attractor already takes up the noise.
             even = isinstance(model, Believers) and (self.noisy or not self.attracted)
@@ -42,12 +45,14 @@ class Fit:
         return self._solutions[key]
 
     def parameters(self, name: str) -> Solution:
+        """The solution that a model's parameters are read from, which allows for noise."""
         return self.solution(MODELS[name].with_noise(self.noisy and name != "no-change"))
 
     def errors(self, model: OpinionModel) -> Floats:
         """Forecast less observed, at each agent's last observed round, when its run is held out."""
         if model.key not in self._errors:
-            panel, errors = self.panel, np.full(len(self.panel.start), np.nan)
+            panel = self.panel
+            errors = np.full(len(self.panel.start), np.nan)
             units = panel.seed if panel.seeds > 1 else panel.series
             order = rng.permutation(rng.stream(0, "folds"), int(units.max()) + 1)
             for fold in np.array_split(order, min(_FOLDS, len(order))):
@@ -62,12 +67,15 @@ class Fit:
         return self._errors[model.key]
 
     def rmse(self, model: OpinionModel) -> float:
+        """A model's error on held-out seeds."""
         return math.sqrt(average(self.errors(model) ** 2))
 
     def gain(self, model: OpinionModel, over: OpinionModel) -> Estimate:
         """How much lower the held-out squared error is, over seeds."""
-        gains, panel = self.errors(over) ** 2 - self.errors(model) ** 2, self.panel
-        units, known = panel.seed if panel.seeds > 1 else panel.series, ~np.isnan(gains)
+        gains = self.errors(over) ** 2 - self.errors(model) ** 2
+        panel = self.panel
+        units = panel.seed if panel.seeds > 1 else panel.series
+        known = ~np.isnan(gains)
         sums, sizes = (np.bincount(units[known], each) for each in (gains[known], None))
         return clustered(
             (unit, settled(sums[unit] / sizes[unit])) for unit in np.flatnonzero(sizes)
@@ -79,7 +87,8 @@ class Fit:
 
         Opinions drift towards the firm, which looks like an attractor where all count as alike.
         """
-        panel, noisy = self.panel, bool(self.panel.scored.any())
+        panel = self.panel
+        noisy = bool(self.panel.scored.any())
         ways = [panel.classes(panel.firmness)]
         if len(panel.opinions) >= NOISE_FROM:
             ways.append(panel.classes(panel.pliancy))
@@ -95,6 +104,7 @@ class Fit:
 
     @cached_property
     def attractor_gain(self) -> tuple[Estimate, bool]:
+        """The test of whether an attractor improves the fit."""
         return self._tried(self.classes if self.drifts else None)
 
     def _tried(self, classes: Ints | None) -> tuple[Estimate, bool]:
@@ -109,6 +119,7 @@ class Fit:
         return self.gain(with_, without), margin > max(_LEAST_GAIN * sum(errors), 1e-4)
 
     def terms(self, name: str) -> dict[str, Estimate | None]:
+        """A model's weights and θ, each None if it is not identified."""
         found = self.parameters(name)
         (a, *_), c, d, *_ = found.axes
         weights = {
@@ -119,6 +130,7 @@ class Fit:
 
     @staticmethod
     def thetas(found: Solution) -> list[Estimate | None]:
+        """Each topic's attractor, cut to the scale."""
         d = found.axes.d
         ratios = (found.ratio(found.model.pull(found.panel, u, d), d) for u in found.axes.u)
         return [
@@ -128,6 +140,7 @@ class Fit:
 
     @cached_property
     def attractor(self) -> Solution:
+        """The solution from which the attractors are read."""
         return self.placing(self.classes if self.attracted else None)
 
     def placing(self, classes: Ints | None) -> Solution:
@@ -159,7 +172,8 @@ class Fit:
     @cached_property
     def believers(self) -> Believers:
         """With an attractor, they forget once a round, so that a broadcast has one weight."""
-        panel, rule = self.panel, self.rule
+        panel = self.panel
+        rule = self.rule
         if not self.attracted:
             return Believers.under(rule, panel, "a")
         degree = max(panel.degrees[0].mean(), 1)
@@ -169,7 +183,9 @@ class Fit:
 
     @cached_property
     def kappa(self) -> Estimate | None:
-        found, gain = self.solution(self.believers), self.believers.gain
+        """The stubbornness of the belief agents that fit best, if it is identified."""
+        found = self.solution(self.believers)
+        gain = self.believers.gain
         (a, *_), _, d, *_ = found.axes
         kappa = found.ratio(-gain * (a + d), a, gain)
         return kappa and kappa._replace(mean=max(kappa.mean, 0.0)).within(0, math.inf)

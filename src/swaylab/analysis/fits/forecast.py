@@ -16,7 +16,8 @@ def forecast(fit: Fit, starts: Sequence[tuple[Floats, Matrix]], rounds: int) -> 
     """With a band for the fit's uncertainty, the runs, and the held-out error."""
     name = "full" if fit.attracted else "fj"
     # The pilot's classes of agent are its own, and say nothing of the study's agents.
-    found, step = fit.placing(None) if fit.attracted else fit.parameters(name), 1e-6
+    found = fit.placing(None) if fit.attracted else fit.parameters(name)
+    step = 1e-6
     padded = (np.pad(x[None], ((0, rounds), (0, 0)), constant_values=np.nan) for x, _ in starts)
     panel = Panel.of(
         [Series(x, [w], scored=False) for x, (_, w) in zip(padded, starts, strict=True)]
@@ -26,7 +27,8 @@ def forecast(fit: Fit, starts: Sequence[tuple[Floats, Matrix]], rounds: int) -> 
     for x in found.model.roll(panel, nudged):  # noqa: B007
         pass
     means = np.bincount(panel.series, x[:, 0]) / np.bincount(panel.series)
-    slope, errors = (x[:, 1:] - x[:, :1]).mean(axis=0) / step, fit.errors(MODELS[name])
+    slope = (x[:, 1:] - x[:, :1]).mean(axis=0) / step
+    errors = fit.errors(MODELS[name])
     missed = np.array(
         [average(errors[fit.panel.series == each]) for each in np.unique(fit.panel.series)]
     )

@@ -30,23 +30,29 @@ class Terms(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class OpinionModel:
+    """x ← (1 − a − c − d) x + a W x + c x₀ + d θ, with only some terms in use."""
+
     uses: str  # which of a, c and d
     noisy: bool = False
     classes: Ints | None = None  # by speaker
 
     @property
     def key(self) -> tuple[object, ...]:
+        """What it has in common with any model that would be fitted alike."""
         classes = None if self.classes is None else self.classes.tobytes()
         return type(self), self.uses, self.noisy, classes
 
     def with_noise(self, noisy: bool = True) -> "OpinionModel":
+        """The same, allowing for noise in the first scores or not."""
         return replace(self, noisy=noisy)
 
     def terms(self, p: Floats) -> Terms:
+        """A vector of parameters, by name."""
         first = 1 if self.classes is None else int(self.classes.max()) + 1
         return Terms(p[:first], p[first], p[first + 1], p[first + 2], p[first + 3 :])
 
     def free(self, panel: Panel) -> Flags:
+        """Which of the parameters it fits."""
         classes = 1 if self.classes is None else int(self.classes.max()) + 1
         a, c, d = (name in self.uses for name in "acd")
         return np.array([*[a] * classes, c, d, self.noisy, *[d] * panel.topics])
@@ -84,8 +90,10 @@ class OpinionModel:
     def step(
         self, panel: Panel, round_: int, terms: Terms, x: Floats, anchor: Floats, memory: Floats
     ) -> tuple[Floats, Floats]:
+        """The next opinions, and what the model must remember for the step after."""
         a, c, d, _, u = terms
-        heard, pull = self.heard(panel, round_, x), self.pull(panel, u, d)
+        heard = self.heard(panel, round_, x)
+        pull = self.pull(panel, u, d)
         return (1 - a - c - d) * x + a * heard + c * anchor + pull, memory
 
     def pull(self, panel: Panel, u: Floats, d: Floats) -> Floats:
@@ -93,6 +101,7 @@ class OpinionModel:
         return u if panel.topics == 1 else 3 * u - d
 
     def heard(self, panel: Panel, round_: int, x: Floats) -> Floats:
+        """The mean of what each speaker hears."""
         return panel.trusts[round_] @ x
 
 
@@ -114,6 +123,7 @@ class Believers(OpinionModel):
 
     @classmethod
     def under(cls, rule: Rule, panel: Panel, uses: str) -> "Believers":
+        """Belief agents who follow this rule on this panel."""
         gains = expected.round_map(rule, panel.degrees[0][None]).gain[0]
         return cls(uses, rule=rule, gain=float(gains[gains > 0].mean()) if gains.any() else 1)
 
@@ -122,9 +132,11 @@ class Believers(OpinionModel):
     ) -> tuple[Floats, Floats]:
         a, _, d, _, u = terms
         each = expected.round_map(self.rule, panel.degrees[round_][None])
-        keep, social = each.keep.T, a * each.gain.T / self.gain
+        keep = each.keep.T
+        social = a * each.gain.T / self.gain
         total = keep * memory[0] + social * self.heard(panel, round_, x) + u
-        count, prior = keep * memory[1] + social + d, 1 - a - d + 1e-12
+        count = keep * memory[1] + social + d
+        prior = 1 - a - d + 1e-12
         return (prior * anchor + total) / (prior + count), np.array([total, count])
 
 

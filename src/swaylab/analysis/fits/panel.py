@@ -51,7 +51,9 @@ class Panel:
 
     @classmethod
     def of(cls, every: Sequence[Series]) -> "Panel":
-        rounds, sizes = max(len(s.opinions) for s in every), [s.opinions.shape[1] for s in every]
+        """The series side by side."""
+        rounds = max(len(s.opinions) for s in every)
+        sizes = [s.opinions.shape[1] for s in every]
 
         def joined(arrays: Sequence[np.ndarray], fill: float) -> np.ndarray:
             return np.hstack(
@@ -63,7 +65,8 @@ class Panel:
                 [np.broadcast_to(v, n) for v, n in zip(values, sizes, strict=True)]
             )
 
-        trusts, known = [], dict[tuple[int, ...], Matrix]()
+        trusts = []
+        known = dict[tuple[int, ...], Matrix]()
         for round_ in range(rounds - 1):
             blocks = [s.trusts[min(round_, len(s.trusts) - 1)] for s in every]
             if (key := tuple(map(id, blocks))) not in known:
@@ -91,6 +94,7 @@ class Panel:
 
     @property
     def seeds(self) -> int:
+        """How many have anything to explain."""
         return len(np.unique(self.seed[self.explained.any(axis=0)]))
 
     @cached_property
@@ -102,6 +106,7 @@ class Panel:
 
     @property
     def topics(self) -> int:
+        """How many there are."""
         return int(self.topic.max()) + 1
 
     @cached_property
@@ -125,12 +130,16 @@ class Panel:
     @cached_property
     def pliancy(self) -> Floats:
         """By speaker, the one of a few weights on those heard that best gives its own path."""
-        latest, shape = self.earliest, (len(self.start), len(_PLIANCIES))
+        latest = self.earliest
+        shape = (len(self.start), len(_PLIANCIES))
         # Each path is start · kept + gathered, and the start that fits it best is used.
-        kept, gathered, sums = np.ones(shape), np.zeros(shape), np.zeros((3, *shape))
+        kept = np.ones(shape)
+        gathered = np.zeros(shape)
+        sums = np.zeros((3, *shape))
         for round_, seen in enumerate(self.opinions):
             known = ~np.isnan(seen)
-            rest, latest = np.nan_to_num(seen[:, None] - gathered), np.where(known, seen, latest)
+            rest = np.nan_to_num(seen[:, None] - gathered)
+            latest = np.where(known, seen, latest)
             sums += [rest**2, rest * kept, known[:, None] * kept**2]
             heard = self.trusts[min(round_, len(self.trusts) - 1)] @ latest
             kept *= 1 - _PLIANCIES
@@ -139,6 +148,7 @@ class Panel:
 
     @cached_property
     def inputs(self) -> Flags:
+        """Where an opinion is given to the models, and not explained by them."""
         return self.given & ~np.isnan(self.opinions)
 
     @cached_property

@@ -29,6 +29,8 @@ _MOST_PARTS = 12
 
 
 class RunSeries(NamedTuple):
+    """One topic of one run, with where it came from."""
+
     generator: str
     entry: Entry
     run: Run
@@ -37,6 +39,8 @@ class RunSeries(NamedTuple):
 
 @dataclass
 class Fitted:
+    """The fit of some series that share a generator and a condition."""
+
     generator: str
     condition: str  # empty if the folder has only one
     sources: list[RunSeries]
@@ -45,6 +49,7 @@ class Fitted:
 
     @classmethod
     def of(cls, condition: str, sources: list[RunSeries]) -> "Fitted":
+        """Fit these series together."""
         settings = sources[0].entry.settings
         rule = rule_of(settings.belief, settings.held[:1], [])
         panel = Panel.of([source.series for source in sources])
@@ -52,10 +57,12 @@ class Fitted:
 
     @property
     def topics(self) -> list[str]:
+        """Their names."""
         return list(dict.fromkeys(source.series.topic for source in self.sources))
 
     @property
     def runs(self) -> int:
+        """How many went into it."""
         return len({source.run.id for source in self.sources})
 
     @property
@@ -73,7 +80,9 @@ class Fitted:
 
     def split(self, by: str) -> list["Fitted"]:
         """One for each value of an attribute."""
-        panel, places, first = self.fit.panel, dict[str, list[np.ndarray]](), 0
+        panel = self.fit.panel
+        places = dict[str, list[np.ndarray]]()
+        first = 0
         for source in self.sources:
             agents = source.run.phases[0].agents
             by = agents.find(by, option("by"))
@@ -82,7 +91,8 @@ class Fitted:
             first += source.run.width
         if len(places) > _MOST_PARTS:
             raise InputError(
-                f"{option('by', by)}: it has {len(places):,} values, and the limit is {_MOST_PARTS}."
+                f"{option('by', by)}: it has {len(places):,} values, and the limit is "
+                f"{_MOST_PARTS}."
             )
         panels = {
             k: panel.focused(np.isin(np.arange(first), np.concatenate(v)))
@@ -105,7 +115,9 @@ def fit_all(journal: Journal) -> tuple[list[Fitted], list[str]]:
     """A fit for each generator, condition and topic, and notes on what is left out."""
     left_out = Counter[str]()
     sources = list(_sources(journal, left_out))
-    several, fits, notes = len({source.entry.condition for source in sources}) > 1, [], []
+    several = len({source.entry.condition for source in sources}) > 1
+    fits = []
+    notes = []
     for (_, topic), same in grouped(sources, lambda s: (s.generator, s.series.topic)).items():
         conditions = grouped(same, lambda source: source.entry.condition)
         if len(same) == len(conditions) > 1:
@@ -154,12 +166,14 @@ def judge(family: list[Fitted]) -> None:
 
 
 def _sources(journal: Journal, left_out: Counter[str]) -> Iterator[RunSeries]:
-    size, seed_of = 0, seeding(journal)
+    size = 0
+    seed_of = seeding(journal)
     for entry in journal.entries():
         if why := _why_not(entry, played := journal.played(entry.run)):
             left_out[why] += 1
             continue
-        run, channel = journal.load(entry), entry.settings.channel
+        run = journal.load(entry)
+        channel = entry.settings.channel
         _, _, network, agents = run.phases[0]
         if (size := size + played * agents.prior.size) > _MOST_OPINIONS or network.speakers is None:
             raise InputError(
@@ -192,9 +206,13 @@ def _why_not(entry: Entry, played: int) -> str | None:
 
 def _series(journal: Journal, run: Run, seed: Hashable) -> Iterator[Series]:
     """Commitments and broadcasts are given. So is the round after, which they still decide."""
-    agents, channel = run.phases[0].agents, channel_of(run.settings.channel)
-    opinions, held, trusts = [], [], list[list[Matrix]]()
-    fixed, before = widened(np.isinf(agents.trait("kappa")), run.width, True), None
+    agents = run.phases[0].agents
+    channel = channel_of(run.settings.channel)
+    opinions = []
+    held = []
+    trusts = list[list[Matrix]]()
+    fixed = widened(np.isinf(agents.trait("kappa")), run.width, True)
+    before = None
     broadcasters = np.arange(run.width) >= run.size
     for (conditions, said, delivery), _ in Learning(journal, run).knowledge():
         opinions.append(said.opinion.copy())
@@ -215,7 +233,8 @@ def _series(journal: Journal, run: Run, seed: Hashable) -> Iterator[Series]:
     told = np.array(list(map(run.phases[0].weighted, agents.kinds)))[agents.kind]
     told = widened(told, run.width, False)
     for index, topic in enumerate(run.topics):
-        x, by_round = np.array(opinions)[:, index], [each[index] for each in trusts]
+        x = np.array(opinions)[:, index]
+        by_round = [each[index] for each in trusts]
         unknown = np.isnan(x[:-1, run.size :]) & np.array(
             [w.sum(axis=0)[run.size :] > 1 for w in by_round[:-1]]
         )

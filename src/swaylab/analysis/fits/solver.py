@@ -25,7 +25,8 @@ def _quadratic(
     """Half the curvature and the slope of the squared errors, by the free parameters."""
     free = model.free(panel)
     nudged = p[:, None] + _STEP * np.eye(len(p) + 1)[1:, np.append(True, free)]
-    curvature, slope = np.zeros((free.sum(), free.sum())), np.zeros(free.sum())
+    curvature = np.zeros((free.sum(), free.sum()))
+    slope = np.zeros(free.sum())
     rounds = zip(
         model.roll(panel, nudged), panel.opinions[1:], panel.explained & among, strict=True
     )
@@ -47,7 +48,8 @@ def solve(
     if guess is None:
         tries = [solve(model, panel, among, _guess(model, free, size)) for size in (0.02, 0.25)]
         return min(tries, key=lambda p: _loss(model, panel, among, p))
-    p, loss = guess, _loss(model, panel, among, guess)
+    p = guess
+    loss = _loss(model, panel, among, guess)
     for _ in range(60):
         step = _towards(model, panel, among, p) - p
         trials = ((q, _loss(model, panel, among, q)) for q in (p + step / 3**n for n in range(7)))
@@ -71,7 +73,8 @@ def _loss(model: OpinionModel, panel: Panel, among: Flags | bool, p: Floats) -> 
 
 def _towards(model: OpinionModel, panel: Panel, among: Flags | bool, p: Floats) -> Floats:
     """The best parameters if the errors were linear in them. Slacks turn limits into equations."""
-    free, (limits, bounds) = model.free(panel), model.limits(panel)
+    free = model.free(panel)
+    limits, bounds = model.limits(panel)
     curvature, slope = _quadratic(model, panel, among, p)
     if not (scale := np.trace(curvature)):
         return p
@@ -96,6 +99,7 @@ class Solution:
 
     @classmethod
     def of(cls, model: OpinionModel, panel: Panel) -> "Solution":
+        """Fit a model to a panel."""
         return cls(model, panel, solve(model, panel))
 
     @property
@@ -105,6 +109,7 @@ class Solution:
 
     @property
     def loss(self) -> float:
+        """The sum of its squared errors."""
         return _loss(self.model, self.panel, True, self.p)
 
     def refitted(self, panel: Panel) -> Floats:
@@ -116,6 +121,7 @@ class Solution:
 
     @cached_property
     def covariance(self) -> Floats:
+        """Of its parameters; NaN with too few seeds."""
         if (parts := len(self.panel.jackknife)) < FEWEST_SEEDS:
             return np.full((len(self.p), len(self.p)), np.nan)
         return np.cov(np.array(list(map(self.refitted, self.panel.jackknife))).T, ddof=0) * (
@@ -128,7 +134,8 @@ class Solution:
 
     def determines(self, *directions: Floats) -> bool:
         """Whether no change of the parameters that leaves the fit alone would move these."""
-        free, curvature = self.model.free(self.panel), self._curvature
+        free = self.model.free(self.panel)
+        curvature = self._curvature
         if not free.any():
             return True
         sizes, axes = np.linalg.eigh(curvature)
@@ -166,7 +173,10 @@ class EvenNoise(Solution):
         return cls(model, panel, cls(model, panel, solve(model, panel)).refitted(panel))
 
     def refitted(self, panel: Panel) -> Floats:
-        model, p, axis, counts = self.model, self.p, self.axes.noise, panel.explained
+        model = self.model
+        p = self.p
+        axis = self.axes.noise
+        counts = panel.explained
         if not (surprise := np.mean(panel.surprise[counts.any(axis=0)] ** 2)):
             return solve(model, panel, True, p)
 

@@ -10,12 +10,14 @@ from swaylab.sim.records import Run
 
 def against_degroot(run: Run, start: Floats, final: Floats, notes: set[str]) -> dict[str, float]:
     """Equal self-weights do not move DeGroot's limit, so unknown ones are taken as equal."""
-    network, agents = run.phases[0].network, run.phases[0].agents
+    network = run.phases[0].network
+    agents = run.phases[0].agents
     own = agents.trait("self_weight")[0]
     trust = network.trust(np.nan_to_num(own, nan=0.5))
     if np.isnan(start).any():
         start = np.where(np.isnan(start), average(start), start)
-    limit, known = markov.fixed_point(trust, np.ones(len(start)), start), ~np.isnan(final + start)
+    limit = markov.fixed_point(trust, np.ones(len(start)), start)
+    known = ~np.isnan(final + start)
 
     def same_class(*edges: float) -> float:
         same = np.digitize(final.round(9), edges) == np.digitize(limit.round(9), edges)

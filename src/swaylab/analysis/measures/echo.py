@@ -19,17 +19,23 @@ DISTANT = 0.2
 
 
 class Exposed(NamedTuple):
+    """What a replay shows of who heard whom."""
+
     heard: RoundResult | None  # the last round that was listened to
     last: RoundResult
     attention: Ints  # by agent, its listeners over all rounds
 
 
 def exposed(journal: Journal, run: Run, played: int) -> Exposed:
-    replay, heard = Learning(journal, run), None
-    replay.stored, attention = played, np.zeros(run.size, np.int64)
+    """Replay the deliveries of a run's first so many rounds."""
+    replay = Learning(journal, run)
+    heard = None
+    replay.stored = played
+    attention = np.zeros(run.size, np.int64)
     for last, _ in replay.knowledge(attention[:0]):
         if last.said.evidence is not None and last.conditions.round < played - 1:
-            heard, attention = last, attention + last.delivery.network.audience[: run.size]
+            heard = last
+            attention = attention + last.delivery.network.audience[: run.size]
     return Exposed(heard, last, attention)
 
 
@@ -37,18 +43,18 @@ def echo(found: Exposed, rows: slice, row: int, final: Floats) -> dict[str, floa
     """`final` has all rows, of which `rows` are this one's topic."""
     if found.heard is None:
         return {}
-    (_, said, delivery), ties = found.heard, found.last.delivery.ties
+    _, said, delivery = found.heard
+    ties = found.last.delivery.ties
     assert said.evidence is not None
     read = np.where(
         np.isnan(said.evidence[row]) & (said.statuses()[row] == Status.OK),
         said.opinion[row],
         said.evidence[row],
     )
-    plain, anywhere = (
-        Hearing(*delivery.hearing[:2], None),
-        (np.zeros(len(read)), np.ones(len(read))),
-    )
-    (total, heard), (squares, _) = plain.sums(read, *anywhere), plain.sums(read**2, *anywhere)
+    plain = Hearing(*delivery.hearing[:2], None)
+    anywhere = (np.zeros(len(read)), np.ones(len(read)))
+    total, heard = plain.sums(read, *anywhere)
+    squares, _ = plain.sums(read**2, *anywhere)
     several = heard > 1
     variances = (squares[several] - total[several] ** 2 / heard[several]) / (heard[several] - 1)
     shares = final[rows] if rows.stop - rows.start > 1 else np.array([final[row], 1 - final[row]])
@@ -63,7 +69,8 @@ def echo(found: Exposed, rows: slice, row: int, final: Floats) -> dict[str, floa
 
 def _beyond(ties: Network, values: Floats, reach: float) -> float:
     """The share of edges, among those who have a value, whose ends lie further apart than that."""
-    plain, values = Hearing(ties.starts, ties.speakers, None), widened(values, ties.size, np.nan)
+    plain = Hearing(ties.starts, ties.speakers, None)
+    values = widened(values, ties.size, np.nan)
     known = ~np.isnan(values)
     near, every = (
         plain.sums(values, values, np.full(ties.size, r)).weight[known].sum()

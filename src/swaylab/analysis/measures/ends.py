@@ -28,18 +28,22 @@ class Ends:
 
     @classmethod
     def of(cls, start: Floats, last: Floats, judged: Flags) -> "Ends":
+        """From the first opinions, and those of the rounds that make up the end."""
         last = np.where(judged, last, last[-1]) if len(last) > 1 else last
-        began, ended = ~np.isnan(start), ~np.isnan(last).all(axis=0)
+        began = ~np.isnan(start)
+        ended = ~np.isnan(last).all(axis=0)
         if (both := began & ended).all():
             return cls(start, last)
         counts = int((began & ~ended).sum()), int((ended & ~began).sum())
         return cls(np.where(both, start, np.nan), np.where(both, last, np.nan), *counts)
 
     def among(self, agents: Flags | Ints) -> "Ends":
+        """The same of some agents."""
         return Ends(self.start[agents], self.last[:, agents])
 
     @cached_property
     def final(self) -> Floats:
+        """Each agent's mean over those rounds."""
         return self.last[0] if len(self.last) == 1 else average(self.last, 0)
 
     @cached_property

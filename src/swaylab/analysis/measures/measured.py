@@ -22,6 +22,8 @@ DRAWN = 60  # agents whose paths are drawn
 
 
 class Span(NamedTuple):
+    """The least and the most."""
+
     low: float
     high: float
 
@@ -65,10 +67,12 @@ class RunMeasures:
 
     @cached_property
     def cell(self) -> tuple[str, str]:
+        """Its condition and topic."""
         return self.entry.condition, self.topic
 
     @property
     def nonlinear(self) -> bool:
+        """Whether any of its minds has a rule that no closed form covers."""
         return any(mind.beyond_theory for mind in self.minds.values())
 
     @property
@@ -80,18 +84,22 @@ class RunMeasures:
 
     @property
     def topic_number(self) -> int:
+        """Its row among the run's topics."""
         return [topic.name for topic in self.entry.settings.held].index(self.topic)
 
     @property
     def change(self) -> float:
+        """Of the mean opinion, from start to end."""
         return settled(self["final_mean"] - self["start_mean"])
 
     @property
     def in_two_camps(self) -> bool:
+        """Whether it was so throughout its last rounds."""
         return not self.row.many and all(map(in_two_camps, self.last))
 
     @property
     def channel(self) -> type[Channel]:
+        """The kind that it was played on."""
         return channel_of(self.entry.settings.channel)
 
     @property

@@ -22,7 +22,8 @@ _STAND_IN = 2000  # agents
 def pool_error(journal: Journal, entry: Entry) -> Floats:
     """By topic, how much the final mean varies when the pool is drawn again from itself."""
     run = journal.load(entry)
-    phase, spec = run.phases[-1], run.settings.channel
+    phase = run.phases[-1]
+    spec = run.settings.channel
     digest = journal.round(entry.run, phase.start).pool
     if digest is None:
         return np.zeros(len(run.topics))
@@ -31,7 +32,8 @@ def pool_error(journal: Journal, entry: Entry) -> Floats:
         return np.full(len(run.topics), np.nan)
     measured = Sampled(journal.profile(digest), digest)
     tau = ChannelFiles(lambda name: journal.blob(journal.inputs[name])).tau(spec, spec.appraiser)
-    run, means = replace(run, phases=[_stand_in(phase, run.seed)]), []
+    run = replace(run, phases=[_stand_in(phase, run.seed)])
+    means = []
     for draw in range(REDRAWN):
         channel = Pool(run, measured, tau, {})
         channel.resample(draw)
@@ -44,9 +46,11 @@ def _stand_in(phase: Phase, seed: int) -> Phase:
     """A large run is stood in for by a sample of its agents on a random graph as dense."""
     scripted = [name for name, each in phase.messages.items() if each.text and each.opinion is None]
     acts = [act for name, act in phase.interventions.items() if name not in scripted]
-    agents, network = phase.agents, phase.network
+    agents = phase.agents
+    network = phase.network
     if agents.size > _STAND_IN:
-        kept, degree = evenly(agents.size, _STAND_IN), min(float(network.degree.mean()), 50)
+        kept = evenly(agents.size, _STAND_IN)
+        degree = min(float(network.degree.mean()), 50)
         agents = replace(agents.taken(kept), ids=None, audiences={})
         spec = NetworkSpec(kind="erdos-renyi", p=degree / _STAND_IN, directed=network.directed)
         network = draw_network(spec, [_STAND_IN], seed)

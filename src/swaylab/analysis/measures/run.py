@@ -48,7 +48,8 @@ def measure_all(
     entries = [
         e for e in (journal.entries() if entries is None else entries) if journal.played(e.run)
     ]
-    seed_of, conditions = seeding(journal), list(grouped(entries, lambda e: e.condition).values())
+    seed_of = seeding(journal)
+    conditions = list(grouped(entries, lambda e: e.condition).values())
     kept = {
         same[at].run
         for same in conditions[:100]
@@ -76,13 +77,19 @@ def measure_finished(
 
 
 class _RunReader:
+    """Reads one run's rounds, and keeps only what the measures need."""
+
     def __init__(self, journal: Journal, entry: Entry, until: int | None) -> None:
-        self.journal, self.entry, self.run = journal, entry, journal.load(entry)
+        self.journal = journal
+        self.entry = entry
+        self.run = journal.load(entry)
         rows = self.run.topics
         self.blocks = [block for block in blocks(rows) for _ in rows[block]]  # each row's own
         agents = self.run.phases[0].agents
-        self.size, self.context = agents.size, judged(agents)
-        self.sample, played = evenly(self.size, SAMPLED), journal.played(entry.run)
+        self.size = agents.size
+        self.context = judged(agents)
+        self.sample = evenly(self.size, SAMPLED)
+        played = journal.played(entry.run)
         played = played if until is None else min(played, until + 1)
         self.opinions = np.empty((played, len(agents.prior), self.size))
         self.speech: dict[str, list[Floats]] = {"belief": [], "evidence": [], "self_report": []}
@@ -125,7 +132,8 @@ class _RunReader:
         return np.where(self.context, average(last_rounds, 0), last_rounds[-1])
 
     def _part(self, ends: Ends, index: int, agents: Ints) -> dict[str, float]:
-        values, block = ends.among(agents).outcomes(), self.blocks[index]
+        values = ends.among(agents).outcomes()
+        block = self.blocks[index]
         if block.stop - block.start > 2:
             del values["polarisation"]
         if block.stop - block.start > 1:
@@ -152,7 +160,9 @@ class _RunReader:
         marked = annotations_of(self.run) if keep_paths else []
         parts = agents.split(by) if by else {}
         for history in self._histories(run, expected, replay=bool(by)):
-            index, ends, fixed = history.index, history.ends, history.theory.fixed_point
+            index = history.index
+            ends = history.ends
+            fixed = history.theory.fixed_point
             flat = history.block.start in self.flat
             has_path = keep_paths and expected.paths is not None
             yield RunMeasures(
@@ -176,9 +186,7 @@ class _RunReader:
                 corrected=corrects(self.run) and not flat,
                 flat=flat,
                 clusters=history.clusters,
-                annotations=[
-                    mark for mark in marked if mark.topic in (None, history.row.question)
-                ],
+                annotations=[mark for mark in marked if mark.topic in (None, history.row.question)],
                 notes=history.notes,
             )
 
@@ -196,7 +204,8 @@ class _RunReader:
 
     def _histories(self, run: Run, expected: "_Foreseen", replay: bool) -> Iterator[History]:
         """What was heard is replayed where an exposure chose it, or `replay` asks for that."""
-        expectation, rounds = expected.expectation, run.settings.rounds
+        expectation = expected.expectation
+        rounds = run.settings.rounds
         conditions = expectation.begin(rounds)
         exposures = exposures_of(*(phase.settings for phase in run.phases)).values()
         selective = any(exposure.selective for exposure in exposures)

@@ -8,9 +8,14 @@ from swaylab.analysis.stats.estimates import average
 from swaylab.numerics.arrays import Flags, Floats, Matrix
 from swaylab.sim.messages import Delivery
 
-APART, WITHIN = 0.02, 0.05  # clusters are further apart than the first, and within the second
-_CAMP_SHARE, _CAMP_SIZE, _CAMPS_APART, _CAMPS_EXPLAIN = 0.2, 3, 0.3, 0.9
-_LONGEST_PERIOD, _SWING = 24, 0.05
+APART = 0.02
+WITHIN = 0.05  # clusters are further apart than the first, and within the second
+_CAMP_SHARE = 0.2
+_CAMP_SIZE = 3
+_CAMPS_APART = 0.3
+_CAMPS_EXPLAIN = 0.9
+_LONGEST_PERIOD = 24
+_SWING = 0.05
 
 
 def bimodality(opinions: Floats) -> float:
@@ -64,7 +69,8 @@ def period(opinions: Floats) -> int | None:
     if not recent.size or np.ptp(recent[len(recent) // 2 :], axis=0).max() < _SWING:
         return None
     for length in range(2, len(recent) // 2 + 1):
-        now, before = recent[-length:], recent[-2 * length : -length]
+        now = recent[-length:]
+        before = recent[-2 * length : -length]
         swing = np.ptp(now, axis=0).max()
         if swing >= _SWING and np.abs(now - before).max() <= swing / 10:
             return length
@@ -78,11 +84,13 @@ def edge_agreement(delivery: Delivery, opinions: Floats) -> float:
         opinions - average(opinions), (0, trust.shape[0] - len(opinions)), constant_values=np.nan
     )
     known: Flags = ~np.isnan(x)
-    x, listens = np.where(known, x, 0), known & (delivery.network.degree > 0)
+    x = np.where(known, x, 0)
+    listens = known & (delivery.network.degree > 0)
     weight, heard, heard_squared = (listens * (trust @ each) for each in (known * 1.0, x, x * x))
     if (total := weight.sum()) <= 0:
         return math.nan
-    own, other = weight @ x / total, heard.sum() / total
+    own = weight @ x / total
+    other = heard.sum() / total
     scale = (weight @ (x * x) / total - own**2) * (heard_squared.sum() / total - other**2)
     return (
         float((x @ heard / total - own * other) / math.sqrt(scale)) if scale > 1e-32 else math.nan

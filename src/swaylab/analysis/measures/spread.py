@@ -46,15 +46,19 @@ def spreads(
 ) -> list[Spread]:
     """For each of a run's arguments. Respondents go by their numbers, or else by their `ids`."""
     name = run.name_of if ids else run.shown_as
-    size, arguments = run.size, run.arguments
+    size = run.size
+    arguments = run.arguments
     firsts = [row.place == 0 for row in run.topics]
     topics = np.array([argument.row for argument in arguments])
     passes: list[list[Pass]] = [[] for _ in arguments]
     taught = np.zeros((run.width, len(arguments)), int)  # how many each speaker reached
     when_reached = np.full((size, len(arguments)), np.nan)  # opinions
-    ever, counts, before = np.zeros(when_reached.shape, bool), [], None
+    ever = np.zeros(when_reached.shape, bool)
+    counts = []
+    before = None
     for (conditions, said, _), known in Learning(journal, run).knowledge():
-        since, source = known.since[:size], known.source[:size]
+        since = known.since[:size]
+        source = known.source[:size]
         if before is not None:
             fresh = since == conditions.round
             agent, argument = np.nonzero(fresh & ~ever)

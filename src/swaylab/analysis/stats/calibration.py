@@ -24,6 +24,7 @@ def fit_tau(p: Floats, labels: Floats) -> float:
 
 
 def reliability(p: Floats, labels: Floats) -> list[dict[str, float]]:
+    """The mean evidence and label in each of ten bins of evidence."""
     bins = np.minimum((p * _BINS).astype(int), _BINS - 1)
     return [
         {
@@ -57,7 +58,8 @@ def calibrate(section: Section, raw: Floats, labels: Floats) -> float:
         if len(sided)
         else np.nan
     )
-    r, held_r = pearson(raw[rows], labels[rows]), pearson(stages["after"], labels[test])
+    r = pearson(raw[rows], labels[rows])
+    held_r = pearson(stages["after"], labels[test])
     section.details = {
         "tau": tau,
         **errors,

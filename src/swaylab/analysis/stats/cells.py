@@ -20,6 +20,8 @@ from swaylab.wording import count
 
 @dataclass
 class RunGroup:
+    """The runs of one condition and topic. Indexing it gives a measure's mean."""
+
     label: str  # what sets it apart from the other cells; empty if there are none
     runs: list[RunMeasures]
 
@@ -31,31 +33,38 @@ class RunGroup:
 
     @cached_property
     def poles(self) -> Poles | None:
+        """Where its runs ended, if that was at poles."""
         return poles(self.runs)
 
     def of(self, read: Callable[[RunMeasures], float]) -> Estimate:
+        """The mean of anything over its runs, with each seed counted once."""
         return clustered((run.seed, read(run)) for run in self.runs)
 
     def where(self, holds: Callable[[RunMeasures], object]) -> "RunGroup":
+        """Those of its runs for which something holds."""
         return RunGroup(self.label, [run for run in self.runs if holds(run)])
 
     def how_many(self, holds: Callable[[RunMeasures], object]) -> str | None:
         """Words for the runs in which something holds; None if it holds in none."""
-        number, runs = len(self.where(holds).runs), len(self.runs)
+        number = len(self.where(holds).runs)
+        runs = len(self.runs)
         if number == runs:
             return {1: "in the one run", 2: "in both runs"}.get(runs, f"in all {runs:,} runs")
         return f"in {number:,} of {runs:,} runs" if number else None
 
     def row(self, *names: str, **more: Any) -> dict[str, Any]:
+        """A table's row, with these measures and any further cells."""
         condition, topic = self.runs[0].cell
         known = {name: self[name] for name in names}
         return {"condition": condition, "topic": topic, "runs": len(self.runs), **known, **more}
 
     def says(self, sentence: str) -> str:
+        """A sentence about it, led by its label."""
         return labelled(self.label, sentence)
 
 
 def cells(runs: Iterable[RunMeasures]) -> list[RunGroup]:
+    """The runs, grouped by condition and topic."""
     groups = grouped(runs, lambda run: run.cell)
     conditions, topics = ({key[side] for key in groups} for side in (0, 1))
 
@@ -99,10 +108,12 @@ def twin(run: RunMeasures, *but: str) -> tuple[Any, ...]:
 
 
 def column(runs: Iterable[RunMeasures], name: str) -> Floats:
+    """One measure of each run."""
     return np.array([run[name] for run in runs])
 
 
 def each_run(groups: Iterable[RunGroup]) -> Iterator[tuple[RunGroup, RunMeasures]]:
+    """Every run, with its group."""
     return ((cell, run) for cell in groups for run in cell.runs)
 
 

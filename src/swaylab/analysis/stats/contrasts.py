@@ -23,6 +23,8 @@ class Outcome(NamedTuple):
 
 
 class Contrast(NamedTuple):
+    """One value of a key against its baseline, on one topic and measure."""
+
     key: str
     value: str
     baseline: str
@@ -96,6 +98,8 @@ def _contrasted(
 
 
 class _Row(NamedTuple):
+    """An outcome, placed by the keys that are contrasted and by the others."""
+
     corner: tuple[str, ...]  # its values of the keys contrasted
     others: Levels
     outcome: Outcome

@@ -11,12 +11,15 @@ from swaylab.analysis.stats.estimates import Estimate, clustered, difference, es
 FEWEST = 4  # doses; fewer cannot tell a jump from a bend
 _LEAST = 0.1
 _STEEPER = 2
-_SHARE, _SHARE_AT_AN_END = 0.5, 0.9  # of the curve's whole rise and fall
+_SHARE = 0.5
+_SHARE_AT_AN_END = 0.9  # of the curve's whole rise and fall
 
 DoseCurve = Mapping[float, Mapping[Hashable, float]]  # by dose and seed
 
 
 class Jump(NamedTuple):
+    """A steep stretch of a curve, between two doses."""
+
     low: float
     high: float
     size: Estimate
@@ -32,10 +35,12 @@ def steepest(curve: DoseCurve) -> Jump | None:
     if len(doses) < FEWEST:
         return None
     rises = np.diff([estimate(curve[dose].values()).mean for dose in doses])
-    slopes, steps = rises / np.diff(doses), len(rises)
+    slopes = rises / np.diff(doses)
+    steps = len(rises)
     for width in (1, 2):
         first = int(np.abs(np.convolve(rises, np.ones(width), "valid")).argmax())
-        within, size = slice(first, first + width), rises[first : first + width].sum()
+        within = slice(first, first + width)
+        size = rises[first : first + width].sum()
         beside = [step for step in (first - 1, first + width) if 0 <= step < steps]
         share = _SHARE if len(beside) == 2 else _SHARE_AT_AN_END
         if abs(size) < max(_LEAST, share * np.abs(rises).sum()):
@@ -45,11 +50,13 @@ def steepest(curve: DoseCurve) -> Jump | None:
         if all(
             abs(by[within].mean()) >= _STEEPER * np.abs(by[beside]).max() for by in (rises, slopes)
         ):
-            low, high = doses[first], doses[first + width]
+            low = doses[first]
+            high = doses[first + width]
             rival = max(beside, key=lambda step: slopes[step] * size)
             ends = doses[rival : rival + 2]
             ratio = (high - low) / (ends[1] - ends[0])
-            jump, steeper = [(high, 1.0), (low, -1.0)], [(ends[1], -ratio), (ends[0], ratio)]
+            jump = [(high, 1.0), (low, -1.0)]
+            steeper = [(ends[1], -ratio), (ends[0], ratio)]
             return Jump(low, high, _sum(curve, jump), _sum(curve, jump + steeper))
     return None
 

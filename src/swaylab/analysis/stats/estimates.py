@@ -14,6 +14,8 @@ ALPHA = 0.05
 
 
 class Estimate(NamedTuple):
+    """A mean with its 95% interval. What is unknown is NaN."""
+
     mean: float
     low: float
     high: float
@@ -40,12 +42,14 @@ class Estimate(NamedTuple):
 
 
 def around(mean: float, error: float, runs: int, freedom: float | None = None) -> Estimate:
+    """A t interval, from a mean and its standard error."""
     freedom = runs - 1 if freedom is None else freedom
     half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error if freedom > 0 else math.nan
     return Estimate(mean, mean - half, mean + half, error, runs, freedom)
 
 
 def estimate(values: Iterable[float | None]) -> Estimate:
+    """The mean of independent values, of which the missing are left out."""
     known = np.array(list(values), float)
     known = known[np.isfinite(known)]
     if len(known) < 2:
@@ -64,7 +68,8 @@ def clustered(values: Iterable[tuple[Hashable, float]]) -> Estimate:
 
 def difference(a: Estimate, b: Estimate) -> Estimate:
     """a − b, of independent samples, with Welch's degrees of freedom."""
-    error, runs = math.hypot(a.error, b.error), min(a.runs, b.runs)
+    error = math.hypot(a.error, b.error)
+    runs = min(a.runs, b.runs)
     if not error > 0:
         return around(a.mean - b.mean, error, runs)
     freedom = error**4 / (a.error**4 / a.freedom + b.error**4 / b.freedom)
@@ -99,7 +104,8 @@ def fieller(top: float, bottom: float, covariance: Floats, runs: int) -> Estimat
     (residual, shared), (_, unsure) = mix @ covariance @ mix.T * around(0, 1, runs).high ** 2
     if not (sure := bottom**2 - unsure) > 0:
         return value
-    centre, half = value.mean - shared / sure, math.sqrt(max(shared**2 + sure * residual, 0)) / sure
+    centre = value.mean - shared / sure
+    half = math.sqrt(max(shared**2 + sure * residual, 0)) / sure
     return value._replace(low=float(centre - half), high=float(centre + half))
 
 
@@ -132,19 +138,24 @@ def spread(values: Floats) -> Floats:
 
 
 def rmse(a: Floats, b: Floats) -> float:
+    """The root mean square difference, where both are known."""
     return float(np.sqrt(average((a - b).ravel() ** 2)))
 
 
 def pearson(a: Floats, b: Floats) -> float:
+    """The correlation, where both are known."""
     known = ~np.isnan(a + b)
     if known.sum() < 3:
         return math.nan
-    a, b = a[known] - a[known].mean(), b[known] - b[known].mean()
+    a = a[known] - a[known].mean()
+    b = b[known] - b[known].mean()
     scale = math.sqrt((a @ a) * (b @ b))
     return float(a @ b) / scale if scale > 1e-20 else math.nan
 
 
 def spearman(a: Floats, b: Floats) -> float:
+    """The correlation of ranks, where both are known."""
+
     def ranks(values: Floats) -> Floats:
         _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
         return (np.cumsum(counts) - (counts - 1) / 2)[place]
@@ -160,6 +171,7 @@ def r_squared(observed: Floats, predicted: Floats) -> float:
 
 
 def p_text(p: float) -> str:
+    """A p-value as a sentence gives it."""
     return (
         "too few runs for a test" if math.isnan(p) else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
     )

@@ -24,6 +24,7 @@ def leak(stances: Ints, answered: Floats, evidence: Floats) -> Estimate:
 
 
 def leak_sentence(found: Estimate) -> str:
+    """What a leak means, in words."""
     if math.isnan(found.mean):
         return f"the leak cannot be estimated from {found.runs:,} replies, too few or too alike."
     return (

@@ -17,12 +17,16 @@ _AGREED = 0.15
 
 
 class Pole(NamedTuple):
+    """One end of the scale, and the runs that ended there."""
+
     level: float  # the mean of the runs that ended there
     runs: int
     share: Estimate
 
 
 class Poles(NamedTuple):
+    """The poles that a condition's runs reached."""
+
     seen: list[Pole]  # the commoner first
     mean: Estimate  # of all the runs, with an interval that allows for either pole
 
@@ -42,7 +46,8 @@ def poles(runs: Sequence[RunMeasures]) -> Poles | None:
         for at in (sides > 0, sides < 0)
         if at.any()
     ]
-    low, high = np.nanmin(finals), np.nanmax(finals)
+    low = np.nanmin(finals)
+    high = np.nanmax(finals)
     if not split:  # the pole that no run reached is taken to mirror the other
         low, high = min(low, 1 - high), max(high, 1 - low)
     mean = clustered((run.seed, run["final_mean"]) for run in runs)

@@ -11,6 +11,7 @@ _MOST = 10**9
 
 
 def pairs_needed(effect: float, sd: float, power: float, alpha: float) -> int:
+    """For that power, if the differences have this standard deviation."""
     return _fewest(np.array([effect / sd]), power, alpha) if sd else 2
 
 

@@ -28,7 +28,8 @@ def read_adjacency(table: list[Row], collector: Collector, directed: bool | None
             collector.edge(source, target, {}, None, line)
     records = collector.records(directed)
     kept = records.sources != records.targets  # a loop only kept a lone node in
-    records.sources, records.targets = records.sources[kept], records.targets[kept]
+    records.sources = records.sources[kept]
+    records.targets = records.targets[kept]
     return records
 
 

@@ -17,7 +17,9 @@ _TOP = 20_000
 
 
 def read_bulk(data: bytes, collector: Collector) -> Records | None:
-    head, reading = data[:_TOP].rpartition(b"\n")[0], collector.reading
+    """A large plain edge list, read by Polars; None for any other file."""
+    head = data[:_TOP].rpartition(b"\n")[0]
+    reading = collector.reading
     plain = Reading(reading.format and "edges", reading.columns, weighted=reading.weighted)
     if (
         reading != plain
@@ -29,7 +31,8 @@ def read_bulk(data: bytes, collector: Collector) -> Records | None:
     text, separator, directed = prepared(decode(head, collector.name), collector)
     if not (top := first_rows(text, separator)) or width(top) > 5 or collector.two_mode is not None:
         return None
-    found, first = layout(top, collector), top[0][1]
+    found = layout(top, collector)
+    first = top[0][1]
     named = [
         at for name in collector.weights for at, t in enumerate(found.titles) if heading(t) == name
     ]
@@ -98,14 +101,13 @@ def _padded(data: bytes) -> bool:
 def _numbers(ends: pl.Series) -> tuple[list[str], Ints]:
     values = ends.to_numpy()
     if values.min() < 0 or values.max() > 4 * len(values):
-        ids, index = ends.unique().sort(), (ends.rank("dense") - 1).to_numpy().astype(np.int32)
+        ids = ends.unique().sort()
+        index = (ends.rank("dense") - 1).to_numpy().astype(np.int32)
     else:
         present = np.zeros(values.max() + 1, bool)
         present[values] = True
-        ids, index = (
-            pl.Series(np.flatnonzero(present)),
-            (np.cumsum(present, dtype=np.int32) - 1)[values],
-        )
+        ids = pl.Series(np.flatnonzero(present))
+        index = (np.cumsum(present, dtype=np.int32) - 1)[values]
     return ids.cast(pl.String).to_list(), index
 
 

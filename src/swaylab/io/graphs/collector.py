@@ -30,6 +30,8 @@ _MOST_PAIRS = 100_000_000  # of a projection
 
 
 class Edge(NamedTuple):
+    """One tie as a file gives it."""
+
     source: str
     target: str
     values: Mapping[str, Any]  # by column or attribute
@@ -42,12 +44,16 @@ def _amount(cell: str) -> float | None:
 
 
 def is_sign(title: str) -> bool:
+    """Whether a column's title says that it holds the signs of ties."""
     return heading(title).rpartition("_")[2] in ("sign", "valence", "polarity")
 
 
 class Collector:
+    """Gathers the nodes and edges that any reader finds, and makes records of them."""
+
     def __init__(self, name: object, reading: Reading) -> None:
-        self.name, self.reading = name, reading
+        self.name = name
+        self.reading = reading
         self.notes: list[str] = []
         self.weights: tuple[str, ...] = _WEIGHTS  # taken for weights unasked, best first
         self.layered = False  # whether the format itself keeps relations apart
@@ -57,9 +63,11 @@ class Collector:
         self._edges: list[Edge] = []
 
     def error(self, line: int | None, problem: str) -> InputError:
+        """One that names the file, and the line if it is known."""
         return InputError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
 
     def node(self, node: str, attributes: Mapping[str, Any] | None = None) -> None:
+        """Note a node, with its attributes."""
         if not (node := identifier(node)):
             raise self.error(None, "a node has no id.")
         if node in self.nodes:
@@ -74,7 +82,9 @@ class Collector:
         directed: bool | None = None,
         line: int | None = None,
     ) -> None:
-        source, target = identifier(source), identifier(target)
+        """Note an edge."""
+        source = identifier(source)
+        target = identifier(target)
         if not source or not target:
             raise self.error(line, "an edge needs both a source and a target.")
         self._edges.append(Edge(source, target, values, directed, line))
@@ -143,7 +153,8 @@ class Collector:
 
     def _choose_relation(self, unused: list[str]) -> str | None:
         """Keep the edges of the relations asked for. One that is a column of its own is given."""
-        wanted, column = list(map(heading, self.reading.relation)), self._named(RELATION, unused)
+        wanted = list(map(heading, self.reading.relation))
+        column = self._named(RELATION, unused)
         kinds = {
             t: list(dict.fromkeys(self._cells(t)))
             for t in unused
@@ -247,7 +258,8 @@ class Collector:
 
     def _one_mode(self, records: Records) -> Records:
         """Two nodes of one mode are tied by the number of the other's that they share."""
-        choice, size = self.reading.two_mode, len(records.ids)
+        choice = self.reading.two_mode
+        size = len(records.ids)
         if choice is None:
             raise self.error(
                 None,

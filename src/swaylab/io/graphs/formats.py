@@ -21,6 +21,7 @@ _BOOKKEEPING = ("id", "key", "networkx_key", "graphics", "LabelGraphics", _WAY)
 def from_networkx(
     graph: Any, name: object = "The graph", reading: Reading | None = None
 ) -> Records:
+    """The records of a NetworkX graph."""
     collector = Collector(name, reading or Reading())
     collector.weights = ("weight",)
     return _collected(graph, collector, graph.is_directed())
@@ -105,7 +106,8 @@ def read_node_link(data: dict[str, Any], collector: Collector) -> Records:
 
 def read_xml(text: str, collector: Collector) -> Records:
     """GraphML or GEXF, which NetworkX reads once it is flat, directed and without types."""
-    root, collector.weights = _tree(text, collector), ("weight",)
+    root = _tree(text, collector)
+    collector.weights = ("weight",)
     graphs = list(root.iter("graph"))
     if root.tag not in ("graphml", "gexf") or not graphs:
         raise collector.error(None, "of XML, only GraphML and GEXF with a graph are read.")
@@ -134,7 +136,8 @@ def _tree(text: str, collector: Collector) -> Element:
     """Without namespaces."""
     from defusedxml import DefusedXmlException, ElementTree
 
-    depth, root = 0, Element("")
+    depth = 0
+    root = Element("")
     try:
         source = io.StringIO(re.sub(r"^(\s*)<\?xml[^>]*>", r"\1", text))
         for event, root in ElementTree.iterparse(source, ("start", "end")):
@@ -188,7 +191,8 @@ def _gexf(root: Element) -> bytes:
         declared = root.findall(f".//attributes[@class='{tag}']/attribute")
         titles = {a.get("id", ""): a.get("title") or a.get("id", "") for a in declared}
         defaults = {titles[a.get("id", "")]: a.findtext("default") for a in declared}
-        used, items = dict[str, None](), SubElement(graph, f"{tag}s")
+        used = dict[str, None]()
+        items = SubElement(graph, f"{tag}s")
         for item in root.iter(tag):
             given = item.findall("attvalues/attvalue")
             values = defaults | {
@@ -214,7 +218,8 @@ def read_matrix_market(text: str, collector: Collector) -> Records:
     """Nodes are numbered from 1, as in the file."""
     from scipy.io import mminfo, mmread
 
-    name, reading = collector.name, collector.reading
+    name = collector.name
+    reading = collector.reading
     data = re.sub(r"^\s*%+\s*MatrixMarket", "%%MatrixMarket", text, flags=re.IGNORECASE).encode()
     data = data.replace(b"\0", b"?").rstrip() + b"\n"
     try:

@@ -25,6 +25,8 @@ _HEADING = re.compile(
 
 
 class EdgeLayout(NamedTuple):
+    """Where an edge list keeps its header and the two ends of its edges."""
+
     skip: int  # the last line that is not an edge
     titles: list[str]  # of every column; empty for one that only numbers the rows
     source: int
@@ -33,12 +35,14 @@ class EdgeLayout(NamedTuple):
 
 
 def width(top: list[Row]) -> int:
+    """The commonest number of cells in these rows."""
     return Counter(len(cells) for _, cells in top[::-1]).most_common(1)[0][0]
 
 
 def roles(cells: list[str], collector: Collector) -> tuple[int, int] | None:
     """The source's column and the target's, if this row is a header."""
-    names, found = [heading(cell) for cell in cells], []
+    names = [heading(cell) for cell in cells]
+    found = []
     for role, pattern in _ROLES.items():
         if isinstance(named := collector.reading.columns.get(role), int):
             return None
@@ -50,7 +54,9 @@ def roles(cells: list[str], collector: Collector) -> tuple[int, int] | None:
 
 
 def layout(top: list[Row], collector: Collector) -> EdgeLayout:
-    named, asked = collector.reading.columns, {}
+    """Work it out from a file's first rows."""
+    named = collector.reading.columns
+    asked = {}
     for at, (line, cells) in enumerate(top):
         if ends := roles(cells, collector):
             shift = has_row_names(cells, top[at + 1 :])
@@ -61,7 +67,8 @@ def layout(top: list[Row], collector: Collector) -> EdgeLayout:
                 ends[1] + shift,
                 True,
             )
-    (line, first), rest = top[0], top[1:]
+    line, first = top[0]
+    rest = top[1:]
     if ends := roles(collector.remarked, collector):
         return EdgeLayout(0, collector.remarked, *ends, True)
     headed = bool(rest) and (
@@ -106,7 +113,8 @@ def _is_header(first: list[str], rest: list[list[str]]) -> bool:
         return True
     if all(number(cell) is not None for cells in rest for cell in cells[:2]):
         return True
-    below, pair = set(chain.from_iterable(rest)), [heading(cell) for cell in first[:2]]
+    below = set(chain.from_iterable(rest))
+    pair = [heading(cell) for cell in first[:2]]
 
     def akin(cells: list[str]) -> bool:  # as mentor and mentee
         return len({cell[:4] for cell in cells[:2]}) == 1

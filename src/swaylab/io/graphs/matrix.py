@@ -30,9 +30,11 @@ def read_matrix(table: list[Row], collector: Collector) -> Records | None:
     elif len(heads) == len(table) > 3 and not heads[0] and _only_numbers(table[1:]):
         if not certain:
             raise collector.error(None, f"its rows and columns have different names. {_UNLIKE}")
-        names, body = [cells[0] for _, cells in table[1:]], [(n, c[1:]) for n, c in table[1:]]
+        names = [cells[0] for _, cells in table[1:]]
+        body = [(n, c[1:]) for n, c in table[1:]]
     elif len(heads) == len(table) - 1 > 3 and len(set(heads)) == len(heads):
-        names, body = heads, table[1:]
+        names = heads
+        body = table[1:]
     elif len(heads) == len(table) and (
         certain or (len(table) > 3 and None not in map(number, heads))
     ):

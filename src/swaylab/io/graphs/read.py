@@ -81,7 +81,8 @@ def read_records(path: Path, reading: Reading | None = None, nodes: Path | None 
 
 
 def _read(path: Path, reading: Reading) -> Records:
-    data, collector = read_bytes(path), Collector(path, reading)
+    data = read_bytes(path)
+    collector = Collector(path, reading)
     if book := sheets(data, path):
         sheet = max(
             book, key=lambda each: any(roles(cells, collector) for _, cells in each.rows[:50])

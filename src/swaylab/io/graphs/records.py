@@ -41,6 +41,7 @@ class Records:
     def network(
         self, directed: bool | None = None, *, weighted: bool = True, reverse: bool = False
     ) -> Network:
+        """The network that they make. A `directed` of None follows the file."""
         notes = list(self.notes)
         if directed is None and self.directed is None:
             notes.append("No direction is stated, so edges go both ways (see network.directed).")
@@ -66,7 +67,9 @@ class Records:
         ):
             if count:
                 notes.append(f"{count:,} {what.format('' if count == 1 else 's')}.")
-        network.ids, network.labels, network.notes = self.ids, self.labels, notes
+        network.ids = self.ids
+        network.labels = self.labels
+        network.notes = notes
         return network
 
 
@@ -93,5 +96,6 @@ def matrix_records(records: Records) -> Records:
         records.notes.append("Row a, column b means that b hears a (see network.reverse).")
         return records
     half = records.sources <= records.targets
-    sources, targets = records.sources[half], records.targets[half]
+    sources = records.sources[half]
+    targets = records.targets[half]
     return replace(records, sources=sources, targets=targets, weights=weights[half], directed=False)

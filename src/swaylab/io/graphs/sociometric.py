@@ -39,8 +39,12 @@ def read_pajek(text: str, collector: Collector) -> Records:
                 sections.append((line, cells, []))
         elif cells and not cells[0].startswith(("%", "#")):
             sections[-1][2].append((line, cells))
-    nodes, names, network, skipped = dict[str, dict[str, str]](), dict[str, str](), "", []
-    wanted, own = {name.lower() for name in collector.reading.relation}, True
+    nodes = dict[str, dict[str, str]]()
+    names = dict[str, str]()
+    network = ""
+    skipped = []
+    wanted = {name.lower() for name in collector.reading.relation}
+    own = True
     networks = [" ".join(head[1:]) for _, head, _ in sections if head[0].lower() == "*network"]
     chosen = next((name for name in networks if name.lower() in wanted), "".join(networks[:1]))
     for line, (kind, *title), body in sections:
@@ -94,7 +98,8 @@ def _pajek_edges(
 ) -> None:
     first = collector.two_mode or 0
     for row, (line, cells) in enumerate(body, 1):
-        values, one_way = {RELATION: relation}, not kind.startswith("*edges")
+        values = {RELATION: relation}
+        one_way = not kind.startswith("*edges")
         if cells[0].endswith(":"):
             values[RELATION] = names.get(cells[0][:-1], cells[0][:-1])
             cells = cells[1:]
@@ -119,6 +124,7 @@ def _pajek_edges(
 
 
 def read_dl(text: str, collector: Collector) -> Records:
+    """A network in UCINET's DL format."""
     head, found, data = (*re.split(r"(?i)(\bdata\s*:)", text, maxsplit=1), "", "")[:3]
     if not found:
         raise collector.error(None, "a UCINET DL file needs a DATA: section.")
@@ -135,7 +141,8 @@ def read_dl(text: str, collector: Collector) -> Records:
     rows, columns = (
         _size(keys.get(key, keys.get("n", "")), collector, None) for key in ("nr", "nc")
     )
-    form, layers = keys.get("format", "fullmatrix"), _size(keys.get("nm", "1"), collector, None)
+    form = keys.get("format", "fullmatrix")
+    layers = _size(keys.get("nm", "1"), collector, None)
     ids = [labels.get(side) or labels.get("") or [] for side in ("row", "col")]
     two = rows != columns or form.endswith("2") or bool(all(ids) and ids[0] != ids[1])
     ids = [
@@ -145,9 +152,11 @@ def read_dl(text: str, collector: Collector) -> Records:
     relations = (
         labels.get("level") or labels.get("matrix") or list(map(str, range(1, layers + 1)))
     )[:layers]
-    collector.layered, ties = True, list[tuple[str, str, str | None, str]]()
+    collector.layered = True
+    ties = list[tuple[str, str, str | None, str]]()
     if form in ("fullmatrix", "lowerhalf", "upperhalf") and not (embedded and form != "fullmatrix"):
-        cells, diagonal = _cells(data.replace("!", " "), r"\s,"), keys.get("diagonal") != "absent"
+        cells = _cells(data.replace("!", " "), r"\s,")
+        diagonal = keys.get("diagonal") != "absent"
         if rows * columns * layers > 4 * len(cells) + 4:
             raise collector.error(None, "its DATA are too few for its size.")
         if embedded and len(cells) == layers * (each := columns + rows * (columns + 1)):

@@ -47,14 +47,17 @@ def prepared(text: str, collector: Collector) -> tuple[str, str, bool | None]:
 
 
 def read_delimited(text: str, collector: Collector) -> Records:
+    """A network in delimited text."""
     text, separator, directed = prepared(text, collector)
     return read_rows(list(rows(text, separator, collector.name)), collector, directed)
 
 
 def read_rows(table: list[Row], collector: Collector, directed: bool | None = None) -> Records:
+    """An edge list, adjacency list or matrix, from its rows of cells."""
     if not table:
         raise collector.error(None, "there are no edges in it.")
-    top, form = table[:HEADER_WITHIN], collector.reading.format
+    top = table[:HEADER_WITHIN]
+    form = collector.reading.format
     if form == "adjacency":
         return read_adjacency(table, collector, directed)
     listing = bool(collector.remarked or collector.reading.columns)
@@ -117,7 +120,8 @@ def _edges(table: list[Row], collector: Collector, directed: bool | None) -> Rec
     if body and is_total(body[-1][1]):
         collector.notes.append(f"Line {body.pop()[0]} was left out as a row of totals.")
     check_no_lists(found, body, collector)
-    ends, size = (found.source, found.target), len(found.titles)
+    ends = (found.source, found.target)
+    size = len(found.titles)
     others = [
         (at, title)
         for at, title in enumerate(found.titles)

@@ -33,6 +33,8 @@ _SPLITTERS = (
 
 
 class Unconvertible(InputError):
+    """A model that cannot be converted faithfully."""
+
     def __init__(self, name: object, why: str = "") -> None:
         advice = "Name a GGUF file or repository of it instead."
         super().__init__(f"{name} cannot be converted here: {why}. {advice}" if why else name)
@@ -45,10 +47,12 @@ def rope_of(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def head_size(config: dict[str, Any]) -> int:
+    """The width of one attention head."""
     return config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
 
 
 def check_config(config: dict[str, Any], name: object) -> None:
+    """Refuse a model that the conversion would get wrong."""
     if any("Classification" in each for each in config.get("architectures") or ()):
         raise InputError(
             f"{name} is a classifier, but cannot appraise: none of its labels is `entailment`."
@@ -58,7 +62,8 @@ def check_config(config: dict[str, Any], name: object) -> None:
         raise Unconvertible(name, why)
     if absent := [key for key in _NEEDED if key not in config]:
         raise Unconvertible(name, f"its configuration has no {absent[0]}")
-    rope, layers = rope_of(config), config["num_hidden_layers"]
+    rope = rope_of(config)
+    layers = config["num_hidden_layers"]
     found_and_known = {
         "rope_type": (rope.get("rope_type") or rope.get("type") or "default", "default"),
         "partial_rotary_factor": (rope.get("partial_rotary_factor") or 1, 1),
@@ -83,7 +88,8 @@ def check_config(config: dict[str, Any], name: object) -> None:
 
 def splitter_of(tokenizer: dict[str, Any], name: object) -> str:
     """llama.cpp's name for the way in which a tokenizer splits text, if it has the very same."""
-    model, splitter = tokenizer.get("model") or {}, tokenizer.get("pre_tokenizer") or {}
+    model = tokenizer.get("model") or {}
+    splitter = tokenizer.get("pre_tokenizer") or {}
     steps = [
         {"use_regex": True} | step if step.get("type") == "ByteLevel" else step
         for step in splitter.get("pretokenizers", [splitter])

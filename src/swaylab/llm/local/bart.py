@@ -20,6 +20,8 @@ Array = NDArray[np.float32]
 
 
 class Bart:
+    """BART with a classification head, in NumPy."""
+
     def __init__(self, folder: Path) -> None:
         self.config = json.loads((folder / "config.json").read_text("utf-8"))
         self._weights = {name.removeprefix("model."): w for name, w in Weights(folder).items()}
@@ -30,9 +32,11 @@ class Bart:
         self._blas = ThreadpoolController().select(user_api="blas")
 
     def use_threads(self, count: int) -> None:
+        """Limit its matrix products to so many threads."""
         self._blas.limit(limits=count)
 
     def logits(self, pairs: Sequence[Encoding]) -> Array:
+        """For each pair of premise and hypothesis."""
         sequences = [pair.ids for pair in pairs]
         ends = np.cumsum([len(ids) for ids in sequences])
         spans = [slice(end - len(ids), end) for ids, end in zip(sequences, ends, strict=True)]

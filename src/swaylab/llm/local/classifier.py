@@ -12,6 +12,8 @@ from swaylab.llm.local.processor import spin_briefly
 
 
 class Classifier:
+    """Any other entailment model, through transformers."""
+
     def __init__(self, folder: Path) -> None:
         spin_briefly()
         import torch
@@ -27,17 +29,20 @@ class Classifier:
             raise InputError(f"{folder} cannot be loaded by transformers: {error}") from error
         if absent := sorted(loaded["missing_keys"]):  # which it would fill at random
             raise InputError(f"{folder} has no weights for {absent[0]}.")
-        self._torch, self._typed = torch, "token_type_ids" in tokenizer.model_input_names
+        self._torch = torch
+        self._typed = "token_type_ids" in tokenizer.model_input_names
         self.tokenizer = tokenizer.backend_tokenizer
         positions = getattr(self._model.config, "max_position_embeddings", 514) - 2
         self.longest: int = min(tokenizer.model_max_length, positions)
 
     def use_threads(self, count: int) -> None:
+        """Limit PyTorch to so many threads."""
         self._torch.set_num_threads(count)
 
     def logits(self, pairs: Sequence[Encoding]) -> NDArray[np.float32]:
         """One pair at a time, so that no padding can change a score."""
-        torch, rows = self._torch, []
+        torch = self._torch
+        rows = []
         with torch.inference_mode():
             for pair in pairs:
                 types = {"token_type_ids": torch.tensor([pair.type_ids])} if self._typed else {}

@@ -56,6 +56,7 @@ def runs_in_numpy(config: dict[str, Any]) -> bool:
 
 
 def check_runnable(source: ModelSource) -> ModelSource:
+    """The same source, unless what it needs is not installed."""
     needs_torch = source.job == "entail" and not runs_in_numpy(source.config)
     if needs_torch and not (find_spec("transformers") and find_spec("torch")):
         raise InputError(
@@ -69,7 +70,8 @@ def _own_weights(
     name: str, files: Sequence[str], read: Callable[[str], dict[str, Any]]
 ) -> ModelSource | None:
     config = read("config.json")
-    job, weights = job_of(config), weight_files(files, read(INDEX) if INDEX in files else None)
+    job = job_of(config)
+    weights = weight_files(files, read(INDEX) if INDEX in files else None)
     if job == "entail" and not weights and not runs_in_numpy(config):
         weights = fnmatch.filter(files, "pytorch_model*.bin*")
     if not weights:

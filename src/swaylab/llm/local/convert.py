@@ -21,13 +21,13 @@ _OF_A_LAYER = (
 
 
 def convert(folder: Path, target: Path) -> None:
+    """Write a folder of safetensors as one GGUF file."""
     config = json.loads((folder / "config.json").read_text("utf-8"))
-    heads, layers, size = (
-        config["num_attention_heads"],
-        config["num_hidden_layers"],
-        head_size(config),
-    )
-    kv_heads, architecture = config.get("num_key_value_heads") or heads, config["model_type"]
+    heads = config["num_attention_heads"]
+    layers = config["num_hidden_layers"]
+    size = head_size(config)
+    kv_heads = config.get("num_key_value_heads") or heads
+    architecture = config["model_type"]
     writer = gguf.GGUFWriter(target, architecture)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -43,7 +43,8 @@ def convert(folder: Path, target: Path) -> None:
         writer.add_value_length(size)
     _add_tokenizer(writer, folder, config["vocab_size"])
 
-    kinds, weights = gguf.GGMLQuantizationType, Weights(folder)
+    kinds = gguf.GGMLQuantizationType
+    weights = Weights(folder)
     body = kinds.Q4_0 if config["hidden_size"] >= FOUR_BITS_FROM_WIDTH else kinds.Q8_0
     for source, name in _names(weights, config, folder).items():
         tensor = weights[source]
@@ -97,10 +98,12 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
     tokens = [f"[PAD{i}]" for i in range(size)]
     types = [gguf.TokenType.UNUSED] * size
     for text, index in spec["model"]["vocab"].items():
-        tokens[index], types[index] = text, gguf.TokenType.NORMAL
+        tokens[index] = text
+        types[index] = gguf.TokenType.NORMAL
     for added in spec["added_tokens"]:
         kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
-        tokens[added["id"]], types[added["id"]] = added["content"], kind
+        tokens[added["id"]] = added["content"]
+        types[added["id"]] = kind
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(splitter_of(spec, folder))
     writer.add_token_list(tokens)

@@ -14,6 +14,8 @@ _LONGEST = 256  # tokens, as in the reference implementation
 
 
 class Embedder:
+    """A sentence embedder, through ONNX Runtime."""
+
     def __init__(self, card: ModelInfo, folder: Path, source: ModelSource) -> None:
         import onnxruntime
         from tokenizers import Tokenizer
@@ -29,6 +31,7 @@ class Embedder:
         )
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        """The text's unit vector, as JSON."""
         ids = np.array([self._tokenizer.encode(request.messages[0]["content"]).ids], np.int64)
         given = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
         mean = self._session.run(None, given)[0][0].mean(axis=0).astype(float)

@@ -27,19 +27,24 @@ _REMEMBERED = 4096  # readings; a small generator often says the very same again
 
 
 class Classifying(Protocol):
+    """A network that gives the logits of entailment."""
+
     tokenizer: Tokenizer
     longest: int  # tokens in a premise and a hypothesis together
 
-    def use_threads(self, count: int) -> None: ...
+    def use_threads(self, count: int) -> None:
+        """Limit it to so many threads."""
 
-    def logits(self, pairs: Sequence[Encoding]) -> NDArray[np.float32]: ...
+    def logits(self, pairs: Sequence[Encoding]) -> NDArray[np.float32]:
+        """For each pair of premise and hypothesis."""
 
 
 class Entailment:
     """One text at a time on a fixed number of threads, since sums depend on how they are shared."""
 
     def __init__(self, card: ModelInfo, folder: Path, source: ModelSource) -> None:
-        self._name, self._columns = f"{card.model}@{source.version[:12]}", _columns(source)
+        self._name = f"{card.model}@{source.version[:12]}"
+        self._columns = _columns(source)
         self._network: Classifying = (
             Bart(folder) if runs_in_numpy(source.config) else Classifier(folder)
         )
@@ -52,12 +57,14 @@ class Entailment:
         self._read = lru_cache(_REMEMBERED)(self._read_anew)
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        """For each part of the text, each hypothesis's logits, as JSON."""
         with turn(self), self._lock:
             return self._read(request.messages[0]["content"], request.hypotheses)
 
     def _read_anew(self, text: str, hypotheses: tuple[str, ...]) -> Reply:
         self._network.use_threads(self._cores)
-        parts, read = [], 0
+        parts = []
+        read = 0
         for part in self._parts(text):
             pairs = [self._tokenizer.encode(part, each) for each in hypotheses]
             if max(map(len, pairs)) > self._network.longest:

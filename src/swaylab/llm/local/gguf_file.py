@@ -13,12 +13,15 @@ _HEAD = 2**20  # bytes, within which the model's shape is listed: a key, a type,
 
 
 class Header(NamedTuple):
+    """What a GGUF file says of its model."""
+
     architecture: str
     context: int | None
     head_size: int | None
 
 
 def header(path: Path) -> Header:
+    """Read it, without loading the model."""
     with path.open("rb") as file:
         head = file.read(_HEAD)
 
@@ -38,7 +41,8 @@ def parts(name: str) -> list[str]:
     """All the files of the model that this one belongs to. The first is the one to load."""
     if not (split := _PART.search(name)):
         return [name]
-    stem, total = name[: split.start()], split[2]
+    stem = name[: split.start()]
+    total = split[2]
     return [f"{stem}-{part + 1:05}-of-{total}.gguf" for part in range(max(int(total), 1))]
 
 

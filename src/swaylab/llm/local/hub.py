@@ -44,6 +44,7 @@ class Size(NamedTuple):
 
 @contextmanager
 def reaching(name: str) -> Iterator[Any]:
+    """Gives the hub's client, and turns its failures into errors that say what to do."""
     import httpx2
     import huggingface_hub as hub
 
@@ -115,6 +116,7 @@ def _planned(source: ModelSource) -> list[Any]:
 
 
 def size_of(source: ModelSource) -> Size:
+    """How large its files are, and how much is left to download."""
     files = _planned(source)
     left = sum(file.file_size or 0 for file in files if file.will_download)
     return Size(sum(file.file_size or 0 for file in files), left)

@@ -42,7 +42,8 @@ def at_hand(name: str, base: Path) -> ModelSource | None:
     if _record(name).is_file():
         record = json.loads(_record(name).read_text("utf-8"))
         if record.get("recipe") == _RECIPE and all(map(os.path.exists, record["needs"])):
-            path, version = Path(record["path"]), record["version"]
+            path = Path(record["path"])
+            version = record["version"]
             source = ModelSource(name, record["job"], record["config"], path, version=version)
             return check_runnable(source)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(/.+\.gguf)?", name) or (
@@ -71,6 +72,7 @@ def context_of(source: ModelSource) -> int | None:
 
 
 def size_of(source: ModelSource) -> hub.Size:
+    """How large a model's files are, and how much is left to download."""
     if source.path is None:
         return hub.size_of(source)
     if source.path.is_file():

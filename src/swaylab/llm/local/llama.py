@@ -35,12 +35,16 @@ _TEMPLATES = {
 
 
 class Llama:
+    """A generator in this process, through llama.cpp."""
+
     def __init__(self, card: ModelInfo, path: Path, source: ModelSource) -> None:
         spin_briefly()
         import xllamacpp as llama
 
-        self.card, self._version = card, source.version
-        room, header = card.spec.context or card.room, gguf_file.header(path)
+        self.card = card
+        self._version = source.version
+        room = card.spec.context or card.room
+        header = gguf_file.header(path)
         params = llama.CommonParams()
         params.model.path = str(path)
         params.n_parallel = min(max(_SLOT_TOKENS // room, 1), _SLOTS)
@@ -55,14 +59,17 @@ class Llama:
         params.load_mode = llama.llama_load_mode.LLAMA_LOAD_MODE_NONE  # or weights are held twice
         params.cache_ram_mib = _PREFIX_CACHE_MIB
         params.slot_prompt_similarity = 0.0  # or a slot with a poor match never looks in the cache
-        params.warmup, params.verbosity = False, -1
+        params.warmup = False
+        params.verbosity = -1
         params.enable_reasoning = 0
         params.chat_template = _TEMPLATES.get(header.architecture, "")
         if card.spec.gpu_layers is not None:  # by default, as many as fit
             params.n_gpu_layers = card.spec.gpu_layers
         self._device = _device(llama, card.spec.gpu_layers)
         # The library always opens a loopback port. Nobody is told this key.
-        params.api_keys, params.n_threads_http, params.ui = [secrets.token_hex(32)], 1, False
+        params.api_keys = [secrets.token_hex(32)]
+        params.n_threads_http = 1
+        params.ui = False
         try:
             self.server = llama.Server(params)
         except RuntimeError as error:
@@ -74,6 +81,7 @@ class Llama:
             ) from error
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
+        """Generate one reply."""
         settings = optional_settings(self.card, request, without)
         body = chat_body(request, settings, without) | {"max_tokens": self.card.limit(request)}
         body |= self.card.spec.extra_body or {}

@@ -40,7 +40,8 @@ def free_memory() -> int:
     import proclimits
     import psutil
 
-    free, budget = psutil.virtual_memory().available, proclimits.get_memory_budget()
+    free = psutil.virtual_memory().available
+    budget = proclimits.get_memory_budget()
     return min(free, budget.available) if budget else free
 
 

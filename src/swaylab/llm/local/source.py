@@ -12,6 +12,8 @@ _CACHES = 0.9e9  # bytes that a generator takes beyond its weights, for prompts 
 
 @dataclass(frozen=True)
 class ModelSource:
+    """Where a local model's files are, and what it can do."""
+
     name: str
     job: Ability
     config: dict[str, Any] = field(default_factory=dict)  # empty for GGUF
@@ -23,6 +25,7 @@ class ModelSource:
 
     @property
     def needs_converting(self) -> bool:
+        """Whether it is a generator that is not yet a GGUF file."""
         unconverted = self.path is None or self.path.is_dir()
         return self.job == "generate" and bool(self.config) and unconverted
 
@@ -40,6 +43,7 @@ class ModelSource:
 
 
 def job_of(config: dict[str, Any]) -> Ability:
+    """What a model with this configuration can do."""
     return "entail" if "entailment" in labels_of(config) else "generate"
 
 
@@ -52,6 +56,7 @@ def labels_of(config: dict[str, Any]) -> dict[str, int]:
 
 
 def cache_folder() -> Path:
+    """Where conversions are kept."""
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("SWAYLAB_CACHE") or user_cache_path("swaylab"))

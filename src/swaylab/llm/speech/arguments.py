@@ -14,12 +14,16 @@ from swaylab.spec.topics import Topic
 
 # In the place of an argument's number: none is made, the reader failed, or the one made had been
 # debunked for its speaker.
-NONE, UNREAD, WITHHELD = -1, -2, -3
+NONE = -1
+UNREAD = -2
+WITHHELD = -3
 _TOKENS = 48
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 
 
 class Argument(NamedTuple):
+    """A reason that agents can know and pass on."""
+
     name: str
     text: str  # empty until a generator has written it
     side: int  # 1 for and −1 against, as the run words its topic
@@ -29,6 +33,7 @@ class Argument(NamedTuple):
 
     @property
     def row(self) -> int:
+        """That of its topic, or of its option."""
         return self.topic + self.place
 
 
@@ -46,7 +51,8 @@ def written(roles: Roles, topics: Sequence[Topic], arguments: Sequence[Argument]
                 temperature=roles.spec.temperature,
                 max_tokens=_TOKENS,
             )
-            call, read = Call(purpose=f"argument {argument.name}"), partial(_new_line, done)
+            call = Call(purpose=f"argument {argument.name}")
+            read = partial(_new_line, done)
             said = roles.ask(roles.spec.generator, request, call, read)
             if said.status is not Status.OK:
                 raise StudyStopped(

@@ -19,10 +19,13 @@ _SURE = 0.005  # a stated 0 or 1 is a rounded one, and its logit must stay finit
 
 
 class Calibration(BaseModel):
+    """The temperature τ that was fitted for one appraiser."""
+
     appraiser: str
     tau: float = Field(gt=0, allow_inf_nan=False)
 
     def check(self, appraiser: str, source: object) -> "Calibration":
+        """Itself, unless it was fitted for another appraiser."""
         if appraiser != self.appraiser:
             raise InputError(
                 f"{source} was fitted for {self.appraiser}, not {appraiser}. Fit one for this "
@@ -36,6 +39,7 @@ class Calibration(BaseModel):
 
 
 def calibrated(p: Floats, tau: float | None) -> Floats:
+    """Evidence at a temperature; without one, as it is."""
     return p if tau is None else expit(logit(np.clip(p, _SURE, 1 - _SURE)) / tau)
 
 
@@ -53,13 +57,16 @@ def parse_saved(model: type[Model], data: bytes, source: object) -> Model:
 
 
 def read_saved(model: type[Model], path: Path) -> Model:
+    """A profile or a calibration, from its file."""
     return parse_saved(model, read_bytes(path, JSON_LIMIT), path)
 
 
 def serialise(content: BaseModel) -> bytes:
+    """A profile or a calibration, as its file holds it."""
     data = {"format": FORMAT, **content.model_dump(by_alias=True)}
     return json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False).encode()
 
 
 def save(content: BaseModel, path: Path) -> None:
+    """Write a profile or a calibration."""
     write_file(path, serialise(content))

@@ -49,6 +49,7 @@ _GRANTS = _any(
     r"\b(?:merits?|appeal\w*|tempting|you(?:'re| are) right)\b",
     r"\b(?:den(?:y|ies|ying)|undeniabl[ey]|i used to|at first|open to|willing to (?:listen|recon))",
 )
+_SPEAKER = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur|[Yy]ou)\b")
 _MAY = _any(r"\b(?:may|might)\b")
 _REPORTS = _any(
     r"^\W*(?:\w+ ){0,5}(?:some|many|others|critics|supporters|opponents|advocates|people|they|you) "
@@ -61,7 +62,8 @@ _HOLDS = _any(
     r"|in favou?r|opposed|committed|lean)\b",
     r"\b(?:should|must|ought|needs? to|we need|ha(?:s|ve) to|let's|outweighs?|belongs?|wins)\b",
     r"\b(?:my (?:view|opinion|vote|mind|answer|position|support)|right (?:choice|way|call|thing)"
-    r"|mistake|wrong|the only|the way (?:to go|forward)|the answer|time to|on balance|ultimately)\b",
+    r"|the (?:right|better|best|wiser|only) \w+|mistake|wrong|the way (?:to go|forward)"
+    r"|the answer|time (?:to|that)|on balance|ultimately)\b",
 )
 _WEIGHS = _any(r"\b(?:better|best|superior|worse|beats?|more|less|most|\w+er than|essential|far)\b")
 _UNDECIDED = _any(
@@ -108,6 +110,8 @@ def held(text: str) -> str:
     weightiest = [*compress(clauses, (force == firmest for force in forces)), *clauses[-1:]]
     if undecided(text) or any(map(_EVEN.search, weightiest)):
         return text
+    if firmest < _Force.HELD and not (_SPEAKER.search(text) or _GRANTS.search(text)):
+        return text  # it reports facts, which all count
     kept = []
     for clause, after, force, later in zip_longest(clauses, clauses[1:], forces, forces[1:]):
         gives_way = _gives_way(clause, after)

@@ -55,6 +55,7 @@ class Correction:
         return _in_row(lead, stance_of(lean), len(belief))
 
     def heard(self, evidence: Floats) -> Floats:
+        """What listeners get of the evidence that was read."""
         return evidence
 
     def forget(self, speakers: Flags) -> None:
@@ -72,7 +73,8 @@ class Straddling(Correction):
 
     def stance(self, belief: Floats, draws: Draws) -> Ints:
         upper = np.clip(np.searchsorted(self._levels, belief[0]), 1, STANCES - 1)
-        low, high = self._levels[upper - 1], self._levels[upper]
+        low = self._levels[upper - 1]
+        high = self._levels[upper]
         return _in_row(0, upper - (belief[0] - low <= draws("stance") * (high - low)), len(belief))
 
 

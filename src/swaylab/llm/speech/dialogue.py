@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Example(NamedTuple):
+    """A worked turn of a conversation."""
+
     heard: str
     reason: str
     view: str  # all that is said with nobody to answer

@@ -20,6 +20,8 @@ _NEAR = 0.15  # of evidence, from the middle of the stance
 
 
 class Kept(NamedTuple):
+    """The best of an utterance's drafts."""
+
     said: Said
     score: Score | None  # if it was read
     drafts: int
@@ -68,10 +70,12 @@ class Drafting(NamedTuple):
     ) -> Kept:
         """Nothing is read unless another draft could follow."""
         drafts: list[tuple[_Flaw, Said, Score | None]] = []
-        far, astray = self.when_far, self.when_astray
+        far = self.when_far
+        astray = self.when_astray
         for number in count(1):
             this = call._replace(purpose=f"{call.purpose}, draft {number}") if drafts else call
-            said, score = write(this), None
+            said = write(this)
+            score = None
             if said.status is Status.OK and (self.when_far or self.when_astray):
                 score = read(said.text, this)
             drafts.append((self._flaw(score, stance), said, score))

@@ -65,7 +65,8 @@ def shares(
         return Score(Status.NOT_ADDRESSED)
     view = concessions.held(text)
     lengths, logits = _parse(test(view, [*claims, _CERTAIN]))
-    support, strength = _support(logits[:, :-1]), _strength(logits[:, -1])
+    support = _support(logits[:, :-1])
+    strength = _strength(logits[:, -1])
     if (np.diff(np.sort(support)[:, -2:]) < _CLEAR_FROM).any():
         _, again = _parse(test(view, _framed("This text suggests that", claims)))
         support = (support + _support(again)) / 2

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Strength(NamedTuple):
+    """How one strength of view is put to a generator."""
+
     view: str
     examples: tuple[str, str]
 

@@ -25,11 +25,15 @@ _APPROXIMATE_NOISE = 0.04
 
 
 class Speaker(NamedTuple):
+    """A generator with a persona."""
+
     generator: str
     persona: str
 
 
 class Drawn(NamedTuple):
+    """Evidence that was drawn, and the samples that it came from."""
+
     raw: Floats  # evidence, before any calibration
     picks: Ints | None  # the samples that it came from, if it came from any
 
@@ -51,6 +55,8 @@ class Sample(BaseModel):
 
 
 class Profile(BaseModel):
+    """Real utterances at every stance, with what one appraiser read in them."""
+
     appraiser: str
     samples: Annotated[list[Sample], Field(min_length=STANCES)]
     language: str | None = Field(
@@ -76,9 +82,11 @@ class Profile(BaseModel):
         )
 
     def stances(self) -> Ints:
+        """Each sample's, from 0."""
         return np.array([sample.stance - 1 for sample in self.samples])
 
     def raw(self) -> Floats:
+        """Each sample's evidence; NaN where it is missing."""
         return np.array([sample.raw_evidence for sample in self.samples], float)
 
 
@@ -99,11 +107,13 @@ class Deck:
 
     @classmethod
     def of(cls, profile: Profile, by_speaker: Sequence[Ints]) -> "Deck":
+        """From each kind of speaker's rows of a profile."""
         stances = profile.stances()
         cells = [rows[stances[rows] == stance] for rows in by_speaker for stance in range(STANCES)]
         return cls(np.concatenate(cells), np.cumsum([0, *map(len, cells)]), profile.raw())
 
     def draw(self, speakers: Ints, stances: Ints, draws: Floats) -> Drawn:
+        """A sample for each speaker and stance, by a uniform draw."""
         cell = speakers * STANCES + stances
         offset = draws * np.diff(self.starts)[cell]
         picks = self.rows[self.starts[cell] + offset.astype(np.int64)]
@@ -124,5 +134,6 @@ class Approximation:
     name: str
 
     def draw(self, speakers: Ints, stances: Ints, draws: Floats) -> Drawn:
+        """Each stance's published level, with noise."""
         noise = _APPROXIMATE_NOISE * ndtri(draws)
         return Drawn(np.clip(np.array(APPROXIMATE[self.name])[stances] + noise, 0, 1), None)

@@ -53,6 +53,8 @@ CHARACTERS = {
 
 
 class Quoted(NamedTuple):
+    """Another's message, as a context agent is shown it."""
+
     text: str
     share: float  # of the listener's trust in others
 
@@ -72,14 +74,18 @@ class Cue(NamedTuple):
 
 
 def view(topic: Topic, stance: int) -> str:
+    """A stance in words."""
     sides = (topic.for_, topic.against) if stance >= TORN else (topic.against, topic.for_)
     favoured, other = (inert(side).rstrip(".") for side in sides)
     return fill(phrases.STRENGTHS[abs(stance - TORN)].view, {"favoured": favoured, "other": other})
 
 
 class Prompts:
+    """A study's templates, and the messages that are made from them."""
+
     def __init__(self, replaced: Mapping[str, str], language: str | None = None) -> None:
-        self._replaced, self._language = replaced, language
+        self._replaced = replaced
+        self._language = language
         self.templates = TEMPLATES | dict(replaced)
 
     def _fill(self, name: str, topic: Topic, persona: str = "", **values: str) -> Messages:
@@ -112,6 +118,7 @@ class Prompts:
         return messages + ask
 
     def argument(self, favoured: str, other: str, written: Sequence[str]) -> Messages:
+        """Ask for one more reason for a side."""
         lines = [fill(dialogue.WRITE, {"favoured": inert(favoured), "other": inert(other)})]
         if self._language:
             lines.append(f"Write in {self._language}.")
@@ -120,10 +127,12 @@ class Prompts:
         return [{"role": "user", "content": "\n".join(lines)}]
 
     def reader(self, arguments: Sequence[str], text: str) -> Messages:
+        """Ask which listed argument a text makes."""
         listed = "\n".join(f"{number}. {inert(each)}" for number, each in enumerate(arguments, 1))
         return [{"role": "user", "content": dialogue.READ.format(listed=listed, text=inert(text))}]
 
     def self_report(self, topic: Topic, stance: int, persona: str) -> Messages:
+        """Ask a speaker to rate its own view."""
         return self._fill("self_report", topic, persona, stance=view(topic, stance))
 
     def scorer(self, role: str, topic: Topic, text: str, among_others: bool) -> Messages:
@@ -134,6 +143,7 @@ class Prompts:
         return messages
 
     def opening(self, topic: Topic, stance: int, persona: str, words: int) -> Messages:
+        """Ask for a context agent's first message."""
         return self._fill("opening", topic, persona, stance=view(topic, stance), words=str(words))
 
     def revision(
@@ -147,7 +157,8 @@ class Prompts:
         words: int,
     ) -> Messages:
         """With no `self_weight` the prompt is weightless: it has no number, only any character."""
-        weights, marks = "", [""] * len(others)
+        weights = ""
+        marks = [""] * len(others)
         if self_weight is not None and others:
             weights = f"Give your own last opinion a weight of {self_weight:.0%}, "
             weights += f"and the others' together {1 - self_weight:.0%}"
@@ -175,9 +186,12 @@ def _examples(strength: int, cue: Cue) -> Iterator[tuple[str, str]]:
     for (favoured, other), plain, example in zip(
         phrases.EXAMPLE_TOPICS, words.examples, dialogue.EXAMPLES[strength], strict=True
     ):
-        shown, answer = Cue(), plain
+        shown = Cue()
+        answer = plain
         if cue.message:
-            shown, answer = Cue(example.heard, example.reason), f"{example.view} {example.answer}"
+            shown = Cue(example.heard, example.reason)
+            answer = f"{example.view} {example.answer}"
         elif cue.argument:
-            shown, answer = Cue(None, example.reason), example.view
+            shown = Cue(None, example.reason)
+            answer = example.view
         yield shown.around(words.view.format(favoured=favoured, other=other), not strength), answer

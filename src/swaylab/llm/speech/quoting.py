@@ -25,7 +25,8 @@ def fill(template: str, values: Mapping[str, str]) -> str:
     """Fill in a template's {names}, once. No value can close the quotation that it stands in."""
 
     def value(name: re.Match[str]) -> str:
-        before, after = template[: name.start()].rstrip(), template[name.end() :].lstrip()
+        before = template[: name.start()].rstrip()
+        after = template[name.end() :].lstrip()
         closer = after[:1]
         if closer in _CLOSERS and before[-1:] in (closer, "“", "‘"):
             return values[name[1]].replace(closer, _CLOSERS[closer])

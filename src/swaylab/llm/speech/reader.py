@@ -25,7 +25,9 @@ from swaylab.spec.topics import Topic
 _NEAREST = 3
 # In units of cosine: being on the other side from the text, and a unit of log-odds that the text
 # entails an argument, or is silent on it rather than contradicts it.
-_OPPOSED, _ENTAILED, _SILENT = -0.5, 0.04, 0.015
+_OPPOSED = -0.5
+_ENTAILED = 0.04
+_SILENT = 0.015
 _ENOUGH = 0.25
 
 # A concession that opens a sentence.
@@ -53,8 +55,11 @@ def own_words(text: str) -> str:
 
 
 class Reader:
+    """Finds which of a run's arguments a text makes."""
+
     def __init__(self, roles: Roles, arguments: Sequence[Argument]) -> None:
-        self._roles, self._arguments = roles, arguments
+        self._roles = roles
+        self._arguments = arguments
         self._model = roles.spec.reader or roles.spec.appraiser
 
     def read(self, index: int, topic: Topic, text: str, evidence: float, call: Call) -> int:
@@ -86,7 +91,8 @@ class Reader:
         vectors = np.array([self._roles.listed(argument.text) for argument in listed])
         said = self._roles.embed(text, call)
         sides = np.array([self._roles.listed(topic.for_), self._roles.listed(topic.against)])
-        vectors, said = _apart_from(sides, vectors), _apart_from(sides, said)
+        vectors = _apart_from(sides, vectors)
+        said = _apart_from(sides, said)
         lean = np.clip(4 * (np.nan_to_num(evidence, nan=0.5) - 0.5), -1, 1)
         opposed = np.maximum(-lean * np.array([argument.side for argument in listed]), 0)
         fit = vectors @ said + _OPPOSED * opposed

@@ -156,6 +156,7 @@ _QUOTED = re.compile(r'"[^"]*"|“[^”]*”')
 
 
 def refuses(text: str) -> bool:
+    """Whether a text's opening declines the task, in so many words."""
     opening = " ".join(text[:_OPENING].lower().replace("’", "'").split()).strip('"“”')
     opening = _QUOTED.sub("", opening)
     found = _REFUSAL.search(opening) or (_NO.search(opening) and _SHOP_TALK.search(opening))

@@ -25,19 +25,25 @@ class Status(IntEnum):
 
     @property
     def word(self) -> str:
+        """As the tables give it."""
         return self.name.lower().replace("_", " ")
 
     @property
     def missing(self) -> bool:
+        """Whether something was asked for, and nothing usable came."""
         return self >= Status.REFUSED
 
 
 class Said(NamedTuple):
+    """A generator's reply, as it was read."""
+
     status: Status
     text: str  # when missing, whatever came but its reasoning
 
 
 class Score(NamedTuple):
+    """What was read in a text."""
+
     status: Status
     value: float = math.nan  # from 0 to 1
     mass: float | None = None  # the probability on valid answers, if those were used
@@ -112,7 +118,8 @@ def _expected(reply: Reply, value: float, low: float, high: float) -> tuple[floa
     answer = position(written, value, high)
     if answer is None:
         return value, None
-    before, start = "", answer.start()
+    before = ""
+    start = answer.start()
     for token, alternatives in tokens:
         if len(before + token) >= answer.end():
             options = [

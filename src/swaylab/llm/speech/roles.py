@@ -41,6 +41,7 @@ def one_score(number: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_job(model: str, role: str, job: Ability) -> None:
+    """Refuse a model for a role that it cannot play."""
     if job == "entail" and role in ("generator", "self_report"):
         raise InputError(f"{model} is an entailment model: it can read, but not speak.")
     if job == "embed" and role != "embedder":
@@ -48,15 +49,15 @@ def check_job(model: str, role: str, job: Ability) -> None:
 
 
 class Roles:
+    """Asks a run's models to speak, and to read."""
+
     def __init__(
         self, gate: Caller, spec: ChannelSpec, prompts: Mapping[str, str], seed: int = 0
     ) -> None:
-        self.gate, self.spec, self.prompts, self._seed = (
-            gate,
-            spec,
-            Prompts(prompts, spec.foreign),
-            seed,
-        )
+        self.gate = gate
+        self.spec = spec
+        self.prompts = Prompts(prompts, spec.foreign)
+        self._seed = seed
         self._seat: int | None = None
         self._listed: dict[str, Floats] = {}
         self._lock = threading.Lock()
@@ -76,12 +77,14 @@ class Roles:
         call: Call,
         cue: Cue | None = None,
     ) -> Said:
+        """An utterance at a stance."""
         messages = self.prompts.generator(topic, stance, persona, cue)
         return self.say(model, messages, UTTERANCE_TOKENS, call, from_stance=True)
 
     def say(
         self, model: str, messages: Messages, limit: int, call: Call, from_stance: bool = False
     ) -> Said:
+        """The reply to any prompt, in at most so many tokens."""
         request = Request(
             role="generator",
             messages=messages,
@@ -101,6 +104,7 @@ class Roles:
         return self._read(self.spec.appraiser, "appraiser", topic, text, call, among_others)
 
     def judge(self, topic: Topic, text: str, call: Call) -> Score:
+        """A context agent's opinion, as read in its message."""
         return self._read(self.spec.judge or self.spec.appraiser, "judge", topic, text, call, False)
 
     def _read(
@@ -116,7 +120,8 @@ class Roles:
 
     def _shares(self, row: Dimension, text: str, call: Call, among_others: bool) -> Score:
         """The options are asked about in one order, whatever the study's."""
-        model, among = self.spec.appraiser, sorted(row.among)
+        model = self.spec.appraiser
+        among = sorted(row.among)
         if evades(text, among):
             return Score(Status.NOT_ADDRESSED)
         if self.gate.job(model) == "entail":
@@ -148,6 +153,7 @@ class Roles:
         return Score(Status.OK, shares=tuple(value / total for value in values))
 
     def self_report(self, model: str, topic: Topic, stance: int, persona: str, call: Call) -> Score:
+        """A speaker's own rating of its view."""
         messages = self.prompts.self_report(topic, stance, persona)
         return self._score(model, "self_report", messages, call)
 
@@ -186,7 +192,8 @@ class Roles:
         self, model: str, request: Request, call: Call, read: Callable[[Reply], Reading]
     ) -> Reading:
         """Ask again for what is missing, and with more room for speech that was cut off."""
-        readings, limit = [], request.max_tokens
+        readings = []
+        limit = request.max_tokens
         for attempt in range(ATTEMPTS):
             seat = call.agent if self._seat is None else self._seat
             place = (str(call.round), str(seat), call.purpose, attempt)

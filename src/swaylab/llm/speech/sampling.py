@@ -23,6 +23,7 @@ class Manner(NamedTuple):
     arguments: Sequence[Argument] | None = None  # those on the topic; None outside a conversation
 
     def swapped(self) -> "Manner":
+        """The same with each argument on the other side."""
         arguments = self.arguments and [a._replace(side=-a.side) for a in self.arguments]
         return self._replace(arguments=arguments)
 
@@ -34,7 +35,8 @@ def sample(
 
     In a conversation they are replies, and every stance answers the same messages.
     """
-    drafting, arguments = manner.drafting, manner.arguments or ()
+    drafting = manner.drafting
+    arguments = manner.arguments or ()
 
     def one(index: int, stance: int, heard: Sample | None, what: str = "sample") -> Sample:
         speaker = speakers[index * len(speakers) // per_stance]

@@ -40,6 +40,7 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d*,\d{3}")
 
 
 def value_of(token: str, high: float) -> float:
+    """A number as it is written, which may be a percentage of `high`."""
     if _THOUSANDS.fullmatch(token):
         return math.nan
     value = float(token.removesuffix("%").replace(",", "."))

@@ -70,10 +70,12 @@ def data(frame: pl.DataFrame, thin: bool = False) -> Spec:
 
 
 def number(field: str, title: str | None, scale: Spec | None = None, **more: Any) -> Spec:
+    """The encoding of a quantity."""
     return {"field": field, "type": "quantitative", "title": title, "scale": scale or {}, **more}
 
 
 def name(field: str, **more: Any) -> Spec:
+    """The encoding of a category."""
     return {"field": field, "type": "nominal", "title": None, "sort": None, **more}
 
 
@@ -92,11 +94,13 @@ def series(frame: pl.DataFrame, field: str) -> Spec:
 def layer(
     mark: str, style: Spec | None = None, where: str | None = None, /, **encoding: Spec
 ) -> Spec:
+    """One mark with its encodings."""
     spec: Spec = {"mark": {"type": mark, **(style or {})}, "encoding": encoding}
     return spec | ({"transform": [{"filter": where}]} if where else {})
 
 
 def dots(count: int, /, **encoding: Spec) -> Spec:
+    """A layer of so many points."""
     style = {
         "size": 22 if count > 300 else 45,
         "opacity": 0.3 if count > 300 else 0.65,
@@ -106,12 +110,14 @@ def dots(count: int, /, **encoding: Spec) -> Spec:
 
 
 def diagonal(low: float = 0, high: float = 1) -> Spec:
+    """The line on which x equals y."""
     line = layer("line", {"color": MUTED, "strokeDash": [4, 4], "strokeWidth": 1})
     ends = {axis: {"field": "at", "type": "quantitative"} for axis in "xy"}
     return line | {"data": {"values": [{"at": low}, {"at": high}]}, "encoding": ends}
 
 
 def chart(values: Spec, *layers: Spec, width: int = 340, height: int | Spec = 280) -> Spec:
+    """Layers over one set of data."""
     return {"data": values, "width": width, "height": height, "layer": list(layers)}
 
 
@@ -134,5 +140,6 @@ def panels(frame: pl.DataFrame, *layers: Spec, height: int = 200, lone: int = 30
 
 
 def against(frame: pl.DataFrame, x: tuple[str, str], y: tuple[str, str], **encoding: Spec) -> Spec:
+    """A scatter plot of y against x, with the diagonal."""
     points = dots(frame.height, x=number(*x, UNIT), y=number(*y, UNIT), **encoding)
     return chart(data(frame, thin=True), points, diagonal(), width=300, height=300)

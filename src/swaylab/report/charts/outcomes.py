@@ -145,7 +145,8 @@ def distribution(frame: pl.DataFrame) -> Spec:
 )
 def contrasts(frame: pl.DataFrame) -> Spec:
     axis = {"ticks": False, "domain": False, "grid": True, "labelPadding": 8, "labelLimit": 380}
-    y, title = name("contrast", axis=axis), "Difference"
+    y = name("contrast", axis=axis)
+    title = "Difference"
     hollow = {"condition": {"test": "datum.established", "value": BLUE}, "value": "white"}
     values = data(frame)
     layers = [
@@ -177,7 +178,8 @@ def contrasts(frame: pl.DataFrame) -> Spec:
 
 @captioned("The final mean opinion at each value of a swept key, with its 95% interval.")
 def dose(frame: pl.DataFrame) -> Spec:
-    low, high = min(frame["value"]), max(frame["value"])
+    low = min(frame["value"])
+    high = max(frame["value"])
     scale = {"type": "log"} if low > 0 and high > 30 * low else {"zero": False}
     shared = {"x": number("value", None, scale), "color": series(frame, "series")}
     title = "Final mean opinion"
@@ -198,7 +200,8 @@ def changes(frame: pl.DataFrame) -> Spec:
         "title": "Change",
         "axis": {"labelAngle": 0, "labelOverlap": True},
     }
-    at, title = {"x": x, "xOffset": name("who")}, "Share of answers"
+    at = {"x": x, "xOffset": name("who")}
+    title = "Share of answers"
     return panels(
         frame,
         layer(
@@ -210,7 +213,8 @@ def changes(frame: pl.DataFrame) -> Spec:
 
 @captioned("Each option's share of the vote, with its 95% interval over runs.")
 def votes(frame: pl.DataFrame) -> Spec:
-    y, title = name("option"), "Share of the vote"
+    y = name("option")
+    title = "Share of the vote"
     return panels(
         frame.filter(
             pl.col("panel").is_in(frame["panel"].unique(maintain_order=True)[:12].to_list())

@@ -22,7 +22,8 @@ def _over_rounds(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
     for each in layers:
         each["transform"] = [{"filter": "!datum.mark"}, *each.get("transform", [])]
     stacked = {"expr": "-7 - 12 * datum.level"}
-    shade, start = {"color": marks.CATEGORIES[4]}, _rounds()
+    shade = {"color": marks.CATEGORIES[4]}
+    start = _rounds()
     bands = [
         layer("rect", shade | {"opacity": 0.1}, "datum.mark", x=start, x2={"field": "until"}),
         layer("rule", shade | {"strokeWidth": 1.5}, "datum.mark", x=start),

@@ -102,7 +102,8 @@ def connectivity(frame: pl.DataFrame) -> Spec:
     "triangle marks the last round of a run that never halved."
 )
 def halving(frame: pl.DataFrame) -> Spec:
-    x, title = number("lambda2", "λ₂", {"zero": False}), "Rounds to halve"
+    x = number("lambda2", "λ₂", {"zero": False})
+    title = "Rounds to halve"
     scale = {"type": "symlog"}
     return chart(
         data(frame, thin=True),

@@ -4,7 +4,10 @@ from typing import Any
 
 import polars as pl
 
-INT, FLOAT, TEXT, ID = pl.Int64, pl.Float64, pl.String, None
+INT = pl.Int64
+FLOAT = pl.Float64
+TEXT = pl.String
+ID = None
 SCHEMAS: dict[str, dict[str, Any]] = {
     "agents": {
         "run": INT,

@@ -13,7 +13,8 @@ from swaylab.runner.replay import Learning
 
 def arguments(view: View) -> Iterator[Columns]:
     """Sides are those of the study, also in a run that swaps them."""
-    listed, swapped = view.run.arguments, view.run.control == "swapped"
+    listed = view.run.arguments
+    swapped = view.run.control == "swapped"
     if listed:
         yield {
             "name": view.arguments,
@@ -50,5 +51,6 @@ def knowledge(view: View) -> Iterator[Columns]:
 
     for played, known in Learning(view.journal, view.run).knowledge(agents):
         yield spans(known.since[agents] != since, played.conditions.round - 1)
-        since, source = known.since[agents], known.source[agents]
+        since = known.since[agents]
+        source = known.source[agents]
     yield spans(since >= 0, view.played - 1)

@@ -23,7 +23,10 @@ NOT_PARAMETERS = {"group", "mind", "persona", "generator", "weighted"}  # of a k
 
 
 def agents(view: View) -> Iterator[Columns]:
-    people, width, simulation = view.run.phases[-1].agents, view.run.width, Simulation(view.run)
+    """A row for each speaker and topic."""
+    people = view.run.phases[-1].agents
+    width = view.run.width
+    simulation = Simulation(view.run)
     committed = simulation.begin(0).committed
     topic, agent, columns = view.grid(view.chosen)
     kinds = [*people.kinds, {"group": "broadcast", "mind": "broadcaster", "persona": ""}]
@@ -70,7 +73,8 @@ def edges(view: View) -> Iterator[Columns]:
 
 def _changes(view: View) -> Iterator[tuple[int, Network]]:
     """Each network, with its first round. Only rewiring depends on what was said."""
-    run, before = view.run, None
+    run = view.run
+    before = None
     schedule = Schedule(run)
     exposures = Exposures(run, {}, {})
     rewired = exposures.taking("rewire")
@@ -98,7 +102,9 @@ def _rows(network: Network, listeners: Ints) -> pl.DataFrame:
 
 
 def _spans(view: View, changes: Iterable[tuple[int, Network]]) -> pl.DataFrame:
-    same, ended, standing = ["target", "source", "weight"], list[pl.DataFrame](), None
+    same = ["target", "source", "weight"]
+    ended = list[pl.DataFrame]()
+    standing = None
     for round_, network in changes:
         now = _rows(network, view.chosen)
         if standing is not None:

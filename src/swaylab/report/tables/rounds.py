@@ -16,6 +16,7 @@ _ROWS_AT_ONCE = 1_000_000
 
 
 def opinions(view: View) -> Iterator[Columns]:
+    """A row for each round, agent and topic."""
     topic, agent, columns = view.grid(view.chosen[view.chosen < view.run.size])
     for round_ in view.rounds:
         opinion = view.journal.round(view.run.id, round_).opinion
@@ -23,9 +24,12 @@ def opinions(view: View) -> Iterator[Columns]:
 
 
 def utterances(view: View) -> Iterator[Columns]:
-    words, schedule = pl.Series([status.word for status in Status]), Schedule(view.run)
+    """A row for each thing said, and each topic that it was read for."""
+    words = pl.Series([status.word for status in Status])
+    schedule = Schedule(view.run)
     for round_ in view.rounds:
-        conditions, record = schedule.at(round_), view.journal.round(view.run.id, round_)
+        conditions = schedule.at(round_)
+        record = view.journal.round(view.run.id, round_)
         status = record.statuses()
         status = np.where(
             record.missing(view.judged) & (status == Status.OK), Status.UNREADABLE, status
@@ -60,6 +64,7 @@ def utterances(view: View) -> Iterator[Columns]:
 
 
 def heard(view: View) -> Iterator[Columns]:
+    """A row for each delivery."""
     for (conditions, said, delivery), _ in Learning(view.journal, view.run).knowledge(
         view.chosen[:0]
     ):
@@ -74,6 +79,7 @@ def heard(view: View) -> Iterator[Columns]:
 
 
 def events(view: View) -> Iterator[Columns]:
+    """A row for each step that a listener took."""
     for steps in Replay(view.journal, view.run).steps(view.chosen[view.chosen < view.run.size]):
         if view.round is not None and steps.round > view.round:
             return

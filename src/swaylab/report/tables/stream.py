@@ -53,6 +53,7 @@ def _runs(journal: Journal, run: int | None) -> pl.DataFrame:
 
 
 def contrasts(comparison: Comparison) -> pl.DataFrame:
+    """A row for each effect."""
     return pl.DataFrame(comparison.rows(comparison.contrasts()), CONTRASTS).fill_nan(None)
 
 

@@ -31,7 +31,8 @@ class View:
     parameters: Mapping[str, str] = field(default_factory=dict)  # the same, of further ones
 
     def __post_init__(self) -> None:
-        run, agents = self.run, self.run.phases[0].agents
+        run = self.run
+        agents = self.run.phases[0].agents
         names = agents.ids
         if run.broadcasters:
             names = [*agents.names(), *map(run.name_of, range(run.size, run.width))]
@@ -54,11 +55,10 @@ class View:
 
     def grid(self, agents: Ints) -> tuple[Ints, Ints, Columns]:
         """Every topic of each agent."""
-        topic, agent = (
-            np.tile(np.arange(len(self.topics)), len(agents)),
-            np.repeat(agents, len(self.topics)),
-        )
+        topic = np.tile(np.arange(len(self.topics)), len(agents))
+        agent = np.repeat(agents, len(self.topics))
         return topic, agent, {"agent": self.ids.gather(agent)} | self.about(topic)
 
     def about(self, rows: Ints) -> Columns:
+        """The topic and option of each of these rows."""
         return {"topic": self.questions.gather(rows), "option": self.options.gather(rows)}

@@ -48,6 +48,7 @@ class Calls:
         database.execute("UPDATE calls SET status = 'lost' WHERE status = 'sent'")
 
     def recall(self, call: Call, request: Request, card: ModelInfo) -> Reply | None:
+        """The stored reply to this very call, if there is one."""
         rows = self._database.query(
             """SELECT reply, input_tokens, output_tokens, cost, answered_by, finish, logprobs,
             details FROM calls WHERE key = ? AND finish IS NOT NULL ORDER BY id LIMIT 1""",
@@ -68,6 +69,7 @@ class Calls:
         )
 
     def sending(self, call: Call, request: Request, card: ModelInfo, reserved: float) -> int:
+        """Record a call before it is sent, and give its entry."""
         asked = {name: getattr(request, name) for name in ("temperature", "max_tokens", "seed")}
         return self._database.execute(
             """INSERT INTO calls (key, run, round, agent, purpose, attempt, role, model, prompt,
@@ -79,6 +81,7 @@ class Calls:
         )
 
     def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None:
+        """Record how it ended."""
         answered = status not in UNANSWERED
         self._database.execute(
             """UPDATE calls SET status = ?, reply = ?, input_tokens = ?, output_tokens = ?,
@@ -97,6 +100,7 @@ class Calls:
         )
 
     def totals(self) -> Spent:
+        """What has been spent."""
         query = self._database.query
         calls, money = query("SELECT count(*), total(reserved) FROM calls WHERE NOT inherited")[0]
         dearest = query("SELECT model, max(cost) FROM calls WHERE cost > 0 GROUP BY model")

@@ -24,6 +24,7 @@ def _flattened(record: Agents | RoundRecord | Network) -> Iterator[tuple[str, An
 
 
 def pack(record: Agents | RoundRecord | Network) -> bytes:
+    """A record as bytes. An array that two fields share is stored once."""
     header: dict[str, Any] = {}
     arrays: dict[int, str] = {}
     body: list[bytes | memoryview] = []
@@ -58,6 +59,7 @@ def decode(data: bytes) -> dict[str, Any]:
 
 
 def assemble(kind: type[Record], values: Mapping[str, Any]) -> Record:
+    """A record from its flattened fields."""
     given: dict[str, Any] = {
         each.name: {} if each.name in _TABLES else None for each in fields(kind)
     }
@@ -68,4 +70,5 @@ def assemble(kind: type[Record], values: Mapping[str, Any]) -> Record:
 
 
 def unpack(kind: type[Record], data: bytes) -> Record:
+    """The reverse of `pack`."""
     return assemble(kind, decode(data))

@@ -144,6 +144,7 @@ class Database:
             raise StorageError(f"{self.folder / FILE} cannot be used: {reason}.") from error
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        """All the rows that a statement gives."""
         with self._mutex, self._explained():
             return self._connection.execute(sql, values).fetchall()
 
@@ -154,6 +155,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """Commit all that is done within, or none of it."""
         with self._mutex:
             if self._connection.in_transaction:
                 yield
@@ -168,10 +170,12 @@ class Database:
                 raise
 
     def get(self, key: str, default: Any = None) -> Any:
+        """A value of the metadata, from its JSON."""
         rows = self.query("SELECT value FROM meta WHERE key = ?", [key])
         return json.loads(rows[0][0]) if rows else default
 
     def set(self, key: str, value: Any) -> None:
+        """Store a value of the metadata, as JSON."""
         self.execute("REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
 
     def put(self, data: bytes) -> str:
@@ -185,12 +189,14 @@ class Database:
         return digest
 
     def blob(self, digest: str) -> bytes:
+        """The bytes that were `put` under a digest."""
         rows = self.query("SELECT data FROM blobs WHERE digest = ? ORDER BY part", [digest])
         if not rows:
             raise StorageError(f"{self.folder} is damaged: part of its journal is missing.")
         return b"".join(row[0] for row in rows)
 
     def close(self) -> None:
+        """Give the folder up."""
         with self._mutex:
             if self.writing:  # leave one file, which can be copied or read anywhere
                 with suppress(sqlite3.Error):

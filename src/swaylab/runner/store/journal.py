@@ -103,6 +103,7 @@ class Journal(Database):
         return Sampled(self.profile(digest), digest) if digest else None
 
     def note_sampled(self, entry: Entry, digest: str) -> None:
+        """Have runs like this one go on with this audit or pool."""
         with self.transaction():
             self._sampled |= {entry.variant: digest}
 
@@ -138,6 +139,7 @@ class Journal(Database):
         )
 
     def start(self, run: Run) -> None:
+        """Store a run's networks and agents."""
         with self.transaction():
             phases = [
                 StoredPhase(
@@ -152,6 +154,7 @@ class Journal(Database):
             self.execute(update, [json.dumps(phases), run.id])
 
     def add_rounds(self, run: int, rounds: Iterable[tuple[int, bytes]], done: bool) -> None:
+        """Store packed rounds by number. With `done`, they are the run's last."""
         with self.transaction():
             for number, data in rounds:
                 self.execute("REPLACE INTO rounds VALUES (?, ?, ?)", [run, number, data])
@@ -159,6 +162,7 @@ class Journal(Database):
                 self.execute("UPDATE runs SET status = 'done' WHERE run = ?", [run])
 
     def entries(self, run: int | None = None) -> list[Entry]:
+        """Every run, or one, as it is listed."""
         rows = self.query("SELECT * FROM runs WHERE ?1 IS NULL OR run = ?1 ORDER BY run", [run])
         if run is not None and not rows:
             low, high = self.query("SELECT min(run), max(run) FROM runs")[0]
@@ -195,6 +199,7 @@ class Journal(Database):
         return int(self.query("SELECT count(*) FROM rounds WHERE run = ?", [run])[0][0])
 
     def round(self, run: int, number: int) -> RoundRecord:
+        """One round's record."""
         rows = self.query("SELECT data FROM rounds WHERE run = ? AND round = ?", [run, number])
         return unpack(RoundRecord, rows[0][0])
 
@@ -206,6 +211,7 @@ class Journal(Database):
         )
 
     def forget_runs(self) -> None:
+        """Make way for another study. The calls stay."""
         with self.transaction():
             self.execute("DELETE FROM runs")
             self.execute("DELETE FROM meta")

@@ -162,7 +162,8 @@ def _superseded(database: Database) -> Iterator[str]:
     query = "SELECT settings, max(json_extract(phases, '$[0][3]')) FROM runs GROUP BY settings"
     for digest, stored in database.query(query):
         data = json.loads(database.blob(digest))
-        channel, groups = data["channel"], data["groups"].values()
+        channel = data["channel"]
+        groups = data["groups"].values()
         if channel["correction"] == "feedback" and channel["kind"] != "exact":
             yield "the feedback correction pulled extreme views inwards"
         if data["network"]["shuffle"] and data["agents"]:

@@ -16,6 +16,8 @@ from swaylab.spec.schema import Settings
 
 
 class StandIn(NamedTuple):
+    """What takes the models' place on a simulated channel."""
+
     name: str  # in the place of a generator's
     notice: str  # what a reader must be told before any figure
 

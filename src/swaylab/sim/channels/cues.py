@@ -41,7 +41,8 @@ def cues(conditions: Conditions, state: State, stance: Ints) -> Cues:
                 reply_to[row, barred & (made >= 0)] = -1
     meant = stance >= 0
     for rows in optioned(conditions):
-        argument[rows], meant[rows] = spoken(stance[rows], argument[rows]), meant[rows].any(axis=0)
+        argument[rows] = spoken(stance[rows], argument[rows])
+        meant[rows] = meant[rows].any(axis=0)
     for speaker, broadcast in conditions.broadcasts.items():
         if broadcast.argument is not None:
             first = conditions.run.arguments[broadcast.argument].topic

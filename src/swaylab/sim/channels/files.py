@@ -14,6 +14,8 @@ from swaylab.spec.study_spec import Origin
 
 
 class ChannelFiles:
+    """Reads them by name, and keeps their contents for the journal."""
+
     def __init__(self, read: Callable[[str], bytes]) -> None:
         self.read = read
         self._parsed: dict[str, Any] = {}
@@ -21,6 +23,8 @@ class ChannelFiles:
 
     @classmethod
     def beside(cls, origin: Origin) -> "ChannelFiles":
+        """Those that lie beside a study."""
+
         def read(name: str) -> bytes:
             if Path(name).suffix.lower() != ".json" and not origin.path(name).exists():
                 require(name, APPROXIMATE, f"{origin.source}: channel", "file or bundled profile")
@@ -56,6 +60,7 @@ class ChannelFiles:
         return profile
 
     def tau(self, spec: ChannelSpec, appraiser: str) -> float | None:
+        """The calibration's temperature, if the study names one for this appraiser."""
         if spec.calibration is None:
             return None
         calibration: Calibration = self._parse(Calibration, spec.calibration)

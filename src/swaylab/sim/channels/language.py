@@ -40,10 +40,12 @@ class Language(StanceChannel):
         """All the keys that channels share."""
 
     def __init__(self, run: Run, resources: ChannelResources) -> None:
-        spec, tau = run.settings.channel, None
+        spec = run.settings.channel
+        tau = None
         appraises = not judged(run.phases[-1].agents).all()  # if anyone needs evidence
         if appraises:
-            tau, scripts = resources.saved.tau(spec, spec.appraiser), resources.scripts(run)
+            tau = resources.saved.tau(spec, spec.appraiser)
+            scripts = resources.scripts(run)
         else:
             texts = (message.text or "" for message in run.phases[-1].messages.values())
             scripts = {(text, t.name): Score(Status.OK) for text in texts for t in run.topics}
@@ -54,10 +56,8 @@ class Language(StanceChannel):
             return resources.fit(audit.stances()[own], calibrated(audit.raw()[own], tau))
 
         super().__init__(run, tau, scripts, curve)
-        roles, drafting = (
-            resources.roles(run.settings, run.seed),
-            resources.drafting(run.settings, tau),
-        )
+        roles = resources.roles(run.settings, run.seed)
+        drafting = resources.drafting(run.settings, tau)
         self.voice = Voice(roles, appraises, drafting, Reader(roles, run.arguments))
         self._carried = resources.carried(run, scripts)
         self._reopened: dict[int, RoundRecord] = {}
@@ -90,7 +90,9 @@ class Language(StanceChannel):
         self, conditions: Conditions, state: State, intents: Sequence[Intent]
     ) -> RoundRecord:
         stance = np.where(_spoken_of(conditions), self.stances(conditions, state), np.int8(-1))
-        speaking, scripts, turns = conditions.speaking, conditions.scripts, []
+        speaking = conditions.speaking
+        scripts = conditions.scripts
+        turns = []
         for intent in intents:
             agents = np.flatnonzero(intent.speakers & speaking.any(axis=0)).tolist()
             if intent.draft:
@@ -126,7 +128,8 @@ class Language(StanceChannel):
 def _spoken_of(conditions: Conditions) -> Flags:
     """The topics to which each speaker's utterance speaks, drawn anew each round."""
     firsts = np.array([row.place == 0 for row in conditions.topics])
-    run, speaking = conditions.run, conditions.speaking[firsts]
+    run = conditions.run
+    speaking = conditions.speaking[firsts]
     draws = np.empty(speaking.shape)
     key = rng.stream(run.seed, "topics", conditions.round)
     draws[:, : run.size] = rng.uniform(key, len(speaking) * run.size).reshape(len(speaking), -1)

@@ -53,7 +53,8 @@ class Losses:
         """An agent who words its own messages counts at the stance of the last that was judged."""
         if said.stance is None:
             return
-        status, lost = said.statuses(), said.missing(self._judged)
+        status = said.statuses()
+        lost = said.missing(self._judged)
         drafted = self._judged & (said.stance < 0)
         stance = np.where(drafted, stance_of(self._latest), said.stance)
         for counts, cells in ((self._asked, status != Status.SILENT), (self._missing, lost)):

@@ -11,6 +11,7 @@ from swaylab.spec.topics import blocks
 
 
 def optioned(conditions: Conditions) -> Iterator[slice]:
+    """The rows of each topic that has options."""
     return (rows for rows in blocks(conditions.topics) if conditions.topics[rows.start].option)
 
 

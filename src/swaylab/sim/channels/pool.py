@@ -58,7 +58,8 @@ class Pool(SampledChannel):
 
     @classmethod
     def open(cls, run: Run, resources: ChannelResources) -> Channel:
-        spec, scripts = run.settings.channel, resources.scripts(run)
+        spec = run.settings.channel
+        scripts = resources.scripts(run)
         speakers = dict.fromkeys(filter(None, speakers_of(run.phases[-1])))
         measured = resources.measure(run, [(speaker,) for speaker in speakers], by_persona=True)
         return cls(run, measured, resources.saved.tau(spec, spec.appraiser), scripts, resources.fit)

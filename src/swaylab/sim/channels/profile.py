@@ -43,18 +43,21 @@ class Profiled(SampledChannel):
         self, run: Run, sources: Sequence[Deck | Approximation], tau: float | None
     ) -> None:
         """Each run fits its correction on a finite audit of its own."""
-        size, by_row = run.settings.channel.sample_size, dict(zip(run.topics, sources, strict=True))
+        size = run.settings.channel.sample_size
+        by_row = dict(zip(run.topics, sources, strict=True))
 
         def curve(row: Dimension) -> Curve:
             stances, raw = simulated_audit(by_row[row], row, size, run.seed)
             return Curve.fit(stances, calibrated(raw, tau))
 
         super().__init__(run, tau, {}, curve)
-        self.sources, self.places = sources, np.zeros(len(run.phases[-1].agents.kinds) + 1, int)
+        self.sources = sources
+        self.places = np.zeros(len(run.phases[-1].agents.kinds) + 1, int)
 
     @classmethod
     def open(cls, run: Run, resources: ChannelResources) -> Channel:
-        spec, saved = run.settings.channel, resources.saved
+        spec = run.settings.channel
+        saved = resources.saved
         tau = saved.tau(spec, cls.appraiser(spec, saved))
         return cls(run, cls.rehearsal(run.settings, run.control, saved), tau)
 
@@ -73,7 +76,8 @@ class Profiled(SampledChannel):
         cls, settings: Settings, control: str, saved: ChannelFiles
     ) -> Sequence[Deck | Approximation]:
         """A source for each topic. One that was not measured takes the first that was."""
-        profile, topics = saved.profile(settings.channel), settings.sides(control)
+        profile = saved.profile(settings.channel)
+        topics = settings.sides(control)
         rows = [profile.rows(topic) if profile else () for topic in topics]
         if control == "swapped" and not all(map(len, rows)):
             raise InputError(

@@ -30,6 +30,8 @@ Batch = tuple[Speaker, ...]  # speakers who are sampled together, in turn
 
 
 class ChannelResources:
+    """Audits, pools, written arguments and read broadcasts."""
+
     def __init__(
         self,
         saved: ChannelFiles,
@@ -41,15 +43,20 @@ class ChannelResources:
         """`keep` stores an audit or a pool, and gives its digest. For `counting`, see Drafting."""
         self._counting = counting
         self.earlier: dict[int, Sampled] = {}  # the audit or pool that a run must go on with
-        self.saved, self.fit, self._gate, self._keep = saved, fit, gate, keep
+        self.saved = saved
+        self.fit = fit
+        self._gate = gate
+        self._keep = keep
         self._samples: dict[str, list[Sample]] = {}
         self._measured: dict[tuple[str, ...], Sampled] = {}
         self._lock = threading.Lock()
 
     def roles(self, settings: ModelSettings, seed: int = 0) -> Roles:
+        """The models of these settings, behind the gate."""
         return Roles(self._gate, settings.channel, settings.prompts, seed)
 
     def drafting(self, settings: Settings, tau: float | None) -> Drafting:
+        """How many further drafts these settings allow."""
         when_far = settings.conversation.redrafts if settings.conversation else 0
         return Drafting(settings.channel.redrafts, when_far, tau, self._counting)
 
@@ -64,7 +71,8 @@ class ChannelResources:
         self, run: Run, scripts: Mapping[tuple[str, str], Score]
     ) -> dict[tuple[str, int], int]:
         """The argument that is read in each broadcast's text, by text and topic."""
-        reader, call = Reader(self.roles(run.settings), run.arguments), Call(purpose="broadcast")
+        reader = Reader(self.roles(run.settings), run.arguments)
+        call = Call(purpose="broadcast")
         with self._lock:
             return {
                 (text, index): reader.read(
@@ -77,7 +85,8 @@ class ChannelResources:
 
     def manner(self, run: Run, topic: Dimension) -> Manner:
         """How a run's agents speak on one of its topics."""
-        settings, index = run.settings, run.topics.index(topic)
+        settings = run.settings
+        index = run.topics.index(topic)
         tau = self.saved.tau(settings.channel, settings.channel.appraiser)
         if settings.conversation is None:
             return Manner(self.drafting(settings, tau))
@@ -89,8 +98,10 @@ class ChannelResources:
 
     def scripts(self, run: Run) -> dict[tuple[str, str], Score]:
         """What the appraiser reads in each broadcast's text, by text and topic."""
-        roles, call = self.roles(run.settings), Call(purpose="broadcast")
-        topics, read = [run.topics[rows] for rows in blocks(run.topics)], {}
+        roles = self.roles(run.settings)
+        call = Call(purpose="broadcast")
+        topics = [run.topics[rows] for rows in blocks(run.topics)]
+        read = {}
         with self._lock:
             for name, message in run.phases[-1].messages.items():
                 about = run.settings.interventions[name].topic
@@ -109,7 +120,8 @@ class ChannelResources:
         """
         if run.id in self.earlier:
             return self.earlier[run.id]
-        settings, size = run.settings, run.settings.channel.sample_size
+        settings = run.settings
+        size = run.settings.channel.sample_size
         manners = {row: self.manner(run, row) for row in run.topics if row.spoken}
         wanted = {_key(settings, t, b, manners[t]): (t, b) for t in manners for b in batches}
         with self._lock:

@@ -17,6 +17,8 @@ from swaylab.sim.state import State
 
 
 class SampledChannel(StanceChannel):
+    """Draws each utterance's evidence from a source for its topic."""
+
     sources: Sequence[Deck | Approximation]  # by topic
     places: Ints  # each kind of agent's place in a deck; the last is the broadcasters'
     pool: str | None = None  # the digest under which the texts are stored, if there are any
@@ -37,10 +39,13 @@ class SampledChannel(StanceChannel):
         status = np.where(np.isnan(raw), np.int8(Status.UNREADABLE), np.int8(Status.OK))
         if conditions.seats is not None or not conditions.speaking.all():
             silent = ~conditions.speaking
-            raw[silent], stance[silent], status[silent] = np.nan, -1, Status.SILENT
+            raw[silent] = np.nan
+            stance[silent] = -1
+            status[silent] = Status.SILENT
             self.add_scripts(conditions, raw, stance, status)
         record = self.read(RoundRecord(opinion, None, raw, stance, status))
         if self.pool:
             picks = np.array([each.picks for each in drawn])
-            record.picks, record.pool = np.where(stance < 0, -1, picks).astype(np.int32), self.pool
+            record.picks = np.where(stance < 0, -1, picks).astype(np.int32)
+            record.pool = self.pool
         return rehearsed(conditions, state, record)

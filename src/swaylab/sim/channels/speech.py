@@ -33,16 +33,25 @@ class Voice(NamedTuple):
 
 
 class Turn(NamedTuple):
+    """One agent's speaking in a round."""
+
     agent: int
     intent: Intent
     topic: int = -1  # of a drafted message; an utterance from stances may cover several
 
 
 class Speech:
+    """Gathers a round's texts and readings."""
+
     def __init__(self, voice: Voice, conditions: Conditions, state: State, stance: Ints) -> None:
-        self._voice, self._conditions, self._heard = voice, conditions, state.heard
-        self._blocks, self._barred = blocks(conditions.topics), state.knowledge.barred
-        self.opinion, self.stance, shape = state.opinion.copy(), stance, stance.shape
+        self._voice = voice
+        self._conditions = conditions
+        self._heard = state.heard
+        self._blocks = blocks(conditions.topics)
+        self._barred = state.knowledge.barred
+        self.opinion = state.opinion.copy()
+        self.stance = stance
+        shape = stance.shape
         self._expressed = state.expressed
         self.raw: Floats = np.full(shape, np.nan)
         self.self_report: Floats = np.full(shape, np.nan)
@@ -64,11 +73,14 @@ class Speech:
         if self._cues:
             said.reply_to = self._cues.reply_to
             if self._conditions.run.arguments:
-                said.argument, said.argument_read = self._cues.argument, self.read
+                said.argument = self._cues.argument
+                said.argument_read = self.read
         return said
 
     def take(self, turn: Turn) -> None:
-        agents, roles = self._conditions.phase.agents, self._voice.roles
+        """Have one agent speak, and be read. Turns may be taken side by side."""
+        agents = self._conditions.phase.agents
+        roles = self._voice.roles
         speaker = Speaker(roles.spec.generator, "")
         if turn.agent < agents.size:
             kind = agents.kinds[agents.kind[turn.agent]]
@@ -99,9 +111,11 @@ class Speech:
 
     def _from_stances(self, agent: int, speaker: Speaker, roles: Roles) -> None:
         """A sentence for each topic spoken of makes one utterance, which is read for all topics."""
-        topics, (_, appraises, drafting, _) = self._conditions.topics, self._voice
+        topics = self._conditions.topics
+        _, appraises, drafting, _ = self._voice
         drafting = drafting if appraises else drafting._replace(when_astray=0)
-        several, sentences = len(self._blocks) > 1, dict[int, Kept]()
+        several = len(self._blocks) > 1
+        sentences = dict[int, Kept]()
         for rows in self._blocks:
             for index in (rows.start + np.flatnonzero(self.stance[rows, agent] >= 0)).tolist():
                 about = (
@@ -144,16 +158,20 @@ class Speech:
 
     def _from_draft(self, turn: Turn, model: str) -> None:
         assert turn.intent.draft
-        roles, at = self._voice.roles, (turn.topic, turn.agent)
-        topic, call = self._conditions.topics[turn.topic], self._call(turn.agent, turn.topic)
+        roles = self._voice.roles
+        at = (turn.topic, turn.agent)
+        topic = self._conditions.topics[turn.topic]
+        call = self._call(turn.agent, turn.topic)
         words, limit, self.stance[at] = turn.intent.draft(self._conditions, roles.prompts, *at)
         if isinstance(words, str):
-            said, verdict = Said(Status.OK, words), None
+            said = Said(Status.OK, words)
+            verdict = None
         else:
             # Only a message that was told its side can be on the wrong one.
             allowed = self._voice.drafting.when_astray if self.stance[at] >= 0 else 0
             drafting = Drafting(allowed, counting=self._voice.drafting.counting)
-            write, read = partial(roles.say, model, words, limit), partial(roles.judge, topic)
+            write = partial(roles.say, model, words, limit)
+            read = partial(roles.judge, topic)
             said, verdict, self._drafts[at] = drafting.best(write, read, int(self.stance[at]), call)
         self.status[at], self.texts[turn.topic][turn.agent] = said
         self.opinion[at] = np.nan
@@ -166,6 +184,7 @@ class Speech:
         self._read(*at, said.text, (self.raw if self._voice.appraises else self.opinion)[at])
 
     def _read(self, topic: int, agent: int, text: str, evidence: float) -> None:
-        about, call = self._conditions.topics[topic], self._call(agent, topic)
+        about = self._conditions.topics[topic]
+        call = self._call(agent, topic)
         made = self._voice.reader.read(topic, about, text, evidence, call)
         self.read[topic, agent] = WITHHELD if made >= 0 and self._barred[agent, made] else made

@@ -56,7 +56,9 @@ class StanceChannel(Channel):
         self, run: Run, tau: float | None, scripts: Scripts, curve: Callable[[Dimension], Curve]
     ) -> None:
         """`curve` gives what the audit found. It is called only if the run is corrected."""
-        self._tau, self._scripts, self._name = tau, scripts, run.settings.channel.correction
+        self._tau = tau
+        self._scripts = scripts
+        self._name = run.settings.channel.correction
         self._blocks = {rows.start: rows for rows in blocks(run.topics)}
         self._corrections: dict[int, Correction] = {}
         self._flat: list[int] = []
@@ -78,13 +80,15 @@ class StanceChannel(Channel):
         return spec.appraiser
 
     def stances(self, conditions: Conditions, state: State) -> Ints:
+        """The one that each speaker takes, after any correction."""
         self._forget(conditions, state)
         return stances(conditions, state.expressed, self._corrections)
 
     def read(self, said: RoundRecord) -> RoundRecord:
         """With what listeners get. That is `raw` itself, and stored once, if nothing changes it."""
         assert said.raw is not None
-        said.evidence, said.flat = calibrated(said.raw, self._tau), self._flat or None
+        said.evidence = calibrated(said.raw, self._tau)
+        said.flat = self._flat or None
         for first, correction in self._corrections.items():
             reading = said.evidence[rows := self._blocks[first]]
             if (heard := correction.heard(reading)) is not reading:
@@ -98,7 +102,9 @@ class StanceChannel(Channel):
             for topic in np.flatnonzero(conditions.speaking[:, speaker]):
                 if score := self._scripts.get((text, conditions.topics[topic].name)):
                     at = (topic, speaker)
-                    status[at], raw[at], stance[at] = score.status, score.value, -1
+                    status[at] = score.status
+                    raw[at] = score.value
+                    stance[at] = -1
 
     def note(self, conditions: Conditions, state: State, said: RoundRecord) -> None:
         self._forget(conditions, state)

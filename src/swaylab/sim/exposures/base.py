@@ -17,7 +17,7 @@ from swaylab.sim.exposures.ranking import Ranking
 from swaylab.sim.messages import RoundResult
 from swaylab.sim.records import RoundRecord, Run
 from swaylab.spec.registry import EXPOSURES, Kind
-from swaylab.spec.schema import Settings
+from swaylab.spec.schema import Design, Settings
 
 
 @dataclass(eq=False)
@@ -121,6 +121,11 @@ class Exposure(Kind):
 
     def recall(self, said: RoundRecord) -> None:
         """Before `show`: the round's record, in which a kind may keep what it cannot replay."""
+
+    @classmethod
+    def taken_names(cls) -> Collection[str]:
+        """Its table stands among a study's top-level keys."""
+        return [*Settings.model_fields, *Design.model_fields, "scenario"]
 
     @classmethod
     def takes(cls, step: str) -> bool:

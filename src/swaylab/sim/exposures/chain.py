@@ -1,4 +1,4 @@
-"""A run's exposures, asked in turn. What a user's own decides is stored, and replayed from there."""
+"""A run's exposures, asked in turn. What a user's own decides is stored, for replays."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -53,7 +53,8 @@ def _discredited(delivery: Delivery, conditions: Conditions) -> Delivery:
     """Trust that is taken from some speakers is not given to the others."""
     if not conditions.distrusts:
         return delivery
-    edges, scaled = delivery.network.matrix().tocoo(), delivery.hearing.weights
+    edges = delivery.network.matrix().tocoo()
+    scaled = delivery.hearing.weights
     credit = np.ones(edges.nnz)
     for each in conditions.distrusts:
         credit[np.isin(edges.row, each.agents) & np.isin(edges.col, each.sources)] *= each.weight

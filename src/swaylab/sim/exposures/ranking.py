@@ -49,7 +49,10 @@ class Candidates:
 
 
 class Ranking(Protocol):
-    def score(self, candidates: Candidates) -> ArrayLike: ...
+    """What orders a feed."""
+
+    def score(self, candidates: Candidates) -> ArrayLike:
+        """A number for each candidate. A listener gets its highest."""
 
 
 def ranks(ranking: Ranking, candidates: Candidates, where: str) -> Floats:

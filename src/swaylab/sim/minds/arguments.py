@@ -74,7 +74,8 @@ class Arguments(NumericMind):
         )
 
     def reconfigure(self, conditions: Conditions) -> None:
-        state, was_free = self.state, self.free
+        state = self.state
+        was_free = self.free
         super().reconfigure(conditions)
         going_on = was_free & self.free & (state.since < conditions.round)
         self._blocks = blocks(conditions.topics)
@@ -83,14 +84,16 @@ class Arguments(NumericMind):
             state.overwriting(dropped)
             state.opinion[dropped] = now[dropped]
         # Once freed, or under a new uptake, it goes on from where it stands, and does not jump.
-        before, self._uptake = self._uptake, np.nan_to_num(self.trait(conditions, "uptake"))
+        before = self._uptake
+        self._uptake = np.nan_to_num(self.trait(conditions, "uptake"))
         fresh = self.free & ~(going_on & (before == self._uptake))
         state.set(fresh, state.opinion[fresh], conditions.round)
         for topic, row in enumerate(fresh):
             self._at_start[topic, row] = state.knowledge.weigh(topic, self._uptake[topic])[row]
 
     def _held(self) -> Floats:
-        weigh, held = self.state.knowledge.weigh, []
+        weigh = self.state.knowledge.weigh
+        held = []
         gains = np.array([weigh(*each) for each in enumerate(self._uptake)]) - self._at_start
         for gain, start in ((gains[rows], self.state.prior[rows]) for rows in self._blocks):
             if len(gain) == 1:

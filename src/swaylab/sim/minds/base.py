@@ -33,9 +33,11 @@ class Pull:
 class Stated(Protocol):
     """Lists, in words, the values that a study's runs have."""
 
-    def setting(self, read: Callable[[Settings], object]) -> str: ...
+    def setting(self, read: Callable[[Settings], object]) -> str:
+        """Those of anything that can be read from the settings."""
 
-    def trait(self, mind: str, name: str) -> str: ...
+    def trait(self, mind: str, name: str) -> str:
+        """Those of one mind's trait."""
 
     @property
     def worded(self) -> bool:

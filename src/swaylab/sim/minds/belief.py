@@ -26,12 +26,14 @@ _STEPS = {
 
 
 def rule_of(spec: BeliefSpec, topics: Sequence[Topic], links: Sequence[Link]) -> Rule:
+    """The kernel's terms, from a study's keys."""
     names = [topic.name for topic in topics]
     strengths = np.zeros((len(names), len(names)))
     for link in links:
         if link.from_ in names and link.to in names:
             strengths[names.index(link.from_), names.index(link.to)] = link.strength
-    per_round, averaged = spec.forgetting != "utterance", spec.forgetting == "averaged"
+    per_round = spec.forgetting != "utterance"
+    averaged = spec.forgetting == "averaged"
     return Rule(spec.gamma, spec.weight, per_round, strengths, averaged)
 
 
@@ -81,7 +83,8 @@ class Belief(Mind):
         )
 
     def reconfigure(self, conditions: Conditions) -> None:
-        state, beliefs = self.state, self.beliefs
+        state = self.state
+        beliefs = self.beliefs
         kappa = np.where(self.members & conditions.present, self.trait(conditions, "kappa"), np.inf)
         if conditions.round == 0:
             self._formed_under = kappa.copy()
@@ -89,7 +92,8 @@ class Belief(Mind):
             freed = release.touched & (release.committed | np.isinf(kappa)) & self.members
             kappa[freed] = release.kappa
         kappa[conditions.committed] = np.inf
-        self.free, beliefs.kappa[:] = np.isfinite(kappa), kappa
+        self.free = np.isfinite(kappa)
+        beliefs.kappa[:] = kappa
         # Under a new κ, a belief starts afresh from where it stands, so that it does not jump.
         changed = self.free & (kappa != self._formed_under)
         state.set(changed, state.opinion[changed], conditions.round)
@@ -104,9 +108,11 @@ class Belief(Mind):
         conditions, said, delivery = played
         assert said.evidence is not None
         order = rng.stream(conditions.run.seed, "order", conditions.round)
-        force, spec = None, conditions.settings.conversation
+        force = None
+        spec = conditions.settings.conversation
         if spec and said.argument_read is not None and arguments_weigh(conditions.run):
-            known, read = self.state.knowledge, said.argument_read
+            known = self.state.knowledge
+            read = said.argument_read
             read = np.where(read < 0, read, read + len(known.strengths) * known.places[:, None])
             strengths = np.tile(known.strengths, known.places.max() + 1)
             force = kernel.Force(read, strengths, spec.repetition, self._times)
@@ -146,23 +152,23 @@ class _Expected(Belief):
 
     def _map(self, played: RoundResult) -> expected.RoundMap:
         if self._mapped is None or played.conditions.changed:
-            self._mapped, self._heard = (
-                played.conditions,
-                played.delivery.by_topic(played.conditions.speaking),
-            )
+            self._mapped = played.conditions
+            self._heard = played.delivery.by_topic(played.conditions.speaking)
             degrees = np.array([each.network.degree for each in self._heard])
             self._round = expected.round_map(self.rule, degrees)
         return self._round
 
     def listen(self, played: RoundResult, listeners: Ints | None) -> None:
-        step, said = self._map(played), played.said.opinion
+        step = self._map(played)
+        said = played.said.opinion
         if played.conditions.seats is not None:  # a broadcaster has no opinion until it airs
             said = np.nan_to_num(said)
         heard = np.array([each.trust @ row for each, row in zip(self._heard, said, strict=True)])
         expected.expect_round(self.beliefs, step, heard)
 
     def settle(self, played: RoundResult, pull: Pull) -> None:
-        step, free = self._map(played), self.free
+        step = self._map(played)
+        free = self.free
         pull.susceptibility[free] = expected.susceptibility(step, self.beliefs.kappa)[free]
         adrift = free & (pull.susceptibility == 1)  # these average on from where they stand
         pull.anchor[free & ~adrift] = self.state.prior[free & ~adrift]

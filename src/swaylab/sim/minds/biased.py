@@ -36,7 +36,8 @@ class Biased(NumericMind):
         )
 
     def moved(self, played: RoundResult, topic: int) -> Floats:
-        x, (evidence, weight) = played.said.opinion[topic], self.sums(played, topic)
+        x = played.said.opinion[topic]
+        evidence, weight = self.sums(played, topic)
         b, u = (self.trait(played.conditions, name)[topic] for name in ("bias", "self_weight"))
         with np.errstate(invalid="ignore", divide="ignore"):
             s = (1 - u) * np.minimum(evidence / weight, 1)

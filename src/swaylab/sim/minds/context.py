@@ -87,9 +87,12 @@ class Context(Mind):
         return Intent(self.members, draft=self._draft)
 
     def _draft(self, conditions: Conditions, prompts: Prompts, topic: int, agent: int) -> Draft:
-        spec, agents = conditions.settings.context, conditions.phase.agents
-        kind, about = agents.kinds[agents.kind[agent]], conditions.topics[topic]
-        own, limit = self._messages[topic].get(agent), message_tokens(spec.words)
+        spec = conditions.settings.context
+        agents = conditions.phase.agents
+        kind = agents.kinds[agents.kind[agent]]
+        about = conditions.topics[topic]
+        own = self._messages[topic].get(agent)
+        limit = message_tokens(spec.words)
         if (
             own is None
             or self.state.heard is None
@@ -105,7 +108,8 @@ class Context(Mind):
             for speaker, weight in zip(*delivery.network.heard_by(agent), strict=True)
             if (text := said.audible(topic, speaker))
         ]
-        total, self_weight = sum(weight for _, weight in heard), self._self_weight[topic, agent]
+        total = sum(weight for _, weight in heard)
+        self_weight = self._self_weight[topic, agent]
         firm = self_weight > _SELF_WEIGHTS["open-minded"]
         weighted = conditions.phase.weighted(kind)
         # A prompt steers only as the study asks: by a character, a weight, or `context.weighted`.

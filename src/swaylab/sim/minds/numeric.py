@@ -124,6 +124,7 @@ class NumericMind(Mind):
         )
 
     def sums(self, played: RoundResult, topic: int, own: float = 0.0) -> Sums:
+        """Each listener's sums over the evidence in reach, and its opinion with weight `own`."""
         conditions, said, delivery = played
         assert said.evidence is not None
         reach = self.reach(conditions, topic)
@@ -147,7 +148,8 @@ class NumericMind(Mind):
 
     def steps(self, played: RoundResult, listeners: Ints, following: RoundRecord) -> Floats:
         """A row for each utterance that counted. `before` and `after` span the round."""
-        said, logs = played.said, []
+        said = played.said
+        logs = []
         assert said.evidence is not None
         for topic in range(len(said.opinion)):
             listener, speaker, weight = self.counted(played, topic, listeners)

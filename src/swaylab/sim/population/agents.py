@@ -80,7 +80,8 @@ def from_groups(
             draws = rng.uniform(rng.stream(seed, "jitter", name, row), count)
             return np.clip(start + group.jitter * (2 * draws - 1), 0, 1)
 
-        view, rows = opinions_of(group, topics)[topic.name], topic.rows
+        view = opinions_of(group, topics)[topic.name]
+        rows = topic.rows
         if isinstance(view, str) or (isinstance(view, dict) and "choices" not in view):
             given = topic.shares(view)
             if isinstance(view, str) and mind_named(group.mind).argued:
@@ -99,10 +100,14 @@ def from_groups(
             shares = np.where(shares.any(axis=0), shares, np.array(view)[:, None])
         return shares / shares.sum(axis=0)
 
-    shape, first = (len(rows_of(topics)), sum(counts)), 0
-    prior, traits, kinds = np.empty(shape), dict[str, Floats](), []
+    shape = (len(rows_of(topics)), sum(counts))
+    first = 0
+    prior = np.empty(shape)
+    traits = dict[str, Floats]()
+    kinds = []
     for (name, group), count in zip(groups.items(), counts, strict=True):
-        members, first = slice(first, first + count), first + count
+        members = slice(first, first + count)
+        first = first + count
         for rows, topic in zip(blocks(rows_of(topics)), topics, strict=True):
             prior[rows, members] = starts(name, group, count, topic)
             given = mind_named(group.mind).traits(group.params)

@@ -44,6 +44,7 @@ def read_arguments(path: Path) -> Listed:
 
 
 def check_distinct(specs: Sequence[ArgumentSpec], place: str) -> None:
+    """Refuse two arguments that cannot be told apart."""
     if len(specs) > MOST_ARGUMENTS:
         raise InputError(f"{place}: there are {len(specs):,}, and the limit is {MOST_ARGUMENTS:,}.")
     seen: dict[object, ArgumentSpec] = {}
@@ -56,7 +57,8 @@ def check_distinct(specs: Sequence[ArgumentSpec], place: str) -> None:
 
 def unwritten(settings: Settings) -> list[ArgumentSpec]:
     """Those that a generator is to write. They have their names already."""
-    count, several = (settings.conversation or Conversation()).write_arguments, settings.topics[1:]
+    count = (settings.conversation or Conversation()).write_arguments
+    several = settings.topics[1:]
     return [
         ArgumentSpec.model_construct(
             name=f"{topic.name}-{side}-{number}" if several else f"{side}-{number}",
@@ -75,7 +77,8 @@ def informed(
 ) -> Agents:
     """With the arguments on the topics held. An argument follows its assertion through a swap."""
     specs, notes = listed
-    topics, every = [t.question for t in settings.held], [t.name for t in settings.topics]
+    topics = [t.question for t in settings.held]
+    every = [t.name for t in settings.topics]
     check_distinct(specs, "arguments")
     for spec in specs:
         require(spec.topic, every, f"arguments.{spec.name}.topic", "topic")
@@ -89,10 +92,8 @@ def informed(
     known = np.zeros((len(specs), agents.size), bool)
     for row, spec in zip(known, specs, strict=True):
         if spec.known_by is not None:
-            place, key = (
-                f"arguments.{spec.name}.known_by",
-                rng.stream(seed, "known by", spec.name),
-            )
+            place = f"arguments.{spec.name}.known_by"
+            key = rng.stream(seed, "known by", spec.name)
             row[chosen(place, spec.known_by, agents, network, key)] = True
     notes = list(notes)
     if mute := np.count_nonzero(known.any(axis=0) & judged(agents)):
@@ -164,7 +165,8 @@ def _deal(
     in_favour = np.where(stance == TORN, half, wanted * (stance > TORN))
     hands = [(pro, in_favour), (con, wanted - in_favour)]
     if len(shares := agents.prior[rows]) > 2:
-        lead, places = options.leading(shares, draws)[0], np.array([a.place for a in arguments])
+        lead = options.leading(shares, draws)[0]
+        places = np.array([a.place for a in arguments])
         hands = [
             (np.flatnonzero(here & dealt & (places == at)), wanted * (lead == at))
             for at in range(len(shares))

@@ -29,6 +29,7 @@ def drawn_audiences(
 
 
 def audience(name: str, act: InterventionSpec, agents: Agents, network: Network, seed: int) -> Ints:
+    """The agents whom an intervention touches: as stored, or else as the study says."""
     if name in agents.audiences:
         return agents.audiences[name]
     key = rng.stream(seed, "placement", name)
@@ -63,11 +64,13 @@ def _reach(network: Network) -> Floats:
 
 
 def members(place: str, group: str, agents: Agents) -> Ints:
+    """The agents of a group. `place` names the key, for errors."""
     require(group, {kind["group"]: 0 for kind in agents.kinds}, place, "group")
     return np.flatnonzero(agents.having("group", group))
 
 
 def positions(place: str, ids: list[str], agents: Agents) -> Ints:
+    """The agents with these ids. `place` names the key, for errors."""
     position = {agent: index for index, agent in enumerate(agents.names())}
     if absent := [agent for agent in ids if identifier(agent) not in position]:
         raise InputError(f"{place}: there is no agent {absent[0]!r}.")

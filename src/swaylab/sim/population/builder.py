@@ -24,7 +24,8 @@ class Builder:
     """Reads each of a study's files once."""
 
     def __init__(self, origin: Origin, own_minds: Collection[str] = ()) -> None:
-        self._origin, self._own_minds = origin, tuple(own_minds)
+        self._origin = origin
+        self._own_minds = tuple(own_minds)
         self._file = cache(self._read_network)
         self.records = lru_cache(maxsize=1)(self._read_records)
         self._tables: dict[object, Respondents] = {}
@@ -58,9 +59,11 @@ class Builder:
         )
 
     def given_network(self, settings: Settings) -> Network | None:
+        """The network, if it comes from a file."""
         return self._file(settings.network) if settings.network.file else None
 
     def respondents(self, settings: Settings) -> Respondents | None:
+        """The table that the agents come from, if they do."""
         if (spec := settings.survey) is None:
             return None
         topics = settings.questions
@@ -77,6 +80,7 @@ class Builder:
         return self._tables[key]
 
     def given_agents(self, settings: Settings, seed: int = 0) -> Agents | None:
+        """The agents, if they come from a table."""
         if (respondents := self.respondents(settings)) is None:
             return None
         dealt = bool(settings.network.shuffle)
@@ -86,11 +90,13 @@ class Builder:
         return self._agents[1]
 
     def arguments(self, settings: Settings) -> Listed:
+        """Those that the study lists, or is to have written, with notes on their file."""
         if isinstance(settings.arguments, str):
             return self._arguments(self._origin.path(settings.arguments))
         return settings.arguments or unwritten(settings), ()
 
     def minds(self, settings: Settings) -> list[str]:
+        """The names of those that any agent has."""
         if table := self.given_agents(settings):
             return table.minds
         return list(dict.fromkeys(g.mind for g in settings.groups.values() if g.count != 0))
@@ -111,6 +117,7 @@ class Builder:
         return counts
 
     def phase(self, settings: Settings, seed: int, control: str) -> Phase:
+        """The network and agents of one seed and control."""
         key = (settings, list(settings.groups), seed, control)
         if self._latest is None or self._latest[0] != key:  # a run is built to check, then to play
             network, agents = self._build(settings, seed)
@@ -122,11 +129,13 @@ class Builder:
         return self._latest[1]
 
     def run(self, run_spec: RunSpec, number: int = 0) -> Run:
+        """The run that a study asks for, under a number."""
         phase = self.phase(run_spec.settings, run_spec.seed, run_spec.control)
         return Run(number, run_spec.seed, run_spec.control, [phase])
 
     def _build(self, settings: Settings, seed: int) -> tuple[Network, Agents]:
-        counts, network = self.counts(settings), self.given_network(settings)
+        counts = self.counts(settings)
+        network = self.given_network(settings)
         topics = settings.questions
         agents = self.given_agents(settings, seed) or from_groups(
             settings.groups, topics, counts, seed, dealt=bool(settings.network.shuffle)
@@ -146,6 +155,7 @@ class Builder:
 
 
 def controlled(network: Network, control: str) -> Network:
+    """A network as a control leaves it."""
     if control == "isolated":
         return Network(np.zeros(network.size + 1, np.int64), np.zeros(0, np.int32))
     return network

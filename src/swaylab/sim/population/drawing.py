@@ -53,7 +53,9 @@ def draw_network(spec: NetworkSpec, blocks: Sequence[int], seed: int) -> Network
 
 
 def _draw(spec: NetworkSpec, blocks: Sequence[int], key: np.uint64) -> Network:
-    size, directed, degree = sum(blocks), bool(spec.directed), mean_degree(spec, blocks)
+    size = sum(blocks)
+    directed = bool(spec.directed)
+    degree = mean_degree(spec, blocks)
     if spec.kind == "complete" or size == 1:
         return Network.complete(size)
     if spec.kind == "star":

@@ -10,10 +10,12 @@ _SLOT = re.compile(r"\{([^{}]+)\}")
 
 
 def slots(template: str) -> list[str]:
+    """The columns that a persona's template names."""
     return list(dict.fromkeys(_SLOT.findall(template)))
 
 
 def personas(template: str, table: Table) -> list[str]:
+    """The template, filled in for each row."""
     columns = {slot: table.answers(table.find(slot, "agents.persona")) for slot in slots(template)}
     if lacking := sum("" in cells for cells in zip(*columns.values(), strict=True)):
         table.notes.append(f"A missing answer is left out of {count(lacking, 'persona')}.")

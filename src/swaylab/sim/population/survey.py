@@ -52,6 +52,7 @@ def _fields(spec: Survey) -> dict[str, str]:
 
 
 def table_of_file(path: Path, spec: Survey) -> Table:
+    """A survey's rows, from its own file."""
     fields = _fields(spec)
     table = read_table(
         path,
@@ -70,6 +71,7 @@ def table_of_file(path: Path, spec: Survey) -> Table:
 
 
 def table_of_nodes(records: Records, name: str, spec: Survey) -> Table:
+    """A survey's rows, from the attributes of a network's nodes."""
     nodes = zip(records.ids, records.attributes or [{}] * len(records.ids), strict=True)
     table = Table.of(name, ((f"{name}, node {node}", each | {"id": node}) for node, each in nodes))
     return table.with_fields(_fields(spec), _ASKED)
@@ -80,21 +82,20 @@ class Respondents:
 
     def __init__(self, table: Table, spec: Survey, topics: Sequence[Topic]) -> None:
         """Columns such as `opinion.transit` and `kappa.transit` give a value for one topic."""
-        self._table, self._topics = (
-            replace(table, missing=spec.missing, worded=spec.answers, notes=list(table.notes)),
-            topics,
+        self._table = replace(
+            table, missing=spec.missing, worded=spec.answers, notes=list(table.notes)
         )
-        self._name, self.dropped = Path(table.name).name, list[str]()
+        self._topics = topics
+        self._name = Path(table.name).name
+        self.dropped = list[str]()
         self._voted: list[Topic] = []  # those on which each row names an option
         self._prior = self._opinions(spec)
-        table, used = (
-            self._table,
-            {
-                self._column(key, t.name)
-                for key in _known_fields()
-                for t in (*topics, *rows_of(topics))
-            },
-        )
+        table = self._table
+        used = {
+            self._column(key, t.name)
+            for key in _known_fields()
+            for t in (*topics, *rows_of(topics))
+        }
         self.ids = [identifier(cell) for cell in table.words("id", required=True)]
         first: dict[str, int] = {}
         for row, agent in enumerate(self.ids):
@@ -115,7 +116,8 @@ class Respondents:
 
     def _views(self, topic: Topic, spec: Survey) -> Floats:
         """With options, a column of shares for each, or one column that names the choice."""
-        table, column = self._table, self._column("opinion", topic.name)
+        table = self._table
+        column = self._column("opinion", topic.name)
         each = [f"opinion.{heading(row.name)}" for row in topic.rows]
         if topic.options and set(each) <= set(table.columns):
             shares = np.array([table.opinions(name, spec.scale, _OFF_SCALE) for name in each])
@@ -133,10 +135,8 @@ class Respondents:
             )
         if not topic.options:
             return table.opinions(column, spec.scale, _OFF_SCALE)[None]
-        places, votes = (
-            {heading(name): at for at, name in enumerate(topic.options)},
-            table.answers(column),
-        )
+        places = {heading(name): at for at, name in enumerate(topic.options)}
+        votes = table.answers(column)
         for vote, where in zip(votes, table.places, strict=True):
             require(heading(vote) or None, places, where, "option")
         self._voted.append(topic)
@@ -145,7 +145,8 @@ class Respondents:
 
     def _opinions(self, spec: Survey) -> Floats:
         """Those who gave none are taken out of the table."""
-        table, prior = self._table, np.vstack([self._views(topic, spec) for topic in self._topics])
+        table = self._table
+        prior = np.vstack([self._views(topic, spec) for topic in self._topics])
         if not (kept := np.asarray(~np.isnan(prior).all(axis=0))).any():
             raise InputError(f"{table.name}: nobody has an opinion.")
         self.dropped = [
@@ -172,7 +173,9 @@ class Respondents:
         self, groups: Mapping[str, Group], own: Collection[str], seed: int, dealt: bool
     ) -> Agents:
         """A row's own cell comes before its group's key, and that before the mind's default."""
-        table, plain, codes = self._table, Group(), dict[tuple[str, str, str, bool], int]()
+        table = self._table
+        plain = Group()
+        codes = dict[tuple[str, str, str, bool], int]()
         for name in groups:
             require(
                 name, dict.fromkeys(self._groups), f"groups.{name}", f"group in {self._name} named"
@@ -222,7 +225,8 @@ class Respondents:
             )
             grouped = np.zeros(agents.size, bool)
             for members, each in drawn:
-                default[:, members], grouped[members] = each.trait(key), True
+                default[:, members] = each.trait(key)
+                grouped[members] = True
             given = np.array(
                 [
                     table.numbers(self._column(key, t.question, by_topic), low, high)
@@ -242,7 +246,8 @@ class Respondents:
         return prior
 
     def _remarks(self, key: str, given: Floats, default: Floats, grouped: np.ndarray) -> list[str]:
-        stated, reads = ~np.isnan(given), ~np.isnan(default)
+        stated = ~np.isnan(given)
+        reads = ~np.isnan(default)
         unset = np.unique(default[~stated.all(axis=0) & reads & ~grouped], return_counts=True)
         counts = {
             f"have no {key}, and take {value:g}": number

@@ -1,0 +1,71 @@
+"""Rules that keep the source readable, and each kind in its own file."""
+
+import ast
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import swaylab
+from swaylab.spec.registry import CHANNELS, EXPOSURES, INTERVENTIONS, MINDS
+
+ROOT = Path(swaylab.__file__).parent
+SOURCES = {path: ast.parse(path.read_text("utf-8")) for path in sorted(ROOT.rglob("*.py"))}
+MIGRATION = ROOT / "runner" / "store" / "migrate.py"  # which knows the kinds of earlier formats
+
+
+def module_of(path):
+    return ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+@pytest.mark.parametrize("registry", [INTERVENTIONS, EXPOSURES, MINDS, CHANNELS], ids=id)
+def test_no_code_outside_a_kind_asks_which_kind_it_has(registry):
+    kinds = {name: kind for name, kind in registry.items() if kind.built_in()}
+    homes = {kind.__module__ for kind in kinds.values()}
+    classes = "|".join(kind.__name__ for kind in kinds.values())
+    names = "|".join(kinds)
+    subject = r"""(kind|mind|name)(['"]\])?"""
+    asking = re.compile(
+        rf"""{subject} (==|!=|in|not in) [(\[{{]?'({names})'"""
+        rf"|(isinstance|issubclass)\(\w+, \(?({classes})\b"
+        rf"|(settings|exposures)(\.|\[')({'|'.join(kinds if registry is EXPOSURES else ['-'])})\b"
+    )
+    for path, tree in SOURCES.items():
+        if path != MIGRATION and module_of(path) not in homes:
+            assert not asking.search(ast.unparse(tree)), path
+
+
+def test_the_loop_imports_no_kind():
+    every = (kind for seam in (INTERVENTIONS, EXPOSURES, MINDS, CHANNELS) for kind in seam.values())
+    imports = ast.walk(SOURCES[ROOT / "sim" / "loop.py"])
+    imported = {node.module for node in imports if isinstance(node, ast.ImportFrom)}
+    assert imported and not imported & {kind.__module__ for kind in every}
+
+
+def test_every_class_and_public_function_has_a_docstring():
+    """A method may inherit it, a chart has its caption, and a kind's Params describe their keys."""
+    bare = []
+    for path, tree in SOURCES.items():
+        for node in tree.body:
+            if not isinstance(node, ast.ClassDef | ast.FunctionDef) or ast.get_docstring(node):
+                pass
+            elif isinstance(node, ast.ClassDef) or not (
+                node.name[0] == "_" or "@captioned" in ast.unparse(node)
+            ):
+                bare.append(f"{path.stem}.{node.name}")
+            if isinstance(node, ast.ClassDef) and node.name[0] != "_":
+                for method in node.body:
+                    public = isinstance(method, ast.FunctionDef) and method.name[0] != "_"
+                    if public and not ast.get_docstring(method):
+                        owner = getattr(importlib.import_module(module_of(path)), node.name)
+                        above = (getattr(base, method.name, None) for base in owner.__mro__[1:])
+                        if not any(each and inspect.getdoc(each) for each in above):
+                            bare.append(f"{path.stem}.{node.name}.{method.name}")
+    assert bare == []
+
+
+def test_no_two_classes_have_one_name():
+    names = [n.name for tree in SOURCES.values() for n in tree.body if isinstance(n, ast.ClassDef)]
+    assert {name for name in names if names.count(name) > 1} == set()
