@@ -123,6 +123,7 @@ def arguments() -> None:
     def seconds(count: int, group: dict[str, object], **more: object) -> float:
         keys = {"topics": [topic], "network": {"kind": "erdos-renyi", "degree": 20}, **more}
         keys |= {"groups": {"all": {"count": count, **group}}, "channel": {"kind": "exact"}}
+        keys |= {"seeds": 1}
 
         def once() -> None:
             with tempfile.TemporaryDirectory() as folder:
@@ -175,7 +176,7 @@ def spectrum() -> None:
     for kind, directed in (("erdos-renyi", True), ("watts-strogatz", False), ("ring", False)):
         seconds, memory = timed(
             "-c",
-            "from swaylab import theory; from swaylab.population.drawing import *;"
+            "from swaylab import theory; from swaylab.sim.population.drawing import *;"
             f"W = draw_network(NetworkSpec(kind='{kind}', degree=20, "
             f"directed={directed}), [100_000], 0).trust(0.6);"
             "theory.second_eigenvalue(W); theory.centrality(W)",
@@ -236,6 +237,9 @@ def exposures() -> None:
         seconds(2000, more)  # compiles the kernels
     (fixed, _), (fed, memory) = (seconds(10**6, sparse | more) for more in ({}, feed))
     row("1,000,000 agents with a ranked feed", f"{fed / fixed:.1f} ({memory:.1f} GB)", "3, 4 GB")
+    pairs = sparse | {"meetings.size": 2}
+    seconds(2000, pairs)
+    row("1,000,000 agents who meet in pairs", f"{seconds(10**6, pairs)[0] / fixed:.1f}", "2")
     fixed = seconds(10**5, sparse)[0]
     row(
         "100,000 agents, rewiring each round",

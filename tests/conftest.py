@@ -75,7 +75,7 @@ def study_keys(tables=(schema.Settings, schema.Design), prefix=""):
             yield key
             inner = list(_within(field.annotation))
             many = any(typing.get_origin(each) in (list, dict) for each in inner)
-            inner = [t for t in inner if isinstance(t, type) and issubclass(t, schema.Table)]
+            inner = [t for t in inner if isinstance(t, type) and issubclass(t, schema.KeyTable)]
             yield from study_keys(inner, f"{key}.*." if many else f"{key}.")
 
 

@@ -133,7 +133,8 @@ def test_every_public_name_explains_its_arguments_and_has_an_example(name, thing
         arguments = set(inspect.signature(thing).parameters) - {"self"}
         assert [each for each in arguments if not re.search(rf"\b{each}[:,]", text)] == []
     names = {public: getattr(swaylab, public) for public in swaylab.__all__}
-    names |= vars(swaylab.theory) | {"swaylab": swaylab, "nx": nx, "Path": Path, "run": swaylab.run}
+    names = vars(swaylab.theory) | names | {"__name__": "example", "swaylab": swaylab}
+    names |= {"nx": nx, "Path": Path}
     names["results"] = swaylab.run(
         swaylab.Study("town-hall").set({"channel.kind": "exact", "seeds": 1})
     )

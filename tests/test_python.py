@@ -11,7 +11,9 @@ import swaylab
 def test_functions_give_what_their_commands_print(run, cli):
     results = run({"seeds": 5, "arguments": [argument("air", known_by=[0])]}, out="out")
     assert results.explain(1, run=0) == cli("explain", "out", "--agent", 1, "--run", 0, "--json")
-    assert f"{results.trace('air', run=0)}\n" == cli("trace", "out", "--argument=air", "--run=0").out
+    assert (
+        f"{results.trace('air', run=0)}\n" == cli("trace", "out", "--argument=air", "--run=0").out
+    )
     assert results.fit() == cli("fit", "out", "--json")
     assert swaylab.Study("election").plan() == cli("plan", "election", "--json")
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from swaylab.analysis.section import Findings
 from swaylab.errors import InputError
-from swaylab.llm.base import Model
+from swaylab.llm.base import Model, Role
 from swaylab.llm.speech import calibration
 from swaylab.results import Results, path_of
 from swaylab.summary import Summary
@@ -95,7 +95,7 @@ def import_results(
         orientation=orientation,
         self_weight=self_weight,
         sides=_sides(for_, against),
-        scorer=Scorer("judge" if judge else "appraiser", model) if model else None,
+        scorer=Scorer(Role.JUDGE if judge else Role.APPRAISER, model) if model else None,
         changes=changes or {},
         models=Objects.given(models=models).models,
     )

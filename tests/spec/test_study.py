@@ -29,7 +29,7 @@ from swaylab.spec.study_spec import StudySpec
         ({"prompts.appraiser": "{txt}"}, "Did you mean 'text'?"),
         ({"endpoints.openai.url": "http://127.0.0.1:1/v1"}, "not a provider's"),
         ({"endpoints.lab.url": "http://me:secret@127.0.0.1/v1"}, "must hold no key"),
-        ({"interventions.x": {"kind": "commit", "bound": 0.1}}, "bound does not apply to commit"),
+        ({"interventions.x": {"kind": "commit", "bound": 0.1}}, 'bound is for kind = "confidence"'),
         ({"channel.kind": "profile", "channel.profile": "gpt5.4"}, "Did you mean 'gpt-5.4'?"),
         ({"channel.kind": "language", "channel.generator": "opnai/x"}, "Did you mean 'openai'?"),
         ({"channel.kind": "language", "channel.generator": "local/none.gguf"}, "no such file"),

@@ -2,7 +2,30 @@
 
 import math
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, Protocol
+
+
+class Role(StrEnum):
+    """What a model is asked to do in a call. Each equals its name in lower case."""
+
+    GENERATOR = "generator"  # writes what an agent says
+    SELF_REPORT = "self_report"  # rates its own view, as the speaker
+    APPRAISER = "appraiser"  # turns a text into evidence
+    JUDGE = "judge"  # reads a context agent's opinion in its message
+    READER = "reader"  # finds which listed argument a text makes
+    EMBEDDER = "embedder"  # places a text among those of like meaning
+
+    @property
+    def speaks(self) -> bool:
+        """Whether the model stands in for an agent, and does not read another's text."""
+        return self in (Role.GENERATOR, Role.SELF_REPORT)
+
+    @property
+    def key(self) -> str:
+        """The study's key that chooses the model."""
+        chosen_by = {Role.SELF_REPORT: Role.GENERATOR, Role.EMBEDDER: Role.READER}
+        return f"channel.{chosen_by.get(self, self)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,7 +33,7 @@ class Request:
     """One call to a model.
 
     Args:
-        role: "generator", "appraiser", "judge" or "self_report".
+        role: Equal to "generator", "self_report", "appraiser", "judge" or "reader".
         messages: Chat turns, each with a `role` and its `content`.
         temperature: For sampling; 0 in the roles that give a score.
         max_tokens: The output limit.
@@ -25,7 +48,7 @@ class Request:
     64
     """
 
-    role: str
+    role: Role
     messages: list[dict[str, str]]
     temperature: float = 0.0
     max_tokens: int = 64

@@ -7,7 +7,7 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
-from swaylab.llm.base import Reply, Request, estimate_tokens
+from swaylab.llm.base import Reply, Request, Role, estimate_tokens
 from swaylab.llm.gate import Call, Item, Result
 from swaylab.llm.local.source import Ability
 from swaylab.llm.speech.correction import Curve
@@ -32,7 +32,7 @@ _FILLER = "wug "  # one token by the estimate
 class Casting(NamedTuple):
     """A role, and the model that plays it."""
 
-    name: str
+    role: Role
     model: str
 
 
@@ -146,8 +146,8 @@ class CallCounter:
             self._add(Casting(request.role, model), request, prompt, reply.output_tokens or 0)
         return reply
 
-    def _add(self, role: Casting, request: Request, prompt: str, written: int) -> None:
-        demand = self.demands.setdefault(role, Demand(self._settings, self._topic))
+    def _add(self, casting: Casting, request: Request, prompt: str, written: int) -> None:
+        demand = self.demands.setdefault(casting, Demand(self._settings, self._topic))
         texts = [turn["content"] for turn in request.messages]
         if request.hypotheses:
             read = sum(estimate_tokens(texts[0] + each) - 8 for each in request.hypotheses)
@@ -169,8 +169,8 @@ class CallCounter:
         demand.utmost = max(demand.utmost, read - quoted + ATTEMPTS * (quoted + longer + limit))
         if slack:  # it quotes a reply, and so is new every time
             demand.fresh += self._times * read
-        elif (role, prompt) not in self._asked:
-            self._asked.add((role, prompt))
+        elif (casting, prompt) not in self._asked:
+            self._asked.add((casting, prompt))
             demand.fresh += read
 
     def _usual(self, request: Request, call: Call) -> Reply:
@@ -180,9 +180,9 @@ class CallCounter:
             entailed = 18 if spoken_of or _FILLER not in request.prompt else -9
             logits = [[9 * (place % 2), 0, entailed] for place in range(len(request.hypotheses))]
             return Reply(json.dumps([{"characters": 1, "logits": logits}]))
-        if request.role == "embedder":
+        if request.role == Role.EMBEDDER:
             return Reply("[1]")
-        if request.role == "reader":
+        if request.role == Role.READER:
             return Reply("0", output_tokens=_SCORE)
         if request.role in SCALES:
             return Reply(f"{sum(SCALES[request.role]) / 2:g}", output_tokens=_SCORE)

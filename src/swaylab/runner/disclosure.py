@@ -26,7 +26,7 @@ def disclosures(
         models = dict.fromkeys(
             model
             for role, model in demands
-            if (role in ("generator", "self_report")) == speaking
+            if role.speaks == speaking
             if model not in model_set.own
             and (remote or not model_set.card(model).provider.embedded)
         )

@@ -48,7 +48,7 @@ def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str
             )
         rows.append(
             {
-                "role": role,
+                "role": role.value,
                 "model": model,
                 "calls": round(calls),
                 "input_tokens": round(read),

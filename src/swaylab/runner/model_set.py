@@ -9,7 +9,7 @@ from pathlib import Path
 
 from swaylab.errors import InputError
 from swaylab.llm import backends
-from swaylab.llm.base import Model
+from swaylab.llm.base import Model, Role
 from swaylab.llm.catalog import ModelInfo, check_endpoints, describe
 from swaylab.llm.local import library
 from swaylab.llm.local.processor import free_memory
@@ -117,7 +117,7 @@ class ModelSet:
         return library.context_of(source) if source else None
 
 
-def _check_suits(card: ModelInfo, role: str, demand: Demand) -> None:
+def _check_suits(card: ModelInfo, role: Role, demand: Demand) -> None:
     spec = card.spec
     if spec.temperature != "rejected" and demand.hottest > spec.max_temperature:
         raise InputError(
@@ -126,8 +126,7 @@ def _check_suits(card: ModelInfo, role: str, demand: Demand) -> None:
         )
     for language in demand.languages if spec.languages else ():
         if language.capitalize() not in (spec.languages or ()):
-            key = {"self_report": "generator", "embedder": "reader"}.get(role, role)
             raise InputError(
                 f"channel.language is {language}, but {card.name} knows only "
-                f"{' and '.join(spec.languages or ())}. Set channel.{key} to a model that knows it."
+                f"{' and '.join(spec.languages or ())}. Set {role.key} to a model that knows it."
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from swaylab.errors import StudyStopped
+from swaylab.llm.base import Role
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import ADAPTATIONS
 from swaylab.llm.gate import Call, Gate
@@ -40,7 +41,7 @@ def try_role(gate: Gate, database: Database, played: Casting, demand: Demand) ->
     roles = Roles(gate, spec, settings.prompts)
     for topic in (demand.topic, demand.topic.swapped()):
         status = _try(roles, played, topic)
-        refusal = role == "generator" and status is Status.REFUSED
+        refusal = role == Role.GENERATOR and status is Status.REFUSED
         if not status.missing or refusal or settings.limits.max_missing == 1:
             return
     reply, finish, details = database.query(
@@ -54,7 +55,7 @@ def try_role(gate: Gate, database: Database, played: Casting, demand: Demand) ->
             f'Under [models."{model}"] set reasoning_effort = "none", or make room with '
             "reasoning_tokens = 2048."
         )
-    key = "channel.self_report = false" if role == "self_report" else f"channel.{role}"
+    key = "channel.self_report = false" if role == Role.SELF_REPORT else f"channel.{role}"
     key += f" or prompts.{role}" if role in PLACEHOLDERS else ""
     raise Unusable(
         f"{model} cannot be the {role}: its trial replies were {status.word}, such as "
@@ -64,11 +65,11 @@ def try_role(gate: Gate, database: Database, played: Casting, demand: Demand) ->
 
 def _try(roles: Roles, played: Casting, topic: Topic) -> Status:
     role, model = played
-    if role == "generator":
+    if role == Role.GENERATOR:
         return roles.speak(model, topic, STANCES - 1, "", _CALL).status
-    if role == "self_report":
+    if role == Role.SELF_REPORT:
         return roles.self_report(model, topic, STANCES - 1, "", _CALL).status
-    if role == "reader":
+    if role == Role.READER:
         reader = Reader(
             roles, [Argument("for", topic.for_, 1), Argument("against", topic.against, -1)]
         )
@@ -77,10 +78,10 @@ def _try(roles: Roles, played: Casting, topic: Topic) -> Status:
             if reader.read(0, topic, topic.for_, 1, _CALL) == UNREAD
             else Status.OK
         )
-    if role == "embedder":
+    if role == Role.EMBEDDER:
         roles.embed(topic.for_, _CALL)
         return Status.OK
-    return (roles.judge if role == "judge" else roles.appraise)(topic, topic.for_, _CALL).status
+    return (roles.judge if role == Role.JUDGE else roles.appraise)(topic, topic.for_, _CALL).status
 
 
 def provenance(database: Database, cards: Mapping[str, ModelInfo]) -> Iterator[ModelRecord]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from swaylab.errors import InputError
-from swaylab.llm.base import Model
+from swaylab.llm.base import Model, Role
 from swaylab.sim.records import RoundRecord, Run
 from swaylab.spec.schema import UNSTATED
 from swaylab.wording import option
@@ -16,7 +16,7 @@ from swaylab.workflows.transcripts import Layout
 class Scorer(NamedTuple):
     """The model that scores texts afresh, and its role."""
 
-    role: str  # "judge" or "appraiser"
+    role: Role  # the judge or the appraiser
     model: str
 
 

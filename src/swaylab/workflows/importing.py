@@ -10,6 +10,7 @@ import numpy as np
 from swaylab.errors import InputError
 from swaylab.io.cells import without_ids
 from swaylab.io.graphs.records import Reading
+from swaylab.llm.base import Role
 from swaylab.llm.gate import Call
 from swaylab.llm.speech.refusals import refuses
 from swaylab.llm.speech.replies import Status
@@ -105,7 +106,7 @@ def _scored(roles: Roles, scorer: Scorer, imported: ImportedRun) -> ImportedRun:
     run = imported.run
     topics = imported.run.topics
     rounds = [replace(record, opinion=record.opinion.copy()) for record in imported.rounds]
-    read = roles.judge if scorer.role == "judge" else roles.appraise
+    read = roles.judge if scorer.role == Role.JUDGE else roles.appraise
 
     def one(place: tuple[int, int, int]) -> None:
         number, topic, agent = place

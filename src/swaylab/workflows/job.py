@@ -137,12 +137,12 @@ class Job:
     def _try_models(self, gate: Gate) -> None:
         """Try each role once, and record how its model took the settings."""
         journal = self.journal
-        for role, demand in self.counter.demands.items():
-            gate.backend(role.model)
+        for casting, demand in self.counter.demands.items():
+            gate.backend(casting.model)
             try:
-                gate.map(partial(try_role, gate, journal, role), [demand])
+                gate.map(partial(try_role, gate, journal, casting), [demand])
             except Unusable:
-                Calls(journal).forget_trials(*role)
+                Calls(journal).forget_trials(*casting)
                 raise
         known = {(record["role"], record["model"]): record for record in journal.models}
         for record in provenance(journal, self.cards):

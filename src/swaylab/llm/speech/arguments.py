@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from swaylab.errors import StudyStopped
-from swaylab.llm.base import Reply, Request
+from swaylab.llm.base import Reply, Request, Role
 from swaylab.llm.gate import Call
 from swaylab.llm.speech.replies import Said, Status, read_utterance
 from swaylab.llm.speech.roles import Roles
@@ -46,7 +46,7 @@ def written(roles: Roles, topics: Sequence[Topic], arguments: Sequence[Argument]
             sides = (topic.for_, topic.against)[:: 1 if argument.place else argument.side]
             before = [a.text for a in done if (a.row, a.side) == (argument.row, argument.side)]
             request = Request(
-                role="generator",
+                role=Role.GENERATOR,
                 messages=roles.prompts.argument(sides[0], sides[1], before),
                 temperature=roles.spec.temperature,
                 max_tokens=_TOKENS,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from swaylab.llm.base import Role
 from swaylab.llm.speech import dialogue, phrases
 from swaylab.llm.speech.quoting import fill, inert
 from swaylab.numerics.stances import TORN
@@ -135,7 +136,7 @@ class Prompts:
         """Ask a speaker to rate its own view."""
         return self._fill("self_report", topic, persona, stance=view(topic, stance))
 
-    def scorer(self, role: str, topic: Topic, text: str, among_others: bool) -> Messages:
+    def scorer(self, role: Role, topic: Topic, text: str, among_others: bool) -> Messages:
         """The appraiser's or the judge's. A user's own is added to only `among_others` topics."""
         messages = self._fill(role, topic, text=inert(text))
         if among_others or role not in self._replaced:

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from swaylab.llm.base import Reply, Request
+from swaylab.llm.base import Reply, Request, Role
 from swaylab.llm.gate import Call
 from swaylab.llm.speech import hypotheses
 from swaylab.llm.speech.arguments import NONE, UNREAD, Argument
@@ -76,7 +76,9 @@ class Reader:
 
     def _asked(self, listed: Sequence[str], text: str, call: Call) -> int:
         messages = self._roles.prompts.reader(listed, text)
-        request = Request(role="reader", messages=messages, schema=one_score({"type": "integer"}))
+        request = Request(
+            role=Role.READER, messages=messages, schema=one_score({"type": "integer"})
+        )
         choice = self._roles.ask(self._model, request, call, partial(_choice, listed))
         return UNREAD if choice.status.missing else round(choice.value) - 1
 
@@ -97,7 +99,7 @@ class Reader:
         opposed = np.maximum(-lean * np.array([argument.side for argument in listed]), 0)
         fit = vectors @ said + _OPPOSED * opposed
         nearest = np.argsort(-fit, kind="stable")[:_NEAREST]
-        test = partial(self._roles.tester, self._model, "reader", call=call)
+        test = partial(self._roles.tester, self._model, Role.READER, call=call)
         entailed, silent, denied = hypotheses.entailed(
             test, text, [listed[place].text for place in nearest]
         )

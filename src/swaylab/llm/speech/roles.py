@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from swaylab.errors import InputError
-from swaylab.llm.base import Reply, Request
+from swaylab.llm.base import Reply, Request, Role
 from swaylab.llm.gate import Call, Caller
 from swaylab.llm.local.source import Ability
 from swaylab.llm.speech import hypotheses, phrases
@@ -26,7 +26,7 @@ from swaylab.spec.topics import Dimension, Topic
 Reading = TypeVar("Reading", Said, Score)
 ATTEMPTS = 3
 UTTERANCE_TOKENS = 80
-SCALES = {"appraiser": (0, 1), "judge": (-3, 3), "self_report": (0, 100)}
+SCALES = {Role.APPRAISER: (0, 1), Role.JUDGE: (-3, 3), Role.SELF_REPORT: (0, 100)}
 
 
 def message_tokens(words: int) -> int:
@@ -40,11 +40,11 @@ def one_score(number: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", **fields, "additionalProperties": False}
 
 
-def check_job(model: str, role: str, job: Ability) -> None:
+def check_job(model: str, role: Role, job: Ability) -> None:
     """Refuse a model for a role that it cannot play."""
-    if job == "entail" and role in ("generator", "self_report"):
+    if job == "entail" and role.speaks:
         raise InputError(f"{model} is an entailment model: it can read, but not speak.")
-    if job == "embed" and role != "embedder":
+    if job == "embed" and role != Role.EMBEDDER:
         raise InputError(f"{model} only compares sentences, and cannot be the {role}.")
 
 
@@ -86,7 +86,7 @@ class Roles:
     ) -> Said:
         """The reply to any prompt, in at most so many tokens."""
         request = Request(
-            role="generator",
+            role=Role.GENERATOR,
             messages=messages,
             temperature=self.spec.temperature,
             max_tokens=limit,
@@ -101,14 +101,16 @@ class Roles:
         """
         if isinstance(topic, Dimension) and topic.many:
             return self._shares(topic, text, call, among_others)
-        return self._read(self.spec.appraiser, "appraiser", topic, text, call, among_others)
+        return self._read(self.spec.appraiser, Role.APPRAISER, topic, text, call, among_others)
 
     def judge(self, topic: Topic, text: str, call: Call) -> Score:
         """A context agent's opinion, as read in its message."""
-        return self._read(self.spec.judge or self.spec.appraiser, "judge", topic, text, call, False)
+        return self._read(
+            self.spec.judge or self.spec.appraiser, Role.JUDGE, topic, text, call, False
+        )
 
     def _read(
-        self, model: str, role: str, topic: Topic, text: str, call: Call, among_others: bool
+        self, model: str, role: Role, topic: Topic, text: str, call: Call, among_others: bool
     ) -> Score:
         if evades(text, [topic.for_, topic.against]):
             return Score(Status.NOT_ADDRESSED)
@@ -125,7 +127,7 @@ class Roles:
         if evades(text, among):
             return Score(Status.NOT_ADDRESSED)
         if self.gate.job(model) == "entail":
-            test = partial(self.tester, model, "appraiser", call=call)
+            test = partial(self.tester, model, Role.APPRAISER, call=call)
             nearness = None if among_others else self._nearness(among, call)
             found = hypotheses.shares(test, among, text, among_others, nearness)
         else:
@@ -155,11 +157,11 @@ class Roles:
     def self_report(self, model: str, topic: Topic, stance: int, persona: str, call: Call) -> Score:
         """A speaker's own rating of its view."""
         messages = self.prompts.self_report(topic, stance, persona)
-        return self._score(model, "self_report", messages, call)
+        return self._score(model, Role.SELF_REPORT, messages, call)
 
     def embed(self, text: str, call: Call) -> Floats:
         """A unit vector, which lies near those of texts with a like meaning."""
-        request = Request(role="embedder", messages=[{"role": "user", "content": text}])
+        request = Request(role=Role.EMBEDDER, messages=[{"role": "user", "content": text}])
         reply = self.gate.ask(DEFAULT_EMBEDDER, request, call, lambda _: Status.OK.word)
         return np.array(json.loads(reply.text))
 
@@ -176,13 +178,13 @@ class Roles:
         vectors = np.array(list(map(self.listed, assertions)))
         return lambda text: float((vectors @ self.embed(text, call)).max())
 
-    def _score(self, model: str, role: str, messages: Messages, call: Call) -> Score:
-        number: dict[str, Any] = {"type": "integer" if role == "judge" else "number"}
-        reads_a_text = role != "self_report"
+    def _score(self, model: str, role: Role, messages: Messages, call: Call) -> Score:
+        number: dict[str, Any] = {"type": "integer" if role == Role.JUDGE else "number"}
+        reads_a_text = role != Role.SELF_REPORT
         if reads_a_text:
             number = {"anyOf": [number, {"type": "string", "enum": [OFF_TOPIC]}]}
         request = Request(
-            role=role, messages=messages, logprobs=role == "appraiser", schema=one_score(number)
+            role=role, messages=messages, logprobs=role == Role.APPRAISER, schema=one_score(number)
         )
         return self.ask(
             model, request, call, lambda reply: read_score(reply, *SCALES[role], reads_a_text)
@@ -206,12 +208,12 @@ class Roles:
             )
             readings.append(read(reply))
             cut = was_cut(reply)
-            if not (readings[-1].status.missing or (cut and request.role == "generator")):
+            if not (readings[-1].status.missing or (cut and request.role == Role.GENERATOR)):
                 break
             limit += request.max_tokens if cut else 0
         return next((each for each in readings[::-1] if not each.status.missing), readings[-1])
 
-    def tester(self, model: str, role: str, text: str, claims: Sequence[str], call: Call) -> str:
+    def tester(self, model: str, role: Role, text: str, claims: Sequence[str], call: Call) -> str:
         """An entailment model's reply on how a text bears on each claim."""
         messages = [{"role": "user", "content": text}]
         request = Request(role=role, messages=messages, hypotheses=tuple(claims))

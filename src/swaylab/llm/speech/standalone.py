@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from swaylab.llm.backends import Own, check
-from swaylab.llm.base import Model
+from swaylab.llm.base import Model, Role
 from swaylab.llm.catalog import check_endpoints, describe
 from swaylab.llm.gate import Gate
 from swaylab.llm.speech.roles import Roles, check_job
@@ -17,7 +17,6 @@ def standalone(
     endpoints: Mapping[str, Endpoint],
     own: Model | None = None,
     seed: int = 0,
-    role: str = "appraiser",
 ) -> Roles:
     """The roles in `spec` that the model `name` plays. `own` is its object, if it is the user's."""
     check_endpoints(endpoints)
@@ -26,5 +25,5 @@ def standalone(
         check(card)
     cards = {DEFAULT_EMBEDDER: describe(DEFAULT_EMBEDDER, {}, {}), name: card}
     gate = Gate(cards, Limits(), own={} if own is None else {name: Own(name, own)})
-    check_job(name, "generator" if name == spec.generator else role, gate.job(name))
+    check_job(name, Role.GENERATOR if name == spec.generator else Role.APPRAISER, gate.job(name))
     return Roles(gate, spec, {}, seed)
