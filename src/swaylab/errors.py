@@ -48,6 +48,7 @@ class StudyStopped(SwaylabError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known word, or lists them."""
     known = list(known)
-    if near := difflib.get_close_matches(word, known, n=1):
+    near = difflib.get_close_matches(word, known, n=1)
+    if near:
         return f"Did you mean {near[0]!r}?"
     return f"Choose from: {', '.join(known[:30])}{', …' if len(known) > 30 else ''}."

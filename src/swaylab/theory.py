@@ -93,7 +93,8 @@ class _Given:
 
 
 def _influence(trust: Matrix) -> Floats:
-    if obstacle := markov.obstacle(trust):
+    obstacle = markov.obstacle(trust)
+    if obstacle:
         raise InputError(f"{obstacle} degroot_limit gives where each agent ends, or its average.")
     group = markov.closed_groups(trust)[0]
     pi = np.zeros(trust.shape[0])

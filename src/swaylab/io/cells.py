@@ -70,7 +70,8 @@ def lookalikes(ids: Iterable[str]) -> list[str]:
     """A note on ids that are kept apart, but may be slips of one name."""
     seen: dict[str, str] = {}
     for name in ids:
-        if (other := seen.setdefault(name.casefold().rstrip("."), name)) != name:
+        other = seen.setdefault(name.casefold().rstrip("."), name)
+        if other != name:
             return [f"Ids such as {other!r} and {name!r} look alike, but count as different."]
     return []
 

@@ -16,6 +16,7 @@ def is_local(path: Path) -> bool:
     path = path.resolve()
     disks = {disk.mountpoint: disk for disk in psutil.disk_partitions(all=True)}
     for folder in (path, *path.parents):
-        if disk := disks.get(str(folder)):
+        disk = disks.get(str(folder))
+        if disk:
             return disk.fstype.lower() in _LOCAL and "remote" not in disk.opts.split(",")
     return False

@@ -86,7 +86,8 @@ def _rows(
         for name, spec in fields.items()
         if not spec.startswith("#")
     }
-    if empty := [name for name, values in found.items() if not values]:
+    empty = [name for name, values in found.items() if not values]
+    if empty:
         raise InputError(
             f"{where} has nothing at {fields[empty[0]]} ({option('field', empty[0])})."
         )

@@ -68,7 +68,8 @@ def read_table(
             fields[name] = alias
             taken.add(name)
     table = table.with_fields(fields, asked_by)
-    if absent := [name for name in required if name not in table.columns]:
+    absent = [name for name in required if name not in table.columns]
+    if absent:
         raise InputError(
             f"{path} needs columns named {', '.join(required)}, but has: "
             f"{listed(map(table.title, table.columns))}. {advice.format(absent[0])}".strip()
@@ -86,11 +87,13 @@ def _read(path: Path, merit: Callable[[list[str]], int], encoding: str | None) -
 
     data = read_bytes(path)
     notes = list[str]()
-    if (book := sheets(data, path)) is not None:
+    book = sheets(data, path)
+    if book is not None:
         sheet = max(
             book, key=lambda each: best(each.rows[:HEADER_WITHIN])[0], default=Sheet("", [])
         )
-        if others := [each.name for each in book if each is not sheet]:
+        others = [each.name for each in book if each is not sheet]
+        if others:
             notes.append(
                 f"Of {path.name}, the sheet {sheet.name} was read, and not: {listed(others)}."
             )
@@ -152,9 +155,8 @@ def _tabled(sheet: Sheet, start: int, name: str, unit: str, notes: list[str]) ->
     body = body[extra:]
     if body and is_total(body[-1][1]) and header[0] != "text":
         notes += _left_out(name, [body.pop()], "a row of totals", unit)
-    if unnamed := sum(
-        not key and any(cells[at] for _, cells in body) for at, key in enumerate(header)
-    ):
+    unnamed = sum(not key and any(cells[at] for _, cells in body) for at, key in enumerate(header))
+    if unnamed:
         notes.append(f"{name}: left out {count(unnamed, 'column')} without a name.")
     shared = [key for key, n in Counter(header).items() if key and n > 1]
     seen = Counter[str]()

@@ -61,7 +61,8 @@ def rows(text: str, separator: str, name: object, notes: list[str] | None = None
             found = re.findall(
                 rf'(?:^|{mark}) *(?:"((?:[^"]|"")*)" *?(?={mark}|$)|([^{mark}]*))', line
             )
-            if cells := trimmed([quoted.replace('""', '"') or bare for quoted, bare in found]):
+            cells = trimmed([quoted.replace('""', '"') or bare for quoted, bare in found])
+            if cells:
                 yield done, cells
 
 

@@ -44,8 +44,9 @@ _UNREAD = {
 
 def sheets(data: bytes, path: Path) -> list[Sheet] | None:
     """None if the file is text."""
-    for kind in (kind for kind, sign in _UNREAD.items() if re.match(sign, data)):
-        raise InputError(f"{path} is {kind}, which is not read. Save or unpack it as CSV.")
+    for kind, sign in _UNREAD.items():
+        if re.match(sign, data):
+            raise InputError(f"{path} is {kind}, which is not read. Save or unpack it as CSV.")
     kinds = {
         "a workbook": (rb"PK\x03\x04|\xd0\xcf\x11\xe0", _workbook),
         "Parquet": (rb"PAR1[\x00-\x1f]", _parquet),

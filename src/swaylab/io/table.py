@@ -68,7 +68,8 @@ class Table:
         """The columns that a user has asked to store. "*" stands for all that are `spare`."""
         found = [self.find(title, asked_by) for title in named if title != "*"]
         found = list(dict.fromkeys([*(spare if "*" in named else ()), *found]))
-        if left := [self.title(column) for column in spare if column not in found]:
+        left = [self.title(column) for column in spare if column not in found]
+        if left:
             self.notes.append(f"These columns are not stored (see {asked_by}): {listed(left)}.")
         return found
 
@@ -119,7 +120,8 @@ class Table:
         labels = self.labels.get(column, {})
         gaps = self._gaps(cells) - {"None", "none"}  # which is an answer, as to "Religion?"
         amounts = {number(cell) for cell in set(cells) - gaps}
-        if len(quantity := [each for each in amounts if each is not None]) > _MOST_CODES:
+        quantity = [each for each in amounts if each is not None]
+        if len(quantity) > _MOST_CODES:
             low = min(quantity)
             high = max(quantity)
             real = {cell for cell in gaps if low < (number(cell) or low) < high} - set(labels)
@@ -150,7 +152,8 @@ class Table:
         values = dict.fromkeys(() if required else self._gaps(cells), np.nan)
         for row, cell in enumerate(cells):
             if cell not in values:
-                if (value := read(cell)) is None:
+                value = read(cell)
+                if value is None:
                     raise self.error(row, f"{title} {cell[:60]!r} is not a number. {mend}".strip())
                 if not low <= value <= high:
                     problem = f"{title} is {cell}, but must lie from {low:g} to {high:g}. {mend}"
@@ -173,7 +176,8 @@ class Table:
         values = dict.fromkeys(self._gaps(cells), np.nan)
         for row, cell in enumerate(cells):
             if cell not in values:
-                if (words := heading(labels.get(cell, cell))) not in places:
+                words = heading(labels.get(cell, cell))
+                if words not in places:
                     problem = f"{self.title(column)} {cell[:60]!r} is none of the answers."
                     raise self.error(row, f"{problem} {mend}")
                 values[cell] = places[words]

@@ -134,7 +134,8 @@ def _adapt(text: str, optional: Collection[str], said: str) -> None:
 
 
 def _passes(code: int | None, text: str, headers: Mapping[str, str]) -> bool:
-    if advice := headers.get("x-should-retry"):
+    advice = headers.get("x-should-retry")
+    if advice:
         return advice == "true"
     if code is None:
         return bool(_PASSING.search(text))
@@ -151,10 +152,12 @@ def _message(body: Any) -> str:
 
 
 def _wait(headers: Mapping[str, str], text: str) -> float | None:
-    if delay := re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', text):  # Gemini's
+    delay = re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', text)
+    if delay:  # Gemini's
         return float(delay[1])
     for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(header, "")):
+        value = headers.get(header, "")
+        if re.fullmatch(r"\d+(\.\d+)?", value):
             return float(value) * unit
     date = email.utils.parsedate_tz(value)
     return None if date is None else max(email.utils.mktime_tz(date) - time.time(), 0.0)

@@ -260,7 +260,8 @@ class Anthropic(Hosted):
         usage = data["usage"]
         cached = usage.get("cache_read_input_tokens") or 0
         stored = usage.get("cache_creation_input_tokens") or 0
-        if (reason := data.get("stop_reason") or "end_turn") not in _STOP_REASONS:
+        reason = data.get("stop_reason") or "end_turn"
+        if reason not in _STOP_REASONS:
             raise Aborted(f"A reply ended with {reason!r:.60}, and was discarded.", billed=True)
         return Reply(
             "".join(block["text"] for block in data["content"] if block["type"] == "text"),

@@ -35,7 +35,8 @@ class Pace:
                 self._wake_next()
 
     def _wait(self) -> float:
-        with (mine := threading.Condition(self._lock)):
+        mine = threading.Condition(self._lock)
+        with mine:
             self._queue.append(mine)
             try:
                 while True:

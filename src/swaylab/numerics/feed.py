@@ -77,7 +77,8 @@ def strangers(
                 fresh &= picked[listener, place] != other
             if fresh:
                 picked[listener, found] = other
-                if (found := found + 1) == wanted:
+                found = found + 1
+                if found == wanted:
                     break
 
 
@@ -180,7 +181,8 @@ def rank_everyone(
                     fresh &= picked[listener, place] != speaker
                 if fresh:
                     picked[listener, filled] = speaker
-                    if (filled := filled + 1) == size:
+                    filled = filled + 1
+                    if filled == size:
                         break
             up = up + rising
             down = -1 if x != x else down - falling

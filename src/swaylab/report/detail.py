@@ -202,7 +202,8 @@ class Detail:
         for (conditions, _, delivery), knowledge in Learning(self.view.journal, self.run).knowledge(
             None if self.run.arguments else self.shown[:0]
         ):
-            if (network := delivery.ties) is not before:
+            network = delivery.ties
+            if network is not before:
                 before = network
                 pairs = []
                 among = []

@@ -99,8 +99,10 @@ def _fitted(
 ) -> tuple[dict[str, Any], int, list[PageLimits]] | None:
     """A run in the most detail that fits, its size, and the ladder from that rung down."""
     for rung, limits in enumerate(ladder):
-        if (detail := Detail(journal, entry, limits)).least <= room:
+        detail = Detail(journal, entry, limits)
+        if detail.least <= room:
             data = detail.data() | {"condition": cut(shortened(entry.condition), 200)}
-            if (size := len(encode(data).encode())) <= room:
+            size = len(encode(data).encode())
+            if size <= room:
                 return data, size, ladder[rung:]
     return None

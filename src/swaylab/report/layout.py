@@ -19,7 +19,8 @@ def neighbourhood(network: Network, most: int) -> Ints:
     for origin in evenly(network.size, most).tolist():
         queue = deque([origin])
         while queue and len(found) < most:
-            if (agent := queue.popleft()) not in found:
+            agent = queue.popleft()
+            if agent not in found:
                 found[agent] = None
                 speakers, _ = network.heard_by(agent)
                 queue.extend(speakers[evenly(len(speakers), 3)].tolist())

@@ -90,7 +90,8 @@ def render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None)
     tables = {}
     script = _script()
     for name, frame in (item for section in found.sections for item in section.data.items()):
-        write_csv([frame], file := io.BytesIO())
+        file = io.BytesIO()
+        write_csv([frame], file)
         tables[name] = file.getvalue()
     return _TEMPLATES.get_template("page.html").render(
         found=found,

@@ -55,7 +55,8 @@ def disclosures(
 def of_survey(phase: Phase) -> list[PeoplesWords]:
     """Nothing, unless the agents come from a table."""
     _, settings, _, agents = phase
-    if (survey := settings.survey) is None:
+    survey = settings.survey
+    if survey is None:
         return []
     columns = slots(survey.persona or "")
     described = {group.persona for group in settings.groups.values()} | {""}

@@ -100,9 +100,11 @@ def unbudgeted(rows: list[dict[str, Any]], model_set: ModelSet) -> float | None:
 def agree(rows: list[dict[str, Any]], model_set: ModelSet) -> None:
     """Print the estimate, and raise unless the user has capped it or says yes at a terminal."""
     say(f"Estimate: {summary(rows)}")
-    if problem := needed_cap(rows, model_set):
+    problem = needed_cap(rows, model_set)
+    if problem:
         raise InputError(problem)
-    if (cost := unbudgeted(rows, model_set)) and not _confirmed(cost):
+    cost = unbudgeted(rows, model_set)
+    if cost and not _confirmed(cost):
         raise InputError(
             f"This would cost about ${cost:,.2f}, so nothing was started. Give it a budget, such "
             f"as {option('budget', math.ceil(1.25 * cost))} (limits.budget)."

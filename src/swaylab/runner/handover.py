@@ -79,7 +79,8 @@ def collect(client: Client, handover: str, call: str, timeout: float) -> Reply:
     began = time.monotonic()
     left: Any = None
     while time.monotonic() - began < _NOTICE + (0 if left is None else timeout):
-        if left := client.get_metadata([handover, call], None):
+        left = client.get_metadata([handover, call], None)
+        if left:
             outcome = pickle.loads(left)
             if isinstance(outcome, Exception):
                 raise outcome

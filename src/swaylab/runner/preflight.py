@@ -72,7 +72,8 @@ class Preflight:
 
     def _describe(self, phase: Phase) -> None:
         spec = phase.settings.network
-        if (name := spec.file or spec.kind or "") not in self.networks:
+        name = spec.file or spec.kind or ""
+        if name not in self.networks:
             title = f"{name} (first draw)" if spec.kind in RANDOM_KINDS else name
             line = [f"Network {title}: {phase.network.summary}", *phase.agents.notes]
             self.networks[name] = " ".join(line)
@@ -82,7 +83,8 @@ def _check_options(phase: Phase) -> None:
     worded = channel_of(phase.settings.channel).worded
     for topic in (topic for topic in phase.settings.questions if topic.options):
         for name in phase.agents.minds:
-            if not (mind := mind_named(name)).shares or (mind.judged and worded):
+            mind = mind_named(name)
+            if not mind.shares or (mind.judged and worded):
                 where = " to speak of" if mind.shares else ""
                 raise InputError(
                     f"{name} agents need a topic with two sides{where}, and {topic.name} has "

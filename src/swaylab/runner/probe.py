@@ -92,7 +92,8 @@ def provenance(database: Database, cards: Mapping[str, ModelInfo]) -> Iterator[M
         GROUP BY role, model) ORDER BY role, model"""
     )
     for role, model, asked, details, answered_by, logprobs in rows:
-        if (card := cards.get(model)) is None:
+        card = cards.get(model)
+        if card is None:
             continue
         asked = json.loads(asked)
         details = json.loads(details)

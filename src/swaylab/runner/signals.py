@@ -27,7 +27,8 @@ def stoppable(gate: Gate) -> Iterator[None]:
             return
         gate.abandoned = stopping
         stopping = True
-        gate.stop(interrupt := KeyboardInterrupt())
+        interrupt = KeyboardInterrupt()
+        gate.stop(interrupt)
         if not gate.abandoned:
             say("Stopping once the calls in flight are stored. Ctrl-C again abandons them.")
         raise interrupt

@@ -112,7 +112,8 @@ class Worker:
 
 def _open(journal: Journal, entry: Entry, run: Run, resources: ChannelResources) -> Channel:
     """A run's channel. A condition keeps the audit or pool that its first run used."""
-    if sampled := journal.sampled(entry):
+    sampled = journal.sampled(entry)
+    if sampled:
         resources.earlier[run.id] = sampled
     channel = channel_of(run.settings.channel).open(run, resources)
     if channel.sampled and not sampled:

@@ -127,7 +127,8 @@ def _beyond_theory(phase: Phase) -> str | None:
     """Why no closed form applies, or None if one does."""
     _, settings, _, agents = phase
     minds = kinds_of_mind(agents)
-    if reason := next(filter(None, (mind.beyond_theory for mind in minds)), None):
+    reason = next(filter(None, (mind.beyond_theory for mind in minds)), None)
+    if reason:
         return reason
     if (
         any(mind.judged for mind in minds)
@@ -142,7 +143,8 @@ def _beyond_theory(phase: Phase) -> str | None:
     if np.isnan(agents.prior).any() and not settings.imported:
         return "some agents have no view on a topic"
     for act in phase.interventions.values():
-        if reason := act.beyond_theory(settings):
+        reason = act.beyond_theory(settings)
+        if reason:
             return reason
     partly = settings.belief.topics_per_utterance < len(settings.questions)
     if channel_of(settings.channel).live and partly and not all(mind.judged for mind in minds):

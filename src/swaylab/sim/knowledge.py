@@ -57,7 +57,8 @@ class Knowledge:
 
     def choose(self, conditions: Conditions, topic: int, stances: Ints) -> Ints:
         """An argument for each speaker to make: of its own side, or of any if it is torn."""
-        if (first := topic - self.places[topic]) not in self._held:
+        first = topic - self.places[topic]
+        if first not in self._held:
             return np.full(len(stances), -1, np.int16)
         sides = np.where(self._own == topic, 1, -1) if self._rows[topic].many else self.sides
         leans = stances.astype(np.int64) - TORN
@@ -66,7 +67,8 @@ class Knowledge:
 
     def weigh(self, topic: int, uptake: Floats) -> Floats:
         """The log-odds that each speaker's arguments on a row add up to."""
-        if (first := topic - self.places[topic]) not in self._held:
+        first = topic - self.places[topic]
+        if first not in self._held:
             return np.zeros(len(uptake))
         return arguments.weigh(self._held[first], self.signs(topic), self.strengths, uptake)
 

@@ -172,7 +172,8 @@ def _seats(run: Run) -> Ints | None:
 
     So one that has not aired yet changes no other's draws, wherever it is listed.
     """
-    if not (first := run.broadcasters):
+    first = run.broadcasters
+    if not first:
         return None
     starts = list(first.values())
     ahead = [sum(other <= start for other in starts[:at]) for at, start in enumerate(starts)]

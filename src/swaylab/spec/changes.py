@@ -30,7 +30,8 @@ def check_extends(
             f"values or rounds extend a folder. Choose a new one with {option('out')}."
         )
 
-    if key := rewritten(study.fingerprints, files):
+    key = rewritten(study.fingerprints, files)
+    if key:
         raise refuse(key, "has different contents")
     run_specs = {run_spec.identity: run_spec for run_spec in study.run_specs}
     if set(stored) - set(run_specs):
@@ -43,7 +44,8 @@ def check_extends(
         raise refuse((changed or ["the list of runs"])[0].replace("draws", "draw.runs"), "changed")
     checked = set()
     for identity, settings in stored.items():
-        if (pair := (id(settings), id(run_specs[identity].settings))) in checked:
+        pair = (id(settings), id(run_specs[identity].settings))
+        if pair in checked:
             continue
         checked.add(pair)
         now = run_specs[identity].settings

@@ -34,7 +34,8 @@ def require(word: str | None, known: Iterable[str], place: str, what: str) -> No
 def check_topics(topics: list[Topic], links: list[Link], source: object) -> None:
     """Topics need different names, and a link two different topics."""
     names = [topic.name for topic in topics]
-    if twice := [name for name in names if names.count(name) > 1]:
+    twice = [name for name in names if names.count(name) > 1]
+    if twice:
         raise InputError(f"{source}: topics: two are named {twice[0]!r}. Rename one.")
     pairs = [(link.from_, link.to) for link in links]
     for index, pair in enumerate(pairs):
@@ -141,7 +142,8 @@ def _check_groups(settings: Settings, source: object) -> None:
             if isinstance(table, dict) and "choices" not in table:
                 for topic in table:
                     require(topic, names, f"{place}.{key}", "topic")
-                if absent := [t.name for t in settings.questions if t.name not in table]:
+                absent = [t.name for t in settings.questions if t.name not in table]
+                if absent:
                     raise InputError(f"{place}.{key}: give a value for topic {absent[0]!r} too.")
         for topic in settings.questions:
             view = opinions_of(group, settings.topics)[topic.name]

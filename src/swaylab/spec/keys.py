@@ -58,7 +58,8 @@ def look_up(data: Any, key: str) -> Any:
 def numbered(data: Any, key: str) -> list[str]:
     """A key's parts with list items by position, so that two spellings of it are equal."""
     parts = split(key)
-    if isinstance(items := data.get(parts[0]), list) and len(parts) > 1:
+    items = data.get(parts[0])
+    if isinstance(items, list) and len(parts) > 1:
         places = (str(at) for at, item in enumerate(items) if _is_at(parts[1], at, item))
         parts[1] = next(places, parts[1])
     return parts

@@ -46,7 +46,8 @@ def varied(data: Data, design: Design, values: Mapping[str, Any], source: object
     data = copy.deepcopy({key: value for key, value in data.items() if key not in DESIGN_KEYS})
     values = dict(values)
     changes = Data()
-    if (scenario := values.pop("scenario", None)) is not None:
+    scenario = values.pop("scenario", None)
+    if scenario is not None:
         require(str(scenario), design.scenarios, f"{source}: scenario", "scenario")
         changes = dict(keys.leaves(design.scenarios[str(scenario)]))
     for key, value in [*changes.items(), *values.items()]:

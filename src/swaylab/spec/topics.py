@@ -79,9 +79,11 @@ class Topic(KeyTable):
             return [view, 1 - view] if options else [view]
         if not options:
             raise ValueError(f"{self.name} has two sides, so give a number from 0 to 1")
-        for name in view.keys() - options:
-            raise ValueError(f"{self.name} has no option {name!r}. {suggest(name, options)}")
-        if abs((total := sum(view.values())) - 1) > ROUNDING:
+        for name in view:
+            if name not in options:
+                raise ValueError(f"{self.name} has no option {name!r}. {suggest(name, options)}")
+        total = sum(view.values())
+        if abs(total - 1) > ROUNDING:
             raise ValueError(f"the shares on {self.name} sum to {total:g}, and must sum to 1")
         return [view.get(name, 0) / total for name in options]
 

@@ -102,7 +102,8 @@ def appraise_file(
     section = Section("calibration", f"{channel.appraiser} on {path.name}")
     calibration = None
     section.sentences += [*table.notes, *notes]
-    if lost := int(np.isnan(raw).sum()):
+    lost = int(np.isnan(raw).sum())
+    if lost:
         section.warnings.append(
             f"{lost:,} of {count(len(raw), 'text')} are empty, "
             "refused, unreadable or off the topic, and have no evidence."
@@ -122,7 +123,8 @@ def appraise_file(
     if listed:
         names = [arguments[number].name if number >= 0 else None for number in made]
         added["argument_read" if "argument" in table.columns else "argument"] = names
-    if unread := made.count(UNREAD):
+    unread = made.count(UNREAD)
+    if unread:
         section.warnings.append(f"The reader gave no usable answer on {count(unread, 'text')}.")
     columns = {
         table.titles.get(name, name): cells
@@ -189,11 +191,13 @@ def _score(
         reader = Reader(roles, arguments)
 
         def one(row: int) -> tuple[Score, int]:
-            if not (text := texts[row].strip()):
+            text = texts[row].strip()
+            if not text:
                 return Score(Status.EMPTY), NONE
             if refuses(text):
                 return Score(Status.REFUSED), NONE
-            score = roles.appraise(topics[row], text, call := Call(agent=row))
+            call = Call(agent=row)
+            score = roles.appraise(topics[row], text, call)
             return score, reader.read(
                 about[row], topics[row], text, score.value, call
             ) if about else NONE

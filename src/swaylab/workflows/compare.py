@@ -42,7 +42,9 @@ def compare(
     observed = StudyMeasures(journal, list(found.runs))
     dose = DoseResponse()
     if other is None and dose.applies(observed):
-        sections += [section] if (section := dose.find(observed)).rows else []
+        section = dose.find(observed)
+        if section.rows:
+            sections.append(section)
     notices = [
         f"{each.folder}: {notice}" if other else notice
         for each in journals
@@ -83,7 +85,8 @@ def _check(journal: Journal, by: str | None) -> str | None:
     if by:
         agents = journal.load(entries[0]).phases[-1].agents
         by = agents.find(by, f"{option('by')}, in {journal.folder}")
-        if (values := len(agents.split(by))) > MOST_GROUPS:
+        values = len(agents.split(by))
+        if values > MOST_GROUPS:
             raise InputError(
                 f"{option('by', by)}: it has {values:,} values, and the limit is {MOST_GROUPS}."
             )
@@ -153,7 +156,8 @@ def _check_topics(a: list[RunMeasures], b: list[RunMeasures], names: list[str]) 
     first, second = (
         {t.name: t for run in runs for t in run.entry.settings.held} for runs in (a, b)
     )
-    if not (shared := [name for name in first if name in second]):
+    shared = [name for name in first if name in second]
+    if not shared:
         raise InputError(
             f"{' and '.join(names)} share no topic, so they cannot be compared: one has "
             f"{', '.join(list(first)[:5])}, and the other {', '.join(list(second)[:5])}."

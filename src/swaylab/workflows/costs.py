@@ -35,7 +35,8 @@ def costs(demands: Demands, model_set: ModelSet, rounds: int) -> Section:
         section.sentences.append(
             "Every redraft of a reply is counted, though only a poor draft is redrawn."
         )
-    if problem := needed_cap(rows, model_set):
+    problem = needed_cap(rows, model_set)
+    if problem:
         section.warnings.append(problem)
     if unbudgeted(rows, model_set):
         section.sentences.append(

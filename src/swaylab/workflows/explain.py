@@ -110,7 +110,8 @@ def _by_arguments(view: View, replay: Replay, mind: Mind, agent: int) -> list[Se
             row = {"argument": name, "log_odds": float(weights[number])}
             how = "which it no longer holds."
             if round_ >= 0:
-                row |= {"source": (teller := view.run.name_of(speaker)), "round": round_}
+                teller = view.run.name_of(speaker)
+                row |= {"source": teller, "round": round_}
                 text = view.journal.round(view.run.id, round_).audible(index, speaker)
                 how = f"from {called(teller)} in round {round_}"
                 how += _quote({"argument": None, "text": text})

@@ -178,7 +178,8 @@ def _kappa(fit: Fit) -> str:
 def _limits(fit: Fit) -> list[str]:
     limits = []
     terms = fit.terms("full")
-    if vague := [words for name, words in _TERMS.items() if terms[name] is None]:
+    vague = [words for name, words in _TERMS.items() if terms[name] is None]
+    if vague:
         limits.append(f"In the full model, these runs do not identify {', or '.join(vague)}.")
     if fit.panel.seeds < FEWEST_SEEDS:
         limits.append(f"Fewer than {FEWEST_SEEDS} seeds give no valid interval.")

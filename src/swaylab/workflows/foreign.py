@@ -89,7 +89,9 @@ def _topics(transcript: Transcript, options: Options) -> list[dict[str, Any]]:
             raise InputError(
                 f"{name or 'The topic'} has options, so each of its rows needs one, with its share."
             )
-        for round_, agent in np.argwhere(np.abs(totals - 1) > ROUNDING)[:1]:
+        wrong = np.argwhere(np.abs(totals - 1) > ROUNDING)
+        if wrong.size:
+            round_, agent = wrong[0]
             raise InputError(
                 f"In round {round_} of run {transcript.name}, the shares of agent "
                 f"{transcript.agents[agent]} sum to {totals[round_, agent]:g}, and must sum to 1."
@@ -128,7 +130,8 @@ def _phase(transcript: Transcript, shared: Network | None, options: Options) -> 
         network = _oriented(_from_matrix(transcript), options)
     elif shared is not None:
         place = {name: index for index, name in enumerate(shared.names())}
-        if absent := [agent for agent in transcript.agents if agent not in place]:
+        absent = [agent for agent in transcript.agents if agent not in place]
+        if absent:
             raise InputError(
                 f"{options.network} has no node {absent[0]!r} (run {transcript.name})."
             )

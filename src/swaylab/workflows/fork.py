@@ -169,7 +169,8 @@ def _chosen(parent: Journal, run: int | None, round_: int, begun: dict[int, Entr
     ready = [entry for entry in entries if parent.played(entry.run) > round_]
     if not ready:
         return entries  # which are refused, with the rounds that they have
-    if late := len(entries) - len(ready):
+    late = len(entries) - len(ready)
+    if late:
         say(f"{late:,} of the original's runs have not reached round {round_}, and are left out.")
     return ready
 
@@ -199,7 +200,8 @@ def _changed(entry: Entry, changes: Mapping[str, Any], origin: Origin) -> RunSpe
 
 
 def _check_files(files: dict[str, str], journal: Journal) -> None:
-    if key := rewritten(files, journal.about.files):
+    key = rewritten(files, journal.about.files)
+    if key:
         raise InputError(
             f"{key} has different contents from those behind {journal.folder}. Put the file back; "
             "to fork to the new contents, save them under another name and set that."

@@ -77,7 +77,8 @@ def plan(
         seen[run_spec.condition] += 1
         sampled = seen[run_spec.condition] <= (_RUNS_A_CONDITION if memory < 1e9 else 1)
         if sampled or channel_of(run_spec.settings.channel).worded:
-            preflight.expect(run := builder.run(run_spec))
+            run = builder.run(run_spec)
+            preflight.expect(run)
             if sampled:
                 samples.append(SampledRun(run_spec.condition, run))
     demands = preflight.counter.demands
@@ -125,7 +126,8 @@ def _theory(samples: list[SampledRun]) -> Section:
         final = deque(expectation.path(), maxlen=1)[0]
         fixed = expectation.fixed_point()
         speed = {}
-        if (trust := expectation.averaging()) is not None:
+        trust = expectation.averaging()
+        if trust is not None:
             remarks |= set(filter(None, [markov.obstacle(trust)]))
             lambda2 = markov.second_eigenvalue(trust)
             speed = {"lambda2": lambda2, "halving_time": markov.rounds_to_shrink(lambda2, 0.5)}
@@ -166,7 +168,8 @@ def _rounds_to_agree(run: Run, agreement: float) -> float:
     before = None
     expectation = Expectation(run.under(rounds=_LONGEST))
     for round_, now in enumerate(expectation.path()):
-        if (spread := now.std(axis=1).max()) <= agreement:
+        spread = now.std(axis=1).max()
+        if spread <= agreement:
             return round_
         if before is not None and expectation.undisturbed and np.abs(now - before).max() < 1e-10:
             return math.inf
@@ -192,7 +195,8 @@ def _agreement(
         lead = f"{shortened(condition)}: " if len(runs_in) > 1 else ""
         run = same[0].run
         obstacles = (Expectation(each.run.under(rounds=_LONGEST)).obstacle for each in same)
-        if obstacle := next(filter(None, obstacles), None):
+        obstacle = next(filter(None, obstacles), None)
+        if obstacle:
             section.sentences.append(f"{lead}Theory cannot say: {obstacle}.")
             continue
         rounds = max(_rounds_to_agree(each.run, agreement) for each in same)

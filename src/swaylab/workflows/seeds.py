@@ -205,9 +205,9 @@ def _check_rehearsable(study: StudySpec, builder: Builder) -> None:
         "a broadcast's text": any(a.message and a.message.needs_reading for a in acts),
         "swapped sides": study.design.controls.swapped and not every[0].channel.profile,
     }
-    for what in (what for what, found in obstacles.items() if found):
+    met = [what for what, found in obstacles.items() if found]
+    if met:
         raise InputError(
-            f"{option('effect')}: a free rehearsal cannot cover {what}. Run a few seeds, and "
-            "name their "
-            f"folder with {option('pilot')}."
+            f"{option('effect')}: a free rehearsal cannot cover {met[0]}. Run a few seeds, and "
+            f"name their folder with {option('pilot')}."
         )

@@ -28,7 +28,8 @@ def trace(journal: Journal, name: str, number: int | None) -> Findings:
     argument = run.arguments[place]
     spread = spreads(journal, run, [name], ids=True)[place]
     notes = [f"“{argument.text}”"] if argument.text else []
-    if stand_in := channel_of(run.settings.channel).stand_in(run.settings.channel):
+    stand_in = channel_of(run.settings.channel).stand_in(run.settings.channel)
+    if stand_in:
         notes.append(stand_in.notice)
     if number is None and (others := len(journal.entries()) - 1):
         notes.append(f"There are {others:,} other runs; choose one with {option('run')}.")

@@ -143,7 +143,8 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
     found = grouped(range(len(answers.row)), lambda at: runs[answers.row[at]])
     counts = Counter[str]()
     order = {name: place for place, name in enumerate(natural({run for run, _ in found}))}
-    if shared := len(found) > len(order):
+    shared = len(found) > len(order)
+    if shared:
         table.notes.append("Rows of different conditions are kept in different runs.")
     models = table.answers("model")
     matrices = table.words("network")
@@ -188,7 +189,9 @@ def _check(path: Path, layout: Layout) -> None:
     if layout.answers and len(set(map(heading, layout.answers))) < max(2, len(layout.answers)):
         raise InputError(f"{option('answers')}: give two or more, all different.")
     needed = ("agent", "text" if layout.scored else "opinion") if path.is_dir() else ()
-    for name in (name for name in needed if name not in layout.fields):
+    absent = [name for name in needed if name not in layout.fields]
+    if absent:
+        name = absent[0]
         raise InputError(
             f"Say where each file keeps it, such as {option('field', f'{name}=messages[].{name}')}"
         )
@@ -252,7 +255,8 @@ def _described(
     for column in columns:
         cells = table.answers(column)
         given = {pair for pair in zip(people, cells, strict=True) if pair[1]}
-        if len(values := dict(given)) < len(given):
+        values = dict(given)
+        if len(values) < len(given):
             varying.append(table.title(column))
         else:
             kept[column if column.strip() == "group" else table.title(column)] = [
@@ -279,7 +283,8 @@ def _gridded(
     for at in places:
         row = answers.row[at]
         cell = (answers.round[at] - first, topic_at[answers.topic[at]], agent_at[agent_of[row]])
-        if (earlier := source[cell]) >= 0:
+        earlier = source[cell]
+        if earlier >= 0:
             same = np.array_equal(answers.opinion[earlier], answers.opinion[at], equal_nan=True)
             if not same or answers.text[earlier] != answers.text[at]:
                 raise table.error(

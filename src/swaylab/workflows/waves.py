@@ -26,18 +26,22 @@ def numbered(table: Table, order: Sequence[str]) -> list[int]:
         if len(places) < len(order):
             raise InputError(f"{option('rounds')}: name no round twice.")
         rounds = [places.get(heading(identifier(cell)), -1) for cell in cells]
-        for at in set(places.values()) - set(rounds):
+        unused = set(places.values()) - set(rounds)
+        if unused:
             raise InputError(
-                f"{option('rounds')}: {title} is never {order[at]!r}, but: "
+                f"{option('rounds')}: {title} is never {order[min(unused)]!r}, but: "
                 f"{listed(dict.fromkeys(cells))}."
             )
-        if others := dict.fromkeys(c for c, at in zip(cells, rounds, strict=True) if at < 0):
+        others = dict.fromkeys(c for c, at in zip(cells, rounds, strict=True) if at < 0)
+        if others:
             table.notes.append(f"Rows are left out where {title} is: {listed(others)}.")
         return rounds
     if all(map(_ISO_DATE.fullmatch, cells)):
         return _ranked(table, "round", cells)
     numbers = table.numbers("round", 0, _ROUND_LIMIT, required=True, mend=_naming(title, cells))
-    for row in np.flatnonzero(numbers % 1)[:1]:
+    fractions = np.flatnonzero(numbers % 1)
+    if fractions.size:
+        row = fractions[0]
         raise table.error(row, f"round {numbers[row]:g} is not a whole number.")
     return numbers.astype(int).tolist()
 
@@ -49,7 +53,9 @@ def counted(table: Table, speakers: Sequence[Hashable]) -> tuple[list[int], list
         return len(set(zip(speakers, table.words(column), strict=True)))
 
     varying = [c for c in table.columns if c != "text" and per_speaker(c) > len(set(speakers))]
-    for title in (table.title(c) for c in varying if is_treatment(table.title(c))):
+    treatments = [title for title in map(table.title, varying) if is_treatment(title)]
+    if treatments:
+        title = treatments[0]
         raise InputError(
             f"{table.name} has no `round`, and an agent's rows differ in {title}. Add "
             f"{option('field', f'condition={title}')}, or say where the round is: "
@@ -144,6 +150,7 @@ def items(table: Table, given: Sequence[str], fields: Collection[str]) -> list[l
         order = natural([table.title(column) for column in rounds[0].values()])
         table.notes.append(f"These columns are the rounds, in order: {listed(order)}.")
         return [[table.find(title, option("rounds")) for title in order]]
-    if alone := [table.title(c) for found in rounds for key, c in found.items() if key not in keys]:
+    alone = [table.title(c) for found in rounds for key, c in found.items() if key not in keys]
+    if alone:
         table.notes.append(f"These columns are no item, since they lack a round: {listed(alone)}.")
     return [[found[key] for found in rounds] for key in keys]

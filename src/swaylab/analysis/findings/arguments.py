@@ -156,7 +156,8 @@ def summary(name: str, spread: Spread, size: int) -> str:
         f"“{name}” began with {spread.knowing[0]:,} of {count(size, 'agent')} and reached "
         f"{spread.reached[-1]:,} more; {spread.knowing[-1]:,} knew it at the end."
     )
-    if top := spread.spreader:
+    top = spread.spreader
+    if top:
         tied = f", as did {count(top.ties, 'other')}" if top.ties else ""
         sentence += " " + labelled(
             "", f"{called(top.name)} reached the most ({top.reached:,}){tied}."

@@ -151,7 +151,8 @@ def _losses(section: Section, runs: list[RunMeasures]) -> None:
     if lost:
         causes = ", ".join(f"{number:,} {cause}" for cause, number in lost.most_common())
         warning = f"{lost.total():,} of {asked:,} utterances are missing and left out: {causes}."
-        if worst := next((run for run in runs if run.silenced), None):
+        worst = next((run for run in runs if run.silenced), None)
+        if worst:
             warning += f" In run {worst.entry.run}, {worst.silenced}."
         section.warnings.append(warning)
     elif asked:

@@ -74,7 +74,8 @@ def _notes(journal: Journal, entries: list[Entry], runs: list[RunMeasures]) -> l
         roles.setdefault(record["model"], []).append(record["role"].replace("_", "-"))
     models = "; ".join(f"{model} ({', '.join(played)})" for model, played in roles.items())
     notes = [f"Models: {models}."] if models else []
-    if imported := journal.imported:
+    imported = journal.imported
+    if imported:
         low, high = lineage.scale(journal)
         scale = f"Opinions are given from 0 to 1, for {low:g} to {high:g} on the table's scale."
         notes += [] if (low, high) == (0, 1) else [scale]
@@ -83,9 +84,11 @@ def _notes(journal: Journal, entries: list[Entry], runs: list[RunMeasures]) -> l
         idle = {run.entry.run: run.idle for run in runs if run.entry.control != "isolated"}
         warnings = journal.about.warnings + idle_warnings(list(idle.values()))
         notes += [f"Warning: {warning}" for warning in warnings]
-    if rules := journal.superseded:
+    rules = journal.superseded
+    if rules:
         notes.append(f"Played under a rule that has since changed: {'; '.join(rules)}.")
-    if unfinished := sum(entry.status != "done" for entry in entries):
+    unfinished = sum(entry.status != "done" for entry in entries)
+    if unfinished:
         left = "left out"
         if unfinished == len(entries):
             begun = count(len({run.entry.run for run in runs}), "run")

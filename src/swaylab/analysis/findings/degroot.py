@@ -39,7 +39,8 @@ class AgainstDeGroot(Analysis):
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("degroot", "Is the end where DeGroot says?")
         groups = [cell for cell in observed.judged if cell["degroot_rmse"].runs]
-        if heard := [cell for cell in groups if cell.runs[0].entry.control != "isolated"]:
+        heard = [cell for cell in groups if cell.runs[0].entry.control != "isolated"]
+        if heard:
             section.rows = [
                 cell.row("degroot_rmse", "three_classes", "two_classes") for cell in groups
             ]

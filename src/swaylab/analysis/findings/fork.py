@@ -93,7 +93,8 @@ def _reach(
     """For the arguments on this topic that the study is about."""
     effects: dict[str, list[tuple[object, float]]] = {}
     for measured in cell.runs:
-        if theirs := originals.get(str(measured.entry.run)):
+        theirs = originals.get(str(measured.entry.run))
+        if theirs:
             run, ours = observed.spreads(measured.entry)
             watched = singled_out(run)[:2]
             for argument, spread in zip(run.arguments, ours, strict=True):

@@ -73,7 +73,8 @@ def _sentence(cell: RunGroup) -> str:
         else f"the spread halved in a median of {median:.1f} rounds"
     )
     sentence = f"{took}; ln 2 / −ln λ₂ gives {np.median(theory):.1f}."
-    if never := np.isinf(times).sum():
+    never = np.isinf(times).sum()
+    if never:
         sentence += f" {never:,} of {count(len(times), 'run')} never halved, and count as censored."
     if not math.isnan(rank):
         sentence += f" Over runs, the two have a rank correlation of {rank:.2f}."

@@ -36,7 +36,8 @@ def notes(journal: Journal) -> list[str]:
 
 def descent(journal: Journal, present: list[str]) -> list[str]:
     """`present` are the notices of the settings now in force."""
-    if not (terms := journal.fork):
+    terms = journal.fork
+    if not terms:
         return present
     lines = [f"A fork of {terms.source} from round {terms.round}, with {changes_of(terms)}."]
     for each in reversed(terms.earlier):
@@ -61,7 +62,8 @@ def descent(journal: Journal, present: list[str]) -> list[str]:
 def _speakers(every: Iterable[Settings]) -> str:
     def one(settings: Settings) -> str:
         spec = settings.channel
-        if stand_in := channel_of(spec).stand_in(spec):
+        stand_in = channel_of(spec).stand_in(spec)
+        if stand_in:
             return stand_in.notice
         models = dict.fromkeys(g.generator or spec.generator for g in settings.groups.values())
         readers = dict.fromkeys(filter(None, [spec.appraiser, spec.judge]))

@@ -84,7 +84,8 @@ def methods(
         return ""
     stated = _Stated(list({id(r.entry.settings): r.entry.settings for r in runs}.values()), runs)
     parts = [_overview(journal, stated)]
-    if imported := journal.imported:
+    imported = journal.imported
+    if imported:
         parts += [f"The data came from {imported.source}.", *map(without_ids, imported.notes)]
     else:
         parts += [
@@ -181,9 +182,8 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
         for name, g in settings.groups.items()
     )
     parts += _named("Groups", groups)
-    if tables := [
-        s.model_dump(include={"agents"}, exclude_defaults=True) for s in every if s.agents
-    ]:
+    tables = [s.model_dump(include={"agents"}, exclude_defaults=True) for s in every if s.agents]
+    if tables:
         parts.append(f"Agents came from a table ({_keys(tables)}).")
     for name in exposures_of(*every):
         used = [settings.exposures[name] for settings in every if name in settings.exposures]
@@ -218,20 +218,24 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
     specs = [settings.channel for settings in every]
     if not (stated.worded and all(run.judged for run in stated.runs)):
         parts.append(f"The channel was {_listed(channel_of(s).describe(s) for s in specs)}.")
-    if corrected := [run.entry.settings.channel for run in stated.runs if run.corrected]:
+    corrected = [run.entry.settings.channel for run in stated.runs if run.corrected]
+    if corrected:
         parts.append(
             f"It was corrected{' in some runs' if len(corrected) < len(stated.runs) else ''} by "
             f"{_listed(s.correction for s in corrected)}, fitted on an audit of "
             f"{_listed(s.sample_size for s in corrected)} utterances a stance."
         )
-    if redrafts := [s.redrafts for s in specs if s.redrafts and channel_of(s).worded]:
+    redrafts = [s.redrafts for s in specs if s.redrafts and channel_of(s).worded]
+    if redrafts:
         parts.append(
             "A text that was read on the wrong side or off the topic was drawn again (redrafts: at "
             f"most {_listed(redrafts)})."
         )
-    if files := [s.calibration for s in specs if s.calibration and not channel_of(s).faithful]:
+    files = [s.calibration for s in specs if s.calibration and not channel_of(s).faithful]
+    if files:
         parts.append(f"Readings were calibrated by {_listed(files)}.")
-    if pools := [s.sample_size for s in specs if channel_of(s).pooled]:
+    pools = [s.sample_size for s in specs if channel_of(s).pooled]
+    if pools:
         parts.append(
             f"All runs drew from one pool of {_listed(pools)} utterances per persona, topic "
             "and stance."
@@ -244,7 +248,8 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
         parts.append(
             f"An utterance spoke to {each(lambda s: s.belief.topics_per_utterance)} of the topics."
         )
-    if talks := [settings.conversation for settings in every if settings.conversation]:
+    talks = [settings.conversation for settings in every if settings.conversation]
+    if talks:
         parts.append(_conversation(talks, stated.worded, "arguments" in sections))
     listed = (
         (a.name, _nameless(a.model_dump(exclude_defaults=True, exclude={"name"}), s))
@@ -267,7 +272,8 @@ def _conversation(talks: list[Conversation], worded: bool, argued: bool) -> str:
 
 def _history(journal: Journal, stated: _Stated) -> list[str]:
     """Of a fork: its original, and whatever was otherwise before."""
-    if not (terms := journal.fork):
+    terms = journal.fork
+    if not terms:
         return []
     parts = lineage.descent(journal, [])
     now = {pair for s in stated.every for pair in _flat(s)}
@@ -303,12 +309,14 @@ def _exclusions(
             f"Of {channel.details['utterances']:,} utterances, {lost:,} "
             "were refused, empty, cut off, unreadable or off the topic, and were excluded."
         )
-    if gone := int(np.nansum([run["left"] + run["joined"] for run in runs])):
+    gone = int(np.nansum([run["left"] + run["joined"] for run in runs]))
+    if gone:
         parts.append(
             f"In {count(gone, 'case')} an agent lacked a first or a final opinion on a topic, "
             "and was excluded at both ends."
         )
-    if unfinished := sum(entry.status != "done" for entry in entries):
+    unfinished = sum(entry.status != "done" for entry in entries)
+    if unfinished:
         left = "and were excluded" if unfinished < len(entries) else "so these are partial results"
         parts.append(f"Of {count(len(entries), 'run')}, {unfinished:,} had not finished, {left}.")
     return parts
@@ -316,7 +324,8 @@ def _exclusions(
 
 def _statistics(runs: list[RunMeasures]) -> list[str]:
     parts = []
-    if windows := sorted({len(run.last) for run in runs} - {1}):
+    windows = sorted({len(run.last) for run in runs} - {1})
+    if windows:
         parts.append(
             f"A judged agent's final opinion was the mean of its last {_listed(windows)} scores, "
             "and the final spread was taken within those rounds."
@@ -340,7 +349,8 @@ def _sampling(journal: Journal, record: ModelRecord) -> str:
         [record["role"], record["model"]],
     )
     used = [json.loads(applied) for applied, _ in rows]
-    if unsure := sorted({heat for _, heat in rows if heat is not None}):
+    unsure = sorted({heat for _, heat in rows if heat is not None})
+    if unsure:
         parts = [f"asked for temperature {_listed(unsure)}, which it may have ignored"]
     elif "temperature" in record["applied"]:
         heats = sorted({each["temperature"] for each in used if "temperature" in each})
@@ -349,7 +359,8 @@ def _sampling(journal: Journal, record: ModelRecord) -> str:
     else:
         parts = ["at its default temperature"]
     for name in ("top_k", "top_p", "min_p", "reasoning_effort", "device"):
-        if values := [each[name] for each in used if name in each]:
+        values = [each[name] for each in used if name in each]
+        if values:
             parts.append(
                 f"{name.replace('_effort', ' effort').replace('_', '-')} {_listed(values)}"
             )

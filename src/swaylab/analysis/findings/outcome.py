@@ -63,7 +63,8 @@ class Outcomes(Analysis):
             values["polarisation"] = outcomes["polarisation"]
         if ends.left or ends.joined:
             values |= {"left": ends.left, "joined": ends.joined}
-        if cycle := shape.period(history.opinions[:, evenly(len(ends.final), SAMPLED)]):
+        cycle = shape.period(history.opinions[:, evenly(len(ends.final), SAMPLED)])
+        if cycle:
             values["period"] = cycle
         return values
 
@@ -206,7 +207,8 @@ def _trajectories(groups: list[RunGroup]) -> pl.DataFrame:
         for i in evenly(len(kept), _PANELS)
         for at in sorted(typical(column((run for _, run in kept[i]), "final_mean"), each))
     ]:
-        panels[panel := " · ".join(filter(None, [cell.label, f"run {run.entry.run}"]))] = run
+        panel = " · ".join(filter(None, [cell.label, f"run {run.entry.run}"]))
+        panels[panel] = run
         assert run.paths is not None
         rounds = evenly(len(run.paths), _ROUNDS_DRAWN)
         paths = run.paths[rounds]

@@ -201,9 +201,10 @@ class Recovery(Analysis):
                         else ""
                     )
                 )
-            if vague := [
+            vague = [
                 f"{r['kappa']:g}" for r in section.rows[-len(levels) :] if r["identified"] is False
-            ]:
+            ]
+            if vague:
                 section.warnings.append(
                     f"{lead}κ = {', '.join(vague)} cannot be "
                     "identified from these runs: the estimate is "

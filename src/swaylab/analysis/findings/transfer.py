@@ -28,7 +28,8 @@ _AGENTS = 20
 
 def audit_notes(journal: Journal) -> list[str]:
     """What was sampled, and how much."""
-    if (terms := journal.audit) is None:
+    terms = journal.audit
+    if terms is None:
         return []
     topics = map(Topic.model_validate, terms.topics)
     profiles = list(map(journal.profile, journal.profiles))
@@ -79,7 +80,9 @@ def audit_sections(journal: Journal) -> list[Section]:
             name = " · ".join(parts)
             about = {"generator": generator, "appraiser": profile.appraiser, "topic": topic.name}
             levels = _describe(curve, name, about, profile, topic, tau)
-            leaks += [(name, about, found)] if (found := _leak(profile, topic, tau)) else []
+            found = _leak(profile, topic, tau)
+            if found:
+                leaks.append((name, about, found))
             points += [
                 {
                     **about,

@@ -37,7 +37,8 @@ class Fit:
 
     def solution(self, model: OpinionModel) -> Solution:
         """A model fitted to the whole panel, once."""
-        if (key := model.key) not in self._solutions:
+        key = model.key
+        if key not in self._solutions:
             # With few rounds, a pull to an attractor already takes up the noise.
             even = isinstance(model, Believers) and (self.noisy or not self.attracted)
             even = even and bool(self.panel.scored.any())

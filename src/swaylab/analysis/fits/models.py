@@ -74,7 +74,8 @@ class OpinionModel:
         memory = np.zeros((2, 1, 1))
         for round_ in range(len(panel.trusts)):
             x, memory = self.step(panel, round_, terms, x, anchor, memory)
-            if (held := panel.inputs[round_ + 1, :, None]).any():
+            held = panel.inputs[round_ + 1, :, None]
+            if held.any():
                 x = np.where(held, panel.opinions[round_ + 1, :, None], x)
                 anchor = np.where(held, x, anchor)
             yield x

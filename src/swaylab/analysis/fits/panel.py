@@ -69,7 +69,8 @@ class Panel:
         known = dict[tuple[int, ...], Matrix]()
         for round_ in range(rounds - 1):
             blocks = [s.trusts[min(round_, len(s.trusts) - 1)] for s in every]
-            if (key := tuple(map(id, blocks))) not in known:
+            key = tuple(map(id, blocks))
+            if key not in known:
                 known[key] = sparse.block_diag(blocks, format="csr")
             trusts.append(known[key])
         given = [np.zeros(s.opinions.shape, bool) if s.given is None else s.given for s in every]
@@ -117,7 +118,8 @@ class Panel:
     def classes(self, values: Floats, most: int = 6) -> Ints:
         """By speaker, one for each value among those who can move; or else for each quantile."""
         moving = values[self.explained.any(axis=0)]
-        if len(levels := np.unique(moving)) > most:
+        levels = np.unique(moving)
+        if len(levels) > most:
             levels = np.unique(np.quantile(moving, np.arange(1, most + 1) / most, method="lower"))
         return np.minimum(levels.searchsorted(values), len(levels) - 1)
 

@@ -169,13 +169,16 @@ def _sources(journal: Journal, left_out: Counter[str]) -> Iterator[RunSeries]:
     size = 0
     seed_of = seeding(journal)
     for entry in journal.entries():
-        if why := _why_not(entry, played := journal.played(entry.run)):
+        played = journal.played(entry.run)
+        why = _why_not(entry, played)
+        if why:
             left_out[why] += 1
             continue
         run = journal.load(entry)
         channel = entry.settings.channel
         _, _, network, agents = run.phases[0]
-        if (size := size + played * agents.prior.size) > _MOST_OPINIONS or network.speakers is None:
+        size = size + played * agents.prior.size
+        if size > _MOST_OPINIONS or network.speakers is None:
             raise InputError(
                 f"{journal.folder} is too large to fit. Fit a pilot with fewer agents."
             )

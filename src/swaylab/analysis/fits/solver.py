@@ -41,7 +41,10 @@ def _quadratic(
 def solve(
     model: OpinionModel, panel: Panel, among: Flags | bool = True, guess: Floats | None = None
 ) -> Floats:
-    """By Gauss–Newton steps within the model's limits, on the errors of some speakers."""
+    """By Gauss–Newton steps within the model's limits, on the errors of some speakers.
+
+    SciPy's SLSQP finds the same minimum under these linear limits, but takes longer.
+    """
     free = model.free(panel)
     if not free.any():
         return np.zeros(len(free))
@@ -76,7 +79,8 @@ def _towards(model: OpinionModel, panel: Panel, among: Flags | bool, p: Floats) 
     free = model.free(panel)
     limits, bounds = model.limits(panel)
     curvature, slope = _quadratic(model, panel, among, p)
-    if not (scale := np.trace(curvature)):
+    scale = np.trace(curvature)
+    if not scale:
         return p
     root = np.linalg.cholesky(curvature / scale + 1e-12 * np.eye(len(slope))).T
     aim = root @ p[free] - np.linalg.solve(root.T, slope / scale)
@@ -122,7 +126,8 @@ class Solution:
     @cached_property
     def covariance(self) -> Floats:
         """Of its parameters; NaN with too few seeds."""
-        if (parts := len(self.panel.jackknife)) < FEWEST_SEEDS:
+        parts = len(self.panel.jackknife)
+        if parts < FEWEST_SEEDS:
             return np.full((len(self.p), len(self.p)), np.nan)
         return np.cov(np.array(list(map(self.refitted, self.panel.jackknife))).T, ddof=0) * (
             parts - 1
@@ -177,7 +182,8 @@ class EvenNoise(Solution):
         p = self.p
         axis = self.axes.noise
         counts = panel.explained
-        if not (surprise := np.mean(panel.surprise[counts.any(axis=0)] ** 2)):
+        surprise = np.mean(panel.surprise[counts.any(axis=0)] ** 2)
+        if not surprise:
             return solve(model, panel, True, p)
 
         def excess(share: float) -> float:

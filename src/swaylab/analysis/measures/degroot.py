@@ -28,7 +28,8 @@ def against_degroot(run: Run, start: Floats, final: Floats, notes: set[str]) -> 
     if markov.oscillates(trust):
         values = {}
     values["density"] = float(network.degree.mean()) / max(network.size - 1, 1)
-    if (obstacle := markov.obstacle(trust)) and run.control != "isolated":
+    obstacle = markov.obstacle(trust)
+    if obstacle and run.control != "isolated":
         notes.add(obstacle)
     if not np.isnan(own).any():
         values["lambda2"] = markov.second_eigenvalue(trust)

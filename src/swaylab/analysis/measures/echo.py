@@ -81,7 +81,8 @@ def _beyond(ties: Network, values: Floats, reach: float) -> float:
 
 def gini(counts: Ints) -> float:
     """0 if all are equal, and near 1 if one has everything."""
-    if not (total := counts.sum()):
+    total = counts.sum()
+    if not total:
         return np.nan
     return float(
         (2 * np.arange(len(counts)) - len(counts) + 1) @ (np.sort(counts) / total) / len(counts)

@@ -32,7 +32,8 @@ class Ends:
         last = np.where(judged, last, last[-1]) if len(last) > 1 else last
         began = ~np.isnan(start)
         ended = ~np.isnan(last).all(axis=0)
-        if (both := began & ended).all():
+        both = began & ended
+        if both.all():
             return cls(start, last)
         counts = int((began & ~ended).sum()), int((ended & ~began).sum())
         return cls(np.where(both, start, np.nan), np.where(both, last, np.nan), *counts)

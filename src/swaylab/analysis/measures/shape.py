@@ -49,7 +49,8 @@ def polarisation(opinions: Floats) -> Floats:
 def in_two_camps(opinions: Floats) -> bool:
     """Whether one cut leaves two sizeable groups, far apart and each close together."""
     ordered = np.sort(opinions[~np.isnan(opinions)])
-    if (size := len(ordered)) < 2 * _CAMP_SIZE:
+    size = len(ordered)
+    if size < 2 * _CAMP_SIZE:
         return False
     below = np.arange(1, size)
     gaps = (ordered.mean() - np.cumsum(ordered)[:-1] / below) * size / (size - below)
@@ -87,7 +88,8 @@ def edge_agreement(delivery: Delivery, opinions: Floats) -> float:
     x = np.where(known, x, 0)
     listens = known & (delivery.network.degree > 0)
     weight, heard, heard_squared = (listens * (trust @ each) for each in (known * 1.0, x, x * x))
-    if (total := weight.sum()) <= 0:
+    total = weight.sum()
+    if total <= 0:
         return math.nan
     own = weight @ x / total
     other = heard.sum() / total

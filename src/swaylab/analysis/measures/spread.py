@@ -69,7 +69,8 @@ def spreads(
                 passes[number] += _passes(
                     name, conditions.round - 1, before, topics[number], sources
                 )
-        ever |= (held := since >= 0)
+        held = since >= 0
+        ever |= held
         read = np.zeros(0, int) if said.argument_read is None else said.argument_read[firsts]
         saying = np.bincount(read[read >= 0], minlength=len(arguments))
         counts.append((held.sum(axis=0), taught.sum(axis=0), saying))

@@ -110,7 +110,8 @@ def _effect(
 ) -> tuple[Estimate, int]:
     blocks: dict[tuple[Hashable, Levels], dict[tuple[str, ...], list[float]]] = {}
     for corner, others, outcome in rows:
-        if math.isfinite(value := outcome.values.get(measure, math.nan)):
+        value = outcome.values.get(measure, math.nan)
+        if math.isfinite(value):
             blocks.setdefault((outcome.seed, others), {}).setdefault(corner, []).append(value)
     paired = clustered(
         (seed, settled(sum(signs[at] * sum(v) / len(v) for at, v in block.items())))

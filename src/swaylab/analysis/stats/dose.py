@@ -64,7 +64,8 @@ def steepest(curve: DoseCurve) -> Jump | None:
 def _sum(curve: DoseCurve, terms: list[tuple[float, float]]) -> Estimate:
     """Of the responses at some doses, each with a weight."""
     weights = {dose: sum(w for other, w in terms if other == dose) for dose, _ in terms}
-    if seeds := set.intersection(*(set(curve[dose]) for dose in weights)):
+    seeds = set.intersection(*(set(curve[dose]) for dose in weights))
+    if seeds:
         ordered = [seed for seed in curve[terms[0][0]] if seed in seeds]
         return clustered(
             (s, settled(sum(w * curve[d][s] for d, w in weights.items()))) for s in ordered

@@ -102,7 +102,8 @@ def fieller(top: float, bottom: float, covariance: Floats, runs: int) -> Estimat
     value = around(top / bottom if bottom else math.nan, math.nan, runs)
     mix = np.array([[1, -value.mean], [0, 1]])
     (residual, shared), (_, unsure) = mix @ covariance @ mix.T * around(0, 1, runs).high ** 2
-    if not (sure := bottom**2 - unsure) > 0:
+    sure = bottom**2 - unsure
+    if not sure > 0:
         return value
     centre = value.mean - shared / sure
     half = math.sqrt(max(shared**2 + sure * residual, 0)) / sure

@@ -29,7 +29,8 @@ def read_bulk(data: bytes, collector: Collector) -> Records | None:
     ):
         return None
     text, separator, directed = prepared(decode(head, collector.name), collector)
-    if not (top := first_rows(text, separator)) or width(top) > 5 or collector.two_mode is not None:
+    top = first_rows(text, separator)
+    if not top or width(top) > 5 or collector.two_mode is not None:
         return None
     found = layout(top, collector)
     first = top[0][1]
@@ -83,7 +84,8 @@ def read_bulk(data: bytes, collector: Collector) -> Records | None:
     ):
         return None
     both = pl.concat([frame[:, 0], frame[:, 1]])
-    if (numbered := _numbers(both) if ends is pl.Int64 else _names(both)) is None:
+    numbered = _numbers(both) if ends is pl.Int64 else _names(both)
+    if numbered is None:
         return None
     notes = collector.notes + (
         [f"Of each edge, these were left out: {listed(unused)}."] if unused else []

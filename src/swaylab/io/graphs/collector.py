@@ -68,7 +68,8 @@ class Collector:
 
     def node(self, node: str, attributes: Mapping[str, Any] | None = None) -> None:
         """Note a node, with its attributes."""
-        if not (node := identifier(node)):
+        node = identifier(node)
+        if not node:
             raise self.error(None, "a node has no id.")
         if node in self.nodes:
             raise self.error(None, f"node {node!r} is declared twice.")
@@ -99,7 +100,9 @@ class Collector:
         self._check_spelling(ids)
         index = {node: position for position, node in enumerate(ids)}
         for edge in self._edges:
-            for end in (end for end in edge[:2] if end not in index):
+            undeclared = [end for end in edge[:2] if end not in index]
+            if undeclared:
+                end = undeclared[0]
                 raise self.error(edge.line, f"an edge names {end!r}, which is not a declared node.")
         titles = dict.fromkeys(title for edge in self._edges for title in edge.values)
         unused = [title for title in titles if any(self._cells(title))]
@@ -115,7 +118,8 @@ class Collector:
         sign = next(
             (t for t in unused if t != weight and is_sign(t) and any(self._hostile(t))), None
         )
-        if unused := [title for title in unused if title not in (weight, sign)]:
+        unused = [title for title in unused if title not in (weight, sign)]
+        if unused:
             self._account_for(unused, weight, ends, len(ids))
         weights = self._weights(weight, sign) if weight or sign else None
         kinds = np.array(
@@ -142,7 +146,8 @@ class Collector:
         return (cell.lower().startswith(("-", "−", "neg")) for cell in self._cells(title))
 
     def _named(self, role: str, titles: Iterable[str]) -> str | None:
-        if (named := self.reading.columns.get(role)) is None:
+        named = self.reading.columns.get(role)
+        if named is None:
             return None
         for title in titles:
             if heading(title) in (heading(str(named)), f"column_{named}"):
@@ -179,11 +184,13 @@ class Collector:
         if holding:
             chosen = [heading(cell) in wanted for cell in self._cells(holding[0])]
             self._edges = [edge for edge, kept in zip(self._edges, chosen, strict=True) if kept]
-            if others := [kind for kind in kinds[holding[0]] if heading(kind) not in wanted]:
+            others = [kind for kind in kinds[holding[0]] if heading(kind) not in wanted]
+            if others:
                 self.notes.append(f"These relations were left out: {listed(others)}.")
             unused.remove(holding[0])
             return None
-        if own := [title for title in unused if [heading(title)] == wanted]:
+        own = [title for title in unused if [heading(title)] == wanted]
+        if own:
             return own[0]
         known = kinds.get(column or RELATION) or unused
         raise self.error(
@@ -214,7 +221,8 @@ class Collector:
             else ""
         )
         for title in (t for t in unused if heading(t) in _KINDS):
-            if len(kinds := list(dict.fromkeys(self._cells(title)))) > 1:
+            kinds = list(dict.fromkeys(self._cells(title)))
+            if len(kinds) > 1:
                 advice += (
                     f' All of {listed(kinds, 5)} count; to keep one, add relation = "{kinds[0]}".'
                 )
@@ -224,9 +232,8 @@ class Collector:
         given = [edge.values.get(title or "") for edge in self._edges]
         for at in np.flatnonzero(list(self._hostile(sign))) if sign else ():
             given[at] = f"-{str(1 if given[at] is None else given[at]).strip().lstrip('+-')}"
-        if (
-            doubtful := ambiguous([each if isinstance(each, str) else "" for each in given])
-        ) is not None:
+        doubtful = ambiguous([each if isinstance(each, str) else "" for each in given])
+        if (doubtful) is not None:
             raise self.error(
                 self._edges[doubtful].line, f"the weight {given[doubtful]!r} {AMBIGUOUS}"
             )
@@ -244,7 +251,8 @@ class Collector:
                 advice = signed if (weight or 0) < 0 else ""
                 raise self.error(edge.line, f"{problem}, but must be a number from 0 up.{advice}")
         found = np.array(weights, float)
-        if negative := int((found < 0).sum()):
+        negative = int((found < 0).sum())
+        if negative:
             fate = (
                 "given a weight of 0" if self.reading.negative == "drop" else "taken by their size"
             )

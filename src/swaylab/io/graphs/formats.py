@@ -142,7 +142,8 @@ def _tree(text: str, collector: Collector) -> Element:
         source = io.StringIO(re.sub(r"^(\s*)<\?xml[^>]*>", r"\1", text))
         for event, root in ElementTree.iterparse(source, ("start", "end")):
             root.tag = root.tag.rpartition("}")[2]
-            if (depth := depth + (1 if event == "start" else -1)) > NESTING_LIMIT:
+            depth = depth + (1 if event == "start" else -1)
+            if depth > NESTING_LIMIT:
                 raise too_deep(collector.name)
     except DefusedXmlException:
         raise collector.error(None, "XML entities are not allowed.") from None

@@ -44,7 +44,8 @@ def roles(cells: list[str], collector: Collector) -> tuple[int, int] | None:
     names = [heading(cell) for cell in cells]
     found = []
     for role, pattern in _ROLES.items():
-        if isinstance(named := collector.reading.columns.get(role), int):
+        named = collector.reading.columns.get(role)
+        if isinstance(named, int):
             return None
         ways = [re.escape(heading(named))] if named else [role, *pattern.split("|", 7)]
         found += [at for way in ways for at, name in enumerate(names) if re.fullmatch(way, name)][
@@ -58,7 +59,8 @@ def layout(top: list[Row], collector: Collector) -> EdgeLayout:
     named = collector.reading.columns
     asked = {}
     for at, (line, cells) in enumerate(top):
-        if ends := roles(cells, collector):
+        ends = roles(cells, collector)
+        if ends:
             shift = has_row_names(cells, top[at + 1 :])
             return EdgeLayout(
                 line,
@@ -69,7 +71,8 @@ def layout(top: list[Row], collector: Collector) -> EdgeLayout:
             )
     line, first = top[0]
     rest = top[1:]
-    if ends := roles(collector.remarked, collector):
+    ends = roles(collector.remarked, collector)
+    if ends:
         return EdgeLayout(0, collector.remarked, *ends, True)
     headed = bool(rest) and (
         _is_header(first, [cells for _, cells in rest])

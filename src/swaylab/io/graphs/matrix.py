@@ -25,7 +25,8 @@ def read_matrix(table: list[Row], collector: Collector) -> Records | None:
     heads = [cell.strip() for cell in table[0][1]]
     if collector.reading.two_mode and (certain or not heads[0]):
         return _incidence(heads, table, collector)
-    if labelled := _labelled(heads, table[1:], collector):
+    labelled = _labelled(heads, table[1:], collector)
+    if labelled:
         names, body = labelled
     elif len(heads) == len(table) > 3 and not heads[0] and _only_numbers(table[1:]):
         if not certain:
@@ -121,7 +122,8 @@ def _labelled(
         names = [cells[column].strip() for _, cells in rows]
         order = [place.get(spell(name), column) for name in names]
         if len({*order, column}) == len(body) + 1 > 2 and width <= len(heads) <= len(body) + 3:
-            if (unused := len(heads) - len(body) - 1) > 0:
+            unused = len(heads) - len(body) - 1
+            if unused > 0:
                 collector.notes.append(
                     f"{unused} columns have no row of their name, and were left out."
                 )

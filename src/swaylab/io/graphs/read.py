@@ -83,11 +83,13 @@ def read_records(path: Path, reading: Reading | None = None, nodes: Path | None 
 def _read(path: Path, reading: Reading) -> Records:
     data = read_bytes(path)
     collector = Collector(path, reading)
-    if book := sheets(data, path):
+    book = sheets(data, path)
+    if book:
         sheet = max(
             book, key=lambda each: any(roles(cells, collector) for _, cells in each.rows[:50])
         )
-        if others := [each.name for each in book if each is not sheet]:
+        others = [each.name for each in book if each is not sheet]
+        if others:
             collector.notes.append(f"The sheet {sheet.name} was read, and not: {listed(others)}.")
         return read_rows(sheet.rows, collector)
     large = len(data) > bulk.FROM

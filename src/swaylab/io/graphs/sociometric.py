@@ -31,7 +31,8 @@ def read_pajek(text: str, collector: Collector) -> Records:
     collector.layered = True
     sections: list[tuple[int, list[str], list[tuple[int, list[str]]]]] = [(0, ["Pajek"], [])]
     for line, content in enumerate(text.split("\n"), 1):
-        if (cells := _cells(content)) and cells[0].startswith("*"):
+        cells = _cells(content)
+        if cells and cells[0].startswith("*"):
             if cells[0].lower() != "*vertices" or sections[-1][1][0].lower() not in (
                 *_OF_NODES,
                 *_SKIPPED,
@@ -48,11 +49,13 @@ def read_pajek(text: str, collector: Collector) -> Records:
     networks = [" ".join(head[1:]) for _, head, _ in sections if head[0].lower() == "*network"]
     chosen = next((name for name in networks if name.lower() in wanted), "".join(networks[:1]))
     for line, (kind, *title), body in sections:
-        if (kind := kind.lower()) == "*network":
+        kind = kind.lower()
+        if kind == "*network":
             network = " ".join(title)
         elif kind == "*vertices":
             size = _size("".join(title[:1]), collector, line)
-            if own := network == chosen and not nodes:
+            own = network == chosen and not nodes
+            if own:
                 nodes = {str(index + 1): {} for index in range(size)}
                 collector.two_mode = _size(title[1], collector, line) if title[1:] else None
                 for at, cells in body:
@@ -62,7 +65,8 @@ def read_pajek(text: str, collector: Collector) -> Records:
             elif not networks[1:]:
                 raise collector.error(line, "expected one *Vertices line, with their number.")
         elif kind in _EDGES and own:
-            if numbered := re.fullmatch(r":\s*(\d+)\s*(.*)", " ".join(title)):
+            numbered = re.fullmatch(r":\s*(\d+)\s*(.*)", " ".join(title))
+            if numbered:
                 names[numbered[1]] = numbered[2] or names.get(numbered[1], numbered[1])
             relation = names[numbered[1]] if numbered else network
             _pajek_edges(kind, body, relation, names, len(nodes), collector)
@@ -81,7 +85,8 @@ def read_pajek(text: str, collector: Collector) -> Records:
             f"it holds several networks: {listed(networks)}. Choose one under [network]: "
             f'relation = "{chosen}"',
         )
-    if skipped := skipped + [name for name in networks if name != chosen]:
+    skipped = skipped + [name for name in networks if name != chosen]
+    if skipped:
         collector.notes.append(f"These parts were left out: {listed(skipped)}.")
     for node, attributes in nodes.items():
         collector.node(node, attributes)

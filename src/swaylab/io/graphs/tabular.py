@@ -107,11 +107,11 @@ def weights_in(found: EdgeLayout, top: list[Row], collector: Collector) -> int |
 
 def _edges(table: list[Row], collector: Collector, directed: bool | None) -> Records:
     found = layout(table[:HEADER_WITHIN], collector)
-    if (third := weights_in(found, table[:HEADER_WITHIN], collector)) is not None:
+    third = weights_in(found, table[:HEADER_WITHIN], collector)
+    if third is not None:
         collector.weights = (heading(found.titles[third]),)
-    if isinstance(place := collector.reading.columns.get("weight"), int) and place <= len(
-        found.titles
-    ):
+    place = collector.reading.columns.get("weight")
+    if isinstance(place, int) and place <= len(found.titles):
         collector.reading = collector.reading._replace(
             columns={**collector.reading.columns, "weight": found.titles[place - 1]}
         )

@@ -60,7 +60,8 @@ def check_config(config: dict[str, Any], name: object) -> None:
     if config.get("model_type") not in ARCHITECTURES:
         why = f"its architecture is {config.get('model_type')}, not {' or '.join(ARCHITECTURES)}"
         raise Unconvertible(name, why)
-    if absent := [key for key in _NEEDED if key not in config]:
+    absent = [key for key in _NEEDED if key not in config]
+    if absent:
         raise Unconvertible(name, f"its configuration has no {absent[0]}")
     rope = rope_of(config)
     layers = config["num_hidden_layers"]

@@ -27,7 +27,8 @@ class Classifier:
             )
         except (OSError, ValueError, ImportError, RuntimeError) as error:
             raise InputError(f"{folder} cannot be loaded by transformers: {error}") from error
-        if absent := sorted(loaded["missing_keys"]):  # which it would fill at random
+        absent = sorted(loaded["missing_keys"])
+        if absent:  # which it would fill at random
             raise InputError(f"{folder} has no weights for {absent[0]}.")
         self._torch = torch
         self._typed = "token_type_ids" in tokenizer.model_input_names

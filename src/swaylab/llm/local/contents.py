@@ -28,7 +28,8 @@ def choose(
     ready = gguf_file.models_among(files)
     if "config.json" in files and not wanted:
         try:
-            if found := _own_weights(name, files, lambda file: _table(get(file))):
+            found = _own_weights(name, files, lambda file: _table(get(file)))
+            if found:
                 return found
         except Unconvertible:
             if not ready:
@@ -40,7 +41,8 @@ def choose(
             if any(each.lower().endswith(ending) for each in (model, *parts))
         ]
         if len(matches) == 1:
-            if absent := [part for part in matches[0] if part not in files]:
+            absent = [part for part in matches[0] if part not in files]
+            if absent:
                 raise InputError(f"local/{name} is split, and its part {absent[0]} is missing.")
             return ModelSource(name, "generate", files=tuple(matches[0]))
     firsts = ", ".join(parts[0] for parts in list(ready.values())[:12])

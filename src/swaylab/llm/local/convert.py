@@ -78,9 +78,11 @@ def _names(weights: Weights, config: dict[str, Any], folder: Path) -> dict[str, 
     tied = config.get("tie_word_embeddings", config["model_type"] == "smollm3")
     if not tied or "output.weight" in names.values():
         wanted.add("output.weight")
-    if absent := sorted(wanted - set(names.values())):
+    absent = sorted(wanted - set(names.values()))
+    if absent:
         raise Unconvertible(folder, f"its weights lack {absent[0]}")
-    if strays := [source for source, name in names.items() if name not in wanted]:
+    strays = [source for source, name in names.items() if name not in wanted]
+    if strays:
         raise Unconvertible(folder, f"its configuration has no place for {strays[0]}")
     return names
 

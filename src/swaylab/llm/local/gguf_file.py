@@ -39,7 +39,8 @@ def header(path: Path) -> Header:
 
 def parts(name: str) -> list[str]:
     """All the files of the model that this one belongs to. The first is the one to load."""
-    if not (split := _PART.search(name)):
+    split = _PART.search(name)
+    if not split:
         return [name]
     stem = name[: split.start()]
     total = split[2]

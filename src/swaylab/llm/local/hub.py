@@ -52,7 +52,8 @@ def reaching(name: str) -> Iterator[Any]:
     try:
         yield hub
     except (OSError, httpx2.HTTPError, ValueError, hub.errors.DryRunError) as error:
-        if (code := getattr(error, "errno", 0)) in _CANNOT_WRITE:
+        code = getattr(error, "errno", 0)
+        if code in _CANNOT_WRITE:
             raise StorageError(
                 f"local/{name} cannot be saved: {os.strerror(code)}. "
                 "Make room, or point HF_HOME and SWAYLAB_CACHE at another disk."

@@ -95,7 +95,8 @@ def fetch(source: ModelSource) -> Path:
         path = folder = source.path or hub.download(source)
         needs = [folder / file for file in source.files]
         if source.needs_converting:
-            needs = [path := record.with_suffix(f".{_edition(source, needs)}.gguf")]
+            path = record.with_suffix(f".{_edition(source, needs)}.gguf")
+            needs = [path]
             _convert(source.name, folder, path)
         elif source.job == "generate":
             path = needs[0]

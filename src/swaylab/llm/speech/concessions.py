@@ -126,7 +126,8 @@ def _clauses(text: str) -> list[str]:
     for sentence in _SENTENCE_END.split(text.strip()):
         if _ALTHOUGH.match(sentence) or _WHILE.match(sentence):
             commas = (each.search(sentence) for each in _MAIN_CLAUSE)
-            if comma := next(filter(None, commas), None):
+            comma = next(filter(None, commas), None)
+            if comma:
                 clauses.append(sentence[: comma.start()])
                 sentence = sentence[comma.end() :]
         clauses += _WITHIN_A_SENTENCE.split(sentence)

@@ -82,7 +82,8 @@ def read_utterance(reply: Reply) -> Said:
     They do not where the speaker was about to turn, since they may then be only a concession.
     """
     said = _answer(reply)
-    if wrapped := _WRAPPED.fullmatch(said.text):
+    wrapped = _WRAPPED.fullmatch(said.text)
+    if wrapped:
         said = _answer(Reply(wrapped[2], finish=reply.finish))
     if said.status is not Status.OK or not was_cut(reply):
         return said

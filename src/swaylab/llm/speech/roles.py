@@ -150,7 +150,8 @@ class Roles:
             if score.status is not Status.OK:
                 return score
             values.append(score.value)
-        if not (total := sum(values)):
+        total = sum(values)
+        if not total:
             return Score(Status.UNREADABLE)
         return Score(Status.OK, shares=tuple(value / total for value in values))
 

@@ -87,7 +87,8 @@ def stated(text: str, low: float, high: float, cut_off: bool) -> float | None:
     if found and (_LIST_ITEM.match(text) or (cut_off and not found["rest"].strip(" .,"))):
         found = None
     closing = None if found or cut_off else _CLOSING.search(text)
-    if not (found := found or closing):
+    found = found or closing
+    if not found:
         return None
     value = value_of(found["number"], high)
     others = (value_of(token, high) for token in NUMBER.findall(text))

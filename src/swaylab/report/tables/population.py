@@ -56,7 +56,8 @@ def agents(view: View) -> Iterator[Columns]:
 
 def edges(view: View) -> Iterator[Columns]:
     """One row for each span of rounds in which an edge keeps its weight."""
-    (_, first), *others = islice(changes := _changes(view), 2)
+    changes = _changes(view)
+    (_, first), *others = islice(changes, 2)
     last = view.run.settings.rounds
     if others:
         pieces = [_spans(view, chain([(0, first), *others], changes))]

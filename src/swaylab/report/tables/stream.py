@@ -179,7 +179,8 @@ def estimate_bytes(
             rows += len(loaded.arguments) * (network.size if agent is None else 1)
             continue
         each = float(network.starts[-1] if table in ("edges", "events", "heard") else network.size)
-        if (limit := most_heard(entry.settings)) and table in ("events", "heard"):
+        limit = most_heard(entry.settings)
+        if limit and table in ("events", "heard"):
             each = float(network.size * min(limit, network.size))
         each *= (
             1 if table in ("agents", "edges") or round_ is not None else journal.played(entry.run)

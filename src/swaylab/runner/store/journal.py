@@ -218,7 +218,8 @@ class Journal(Database):
 
     def check_continues(self) -> None:
         """Refuse to add rounds to runs that were played under a rule which has since changed."""
-        if rules := self.superseded:
+        rules = self.superseded
+        if rules:
             raise InputError(
                 f"{self.folder} was played under a rule that has changed ({'; '.join(rules)}). "
                 f"It stays as it is. {how_to_fork(self.folder)}"

@@ -67,7 +67,8 @@ def migrate(database: Database) -> None:
 
 
 def _update_study(database: Database) -> None:
-    if study := database.get("study"):
+    study = database.get("study")
+    if study:
         # `agents = FILE` becomes a table, so that it can hold `keep`.
         files = {k.replace("agents (", "agents.file ("): v for k, v in study["files"].items()}
         database.set("study", study | {"files": files, "defaults": _DEFAULTS})

@@ -67,6 +67,7 @@ class Losses:
     def beyond(self, most: float, fewest: int = FEWEST) -> str:
         """Words for a loss that passes this share; empty if there is none."""
         for topic, missing, asked in zip(self._topics, self._missing, self._asked, strict=True):
-            if problem := too_many(missing, asked, most, topic, fewest):
+            problem = too_many(missing, asked, most, topic, fewest)
+            if problem:
                 return f"{problem}, most of them {Status(int(self._causes.argmax())).word}"
         return ""

@@ -136,7 +136,8 @@ class ChannelResources:
                         )
                     _check_losses(topic, samples, settings.limits.max_missing)
                     self._samples[key] = samples
-            if (keys := tuple(wanted)) not in self._measured:
+            keys = tuple(wanted)
+            if keys not in self._measured:
                 samples = [sample for key in keys for sample in self._samples[key]]
                 spec = settings.channel
                 profile = Profile(appraiser=spec.appraiser, samples=samples, language=spec.foreign)
@@ -169,5 +170,6 @@ def _check_losses(topic: Topic, samples: list[Sample], most: float) -> None:
     stances = np.array([sample.stance - 1 for sample in samples])
     lost = np.array([sample.raw_evidence is None for sample in samples])
     asked, missing = (np.bincount(each, minlength=STANCES) for each in (stances, stances[lost]))
-    if problem := too_many(missing, asked, most, topic, fewest=min(asked.min(), FEWEST)):
+    problem = too_many(missing, asked, most, topic, fewest=min(asked.min(), FEWEST))
+    if problem:
         raise StudyStopped(f"In the sample of the channel, {problem}. {REMEDY}")

@@ -90,8 +90,10 @@ class StanceChannel(Channel):
         said.evidence = calibrated(said.raw, self._tau)
         said.flat = self._flat or None
         for first, correction in self._corrections.items():
-            reading = said.evidence[rows := self._blocks[first]]
-            if (heard := correction.heard(reading)) is not reading:
+            rows = self._blocks[first]
+            reading = said.evidence[rows]
+            heard = correction.heard(reading)
+            if heard is not reading:
                 said.evidence = said.evidence.copy() if said.evidence is said.raw else said.evidence
                 said.evidence[rows] = heard
         return said
@@ -100,7 +102,8 @@ class StanceChannel(Channel):
         """Put in what the broadcasters' own texts were read to say."""
         for speaker, text in conditions.scripts.items():
             for topic in np.flatnonzero(conditions.speaking[:, speaker]):
-                if score := self._scripts.get((text, conditions.topics[topic].name)):
+                score = self._scripts.get((text, conditions.topics[topic].name))
+                if score:
                     at = (topic, speaker)
                     status[at] = score.status
                     raw[at] = score.value

@@ -80,7 +80,8 @@ class Arguments(NumericMind):
         going_on = was_free & self.free & (state.since < conditions.round)
         self._blocks = blocks(conditions.topics)
         now = self._held()
-        if (dropped := going_on & (np.abs(now - state.opinion) > _ROUNDING)).any():  # by a debunk
+        dropped = going_on & (np.abs(now - state.opinion) > _ROUNDING)
+        if dropped.any():  # by a debunk
             state.overwriting(dropped)
             state.opinion[dropped] = now[dropped]
         # Once freed, or under a new uptake, it goes on from where it stands, and does not jump.

@@ -51,7 +51,8 @@ def check_distinct(specs: Sequence[ArgumentSpec], place: str) -> None:
     for spec in specs:
         if seen.setdefault(spec.name, spec) is not spec:
             raise InputError(f"{place}: two arguments are named {spec.name!r}. Rename one.")
-        if (same := seen.setdefault((spec.topic, spec.text), spec)) is not spec and spec.text:
+        same = seen.setdefault((spec.topic, spec.text), spec)
+        if same is not spec and spec.text:
             raise InputError(f"{place}: {same.name!r} and {spec.name!r} have the same text.")
 
 
@@ -96,10 +97,12 @@ def informed(
             key = rng.stream(seed, "known by", spec.name)
             row[chosen(place, spec.known_by, agents, network, key)] = True
     notes = list(notes)
-    if mute := np.count_nonzero(known.any(axis=0) & judged(agents)):
+    mute = np.count_nonzero(known.any(axis=0) & judged(agents))
+    if mute:
         notes.append(f"{mute:,} context agents know an argument, which no prompt gives them.")
     argued = np.array([mind_named(kind["mind"]).argued for kind in agents.kinds])[agents.kind]
-    if sure := np.count_nonzero(np.isin(agents.prior, (0, 1)).any(axis=0) & argued):
+    sure = np.count_nonzero(np.isin(agents.prior, (0, 1)).any(axis=0) & argued)
+    if sure:
         notes.append(f"{sure:,} argument agents start at exactly 0 or 1, which no argument moves.")
     dealt = np.array([spec.known_by is None for spec in specs])
     count = (settings.conversation or Conversation()).known
@@ -152,19 +155,22 @@ def _deal(
     topic = rows.start
     here = np.array([argument.topic == topic for argument in arguments])
     room = np.nan_to_num(agents.trait("memory")[topic], nan=np.inf) - known[here].sum(axis=0)
-    for agent in np.flatnonzero(room < 0)[:1]:
+    if (room < 0).any():
+        agent = (room < 0).argmax()
         raise InputError(
             f"known_by gives agent {agents.names()[agent]} more arguments than its memory holds."
         )
     wanted = np.where(judged(agents), 0, np.minimum(count, room))
     sides = np.array([argument.side for argument in arguments])
     pro, con = (np.flatnonzero(here & dealt & (sides == side)) for side in (1, -1))
-    coin = (draws := rng.uniform(key, agents.size)) < 0.5
+    draws = rng.uniform(key, agents.size)
+    coin = draws < 0.5
     half = np.minimum(np.maximum((wanted + coin) // 2, wanted - len(con)), len(pro))
     stance = stance_of(agents.prior[topic])
     in_favour = np.where(stance == TORN, half, wanted * (stance > TORN))
     hands = [(pro, in_favour), (con, wanted - in_favour)]
-    if len(shares := agents.prior[rows]) > 2:
+    shares = agents.prior[rows]
+    if len(shares) > 2:
         lead = options.leading(shares, draws)[0]
         places = np.array([a.place for a in arguments])
         hands = [

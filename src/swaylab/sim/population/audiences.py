@@ -72,6 +72,7 @@ def members(place: str, group: str, agents: Agents) -> Ints:
 def positions(place: str, ids: list[str], agents: Agents) -> Ints:
     """The agents with these ids. `place` names the key, for errors."""
     position = {agent: index for index, agent in enumerate(agents.names())}
-    if absent := [agent for agent in ids if identifier(agent) not in position]:
+    absent = [agent for agent in ids if identifier(agent) not in position]
+    if absent:
         raise InputError(f"{place}: there is no agent {absent[0]!r}.")
     return np.array([position[identifier(agent)] for agent in ids], np.int64)

@@ -64,12 +64,12 @@ class Builder:
 
     def respondents(self, settings: Settings) -> Respondents | None:
         """The table that the agents come from, if they do."""
-        if (spec := settings.survey) is None:
+        spec = settings.survey
+        if spec is None:
             return None
         topics = settings.questions
-        if (
-            key := (spec.model_dump_json(), str(topics), spec.from_network and settings.network)
-        ) not in self._tables:
+        key = (spec.model_dump_json(), str(topics), spec.from_network and settings.network)
+        if (key) not in self._tables:
             if spec.file:
                 table = table_of_file(self._origin.path(spec.file), spec)
             else:
@@ -81,7 +81,8 @@ class Builder:
 
     def given_agents(self, settings: Settings, seed: int = 0) -> Agents | None:
         """The agents, if they come from a table."""
-        if (respondents := self.respondents(settings)) is None:
+        respondents = self.respondents(settings)
+        if respondents is None:
             return None
         dealt = bool(settings.network.shuffle)
         key = (respondents, settings.groups, seed if settings.groups else 0, dealt)
@@ -97,13 +98,15 @@ class Builder:
 
     def minds(self, settings: Settings) -> list[str]:
         """The names of those that any agent has."""
-        if table := self.given_agents(settings):
+        table = self.given_agents(settings)
+        if table:
             return table.minds
         return list(dict.fromkeys(g.mind for g in settings.groups.values() if g.count != 0))
 
     def counts(self, settings: Settings) -> list[int]:
         """The size of each group."""
-        if table := self.given_agents(settings):
+        table = self.given_agents(settings)
+        if table:
             return np.unique(_group_codes(table), return_counts=True)[1].tolist()
         network = self.given_network(settings)
         size = network.size if network else 0
@@ -175,7 +178,8 @@ def _matched(network: Network, ids: list[str], size: int, settings: Settings) ->
             if size < len(ids):
                 placed = Network.from_matrix(placed.matrix()[:size, :size], placed.directed)
             placed.notes = list(network.notes)
-            if extra := size - np.count_nonzero(seats < size):
+            extra = size - np.count_nonzero(seats < size)
+            if extra:
                 placed.notes.append(f"{extra:,} agents are not in the file.")
             return placed
     absent = [name for name in network.names() if name not in row]

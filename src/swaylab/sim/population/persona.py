@@ -17,7 +17,8 @@ def slots(template: str) -> list[str]:
 def personas(template: str, table: Table) -> list[str]:
     """The template, filled in for each row."""
     columns = {slot: table.answers(table.find(slot, "agents.persona")) for slot in slots(template)}
-    if lacking := sum("" in cells for cells in zip(*columns.values(), strict=True)):
+    lacking = sum("" in cells for cells in zip(*columns.values(), strict=True))
+    if lacking:
         table.notes.append(f"A missing answer is left out of {count(lacking, 'persona')}.")
     return [
         _filled(template, {k: cells[row] for k, cells in columns.items()})

@@ -22,7 +22,8 @@ def order(agents: Agents, settings: Settings, seed: int) -> Ints | None:
 
 def seated(agents: Agents, settings: Settings, seed: int) -> Agents:
     """A table's ids go with their answers. A network file's ids stay with their nodes."""
-    if (seats := order(agents, settings, seed)) is None:
+    seats = order(agents, settings, seed)
+    if seats is None:
         return agents
     moved = agents.taken(seats)
     return moved if settings.agents else replace(moved, ids=agents.ids)

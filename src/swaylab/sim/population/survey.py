@@ -122,7 +122,9 @@ class Respondents:
         if topic.options and set(each) <= set(table.columns):
             shares = np.array([table.opinions(name, spec.scale, _OFF_SCALE) for name in each])
             totals = np.where(np.isnan(shares).all(axis=0), np.nan, np.nansum(shares, axis=0))
-            for row in np.flatnonzero(np.abs(totals - 1) > ROUNDING)[:1]:
+            wrong = np.abs(totals - 1) > ROUNDING
+            if wrong.any():
+                row = int(wrong.argmax())
                 raise table.error(
                     row, f"the shares on {topic.name} sum to {totals[row]:g}, and must sum to 1."
                 )
@@ -147,7 +149,8 @@ class Respondents:
         """Those who gave none are taken out of the table."""
         table = self._table
         prior = np.vstack([self._views(topic, spec) for topic in self._topics])
-        if not (kept := np.asarray(~np.isnan(prior).all(axis=0))).any():
+        kept = np.asarray(~np.isnan(prior).all(axis=0))
+        if not kept.any():
             raise InputError(f"{table.name}: nobody has an opinion.")
         self.dropped = [
             identifier(each)
@@ -159,9 +162,8 @@ class Respondents:
                 f"{count(len(self.dropped), 'row')} of {self._name} with no opinion left out: "
                 f"{listed(self.dropped, 5)}."
             )
-        if gaps := np.isnan(
-            prior[[row.place == 0 for row in rows_of(self._topics)]][:, kept]
-        ).sum():
+        gaps = np.isnan(prior[[row.place == 0 for row in rows_of(self._topics)]][:, kept]).sum()
+        if gaps:
             table.notes.append(
                 f"In {count(gaps, 'case')} an agent has no opinion on a topic, and takes no "
                 "part in it."
