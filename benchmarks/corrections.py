@@ -2,6 +2,7 @@
 
     python benchmarks/corrections.py profiles [PROFILE.json ...]    no calls; by default the four
     python benchmarks/corrections.py embedded FOLDER                half an hour on 2 cores
+    python benchmarks/corrections.py leak                           a test double; no real calls
 
 Drift is the distance of a pliable population's final mean from that of the same run on the exact
 channel. No prompt was written, and no constant chosen, on the two topics of the embedded models.
@@ -101,5 +102,26 @@ def embedded(folder):
         show(topic["name"], drifted, recovered(keys | stubborn(3) | {"rounds": 8}, out / "kappa"))
 
 
+def leak():
+    """A simulated speaker sides with what it answers, by a set slope. Seeds are paired."""
+    sys.path.append(str(Path(__file__).parent.parent / "tests"))
+    from doubles import AGAINST, FOR, Parrot
+
+    keys = pliable(12, MIDDLE) | {"conversation": {}, "rounds": 10, "seeds": 3}
+    keys["topics"] = [{"name": "transit", "for": FOR, "against": AGAINST}]
+    keys["channel"] = {"generator": "mine", "appraiser": "mine"}
+    keys["sweep"] = {"groups.all.opinion": MIDDLE}
+
+    def final_means(sway):
+        with tempfile.TemporaryDirectory() as folder:
+            results = swaylab.run(keys, folder, models={"mine": Parrot(sway=sway)})
+            return results.measures()["final_mean"]
+
+    without = final_means(0)
+    for sway in (0.06, 0.15, 0.3):
+        moved = (final_means(sway) - without).abs()
+        print(f"A leak of {sway} moves it by {moved.mean():.3f}, and at most {moved.max():.3f}")
+
+
 if __name__ == "__main__":
-    {"profiles": profiles, "embedded": embedded}[sys.argv[1]](*sys.argv[2:])
+    {"profiles": profiles, "embedded": embedded, "leak": leak}[sys.argv[1]](*sys.argv[2:])

@@ -106,6 +106,11 @@ def test_the_gap_between_private_and_public_opinion_is_reported_only_where_there
     assert "conformity" not in run().findings()["findings"]
 
 
+def test_a_fit_says_why_it_cannot_cover_agents_who_conform(run):
+    with pytest.raises(swaylab.InputError, match=r"no run to fit\. 3 runs left out.*conform"):
+        run({"groups.all.conformity": 0.5, "seeds": 3}).fit()
+
+
 def test_conformity_resumes_and_forks(run):
     keys = SPARSE | {"groups.all.conformity": [0, 1], "meetings": {}}
     whole = run(keys | {"rounds": 8})

@@ -132,16 +132,11 @@ def fit_all(journal: Journal) -> tuple[list[Fitted], list[str]]:
                     f"{' · '.join(filter(None, [name, topic]))} has only one run and is left out."
                 )
     notes += [f"{count(number, 'run')} left out: {why}." for why, number in left_out.items()]
+    if not sources and left_out:
+        raise InputError(" ".join([f"{journal.folder} has no run to fit.", *notes[-2:]]))
     if not fits:
-        raise InputError(
-            " ".join(
-                [
-                    f"{journal.folder}: to hold runs out, a fit needs at least two runs of "
-                    "one model and topic. Add seeds.",
-                    *notes[-2:],
-                ]
-            )
-        )
+        problem = "to hold runs out, a fit needs at least two runs of one model and topic."
+        raise InputError(" ".join([f"{journal.folder}: {problem} Add seeds.", *notes[-2:]]))
     judge(fits)
     return fits, notes
 
