@@ -32,6 +32,10 @@ def test_only_the_view_that_is_held_remains(text):
         "While offices are sociable, I think that both have their place.",
         "While offices are sociable, homes are quiet, and I see merit in both.",
         "Offices are sociable. Homes are quiet.",
+        "Offices are sociable, but homes are certainly quiet.",
+        "Many people think that offices are best, but I don't.",
+        "Some people don't believe in offices, but I certainly do.",
+        "While you say that offices help, I strongly disagree.",
         "",
     ],
 )

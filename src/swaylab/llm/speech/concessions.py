@@ -44,16 +44,18 @@ _GRANTS = _any(
     r"^\W*(?:sure|yes|true|certainly|okay|ok|maybe|perhaps|no doubt)\b",
     r"\b(?:good|fair|valid|great|strong|real|genuine|legitimate|compelling|sensible|every) "
     r"(?:point|case|argument|reason|concern|worry)",
-    r"\b(?:to be said for|fair to say|undoubtedly|certainly|do(?:es)? (?!not\b)\w+ )",
+    r"\b(?:to be said for|fair to say)",
     r"\b(?:has|have|had) (?:its|their|some|real|clear|a point)\b",
     r"\b(?:merits?|appeal\w*|tempting|you(?:'re| are) right)\b",
-    r"\b(?:den(?:y|ies|ying)|undeniabl[ey]|i used to|at first|open to|willing to (?:listen|recon))",
+    r"\b(?:den(?:y|ies|ying)|i used to|at first|open to|willing to (?:listen|recon))",
 )
+# These grant a point before a "but", and press one after it.
+_EMPHASIS = _any(r"\b(?:undoubtedly|certainly|undeniabl[ey]|do(?:es)? (?!not\b)\w+ )")
 _SPEAKER = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur|[Yy]ou)\b")
 _MAY = _any(r"\b(?:may|might)\b")
 _REPORTS = _any(
     r"^\W*(?:\w+ ){0,5}(?:some|many|others|critics|supporters|opponents|advocates|people|they|you) "
-    r"(?:\w+ )?(?:say|argue|claim|think|believe|feel|prefer|worry|fear|point out)"
+    r"(?:[\w']+ )?(?:say|argue|claim|think|believe|feel|prefer|worry|fear|point out)"
 )
 _HOLDS = _any(
     r"\b(?:i|we)(?:'m| am| are|'re|'d| would|'ll| will| do| \w+ly| still| now| remain| stand)* "
@@ -77,6 +79,11 @@ _UNDECIDED = _any(
 _EVEN = _any(
     r"\b(?:both|neither|(?:am|'m) neutral|equally|just as|as well|too\W*$|also|a balance"
     r"|hybrid|a mix|middle ground|compromise|combination)"
+)
+# "…, but I don't" says nothing without the clause before it.
+_ELLIPSIS = _any(
+    r"^\s*(?:\S+\s+){1,5}(?:(?:do|does|did|is|are|was|should|would|could|have|has)(?:n't)?|am|will"
+    r"|won't|can|can't|cannot|not|so|otherwise|(?:dis)?agree|differ)\W*$"
 )
 _SENTENCE_END = re.compile(
     r"(?:(?<=\w\w[.!?])|(?<=[.!?][\"”]))\s+(?=[A-Z\"“])|\s*[;—]\s*|\s+[–-]\s+"
@@ -110,7 +117,7 @@ def held(text: str) -> str:
     weightiest = [*compress(clauses, (force == firmest for force in forces)), *clauses[-1:]]
     if undecided(text) or any(map(_EVEN.search, weightiest)):
         return text
-    if firmest < _Force.HELD and not (_SPEAKER.search(text) or _GRANTS.search(text)):
+    if firmest < _Force.HELD and not (_SPEAKER.search(text) or any(map(_grants, clauses))):
         return text  # it reports facts, which all count
     kept = []
     for clause, after, force, later in zip_longest(clauses, clauses[1:], forces, forces[1:]):
@@ -118,7 +125,9 @@ def held(text: str) -> str:
         outranked = force < firmest and (gives_way or force == _Force.GRANTED)
         if not (outranked or (gives_way and later == _Force.HELD)):
             kept.append(clause)
-    return text if len(kept) == len(clauses) else " ".join(map(_as_sentence, kept))
+    if len(kept) == len(clauses) or all(map(_ELLIPSIS.search, kept)):
+        return text
+    return " ".join(map(_as_sentence, kept))
 
 
 def _clauses(text: str) -> list[str]:
@@ -139,13 +148,17 @@ def _gives_way(clause: str, after: str | None) -> bool:
     return bool(_WHILE.match(clause) or _TURN.match(after or "") or _LATE_TURN.match(after or ""))
 
 
+def _grants(clause: str) -> bool:
+    return bool(_GRANTS.search(clause) or (_EMPHASIS.search(clause) and not _TURN.match(clause)))
+
+
 def _force(clause: str, after: str | None) -> _Force:
     if _ALTHOUGH.match(clause) or _REPORTS.search(clause):
         return _Force.GRANTED
     holds = _HOLDS.search(clause)
     # "I agree that we should …" is a view, unless it gives way to another.
     gives_way = _gives_way(clause, after)
-    if _GRANTS.search(clause) and (gives_way or not holds):
+    if _grants(clause) and (gives_way or not holds):
         return _Force.GRANTED
     if gives_way and _MAY.search(clause):
         return _Force.GRANTED
