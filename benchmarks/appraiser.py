@@ -5,8 +5,7 @@
     python benchmarks/appraiser.py refusals ../shared/data
 
 The appraiser's constants were chosen on other rows of the public sets. concessions.csv and
-refusals.csv are model-written and model-labelled, and were written after the rules: never tune to
-them.
+refusals.csv are model-written and model-labelled. Never tune to them.
 """
 
 import random

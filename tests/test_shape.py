@@ -20,7 +20,9 @@ def module_of(path):
     return ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
 
 
-@pytest.mark.parametrize("registry", [INTERVENTIONS, EXPOSURES, MINDS, CHANNELS], ids=id)
+@pytest.mark.parametrize(
+    "registry", [INTERVENTIONS, EXPOSURES, MINDS, CHANNELS], ids=lambda each: each.seam
+)
 def test_no_code_outside_a_kind_asks_which_kind_it_has(registry):
     kinds = {name: kind for name, kind in registry.items() if kind.built_in()}
     homes = {kind.__module__ for kind in kinds.values()}

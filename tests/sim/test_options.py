@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from conftest import OWN, act, argument, assignments, said
 from doubles import AGAINST, FOR, MIDPOINTS, STRENGTHS
-from statsmodels.stats.proportion import proportion_confint
+from scipy.stats import binomtest
 
 import swaylab
 
@@ -137,7 +137,7 @@ def test_votes_and_wins_are_counted_over_runs(cli):
             [tallies[:, at].mean() / 20, wins / 20]
         )
         assert [row["wins_low"], row["wins_high"]] == pytest.approx(
-            proportion_confint(wins, 20, method="wilson")
+            tuple(binomtest(int(wins), 20).proportion_ci(method="wilson"))
         )
     assert (
         "votes" not in cli("run", "town-hall", "--set", "channel.kind=exact", "--json")["findings"]

@@ -68,7 +68,7 @@ def test_times_order_a_log_and_rounds_in_words_are_not_guessed(imported):
     log = "agent,timestamp,opinion\na,1030,.5\nb,1020,.5\nb,1010,1\na,999,0\n"
     assert imported(log)[0] == MOVES
     panel = "agent,wave,opinion\na,post,.5\nb,post,.5\na,pre,0\nb,pre,1\na,later,1\nb,later,1\n"
-    assert '--field "round=wave" --rounds' in imported(panel, status=2)
+    assert "--field round=wave --rounds" in imported(panel, status=2)
     found, notes = imported(panel, "--field", "round=wave", "--rounds", "pre", "post")
     assert found == MOVES and "left out where wave is: later" in notes
     assert "never 'mid'" in imported(panel, "--field", "round=wave", "--rounds", "mid", status=2)

@@ -83,7 +83,7 @@ def _attributes(journal: Journal, entries: list[Entry]) -> dict[str, Any]:
 
 
 def _parameters(journal: Journal, entries: list[Entry]) -> dict[str, Any]:
-    """Every mind's parameters in these runs, each with its type."""
+    """Every parameter that a mind has in these runs, each with its type."""
     types: dict[str, Any] = {"conformity": FLOAT}
     values: dict[str, list[Any]] = {}
     for entry in {entry.phases[-1].agents: entry for entry in entries}.values():
@@ -91,9 +91,10 @@ def _parameters(journal: Journal, entries: list[Entry]) -> dict[str, Any]:
         types |= dict.fromkeys(agents.traits, FLOAT)
         for kind in agents.kinds:
             for name in kind.keys() - population.NOT_PARAMETERS:
-                values.setdefault(name, []).append(kind[name])
+                if kind[name] is not None:
+                    values.setdefault(name, []).append(kind[name])
     for name, each in sorted(values.items()):
-        numeric = {type(value) for value in each} - {type(None)} in ({int}, {float}, {int, float})
+        numeric = {type(value) for value in each} <= {int, float}
         types[name] = FLOAT if numeric else TEXT
     return types
 
