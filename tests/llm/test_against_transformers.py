@@ -12,7 +12,7 @@ from conftest import BASE, OWN
 
 import swaylab
 from swaylab.llm import backends
-from swaylab.llm.base import Request
+from swaylab.llm.base import Request, Role
 from swaylab.llm.catalog import describe
 from swaylab.llm.gate import Call
 from swaylab.llm.local import library
@@ -144,7 +144,7 @@ def test_embeddings_match_the_reference(transformers):
     tokenizer, model = (
         auto.from_pretrained(name) for auto in (transformers.AutoTokenizer, transformers.AutoModel)
     )
-    roles = standalone(ChannelSpec(), DEFAULT_EMBEDDER, {}, role="embedder")
+    roles = standalone(ChannelSpec(), DEFAULT_EMBEDDER, {}, role=Role.EMBEDDER)
     for text in ("Trains cut air pollution.", AWKWARD, "A long word. " * 200):
         tokens = tokenizer(text, truncation=True, max_length=256, return_tensors="pt")
         mean = model(**tokens).last_hidden_state[0].mean(0).detach().numpy()

@@ -17,6 +17,7 @@ def standalone(
     endpoints: Mapping[str, Endpoint],
     own: Model | None = None,
     seed: int = 0,
+    role: Role = Role.APPRAISER,
 ) -> Roles:
     """The roles in `spec` that the model `name` plays. `own` is its object, if it is the user's."""
     check_endpoints(endpoints)
@@ -25,5 +26,5 @@ def standalone(
         check(card)
     cards = {DEFAULT_EMBEDDER: describe(DEFAULT_EMBEDDER, {}, {}), name: card}
     gate = Gate(cards, Limits(), own={} if own is None else {name: Own(name, own)})
-    check_job(name, Role.GENERATOR if name == spec.generator else Role.APPRAISER, gate.job(name))
+    check_job(name, Role.GENERATOR if name == spec.generator else role, gate.job(name))
     return Roles(gate, spec, {}, seed)
