@@ -46,6 +46,7 @@ def command(*arguments, **environment):
 
 def test_a_real_round_trip_resumes_offline_to_the_same_result(gguf, run):
     changes = LOCAL | {"rounds": 1, "groups.all.count": 18, "groups.all.opinion": [0, 1]}
+    changes |= {"network.shuffle": False, "channel.correction": "none"}
     whole = run(changes)
     assert whole.measures()["r"][0] > 0.3
     with pytest.raises(swaylab.StudyStopped):

@@ -68,6 +68,15 @@ def test_a_text_on_the_wrong_side_is_redrafted(run):
     assert run(changes | {"channel.redrafts": 0}, model()).utterances()["evidence"].min() < 0.5
 
 
+def test_a_stance_that_the_model_resists_is_asked_for_more_firmly(run):
+    resisted = f'On "{FOR}" I am at level 0.3 today.'
+    model = speaking(lambda request: resisted if "mildly agree" in asked(request) else None)
+    changes = OWN | {"channel.correction": "none", "groups.all.opinion": 0.65, "rounds": 1}
+    spoken = run(changes | {"channel.redrafts": 2}, model).utterances()
+    assert set(spoken.select("stance", "drafts").rows()) == {(7, 3)}
+    assert spoken["evidence"].to_list() == pytest.approx([0.825] * 6, abs=0.08)
+
+
 @pytest.mark.parametrize("correction", ["none", "feedback"])
 def test_one_camp_cannot_be_silenced_unnoticed(run, correction):
     groups = {"few": {"count": 2, "opinion": 0.05}, "many": {"count": 18, "opinion": 0.9}}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from swaylab.llm.speech.profile import Speaker
 from swaylab.llm.speech.prompts import Cue
 from swaylab.llm.speech.replies import Said, Score, Status
 from swaylab.llm.speech.roles import Roles
-from swaylab.numerics.stances import MIDPOINTS, TORN
+from swaylab.numerics.stances import MIDPOINTS, STANCES, TORN
 from swaylab.spec.topics import Topic
 
 _NEAR = 0.15  # of evidence, from the middle of the stance
@@ -54,12 +55,15 @@ class Drafting(NamedTuple):
         among_others: bool = False,
     ) -> Kept:
         """An utterance from a stance."""
-        return self.best(
-            lambda this: roles.speak(speaker.generator, topic, stance, speaker.persona, this, cue),
-            lambda text, this: roles.appraise(topic, text, this, among_others),
-            stance,
-            call,
-        )
+        firmer = int(np.clip(stance + np.sign(stance - TORN), 0, STANCES - 1))
+
+        def write(asked: int, this: Call) -> Said:
+            return roles.speak(speaker.generator, topic, asked, speaker.persona, this, cue)
+
+        def read(text: str, this: Call) -> Score:
+            return roles.appraise(topic, text, this, among_others)
+
+        return self.best(partial(write, stance), read, stance, call, partial(write, firmer))
 
     def best(
         self,
@@ -67,8 +71,12 @@ class Drafting(NamedTuple):
         read: Callable[[str, Call], Score],
         stance: int,
         call: Call,
+        insist: Callable[[Call], Said] | None = None,
     ) -> Kept:
-        """Nothing is read unless another draft could follow."""
+        """Nothing is read unless another draft could follow.
+
+        A model that has twice taken the wrong side resists this one, so `insist` writes the rest.
+        """
         drafts: list[tuple[_Flaw, Said, Score | None]] = []
         far = self.when_far
         astray = self.when_astray
@@ -88,6 +96,8 @@ class Drafting(NamedTuple):
                 astray -= 1
             else:
                 break
+            if insist and number > 1 and best.astray and not best.unread:
+                write = insist
         _, said, score = min(drafts, key=lambda draft: draft[0])
         return Kept(said, score, len(drafts))
 
