@@ -16,6 +16,7 @@ from swaylab.runner.store.journal import Entry, Journal
 from swaylab.sim.annotations import annotations_of
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.exposures.base import most_heard, thinned_by_exposure
+from swaylab.sim.exposures.chain import Exposures
 from swaylab.sim.minds.named import mind_named
 from swaylab.sim.records import Agents, RoundRecord
 from swaylab.sim.schedule import Schedule
@@ -255,6 +256,7 @@ class Detail:
             "ties": ties.ended(last),
             "thinned": thinned,
             "fed": fed,
+            "selected": Exposures(self.run, {}, {}).taking("show"),
             "known": spans,
             "reach": reach,
         }

@@ -58,7 +58,8 @@ export function drawHeard() {
   const { run, agent, frame, topic } = state;
   const who = run.agents[agent];
   const about = [who.group, who.persona, who.traits[topic]].filter(Boolean).join(", ");
-  $("who").textContent = `What agent ${run.names[agent]} (${about}) heard in round ${roundNow()}, holding ${opinionText(run.opinionAt(frame, topic, agent))}`;
+  const verb = run.selected && run.fed[roundNow()] ? "got from its feed" : "heard";
+  $("who").textContent = `What agent ${run.names[agent]} (${about}) ${verb} in round ${roundNow()}, holding ${opinionText(run.opinionAt(frame, topic, agent))}`;
   let content;
   if (frame === run.rounds.length - 1) {
     content = [caption("This is the last round. Go back to see what moved this agent.")];
