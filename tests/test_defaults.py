@@ -132,6 +132,7 @@ def test_five_seeds_only_where_no_model_is_called():
     assert played(PLIABLE, OWN | {"rounds": 1}, "paid").runs().height == 1
 
 
+@pytest.mark.slow
 def test_runs_that_split_between_poles_are_given_as_shares():
     split = PLIABLE | on("gpt-5.4-mini") | {"belief": {"forgetting": "utterance"}, "seeds": 30}
     results = played(split, {"channel.correction": "none"})

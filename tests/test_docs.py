@@ -33,6 +33,7 @@ def doubled(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_run_and_links_lead_somewhere(page, cli, doubled):
     text, names = page.read_text("utf-8"), {}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
@@ -164,6 +165,7 @@ def test_the_mesa_example():
     assert spread.iloc[-1] < 0.7 * spread.iloc[0]
 
 
+@pytest.mark.slow
 def test_the_notebook():
     import nbclient
     import nbformat

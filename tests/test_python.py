@@ -8,6 +8,7 @@ from doubles import Parrot
 import swaylab
 
 
+@pytest.mark.slow
 def test_functions_give_what_their_commands_print(run, cli):
     results = run({"seeds": 5, "arguments": [argument("air", known_by=[0])]}, out="out")
     assert results.explain(1, run=0) == cli("explain", "out", "--agent", 1, "--run", 0, "--json")

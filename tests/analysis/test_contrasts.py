@@ -35,6 +35,7 @@ def assert_paired(row, differences):
     return test.pvalue
 
 
+@pytest.mark.slow
 def test_a_sweep_is_paired_by_seed_for_everyone_and_each_group(run, cli):
     results = run(SWEPT)
     table, key = results.contrasts(), "groups.a.kappa"
@@ -89,6 +90,7 @@ def test_scenarios_and_controls_are_contrasted(run):
     assert main(results.contrasts(), key="control")["baseline"] == "none"
 
 
+@pytest.mark.slow
 def test_a_fork_gives_what_its_two_folders_give(run, cli):
     original = run(GROUPS | {"seeds": 4})
     advert = act(kind="broadcast", opinion=1, group="a") | {"rounds": 6}
@@ -152,6 +154,7 @@ def test_a_step_is_a_jump_and_a_smooth_curve_is_not(doses, response, jump):
     assert words is None if jump is None else words.endswith(jump)
 
 
+@pytest.mark.slow
 def test_the_pairs_that_a_t_test_needs(run, cli):
     assert [pairs_needed(effect, 1, 0.8, 0.05) for effect in (0.5, 1)] == [34, 10]
     pilot = run(SWEPT)
@@ -166,6 +169,7 @@ def test_the_pairs_that_a_t_test_needs(run, cli):
     )
 
 
+@pytest.mark.slow
 def test_a_rehearsal_says_what_it_is_and_what_it_cannot_cover(cli):
     asked = ["plan", "town-hall", "--effect", 0.01, "--set", "rounds=2"]
     found = cli(*asked, "--set", "sweep.belief.gamma=[0.5,1]", "--json")["findings"]["seeds"]

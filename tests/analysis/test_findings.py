@@ -145,6 +145,7 @@ def test_whatever_is_pooled_says_so_after_its_parts(run):
     assert "pooled" not in said(run(PROFILE), "channel")
 
 
+@pytest.mark.slow
 def test_a_control_credits_each_cause_with_its_own_part(run):
     keys = PAPER | {"controls.isolated": True, "seeds": 3, "rounds": 20, "groups.all.kappa": 0.1}
     biased, exact = run(PROFILE | keys), run(keys)
@@ -166,6 +167,7 @@ def test_a_control_credits_each_cause_with_its_own_part(run):
     )
 
 
+@pytest.mark.slow
 def test_arguments_that_follow_a_swap_are_not_a_models_bias(run):
     keys = {"controls.swapped": True, "groups.all": {"count": 6, "mind": "arguments"}}
     words = said(run(keys | {"arguments": [argument("air", known_by=[5])]}), "controls")
@@ -183,6 +185,7 @@ def test_the_order_of_hearing_is_not_blamed_on_the_channel(run):
 
 
 @pytest.mark.parametrize(("gamma", "kappas"), [(1, [64, 1]), (0.7, [0, 0])])
+@pytest.mark.slow
 def test_where_no_prior_lasts_the_limit_is_where_the_path_leads(run, gamma, kappas):
     groups = {"hub": {"count": 1, "opinion": 0.9, "kappa": kappas[0]}}
     groups["rest"] = {"count": 5, "opinion": 0.1, "kappa": kappas[1]}
@@ -218,6 +221,7 @@ def test_clusters_are_not_denied_where_they_were_not_looked_for(run):
         lambda run: imported(np.where(np.eye(3, 4), 0.5, np.nan)[None]),
     ],
 )
+@pytest.mark.slow
 def test_no_sentence_holds_a_missing_number(run, cli, make):
     results = make(run)
     assert not re.search(r"\b(nan|unknown|None\b(?! of))", everything(results))
@@ -268,6 +272,7 @@ def test_a_stopped_study_counts_the_runs_that_its_findings_rest_on(run):
     assert "partial results" in results.findings()["methods"]
 
 
+@pytest.mark.slow
 def test_an_isolated_control_alone_brings_no_degroot_finding(run):
     keys = CONTEXT | {"controls.isolated": True}
     assert "degroot" in run(keys).findings()["findings"]

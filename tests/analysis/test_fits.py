@@ -38,6 +38,7 @@ def test_a_context_agents_weight_is_found_beside_a_broadcast(run, cli):
     assert found["models"]["degroot"]["a_low"] is None and "no valid interval" in str(found["fits"])
 
 
+@pytest.mark.slow
 def test_each_condition_has_its_own_attractor(cli):
     start = np.random.default_rng(1).random((6, 10))
     paths = np.vstack([drawn(start, 0.1), drawn(start, 0.9)])
@@ -83,6 +84,7 @@ def unlike(firm, pliant):
         ({"mind": "context", "self_weight": 0.95}, {"mind": "context", "self_weight": 0.5}),
     ],
 )
+@pytest.mark.slow
 def test_a_drift_towards_firm_agents_is_no_attractor_even_in_a_bare_table(run, cli, firm, pliant):
     results = run(unlike(firm, pliant))
     bare = imported(results.opinions()["opinion"].to_numpy().reshape(6, 11, 12))
@@ -99,6 +101,7 @@ def test_a_nonlinear_rule_is_no_attractor(run, cli):
     assert fit["attractor"] is None and "nonlinear" in fit["sentences"][2]
 
 
+@pytest.mark.slow
 def test_an_attractor_is_still_found_among_firm_agents(cli):
     path = [np.random.default_rng(2).random((8, 10))]
     pliancy = np.where(path[0] < 0.4, 0.01, 0.4)

@@ -137,6 +137,7 @@ SAMPLES = [
 
 
 @pytest.mark.parametrize("number", range(len(SAMPLES)))
+@pytest.mark.slow
 def test_damaged_files_never_crash_a_reader(number):
     (read, sample), rng, path = SAMPLES[number], random.Random(number), Path("sample.toml")
     path.write_bytes(sample.encode())

@@ -139,6 +139,7 @@ def drawn(run, size=200, **network):
     return nx.DiGraph(list(edges.select("source", "target").iter_rows()))
 
 
+@pytest.mark.slow
 def test_generated_networks_have_their_shape(run):
     assert nx.is_isomorphic(drawn(run, 9, kind="ring"), nx.cycle_graph(9).to_directed())
     assert set(drawn(run, 4, kind="star", directed=True).edges) == {(0, 1), (0, 2), (0, 3)}

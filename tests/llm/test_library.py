@@ -94,6 +94,7 @@ def hub(tmp_path):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_smollm3_comes_as_its_published_gguf_and_plan_says_so_first(hub):
     name = "HuggingFaceTB/SmolLM3-3B"
     hub.repositories[name] = repository(model_type="smollm3")
@@ -112,6 +113,7 @@ def test_smollm3_comes_as_its_published_gguf_and_plan_says_so_first(hub):
     assert hub.fetched[2:] == ["SmolLM3-Q4_K_M.gguf"]
 
 
+@pytest.mark.slow
 def test_a_split_gguf_beside_unconvertible_weights_is_fetched_whole(hub):
     parts = {f"it-Q4_0-0000{part}-of-00002.gguf": b"GGUF%d" % part for part in (1, 2)}
     hub.repositories["a/b"] = repository(hidden_act="gelu")

@@ -41,6 +41,7 @@ PRICES = {'models."lab/parrot"': {"input_price": 1, "output_price": 10}}
         ("ollama/llama3.2", {"max_tokens": 80}, {"max_completion_tokens"}),
     ],
 )
+@pytest.mark.slow
 def test_request_and_reply_shapes(run, hosted, model, sent, withheld):
     server, changes = hosted(model)
     results = run(changes)
@@ -125,6 +126,7 @@ def test_fatal_errors_stop_at_once_resumably_and_hide_the_key(
     assert KEY.encode() not in (tmp_path / "out" / "journal.sqlite").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_fifth_of_replies_failing_changes_no_opinion(run, serve):
     rng = random.Random(0)
     faults = [
@@ -162,6 +164,7 @@ def test_concurrency_halves_once_on_a_burst_of_429s_and_recovers():
     assert pace.allowed == 16
 
 
+@pytest.mark.slow
 def test_runs_go_side_by_side_within_the_limits(run, serve):
     server = serve(latency=0.3)
     run(server.keys | {"seeds": 4, "rounds": 1, "limits.concurrency": 10})
@@ -240,6 +243,7 @@ def test_a_group_can_have_its_own_generator(run, serve):
         | act(kind="broadcast", opinion=1, topic="zoos", from_round=2),
     ],
 )
+@pytest.mark.slow
 def test_plan_counts_the_calls_that_a_run_makes(run, serve, changes):
 
     server, changes = serve(), {"channel.redrafts": 0} | changes  # which count as retries
@@ -248,6 +252,7 @@ def test_plan_counts_the_calls_that_a_run_makes(run, serve, changes):
     assert planned["calls"] == run(server.keys | changes).calls().height
 
 
+@pytest.mark.slow
 def test_plan_prices_a_study_and_finds_the_rounds_to_agree(cli):
     changes = {
         "channel.generator": "openai/gpt-5.4-mini",
@@ -263,6 +268,7 @@ def test_plan_prices_a_study_and_finds_the_rounds_to_agree(cli):
     assert rounds == np.ceil(np.log(0.01 / np.linspace(0, 1, 6).std()) / np.log(0.6 - 0.4 / 5))
 
 
+@pytest.mark.slow
 def test_a_prompt_that_would_overflow_is_caught_by_plan(cli):
     error = cli(
         "plan",

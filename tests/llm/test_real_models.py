@@ -12,7 +12,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from conftest import BASE, CONTEXT, assignments, study
+from conftest import BASE, CONTEXT, UNCORRECTED, assignments, study
 
 import swaylab
 from swaylab.llm import backends
@@ -46,7 +46,7 @@ def command(*arguments, **environment):
 
 def test_a_real_round_trip_resumes_offline_to_the_same_result(gguf, run):
     changes = LOCAL | {"rounds": 1, "groups.all.count": 18, "groups.all.opinion": [0, 1]}
-    changes |= {"network.shuffle": False, "channel.correction": "none"}
+    changes |= UNCORRECTED | {"network.shuffle": False}
     whole = run(changes)
     assert whole.measures()["r"][0] > 0.3
     with pytest.raises(swaylab.StudyStopped):
@@ -170,6 +170,7 @@ def test_the_main_job_through_llama_server(gguf, cli):
                 "endpoints.lab.url": f"http://127.0.0.1:{port}/v1",
                 "channel.generator": "lab/smol",
                 "rounds": 2,
+                **UNCORRECTED,
             }
             found = cli("run", "town-hall", "--out", "out", "--json", *assignments(keys))
             as_reader = keys | {

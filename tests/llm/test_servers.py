@@ -45,6 +45,7 @@ def error(status, message):
         (lambda body: "logprobs" in body, error(403, "You may not request logprobs"), "no token"),
     ],
 )
+@pytest.mark.slow
 def test_it_adapts_once_records_that_and_goes_on(run, serve, rejects, answer, told):
     server = serve(script=lambda body: answer if rejects(body) else None)
     run(server.keys | {"rounds": 1}, out="out")
@@ -99,6 +100,7 @@ def test_refusals_move_nobody_and_stop_the_run(run):
 
 
 @pytest.mark.parametrize("text", ["", "Okay, the user wants me to play a resident. Let me"])
+@pytest.mark.slow
 def test_the_trial_stops_a_model_that_only_reasons_and_names_the_setting(run, serve, text):
     def thinker(body):
         if body.get("reasoning_effort") != "none":
@@ -144,6 +146,7 @@ def test_replies_that_mostly_run_into_the_limit_get_a_warning(run):
     assert "output limit" not in said(run(OWN), "usage")
 
 
+@pytest.mark.slow
 def test_structured_output_is_asked_for_where_offered_or_on_a_second_try(run, serve, hosted):
     def chatty(body):
         if not speaks(body):

@@ -77,6 +77,7 @@ def test_the_regimes_reach_their_published_variances():
 
 
 @pytest.mark.parametrize("forgetting", ["utterance", "round"])
+@pytest.mark.slow
 def test_mean_of_many_seeds_follows_the_expected_path(run, forgetting):
     import networkx as nx
 
@@ -110,6 +111,7 @@ def random_round(seed, size=30, complete=False):
 
 
 @given(st.integers(0, 1000), st.sampled_from([0, 0.3, 0.7, 1]), st.booleans(), st.booleans())
+@pytest.mark.slow
 def test_the_fast_kernel_equals_single_steps(seed, gamma, per_round, implicit):
     network, prior, kappa, evidence = random_round(seed, 150 if implicit else 30, implicit)
     rule, key = Rule(float(gamma), 1.5, per_round, np.zeros((1, 1))), rng.stream(seed, "order")

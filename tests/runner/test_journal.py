@@ -80,6 +80,7 @@ def test_killed_at_twenty_moments_it_repeats_only_calls_in_flight(serve):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.slow
 def test_a_signal_stores_the_calls_in_flight_and_a_second_process_is_refused(serve, number):
     server = serve(latency=0.3)
     with start(server, {"rounds": 500}) as process:

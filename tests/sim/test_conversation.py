@@ -188,6 +188,7 @@ def test_corrections_still_work(run, correction):
     assert final(run(keys, model)).mean() == pytest.approx(0.5, abs=0.08)
 
 
+@pytest.mark.slow
 def test_an_audit_measures_the_leak(cli, serve):
     keys = serve(sway=0.1).keys | {"channel.per_stance": 9}
     assert "leak" not in cli("audit", "town-hall", *assignments(keys), "--json")["findings"]

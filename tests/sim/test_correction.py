@@ -34,6 +34,7 @@ def summary(results):
 @pytest.mark.parametrize(
     ("profile", "error"), list(zip(APPROXIMATE, [0.52, 0.47, 0.38, 0.31], strict=True))
 )
+@pytest.mark.slow
 def test_uncorrected_profiles_misread_kappa_as_published(profile, error):
     results = rehearse("kappa-recovery", profile)
     assert summary(results)["median_error"] == pytest.approx(error, abs=0.04)
@@ -54,6 +55,7 @@ def test_uncorrected_profiles_carry_a_pliable_population_away(profile, end):
 
 
 @pytest.mark.parametrize("profile", APPROXIMATE)
+@pytest.mark.slow
 def test_feedback_cancels_the_drift(profile):
     starts = [[0.1, 0.5], [0.3, 0.7], [0.5, 0.9]]
     results = rehearse(
@@ -80,6 +82,7 @@ def test_corrected_kappa_comes_back(profile, correction):
     assert found["pooled_spearman"] == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_recovery_is_exact_on_the_exact_channel_and_says_when_it_cannot_tell():
     exact = swaylab.run(swaylab.Study("kappa-recovery").set({"channel.kind": "exact"}))
     assert max(summary(exact)["pooled_error"], summary(exact)["median_error"]) < 1e-9
@@ -110,6 +113,7 @@ def test_listeners_get_only_a_function_of_what_was_read(run):
     assert again.opinions().equals(results.opinions())
 
 
+@pytest.mark.slow
 def test_an_audit_measures_the_curve_and_saves_a_profile_to_rehearse_on(cli, serve, run):
     found = cli(
         "audit", "town-hall", "--out", "audit", "--json", *assignments(serve(levels=SKEWED).keys)
@@ -131,6 +135,7 @@ def test_an_audit_measures_the_curve_and_saves_a_profile_to_rehearse_on(cli, ser
     assert final(run(changes)).mean() == pytest.approx(0.3, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_crossed_audit_tells_speaking_from_reading(cli, serve):
     good, skewed, deaf = (
         serve(),
@@ -191,6 +196,7 @@ def test_appraise_fits_tau_for_one_appraiser_only(cli, serve, tmp_path, run, mon
         run(OWN | {"channel.calibration": "tau.json"})
 
 
+@pytest.mark.slow
 def test_a_pool_recovers_kappa_in_under_a_thousand_calls():
     study = swaylab.Study("kappa-recovery").set(
         OWN | {"channel.kind": "pool", "channel.correction": "curve"}
@@ -203,6 +209,7 @@ def test_a_pool_recovers_kappa_in_under_a_thousand_calls():
     assert "one pool" in said(results, "channel")
 
 
+@pytest.mark.slow
 def test_pool_and_language_agree_within_their_intervals(run, serve):
     changes = serve(levels=SKEWED, noise=0.05).keys | {"seeds": 8}
     spoken = run(changes).findings()["findings"]["outcome"]["table"][0]

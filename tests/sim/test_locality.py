@@ -51,6 +51,7 @@ def before(results, table, round_):
 
 @pytest.mark.parametrize("channel", CHANNELS)
 @pytest.mark.parametrize("name", ACTS)
+@pytest.mark.slow
 def test_nothing_differs_before_an_interventions_first_round(run, name, channel):
     rng = random.Random(f"{name} {channel}")
     for others in ({}, {"early": {"kind": "broadcast", "opinion": 0.7, "agents": [0, 1]}}):
@@ -73,6 +74,7 @@ def test_adding_a_speaker_redraws_nobody_else(run, channel):
 
 
 @pytest.mark.parametrize("change", [{"reasoning_effort": "high"}, {"seed": False}])
+@pytest.mark.slow
 def test_a_fork_of_a_models_settings_asks_again(run, serve, cli, change):
     def script(body):
         unusual = "reasoning_effort" in body or "seed" not in body

@@ -85,6 +85,7 @@ def test_each_share_follows_the_scalar_rule_and_its_theory(run):
     }
 
 
+@pytest.mark.slow
 def test_through_language_the_leading_option_is_heard_whatever_the_order(run):
     keys, seen = (
         OWN | {"groups.all.opinion": {"ann": 0.1, "bo": 0.75, "cy": 0.15}, "rounds": 1},
@@ -123,6 +124,7 @@ def test_broadcasts_commitments_and_arguments_know_options(run, channel):
     )
 
 
+@pytest.mark.slow
 def test_votes_and_wins_are_counted_over_runs(cli):
     found = cli("run", "election", "--set", "channel.kind=exact", "--out", "o", "--json")[
         "findings"
@@ -168,6 +170,7 @@ def test_surveys_and_imports_know_options(run, cli):
     assert "sum to 0.7" in cli("import", "bad.csv", "--out", "p", status=2).err
 
 
+@pytest.mark.slow
 def test_an_audit_measures_each_option_for_a_rehearsal(cli, serve, run):
     from doubles import completion
 

@@ -22,6 +22,7 @@ def warnings(results):
     return " ".join(note for note in results.findings()["notes"] if note.startswith("Warning"))
 
 
+@pytest.mark.slow
 def test_what_is_set_wins_over_scenarios(cli):
     cli("run", "gamma-sweep", "--small", "--set", "groups.everyone.kappa=100", "--out", "out")
     everyone = swaylab.load("out").agents().filter(group="everyone")
@@ -181,6 +182,7 @@ def test_a_fork_of_a_fork_can_take_back_its_interventions(run, cli):
     assert "differs from the original's by -" in said(swaylab.load("g"), "fork")
 
 
+@pytest.mark.slow
 def test_a_stopped_fork_resumes_after_its_parent_gained_a_seed(run, cli, serve):
     server = serve()
     fork = ["fork", run(B | server.keys, out="b").folder, "--round", 3, *assignments(ADVERT)]

@@ -30,6 +30,7 @@ def fitted(cli, tmp_path):
 
 
 @pytest.mark.parametrize(("noise", "tolerance"), [(0, 1e-3), (0.05, 0.04)])
+@pytest.mark.slow
 def test_fit_recovers_known_weights_and_attractor(fitted, noise, tolerance):
     found = fitted(0.2, 0.05, 0.1, 0.8, noise)
     full = found["models"]["full"]
@@ -43,6 +44,7 @@ def test_fit_recovers_known_weights_and_attractor(fitted, noise, tolerance):
 
 
 @pytest.mark.parametrize("noise", [0, 0.05, 0.1])
+@pytest.mark.slow
 def test_on_pure_degroot_data_fit_claims_no_attractor(fitted, noise):
     assert fitted(0.3, 0, 0, 0, noise)["fits"][0]["attractor"] is None
 
@@ -58,6 +60,7 @@ def test_fit_gives_back_each_stated_self_weight(run, cli):
     assert [(w["stated"], round(w["fitted"], 3)) for w in weights] == [(0.6, 0.6), (0.8, 0.8)]
 
 
+@pytest.mark.slow
 def test_plan_forecasts_from_a_pilot(fitted, cli):
     fitted(0.2, 0, 0.1, 0.8, 0.05)
     band = cli(

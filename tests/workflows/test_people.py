@@ -93,6 +93,7 @@ def test_a_chat_log_is_counted_in_order_and_nested_text_is_found(cli, serve):
 
 
 @pytest.mark.parametrize(("kappa", "rounds"), [(2, 1), (8, 3)])
+@pytest.mark.slow
 def test_a_known_kappa_comes_back_through_rounding_and_noise(run, cli, kappa, rounds):
     group = {"count": 12, "opinion": 0.5, "jitter": 0.4, "kappa": kappa}
     true = run({"groups.all": group, "seeds": 60, "rounds": rounds}).opinions()
@@ -143,6 +144,7 @@ def test_agents_and_people_by_hand(run, cli):
     assert "unpaired" in " ".join(run({"groups.all.count": 40}).compare("p")["notes"])
 
 
+@pytest.mark.slow
 def test_one_room_gives_its_published_errors_and_calibrated_agents_beat_the_placebo(cli, data):
     items = ["--rounds", "Q[2-6]?", "T2Q[2-6]?"]
     cli("import", data / "people" / "one-room.csv", "--out", "people", *ROOM, *items)
