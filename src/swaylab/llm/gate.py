@@ -283,8 +283,8 @@ class Gate:
 
 def require_prices(unpriced: Sequence[str]) -> None:
     """Refuse a budget where any of these models has no price."""
-    model = next(iter(unpriced), None)
-    if model is not None:
+    if unpriced:
+        model = unpriced[0]
         raise InputError(
             f"The price of {model} is unknown, so a budget cannot hold. Set input_price and "
             f'output_price under [models."{model}"], in US dollars a million tokens, or use '
