@@ -140,3 +140,27 @@ class Handler(BaseHTTPRequestHandler):
             "stop_reason": "end_turn",
             "usage": usage,
         }
+
+
+class Talker:
+    """Every text that it writes is a fresh mark, so that a test can follow where each one goes.
+
+    `reply(request)` may give another answer instead of None.
+    """
+
+    def __init__(self, reply=None, words=0):
+        self.requests, self.reply, self.words = [], reply, words
+
+    def complete(self, request):
+        self.requests.append(request)
+        given = self.reply(request) if self.reply else None
+        if given is not None:
+            return given
+        if request.role in ("judge", "appraiser"):
+            return "0" if request.role == "judge" else "0.5"
+        mark = f"w{request.seed}w{' word' * self.words}."
+        return request.example.replace("…", mark) if request.example else mark
+
+    def prompts(self, role="generator"):
+        """Those of the study, without the trial of the role."""
+        return [each.prompt for each in self.requests if each.role == role and each.templates]

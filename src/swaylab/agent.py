@@ -306,7 +306,7 @@ class BeliefAgent:
                 step: dict[str, Any] = dict(zip(belief.STEP_COLUMNS, row, strict=True))
                 self._history.append(
                     {"speaker": speaker, "text": text}
-                    | {key: self._rows[int(step[key])].question for key in ("topic", "via")}
+                    | {key: self._rows[int(step[key])].topic for key in ("topic", "via")}
                     | (
                         {"option": option}
                         if (option := self._rows[int(step["topic"])].option)
@@ -333,7 +333,7 @@ class BeliefAgent:
         settings = self._settings
         group = self._settings.groups["agent"]
         kappas = {
-            row.question: k
+            row.topic: k
             for row, k in zip(self._rows, self._beliefs.kappa[:, 0].tolist(), strict=True)
         }
         arguments = {

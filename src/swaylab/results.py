@@ -1,7 +1,8 @@
 """A results folder, read through its tables."""
 
+import copy
 import html
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from numbers import Real
 from os import PathLike
@@ -22,6 +23,7 @@ from swaylab.sim.minds.named import UpdateRule
 from swaylab.spec.study_spec import plain
 from swaylab.summary import Summary
 from swaylab.workflows.compare import compare, comparison
+from swaylab.workflows.own_measures import keep_measures
 from swaylab.workflows.playing import Objects
 from swaylab.workflows.seeds import needed, primary_contrasts
 
@@ -43,6 +45,7 @@ class Results:
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = Path(folder).resolve()
         self._named = Path(folder)  # as messages name it
+        self._only: int | None = None  # the one run that its tables hold
         Journal(self._named).close()
 
     def runs(self, *, run: int | None = None) -> pl.DataFrame:
@@ -158,6 +161,36 @@ class Results:
         """
         return self._table("calls", run, round, agent)
 
+    def answers(
+        self, *, run: int | None = None, round: int | None = None, agent: Agent = None
+    ) -> pl.DataFrame:
+        """A row for each answer to one of the study's questions.
+
+        Args:
+            run: Only this run.
+            round: Only this round.
+            agent: Only this agent's, and those about its utterances.
+
+        >>> results.answers().columns[:5]
+        ['run', 'round', 'agent', 'question', 'answer']
+        """
+        return self._table("answers", run, round, agent)
+
+    def notes(
+        self, *, run: int | None = None, round: int | None = None, agent: Agent = None
+    ) -> pl.DataFrame:
+        """A row for each time that an agent rewrote its private notes.
+
+        Args:
+            run: Only this run.
+            round: Only those with which agents entered this round.
+            agent: Only the agent with this id.
+
+        >>> results.notes().height  # no agent here keeps any
+        0
+        """
+        return self._table("notes", run, round, agent)
+
     def arguments(self, *, run: int | None = None) -> pl.DataFrame:
         """A row for each run and argument, whether the study listed it or a generator wrote it.
 
@@ -192,6 +225,15 @@ class Results:
         0.54
         """
         return self._table("measures")
+
+    def robustness(self) -> pl.DataFrame:
+        """A row for each effect on the outcome in each variant of [robustness].
+
+        >>> keys = {"channel.kind": "exact", "robustness.network.kind": ["ring", "complete"]}
+        >>> run(Study("town-hall").set(keys), "variants").robustness()["variant"].to_list()
+        ['network.kind=ring', 'network.kind=complete']
+        """
+        return self._table("robustness")
 
     def contrasts(
         self,
@@ -239,7 +281,7 @@ class Results:
         """With these results as a pilot, the seeds that would establish an effect.
 
         Args:
-            effect: A difference between conditions in the final mean opinion.
+            effect: A difference between conditions in the study's outcome.
             power: The wanted chance of establishing it.
 
         >>> keys = {"channel.kind": "exact", "seeds": 5, "sweep.belief.gamma": [0.7, 1]}
@@ -274,6 +316,7 @@ class Results:
         models: Mapping[str, Model] | None = None,
         minds: Mapping[str, UpdateRule] | None = None,
         rankings: Mapping[str, Ranking] | None = None,
+        measures: Mapping[str, Callable[["Results"], float | None]] | None = None,
     ) -> "Results":
         """Continue these runs from a round under other settings. No call is paid for twice.
 
@@ -282,7 +325,7 @@ class Results:
             out: The fork's own folder.
             changes: Values by dotted key, as for `Study.set`.
             run: Fork only this run.
-            models, minds, rankings: As for `swaylab.run`.
+            models, minds, rankings, measures: As for `swaylab.run`.
 
         >>> advert = {"interventions.advert": {"kind": "broadcast", "opinion": 1}}
         >>> "fork" in results.fork(2, "advertised", advert).findings()["findings"]
@@ -293,10 +336,10 @@ class Results:
         if not isinstance(changes, Mapping | None):
             raise InputError('Give the changes as a mapping, such as {"rounds": 10}.')
         folder = path_of("out", out)
-        own = Objects.given(models=models, minds=minds, rankings=rankings)
+        own = Objects.given(models=models, minds=minds, rankings=rankings, measures=measures)
         changed = plain(dict(changes or {}), "changes")
         fork(self._path, folder, _whole("round", round) or 0, changed, _whole("run", run), own)
-        return Results(folder)
+        return measured(folder, own)
 
     def fit(self, *, by: str | None = None, save: str | PathLike[str] | None = None) -> Summary:
         """Compare opinion models on held-out runs, and fit κ.
@@ -414,6 +457,7 @@ class Results:
         self, name: str, run: int | None = None, round_: int | None = None, agent: Agent = None
     ) -> pl.DataFrame:
         run = _whole("run", int(run) if isinstance(run, str) and run.strip().isdecimal() else run)
+        run = self._only if run is None else run
         round_ = _whole("round", round_)
         with Journal(self._path) as journal:
             need = tables.estimate_bytes(journal, name, run, round_, agent)
@@ -438,6 +482,19 @@ def load(folder: str | PathLike[str]) -> Results:
     ['done']
     """
     return Results(folder)
+
+
+def measured(folder: Path, own: Objects) -> Results:
+    """The results of a job, once a user's own measures of them are stored."""
+    results = Results(folder)
+
+    def one_run(run: int) -> Results:
+        tables = copy.copy(results)
+        tables._only = run
+        return tables
+
+    keep_measures(folder, own.measures, one_run)
+    return results
 
 
 def path_of(argument: str, given: object) -> Path:

@@ -1,7 +1,7 @@
 """Describing a study, running it, and opening its results, from Python."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from swaylab.errors import InputError
 from swaylab.io.write import write_file
 from swaylab.llm.base import Model
-from swaylab.results import Results, path_of
+from swaylab.results import Results, measured, path_of
 from swaylab.sim.exposures.ranking import Ranking
 from swaylab.sim.minds.named import UpdateRule
 from swaylab.spec.checks import require
@@ -72,7 +72,7 @@ class Study:
         Args:
             agreement: Find the rounds that bring the standard deviation down to this.
             fit: Forecast the end from the results of this pilot.
-            effect: Find the seeds that establish this difference in the final mean.
+            effect: Find the seeds that establish this difference in the study's outcome.
             power: The wanted chance of establishing `effect`; by default 0.8.
             pilot: Take the variation for `effect` from these results, and not from a rehearsal.
             models, minds, rankings: As for `run`.
@@ -138,6 +138,7 @@ def run(
     models: Mapping[str, Model] | None = None,
     minds: Mapping[str, UpdateRule] | None = None,
     rankings: Mapping[str, Ranking] | None = None,
+    measures: Mapping[str, Callable[[Results], float | None]] | None = None,
     scheduler: str | None = None,
 ) -> Results:
     """Run a study, or resume or extend it. Caps are the study's `limits` keys.
@@ -150,6 +151,8 @@ def run(
             `update(heard)`, which takes a `Heard` and returns the next opinions.
         rankings: Your own rankings, by the names that `feed.ranking` gives them. Each has a method
             `score(candidates)`, which takes `Candidates` and returns a number for each.
+        measures: Your own measures, by name. Each is given `Results` whose tables hold one run,
+            and returns a number. The values are stored, and compared like any other.
         scheduler: The address of a Dask scheduler that is to do the work.
 
     >>> results = run(Study("town-hall").set({"channel.kind": "exact"}), "rehearsal")
@@ -158,9 +161,9 @@ def run(
     """
     description = (study if isinstance(study, Study) else Study(study))._description
     folder = description.folder if out is None else path_of("out", out)
-    own = Objects.given(models=models, minds=minds, rankings=rankings)
+    own = Objects.given(models=models, minds=minds, rankings=rankings, measures=measures)
     run_study(description, folder, own, scheduler)
-    return Results(folder)
+    return measured(folder, own)
 
 
 def bundled_studies() -> dict[str, str]:

@@ -41,7 +41,17 @@ class Summary(dict[str, Any]):
 
         return write_report(Path(folder), self.found)
 
-    def __str__(self) -> str:
+    def in_full(self) -> str:
+        """The text of all its sections, as `report --all` prints it.
+
+        >>> "Against theory" in results.findings().in_full()
+        True
+        """
         from swaylab.report.terminal import as_text
 
         return as_text(self.found, self._every_table)
+
+    def __str__(self) -> str:
+        from swaylab.report.terminal import in_brief
+
+        return in_brief(self.found) if self.found.folder else self.in_full()

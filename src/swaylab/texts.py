@@ -30,6 +30,7 @@ def import_results(
     *,
     scale: tuple[float, float] | None = None,
     answers: Sequence[str] = (),
+    estimates: bool = False,
     missing: Sequence[str | float] = (),
     rounds: Sequence[str] | Sequence[Sequence[str]] = (),
     keep: Sequence[str] = (),
@@ -52,6 +53,7 @@ def import_results(
         out: The new results folder.
         scale: The ends of the table's scale, from against to for; by default (0, 1).
         answers: A scale in words instead, from against to for.
+        estimates: Opinions are numbers in their own units, and may have a field `truth`.
         missing: Codes that stand for no answer.
         rounds: A wide panel's columns, one a round; or such a list for each item.
         keep: Further columns to store as attributes.
@@ -86,6 +88,7 @@ def import_results(
         rounds=(items,) if items and isinstance(items[0], str) else items,
         answers=_listed(answers),
         keep=_listed(keep),
+        estimates=estimates,
         encoding=encoding,
     )
     model = judge or appraiser

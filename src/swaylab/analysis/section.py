@@ -31,7 +31,17 @@ class Section:
     data: dict[str, pl.DataFrame] = field(default_factory=dict)  # what its charts draw
     published: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # further figures, for JSON
+    withheld: list[str] = field(default_factory=list)  # why it leaves something out
     method: str = ""  # its tests and adjustments, for a paper's methods
+    parts: list["Section"] = field(default_factory=list)  # with further tables of their own
+    aside: bool = False  # whether the terminal shows it only on request, but for its warnings
+    pictured_by: str | None = None  # another section's chart, which the page shows with it
+    quoted: dict[str, str] = field(default_factory=dict)  # texts to show as they are, by heading
+
+    @property
+    def all_sentences(self) -> list[str]:
+        """Its own, and then those of its parts."""
+        return [sentence for each in (self, *self.parts) for sentence in each.sentences]
 
     def table(self) -> pl.DataFrame:
         """The summary as a tidy table: an estimate becomes three columns."""
@@ -69,7 +79,9 @@ class Section:
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds it."""
         texts = {key: getattr(self, key) for key in ("title", "sentences", "warnings", "published")}
-        return texts | plain({"table": self.table().to_dicts(), **self.details})
+        texts["sentences"] = self.all_sentences
+        parts = {"parts": {part.name: part.to_dict() for part in self.parts}} if self.parts else {}
+        return texts | plain({"table": self.table().to_dicts(), **self.details}) | parts
 
 
 @dataclass
@@ -82,11 +94,16 @@ class Findings:
     methods: str = ""
     provenance: dict[str, Any] | None = None
     simulated: bool = False  # whether any of it rests on a channel in which no model spoke
+    folder: str | None = None  # if they are a folder's own, and so are led by its answer
+    withheld: list[str] = field(default_factory=list)  # why an analysis has nothing to say
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds them."""
         sections = {section.name: section.to_dict() for section in self.sections}
-        extras = {"methods": self.methods, "provenance": self.provenance} if self.provenance else {}
+        extras: dict[str, Any] = (
+            {"methods": self.methods, "provenance": self.provenance} if self.provenance else {}
+        )
+        extras |= {"withheld": self.withheld} if self.withheld else {}
         return {"title": self.title, "notes": self.notes, "findings": sections, **extras}
 
 
@@ -104,7 +121,7 @@ def called(speaker: str | int) -> str:
 def some(lines: Sequence[str], most: int = SPELLED_OUT) -> list[str]:
     """The first lines, and how many are left out."""
     more = len(lines) - most
-    return [*lines[:most], f"The table has {more:,} more."] if more > 1 else list(lines)
+    return [*lines[:most], f"… and {more:,} more."] if more > 1 else list(lines)
 
 
 def _heading(name: str) -> str:
@@ -155,3 +172,9 @@ def shortened(condition: str) -> str:
     short = re.sub(r"(^|, )(?:[\w-]+\.)+([\w-]+=)", r"\1\2", condition)
     names = re.findall(r"(?:^|, )([\w-]+)=", short)
     return short if len(set(names)) == len(names) else condition
+
+
+def joined(words: Iterable[str], joint: str = "and") -> str:
+    """As a sentence lists them."""
+    words = list(words)
+    return f" {joint} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -107,12 +107,17 @@ def show(options: Namespace, summary: swaylab.Summary) -> None:
     print(json.dumps(summary, indent=1) if options.json else summary, flush=True)
 
 
-def publish(options: Namespace, results: swaylab.Results, run: int | None = None) -> None:
+def publish(
+    options: Namespace, results: swaylab.Results, run: int | None = None, in_full: bool = False
+) -> None:
     """Print a folder's findings, and write its page."""
     found = results.findings()
     page = results.report(run=run, findings=found)
     found["page"] = str(page)
-    show(options, found)
+    if in_full and not options.json:
+        print(found.in_full(), flush=True)
+    else:
+        show(options, found)
     point_to(options, page)
 
 

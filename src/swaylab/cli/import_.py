@@ -30,6 +30,9 @@ def configure(parser: ArgumentParser) -> None:
         metavar=("LOW", "HIGH"),
         help="the ends of the table's scale, or HIGH LOW to reverse it (default: 0 1)",
     )
+    scale.add_argument(
+        "--estimates", action="store_true", help="opinions are numbers in their own units"
+    )
     parser.add_argument(
         "--missing",
         nargs="+",
@@ -85,6 +88,7 @@ def main(options: Namespace) -> None:
         options.out,
         scale=options.scale,
         answers=options.answers or (),
+        estimates=options.estimates,
         missing=options.missing or (),
         rounds=options.rounds or (),
         keep=options.keep or (),

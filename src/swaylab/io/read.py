@@ -16,6 +16,7 @@ from swaylab.wording import count, option
 
 _NONE = "\x1f"  # the separator of a table with one column
 _EXTRA_HEADERS = 2
+Namer = Callable[[Sequence[str]], list[str] | None]
 
 
 def read_table(
@@ -29,11 +30,13 @@ def read_table(
     hoped: Sequence[str] = (),
     known: Collection[str] = (),
     encoding: str | None = None,
+    headless: Namer | None = None,
 ) -> Table:
     """`fields` are the columns that a user names, and `aliases` other names that people use.
 
     The `hoped` columns help to find the header. `advice` ends the error for a lacking column.
-    Columns may share a name, unless it is one of these or `known`.
+    Columns may share a name, unless it is one of these or `known`. A file may lack a header if
+    `headless` can name the columns from its first row.
     """
     fields = dict(fields or {})
     aliases = aliases or {}
@@ -54,7 +57,7 @@ def read_table(
         table = nested.walked(path, fields)
         fields = {}
     else:
-        table = _read(path, merit, encoding)
+        table = _read(path, merit, encoding, headless)
     for name in table.shared:
         if merit([name]) or name.partition(".")[0] in (*known, *aliases):
             raise InputError(f"{path}: two columns stand for {name!r}. Remove or rename one.")
@@ -79,7 +82,9 @@ def read_table(
     return table
 
 
-def _read(path: Path, merit: Callable[[list[str]], int], encoding: str | None) -> Table:
+def _read(
+    path: Path, merit: Callable[[list[str]], int], encoding: str | None, headless: Namer | None
+) -> Table:
     """The header is the first of the rows with the most merit."""
 
     def best(top: Iterable[Row]) -> tuple[int, int, int]:
@@ -97,12 +102,21 @@ def _read(path: Path, merit: Callable[[list[str]], int], encoding: str | None) -
             notes.append(
                 f"Of {path.name}, the sheet {sheet.name} was read, and not: {listed(others)}."
             )
+        names = headless(sheet.rows[0][1]) if headless and sheet.rows else None
+        if names:
+            return _tabled(Sheet("", [(0, names), *sheet.rows]), 0, str(path), "row", notes)
         return _tabled(sheet, -best(sheet.rows[:HEADER_WITHIN])[1], str(path), "row", notes)
     text = as_text(data, path, encoding, notes)
     if re.match(r"\s*(\[\s*)?\{", text):
         table = nested.flat(text, path)
         table.notes += notes
         return table
+    for separator in SEPARATORS if headless else ():
+        first = first_rows(text, separator)[:1]
+        names = headless(first[0][1]) if headless and first and first[0][1][1:] else None
+        if names:
+            body = rows(text, separator, path, notes)
+            return _tabled(Sheet("", [(0, names), *body]), 0, str(path), "line", notes)
     tops = {separator: best(first_rows(text, separator)) for separator in SEPARATORS + " "}
     separator = max(tops, key=lambda each: (tops[each][0], each != " ", *tops[each][1:]))
     _, line, width = tops[separator]
@@ -150,7 +164,7 @@ def _tabled(sheet: Sheet, start: int, name: str, unit: str, notes: list[str]) ->
                 "Put quotation marks around any cell that holds the separator."
             )
         cells += [""] * (len(header) - len(cells))
-    extra = _extra_headers(header, body)
+    extra = _extra_headers(header, body) if start else 0
     notes += _left_out(name, body[:extra], "part of a survey's header", unit)
     body = body[extra:]
     if body and is_total(body[-1][1]) and header[0] != "text":

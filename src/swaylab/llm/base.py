@@ -1,6 +1,7 @@
 """The model interface, and the ways in which a call can fail."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
@@ -11,6 +12,8 @@ class Role(StrEnum):
 
     GENERATOR = "generator"  # writes what an agent says
     SELF_REPORT = "self_report"  # rates its own view, as the speaker
+    RESPONDENT = "respondent"  # answers a private question, as the agent
+    CODER = "coder"  # answers a question about an utterance
     APPRAISER = "appraiser"  # turns a text into evidence
     JUDGE = "judge"  # reads a context agent's opinion in its message
     READER = "reader"  # finds which listed argument a text makes
@@ -19,13 +22,13 @@ class Role(StrEnum):
     @property
     def speaks(self) -> bool:
         """Whether the model stands in for an agent, and does not read another's text."""
-        return self in (Role.GENERATOR, Role.SELF_REPORT)
+        return self in (Role.GENERATOR, Role.SELF_REPORT, Role.RESPONDENT)
 
     @property
     def key(self) -> str:
         """The study's key that chooses the model."""
-        chosen_by = {Role.SELF_REPORT: Role.GENERATOR, Role.EMBEDDER: Role.READER}
-        return f"channel.{chosen_by.get(self, self)}"
+        chosen_by = {Role.CODER: Role.JUDGE, Role.EMBEDDER: Role.READER}
+        return f"channel.{Role.GENERATOR if self.speaks else chosen_by.get(self, self)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +36,8 @@ class Request:
     """One call to a model.
 
     Args:
-        role: Equal to "generator", "self_report", "appraiser", "judge" or "reader".
+        role: Equal to "generator", "self_report", "respondent", "appraiser", "judge", "coder" or
+            "reader". A respondent answers a private question, and a coder one about an utterance.
         messages: Chat turns, each with a `role` and its `content`.
         temperature: For sampling; 0 in the roles that give a score.
         max_tokens: The output limit.
@@ -43,6 +47,8 @@ class Request:
         schema: A JSON schema that the answer may follow, in the roles that give a score.
         patience: How many times `limits.timeout` it may take. That doubles after a time-out.
         from_stance: Whether it asks for one sentence at a given stance, and not a free message.
+        example: A reply in the form that is asked for, if it is to be parsed. "…" is any text.
+        templates: Those of an agent's prompt or a question, by their keys in the study.
 
     >>> Request(role="generator", messages=[{"role": "user", "content": "Speak."}]).max_tokens
     64
@@ -58,6 +64,8 @@ class Request:
     schema: dict[str, Any] | None = None
     patience: int = 1
     from_stance: bool = False
+    example: str | None = None
+    templates: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def prompt(self) -> str:

@@ -76,6 +76,12 @@ class ModelInfo:
         listed = self._listing(1, 1, 0, 0)
         return self.spec.context or (listed and listed.model.context_window)
 
+    @property
+    def holds(self) -> int | None:
+        """The tokens that a prompt and its reply may take, with the model as it is opened."""
+        context = (self.spec.context or self.room) if self.provider.embedded else self.context
+        return context and context - (self.spec.reasoning_tokens or 0)
+
     def price(self, read: int, written: int, cached: int = 0, stored: int = 0) -> float | None:
         """US dollars, or None if unknown. `cached` and `stored` are parts of `read`."""
         if self.spec.input_price is not None and self.spec.output_price is not None:

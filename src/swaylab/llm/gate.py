@@ -54,6 +54,9 @@ class Caller(Protocol):
     def job(self, model: str) -> Ability:
         """What a model can do."""
 
+    def room(self, model: str) -> int | None:
+        """How many tokens a prompt and its reply may take, if that is known."""
+
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Do work that calls models, for each item."""
 
@@ -100,6 +103,7 @@ class Gate:
         self._backends = dict(own or {})
         self._opener = opener or open_backend
         self._jobs = {name: job(card) for name, card in cards.items() if name not in self._backends}
+        self._rooms = {name: card.holds for name, card in cards.items()}
         self.acceptance = {name: Acceptance() for name in cards}
         for name, details in ledger.replies() if ledger else ():
             self.acceptance.get(name, Acceptance()).learn(details)
@@ -121,6 +125,10 @@ class Gate:
     def job(self, model: str) -> Ability:
         """What a model can do."""
         return self._jobs.get(model, "generate")
+
+    def room(self, model: str) -> int | None:
+        """How many tokens a prompt and its reply may take, if that is known."""
+        return self._rooms.get(model)
 
     def stop(self, reason: BaseException) -> None:
         """Send nothing more. Calls in flight still finish and are recorded."""

@@ -17,8 +17,9 @@ def drawn(
     size: int,
     most: int,
     key: np.uint64,
+    apart: Flags,
 ) -> Ints:
-    """Each agent's meeting, or −1. Without `speakers` the graph is complete."""
+    """Each agent's meeting, or −1, which those `apart` get. No `speakers` is a complete graph."""
     agents = len(starts) - 1
     order = np.arange(agents, dtype=np.int32)
     for place in range(agents - 1):  # Fisher and Yates's shuffle
@@ -26,10 +27,11 @@ def drawn(
         order[place], order[other] = order[other], order[place]
     meeting = np.full(agents, -1, np.int32)
     if speakers is None:
-        for place in range(size * min(most, agents // size)):
+        order = order[~apart[order]]
+        for place in range(size * min(most, len(order) // size)):
             meeting[order[place]] = place // size
         return meeting
-    taken = np.zeros(agents, np.bool_)
+    taken = apart.copy()
     members = np.empty(size, np.int32)
     held = 0
     for turn in range(agents):

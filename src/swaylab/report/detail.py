@@ -6,19 +6,18 @@ import numpy as np
 
 from swaylab.analysis.findings.lineage import scale_points
 from swaylab.io.cells import heading
-from swaylab.llm.speech.replies import Status
-from swaylab.numerics.arrays import Floats, Ints, evenly
+from swaylab.numerics.arrays import Floats, evenly
 from swaylab.numerics.options import votes
 from swaylab.report.layout import neighbourhood, places
+from swaylab.report.spoken import Spoken
 from swaylab.report.tables.view import View
-from swaylab.runner.replay import Learning, Replay, texts
+from swaylab.runner.replay import Learning, Replay
 from swaylab.runner.store.journal import Entry, Journal
 from swaylab.sim.annotations import annotations_of
-from swaylab.sim.conditions import Conditions
 from swaylab.sim.exposures.base import most_heard, thinned_by_exposure
 from swaylab.sim.exposures.chain import Exposures
 from swaylab.sim.minds.named import mind_named
-from swaylab.sim.records import Agents, RoundRecord
+from swaylab.sim.records import Agents
 from swaylab.sim.schedule import Schedule
 from swaylab.spec.schema import UNSTATED
 from swaylab.spec.topics import blocks
@@ -51,7 +50,10 @@ def _parts(values: Floats) -> Any:
 
 def _traits(agents: Agents, topic: int, agent: int) -> str:
     mind = agents.kinds[agents.kind[agent]]["mind"]
+    kind = agents.kinds[agents.kind[agent]]
     values = {name: agents.trait(name)[topic, agent] for name in agents.traits}
+    if mind_named(mind).judged and not kind.get("weighted", True):
+        values.pop("self_weight", None)  # it was given none
     if values.get("kappa") == np.inf:
         return "committed"
     named = [
@@ -89,6 +91,28 @@ class Detail:
             for at, agent in enumerate([*self.shown.tolist(), *range(run.size, run.width)])
         }
         self.texts: dict[str, int] = {}
+        self._spans = np.array([self._span(at) for at in range(rows)])
+
+    def _span(self, row: int) -> tuple[float, float]:
+        """What the ends of the page's scale stand for. Of an estimate, the least and the most."""
+        topic = self.run.topics[row]
+        if not topic.estimate:
+            return 0, 1
+        journal = self.view.journal
+        records = (journal.round(self.run.id, round_) for round_ in self.rounds)
+        given = [each.opinion[row] for record in records for each in (record, record.utterances)]
+        values = np.concatenate([*given, [np.nan if topic.truth is None else topic.truth]])
+        values = values[~np.isnan(values)]
+        low = float(values.min()) if len(values) else 0
+        return low, max(float(values.max(initial=low)), low + 1e-9)
+
+    def _unit(self, values: Floats) -> Floats:
+        """Values by row, on the page's scale."""
+        low, high = self._spans.T[:, :, None]
+        return (values - low) / (high - low)
+
+    def _held(self, values: Floats) -> Any:
+        return _parts(self._unit(values))
 
     def _member(self, speaker: int) -> int:
         return self.cast.setdefault(speaker, len(self.cast))
@@ -123,9 +147,16 @@ class Detail:
                     "option": row.option and cut(row.option, 80),
                     "first": at - row.place,
                 }
+                | ({"span": self._spans[at].tolist()} if row.estimate else {})
+                | (
+                    {"question": cut(row.question, 2000)}
+                    if row.question and not run.settings.imported
+                    else {}
+                )
+                | ({} if row.truth is None else {"truth": cut(row.truth, 80)})
                 | (
                     {}
-                    if row.for_ in (UNSTATED["for"], f"({row.option})")
+                    if row.for_ in (UNSTATED["for"], f"({row.option})", "")
                     else {"for": cut(row.for_, 200), "against": cut(row.against, 200)}
                 )
                 for at, row in enumerate(run.topics)
@@ -133,6 +164,7 @@ class Detail:
             "agents": [
                 {
                     "group": cut(kind["group"], 80),
+                    "confederate": bool(kind.get("confederate")),
                     "judged": bool(self.view.judged[agent]),
                     "stepwise": mind_named(kind["mind"]).additive,
                     "persona": cut(kind["persona"], 300) if kind["persona"] in personas else "",
@@ -165,7 +197,7 @@ class Detail:
                 }
                 | {
                     "topics": [
-                        at for at, row in enumerate(run.topics) if m.topic in (None, row.question)
+                        at for at, row in enumerate(run.topics) if m.topic in (None, row.topic)
                     ]
                 }
                 | {"touched": np.flatnonzero(np.isin(self.shown, m.touched)).tolist()}
@@ -262,7 +294,7 @@ class Detail:
         }
 
     def _steps(self) -> list[list[int]]:
-        """Rows of round, listener, speaker, topic, topic spoken of, opinion before, and move."""
+        """Rows of round, listener, speaker, topic, topic spoken of, before, move and utterance."""
         rows = []
         for steps in Replay(self.view.journal, self.run).steps(self.detailed):
             if steps.round in self.rounds:
@@ -271,9 +303,14 @@ class Detail:
                 ]
                 before = steps.columns["before"]
                 after = steps.columns["after"]
-                each = zip(*columns, _parts(before), _parts(after - before), strict=True)
+                utterances = steps.indices("utterance").tolist()
+                each = zip(
+                    *columns, _parts(before), _parts(after - before), utterances, strict=True
+                )
+                kept = None if steps.played.said.turns else -1  # without turns it is the speaker
                 rows += [
-                    [steps.round, self.cast[a], self._member(b), *rest] for a, b, *rest in each
+                    [steps.round, self.cast[a], self._member(b), *rest[:kept]]
+                    for a, b, *rest in each
                 ]
         return rows
 
@@ -283,8 +320,10 @@ class Detail:
         cast = np.array(list(self.cast))
         schedule = Schedule(self.run)
         found: dict[str, list[Any]] = {
-            name: [] for name in ("opinions", "evidence", "counts", "votes", "said", "sets")
+            name: [] for name in ("opinions", "evidence", "counts", "votes", "sets")
         }
+        spoken = Spoken(self.view, self._member, self._text, self._held)
+        counted = np.flatnonzero(~run.phases[-1].agents.confederates)
         points = len(scale_points(self.view.journal))
         edges = (
             (np.arange(points + 1) - 0.5) / (points - 1) if points else np.linspace(0, 1, _BINS + 1)
@@ -292,11 +331,11 @@ class Detail:
         for round_ in self.rounds:
             conditions = schedule.at(round_)
             record = self.view.journal.round(run.id, round_)
-            everyone = record.opinion[:, : run.size]
+            everyone = self._unit(record.opinion[:, counted])
             same = record.evidence is record.opinion
-            found["opinions"].append(_parts(record.opinion[:, cast]))
+            found["opinions"].append(self._held(record.opinion[:, cast]))
             found["evidence"].append(
-                None if same or record.evidence is None else _parts(record.evidence[:, cast])
+                None if same or record.evidence is None else self._held(record.evidence[:, cast])
             )
             found["counts"].append(
                 [np.histogram(row[~np.isnan(row)], edges)[0].tolist() for row in everyone]
@@ -306,51 +345,13 @@ class Detail:
                     _parts(np.concatenate([votes(everyone[rows]) for rows in blocks(run.topics)]))
                 )
             if record.replaced is not None:
-                was = record.replaced[:, self.shown]
+                was = self._unit(record.replaced[:, self.shown])
                 found["sets"] += [
                     [round_, agent, topic, _parts(was[topic])[agent]]
                     for topic, agent in np.argwhere(~np.isnan(was)).tolist()
                 ]
-            found["said"] += self._said(conditions, record, cast)
-        return found
-
-    def _said(self, conditions: Conditions, record: RoundRecord, cast: Ints) -> list[list[Any]]:
-        """Rows of round, speaker, topic, text, status, stance, speaker answered, and argument."""
-        lost = record.missing(self.view.judged)
-        status = record.statuses()
-        topic, place = np.nonzero(status[:, cast])
-        rows = []
-        for row, member, text in zip(
-            topic.tolist(),
-            place.tolist(),
-            texts(self.view.journal, conditions, record, topic, cast[place]),
-            strict=True,
-        ):
-            at = row, cast[member]
-            if text or (lost[at] and not self.run.settings.imported) or record.reply_to is not None:
-                word = (
-                    Status.UNREADABLE
-                    if lost[at] and status[at] == Status.OK
-                    else Status(status[at])
-                )
-                stance, answered, argument = (
-                    None if each is None or each[at] < 0 else int(each[at])
-                    for each in (record.stance, record.reply_to, record.argument_read)
-                )
-                answered = None if answered is None else self._member(answered)
-                rows.append(
-                    [
-                        conditions.round,
-                        member,
-                        row,
-                        self._text(text),
-                        word.word,
-                        stance,
-                        answered,
-                        argument,
-                    ]
-                )
-        return rows
+            spoken.add(conditions, record, cast)
+        return found | {"said": spoken.said, "answers": spoken.answers, "notes": spoken.notes}
 
 
 class _Spans:

@@ -29,6 +29,7 @@ _MODULES = (
     "network",
     "paths",
     "heard",
+    "private",
     "spread",
     "transcript",
     "controls",
@@ -85,6 +86,13 @@ def _script() -> str:
     return '"use strict";\n' + re.sub(r"(?m)^(import [^;]*;\n|export )", "", "".join(sources))
 
 
+def _first_chart(found: Findings) -> str | None:
+    """The one that goes with the first section."""
+    names = [name for section in found.sections for name in section.data]
+    wanted = [name for lead in found.sections[:1] for name in (lead.pictured_by, *lead.data)]
+    return next((name for name in wanted if name in names), None)
+
+
 def render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None) -> str:
     """Charts go in as images, in which nothing can run; the only script is the page's own."""
     tables = {}
@@ -95,6 +103,7 @@ def render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None)
         tables[name] = file.getvalue()
     return _TEMPLATES.get_template("page.html").render(
         found=found,
+        first_chart=_first_chart(found),
         drawn=list(charts),
         images=_embedded({name: svg.encode() for name, svg in charts.items()}, _CHART_BYTES),
         tables=_embedded(tables, _DATA_BYTES),
@@ -121,8 +130,8 @@ def write_report(
         for ending in figures.ENDINGS:
             figures.save(svg, folder / "figures" / f"{name}{ending}")
     for section in found.sections:
-        if section.rows:
-            write_table([section.table()], folder / "tables" / f"{section.name}.csv")
+        for each in (each for each in (section, *section.parts) if each.rows):
+            write_table([each.table()], folder / "tables" / f"{each.name}.csv")
         for name, frame in section.data.items():
             write_table([frame], folder / "figures" / f"{name}.csv")
     if found.methods:

@@ -1,37 +1,90 @@
 """Findings as plain text. Nothing in them is read as markup or obeyed as a terminal escape."""
 
 import io
+import shlex
 import shutil
 import textwrap
+from collections.abc import Iterable
 
-from swaylab.analysis.section import Findings, Section
+from swaylab.analysis.section import Findings, Section, some
 from swaylab.wording import either, printable
 
 _ROWS = 24
 _WIDEST = 110
+_BRIEF = 26  # lines, which leaves some for the network, the estimate and the page
+_SENTENCES = 6  # of one section
+_QUOTED = 15  # lines from each end of a long text
+
+
+def _width() -> int:
+    return min(shutil.get_terminal_size((100, 24)).columns, _WIDEST)
+
+
+def _wrapped(texts: Iterable[str], first: str = "  ") -> list[str]:
+    """Some texts, as lines."""
+    look = {"initial_indent": first, "subsequent_indent": "    ", "break_on_hyphens": False}
+    return [line for text in texts for line in textwrap.wrap(printable(text), _width(), **look)]  # type: ignore[arg-type]
 
 
 def as_text(found: Findings, every_table: bool = False) -> str:
-    """Findings as a terminal shows them."""
-    width = min(shutil.get_terminal_size((100, 24)).columns, _WIDEST)
-
-    def wrapped(text: str, first: str = "  ") -> str:
-        return textwrap.fill(
-            printable(text),
-            width,
-            initial_indent=first,
-            subsequent_indent="    ",
-            break_on_hyphens=False,
-        )
-
-    lines = [printable(found.title), *map(wrapped, found.notes)]
+    """All of some findings."""
+    lines = [printable(found.title), *_wrapped(found.notes)]
     for section in found.sections:
-        lines += ["", printable(section.title), *map(wrapped, section.sentences)]
-        lines += [wrapped(warning, "  Warning: ") for warning in section.warnings]
-        lines += [wrapped(line, "  Published: ") for line in section.published]
-        if section.rows and (every_table or len(section.rows) > max(len(section.sentences), 3)):
-            lines.append(_table(section))
+        lines += ["", printable(section.title)]
+        for each in (section, *section.parts):
+            lines += _wrapped(each.sentences)
+            lines += _wrapped(each.warnings, "  Warning: ")
+            lines += _wrapped(each.published, "  Published: ")
+            for heading, text in each.quoted.items():
+                lines += [*_wrapped([heading]), *_quoted(text)]
+            if each.rows and (every_table or len(each.rows) > max(len(each.sentences) - 1, 3)):
+                lines.append(_table(each))
     return "\n".join(lines)
+
+
+def in_brief(found: Findings) -> str:
+    """A folder's answer and every warning, and then as many of its other findings as fit."""
+    if not found.sections:
+        return as_text(found)
+    lead, *others = found.sections
+    lines = [printable(found.title), *_wrapped(lead.sentences), *_wrapped(found.notes)]
+    lines += _wrapped((text for each in found.sections for text in each.warnings), "  Warning: ")
+    lines += _wrapped(lead.published, "  Published: ")
+    how = either(f"swaylab report {shlex.quote(found.folder or '')} --all", "findings().in_full()")
+    ending = ["", *_wrapped([f"For every finding and its table: {how}"], "")]
+    room = _BRIEF - len(lines) - len(ending)
+    shown: dict[str, list[str]] = {}
+    wanted = [
+        each
+        for section in others
+        for each in (section, *section.parts)
+        if each.published or not (section.aside or each is not section)
+    ]
+    for section in sorted(wanted, key=lambda each: not each.published):
+        fresh = [text for text in section.sentences if text not in lead.sentences]
+        shown[section.name] = _fitted(section, fresh, room)
+        room -= len(shown[section.name])
+    lines += [line for section in wanted for line in shown[section.name]]
+    return "\n".join(lines + ending)
+
+
+def _fitted(section: Section, sentences: list[str], room: int) -> list[str]:
+    """As many of its first sentences as there is room for."""
+    published = _wrapped(section.published, "  Published: ")
+    for most in range(min(len(sentences), _SENTENCES), 0, -1):
+        lines = ["", printable(section.title), *_wrapped(some(sentences, most)), *published]
+        if len(lines) <= room:
+            return lines
+    return []
+
+
+def _quoted(text: str) -> list[str]:
+    lines = [
+        part for line in text.splitlines() for part in textwrap.wrap(line, _width() - 6) or [""]
+    ]
+    if len(lines) > 2 * _QUOTED:
+        lines = [*lines[:_QUOTED], f"[{len(lines) - 2 * _QUOTED:,} more lines]", *lines[-_QUOTED:]]
+    return [printable(f"    | {line}".rstrip()) for line in lines]
 
 
 def _table(section: Section) -> str:

@@ -1,6 +1,7 @@
 """What runs will ask of their models, counted by playing them with nobody called."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -18,7 +19,7 @@ from swaylab.sim.channels.base import channel_of
 from swaylab.sim.channels.files import ChannelFiles
 from swaylab.sim.channels.resources import ChannelResources
 from swaylab.sim.loop import Code, Simulation
-from swaylab.sim.minds.named import judged
+from swaylab.sim.minds.named import judged, kinds_of_mind
 from swaylab.sim.records import Run
 from swaylab.spec.model_schema import ModelSettings
 from swaylab.spec.topics import Topic
@@ -62,6 +63,7 @@ class CallCounter:
     def __init__(self, job: Callable[[str], Ability]) -> None:
         self.demands: Demands = {}
         self.job = job
+        self.examples: dict[str, Request] = {}  # by template or role
         self._slack: dict[str, int] = {}  # each reply given, and how much longer it could have been
         self._asked: set[object] = set()
         self._times = 1
@@ -88,7 +90,13 @@ class CallCounter:
         acts = [act for phase in run.phases for act in phase.settings.interventions.values()]
         changes = {0, *(phase.start for phase in run.phases), *(act.from_round for act in acts)}
         changes |= {act.to_round + 1 for act in acts if act.to_round is not None}
-        firsts = {start, last, *changes, *(change + 1 for change in changes)}
+        reach = int(
+            min(max(mind.looks_back(run) for mind in kinds_of_mind(run.phases[0].agents)), last)
+        )
+        firsts = {start, last, *(change + gap for change in changes for gap in range(reach + 1))}
+        for question in run.settings.questions.values():
+            asked = question.rounds if isinstance(question.rounds, list) else [0]
+            firsts.update(round_ + gap for round_ in asked for gap in (0, 1))
         # No mind's rule changes who speaks, so a user's own is spared these made-up rounds.
         simulation = Simulation(run, Code(exposures=code.exposures))
         if simulation.exposures.taking("speakers", "meet"):
@@ -129,6 +137,9 @@ class CallCounter:
         self._quotable = []
         return self
 
+    def room(self, model: str) -> None:
+        """No history is dropped, so that a plan sees all that a prompt would need."""
+
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Do the work, one item after another."""
         return list(map(work, items))
@@ -143,8 +154,20 @@ class CallCounter:
         if self._times and shared not in self._asked:  # else the journal would answer it
             if shared:
                 self._asked.add(shared)
+            self._keep_example(request)
             self._add(Casting(request.role, model), request, prompt, reply.output_tokens or 0)
         return reply
+
+    def _keep_example(self, request: Request) -> None:
+        """Of each kind of prompt, the longest."""
+        if not (request.hypotheses or request.role == Role.EMBEDDER):
+            name = ", then ".join(request.templates) or request.role.value
+            kept = self.examples.get(name, request)
+            self.examples[name] = max(kept, request, key=lambda each: len(each.prompt))
+
+    def shown(self, text: str) -> str:
+        """A prompt of the examples, with a mark in the place of each made-up reply."""
+        return re.sub(rf"\([^()]*\) (?:{_FILLER})+\.", "[a model's reply]", text)
 
     def _add(self, casting: Casting, request: Request, prompt: str, written: int) -> None:
         demand = self.demands.setdefault(casting, Demand(self._settings, self._topic))
@@ -167,16 +190,19 @@ class CallCounter:
         demand.longest = max(demand.longest, read + longer + limit)
         quoted = sum(prompt.count(text) * estimate_tokens(text) for text in self._slack)
         demand.utmost = max(demand.utmost, read - quoted + ATTEMPTS * (quoted + longer + limit))
-        if slack:  # it quotes a reply, and so is new every time
+        if slack or request.example:  # it quotes a reply, and so is new every time
             demand.fresh += self._times * read
         elif (casting, prompt) not in self._asked:
             self._asked.add((casting, prompt))
             demand.fresh += read
 
     def _usual(self, request: Request, call: Call) -> Reply:
+        topic = call.purpose.partition(", ")[0]
+        if request.example and "…" not in request.example:
+            return Reply(request.example, output_tokens=_SCORE)
         if request.hypotheses:
             # Clear enough to need no second reading; about the topic only if it was spoken of.
-            spoken_of = call.run is None or f"({call.purpose})" in request.prompt
+            spoken_of = call.run is None or f"({topic})" in request.prompt
             entailed = 18 if spoken_of or _FILLER not in request.prompt else -9
             logits = [[9 * (place % 2), 0, entailed] for place in range(len(request.hypotheses))]
             return Reply(json.dumps([{"characters": 1, "logits": logits}]))
@@ -189,6 +215,6 @@ class CallCounter:
         limit = request.max_tokens
         tokens = _UTTERANCE if request.from_stance else round(_OF_ITS_LIMIT * limit)
         sampled = call.run is None and request.from_stance
-        text = f"({'' if sampled else call.purpose}) {_FILLER * (tokens - 3)}."
+        text = f"({'' if sampled else topic}) {_FILLER * (tokens - 3)}."
         self._slack[text] = limit - tokens + 8
-        return Reply(text, output_tokens=tokens)
+        return Reply((request.example or "…").replace("…", text), output_tokens=tokens)

@@ -4,10 +4,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from swaylab.io.cells import heading
 from swaylab.runner.counter import Demands
 from swaylab.runner.model_set import ModelSet
+from swaylab.sim.minds.named import mind_named
 from swaylab.sim.population.persona import slots
 from swaylab.sim.records import Phase
+from swaylab.spec.checks import agents_templates
+from swaylab.spec.templates import attributes_in, names_in
 
 
 class PeoplesWords(NamedTuple):
@@ -62,4 +66,14 @@ def of_survey(phase: Phase) -> list[PeoplesWords]:
     described = {group.persona for group in settings.groups.values()} | {""}
     if not columns and any(kind["persona"] not in described for kind in agents.kinds):
         columns = [str(survey.columns.get("persona", "persona"))]
+    templates = [template for _, template in agents_templates(settings)]
+    named = ["name"] * (
+        settings.context.names or bool({"name", "partner"} & set(names_in(*templates)))
+    )
+    prompted = set(map(heading, [*attributes_in(*templates), *named]))
+    if any(mind_named(mind).judged for mind in agents.minds) or settings.questions:
+        columns += [title for title in agents.attributes if heading(title) in prompted]
+    if any("openings" in kind for kind in agents.kinds):
+        columns.append("opening")
+    columns = list(dict.fromkeys(columns))
     return [PeoplesWords(Path(survey.file or settings.network.file or "").name, tuple(columns))]

@@ -78,11 +78,11 @@ class ModelSet:
             if context is not None and need > context:
                 raise InputError(
                     f"A prompt and its reply may take {need:,} tokens, and the context of {name} "
-                    f"holds {context:,}. Lower context.words, use a sparser network or "
-                    "shorter texts, or set a "
+                    f"holds {context:,}. Lower context.words or a group's memory, use a sparser "
+                    "network or shorter texts, or set a "
                     f'larger context under [models."{name}"] if the model has one.'
                 )
-            room = min(1024 * math.ceil(rooms[name] / 900), context or math.inf)
+            room = min(1024 * math.ceil(rooms[name] / 800), context or math.inf)
             cards[name] = replace(card, room=int(room))
         return cards
 

@@ -16,6 +16,7 @@ from swaylab.sim.minds.named import mind_named, require_minds
 from swaylab.sim.population.drawing import RANDOM_KINDS
 from swaylab.sim.records import Phase, Run
 from swaylab.sim.schedule import Schedule
+from swaylab.spec.checks import require
 
 
 class Preflight:
@@ -48,7 +49,7 @@ class Preflight:
         require_minds(phase.agents.minds, self.code.minds)
         for exposure in exposures_of(settings).values():
             exposure.check(run, self.code.rankings)
-        _check_options(phase)
+        _check_topics(phase)
         _check_channel(phase, run.seed)
         channel_of(settings.channel).check(settings, run.control, self.saved)
         schedule = Schedule(run)
@@ -79,18 +80,45 @@ class Preflight:
             self.networks[name] = " ".join(line)
 
 
-def _check_options(phase: Phase) -> None:
-    worded = channel_of(phase.settings.channel).worded
-    for topic in (topic for topic in phase.settings.questions if topic.options):
+def _check_topics(phase: Phase) -> None:
+    settings = phase.settings
+    for topic in settings.discussed:
         for name in phase.agents.minds:
             mind = mind_named(name)
-            if not mind.shares or (mind.judged and worded):
-                where = " to speak of" if mind.shares else ""
+            if topic.options and not mind.shares:
                 raise InputError(
-                    f"{name} agents need a topic with two sides{where}, and {topic.name} has "
-                    "options. "
-                    "Use belief or argument agents."
+                    f"{name} agents need a topic with two sides, and {topic.name} has options. "
+                    "Use belief, argument or context agents."
                 )
+            if topic.estimate and not mind.estimates:
+                raise InputError(
+                    f"{name} agents hold an opinion from 0 to 1, and {topic.name} is an estimate. "
+                    "Use context agents."
+                )
+        if topic.estimate:
+            _check_estimate(phase, topic.name)
+    for name, question in settings.questions.items():
+        groups = dict.fromkeys([*settings.groups, *(kind["group"] for kind in phase.agents.kinds)])
+        require(question.group, groups, f"questions.{name}.group", "group")
+
+
+def _check_estimate(phase: Phase, name: str) -> None:
+    """Refuse what rests on evidence from 0 to 1."""
+    settings = phase.settings
+    exposures = exposures_of(settings).items()
+    spoken = channel_of(settings.channel).worded
+    unfit = {
+        f'channel.kind = "{settings.channel.kind}"': not channel_of(settings.channel).estimates,
+        "a conversation": settings.conversation,
+        **{f"[{key}]": each.built_in() and each.selective for key, each in exposures},
+        **{
+            f"interventions.{key}, which has no text,": spoken and not message.text
+            for key, message in phase.messages.items()
+        },
+    }
+    for what, used in unfit.items():
+        if used:
+            raise InputError(f"{what} needs opinions from 0 to 1, and {name} is an estimate.")
 
 
 def _check_channel(phase: Phase, seed: int) -> None:

@@ -5,20 +5,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from swaylab.errors import StudyStopped
-from swaylab.llm.base import Role
+from swaylab.llm.base import Request, Role
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import ADAPTATIONS
 from swaylab.llm.gate import Call, Gate
 from swaylab.llm.speech.arguments import UNREAD, Argument
 from swaylab.llm.speech.reader import Reader
 from swaylab.llm.speech.reasoning import reasoned
-from swaylab.llm.speech.replies import Status
+from swaylab.llm.speech.replies import Status, said_in
 from swaylab.llm.speech.roles import Roles
 from swaylab.numerics.stances import STANCES
 from swaylab.runner.counter import Casting, Demand
 from swaylab.runner.store.database import Database
 from swaylab.runner.store.metadata import ModelRecord
-from swaylab.spec.model_schema import PLACEHOLDERS
+from swaylab.spec.templates import OF_THE_CHANNEL
 from swaylab.spec.topics import Topic
 
 _CALL = Call(purpose="probe")
@@ -55,8 +55,8 @@ def try_role(gate: Gate, database: Database, played: Casting, demand: Demand) ->
             f'Under [models."{model}"] set reasoning_effort = "none", or make room with '
             "reasoning_tokens = 2048."
         )
-    key = "channel.self_report = false" if role == Role.SELF_REPORT else f"channel.{role}"
-    key += f" or prompts.{role}" if role in PLACEHOLDERS else ""
+    key = "channel.self_report = false" if role == Role.SELF_REPORT else role.key
+    key += f" or prompts.{role}" if role in OF_THE_CHANNEL else ""
     raise Unusable(
         f"{model} cannot be the {role}: its trial replies were {status.word}, such as "
         f"{reply[:120]!r}. Change {key}; or set limits.max_missing = 1 to go on."
@@ -65,6 +65,8 @@ def try_role(gate: Gate, database: Database, played: Casting, demand: Demand) ->
 
 def _try(roles: Roles, played: Casting, topic: Topic) -> Status:
     role, model = played
+    if role == Role.GENERATOR and not topic.for_:  # an estimate has no side to speak for
+        return _try_question(roles, played)
     if role == Role.GENERATOR:
         return roles.speak(model, topic, STANCES - 1, "", _CALL).status
     if role == Role.SELF_REPORT:
@@ -78,10 +80,24 @@ def _try(roles: Roles, played: Casting, topic: Topic) -> Status:
             if reader.read(0, topic, topic.for_, 1, _CALL) == UNREAD
             else Status.OK
         )
+    if role in (Role.RESPONDENT, Role.CODER):
+        return _try_question(roles, played)
     if role == Role.EMBEDDER:
         roles.embed(topic.for_, _CALL)
         return Status.OK
     return (roles.judge if role == Role.JUDGE else roles.appraise)(topic, topic.for_, _CALL).status
+
+
+def _try_question(roles: Roles, played: Casting) -> Status:
+    """One call, which need only bring some reply, since a study's own questions may differ much."""
+    content = "Is water wet? Reply with exactly one of: yes, no"
+    request = Request(
+        role=played.role,
+        messages=[{"role": "user", "content": content}],
+        logprobs=True,
+        example="yes",
+    )
+    return roles.ask(played.model, request, _CALL, said_in).status
 
 
 def provenance(database: Database, cards: Mapping[str, ModelInfo]) -> Iterator[ModelRecord]:

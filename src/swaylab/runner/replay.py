@@ -21,7 +21,10 @@ _EDGES_AT_ONCE = 500_000
 
 
 class Steps(NamedTuple):
-    """Some listeners' steps in one round, each listener's in the order taken."""
+    """Some listeners' steps in one round, each listener's in the order taken.
+
+    The column `utterance` says where in `played.said.utterances` each step's evidence is.
+    """
 
     played: RoundResult
     columns: dict[str, Floats]
@@ -61,7 +64,10 @@ class Replay(Simulation):
                 log = np.vstack([mind.steps(played, some, following) for mind in self.minds])
                 if (np.diff(log[:, 0]) < 0).any():
                     log = log[log[:, 0].argsort(kind="stable")]
-                yield Steps(played, dict(zip(STEP_COLUMNS, log.T, strict=True)))
+                columns = dict(zip(STEP_COLUMNS, log.T, strict=True))
+                columns["utterance"] = columns["speaker"]
+                columns["speaker"] = played.said.utterances.speakers(log[:, 1].astype(np.int64))
+                yield Steps(played, columns)
 
 
 class Learning(Replay):
@@ -80,7 +86,7 @@ class Learning(Replay):
 def texts(
     journal: Journal, conditions: Conditions, record: RoundRecord, topics: Ints, speakers: Ints
 ) -> list[str | None]:
-    """What was said at each pair of topic and speaker, wherever there were words."""
+    """What was said at each pair of topic and column, wherever there were words."""
     pairs = zip(topics.tolist(), speakers.tolist(), strict=True)
     if record.texts is not None:
         return [record.texts[topic][speaker] for topic, speaker in pairs]

@@ -35,8 +35,10 @@ def unused_keys(every: Iterable[Population], defaults: Mapping[str, Any] = {}) -
     for settings, minds in every:
         stated = _stated(settings, {**defaults, **_OFF})
         found = {key: _why_unused(key, settings, minds) for key in stated}
-        for exposure in exposures_of(settings).values():
-            found |= exposure.idle(settings)
+        idle = [exposure.idle(settings) for exposure in exposures_of(settings).values()]
+        for each in idle + [mind_named(name).idle(settings) for name in minds]:
+            found |= {key: found.get(key) or why for key, why in each.items()}
+        found |= _unasked(settings, minds)
         for key, reason in found.items():
             if reasons.get(key, "unseen") is not None:
                 reasons[key] = reason
@@ -45,6 +47,21 @@ def unused_keys(every: Iterable[Population], defaults: Mapping[str, Any] = {}) -
         for reason in dict.fromkeys(filter(None, reasons.values()))
         for named in [[key for key in reasons if reasons[key] == reason]]
     ]
+
+
+def _unasked(settings: Settings, minds: Collection[str]) -> dict[str, str | None]:
+    """Each question, with why it is never asked, or None."""
+    reasons: dict[str, str | None] = {}
+    for name, question in settings.questions.items():
+        key = f"questions.{name}"
+        reasons[key] = None
+        if not channel_of(settings.channel).live:
+            reasons[key] = f"on the {settings.channel.kind} channel, as it is set"
+        elif isinstance(question.rounds, list) and max(question.rounds) > settings.rounds:
+            reasons[f"{key}.rounds"] = f"beyond round {settings.rounds}, the last"
+        elif question.opinion and not any(mind_named(mind).judged for mind in minds):
+            reasons[f"{key}.opinion"] = "on agents who hold a number"
+    return reasons
 
 
 def _stated(settings: Settings, unstated: Mapping[str, Any]) -> Iterator[str]:
@@ -85,6 +102,8 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
         return "without arguments"
     if not argued and key == "conversation" and all(mind_named(name).judged for name in minds):
         return "on context agents, who answer one another anyway"
+    if settings.questions and key in ("channel.judge", "context.shuffle", "prompts.system"):
+        return None
     readers = [name for name, mind in MINDS.items() if key in mind.reads]
     if readers and not set(readers) & set(minds):
         return f"without {' or '.join(readers)} agents"
@@ -100,6 +119,6 @@ def _why_unused(key: str, settings: Settings, minds: Collection[str]) -> str | N
     )
     if audit and not any(moved):
         return "where evidence moves nobody"
-    if key == "belief.topics_per_utterance" and len(settings.questions) == 1:
+    if key == "belief.topics_per_utterance" and len(settings.discussed) == 1:
         return "with one topic"
     return None

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
 from swaylab.errors import StudyStopped
 from swaylab.llm.gate import Gate
 from swaylab.runner.cluster import Cluster
@@ -19,6 +21,7 @@ from swaylab.sim.messages import RoundResult
 from swaylab.sim.records import RoundRecord, Run
 
 _BATCH_BYTES = 2**24  # a run that calls no model commits this much at a time
+_FEWEST_OF_TASKS = 50  # missing answers; fewer never stop a study of tasks
 
 
 class Worker:
@@ -40,6 +43,7 @@ class Worker:
         self._cluster = cluster
         self._resources = ChannelResources(preflight.saved, gate, journal.keep_profile)
         self._starting = threading.Lock()
+        self._of_tasks = np.zeros(2, int)  # answers missing, and asked for
 
     def work(self, entries: list[Entry], build: Callable[[Entry], Run]) -> None:
         """`build` gives a run that has not started yet."""
@@ -49,7 +53,7 @@ class Worker:
             try:
                 gate.check()
                 run = self._begun(entry, build)
-                self._play(run, _open(self._journal, entry, run, self._resources))
+                self._play(run, _open(self._journal, entry, run, self._resources), bool(entry.task))
             except BaseException as error:
                 gate.stop(error)
 
@@ -77,7 +81,7 @@ class Worker:
         live = any(channel_of(entry.settings.channel).live for entry in entries)
         return self._gate.limits.concurrency if self._cluster or (hosted and live) else 1
 
-    def _play(self, run: Run, channel: Channel) -> None:
+    def _play(self, run: Run, channel: Channel, task: bool) -> None:
         journal = self._journal
         progress = self._progress
         last = run.settings.rounds
@@ -96,7 +100,7 @@ class Worker:
         batch: list[tuple[int, bytes]] = []
         rounds = Simulation(run, self._code).play(channel, stored)
         try:
-            for conditions, said, _ in _watched(rounds, run) if channel.live else rounds:
+            for conditions, said, _ in self._watched(rounds, run, task) if channel.live else rounds:
                 if conditions.round < past:
                     continue
                 batch.append((conditions.round, pack(said)))
@@ -109,6 +113,28 @@ class Worker:
             journal.add_rounds(run.id, batch, done=False)
             raise
 
+    def _watched(
+        self, rounds: Iterator[RoundResult], run: Run, task: bool
+    ) -> Iterator[RoundResult]:
+        """Stop once too many utterances are missing, and their round is stored.
+
+        A hard task may well go unanswered, so tasks are counted together.
+        """
+        losses = Losses(run)
+        most = run.settings.limits.max_missing
+        for played in rounds:
+            losses.add(played.said)
+            yield played
+            problem = "" if task or played.conditions.final else losses.beyond(most)
+            if problem:
+                raise StudyStopped(f"In run {run.id}, {problem}. {REMEDY}")
+        if task:
+            with self._starting:
+                self._of_tasks += losses.totals
+                missing, asked = self._of_tasks
+            if missing >= _FEWEST_OF_TASKS and missing > most * asked:
+                raise StudyStopped(f"{missing:,} of {asked:,} answers are missing. {REMEDY}")
+
 
 def _open(journal: Journal, entry: Entry, run: Run, resources: ChannelResources) -> Channel:
     """A run's channel. A condition keeps the audit or pool that its first run used."""
@@ -119,15 +145,3 @@ def _open(journal: Journal, entry: Entry, run: Run, resources: ChannelResources)
     if channel.sampled and not sampled:
         journal.note_sampled(entry, channel.sampled)
     return channel
-
-
-def _watched(rounds: Iterator[RoundResult], run: Run) -> Iterator[RoundResult]:
-    """Stop a run in which too many utterances are missing, once their round is stored."""
-    losses = Losses(run)
-    for played in rounds:
-        losses.add(played.said)
-        yield played
-        if not played.conditions.final and (
-            problem := losses.beyond(run.settings.limits.max_missing)
-        ):
-            raise StudyStopped(f"In run {run.id}, {problem}. {REMEDY}")

@@ -43,6 +43,29 @@ class Barred(NamedTuple):
     audience: Ints
 
 
+class Payoff(NamedTuple):
+    """What each member of a meeting gets, by whether all of them gave one answer."""
+
+    same: float
+    different: float
+
+
+class Agenda(NamedTuple):
+    """How a round's meetings are held."""
+
+    hosts: Ints | None = None  # by meeting
+    turns: int = 1  # messages from each member
+    together: bool = False
+    payoff: Payoff | None = None
+
+
+class Members(NamedTuple):
+    """Who is in one meeting."""
+
+    host: int | None
+    guests: tuple[int, ...]  # all its members, if it has no host
+
+
 class Conditions(NamedTuple):
     """Arrays are (topics, speakers) unless noted. Speakers are the agents, then broadcasters."""
 
@@ -63,6 +86,7 @@ class Conditions(NamedTuple):
     debunks: list[Barred]
     distrusts: list[Distrust]
     meeting: Ints | None = None  # each agent's in this round, or −1; None without meetings
+    agenda: Agenda = Agenda()  # a host is in several meetings, so its `meeting` is −1
 
     @property
     def settings(self) -> Settings:
@@ -79,8 +103,21 @@ class Conditions(NamedTuple):
         """The broadcasters that repeat a text, by speaker."""
         return {speaker: each.text for speaker, each in self.broadcasts.items() if each.text}
 
+    @property
+    def meetings(self) -> dict[int, Members]:
+        """Those of this round, by number."""
+        found: dict[int, list[int]] = {}
+        for agent, number in enumerate([] if self.meeting is None else self.meeting.tolist()):
+            if number >= 0:
+                found.setdefault(number, []).append(agent)
+        hosts = self.agenda.hosts
+        return {
+            number: Members(None if hosts is None else int(hosts[number]), tuple(found[number]))
+            for number in sorted(found)
+        }
+
     def draws(self, purpose: str, topic: int) -> Floats:
         """A uniform draw for each speaker, which no other speaker's presence changes."""
-        key = rng.stream(self.run.seed, purpose, self.round, self.topics[topic].question)
+        key = rng.stream(self.run.seed, purpose, self.round, self.topics[topic].topic)
         draws = rng.uniform(key, self.present.shape[1])
         return draws if self.seats is None else draws[self.seats]

@@ -146,7 +146,7 @@ def _beyond_theory(phase: Phase) -> str | None:
         reason = act.beyond_theory(settings)
         if reason:
             return reason
-    partly = settings.belief.topics_per_utterance < len(settings.questions)
+    partly = settings.belief.topics_per_utterance < len(settings.discussed)
     if channel_of(settings.channel).live and partly and not all(mind.judged for mind in minds):
         return "an utterance speaks to only some of the topics"
     return None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from swaylab.sim.effects import SetOpinion
+from swaylab.sim.effects import Debunk, SetOpinion
 from swaylab.sim.interventions.base import Intervention
 from swaylab.sim.interventions.scene import Scene, effects_of
 from swaylab.sim.records import Phase, Run
@@ -54,7 +54,10 @@ def _why_idle(run: Run, phase: Phase, act: Intervention) -> str | None:
             return act.idle(Scene(act.name, phase, run.seed))
     if not spec.active(last):
         return "is over before the fork begins, and has no effect"
-    sets = any(isinstance(effect, SetOpinion) for effect in effects_of(act, phase, run.seed))
+    effects = effects_of(act, phase, run.seed)
+    if any(isinstance(effect, Debunk) for effect in effects):  # which acts as its round begins
+        return act.idle(Scene(act.name, phase, run.seed))
+    sets = any(isinstance(effect, SetOpinion) for effect in effects)
     effect = "only sets the final opinions" if sets else "has no effect"
     return f"starts in the last round, in which nobody listens, and {effect}"
 

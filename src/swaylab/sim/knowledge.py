@@ -80,6 +80,9 @@ class Knowledge:
         """Have listeners take up the arguments that were read in what they heard."""
         for topic in self._held if played.said.argument_read is not None else ():
             self._learn(played, topic, listeners)
+        if played.said.speaker is not None:
+            learned = self.since == played.conditions.round + 1
+            self.source[learned] = played.said.speakers(self.source[learned])
 
     def _learn(self, played: RoundResult, topic: int, listeners: Ints | None) -> None:
         conditions, said, delivery = played
@@ -96,7 +99,7 @@ class Knowledge:
             self._bias[topic],
             self.sides,
             rng.stream(seed, "order", conditions.round),
-            rng.stream(seed, "accept", conditions.round, conditions.topics[topic].question),
+            rng.stream(seed, "accept", conditions.round, conditions.topics[topic].topic),
         )
 
         def teach(some: Ints) -> None:

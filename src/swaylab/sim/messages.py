@@ -1,34 +1,25 @@
 """What is meant, and what is heard."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from swaylab.llm.speech.prompts import Messages, Prompts
 from swaylab.numerics.arrays import Flags, Floats, Matrix
 from swaylab.numerics.hearing import Hearing
 from swaylab.numerics.network import Network
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.records import RoundRecord
 
-
-class Draft(NamedTuple):
-    """A message that a mind words for itself: a prompt for its model, or a text as it is."""
-
-    words: Messages | str
-    limit: int = 0  # tokens
-    stance: int = -1  # if the prompt states one
+if TYPE_CHECKING:
+    from swaylab.sim.minds.author import Author
 
 
 class Intent(NamedTuple):
-    """What one mind's agents mean to say: their opinion, another number, or a drafted message."""
+    """What one mind's agents mean to say: their opinion, another number, or words of their own."""
 
     speakers: Flags
     expressed: Floats | None = None  # as (topics, speakers)
-    draft: Callable[[Conditions, Prompts, int, int], Draft] | None = (
-        None  # for a topic and an agent
-    )
+    author: "Author | None" = None
 
 
 @dataclass(eq=False)
@@ -40,6 +31,7 @@ class Delivery:
     credit: Floats | None = None  # by edge, the share of trust that discrediting has left
     standing: Network | None = None  # all the edges, if a feed delivered along only some
     unscaled: Hearing | None = None  # `hearing` without any broadcast's weight or discredit
+    by_utterance: "Delivery | None" = None  # where the round has `turns`, whose columns it names
 
     @property
     def ties(self) -> Network:
@@ -67,6 +59,18 @@ class RoundResult(NamedTuple):
     conditions: Conditions
     said: RoundRecord
     delivery: Delivery
+
+    @property
+    def by_utterance(self) -> "RoundResult":
+        """For listeners who hold a number, and to whom every utterance of a meeting counts.
+
+        Its opinions are by speaker as before. The rest is by utterance, and so are its edges.
+        """
+        turns = self.said.turns
+        if turns is None or self.delivery.by_utterance is None:
+            return self
+        said = replace(turns, opinion=self.said.opinion)
+        return RoundResult(self.conditions, said, self.delivery.by_utterance)
 
     @property
     def evidence(self) -> Floats:

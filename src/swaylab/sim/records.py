@@ -16,6 +16,7 @@ from swaylab.numerics.network import Network
 from swaylab.sim.effects import Broadcast
 from swaylab.sim.interventions.base import Intervention, interventions_of
 from swaylab.spec.schema import Settings
+from swaylab.spec.templates import names_in
 from swaylab.spec.topics import Dimension
 from swaylab.wording import option
 
@@ -24,7 +25,9 @@ _DESCRIBED = ("group", "mind", "persona", "generator")
 _BY_SPEAKER = {
     **dict.fromkeys(("opinion", "evidence", "raw", "self_report", "replaced"), np.nan),
     "expressed": np.nan,
-    "meeting": -1,
+    "payoff": np.nan,
+    "unjudged": False,
+    **dict.fromkeys(("meeting", "speaker", "turn"), -1),
     **dict.fromkeys(("stance", "picks", "reply_to", "argument", "argument_read", "drafts"), -1),
     "status": 0,
 }
@@ -76,6 +79,11 @@ class Agents:
     def having(self, key: str, value: str) -> Flags:
         """For each, whether its kind has this value, such as a group or a mind."""
         return np.array([kind[key] == value for kind in self.kinds])[self.kind]
+
+    @property
+    def confederates(self) -> Flags:
+        """For each, whether it takes part and yet counts in no outcome."""
+        return np.array([bool(kind.get("confederate")) for kind in self.kinds])[self.kind]
 
     def values(self, name: str) -> list[str | None]:
         """Each one's value in a column."""
@@ -136,9 +144,36 @@ class Agents:
         return replace(taken, traits=traits, attributes=attributes, ids=ids)
 
 
+class Response(NamedTuple):
+    """An answer to one of the study's questions."""
+
+    question: str
+    agent: int  # who was asked, or whose utterance it is about
+    topic: int  # its first row
+    status: int
+    answer: str | None
+    value: float  # NaN for a choice
+    shares: Sequence[float]  # of the choices
+    meeting: int = -1  # of the utterance
+    turn: int = -1
+
+
+class Note(NamedTuple):
+    """An agent's private notes, as it rewrote them after the round before."""
+
+    agent: int
+    topic: int  # its first row
+    guests: Sequence[int]  # those on whom a host keeps them
+    text: str
+
+
 @dataclass(eq=False)
 class RoundRecord:
-    """One round's opinions and speech, as (topics, speakers). Broadcasters follow the agents."""
+    """One round's opinions and speech, as (topics, speakers). Broadcasters follow the agents.
+
+    In a meeting an agent may speak several times. These arrays then have its last utterance, and
+    `turns` is a record with a column for every one, in the order in which they were made.
+    """
 
     opinion: Floats
     evidence: Floats | None = None  # NaN where there is none; None if nobody spoke
@@ -160,6 +195,39 @@ class RoundRecord:
     expressed: Floats | None = None  # what was meant to be said, if that is not the opinion
     meeting: Ints | None = None  # as one row; −1 for those who met nobody
     decided: dict[str, Any] = field(default_factory=dict)  # arrays, by users' own exposures
+    unjudged: Flags | None = None  # where no opinion is read in what was said
+    payoff: Floats | None = None
+    answers: Sequence[Response] = ()
+    notes: Sequence[Note] = ()
+    shortened: int | None = None  # the prompts from which old history was dropped, so that they fit
+    turns: "RoundRecord | None" = None
+    # Only in `turns`, each as one row.
+    speaker: Ints | None = None
+    turn: Ints | None = None  # within its meeting; those who speak at once share one
+
+    def __post_init__(self) -> None:
+        self.answers = [Response(*each) for each in self.answers or ()]
+        self.notes = [Note(*each) for each in self.notes or ()]
+
+    @property
+    def utterances(self) -> "RoundRecord":
+        """The record that has a column for everything that was said."""
+        return self.turns or self
+
+    def speakers(self, columns: Ints) -> Ints:
+        """Whose these columns are."""
+        return columns if self.speaker is None else self.speaker[0, columns]
+
+    def taken(self, columns: Ints) -> "RoundRecord":
+        """With only these columns."""
+        changes: dict[str, Any] = {
+            name: array.take(columns, axis=1)
+            for name in _BY_SPEAKER
+            if (array := getattr(self, name)) is not None
+        }
+        if self.texts is not None:
+            changes["texts"] = [[row[at] for at in columns.tolist()] for row in self.texts]
+        return replace(self, **changes)
 
     @property
     def meant(self) -> Floats:
@@ -184,6 +252,8 @@ class RoundRecord:
     def missing(self, judged: Flags) -> Flags:
         """Utterances that never came, were unreadable or off their topic, or were not judged."""
         status = self.statuses()
+        judged = judged if self.speaker is None else judged[self.speaker[0]]
+        judged = judged if self.unjudged is None else judged & ~self.unjudged
         lost = (status >= Status.REFUSED) | (
             (status == Status.OK) & judged & np.isnan(self.opinion)
         )
@@ -241,6 +311,23 @@ class Phase(NamedTuple):
         """What each intervention says that has a speaker of its own."""
         return {name: act.message for name, act in self.interventions.items() if act.message}
 
+    @property
+    def viewless(self) -> Flags:
+        """For each agent, whether its model speaks without being told any starting view."""
+
+        def untold(kind: Mapping[str, Any]) -> bool:
+            templates = (text for _, text in self.settings.prompts_of(kind["group"]).values())
+            return kind.get("has_view") is False and "stance" not in names_in(*templates)
+
+        spoken = not self.settings.channel.simulated
+        return np.array([spoken and untold(kind) for kind in self.agents.kinds])[self.agents.kind]
+
+    def split(self, name: str) -> dict[str, Ints]:
+        """The agents with each value of a column. A generator is by default the study's."""
+        default = {"generator": self.settings.channel.generator}
+        kinds = [kind if kind["generator"] else kind | default for kind in self.agents.kinds]
+        return replace(self.agents, kinds=kinds).split(name)
+
     def weighted(self, kind: Mapping[str, Any]) -> bool:
         """Whether the prompts of a kind of context agent state its weights."""
         stated = self.settings.context.weighted
@@ -297,6 +384,10 @@ class Run:
             return f"broadcast:{list(self.broadcasters)[speaker - self.size]}"
         ids = self.phases[0].agents.ids
         return ids[speaker] if ids else str(speaker)
+
+    def number_of(self, agent: int) -> str:
+        """What an agent without a name is called by in prompts, which is never a person's id."""
+        return str(agent) if self._numbered else self.name_of(agent)
 
     @cached_property
     def _numbered(self) -> bool:

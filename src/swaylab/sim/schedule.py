@@ -138,7 +138,7 @@ class ConditionsDraft:
         if number is not None and opinion is None:
             row = self._topics[run.arguments[number].row]
             opinion = row.option or float(run.arguments[number].side > 0)
-            topic = row.question
+            topic = row.topic
         speaker = run.size + list(run.broadcasters).index(self._name)
         self._present[self._rows(topic), speaker] = True
         view = self._view(opinion, topic)
@@ -152,7 +152,7 @@ class ConditionsDraft:
         return names.index(argument)
 
     def _rows(self, topic: str | None) -> Flags:
-        return np.array([topic in (None, row.question) for row in self._topics])
+        return np.array([topic in (None, row.topic) for row in self._topics])
 
     def _view(self, opinion: Any, about: str | None) -> Floats:
         """By row. A number also stands on two-sided topics of which a broadcaster says nothing."""
@@ -164,7 +164,7 @@ class ConditionsDraft:
             check_view(topic, opinion, f"interventions.{self._name}")
             return topic.shares(opinion)
 
-        return np.concatenate([on(topic) for topic in self._phase.settings.questions])
+        return np.concatenate([on(topic) for topic in self._phase.settings.discussed])
 
 
 def _seats(run: Run) -> Ints | None:

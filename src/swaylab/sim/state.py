@@ -51,6 +51,7 @@ class State:
     def listen(self, played: RoundResult, listeners: Ints | None) -> None:
         """Note a round, before the minds move. A replay names the `listeners` that it follows."""
         self.heard = played
+        played = played.by_utterance
         if self.norm is not None and listeners is None:
             anywhere = np.zeros(played.conditions.run.width), np.ones(played.conditions.run.width)
             for norm, evidence in zip(self.norm, played.evidence, strict=True):

@@ -26,8 +26,8 @@ def check_extends(
 
     def refuse(key: str, how: str) -> InputError:
         return InputError(
-            f"{folder} holds results of a different study: {key} {how}. Only more seeds, sweep "
-            f"values or rounds extend a folder. Choose a new one with {option('out')}."
+            f"{folder} holds results of a different study: {key} {how}. Only more seeds, tasks, "
+            f"sweep values or rounds extend a folder. Choose a new one with {option('out')}."
         )
 
     key = rewritten(study.fingerprints, files)
@@ -37,7 +37,7 @@ def check_extends(
     if set(stored) - set(run_specs):
         old = dict(keys.leaves(design))
         new = dict(keys.leaves(study.design.model_dump()))
-        varied = ("seeds", "sweep", "draw", "controls", "scenarios")
+        varied = ("seeds", "sweep", "robustness", "tasks", "draw", "controls", "scenarios")
         changed = [
             k for k in old | new if k.startswith(varied) and not _grew(old.get(k), new.get(k))
         ]

@@ -1,19 +1,33 @@
 """Validation, with messages that name the key, and the rules that span several keys."""
 
-from collections.abc import Iterable, Sequence
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from swaylab.errors import InputError, suggest
-from swaylab.spec.model_schema import PLACEHOLDER, PLACEHOLDERS, ModelSettings
+from swaylab.spec.model_schema import ModelSettings
 from swaylab.spec.parameters import traits_of
+from swaylab.spec.questions import TAKEN_NAMES, Question
 from swaylab.spec.registry import CHANNELS, INTERVENTIONS, MINDS, Kind
 from swaylab.spec.schema import DEFAULT_OPINION, Group, Link, Settings
+from swaylab.spec.templates import (
+    FOR_A_CODER,
+    OF_AN_AGENT,
+    OF_THE_CHANNEL,
+    check_for_agent,
+    check_names,
+    check_roles,
+    names_in,
+)
 from swaylab.spec.topics import Topic
 from swaylab.spec.values import explained
 
 Model = TypeVar("Model", bound=BaseModel)
+_FEWEST_WORDS = 5
 
 
 def validated(model: type[Model], data: Any, source: object) -> Model:
@@ -47,15 +61,17 @@ def check_topics(topics: list[Topic], links: list[Link], source: object) -> None
 
 def check_settings(settings: ModelSettings, source: object) -> None:
     """The rules that span several keys."""
-    _check_prompts(settings.prompts, source)
+    check_roles(settings.prompts, [*OF_THE_CHANNEL, *OF_AN_AGENT], f"{source}: prompts")
     if not isinstance(settings, Settings):
         return
     check_topics(settings.topics, settings.links, source)
     require(settings.topic, (t.name for t in settings.topics), f"{source}: topic", "topic")
     _check_groups(settings, source)
+    _check_agents_prompts(settings, source)
+    _check_questions(settings, source)
     if settings.arguments and settings.conversation and settings.conversation.write_arguments:
         raise InputError(f"{source}: give either arguments or conversation.write_arguments.")
-    held = [topic.name for topic in settings.questions]
+    held = [topic.name for topic in settings.discussed]
     for name, spec in settings.interventions.items():
         place = f"{source}: interventions.{name}"
         require(spec.topic, held, f"{place}.topic", "topic")
@@ -75,7 +91,7 @@ def check_view(topic: Topic, view: Any, place: str) -> None:
 
 def _check_options(settings: Settings, source: object) -> None:
     """What rests on an opinion being one number."""
-    names = [topic.name for topic in settings.questions if topic.options]
+    names = [topic.name for topic in settings.discussed if topic.answered]
     channel = settings.channel
     unfit = {
         'channel.correction = "curve"': channel.correction == "curve",
@@ -87,23 +103,79 @@ def _check_options(settings: Settings, source: object) -> None:
     used = [what for what in unfit if unfit[what]]
     if used and names:
         raise InputError(
-            f"{source}: {used[0]} is for topics with two sides, and {names[0]} has options."
+            f"{source}: {used[0]} is for topics with two sides, and {names[0]} has options or "
+            "is an estimate."
+        )
+    sided = [topic.name for topic in settings.discussed if not topic.answered]
+    if settings.context.words < _FEWEST_WORDS and (sided or settings.context.words):
+        raise InputError(
+            f"{source}: context.words: must be at least {_FEWEST_WORDS}; or 0, for an answer "
+            "alone, where every topic has options or is an estimate."
         )
 
 
-def _check_prompts(prompts: dict[str, str], source: object) -> None:
-    for role, template in prompts.items():
-        require(role, PLACEHOLDERS, f"{source}: prompts", "prompt")
-        names = PLACEHOLDER.findall(template)
-        for name in names:
-            require(name, PLACEHOLDERS[role], f"{source}: prompts.{role}", "placeholder")
-        if PLACEHOLDERS[role][0] not in names:
-            raise InputError(f"{source}: prompts.{role}: must hold {{{PLACEHOLDERS[role][0]}}}.")
+def agents_templates(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Every template that an agent may be sent, with its key."""
+    for role in OF_AN_AGENT:
+        if role in settings.prompts:
+            yield f"prompts.{role}", settings.prompts[role]
+    for name, group in settings.groups.items():
+        for role, template in (getattr(group, "prompts", None) or {}).items():
+            yield f"groups.{name}.prompts.{role}", template
+    for name, question in settings.questions.items():
+        if question.private:
+            yield f"questions.{name}.text", question.text
+
+
+def _check_agents_prompts(settings: Settings, source: object) -> None:
+    for name, group in settings.groups.items():
+        own = getattr(group, "prompts", None) or {}
+        check_roles(own, OF_AN_AGENT, f"{source}: groups.{name}.prompts")
+    kept = settings.survey.keep if settings.survey else []
+    if "*" not in kept:  # or else the columns are known once the table is read
+        for key, template in agents_templates(settings):
+            check_for_agent(template, kept, f"{source}: {key}")
+
+
+def _check_questions(settings: Settings, source: object) -> None:
+    for name, question in settings.questions.items():
+        place = f"{source}: questions.{name}"
+        if name in TAKEN_NAMES or not re.fullmatch(r"[\w-]+", name):
+            raise InputError(
+                f"{place}: give it another name, of letters, digits, - and _. It cannot be "
+                f"{', '.join(TAKEN_NAMES)}, since final_NAME is its measure."
+            )
+        require(question.topic, (t.name for t in settings.topics), f"{place}.topic", "topic")
+        if not settings.agents:
+            require(question.group, settings.groups, f"{place}.group", "group")
+        if not question.private:
+            check_names(question.text, FOR_A_CODER, f"{place}.text")
+            if "text" not in names_in(question.text):
+                raise InputError(f"{place}.text: must hold {{text}}, the utterance.")
+        for topic in settings.discussed:
+            if question.opinion and question.topic in (None, topic.name):
+                _check_as_opinion(question, topic, place)
+    standing = [(name, each) for name, each in settings.questions.items() if each.opinion]
+    for (name, a), (other, b) in combinations(standing, 2):
+        if all(x is None or y in (None, x) for x, y in ((a.group, b.group), (a.topic, b.topic))):
+            raise InputError(
+                f"{source}: questions.{other}.opinion: {name} is the same agents' opinion "
+                "already. Keep opinion = true for one."
+            )
+
+
+def _check_as_opinion(question: Question, topic: Topic, place: str) -> None:
+    options = list(topic.options or ())
+    if question.choices and sorted(question.choices) == sorted(options):
+        return
+    if question.choices or len(options) > 2:
+        form = f"choices = {json.dumps(options)}" if options else "a scale, such as scale = [1, 5]"
+        raise InputError(f"{place}.opinion: an opinion on {topic.name} needs {form}.")
 
 
 def opinions_of(group: Group, topics: Sequence[Topic]) -> dict[str, Any]:
     """By topic. A table that names no topic holds shares, if there are options to share among."""
-    given = group.opinion
+    given = DEFAULT_OPINION if group.opinion is None else group.opinion
     names = [topic.name for topic in topics]
     if (
         isinstance(given, dict)
@@ -122,7 +194,9 @@ def _check_groups(settings: Settings, source: object) -> None:
     names = [topic.name for topic in settings.topics]
     for name, group in settings.groups.items():
         place = f"{source}: groups.{name}"
-        stated = {"count", "opinion", "jitter"} & set(group.model_dump(exclude_defaults=True))
+        stated = {"count", "opinion", "jitter"} & set(
+            group.model_dump(exclude_defaults=True, exclude_none=True)
+        )
         if settings.agents and stated:
             raise InputError(
                 f"{place}.{min(stated)}: the table in `agents` gives that. Give either, not both."
@@ -142,13 +216,14 @@ def _check_groups(settings: Settings, source: object) -> None:
             if isinstance(table, dict) and "choices" not in table:
                 for topic in table:
                     require(topic, names, f"{place}.{key}", "topic")
-                absent = [t.name for t in settings.questions if t.name not in table]
+                absent = [t.name for t in settings.discussed if t.name not in table]
                 if absent:
                     raise InputError(f"{place}.{key}: give a value for topic {absent[0]!r} too.")
-        for topic in settings.questions:
+        for topic in settings.discussed:
             view = opinions_of(group, settings.topics)[topic.name]
-            drawn = isinstance(view, list) or (isinstance(view, dict) and "choices" in view)
+            drawn = view["choices"] if isinstance(view, dict) and "choices" in view else view
             if view != DEFAULT_OPINION:
-                check_view(topic, 0.5 if drawn else view, f"{place}.opinion")
+                for each in drawn if isinstance(drawn, list) else [drawn]:
+                    check_view(topic, each, f"{place}.opinion")
     if settings.groups and all(group.count == 0 for group in settings.groups.values()):
         raise InputError(f"{source}: groups: there must be at least one agent.")

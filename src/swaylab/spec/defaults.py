@@ -1,22 +1,24 @@
 """The defaults that depend on the whole study, and those that a results folder began with."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from swaylab.spec import keys
 from swaylab.spec.registry import INTERVENTIONS
-from swaylab.spec.schema import Design, Settings
+from swaylab.spec.schema import Audience, Design, Settings
 
 _FREE_SEEDS = 5
+_EACH_GROUP = "groups.*."
 # On these networks no seat is better than another, or the user has said who sits where.
 _SEATS_ALIKE = ("complete", "erdos-renyi")
 _SEATS_GIVEN = ("blocks", "star", None)
 
 
 def seeds(design: Design, every: Sequence[Settings]) -> int:
-    """Several where they cost nothing, unless the study's draws are replicates already."""
+    """Several where they cost nothing, unless the study's draws or tasks are replicates already."""
     free = all(settings.channel.simulated for settings in every)
-    return _FREE_SEEDS if free and design.draws == 1 else 1
+    return _FREE_SEEDS if free and design.draws == 1 and not design.tasks else 1
 
 
 def seated(every: Sequence[Settings]) -> list[Settings]:
@@ -43,9 +45,52 @@ def _names_agents(settings: Settings) -> bool:
     return known or any(act.names_agents for act in acts)
 
 
+def confederated(every: Sequence[Settings]) -> list[Settings]:
+    """With each group's `confederate` filled in: true of one that never moves, among others."""
+    names = {name for settings in every for name in settings.groups}
+    still = {name for name in names if all(_held_still(name, settings) for settings in every)}
+    moving = (
+        settings.agents or any(g.count != 0 and n not in still for n, g in settings.groups.items())
+        for settings in every
+    )
+    still = still if all(moving) else set()
+
+    def filled(settings: Settings) -> Settings:
+        groups = {
+            name: group.model_copy(update={"confederate": name in still})
+            for name, group in settings.groups.items()
+            if group.confederate is None
+        }
+        return settings.model_copy(update={"groups": settings.groups | groups})
+
+    return list(map(filled, every))
+
+
+def _held_still(name: str, settings: Settings) -> bool:
+    """Whether a group is committed in every round, or absent."""
+    group = settings.groups.get(name)
+    if group is None or group.count == 0:
+        return True
+    acts = [INTERVENTIONS[spec.kind](key, spec) for key, spec in settings.interventions.items()]
+    if any(act.frees and act.spec.group in (None, name) for act in acts):
+        return False
+    whole = Audience(group=name).whom
+    return getattr(group, "kappa", None) == math.inf or any(
+        act.holds
+        and (act.spec.whom, act.spec.topic, act.spec.from_round) == (whole, None, 0)
+        and act.spec.active(settings.rounds)
+        for act in acts
+    )
+
+
 def fill(data: dict[str, Any], defaults: Mapping[str, Any]) -> None:
     """Give a run's keys, in place, a folder's own defaults wherever the study states nothing."""
     for key, value in defaults.items():
+        if key.startswith(_EACH_GROUP):
+            own = key.removeprefix(_EACH_GROUP)
+            for group in (data.get("groups") or {}).values():
+                group[own] = value if group.get(own) is None else group[own]
+            continue
         idle = key == "seeds" or (key.startswith("agents.") and not data.get("agents"))
         if not idle and keys.look_up(data, key) is None:
             keys.assign(data, key, value)

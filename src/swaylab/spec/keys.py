@@ -11,7 +11,7 @@ from swaylab.spec.model_schema import ChannelSpec
 from swaylab.spec.registry import CHANNELS, EXPOSURES, MINDS
 
 # Under these tables the rest of a key is one name, dots and all.
-_FLAT = ("sweep", "draw", "small")
+_FLAT = ("sweep", "robustness", "draw", "small")
 
 
 def split(key: str) -> list[str]:
@@ -34,9 +34,11 @@ def assign(data: dict[str, Any], key: str, value: Any) -> None:
     for part in path:
         if isinstance(node, dict) and node.get(part) is None:
             node[part] = {}
+            if node is data and part == "tasks":
+                data.pop("topics", None)
             for other in displaced(parts[:3], node) if part == "options" else ():
                 node.pop(other, None)
-        if node is data and part == "agents" and isinstance(node[part], str):
+        if node is data and part in ("agents", "tasks") and isinstance(node[part], str):
             node[part] = {"file": node[part]}
         node = node[_slot(node, part, key)]
     node[_slot(node, last, key)] = value
@@ -70,12 +72,16 @@ def displaced(parts: list[str], table: Mapping[str, Any]) -> list[str]:
     match parts:
         case ["agents"] if isinstance(table["agents"], str) or _counted(table.get("groups")):
             return ["groups"]
+        case ["tasks"] | ["topics"]:
+            return ["topics" if parts == ["tasks"] else "tasks"]
         case ["groups"] if _counted(table["groups"]):
             return ["agents"]
         case ["agents", "file" | "from_network" as key] if table[key]:
             return ["from_network" if key == "file" else "file"]
         case ["topics", _, "options"]:
-            return ["for", "against"]
+            return ["for", "against", "estimate"]
+        case ["questions", _, "scale" | "choices" | "number" as key]:
+            return [form for form in ("scale", "choices", "number") if form != key]
         case ["network", "file" | "kind" as key]:
             return ["kind" if key == "file" else "file"]
         case ["network", "p" | "degree" as key] if table.get("kind") == "erdos-renyi":
@@ -113,7 +119,8 @@ def leaves(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
     """Every value that is no table, under its dotted key; and an empty table that is a switch."""
     for key, value in data.items():
         switch = value == {} and not prefix and key in ("conversation", *EXPOSURES)
-        if isinstance(value, dict) and not switch and not {"choices", "range"} & set(value):
+        drawn = isinstance(value, dict) and {"choices", "range"} & set(value)
+        if isinstance(value, dict) and not switch and (not drawn or prefix == "questions."):
             yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

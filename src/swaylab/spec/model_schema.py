@@ -20,16 +20,6 @@ DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 CONVERSING = {"generator": "local/HuggingFaceTB/SmolLM3-3B", "temperature": 0.7}
 DEFAULT_APPRAISER = "local/facebook/bart-large-mnli"
 DEFAULT_EMBEDDER = "local/sentence-transformers/all-MiniLM-L6-v2"
-# What each prompt template may name, and the name that it cannot do without.
-PLACEHOLDERS = {
-    "generator": ("stance", "persona", "for", "against"),
-    "self_report": ("stance", "persona", "for", "against"),
-    "appraiser": ("text", "for", "against"),
-    "judge": ("text", "for", "against"),
-    "opening": ("stance", "persona", "for", "against", "words"),
-    "revision": ("others", "own", "character", "weights", "persona", "for", "against", "words"),
-}
-PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
 FULL_SAMPLE = 40
 _ROUGH_SAMPLE = 5
 

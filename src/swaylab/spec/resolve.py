@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from swaylab.errors import InputError
 from swaylab.spec import keys
 from swaylab.spec.checks import check_settings, require, validated
+from swaylab.spec.levels import value_of
 from swaylab.spec.model_schema import ModelSettings
 from swaylab.spec.registry import EXPOSURES
 from swaylab.spec.schema import Design, Settings
@@ -20,6 +21,7 @@ Data = dict[str, Any]
 AnySettings = TypeVar("AnySettings", bound=ModelSettings)
 
 DESIGN_KEYS = [key for key in Design.model_fields if key != "draws"]
+VARYING = ("sweep", "robustness", "draw")  # the tables of keys that differ between runs
 _FOR_THE_WHOLE_STUDY = (*DESIGN_KEYS, "limits", "endpoints", "models", "imported")
 
 
@@ -76,8 +78,9 @@ def override(data: Data, changes: Mapping[str, Any], over_scenarios: bool = True
             key = "sweep.scenario"
             value = [value]
         table, *rest = keys.split(key)
-        if table in ("sweep", "draw"):
-            _table(data, "draw" if table == "sweep" else "sweep").pop(".".join(rest), None)
+        for other in VARYING if table in VARYING else ():
+            if other != table:
+                _table(data, other).pop(".".join(rest), None)
         keys.assign(data, key, copy.deepcopy(value))
         if table in DESIGN_KEYS:
             continue
@@ -94,7 +97,7 @@ def _table(data: Data, name: str) -> Data:
 
 
 def _fix_varied(data: Data, pins: list[Pin]) -> None:
-    for name in ("sweep", "draw"):
+    for name in VARYING:
         table = _table(data, name)
         for other in list(table):
             options = table[other]
@@ -133,7 +136,7 @@ def _give_way(data: Data, key: str, options: list[Any], pins: list[Pin]) -> bool
         if parts[: len(pinned)] == pinned:
             return False
         if pinned[: len(parts)] == parts:
-            for option in options:
+            for option in map(value_of, options):
                 if isinstance(option, dict | list):
                     keys.assign({"it": option}, ".".join(["it", *pinned[len(parts) :]]), value)
     return True

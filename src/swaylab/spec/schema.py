@@ -20,9 +20,12 @@ from swaylab.io.cells import heading
 from swaylab.spec.kind_table import STORED, KindTable
 from swaylab.spec.model_schema import CONVERSING, ModelSettings
 from swaylab.spec.parameters import completed
+from swaylab.spec.questions import Question
 from swaylab.spec.registry import ANALYSES, EXPOSURES, INTERVENTIONS, MINDS, Registry, how_to_load
+from swaylab.spec.templates import OF_AN_AGENT
 from swaylab.spec.topics import Dimension, Topic, rows_of
 from swaylab.spec.values import (
+    ANY_NUMBER,
     AgentId,
     AnyCase,
     Count,
@@ -109,7 +112,7 @@ class NetworkSpec(KeyTable):
     degree: Weight | None = None
     weights: tuple[Weight, Weight] | None = None
     connected: bool = False
-    shuffle: Shuffle | None = None  # None: see `study/defaults.py`
+    shuffle: Shuffle | None = None  # None: see `spec/defaults.py`
     nodes: Words | None = None
     format: Literal["edges", "matrix", "adjacency"] | None = None
     weighted: bool = True
@@ -139,12 +142,22 @@ class Group(KindTable):
     open_ended = True
 
     count: Annotated[int, Field(ge=0, le=2**40)] | None = None
-    opinion: Annotated[Any, per_agent(0, 1, shares=True)] = DEFAULT_OPINION
+    opinion: Annotated[Any, per_agent(*ANY_NUMBER, shares=True)] = DEFAULT_OPINION  # or None
     jitter: Share = 0.0
     persona: str = ""
     mind: Annotated[Words, AnyCase] = "belief"
     generator: Words | None = None
     conformity: Annotated[Any, per_agent(0, 1)] = 0.0
+    confederate: bool | None = None  # None: see `spec/defaults.py`
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_view(cls, data: Any) -> Any:
+        """Agents whom the model runs are told no view unless the study gives one."""
+        if not isinstance(data, dict) or data.get("opinion") is not None:
+            return data
+        judged = getattr(MINDS.get(str(lowered(data.get("mind")))), "judged", False)
+        return data | {"opinion": None if judged else DEFAULT_OPINION}
 
 
 class Survey(KeyTable):
@@ -188,7 +201,9 @@ class ContextSpec(KeyTable):
     """How all context agents are prompted."""
 
     weighted: bool | None = None  # None: only for agents who were given a weight or a character
-    words: Annotated[int, Field(ge=5, le=10_000)] = 150
+    words: Annotated[int, Field(ge=0, le=10_000)] = 150  # 0 asks for an answer alone
+    names: bool = True  # whether a message is shown with its speaker's name
+    shuffle: bool = True  # whether messages, options and choices come in a random order
 
 
 WHOM = ("group", "agents", "count", "share", "placement")
@@ -318,6 +333,7 @@ class Settings(ModelSettings):
     belief: BeliefSpec = BeliefSpec()
     context: ContextSpec = ContextSpec()
     interventions: dict[str, InterventionSpec] = {}
+    questions: dict[str, Question] = {}
     conversation: Conversation | None = None
     arguments: GivenArguments | None = None
     analyses: dict[str, dict[str, Any]] = {}  # the parameters of those that have any
@@ -354,14 +370,14 @@ class Settings(ModelSettings):
         return data
 
     @property
-    def questions(self) -> list[Topic]:
+    def discussed(self) -> list[Topic]:
         """The topics that agents hold in this run."""
         return [topic for topic in self.topics if self.topic in (None, topic.name)]
 
     @property
     def held(self) -> list[Dimension]:
         """A row for each of those with two sides, and for each option of any other."""
-        return rows_of(self.questions)
+        return rows_of(self.discussed)
 
     @property
     def exposed(self) -> bool:
@@ -385,6 +401,13 @@ class Settings(ModelSettings):
     def argued(self) -> bool:
         """Whether there are arguments."""
         return bool(self.arguments or (self.conversation and self.conversation.write_arguments))
+
+    def prompts_of(self, group: str) -> dict[str, tuple[str, str]]:
+        """The agent's prompts that the study gives a group: by role, each with its key."""
+        own = getattr(self.groups.get(group), "prompts", None) or {}
+        shared = {role: (f"prompts.{role}", text) for role, text in self.prompts.items()}
+        given = shared | {role: (f"groups.{group}.prompts.{role}", own[role]) for role in own}
+        return {role: given[role] for role in OF_AN_AGENT if role in given}
 
     def seated(self, shuffle: Shuffle | None) -> Self:
         """The same with another `network.shuffle`."""
@@ -437,6 +460,30 @@ def _seed_list(value: Any) -> Any:
     return list(range(int(count)))
 
 
+class TaskColumns(KeyTable):
+    """Where a file of tasks keeps each part of one."""
+
+    question: Words | None = None
+    truth: Words | None = None
+    options: Annotated[list[Words], BeforeValidator(_as_list)] | None = None  # a list, or one each
+    id: Words | None = None
+
+
+class Tasks(KeyTable):
+    """A file of questions with right answers. Each is the topic of its own runs."""
+
+    file: Words
+    columns: TaskColumns = TaskColumns()
+    count: Count | None = None  # a seeded sample
+    truth_as: Literal["text", "index", "position"] | None = None  # what a number names an option by
+    encoding: Words | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, data: Any) -> Any:
+        return {"file": data} if isinstance(data, str) else data
+
+
 class Design(KeyTable):
     """The keys that make many runs of one description, and those that only label them."""
 
@@ -445,8 +492,11 @@ class Design(KeyTable):
         list[Annotated[int, Field(ge=0, lt=2**40)]],
         BeforeValidator(_seed_list),
         Field(min_length=1),
-    ] = [0]  # but see `study/defaults.py`
+    ] = [0]  # but see `spec/defaults.py`
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    robustness: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    tasks: Tasks | None = None
+    outcome: Words | None = None
     draw: dict[str, Draw] = {}
     draws: Annotated[int, Field(ge=1, le=RUN_LIMIT)] = 1  # `runs` under [draw]
     scenarios: dict[str, dict[str, Any]] = {}

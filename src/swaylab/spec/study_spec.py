@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -20,9 +20,11 @@ from swaylab.numerics import rng
 from swaylab.spec import defaults, keys, resolve
 from swaylab.spec.checks import validated
 from swaylab.spec.file import BUNDLED, locate, parse
+from swaylab.spec.levels import name_of, short_labels, value_of
 from swaylab.spec.model_schema import ChannelSpec
 from swaylab.spec.registry import EXPOSURES
 from swaylab.spec.schema import RUN_LIMIT, Design, Settings, unknown_key
+from swaylab.spec.tasks import TASK, Task, read_tasks
 from swaylab.wording import either
 
 GRAPH = "<networkx>"  # stands in `network.file` for a graph given from Python
@@ -45,12 +47,20 @@ class RunSpec:
     values: dict[str, Any]  # its swept and drawn keys
     condition: str
     control: str = "none"
-    swept: tuple[str, ...] = ()  # those of its keys that set its condition apart
+    # Those of its keys that set its condition apart, each with a short label of its value.
+    swept: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def levels(self) -> dict[str, Any]:
-        """The values of its swept keys."""
-        return {key: self.values[key] for key in self.swept}
+    def task(self) -> str | None:
+        """Its id, if the run has one for its topic."""
+        return self.values.get(TASK)
+
+    @property
+    def stream_seed(self) -> int:
+        """What its draws rest on. Tasks are replicates, so they share none."""
+        if self.task is None:
+            return self.seed
+        return int(rng.stream(self.seed, TASK, self.task)) % 2**40
 
     @property
     def identity(self) -> str:
@@ -104,7 +114,7 @@ class _Variant(NamedTuple):
     """One combination of swept and drawn values."""
 
     settings: Settings
-    swept: dict[str, Any]
+    swept: dict[str, str]
     values: dict[str, Any]
     draw: int
 
@@ -121,7 +131,8 @@ class StudySpec:
     def __post_init__(self) -> None:
         self.design = _design(self.data, self.origin.source)
         variants = list(self._variants())
-        self.settings = defaults.seated([variant.settings for variant in variants])
+        stated = [variant.settings for variant in variants]
+        self.settings = defaults.confederated(defaults.seated(stated))
         self.defaults = {"seeds": defaults.seeds(self.design, self.settings), **self.defaults}
         if "seeds" not in self.data:
             seeds = list(range(self.defaults["seeds"]))
@@ -186,30 +197,65 @@ class StudySpec:
         rehearsal = len(kinds) == 1 and kinds != {ChannelSpec.model_fields["kind"].default}
         return Path("results", f"{name}-{kinds.pop()}" if rehearsal else name)
 
-    def _variants(self) -> Iterator[_Variant]:
+    def _swept(self) -> dict[str, list[Any]]:
+        """The options of each key that sets conditions apart."""
         design = self.design
         source = self.origin.source
-        sweep = dict(design.sweep)
+        twice = sorted(design.robustness.keys() & design.sweep.keys())
+        if twice:
+            raise InputError(f"{source}: {twice[0]} is in both [sweep] and [robustness].")
+        sweep = design.sweep | design.robustness
         if design.scenarios and "scenario" not in {*sweep, *design.draw}:
             sweep = {"scenario": list(design.scenarios), **sweep}
         for key, options in {**sweep, "seeds": design.seeds}.items():
-            if len({keys.label(option) for option in options}) < len(options):
+            if len({keys.label(name_of(option)) for option in options}) < len(options):
                 raise InputError(f"{source}: {key}: a value is listed twice.")
             if key in design.draw:
                 raise InputError(f"{source}: {key} is both swept and drawn. Choose one.")
-        self._check_size(math.prod(map(len, sweep.values())) * design.draws)
+        return sweep
+
+    def _tasks(self) -> Sequence[Task | None]:
+        spec = self.design.tasks
+        if spec is None:
+            return [None]
+        if self.data.get("topics"):
+            raise InputError(f"{self.origin.source}: give either [[topics]] or [tasks].")
+        path = self.origin.path(spec.file)
+        if not path.exists() and (BUNDLED / f"{spec.file}.csv").is_file():
+            path = BUNDLED / f"{spec.file}.csv"
+        tasks, notes = read_tasks(path, spec)
+        self.warnings = list(dict.fromkeys([*self.warnings, *notes]))
+        return tasks
+
+    def _variants(self) -> Iterator[_Variant]:
+        design = self.design
+        sweep = self._swept()
+        tasks = self._tasks()
+        short = {key: short_labels(options) for key, options in sweep.items()}
+        self._check_size(math.prod(map(len, sweep.values())) * design.draws * len(tasks))
         for combination in itertools.product(*sweep.values()):
-            swept = dict(zip(sweep, combination, strict=True))
-            for draw in range(design.draws):
-                values = swept | _drawn(design, draw)
-                data = resolve.varied(self.data, design, values, source)
-                defaults.fill(data, self.defaults)
-                settings = resolve.settings_of(Settings, data, {}, source)
-                if design.controls.swapped and any(t.options for t in settings.questions):
-                    raise InputError(
-                        f"{source}: controls.swapped is for topics with two sides, not options."
-                    )
-                yield _Variant(settings, swept, values, draw)
+            options = dict(zip(sweep, combination, strict=True))
+            labels = {key: keys.label(name_of(option)) for key, option in options.items()}
+            labels = {key: short[key].get(text, text) for key, text in labels.items()}
+            for task, draw in itertools.product(tasks, range(design.draws)):
+                chosen = options | _drawn(design, draw)
+                values = {key: name_of(option) for key, option in chosen.items()}
+                settings = self._settings(chosen, task)
+                yield _Variant(settings, labels, values | ({TASK: task.id} if task else {}), draw)
+
+    def _settings(self, chosen: Mapping[str, Any], task: Task | None) -> Settings:
+        source = self.origin.source
+        values = {key: value_of(option) for key, option in chosen.items()}
+        data = self.data | ({"topics": [task.topic]} if task else {})
+        data = resolve.varied(data, self.design, values, source)
+        defaults.fill(data, self.defaults)
+        settings = resolve.settings_of(Settings, data, {}, source)
+        if self.design.controls.swapped and any(t.answered for t in settings.discussed):
+            raise InputError(
+                f"{source}: controls.swapped is for topics with two sides, not options or "
+                "estimates."
+            )
+        return settings
 
     @property
     def _controls(self) -> list[str]:
@@ -227,9 +273,7 @@ class StudySpec:
         for control, seed in itertools.product(self._controls, self.design.seeds):
             condition = condition_of(variant.swept, control)
             seed = variant.draw + SEEDS_APART * seed if drawn else seed
-            yield RunSpec(
-                variant.settings, seed, variant.values, condition, control, tuple(variant.swept)
-            )
+            yield RunSpec(variant.settings, seed, variant.values, condition, control, variant.swept)
 
 
 def condition_of(levels: Mapping[str, Any], control: str) -> str:
@@ -272,7 +316,7 @@ def _design(data: dict[str, Any], source: str) -> Design:
     for key in data:
         if key == "imported" or (key not in known and key not in EXPOSURES):
             raise InputError(f"{source}: {unknown_key(key, data[key], known)}")
-    for table in ("sweep", "draw"):  # an unquoted dotted key is a nested table to TOML
+    for table in resolve.VARYING:  # an unquoted dotted key is a nested table to TOML
         if isinstance(data.setdefault(table, {}), dict):
             data[table] = dict(keys.leaves(data[table]))
     design = {key: copy.copy(data[key]) for key in resolve.DESIGN_KEYS if key in data}

@@ -4,31 +4,54 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from swaylab.errors import suggest
-from swaylab.spec.values import KeyTable, Words
+from swaylab.spec.values import HEAVIEST, KeyTable, Words
 
 MOST_OPTIONS = 12
 ROUNDING = 0.011  # by which shares may miss 1, as three of 0.33 do
 
 
+def _unset(value: object) -> bool:
+    return value is None
+
+
+def _named(options: Any) -> Any:
+    """In a list, each option is its own name."""
+    if not isinstance(options, list):
+        return options
+    named = {str(option).strip(): str(option) for option in options}
+    if len(named) < len(options):
+        raise ValueError("an option is listed twice")
+    return named
+
+
 class Topic(KeyTable):
-    """A question with two sides, or with several options."""
+    """A matter with two sides, a choice among options, or a number to estimate."""
 
     name: Words
     for_: Words = Field("", alias="for", exclude_if=lambda side: not side)
     against: Words = Field("", exclude_if=lambda side: not side)
-    options: Annotated[dict[Words, Words] | None, Field(exclude_if=lambda given: given is None)] = (
-        None
+    options: Annotated[dict[Words, Words] | None, BeforeValidator(_named)] = Field(
+        None, exclude_if=_unset
     )
+    question: Words | None = Field(None, exclude_if=_unset)
+    estimate: bool = Field(False, exclude_if=lambda estimated: not estimated)
+    truth: Any = Field(None, exclude_if=_unset)  # an option's name, or a number
 
     @model_validator(mode="after")
-    def _sides_or_options(self) -> Self:
-        if self.options is None:
+    def _one_form(self) -> Self:
+        if self.estimate:
+            if self.options or self.for_ or self.against:
+                raise ValueError("an estimate has neither `options` nor sides")
+            if not self.question:
+                raise ValueError("question: is required for an estimate")
+        elif self.options is None:
             if not (self.for_ and self.against):
                 raise ValueError(
-                    f"{'against' if self.for_ else 'for'}: is required, unless it has `options`"
+                    f"{'against' if self.for_ else 'for'}: is required, unless it has `options` "
+                    "or estimate = true"
                 )
             if self.for_ == self.against:
                 raise ValueError("`for` and `against` must be different assertions")
@@ -36,29 +59,57 @@ class Topic(KeyTable):
             raise ValueError("give either `options`, or `for` and `against`")
         elif not 2 <= len(self.options) <= MOST_OPTIONS:
             raise ValueError(f"give 2 to {MOST_OPTIONS} options, not {len(self.options)}")
-        elif len(set(self.options.values())) < len(self.options):
+        elif len(set(self.options.values())) < len(self.options) and not self.question:
             raise ValueError("its options must be different assertions")
         return self
 
+    @model_validator(mode="after")
+    def _possible_truth(self) -> Self:
+        if self.truth is None:
+            return self
+        truth = str(self.truth)
+        if self.options and truth not in self.options:
+            raise ValueError(f"truth: there is no option {truth!r}. {suggest(truth, self.options)}")
+        numeric = isinstance(self.truth, int | float) and abs(self.truth) <= HEAVIEST
+        if self.estimate and not numeric:
+            raise ValueError(f"truth: must be a number, not {truth[:40]!r}")
+        if not self.answered:
+            raise ValueError("truth: needs `options` or estimate = true")
+        return self
+
+    @property
+    def answered(self) -> bool:
+        """Whether a view on it is an answer that can be parsed, and not a side to be judged."""
+        return bool(self.options or self.estimate)
+
     @property
     def rows(self) -> list["Dimension"]:
-        """One for two sides, and otherwise one for each option."""
+        """One for each option, and otherwise one."""
+        shared = {"topic": self.name, "question": self.question}
         if self.options is None:
+            sides = {"for_": self.for_, "against": self.against}
             return [
                 Dimension.model_construct(
-                    name=self.name, for_=self.for_, against=self.against, question=self.name
+                    None,
+                    name=self.name,
+                    estimate=self.estimate,
+                    truth=self.truth,
+                    **sides,
+                    **shared,
                 )
             ]
         among = tuple(self.options.values())
         return [
             Dimension.model_construct(
+                None,
                 name=f"{self.name}.{option}",
                 for_=among[place],
                 against=among[(place + 1) % len(among)],
-                question=self.name,
+                truth=None if self.truth is None else str(self.truth),
                 option=option,
                 place=place,
                 among=among,
+                **shared,
             )
             for place, option in enumerate(self.options)
         ]
@@ -72,14 +123,18 @@ class Topic(KeyTable):
         options = list(self.options or ())
         view = {view: 1} if isinstance(view, str) else view
         if not isinstance(view, Mapping):
+            _check_share(0 if self.estimate else view)
             if len(options) > 2:
                 raise ValueError(
                     f"{self.name} has options, so give shares, such as {{ {options[0]} = 1 }}"
                 )
             return [view, 1 - view] if options else [view]
+        if self.estimate:
+            raise ValueError(f"{self.name} is an estimate, so give a number")
         if not options:
             raise ValueError(f"{self.name} has two sides, so give a number from 0 to 1")
         for name in view:
+            _check_share(view[name])
             if name not in options:
                 raise ValueError(f"{self.name} has no option {name!r}. {suggest(name, options)}")
         total = sum(view.values())
@@ -88,13 +143,23 @@ class Topic(KeyTable):
         return [view.get(name, 0) / total for name in options]
 
 
-class Dimension(Topic):
-    """A two-sided topic; or an option, which stands `against` the next one."""
+def _check_share(value: float) -> None:
+    if not 0 <= value <= 1:
+        raise ValueError(f"must be a number from 0 to 1, not {value:g}")
 
-    question: str = Field(exclude=True)  # its topic's name
+
+class Dimension(Topic):
+    """A two-sided topic, an estimate, or an option, which stands `against` the next one."""
+
+    topic: str = Field(exclude=True)  # its topic's name
     option: str | None = Field(None, exclude=True)
     place: int = Field(0, exclude=True)  # among its topic's rows
     among: tuple[str, ...] = Field((), exclude=True)  # the assertions of all the options
+
+    @property
+    def answered(self) -> bool:
+        """As its topic is."""
+        return bool(self.option or self.estimate)
 
     @property
     def many(self) -> bool:
@@ -108,7 +173,7 @@ class Dimension(Topic):
 
     def as_spoken(self) -> "Dimension":
         """Under the name that its draws go by, so that two options get those of two sides."""
-        return self if self.many else self.model_copy(update={"name": self.question})
+        return self if self.many else self.model_copy(update={"name": self.topic})
 
     def against_its_rival(self, shares: Sequence[float]) -> "Dimension":
         """Of many options, a speaker weighs this one against the strongest of the others."""

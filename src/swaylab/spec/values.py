@@ -19,6 +19,7 @@ from swaylab.errors import suggest
 from swaylab.io.cells import number
 
 HEAVIEST = 1e150  # larger weights would overflow when they are summed
+ANY_NUMBER = (-HEAVIEST, HEAVIEST)  # of an opinion, until its topic says what it may be
 
 
 def _filled(text: str) -> str:
@@ -84,7 +85,8 @@ def _number(value: Any, low: float, high: float) -> float:
     except (TypeError, ValueError, OverflowError):
         parsed = math.nan
     if not low <= parsed <= high:
-        raise ValueError(f"must be a number from {low:g} to {high:g}, not {str(value)[:40]}")
+        within = "" if (low, high) == ANY_NUMBER else f" from {low:g} to {high:g}"
+        raise ValueError(f"must be a number{within}, not {str(value)[:40]}")
     return parsed
 
 
@@ -92,7 +94,7 @@ def _view(value: Any) -> Any:
     if isinstance(value, dict):
         return {option: _number(share, 0, 1) for option, share in value.items()}
     named = isinstance(value, str) and number(value) is None
-    return value if value is None or named else _number(value, 0, 1)
+    return value if value is None or named else _number(value, *ANY_NUMBER)
 
 
 def view() -> PlainValidator:
@@ -123,7 +125,7 @@ def per_agent(
             return {**value, "choices": [scalar(choice) for choice in choices]}
         if isinstance(value, dict) and by_topic:
             return {topic: check(each, False) for topic, each in value.items()}
-        return _view(value) if shares and value is not None else scalar(value)
+        return _view(value) if shares else scalar(value)
 
     return PlainValidator(check)
 

@@ -45,15 +45,15 @@ def branch(parent: Journal, entry: Entry, run_spec: RunSpec, builder: Builder, r
     network = _connected(parent, entry, old)
     agents = old.agents
     if (settings.network, settings.agents) != (old.settings.network, old.settings.agents):
-        _, _, network, agents = builder.phase(settings, entry.seed, "none")
+        _, _, network, agents = builder.phase(settings, run.seed, "none")
         network = _following(network, agents, run, settings)
     elif settings.agents and settings.groups != old.settings.groups:
-        agents = builder.phase(settings, entry.seed, "none").agents
+        agents = builder.phase(settings, run.seed, "none").agents
     elif settings.groups != old.settings.groups:
         counts = [agents.size if g.count is None else g.count for g in settings.groups.values()]
         dealt = bool(settings.network.shuffle)
-        fresh = from_groups(settings.groups, settings.questions, counts, entry.seed, dealt)
-        agents = replace(seating.seated(fresh, settings, entry.seed), ids=agents.ids)
+        fresh = from_groups(settings.groups, settings.discussed, counts, run.seed, dealt)
+        agents = replace(seating.seated(fresh, settings, run.seed), ids=agents.ids)
     agents = replace(agents, arguments=old.agents.arguments, known=old.agents.known)
     new = Phase(round_, settings, network, replace(agents, audiences={}))
     _check_same_population(old, new)
@@ -63,11 +63,11 @@ def branch(parent: Journal, entry: Entry, run_spec: RunSpec, builder: Builder, r
             "A fork cannot put a rehearsal into words: its arguments were not written."
         )
     kept = {  # an audience is chosen once
-        name: audience(name, spec, old.agents, old.network, entry.seed)
+        name: audience(name, spec, old.agents, old.network, run.seed)
         for name, spec in old.settings.interventions.items()
         if name in settings.interventions and spec.whom == settings.interventions[name].whom
     }
-    agents = prepared(new, entry.seed, kept)
+    agents = prepared(new, run.seed, kept)
     new = Phase(round_, settings, controlled(network, entry.control), agents)
     return replace(run, phases=[*(phase for phase in run.phases if phase.start < round_), new])
 
@@ -106,6 +106,8 @@ def _check_same_population(old: Phase, new: Phase) -> None:
         problem = "which topics are held"
     elif any((before.having("mind", m) != after.having("mind", m)).any() for m in before.minds):
         problem = "an agent's mind"
+    elif (before.confederates != after.confederates).any():
+        problem = "who is a confederate"
     elif not np.array_equal(before.prior, after.prior, equal_nan=True):
         problem = "starting opinions; a commit intervention can set a view"
     elif _arguments(old.settings) != _arguments(new.settings):

@@ -1,16 +1,18 @@
 """Effects on stored results: under another baseline, by an attribute, or between two folders."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from swaylab.analysis.comparison import Comparison, in_common
 from swaylab.analysis.findings import lineage
 from swaylab.analysis.findings.base import StudyMeasures
-from swaylab.analysis.findings.contrasts import Comparison, described
+from swaylab.analysis.findings.contrasts import described
 from swaylab.analysis.findings.dose import DoseResponse
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.outcomes import MOST_GROUPS, outcomes
 from swaylab.analysis.measures.run import measure_finished
-from swaylab.analysis.section import Findings
+from swaylab.analysis.phrases import Phrases
+from swaylab.analysis.section import Findings, joined
 from swaylab.analysis.stats.contrasts import Outcome, levels_of
 from swaylab.errors import InputError
 from swaylab.runner.store.journal import Journal
@@ -38,7 +40,9 @@ def compare(
             f"{journal.folder} has one condition, so there is nothing to compare. Sweep a key, "
             f"name a second folder, or compare its agents with {option('by', 'COLUMN')}."
         )
-    sections = [described(found)]
+    scales = {lineage.own_scale(each) for each in journals}
+    words = Phrases(found.runs, scales.pop() if len(scales) == 1 else (0, 1))
+    sections = [described(found, words)]
     observed = StudyMeasures(journal, list(found.runs))
     dose = DoseResponse()
     if other is None and dose.applies(observed):
@@ -72,8 +76,10 @@ def comparison(
         keys = [key for key in found.baselines if f".{key}".endswith(f".{given}")]
         key = keys[0] if len(keys) == 1 else given
         require(key, found.baselines, option("baseline"), "compared key")
-        require(label(value), levels[key], option("baseline", key), "value")
-        found.baselines[key] = label(value)
+        short = {label(run.entry.values.get(key)): run.entry.swept.get(key) for run in found.runs}
+        named = short.get(label(value)) or label(value)
+        require(named, levels[key], option("baseline", key), "value")
+        found.baselines[key] = named
     return found
 
 
@@ -83,9 +89,9 @@ def _check(journal: Journal, by: str | None) -> str | None:
     if not entries:
         raise InputError(f"{journal.folder} holds no runs that could be compared.")
     if by:
-        agents = journal.load(entries[0]).phases[-1].agents
-        by = agents.find(by, f"{option('by')}, in {journal.folder}")
-        values = len(agents.split(by))
+        phase = journal.load(entries[0]).phases[-1]
+        by = phase.agents.find(by, f"{option('by')}, in {journal.folder}")
+        values = len(phase.split(by))
         if values > MOST_GROUPS:
             raise InputError(
                 f"{option('by', by)}: it has {values:,} values, and the limit is {MOST_GROUPS}."
@@ -103,7 +109,13 @@ def _within(journal: Journal, by: str | None) -> Comparison:
                 f'original.compare(fork, by="{by}")',
             )
         )
-    found = Comparison.within(StudyMeasures(journal, measure_finished(journal, by or "group")))
+    found = Comparison.within(journal, measure_finished(journal, by or "group"), by or "group")
+    if by not in (None, "group") and all(len(run.parts) < 2 for run in found.runs):
+        swept = [key for key in found.baselines if key.endswith(f".{by}")]
+        hint = (
+            f" It differs between runs, whose contrasts are those of {swept[0]}." if swept else ""
+        )
+        raise InputError(f"{option('by', by)}: the agents of a run do not differ in it.{hint}")
     if found.baselines or by is None:
         return found
     # With one condition, the agents of each run are compared with one another.
@@ -122,15 +134,7 @@ def _between(first: Journal, second: Journal, by: str) -> Comparison:
     names = [str(first.folder), str(second.folder)]
     if first.folder.resolve() == second.folder.resolve():
         raise InputError(f"{names[0]} is named twice. Leave the second out, or name another.")
-    a = measure_finished(first, by)
-    b = measure_finished(second, by)
-    notes = []
-    lasts = [{len(run.means) - 1 for run in runs} for runs in (a, b)]
-    if lasts[0] != lasts[1]:
-        last = min(lasts[0] | lasts[1])
-        a = measure_finished(first, by, last)
-        b = measure_finished(second, by, last)
-        notes.append(f"Runs are compared in round {last}, the last that all have.")
+    a, b, notes = _like_with_like(first, second, by)
     notes += _check_topics(a, b, names)
     rows = [
         list(outcomes(runs, ("folder", name))) for runs, name in zip((a, b), names, strict=True)
@@ -148,14 +152,50 @@ def _between(first: Journal, second: Journal, by: str) -> Comparison:
             f"Only the {count(len(seeds[0] & seeds[1]), 'seed')} that both have are compared."
         )
     return Comparison(
-        a + b, rows[0] + rows[1], {"folder": names[0]}, notes + _differences(a[0], b[0])
+        a + b,
+        rows[0] + rows[1],
+        {"folder": names[0]},
+        notes + _differences(a[0], b[0]),
+        outcome=second.about.design.get("outcome") or first.about.design.get("outcome"),
     )
+
+
+def _like_with_like(
+    first: Journal, second: Journal, by: str
+) -> tuple[list[RunMeasures], list[RunMeasures], list[str]]:
+    """Both folders' runs, in the last round and on the groups that they have in common."""
+    journals = (first, second)
+    sides = [measure_finished(journal, by) for journal in journals]
+    apart = not {run.levels for run in sides[0]} & {run.levels for run in sides[1]}
+    lasts: dict[object, int] = {}
+    for run in (*sides[0], *sides[1]):
+        kind = None if apart else run.levels
+        lasts[kind] = min(lasts.get(kind, len(run.means)), len(run.means) - 1)
+    untils = [{r.entry.run: lasts[None if apart else r.levels] for r in side} for side in sides]
+    cut = {
+        until[run.entry.run]
+        for side, until in zip(sides, untils, strict=True)
+        for run in side
+        if until[run.entry.run] < len(run.means) - 1
+    }
+
+    def measured(without: Collection[str]) -> list[RunMeasures]:
+        sides[:] = (
+            measure_finished(j, by, u, without) for j, u in zip(journals, untils, strict=True)
+        )
+        return sides[0] + sides[1]
+
+    notes = []
+    if cut:
+        measured(())
+        rounds = joined(map(str, sorted(cut)), "or")
+        notes.append(f"Runs are compared in round {rounds}, the last that both folders have.")
+    notes += in_common(list(sides), measured)[1]
+    return sides[0], sides[1], notes
 
 
 def _check_topics(a: list[RunMeasures], b: list[RunMeasures], names: list[str]) -> list[str]:
-    first, second = (
-        {t.name: t for run in runs for t in run.entry.settings.held} for runs in (a, b)
-    )
+    first, second = ({run.topic: run.row for run in runs} for runs in (a, b))
     shared = [name for name in first if name in second]
     if not shared:
         raise InputError(
@@ -166,7 +206,7 @@ def _check_topics(a: list[RunMeasures], b: list[RunMeasures], names: list[str]) 
         sides = [(each[name].for_, each[name].against) for each in (first, second)]
         unstated = {UNSTATED["for"], f"({first[name].option})"} & {sides[0][0], sides[1][0]}
         worded = 1 if first[name].option else 2
-        if sides[0][:worded] != sides[1][:worded] and not unstated:
+        if sides[0][:worded] != sides[1][:worded] and not unstated and first[name].truth is None:
             raise InputError(
                 f"{' and '.join(names)} word the sides of {name} differently, so their opinions "
                 "are not on one scale."

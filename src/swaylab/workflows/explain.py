@@ -9,10 +9,13 @@ import numpy as np
 from swaylab.analysis.section import Findings, Section, called, grouped
 from swaylab.errors import InputError
 from swaylab.io.cells import identifier
+from swaylab.llm.speech.replies import Status
 from swaylab.report.tables.view import View
 from swaylab.runner.replay import Replay, texts
 from swaylab.runner.store.journal import Journal
+from swaylab.sim.messages import RoundResult
 from swaylab.sim.minds.base import Mind
+from swaylab.sim.records import RoundRecord
 from swaylab.wording import count, option
 
 _QUOTED = 5
@@ -46,6 +49,12 @@ def explain(journal: Journal, agent: str, run: int | None) -> Findings:
         sections = _by_shares(view, _heard(view, replay, index), mind, index)
     else:
         sections = _by_rounds(view, _heard(view, replay, index), index)
+    absent = np.isnan(view.run.phases[0].agents.prior[:, index]) & (not mind.judged)
+    for at in np.flatnonzero(absent).tolist():
+        name = sections[at].name
+        sections[at] = Section(
+            name, f"On {name}", ["It has no opinion on this, and takes no part."]
+        )
     notes = []
     if run is None and (others := len(journal.entries()) - 1):
         notes.append(f"There are {others:,} other runs; choose one with {option('run')}.")
@@ -57,12 +66,14 @@ def _heard(view: View, replay: Replay, agent: int) -> list[Step]:
     for steps in replay.steps(np.array([agent])):
         conditions, said, _ = steps.played
         speakers = steps.indices("speaker")
+        columns = steps.indices("utterance")
+        said = said.utterances
         for row, text in enumerate(
-            texts(view.journal, conditions, said, steps.indices("via"), speakers)
+            texts(view.journal, conditions, said, steps.indices("via"), columns)
         ):
             step: Step = {name: float(column[row]) for name, column in steps.columns.items()}
             speaker = view.ids[int(speakers[row])]
-            at = int(step["via"]), int(speakers[row])
+            at = int(step["via"]), int(columns[row])
             read = -1 if said.argument_read is None else int(said.argument_read[at])
             step |= {"argument": view.arguments[read] if read >= 0 else None}
             heard.append(step | {"round": steps.round, "speaker": speaker, "text": text})
@@ -226,33 +237,98 @@ def _by_shares(view: View, heard: list[Step], mind: Mind, agent: int) -> list[Se
 
 
 def _by_words(view: View, replay: Replay, agent: int) -> list[Section]:
-    """What it was shown, and what it said."""
-    sections = [Section(topic, f"On {topic}", details={"rounds": []}) for topic in view.topics]
-    shown: list[list[dict[str, Any]]] = [[] for _ in sections]
-    for conditions, record, delivery in replay.rounds(np.array([agent])):
-        round_ = conditions.round
-        speakers, _ = delivery.network.heard_by(agent)
-        for index, section in enumerate(sections):
-            said = record.texts[index][agent] if record.texts else None
-            opinion = float(record.opinion[index, agent])
-            section.sentences += [
-                f"    shown, from {called(each['speaker'])}: "
-                + (f"“{each['text']}”" if each["text"] else f"{each['opinion']:.3f}")
-                for each in shown[index]
-            ]
-            score = "no score" if np.isnan(opinion) else f"{opinion:.3f}"
-            saying = f", saying “{said}”" if said else ""
-            section.sentences.append(f"Round {round_}: {score}{saying}")
+    """What it was shown and what it said, with its notes and its private answers."""
+    rows = view.run.topics
+    worded = not view.run.settings.channel.simulated
+    topics = [at for at, row in enumerate(rows) if not (worded and row.place)]
+    names = [rows[at].topic if worded else rows[at].name for at in topics]
+    sections = [Section(name, f"On {name}", details={"rounds": []}) for name in names]
+    shown: dict[int, list[dict[str, Any]]] = {at: [] for at in topics}
+    for played in replay.rounds(np.array([agent])):
+        conditions, record, _ = played
+        for topic, section in zip(topics, sections, strict=True):
+            heard = _delivered(view, played, topic, agent)
+            private = _in_private(record, topic, agent)
+            said = record.texts[topic][agent] if record.texts else None
+            opinion = float(record.opinion[topic, agent])
+            lead = f"Round {conditions.round}: {_held(view, record, topic, agent)}"
+            if conditions.meeting is None:
+                section.sentences += map(_shown, shown[topic])
+                section.sentences += [lead + (f", saying “{said}”" if said else ""), *private]
+                given, shown[topic] = shown[topic], heard
+            else:
+                given = heard
+                section.sentences += [lead, *private, *_meetings(view, played, topic, agent)]
             section.details["rounds"].append(
-                {"round": round_, "shown": shown[index], "said": said, "opinion": opinion}
+                {"round": conditions.round, "shown": given, "said": said, "opinion": opinion}
             )
-            shown[index] = [
-                {
-                    "speaker": view.ids[speaker],
-                    "text": record.audible(index, speaker),
-                    "opinion": float(record.opinion[index, speaker]),
-                }
-                for speaker in speakers.tolist()
-                if record.texts is None or record.audible(index, speaker)
-            ]
     return sections
+
+
+def _held(view: View, record: RoundRecord, topic: int, agent: int) -> str:
+    """Its opinion in words: a score, an estimate, or the option that it chose."""
+    row = view.run.topics[topic]
+    opinion = record.opinion[topic, agent]
+    if np.isnan(opinion):
+        return "no answer" if row.answered else "no score"
+    if row.option and record.texts is not None:
+        shares = record.opinion[topic : topic + len(row.among), agent]
+        return str(view.run.topics[topic + int(shares.argmax())].option)
+    return f"{opinion:,.12g}" if row.estimate else f"{opinion:.3f}"
+
+
+def _delivered(view: View, played: RoundResult, topic: int, agent: int) -> list[dict[str, Any]]:
+    record = played.said.utterances
+    columns = played.by_utterance.delivery.hearing.edges(np.array([agent])).speaker
+    return [
+        {
+            "speaker": view.ids[speaker],
+            "text": record.audible(topic, column),
+            "opinion": float(record.opinion[topic, column]),
+        }
+        for column, speaker in zip(columns.tolist(), record.speakers(columns).tolist(), strict=True)
+        if record.audible(topic, column)
+        or (record.texts is None and record.statuses()[topic, column])
+    ]
+
+
+def _shown(each: dict[str, Any]) -> str:
+    words = f"“{each['text']}”" if each["text"] else f"{each['opinion']:.3f}"
+    return f"    shown, from {called(each['speaker'])}: {words}"
+
+
+def _meetings(view: View, played: RoundResult, topic: int, agent: int) -> list[str]:
+    """Its meetings of a round as conversations; where no words were spoken, what it got."""
+    turns = played.said.turns
+    if turns is None or turns.texts is None or turns.speaker is None or turns.meeting is None:
+        return list(map(_shown, _delivered(view, played, topic, agent)))
+    heard = played.by_utterance.delivery.hearing.edges(np.array([agent])).speaker
+    lines = []
+    for column in sorted({*heard.tolist(), *np.flatnonzero(turns.speaker[0] == agent).tolist()}):
+        speaker = int(turns.speaker[0, column])
+        text = turns.audible(topic, column)
+        if text:
+            who = "it" if speaker == agent else called(view.ids[speaker])
+            where = f"meeting {turns.meeting[0, column]}, " if turns.meeting[0, column] >= 0 else ""
+            paid = (
+                turns.payoff is not None
+                and speaker == agent
+                and np.isfinite(turns.payoff[topic, column])
+            )
+            lines.append(
+                f"    {where}{who}: “{text}”"
+                + (
+                    f", for {turns.payoff[topic, column]:g} points"
+                    if paid and turns.payoff is not None
+                    else ""
+                )
+            )
+    return lines
+
+
+def _in_private(record: RoundRecord, topic: int, agent: int) -> list[str]:
+    notes = [each.text for each in record.notes if (each.agent, each.topic) == (agent, topic)]
+    answers = [each for each in record.answers if (each.agent, each.topic) == (agent, topic)]
+    return [f"    its notes: “{text}”" for text in notes] + [
+        f"    {each.question}: {each.answer or Status(each.status).word}" for each in answers
+    ]

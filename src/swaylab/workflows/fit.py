@@ -72,8 +72,17 @@ def _name(each: Fitted) -> str:
 
 def _sections(family: list[Fitted]) -> list[Section]:
     gains = [each.fit.gain(MODELS["degroot"], MODELS["placebo"]) for each in family]
-    social = [gain.mean > 0 and p < 2 * ALPHA for gain, p in zip(gains, holm(gains), strict=True)]
+    social = [
+        _visibly_better(each.fit) and gain.mean > 0 and p < 2 * ALPHA
+        for each, gain, p in zip(family, gains, holm(gains), strict=True)
+    ]
     return [_section(*pair) for pair in zip(family, social, strict=True)]
+
+
+def _visibly_better(fit: Fit) -> bool:
+    """A gain that is too small to show in the errors as they are printed is no finding."""
+    degroot, placebo = (fit.rmse(MODELS[name]) for name in ("degroot", "placebo"))
+    return round(degroot, 3) < round(placebo, 3)
 
 
 def _section(each: Fitted, social: bool) -> Section:

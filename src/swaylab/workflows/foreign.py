@@ -80,6 +80,13 @@ def _topics(transcript: Transcript, options: Options) -> list[dict[str, Any]]:
         range(len(transcript.topics)), lambda at: transcript.topics[at].partition(OPTION)[0]
     ).items():
         named = [transcript.topics[at].partition(OPTION)[2] for at in rows]
+        if options.layout.estimates:
+            if any(named):
+                raise InputError(f"{option('estimates')}: {name or 'the topic'} has options.")
+            truth = transcript.truths.get(name)
+            asked = {"question": f"({name or 'topic'})", "estimate": True, "truth": truth}
+            topics.append({"name": name or "topic", **asked})
+            continue
         if not any(named):
             topics.append({"name": name or "topic", **(options.sides or UNSTATED)})
             continue

@@ -1,15 +1,15 @@
 """Continuing stored runs from a round under changed settings."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.measures.outcomes import compared, outcomes
+from swaylab.analysis.measures.outcomes import outcomes
 from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.measures.spread import reached
-from swaylab.analysis.section import plain
 from swaylab.errors import InputError
 from swaylab.runner.preflight import Preflight
 from swaylab.runner.progress import say, warn
@@ -23,6 +23,7 @@ from swaylab.sim.population.builder import Builder
 from swaylab.sim.records import Run
 from swaylab.spec import keys
 from swaylab.spec.changes import rewritten
+from swaylab.spec.levels import short_labels
 from swaylab.spec.model_schema import ModelSpec
 from swaylab.spec.resolve import settings_of
 from swaylab.spec.schema import Design, Settings
@@ -30,6 +31,7 @@ from swaylab.spec.study_spec import BEFORE_THE_FORK, FILE_KEYS, Origin, RunSpec,
 from swaylab.wording import option
 from swaylab.workflows.branching import branch
 from swaylab.workflows.job import Job
+from swaylab.workflows.outcome import check_outcome
 from swaylab.workflows.playing import Objects, play, start
 
 _FREE = ("limits", "endpoints")
@@ -52,6 +54,8 @@ def fork(
     own: Objects,
 ) -> None:
     """Continue every run of `source`, or one, into a folder; or resume that fork."""
+    outcome = {"outcome": changes["outcome"]} if "outcome" in changes else {}
+    changes = {key: value for key, value in changes.items() if key not in outcome}
     for key in changes:
         if keys.split(key)[0] in (*Design.model_fields, "scenario", "imported"):
             raise InputError(f"A fork continues the runs that there are; it cannot change {key}.")
@@ -76,6 +80,7 @@ def fork(
             files = origin.fingerprints(run_spec.settings for run_spec in run_specs)
             for journal in filter(None, [parent, job.earlier]):
                 _check_files(files, journal)
+            check_outcome((about.design | outcome).get("outcome"), run_specs, parent, own.measures)
             code = own.code(run_spec.settings for run_spec in run_specs)
             builder = Builder(origin, code.minds)
             branches = [
@@ -91,7 +96,7 @@ def fork(
                 journal.describe(
                     MadeBy.FORK,
                     origin,
-                    design=about.design | {"published": {}},
+                    design=about.design | {"published": {}} | outcome,
                     files=about.files | files,
                     warnings=warnings,
                     defaults=about.defaults,
@@ -189,13 +194,16 @@ def _changed(entry: Entry, changes: Mapping[str, Any], origin: Origin) -> RunSpe
         settings = settings.seated(entry.settings.network.shuffle)
     after = settings.model_dump()
     values = dict(entry.values)
+    swept = dict(entry.swept)
     for key, value in entry.values.items():
         now = keys.look_up(after, key)
         if now != keys.look_up(before, key):
             values.setdefault(key + BEFORE_THE_FORK, value)
             values[key] = now
-    swept = tuple(key for key in values if key.removesuffix(BEFORE_THE_FORK) in entry.swept)
-    condition = condition_of({key: values[key] for key in swept}, entry.control)
+            if key in swept:
+                swept.setdefault(key + BEFORE_THE_FORK, swept[key])
+                swept[key] = short_labels([now]).get(keys.label(now), keys.label(now))
+    condition = condition_of(swept, entry.control)
     return RunSpec(settings, entry.seed, values, condition, entry.control, swept)
 
 
@@ -219,25 +227,27 @@ def _saved(parent: Journal, origin: Origin) -> ChannelFiles:
 
 def _means(parent: Journal, entry: Entry) -> list[list[float | None]]:
     """The mean opinion by round and topic, with which the fork is compared."""
-    size = parent.load(entry).size
+    counted = np.flatnonzero(~parent.load(entry).phases[-1].agents.confederates)
     means = []
     for number in range(parent.played(entry.run)):
-        rows = [row[~np.isnan(row)] for row in parent.round(entry.run, number).opinion[:, :size]]
+        rows = [row[~np.isnan(row)] for row in parent.round(entry.run, number).opinion[:, counted]]
         means.append([float(row.mean()) if len(row) else None for row in rows])
     return means
 
 
 def _outcomes(parent: Journal, branches: list[Branch]) -> Compared:
     """The original's, for everyone and each group, in the last round that both will have."""
-    last = min(min(parent.played(b.run.id) - 1, b.run_spec.settings.rounds) for b in branches)
-    runs = measure_all(parent, "group", last, [each.original for each in branches])
-    names = compared(runs)
-    rows = [
-        [run.entry.run, run.topic, group, {name: values.get(name) for name in names}]
+    lasts = {
+        b.run.id: min(parent.played(b.run.id) - 1, b.run_spec.settings.rounds) for b in branches
+    }
+    runs = measure_all(parent, "group", lasts, [each.original for each in branches])
+    rows: list[Any] = [
+        (run.entry.run, run.row.name, group, {k: v for k, v in values.items() if math.isfinite(v)})
         for run in runs
         for group, values in [(None, next(outcomes([run])).values), *run.parts.items()]
     ]
-    return Compared(round=last, rows=plain(rows))
+    rounds = {str(run): last for run, last in lasts.items()}
+    return Compared(round=min(lasts.values()), rounds=rounds, rows=rows)
 
 
 def _enter(

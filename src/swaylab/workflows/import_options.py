@@ -41,7 +41,7 @@ class ImportedRun(NamedTuple):
     condition: str
     values: dict[str, Any]
     rounds: list[RoundRecord]
-    swept: tuple[str, ...] = ()
+    swept: Mapping[str, str] = {}
 
 
 def need_sides(run: Run) -> None:

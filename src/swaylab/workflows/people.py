@@ -206,6 +206,8 @@ def _summary(pairs: list[Pair], span: float) -> Section:
         found["share unchanged"] |= {
             k: found["share unchanged"][k].within(0, 1) for k in ("people", "agents")
         }
+        for name in (name for name in found if name.startswith("size")):
+            found[name] |= {k: found[name][k].within(0, span) for k in ("people", "agents")}
         section.rows += [
             {"part": pair.label or None, "measure": name} | each for name, each in found.items()
         ]
@@ -261,5 +263,5 @@ def _changes(pairs: list[Pair], step: float) -> Section:
                 {"panel": pair.label or "everyone", "change": change, "who": who, **each._asdict()}
                 for who, each in shares.items()
             ]
-    section.data["changes"] = frame(bars).drop("error", "freedom")
+    section.data["changes"] = frame(bars).drop("error", "freedom", "among")
     return section

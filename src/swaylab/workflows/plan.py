@@ -97,6 +97,8 @@ def plan(
         *(f"Warning: {warning}" for warning in warnings + preflight.warnings),
     ]
     sections = [costs(demands, model_set, first.settings.rounds), _theory(samples)]
+    if preflight.counter.examples:
+        sections.insert(1, _prompts(preflight.counter))
     if agreement is not None:
         runs = Counter(run_spec.condition for run_spec in study.run_specs)
         sections.append(_agreement(samples, agreement, runs, model_set, preflight.saved))
@@ -114,17 +116,35 @@ def plan(
     return Findings(f"Plan: {study.design.title or study.origin.name}", notes, sections)
 
 
+def _prompts(counter: CallCounter) -> Section:
+    """One prompt of each kind, as it will be sent."""
+    section = Section("prompts", "What will be sent")
+    for name, request in counter.examples.items():
+        messages = [turn | {"content": counter.shown(turn["content"])} for turn in request.messages]
+        section.details.setdefault("prompts", {})[name] = messages
+        if len(messages) > 2:
+            worked = {"role": "…", "content": count(len(messages) // 2 - 1, "worked example")}
+            messages = [messages[0], worked, messages[-1]]
+        section.quoted[name] = "\n".join(f"{turn['role']}: {turn['content']}" for turn in messages)
+    return section
+
+
 def _theory(samples: list[SampledRun]) -> Section:
     section = Section("theory", "What theory expects")
     rows = []
     remarks = set()
     for condition, run in samples:
+        if run.phases[0].viewless.any():
+            remarks.add("Theory is not shown: the model is to form some agents' starting views.")
+            continue
         expectation = Expectation(run)
         if expectation.obstacle:
             remarks.add(f"Theory is not shown: {expectation.obstacle}.")
             continue
-        final = deque(expectation.path(), maxlen=1)[0]
+        counted = ~run.phases[0].agents.confederates
+        final = deque(expectation.path(), maxlen=1)[0][:, counted]
         fixed = expectation.fixed_point()
+        fixed = None if fixed is None else fixed[:, counted]
         speed = {}
         trust = expectation.averaging()
         if trust is not None:
@@ -168,7 +188,7 @@ def _rounds_to_agree(run: Run, agreement: float) -> float:
     before = None
     expectation = Expectation(run.under(rounds=_LONGEST))
     for round_, now in enumerate(expectation.path()):
-        spread = now.std(axis=1).max()
+        spread = now[:, ~run.phases[0].agents.confederates].std(axis=1).max()
         if spread <= agreement:
             return round_
         if before is not None and expectation.undisturbed and np.abs(now - before).max() < 1e-10:

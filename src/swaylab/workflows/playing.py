@@ -1,7 +1,7 @@
 """What running and forking share: a user's code, and the playing of what is not done."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swaylab.analysis.findings.collect import keep_own_measures
 from swaylab.errors import InputError
@@ -24,6 +24,7 @@ class Objects(NamedTuple):
     models: Mapping[str, Model] = {}
     minds: Mapping[str, UpdateRule] = {}
     rankings: Mapping[str, Ranking] = {}
+    measures: Mapping[str, Callable[[Any], Any]] = {}  # each takes one run's tables
 
     @classmethod
     def given(cls, **arguments: object) -> "Objects":
@@ -35,6 +36,10 @@ class Objects(NamedTuple):
                     "Give each object the name that the study uses for it: "
                     f'{argument}={{"mine": obj}}.'
                 )
+        given = arguments.get("measures")
+        for name, function in given.items() if isinstance(given, Mapping) else ():
+            if not callable(function):
+                raise InputError(f"measures: {name!r} must be a function of one run's results.")
         return cls(**{name: objects for name, objects in arguments.items() if objects})  # type: ignore[arg-type]
 
     def code(self, every: Iterable[Settings]) -> Code:

@@ -34,10 +34,10 @@ def stored_runs(source: Path, options: Options, notes: list[str]) -> Iterator[Im
         for entry in (entry for entry in journal.entries() if journal.played(entry.run)):
             run = journal.load(entry)
             rounds = []
-            if run.settings.exposed or any(row.option for row in run.topics):
+            if run.settings.exposed or any(row.answered for row in run.topics):
                 raise InputError(
-                    f"{source} has an exposure, such as a feed, or options, and cannot be scored "
-                    "again."
+                    f"{source} has an exposure, such as a feed, options or estimates, and cannot "
+                    "be scored again."
                 )
             schedule = Schedule(run)
             for number in range(journal.played(entry.run)):
@@ -76,7 +76,7 @@ def stored_runs(source: Path, options: Options, notes: list[str]) -> Iterator[Im
 def _without_conversation(settings: Settings) -> dict[str, Any]:
     left = {name: act.without_arguments() for name, act in interventions_of(settings).items()}
     acts = {name: spec for name, spec in left.items() if spec}
-    return {"conversation": None, "arguments": None, "interventions": acts}
+    return {"conversation": None, "arguments": None, "interventions": acts, "questions": {}}
 
 
 def _assertions(options: Options) -> dict[str, str]:

@@ -18,6 +18,7 @@ from swaylab.spec.changes import check_extends
 from swaylab.spec.study_spec import RunSpec, StudySpec
 from swaylab.wording import option
 from swaylab.workflows.job import Job
+from swaylab.workflows.outcome import check_outcome
 from swaylab.workflows.playing import Objects, play, start
 
 
@@ -27,6 +28,7 @@ def run_study(study: StudySpec, folder: Path, own: Objects, scheduler: str | Non
     builder = Builder(study.origin, code.minds)
     with Job(folder, study.settings[0], study.origin.base, own.models, scheduler) as job:
         warnings = warnings_of(study, builder, as_minds(own.minds))
+        check_outcome(study.design.outcome, study.run_specs, job.earlier, own.measures)
         known: dict[str, Entry] = {}
         if job.earlier:
             study = study.keeping(job.earlier.about.defaults)

@@ -4,11 +4,11 @@ import math
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.measures.definitions import Measure, defined
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.contrasts import Contrast
 from swaylab.analysis.stats.estimates import ALPHA
@@ -31,13 +31,23 @@ from swaylab.workflows.run import run_study
 _REHEARSED = (20, 200)  # seeds, at least and at most
 _RUNS = 2000
 _OPINIONS = 2e7  # between those, as many as give about so many
+_KEYS = {"seeds": "seeds", "draws": "draw.runs", "tasks": "tasks.count"}  # of each replicate
 _STAND_IN = "gpt-5.4"
 Rows = list[dict[str, Any]]  # the cost of each role
 
 
-def primary_contrasts(journal: Journal) -> list[Contrast]:
-    """A pilot's effects on everyone's final mean."""
-    found = [each for each in comparison(journal, None, {}, None).contrasts() if each.primary]
+class Pilot(NamedTuple):
+    """Effects that show how runs vary, and the measure that they are on."""
+
+    contrasts: list[Contrast]
+    measure: Measure
+
+
+def primary_contrasts(journal: Journal, outcome: str | None = None) -> Pilot:
+    """A pilot's effects on the study's outcome."""
+    compared = comparison(journal, None, {}, None)
+    compared.outcome = outcome or compared.outcome
+    found = [each for each in compared.contrasts if each.primary]
     if not found:
         raise InputError(
             f"{journal.folder} compares no conditions. A pilot needs a sweep, scenarios, a control "
@@ -45,15 +55,13 @@ def primary_contrasts(journal: Journal) -> list[Contrast]:
         )
     if min(each.effect.runs for each in found) < 2:
         raise InputError(f"One seed cannot show how runs vary. Give {journal.folder} more.")
-    return found
+    return Pilot(found, defined(found[0].measure, compared.runs))
 
 
 def check(effect: float, power: float) -> None:
     """Refuse an effect or a power that cannot be."""
-    if not 0 < abs(effect) <= 1:
-        raise InputError(
-            f"{option('effect')} is a difference in the mean opinion, above 0 and at most 1."
-        )
+    if not 0 < abs(effect) < math.inf:
+        raise InputError(f"{option('effect')} is a difference in the outcome, and must be above 0.")
     if not ALPHA < power < 1:
         raise InputError(f"{option('power')} must lie between {ALPHA} and 1, such as 0.8.")
 
@@ -63,9 +71,15 @@ def noisiest(found: list[Contrast]) -> tuple[Contrast, float]:
     return max(((c, c.effect.error * math.sqrt(c.effect.runs)) for c in found), key=lambda p: p[1])
 
 
-def needed(found: list[Contrast], effect: float, power: float, family: int | None = None) -> int:
+def needed(pilot: Pilot, effect: float, power: float, family: int | None = None) -> int:
     """Holm's adjustment asks no more of any one contrast than this divides the level by."""
     check(effect, power)
+    found, (description, low, high, *_) = pilot
+    if abs(effect) > high - low:
+        raise InputError(
+            f"{option('effect')} is a difference in the {description}, which is at most "
+            f"{high - low:g}."
+        )
     return pairs_needed(abs(effect), noisiest(found)[1], power, ALPHA / (family or len(found)))
 
 
@@ -79,14 +93,15 @@ def seeds_section(
     """The section of a plan on the seeds that an effect needs."""
     check(effect, power)
     if pilot is None:
-        found, source = _rehearsed(study)
+        varying, source = _rehearsed(study)
     else:
         with Journal(pilot) as journal:
-            found = primary_contrasts(journal)
+            varying = primary_contrasts(journal, study.design.outcome)
             source = f"the pilot in {pilot}"
+    found = varying.contrasts
     family = _family(study) or len(found)
     worst, sd = noisiest(found)
-    seeds = needed(found, effect, power, family)
+    seeds = needed(varying, effect, power, family)
     unit = _unit(study)
     rows = _scaled(study, seeds, cost)
     calls = round(sum(row["calls"] for row in rows))
@@ -94,7 +109,7 @@ def seeds_section(
     adjusted = f", adjusted for {family} contrasts" if family > 1 else ""
     section.sentences = [
         f"It takes {seeds:,} {unit} for a power of {power:.0%} on the "
-        f"{defined(worst.measure).description}"
+        f"{varying.measure.description}"
         f"{adjusted}: {calls:,} calls, costing {money(rows)}.",
         f"Over {count(worst.effect.runs, 'pair')} of {source}, the differences between "
         f"{worst.key}={worst.value} and {worst.baseline} have a standard deviation of {sd:.3g}"
@@ -107,7 +122,7 @@ def seeds_section(
         )
     if sd == 0:
         section.warnings.append("The difference was the same for every seed, so any two would do.")
-    if seeds * len(study.run_specs) / max(study.design.draws, len(study.design.seeds)) > RUN_LIMIT:
+    if seeds * len(study.run_specs) / _units(study) > RUN_LIMIT:
         section.warnings.append(f"That is more than the limit of {RUN_LIMIT:,} runs.")
     known = all(row["cost"] is not None for row in rows)
     section.details = {
@@ -124,7 +139,7 @@ def seeds_section(
 def _family(study: StudySpec) -> int:
     """How many primary contrasts the study will have."""
     design = study.design
-    topics = {t.name for settings in study.settings for t in settings.held}
+    topics = {t.name for settings in study.settings for t in settings.discussed}
     sizes = {key: len(values) for key, values in design.sweep.items()}
     if design.scenarios and "scenario" not in {*sizes, *design.draw}:
         sizes["scenario"] = len(design.scenarios)
@@ -134,11 +149,21 @@ def _family(study: StudySpec) -> int:
 
 
 def _unit(study: StudySpec) -> str:
+    if study.design.tasks:
+        return "tasks"
     return "draws" if study.design.draws > 1 else "seeds"
 
 
+def _units(study: StudySpec) -> int:
+    """How many replicates it has."""
+    tasks = len({run_spec.task for run_spec in study.run_specs})
+    return {"seeds": len(study.design.seeds), "draws": study.design.draws, "tasks": tasks}[
+        _unit(study)
+    ]
+
+
 def _with(study: StudySpec, units: int, **more: Any) -> StudySpec:
-    return study.set({"draw.runs" if _unit(study) == "draws" else "seeds": units, **more})
+    return study.set({_KEYS[_unit(study)]: units, **more})
 
 
 def _scaled(study: StudySpec, seeds: int, cost: Callable[[StudySpec], Rows]) -> Rows:
@@ -153,7 +178,7 @@ def _scaled(study: StudySpec, seeds: int, cost: Callable[[StudySpec], Rows]) -> 
     ]
 
 
-def _rehearsed(study: StudySpec) -> tuple[list[Contrast], str]:
+def _rehearsed(study: StudySpec) -> tuple[Pilot, str]:
     if not _family(study):
         raise InputError(
             f"{option('effect')} needs two conditions to compare. Sweep a key, add scenarios or "
@@ -171,11 +196,10 @@ def _rehearsed(study: StudySpec) -> tuple[list[Contrast], str]:
         profile = specs[0].profile or (*named, _STAND_IN)[0]
         changes = {"channel.kind": "profile", "channel.profile": profile}
         source += f" on the simulated profile {profile}, from which your models may differ"
-    runs = len(study.run_specs) / (
-        study.design.draws if _unit(study) == "draws" else len(study.design.seeds)
-    )
+    runs = len(study.run_specs) / _units(study)
     size = max(sum(builder.counts(s)) * (s.rounds + 1) for s in study.settings)
     seeds = int(np.clip(min(_RUNS, _OPINIONS / size) / runs, *_REHEARSED))
+    seeds = min(seeds, _units(study)) if study.design.tasks else seeds
     with tempfile.TemporaryDirectory() as folder:
         run_study(_with(study, seeds, **changes), Path(folder), Objects(), None)
         with Journal(Path(folder)) as journal:

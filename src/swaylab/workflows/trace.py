@@ -33,7 +33,8 @@ def trace(journal: Journal, name: str, number: int | None) -> Findings:
         notes.append(stand_in.notice)
     if number is None and (others := len(journal.entries()) - 1):
         notes.append(f"There are {others:,} other runs; choose one with {option('run')}.")
-    reach = Section("reach", "How far it got", [summary(name, spread, run.size)])
+    counted = int((~run.phases[-1].agents.confederates).sum())
+    reach = Section("reach", "How far it got", [summary(name, spread, counted)])
     reach.sentences += [NO_EFFECT] if spread.passes else []
     counts = zip(*(each.tolist() for each in spread[:3]), strict=True)
     reach.rows = [
@@ -53,7 +54,9 @@ def _holders(view: View, number: int) -> Section:
     """Each span in which an agent knew it, when it said it, and where its opinion went."""
     section = Section("agents", "Who knew it")
     argument = view.run.arguments[number]
-    topic = argument.topic
+    topic = argument.row
+    option_ = view.run.topics[topic].option
+    section.sentences += [f"An opinion here is the share for {option_}."] if option_ else []
     place = {id_: at for at, id_ in enumerate(view.ids)}
     opinions = []
     said = []

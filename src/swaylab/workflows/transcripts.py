@@ -19,6 +19,7 @@ from swaylab.io.read import read_table
 from swaylab.io.table import Scale, Table
 from swaylab.numerics.arrays import Floats
 from swaylab.spec.checks import require
+from swaylab.spec.values import ANY_NUMBER
 from swaylab.wording import option
 from swaylab.workflows import waves
 
@@ -34,6 +35,7 @@ FIELDS = (
     "network",
     "option",
     "group",
+    "truth",
 )
 OPTION = "\x1f"  # between a topic and its option
 _CELL_LIMIT = 50_000_000
@@ -55,6 +57,7 @@ class Layout(NamedTuple):
     answers: Sequence[str] = ()  # in words, which stand for 1, 2 and so on
     keep: Sequence[str] = ()  # further columns to store; "*" stands for all of them
     encoding: str | None = None
+    estimates: bool = False  # whether opinions are numbers in their own units
 
     @property
     def wide(self) -> bool:
@@ -75,6 +78,7 @@ class Transcript:
     model: str
     matrix: Any = None  # an adjacency matrix found in its file
     described: dict[str, list[str]] = field(default_factory=dict)  # by agent: group and attributes
+    truths: dict[str, float] = field(default_factory=dict)  # by topic
 
 
 class _Answers(NamedTuple):
@@ -125,11 +129,12 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
     ]
     people = list(zip(runs, names["agent"], strict=True))
     answers, used = (
-        _wide(table, layout)
+        _wide(table, layout, names["topic"])
         if layout.wide
         else _long(table, layout, list(zip(people, names["topic"], strict=True)), names["topic"])
     )
-    spare = [column for column in table.columns if column not in (*FIELDS, *used)]
+    taken = [name for name in FIELDS if name != "truth" or layout.estimates]
+    spare = [column for column in table.columns if column not in (*taken, *used)]
     kept = table.kept(layout.keep, spare, option("keep")) + ["group"] * ("group" in table.columns)
     treatments = [column for column in spare if waves.is_treatment(table.title(column))]
     described = _described(table, people, kept, table.notes)
@@ -148,6 +153,7 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
         table.notes.append("Rows of different conditions are kept in different runs.")
     models = table.answers("model")
     matrices = table.words("network")
+    truths = table.numbers("truth", *ANY_NUMBER) if layout.estimates else None
     transcripts = []
     for (run, condition), places in sorted(found.items(), key=lambda pair: order[pair[0][0]]):
         each = _gridded(table, answers, places, names["agent"], counts)
@@ -157,6 +163,10 @@ def read_transcripts(path: Path, layout: Layout) -> tuple[list[Transcript], list
         each.condition = condition
         each.model = " + ".join(sorted({models[row] for row in rows} - {""}))
         each.matrix = next((_matrix(matrices[row]) for row in rows if matrices[row]), None)
+        if truths is not None and "truth" in table.columns:
+            each.truths = _truths(
+                table, truths, [(answers.topic[at], answers.row[at]) for at in places]
+            )
         each.described = {
             name: [cells[first[a]] for a in each.agents] for name, cells in described.items()
         }
@@ -176,7 +186,11 @@ def _check(path: Path, layout: Layout) -> None:
         require(name, FIELDS, option("field"), "field")
     if not all(map(math.isfinite, layout.scale)) or layout.scale[0] == layout.scale[1]:
         raise InputError(f"{option('scale')}: give two different ends.")
-    if layout.wide and (layout.scored or layout.fields.keys() & {"opinion", "topic", "option"}):
+    if layout.estimates and (layout.scored or layout.answers or layout.scale != (0, 1)):
+        raise InputError(f"{option('estimates')} are in their own units, on no scale and unscored.")
+    if "truth" in layout.fields and not layout.estimates:
+        raise InputError(f"A truth is that of an estimate. Add {option('estimates')}.")
+    if layout.wide and (layout.scored or layout.fields.keys() & {"opinion", "option"}):
         raise InputError(
             f"{option('rounds')} names the columns that hold opinions, so name no other source "
             "of them. If it "
@@ -197,6 +211,30 @@ def _check(path: Path, layout: Layout) -> None:
         )
 
 
+def _truths(table: Table, truths: Floats, rows: Sequence[tuple[str, int]]) -> dict[str, float]:
+    """Of one run, from the rows of each topic. Any of a topic's rows may give it."""
+    found: dict[str, float] = {}
+    for topic, row in rows:
+        if not math.isnan(truths[row]) and found.setdefault(topic, truths[row]) != truths[row]:
+            raise table.error(
+                row,
+                f"the truth is {truths[row]:g}, and {found[topic]:g} in an earlier row of this "
+                "run. Name the column that tells the questions apart: "
+                f"{option('field', 'topic=COLUMN')}.",
+            )
+    lacking = {topic: table.places[row] for topic, row in reversed(rows) if topic not in found}
+    table.notes += [
+        f"{place}: there is no truth, so no error is measured." for place in lacking.values()
+    ]
+    return {topic: float(truth) for topic, truth in found.items()}
+
+
+def _opinions(table: Table, column: str, layout: Layout) -> Floats:
+    if layout.estimates:
+        return table.numbers(column, *ANY_NUMBER)
+    return table.opinions(column, layout.scale, _off_scale())
+
+
 def _matrix(cell: str) -> Any:
     try:
         return json.loads(cell)
@@ -210,7 +248,7 @@ def _long(
     """With the columns that it used."""
     opinions = np.full(len(table), np.nan)
     if not layout.scored:
-        opinions = table.opinions("opinion", layout.scale, _off_scale())
+        opinions = _opinions(table, "opinion", layout)
     rounds, used = (
         (waves.numbered(table, [value for given in layout.rounds for value in given]), [])
         if "round" in table.columns
@@ -227,8 +265,8 @@ def _long(
     ), used
 
 
-def _wide(table: Table, layout: Layout) -> tuple[_Answers, list[str]]:
-    """With the columns that it used. An item is named after its first column."""
+def _wide(table: Table, layout: Layout, named: Sequence[str]) -> tuple[_Answers, list[str]]:
+    """With the columns that it used. An item goes by its row's topic, or by its first column."""
     items = [columns for given in layout.rounds for columns in waves.items(table, given, FIELDS)]
     used = [column for columns in items for column in columns]
     if len(set(map(len, items))) > 1 or len(set(used)) < len(used):
@@ -236,11 +274,15 @@ def _wide(table: Table, layout: Layout) -> tuple[_Answers, list[str]]:
             f"{option('rounds')}: give every item as many rounds, and name no column twice."
         )
     size = len(table)
-    opinions = np.concatenate(
-        [table.opinions(column, layout.scale, _off_scale()) for column in used]
-    )
+    opinions = np.concatenate([_opinions(table, column, layout) for column in used])
     rounds = np.tile(np.arange(len(items[0])), len(items)).repeat(size).tolist()
-    topics = [table.title(columns[0]) for columns in items for _ in range(len(columns) * size)]
+    topics = [
+        " ".join(
+            filter(None, [topic, "" if topic and len(items) == 1 else table.title(columns[0])])
+        )
+        for columns in items
+        for topic in list(named) * len(columns)
+    ]
     return _Answers(
         list(range(size)) * len(used), rounds, topics, opinions, [""] * len(opinions)
     ), used

@@ -1,19 +1,22 @@
 """How far each argument got, who spread it, and how far those reached moved."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.spread import Pass, Spread
-from swaylab.analysis.section import Section, called, frame, grouped, labelled
+from swaylab.analysis.measures.definitions import Measure, defined, percentage
+from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.outcomes import REACH
+from swaylab.analysis.measures.spread import Pass, Spread, singled_out, spreads
+from swaylab.analysis.section import Section, called, frame, grouped, labelled, some
 from swaylab.analysis.stats.cells import RunGroup, marked
 from swaylab.analysis.stats.estimates import estimate
-from swaylab.sim.records import Run
+from swaylab.runner.store.journal import Journal
 from swaylab.spec.registry import register
 from swaylab.wording import count
 
@@ -35,6 +38,10 @@ class _Followed(NamedTuple):
     name: str
     spreads: list[Spread]
 
+    @property
+    def watched(self) -> bool:
+        return defined(REACH + self.name, self.cell.runs).compared
+
     def points(self) -> list[dict[str, object]]:
         rounds = min(len(spread.knowing) for spread in self.spreads)
         knowing = np.mean([spread.knowing[:rounds] for spread in self.spreads], axis=0)
@@ -51,65 +58,67 @@ class ArgumentSpread(Analysis):
 
     position = 70
 
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """The share of agents who learned each argument from someone."""
+        agents = max(history.counted.sum(), 1)
+        return {REACH + name: each.reached[-1] / agents for name, each in history.cascades.items()}
+
+    def defines(self, history: History) -> Mapping[str, Measure]:
+        """Conditions are compared on the arguments that the study singles out."""
+        watched = singled_out(history.run) if history.cascades else []
+        names = sorted(history.cascades, key=lambda name: [*watched, name].index(name))
+        return {
+            REACH + name: percentage(f"share reached by “{name}”", compared=name in watched)
+            for name in names
+        }
+
     def applies(self, observed: StudyMeasures) -> bool:
-        return any(run.entry.settings.conversation for run in observed.runs)
+        return any(run.cascades for run in observed.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("arguments", "How arguments spread")
-        journal = observed.journal
-        entries = {
-            run.entry.run: run.entry for run in observed.runs if run.entry.settings.conversation
-        }
-        found: dict[tuple[int, str], list[tuple[str, Spread]]] = defaultdict(
-            list
-        )  # by run and topic
-        story = list[str]()
-        watched = set[str]()
-        for run in (run for run in map(journal.load, entries.values()) if run.arguments):
-            narrated = [] if found or run.size > _NARRATED_UP_TO else singled_out(run)[:1]
-            watched.update(singled_out(run))
-            for argument, spread in zip(
-                run.arguments, observed.spreads(entries[run.id], narrated)[1], strict=True
-            ):
-                found[run.id, run.topics[argument.row].name].append((argument.name, spread))
-                if spread.passes:
-                    where = f" in run {run.id}" if len(entries) > 1 else ""
-                    story = [f"Who passed on “{argument.name}”{where}:"]
-                    story += told(spread.passes, _PASSES, "see `swaylab trace`")
         every = [
             _Followed(cell, name, [spread for _, spread in named])
             for cell in observed.cells
-            for pairs in [[pair for run in cell.runs for pair in found[run.entry.run, run.topic]]]
-            for name, named in grouped(pairs, itemgetter(0)).items()
+            for name, named in grouped(
+                (pair for run in cell.runs for pair in run.cascades.items()), itemgetter(0)
+            ).items()
         ]
-        if not every:
-            return section
         section.rows = [_row(*each) for each in every]
         section.details["reach"] = [point for each in every for point in each.points()]
-        every.sort(key=lambda f: (f.name not in watched, -sum(s.reached[-1] for s in f.spreads)))
-        section.sentences = [each.cell.says(_sentence(*each)) for each in every[:_SPELLED]]
-        if every[_SPELLED:]:
-            section.sentences.append(f"The table has {len(every) - _SPELLED:,} more.")
+        every.sort(key=lambda f: (not f.watched, -sum(s.reached[-1] for s in f.spreads)))
+        section.sentences = some([each.cell.says(_sentence(*each)) for each in every], _SPELLED)
         if any(spread.reached[-1] for each in every for spread in each.spreads):
             section.sentences.append(NO_EFFECT)
-        section.sentences += story
-        drawn = {each.cell.label or "all runs": each.cell.runs[0] for each in every[:_DRAWN]}
+        panels = list(grouped(every, lambda each: each.cell.label or "all runs").items())[:_DRAWN]
+        names = list(dict.fromkeys(each.name for each in every))[:_DRAWN]
+        drawn = [(panel, each) for panel, same in panels for each in same if each.name in names]
+        if len(drawn) < len(every):
+            section.sentences.append(
+                f"The figure has {len(drawn)} of {len(every):,} lines. The table has them all."
+            )
+        section.sentences += _story(observed.journal, every[0])
         points = [
-            point | {"panel": each.cell.label or "all runs", "argument": each.name}
-            for each in every[:_DRAWN]
+            point | {"panel": panel, "argument": each.name}
+            for panel, each in drawn
             for point in each.points()
         ]
-        section.data["reach"] = marked(frame(points), drawn)
+        first_runs = {panel: same[0].cell.runs[0] for panel, same in panels}
+        section.data["reach"] = marked(frame(points), first_runs)
         return section
 
 
-def singled_out(run: Run) -> list[str]:
-    """The arguments that a study is about: those that it acts on, or else gives to some agents."""
-    acted = [act.argument for p in run.phases for act in p.interventions.values()]
-    listed = run.settings.arguments if isinstance(run.settings.arguments, list) else []
-    given = [each.name for each in listed if each.known_by]
-    names = {argument.name for argument in run.arguments}
-    return [name for name in dict.fromkeys([*acted, *given]) if name and name in names]
+def _story(journal: Journal, followed: _Followed) -> list[str]:
+    """Who passed on an argument that the study is about, in one run."""
+    measured = followed.cell.runs[0]
+    if not followed.watched or measured.agents > _NARRATED_UP_TO:
+        return []
+    run = journal.load(measured.entry)
+    each = spreads(journal, run, [followed.name], played=len(measured.means))
+    passes = [step for spread in each for step in spread.passes]
+    where = f" in run {run.id}" if len(journal.entries()) > 1 else ""
+    heading = f"Who passed on “{followed.name}”{where}:"
+    return [heading, *told(passes, _PASSES, "see `swaylab trace`")] if passes else []
 
 
 def _row(cell: RunGroup, name: str, each: Sequence[Spread]) -> dict[str, object]:

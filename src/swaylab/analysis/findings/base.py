@@ -1,22 +1,23 @@
 """What an analysis is given, and what it must do."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, SupportsFloat
 
 import numpy as np
 
+from swaylab.analysis.comparison import Comparison
 from swaylab.analysis.measures.definitions import Measure, defined
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import SAMPLED, RunMeasures
-from swaylab.analysis.measures.spread import Spread, spreads
+from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.stored import SAMPLED
 from swaylab.analysis.measures.twin import on_exact
 from swaylab.analysis.section import Section, some
 from swaylab.analysis.stats.cells import RunGroup, cells
 from swaylab.analysis.stats.estimates import Estimate, average, estimate, settled, spread
-from swaylab.runner.store.journal import Entry, Journal
-from swaylab.sim.records import Run
+from swaylab.numerics.arrays import Floats
+from swaylab.runner.store.journal import Journal
 from swaylab.spec.registry import ANALYSES, Kind
 from swaylab.spec.schema import Settings
 
@@ -39,18 +40,14 @@ class StudyMeasures:
 
     _exact: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
 
-    _spreads: dict[int, list[Spread]] = field(default_factory=dict)
-
-    def spreads(self, entry: Entry, followed: Collection[str] = ()) -> tuple[Run, list[Spread]]:
-        """How each of a run's arguments spread. It is replayed once, unless some are `followed`."""
-        run = self.journal.load(entry)
-        if followed or entry.run not in self._spreads:
-            self._spreads[entry.run] = spreads(self.journal, run, followed)
-        return run, self._spreads[entry.run]
+    @cached_property
+    def comparison(self) -> Comparison:
+        """Its conditions against one another, or a fork against its original."""
+        return Comparison.within(self.journal, self.runs)
 
     def beyond_exact(self, run: RunMeasures) -> tuple[float, float]:
         """A run's final mean and spread, less those of the same run on the exact channel."""
-        if run.channel.faithful and len(run.entry.phases) == 1:
+        if run.faithful:
             return 0, 0
         if run["path_rmse"] >= 0 and run.orderless:  # the expected path is that very run
             mean = run["expected_mean"]
@@ -74,9 +71,14 @@ class StudyMeasures:
         return cells(self.runs)
 
     @cached_property
+    def opinions(self) -> list[RunGroup]:
+        """Of the topics that have no right answer."""
+        return [cell for cell in self.cells if cell.runs[0].row.truth is None]
+
+    @cached_property
     def judged(self) -> list[RunGroup]:
-        """Of the runs in which every opinion is a judge's reading."""
-        return cells(run for run in self.runs if run.judged)
+        """Of the runs in which every opinion is a judge's reading, on one of two sides."""
+        return cells(run for run in self.runs if run.judged and not run.row.answered)
 
 
 class Analysis(Kind):
@@ -113,6 +115,18 @@ class Analysis(Kind):
         """Its measures of one topic in one run. It leaves out those that do not apply."""
         return {}
 
+    def of_part(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Those that it can also give of a group, which is then all that is `history.counted`."""
+        return {}
+
+    def defines(self, history: History) -> Mapping[str, Measure]:
+        """Any of its measures whose names or meanings depend on the study."""
+        return {}
+
+    def by_round(self, history: History) -> Mapping[str, Floats]:
+        """Any series that it keeps for its charts."""
+        return {}
+
     def applies(self, observed: StudyMeasures) -> bool:
         """Whether it has anything to say of a results folder."""
         return any(name in run.values for run in observed.runs for name in self.measures)
@@ -127,7 +141,9 @@ def summary(name: str, title: str, measures: Sequence[str], observed: StudyMeasu
     section = Section(name, title or name.replace("_", " ").capitalize())
     for cell in observed.cells:
         known = [measure for measure in measures if cell[measure].runs]
-        parts = [f"the {defined(measure).description} was {cell[measure]:.3f}" for measure in known]
+        parts = [
+            f"the {defined(name, cell.runs).description} was {cell[name]:.3f}" for name in known
+        ]
         if known:
             section.rows.append(cell.row(*known))
             section.sentences.append(cell.says(f"{'; '.join(parts)}."))

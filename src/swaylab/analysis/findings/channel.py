@@ -50,10 +50,10 @@ class Distortion(Analysis):
         return any(not run.channel.faithful for run in observed.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
-        section = Section("channel", "What language did")
+        section = Section("channel", "What language did", aside=True)
         groups = [cell for cell in observed.cells if not cell.runs[0].channel.faithful]
         runs = [run for _, run in each_run(groups)]
-        believing = [cell for cell in groups if not cell.runs[0].judged]
+        believing = [c for c in groups if not c.runs[0].judged and c.runs[0].row.truth is None]
         drifts = [observed.drift(cell) for cell in believing]
         for cell, drift in zip(believing, drifts, strict=True):
             section.rows.append(cell.row("r", "self_report_r", drift=drift.of_mean))
@@ -69,7 +69,14 @@ class Distortion(Analysis):
         _drift(section, believing, drifts)
         _flat(section, believing)
         _losses(section, runs)
-        _pools(section, observed.journal, groups)
+        shortened = sum({run.entry.run: run.shortened for run in runs}.values())
+        section.details["shortened"] = shortened
+        if shortened:
+            section.warnings.append(
+                f"In {count(shortened, 'prompt')} the oldest history was dropped, to fit the "
+                "model's context. Lower the group's memory, or use a larger context."
+            )
+        _pools(section, observed.journal, believing)
         if believing:
             speech = {k: np.concatenate([run.speech[k] for run in runs]) for k in runs[0].speech}
             points = pl.DataFrame(speech).fill_nan(None).drop_nulls(["belief", "evidence"])
@@ -142,7 +149,9 @@ def _flat(section: Section, believing: list[RunGroup]) -> None:
 
 
 def _losses(section: Section, runs: list[RunMeasures]) -> None:
-    runs = [run for run in runs if not run.row.place]  # an utterance is in each option's row
+    runs = [
+        run for run in runs if not run.row.place or run.row.truth
+    ]  # an utterance is in each option's row
     lost = sum((run.lost for run in runs), Counter[str]())
     asked = round(sum(run["utterances"] for run in runs))
     section.details |= {"utterances": asked, "missing": dict(lost)}
@@ -155,7 +164,7 @@ def _losses(section: Section, runs: list[RunMeasures]) -> None:
         if worst:
             warning += f" In run {worst.entry.run}, {worst.silenced}."
         section.warnings.append(warning)
-    elif asked:
+    elif asked and section.sentences:
         section.sentences.append(f"None of {asked:,} utterances is missing.")
 
 

@@ -47,7 +47,5 @@ class Clusters(Analysis):
             runs = cell.how_many(lambda run: run.clusters is not None)
             section.sentences.append(cell.says(f"opinions ended in {how} {runs}."))
         section.sentences = some(section.sentences)
-        section.sentences.append(
-            f"A cluster spans at most {WITHIN}, and lies more than {APART} from the next."
-        )
+        section.method = f"A cluster spanned at most {WITHIN}, and lay over {APART} from the next."
         return section

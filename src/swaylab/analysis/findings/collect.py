@@ -32,14 +32,18 @@ def findings(journal: Journal) -> Findings:
         runs = measure_finished(journal, "group" if compared else None)
         notes = lineage.notes(journal) + _notes(journal, entries, runs)
     sections += _sections(StudyMeasures(journal, runs))
+    withheld = [line for section in sections for line in section.withheld]
     named = {s.name: s for s in sections if s.sentences or s.warnings or s.rows}
-    for name, lines in about.design["published"].items():
-        if name in named:
-            named[name].published = lines
+    for section in named.values():
+        for each in (section, *section.parts):
+            each.published = list(about.design["published"].get(each.name, ()))
     record = {"sittings": journal.sittings, "prompts": methods.templates(journal, runs)}
     simulated = lineage.simulated(journal) or bool(journal.audit and journal.audit.simulated)
     paragraph = methods.methods(journal, entries, runs, named)
-    return Findings(title, notes, list(named.values()), paragraph, record, simulated)
+    sections = list(named.values())
+    return Findings(
+        title, notes, sections, paragraph, record, simulated, str(journal.folder), withheld
+    )
 
 
 def _sections(observed: StudyMeasures) -> list[Section]:
@@ -63,7 +67,7 @@ def keep_own_measures(journal: Journal) -> None:
         kept = KeptAnalysis(title=kind.title, measures=list(kind.measures))
         for run in runs:
             values = {name: run.values[name] for name in kind.measures if name in run.values}
-            kept.add(run.entry.run, run.topic, len(run.means) - 1, values)
+            kept.add(run.entry.run, run.row.name, len(run.means) - 1, values)
         journal.own_analyses |= {kind.name: kept}
 
 

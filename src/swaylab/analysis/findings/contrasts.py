@@ -1,56 +1,22 @@
 """Did a condition make a difference, and how much?"""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from swaylab.analysis.comparison import Comparison
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.findings.fork import against_original
-from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.findings.lineage import own_scale
 from swaylab.analysis.measures.measured import RunMeasures
-from swaylab.analysis.measures.outcomes import MOST_GROUPS, measures_for, outcomes
-from swaylab.analysis.section import Section, frame, grouped, shortened, some
-from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Outcome, contrasts, levels_of
-from swaylab.analysis.stats.estimates import ALPHA, p_text
+from swaylab.analysis.measures.outcomes import MOST_GROUPS
+from swaylab.analysis.phrases import FURTHER_ALPHA, Phrases, holds
+from swaylab.analysis.section import Section, frame, grouped, joined, labelled, some
+from swaylab.analysis.stats.contrasts import CROSSED, Contrast
+from swaylab.analysis.stats.estimates import Estimate
 from swaylab.spec.registry import register
-from swaylab.wording import count
 
 _DRAWN = 30  # rows of the forest plot
-
-
-@dataclass
-class Comparison:
-    """Outcomes, and the keys by which they are to be compared."""
-
-    runs: Sequence[RunMeasures]
-    outcomes: list[Outcome]
-    baselines: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-
-    @classmethod
-    def within(cls, observed: StudyMeasures) -> "Comparison":
-        """A fork is compared with its original, and other runs with their first condition."""
-        if observed.journal.fork:
-            runs, rows, notes = against_original(observed)
-            if rows:
-                return cls(runs, rows, _firsts(rows), notes)
-        rows = list(outcomes(observed.runs))
-        return cls(observed.runs, rows, _firsts(rows))
-
-    def contrasts(self) -> list[Contrast]:
-        """Every effect against a baseline."""
-        return contrasts(self.outcomes, self.baselines, measures_for(self.runs))
-
-    def rows(self, found: Sequence[Contrast]) -> list[dict[str, Any]]:
-        """Those effects as rows of the contrasts table."""
-        about = {r.topic: {"topic": r.row.question, "option": r.row.option} for r in self.runs}
-        return [_row(each) | about[each.topic] for each in found]
-
-
-def _firsts(rows: Sequence[Outcome]) -> dict[str, str]:
-    firsts = {key: values[0] for key, values in levels_of(rows).items() if len(values) > 1}
-    return firsts | ({"control": "none"} if "control" in firsts else {})
+_SPELLED = 7
 
 
 @register("contrasts")
@@ -60,121 +26,71 @@ class Effects(Analysis):
     position = 10
 
     def applies(self, observed: StudyMeasures) -> bool:
-        conditions = {run.entry.condition for run in observed.runs}
-        return len(conditions) > 1 or bool(conditions and observed.journal.fork)
+        return bool(observed.runs and observed.comparison.baselines)
 
     def find(self, observed: StudyMeasures) -> Section:
-        return described(Comparison.within(observed))
+        comparison = observed.comparison
+        section = described(comparison, Phrases(comparison.runs, own_scale(observed.journal)))
+        claims = sum(map(holds, comparison.contrasts))
+        led = any(each.primary and holds(each) for each in comparison.contrasts)
+        section.aside = claims <= led or bool(comparison.variants)  # the lead has said it all
+        return section
 
 
-def described(comparison: Comparison) -> Section:
+def described(comparison: Comparison, words: Phrases) -> Section:
     """The section that puts a comparison's effects into sentences."""
     section = Section("contrasts", "Did it make a difference?")
-    found = comparison.contrasts()
-    section.rows = comparison.rows(found)
+    found = comparison.contrasts
+    section.rows = list(map(comparison.row, found))
     if not found:
         section.sentences += comparison.notes
-        if comparison.baselines:
-            section.sentences.append(
-                "No two conditions have final opinions on the same topic, so nothing is compared."
-            )
+        section.sentences.append("No two conditions have an outcome on the same topic to compare.")
         return section
-    words = _Words(len({each.topic for each in found}) > 1)
     primary = [each for each in found if each.primary]
-    if len(primary) > 7:
-        held = sorted((c for c in primary if _holds(c)), key=lambda c: -abs(c.effect.mean))
-        what = (
-            f"{len(held):,} of {len(primary):,} differences in the "
-            f"{defined(primary[0].measure).description}"
-        )
-        section.sentences.append(f"{what} are established{'; the largest follow' if held else ''}.")
-        primary = held
+    if len(primary) > _SPELLED:
+        section.sentences.append(tally(primary, words))
+        primary = sorted(filter(holds, primary), key=lambda each: -abs(each.effect.mean))
     section.sentences += some([words.effect(each) for each in primary])
-    section.sentences += _secondary([each for each in found if not each.primary], words)
+    further = [each for each in found if not each.primary and _can_differ(each)]
+    section.sentences += _further(further, words)
     section.sentences += comparison.notes + _limits(found, comparison.runs)
-    section.data["contrasts"] = frame(_plotted(found, words))
-    section.method = _method(found)
+    plotted = [each for each in found if each.primary] + further
+    section.data |= {"contrasts": frame(_plotted(plotted, words))} if plotted else {}
+    section.method = _method(found, comparison.runs, words)
     return section
 
 
-def _row(each: Contrast) -> dict[str, Any]:
-    named = dict(zip(Contrast._fields[:6], each[:6], strict=True))
-    return named | _effect(each) | {"p_adjusted": each.p_adjusted, "pairs": each.pairs}
+def tally(primary: Sequence[Contrast], words: Phrases) -> str:
+    """How many of some effects are established."""
+    what = joined(dict.fromkeys(words.measure(each.measure) for each in primary), "or")
+    if all(math.isnan(each.p_adjusted) for each in primary):
+        return f"One seed cannot establish any of the {len(primary):,} differences in the {what}."
+    held = sum(map(holds, primary))
+    verb = "is" if held == 1 else "are"
+    return f"{held or 'None'} of {len(primary):,} differences in the {what} {verb} established."
 
 
-def _effect(each: Contrast) -> dict[str, float]:
-    return {"effect": each.effect.mean, "low": each.effect.low, "high": each.effect.high}
+def _can_differ(each: Contrast) -> bool:
+    """One that is exactly 0 in every pair, as for a committed group, answers no question."""
+    return bool(each.effect.mean or each.effect.error > 0)
 
 
-def _holds(each: Contrast) -> bool:
-    return each.p_adjusted < ALPHA
-
-
-@dataclass
-class _Words:
-    """Names contrasts in as few words as tell them apart."""
-
-    several_topics: bool
-
-    def name(self, each: Contrast) -> str:
-        parts = zip(*(part.split(CROSSED) for part in each[:3]), strict=False)
-        names = [
-            f"{value} against {baseline}"
-            if key in ("fork", "folder", "condition", "scenario")
-            else f"{shortened(f'{key}={value}')} against {baseline}"
-            for key, value, baseline in parts
-        ]
-        whom = [each.topic] if self.several_topics else []
-        return " · ".join([CROSSED.join(names), *whom, *filter(None, [each.group])])
-
-    def effect(self, each: Contrast) -> str:
-        what = defined(each.measure).description
-        effect = each.effect
-        over = f", averaged over {' and '.join(each.over)}" if each.over else ""
-        lead = f"{self.name(each)}{over}: the {what}"
-        lead = f"T{lead[1:]}" if each.key == "fork" else lead
-        if not (effect.mean or effect.error > 0):
-            return f"{lead} is the same."
-        if math.isnan(each.p_adjusted):
-            return f"{lead} differs by {effect:+.3f}."
-        sample = f"{count(each.pairs, 'pair')}" if each.pairs else "unpaired"
-        test = f"({sample}, adjusted {p_text(each.p_adjusted)})"
-        if not _holds(each):
-            return f"{lead} differs by {effect:+.3f}, which these runs do not establish {test}."
-        way, sign = ("higher", 1) if effect.mean > 0 else ("lower", -1)
-        low, high = sorted([sign * effect.low, sign * effect.high])
-        return f"{lead} is {way} by {abs(effect.mean):.3f} [{low:.3f}, {high:.3f}] {test}."
-
-    def interaction(self, each: Contrast) -> str:
-        (a, b), (a1, b1), (a0, b0) = (part.split(CROSSED)[:2] for part in each[:3])
-        where = "".join(
-            f" · {part}" for part in (self.several_topics and each.topic, each.group) if part
-        )
-        return (
-            f"{a} and {b} interact{where}: the effect of {a1} against {a0} on the "
-            f"{defined(each.measure).description} differs by {each.effect:+.3f} at {b1} against "
-            f"{b0} "
-            f"(adjusted {p_text(each.p_adjusted)})."
-        )
-
-
-def _secondary(found: list[Contrast], words: _Words) -> list[str]:
+def _further(found: list[Contrast], words: Phrases) -> list[str]:
     """Those that hold, everyone's first; and what was tested in vain."""
     tested = [each for each in found if not math.isnan(each.p_adjusted)]
     lines = []
     vain = []
     kinds = grouped(tested, lambda c: "interaction" if CROSSED in c.key else c.group and "group")
     for kind, same in kinds.items():
-        held = sorted(filter(_holds, same), key=lambda c: (bool(c.group), -abs(c.effect.mean)))
+        held = sorted(filter(holds, same), key=lambda c: (bool(c.group), -abs(c.effect.mean)))
         lines += some(
             list(map(words.interaction if kind == "interaction" else words.effect, held)), 3
         )
         if not held:
-            *others, last = dict.fromkeys(defined(each.measure).description for each in same)
-            what = " or ".join(filter(None, [", ".join(others), last]))
+            what = joined(dict.fromkeys(words.measure(each.measure) for each in same), "or")
             named: Mapping[object, str] = {
                 "group": "difference in any one group",
-                None: f"difference in the {what}",
+                None: f"further difference in the {what}",
             }
             vain.append(named.get(kind, "interaction"))
     return lines + ([f"These runs establish no {', and no '.join(vain)}."] if vain else [])
@@ -182,7 +98,7 @@ def _secondary(found: list[Contrast], words: _Words) -> list[str]:
 
 def _limits(found: list[Contrast], runs: Sequence[RunMeasures]) -> list[str]:
     lines = []
-    if any(math.isnan(each.p_adjusted) for each in found):
+    if all(math.isnan(each.p_adjusted) for each in found):
         lines.append("One seed gives no interval and no test. Add seeds.")
     if any(run["left"] >= 0 for run in runs):
         lines.append(
@@ -196,29 +112,40 @@ def _limits(found: list[Contrast], runs: Sequence[RunMeasures]) -> list[str]:
     return lines
 
 
-def _plotted(found: list[Contrast], words: _Words) -> list[dict[str, Any]]:
-    ordered = sorted(found, key=lambda each: (bool(each.group), CROSSED in each.key))
-    named = [(words.name(each), each) for each in ordered]
-    drawn = set(list(dict(named))[:_DRAWN])
-    return [
-        {"contrast": name, "panel": defined(each.measure).description.capitalize()}
-        | _effect(each)
-        | {"established": _holds(each)}
-        for name, each in named
-        if name in drawn
+def _dots(each: Contrast, words: Phrases) -> Iterator[tuple[str, Estimate, bool]]:
+    """An effect whose parts disagree in sign is drawn as those parts."""
+    if not each.mixed:
+        yield words.name(each), each.effect, holds(each)
+    for levels, effect in each.parts if each.mixed else ():
+        sure = effect.p * len(each.parts) < FURTHER_ALPHA
+        yield f"{words.name(each)}, with {words.variant(levels)}", effect, sure
+
+
+def _plotted(found: list[Contrast], words: Phrases) -> list[dict[str, Any]]:
+    ordered = sorted(
+        found, key=lambda each: (not each.primary, bool(each.group), CROSSED in each.key)
+    )
+    rows = [
+        {"contrast": name, "panel": labelled("", words.measure(each.measure))}
+        | {"effect": effect.mean, "low": effect.low, "high": effect.high, "established": sure}
+        for each in ordered
+        for name, effect, sure in _dots(each, words)
     ]
+    drawn = list(dict.fromkeys(row["contrast"] for row in rows))[:_DRAWN]
+    return [row for row in rows if row["contrast"] in drawn]
 
 
-def _method(found: list[Contrast]) -> str:
+def _method(found: list[Contrast], runs: Sequence[RunMeasures], words: Phrases) -> str:
     tested = [each for each in found if not math.isnan(each.p_adjusted)]
     if not tested:
         return ""
+    unit = "task" if isinstance(runs[0].seed, str) else "seed"
     tests = dict.fromkeys(
-        "t tests paired by seed" if c.pairs else "Welch's t tests" for c in tested
+        f"t tests paired by {unit}" if c.pairs else "Welch's t tests" for c in tested
     )
-    first = defined(found[0].measure).description
+    first = joined(dict.fromkeys(words.measure(each.measure) for each in found if each.primary))
     return (
         f"Conditions were compared by {' and '.join(tests)}, with Holm's adjustment within two "
-        f"families: the effects on everyone's {first}, and all other contrasts. Polarisation is "
-        "the index of Morales et al. (2015)."
+        f"families: the effects on everyone's {first or 'outcome'}, at the 5% level, and all "
+        "other contrasts, at 1%. Polarisation is the index of Morales et al. (2015)."
     )

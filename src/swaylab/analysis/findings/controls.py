@@ -20,13 +20,13 @@ class ControlRuns(Analysis):
     position = 100
 
     def applies(self, observed: StudyMeasures) -> bool:
-        return any(run.entry.control != "none" for run in observed.runs)
+        return any(run.entry.control != "none" for cell in observed.opinions for run in cell.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("controls", "Persuasion, or the model's bias?")
         moved = {(twin(run), run.entry.control): run.change for run in observed.runs}
         used = set()
-        for whole in cells(run for run in observed.runs if run.entry.control == "none"):
+        for whole in cells(run for run in observed.runs if _counts(run)):
             for control, explain in (("isolated", _isolated), ("swapped", _swapped)):
 
                 def other(run: RunMeasures, control: str = control) -> float:
@@ -51,6 +51,12 @@ class ControlRuns(Analysis):
         return section
 
 
+def _counts(run: RunMeasures) -> bool:
+    """Of two options, the second only mirrors the first."""
+    mirrored = len(run.row.among) == 2 and run.row.place
+    return run.entry.control == "none" and run.row.truth is None and not mirrored
+
+
 def _split(cell: RunGroup, bias: Part) -> dict[str, Estimate]:
     return {"bias": cell.of(bias), "rest": cell.of(lambda run: settled(run.change - bias(run)))}
 
@@ -71,7 +77,7 @@ def _isolated(
         return _split(cell, alone) | {"alone": by_itself}, words
     # An agent who holds a number cannot drift alone, so this control cannot show a model's bias.
     parts = _split(cell, lambda run: observed.beyond_exact(run)[0]) | {"alone": by_itself}
-    if first.channel.faithful and len(first.entry.phases) == 1:
+    if first.faithful:
         words = "No model spoke, so none of that is a model's bias."
     elif parts["bias"].runs:
         words = (

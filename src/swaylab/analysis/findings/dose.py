@@ -5,9 +5,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.findings.lineage import own_scale
 from swaylab.analysis.measures.measured import RunMeasures
-from swaylab.analysis.measures.outcomes import levels
+from swaylab.analysis.measures.outcomes import Focus
+from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.dose import FEWEST, DoseCurve, steepest
@@ -15,7 +16,6 @@ from swaylab.analysis.stats.estimates import ALPHA, holm
 from swaylab.io.cells import number
 from swaylab.spec.registry import register
 
-_MEASURES = ("final_mean", "final_sd")
 _PANELS = 6
 
 
@@ -38,7 +38,7 @@ class Response(NamedTuple):
 
 def responses(runs: Sequence[RunMeasures]) -> Iterator[Response]:
     """One for each numeric key that was swept."""
-    named = {id(run): dict(levels(run.entry)) for run in runs}
+    named = {id(run): dict(run.levels) for run in runs}
     several = len({run.topic for run in runs}) > 1
     for key in dict.fromkeys(key for each in named.values() for key in each):
         doses = {text: number(text) for text in {each.get(key, "") for each in named.values()}}
@@ -83,54 +83,72 @@ class DoseResponse(Analysis):
     position = 50
 
     def applies(self, observed: StudyMeasures) -> bool:
-        return len({run.entry.condition for run in _uncontrolled(observed)}) >= 3
+        return len({run.condition for run in _uncontrolled(observed)}) >= 3
 
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("dose", "Dose and response")
-        every = list(responses(_uncontrolled(observed)))
-        jumps = iter(verdicts([r.curve(name) for r in every for name in _MEASURES], "{:g}".format))
-        for each in every:
-            found = {name: next(jumps) for name in _MEASURES}
-            known = [(dose, cell) for dose, cell in each.doses.items() if cell["final_mean"].runs]
+        focus = observed.comparison.focus
+        runs = [run for run in _uncontrolled(observed) if run.topic in focus]
+        words = Phrases(runs, own_scale(observed.journal))
+        incidental = observed.comparison.incidental
+        every = [each for each in responses(runs) if each.key not in incidental]
+        measures = [_measures(each, focus) for each in every]
+        curves = [
+            each.curve(name) for each, names in zip(every, measures, strict=True) for name in names
+        ]
+        jumps = iter(verdicts(curves, "{:g}".format))
+        points = []
+        for each, names in zip(every, measures, strict=True):
+            found = {name: next(jumps) for name in names}
+            known = [(dose, cell) for dose, cell in each.doses.items() if cell[names[0]].runs]
             section.rows += [
                 {"series": each.label or None, "key": each.key, "value": dose}
-                | {name: cell[name] for name in _MEASURES}
+                | {name: cell[name] for name in names}
                 for dose, cell in known
             ]
             if len(known) > 1:
-                section.sentences.append(labelled(each.label, _sentence(each.key, known, found)))
+                section.sentences.append(labelled(each.label, _sentence(each, known, found, words)))
+            points += [
+                {"panel": each.key, "series": each.label or "all runs", "value": dose}
+                | {"measure": words.measure(names[0]), **cell[names[0]]._asdict()}
+                for dose, cell in known
+                if math.isfinite(dose) and len(section.sentences) <= 2 * _PANELS
+            ]
+        section.aside = len(every) == 1 and not any(found.values())  # the lead gives its ends
         section.sentences = some(section.sentences)
-        points = [
-            {
-                "panel": each.key,
-                "series": each.label or "all runs",
-                "value": dose,
-                **cell["final_mean"]._asdict(),
-            }
-            for each in every[: 2 * _PANELS]
-            for dose, cell in each.doses.items()
-            if math.isfinite(dose)
-        ]
         if points:
-            section.data["dose"] = frame(points).drop("error", "freedom")
+            section.data["dose"] = frame(points).drop("error", "freedom", "among")
         if any(len(each.doses) >= FEWEST for each in every):
             section.method = (
                 "A jump was one or two steps of a sweep that carried most of the change, were "
-                "twice as "
-                "steep as the steps beside them, and were steeper by a t test with Holm's "
-                "adjustment."
+                "twice as steep as the steps beside them, and were steeper by a t test with "
+                "Holm's adjustment."
             )
         return section
 
 
-def _sentence(key: str, known: list[tuple[float, RunGroup]], jumps: dict[str, str | None]) -> str:
+def _measures(response: Response, focus: Focus) -> list[str]:
+    """The outcome, and the spread where there is one from 0 to 1."""
+    run = next(iter(response.doses.values())).runs[0]
+    leading = "final_mean" if focus[run.topic] == "change" else focus[run.topic]
+    return list(dict.fromkeys([leading, *([] if run.row.answered else ["final_sd"])]))
+
+
+def _sentence(
+    response: Response,
+    known: list[tuple[float, RunGroup]],
+    jumps: dict[str, str | None],
+    words: Phrases,
+) -> str:
+    name = next(iter(jumps))
     low, first = known[0]
     high, last = known[-1]
     sentence = (
-        f"as {key} goes from {low:g} to {high:g}, the final mean opinion goes from "
-        f"{first['final_mean'].mean:.3f} to {last['final_mean'].mean:.3f}."
+        f"as {words.key(response.key)} goes from {low:g} to {high:g}, "
+        f"the {words.measure(name)} goes from "
+        f"{words.value(name, first[name], False)} to {words.value(name, last[name], False)}."
     )
-    found = [f"The {defined(name).description} {words}." for name, words in jumps.items() if words]
+    found = [f"The {words.measure(name)} {jump}." for name, jump in jumps.items() if jump]
     if sum(math.isfinite(dose) for dose, _ in known) < FEWEST:
-        return f"{sentence} It takes {FEWEST} finite values to tell a jump from a bend."
+        return sentence
     return " ".join([sentence, *(found or ["These runs show no jump."])])

@@ -54,8 +54,7 @@ def _sentence(cell: RunGroup) -> str:
     if cell["heard_variety"].runs:
         parts.append(f"What an agent last heard had a spread of {cell['heard_variety']:.3f}.")
     if cell["cross_edges"].runs:
-        parts.append(
-            f"Of the final edges, {cell['cross_edges']:.0%} ran across camps, and "
-            f"{cell['distant_edges']:.0%} spanned more than {DISTANT}."
-        )
+        parts.append(f"Of the final edges, {cell['cross_edges']:.0%} ran across camps.")
+    if cell["distant_edges"].runs:
+        parts.append(f"{cell['distant_edges']:.0%} of edges spanned more than {DISTANT}.")
     return " ".join(parts)

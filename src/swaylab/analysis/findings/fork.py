@@ -2,26 +2,20 @@
 
 import math
 
-from swaylab.analysis.findings.arguments import singled_out
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.measured import RunMeasures
-from swaylab.analysis.measures.outcomes import outcomes
-from swaylab.analysis.measures.run import measure_all
-from swaylab.analysis.section import Section, frame, shortened, some
+from swaylab.analysis.measures.outcomes import REACH
+from swaylab.analysis.section import Section, frame, joined, shortened, some
 from swaylab.analysis.stats.cells import RunGroup
-from swaylab.analysis.stats.contrasts import Outcome
-from swaylab.analysis.stats.estimates import clustered, estimate, settled
+from swaylab.analysis.stats.estimates import estimate, settled
 from swaylab.runner.store.metadata import Ancestor, ForkTerms
 from swaylab.spec.registry import register
 from swaylab.wording import count, option
 
-FORK = ("fork", "the fork")
-ORIGINAL = ("fork", "the original")
-
 
 @register("fork")
 class ForkEffect(Analysis):
-    """A fork against its original, paired by run."""
+    """A fork's mean opinion against its original's, paired by run."""
 
     position = 20
 
@@ -31,41 +25,34 @@ class ForkEffect(Analysis):
     def find(self, observed: StudyMeasures) -> Section:
         terms = _terms(observed)
         title = f"The effect of {shortened(changes_of(terms))} from round {terms.round}"
-        section = Section("fork", title)
+        section = Section("fork", title, aside=True)
         points = []
-        for cell in observed.cells:
-            theirs = min(len(terms.original[str(run.entry.run)]) for run in cell.runs) - 1
-            ours = min(len(run.means) for run in cell.runs) - 1
-            last = min(theirs, ours)
-            if theirs <= terms.round < ours:
-                section.rows.append(cell.row(round=None, effect=estimate([])))
-                section.sentences.append(
-                    cell.says(
-                        f"no effect can be measured: the original has no rounds after {theirs}. "
-                        f"Extend it with {option('set', f'rounds={ours}')}, and run this fork "
-                        "again."
-                    )
-                )
+        for whole in observed.cells:
+            cell = whole.where(lambda run: _comparable(terms, run))
+            if not cell.runs:
+                section.rows.append(whole.row(round=None, effect=estimate([])))
+                section.warnings.append(whole.says(_too_short(terms, whole)))
                 continue
-            effects = [
-                (run.seed, settled(run.means[last] - _mean(terms, run, last))) for run in cell.runs
+            if cell.runs[0].row.truth is not None:
+                continue
+            lasts = sorted({_last(terms, run) for run in cell.runs})
+            effect = cell.of(lambda run: _effect(terms, run))
+            points += [
+                {"cell": cell.label or "all runs", "effect": _effect(terms, r)} for r in cell.runs
             ]
-            points += [{"cell": cell.label or "all runs", "effect": each} for _, each in effects]
-            effect = clustered(effects)
-            section.rows.append(cell.row(round=last, effect=effect))
-            sentence = f"in round {last} the fork or its original has no opinions to compare."
+            section.rows.append(cell.row(round=lasts[-1], effect=effect))
+            rounds = joined(map(str, lasts), "or")
+            sentence = f"in round {rounds} the fork or its original has no opinions to compare."
             if effect.runs:
                 sentence = (
-                    f"by round {last}, the mean opinion differs from the original's by "
+                    f"by round {rounds}, the mean opinion differs from the original's by "
                     f"{effect:+z.3f}, paired over {count(effect.runs, 'run')}."
                 )
-            if theirs < ours:
-                sentence += (
-                    f" The original has no rounds after {theirs}, so the rest is not compared."
-                )
-            reach = _reach(observed, terms.reached, cell, last)
-            section.sentences.append(cell.says(" ".join([sentence, *reach])))
+            if any(_last(terms, run) < len(run.means) - 1 for run in cell.runs):
+                sentence += " The original has no later rounds, so the rest is not compared."
+            section.sentences.append(cell.says(" ".join([sentence, *_reach(terms, cell)])))
         section.sentences = some(section.sentences)
+        section.warnings = some(section.warnings)
         section.data |= {"effects": frame(points)} if points else {}
         return section
 
@@ -82,52 +69,44 @@ def changes_of(terms: ForkTerms | Ancestor) -> str:
     return ", ".join(f"{key}={value}" for key, value in terms.changes.items()) or "no change"
 
 
-def _mean(terms: ForkTerms, run: RunMeasures, round_: int) -> float:
-    mean = terms.original[str(run.entry.run)][round_][run.topic_number]
-    return math.nan if mean is None else mean
+def _last(terms: ForkTerms, run: RunMeasures) -> int:
+    """The last round that a run and its original both have."""
+    return min(len(terms.original[str(run.entry.run)]), len(run.means)) - 1
 
 
-def _reach(
-    observed: StudyMeasures, originals: dict[str, dict[str, list[int]]], cell: RunGroup, last: int
-) -> list[str]:
+def _comparable(terms: ForkTerms, run: RunMeasures) -> bool:
+    return not _last(terms, run) <= terms.round < len(run.means) - 1
+
+
+def _too_short(terms: ForkTerms, cell: RunGroup) -> str:
+    theirs = max(_last(terms, run) for run in cell.runs)
+    ours = max(len(run.means) for run in cell.runs) - 1
+    return (
+        f"no effect can be measured: the original has no rounds after {theirs}. Extend it with "
+        f"{option('set', f'rounds={ours}')}, and run this fork again."
+    )
+
+
+def _effect(terms: ForkTerms, run: RunMeasures) -> float:
+    last = _last(terms, run)
+    mean = terms.original[str(run.entry.run)][last][run.topic_number]
+    return math.nan if mean is None else settled(run.means[last] - mean)
+
+
+def _reach(terms: ForkTerms, cell: RunGroup) -> list[str]:
     """For the arguments on this topic that the study is about."""
-    effects: dict[str, list[tuple[object, float]]] = {}
-    for measured in cell.runs:
-        theirs = originals.get(str(measured.entry.run))
-        if theirs:
-            run, ours = observed.spreads(measured.entry)
-            watched = singled_out(run)[:2]
-            for argument, spread in zip(run.arguments, ours, strict=True):
-                if argument.name in watched and argument.row == measured.topic_number:
-                    gap = spread.reached[last] - theirs[argument.name][last]
-                    effects.setdefault(argument.name, []).append((measured.seed, gap))
-    return [
-        f"The number of agents whom “{name}” had reached differs by {clustered(each):+z.1f}."
-        for name, each in effects.items()
-    ]
+    first = cell.runs[0]
+    lines = []
+    for name in [name for name in first.cascades if REACH + name in first.meanings]:
+        if first.meanings[REACH + name].compared and terms.reached.get(str(first.entry.run)):
 
+            def gap(run: RunMeasures, name: str = name) -> float:
+                last = _last(terms, run)
+                return (
+                    run.cascades[name].reached[last] - terms.reached[str(run.entry.run)][name][last]
+                )
 
-def against_original(observed: StudyMeasures) -> tuple[list[RunMeasures], list[Outcome], list[str]]:
-    """The fork's runs in the last round that both have, the outcomes of both, and any notes."""
-    terms = _terms(observed)
-    runs = observed.runs
-    notes = []
-    stored = terms.outcomes
-    last = stored.round
-    ours = {len(run.means) - 1 for run in runs}
-    if last <= terms.round < max(ours) or min(ours) < last:
-        return runs, [], []
-    if max(ours) > last:
-        entries = list({run.entry.run: run.entry for run in runs}.values())
-        runs = measure_all(observed.journal, "group", last, entries)
-        notes.append(f"Runs are compared in round {last}, the original's last.")
-    theirs = {(run, topic, group): values for run, topic, group, values in stored.rows}
-    originals = []
-    forks = []
-    for run in runs:
-        for each in outcomes([run], FORK):
-            kept = theirs.get((run.entry.run, each.topic, each.group), {})
-            values = {name: value for name, value in kept.items() if value is not None}
-            originals.append(each._replace(levels=(ORIGINAL, *each.levels[1:]), values=values))
-            forks.append(each)
-    return runs, originals + forks, notes
+            lines.append(
+                f"The number of agents whom “{name}” had reached differs by {cell.of(gap):+z.1f}."
+            )
+    return lines[:2]

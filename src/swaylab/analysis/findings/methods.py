@@ -11,7 +11,7 @@ from swaylab.analysis.findings import lineage
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import Section, grouped
 from swaylab.io.cells import without_ids
-from swaylab.llm.speech.prompts import Prompts
+from swaylab.llm.speech.prompts import TEMPLATES, Prompts
 from swaylab.runner.store.journal import Entry, Journal
 from swaylab.runner.store.metadata import ModelRecord
 from swaylab.sim.channels.base import channel_of
@@ -100,22 +100,34 @@ def methods(
         heat = _sampling(journal, record)
         parts.append(f"The {role} was {record['model']}{answered}{heat}.")
     if "usage" in sections:
-        replaced = sorted({name for settings in stated.every for name in settings.prompts})
-        exceptions = f", except for: {', '.join(replaced)}" if replaced else ""
-        parts.append(f"Prompts were swaylab's own{exceptions}.")
-        parts += _named(
-            "Those were", ((k, {"template": v}) for s in stated.every for k, v in s.prompts.items())
-        )
-        parts.append(sections["usage"].sentences[0])
+        parts += [*_prompts(journal, stated), sections["usage"].sentences[0]]
     parts += _exclusions(entries, runs, sections)
     return " ".join(
         [*parts, *_statistics(runs), *filter(None, (s.method for s in sections.values()))]
     )
 
 
+def _prompts(journal: Journal, stated: _Stated) -> list[str]:
+    """The templates that were really sent. Those of swaylab's own roles are only named."""
+    roles = _roles_prompted(journal, stated.runs)
+    replaced = {
+        (f"prompts.{k}", v) for s in stated.every for k, v in s.prompts.items() if k in roles
+    }
+    sent = [
+        f"{key}: “{' '.join(text.split())}”"
+        for key, text in [*sorted(replaced), *journal.templates]
+    ]
+    own = [
+        role.replace("_", "-") for role in roles if not all(role in s.prompts for s in stated.every)
+    ]
+    parts = [f"The prompts for the {_listed(own, 'and')} were swaylab's own."] if own else []
+    return parts + ([f"These templates were sent. {'; '.join(sent)}."] if sent else [])
+
+
 def _worded(topic: Topic) -> str:
-    if topic.options:
-        return f"{topic.name} ({_keys([topic.options])})"
+    if topic.answered:
+        asked = {"question": topic.question, **(topic.options or {}), "truth": topic.truth}
+        return f"{topic.name} ({_keys([{k: v for k, v in asked.items() if v is not None}])})"
     return (
         topic.name
         if topic.for_ == UNSTATED["for"]
@@ -128,8 +140,13 @@ def _overview(journal: Journal, stated: _Stated) -> str:
     runs = stated.runs
     dates = " to ".join(dict.fromkeys(s["date"][:10] for s in (sittings[0], sittings[-1])))
     topics = dict.fromkeys(
-        _worded(topic) for settings in stated.every for topic in settings.questions
+        _worded(topic) for settings in stated.every for topic in settings.discussed
     )
+    tasks = journal.about.design.get("tasks")
+    if tasks:
+        drawn = "a seeded sample of " if tasks["count"] else ""
+        number = count(len({run.entry.task for run in runs}), "task")
+        topics = {f"{drawn}{number} from {tasks['file']}": None}
     return (
         f"With swaylab {_listed(s['versions'].get('swaylab') for s in sittings)} ({dates}), we "
         f"{'analysed' if journal.imported else 'simulated'} "
@@ -148,10 +165,9 @@ def _design(journal: Journal, runs: list[RunMeasures]) -> list[str]:
     seeds = design["seeds"] if drawn else seeds
     whole = len(seeds) > 2 and seeds == list(range(seeds[0], seeds[-1] + 1))
     parts = [f"Seeds: {f'{seeds[0]} to {seeds[-1]}' if whole else ', '.join(map(str, seeds))}."]
-    if design["sweep"]:
-        parts.append(
-            f"Swept: {', '.join(f'{k} = {label(v)}' for k, v in design['sweep'].items())}."
-        )
+    for table, lead in (("sweep", "Swept"), ("robustness", "Varied to test robustness")):
+        varied = [f"{key} = {label(values)}" for key, values in design.get(table, {}).items()]
+        parts += [f"{lead}: {', '.join(varied)}."] if varied else []
     if drawn:
         given = (
             (k, {a: b for a, b in v.items() if b is not None}) for k, v in design["draw"].items()
@@ -174,14 +190,26 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
         (
             name,
             {"mind": g.mind}
-            | ({} if settings.agents and g.count is None else {"opinion": g.opinion})
-            | g.model_dump(exclude_defaults=True)
+            | ({} if settings.agents or g.opinion is None else {"opinion": g.opinion})
+            | g.model_dump(
+                exclude_defaults=True, exclude_none=True, exclude={"prompts", "confederate"}
+            )
+            | ({"confederate": True} if g.confederate else {})
             | (mind_named(g.mind).traits(g.params) if MINDS.built_in(g.mind) else {}),
         )
         for settings in every
         for name, g in settings.groups.items()
     )
     parts += _named("Groups", groups)
+    if any(group.confederate for settings in every for group in settings.groups.values()):
+        parts.append("Confederates took part, and counted in no outcome.")
+    asked = (
+        (name, q.model_dump(exclude_defaults=True, exclude={"text"}))
+        for s in every
+        if not s.channel.simulated
+        for name, q in s.questions.items()
+    )
+    parts += _named("Questions", asked)
     tables = [s.model_dump(include={"agents"}, exclude_defaults=True) for s in every if s.agents]
     if tables:
         parts.append(f"Agents came from a table ({_keys(tables)}).")
@@ -226,7 +254,9 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
             f"{_listed(s.sample_size for s in corrected)} utterances a stance."
         )
     redrafts = [s.redrafts for s in specs if s.redrafts and channel_of(s).worded]
-    if redrafts:
+    if redrafts and not all(
+        run.judged and (run.row.answered or run.entry.settings.questions) for run in stated.runs
+    ):
         parts.append(
             "A text that was read on the wrong side or off the topic was drawn again (redrafts: at "
             f"most {_listed(redrafts)})."
@@ -244,7 +274,7 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
         parts.append(
             f"Agents were asked to write in {each(lambda s: s.channel.foreign or 'English')}."
         )
-    if any(channel_of(s.channel).live and len(s.questions) > 1 for s in every):
+    if any(channel_of(s.channel).live and len(s.discussed) > 1 for s in every):
         parts.append(
             f"An utterance spoke to {each(lambda s: s.belief.topics_per_utterance)} of the topics."
         )
@@ -309,6 +339,10 @@ def _exclusions(
             f"Of {channel.details['utterances']:,} utterances, {lost:,} "
             "were refused, empty, cut off, unreadable or off the topic, and were excluded."
         )
+    if channel and channel.details["shortened"]:
+        parts.append(
+            f"In {count(channel.details['shortened'], 'prompt')}, the oldest history was dropped."
+        )
     gone = int(np.nansum([run["left"] + run["joined"] for run in runs]))
     if gone:
         parts.append(
@@ -331,7 +365,8 @@ def _statistics(runs: list[RunMeasures]) -> list[str]:
             "and the final spread was taken within those rounds."
         )
     if len({run.seed for run in runs}) > 1:
-        unit = "runs" if runs[0].entry.settings.imported else "seeds"
+        unit = "tasks" if isinstance(runs[0].seed, str) else "seeds"
+        unit = "runs" if runs[0].entry.settings.imported else unit
         parts.append(
             f"Each statistic was computed per run; intervals are 95% t intervals over {unit}."
         )
@@ -367,16 +402,28 @@ def _sampling(journal: Journal, record: ModelRecord) -> str:
     return f", {', '.join(parts)}"
 
 
+def _roles_prompted(journal: Journal, runs: list[RunMeasures]) -> list[str]:
+    """The channel's roles whose prompts were sent in the study itself."""
+    called = journal.query(
+        "SELECT DISTINCT role, model FROM calls WHERE reply IS NOT NULL AND purpose != 'probe'"
+    )
+    used = {role for role, model in called if model not in journal.entailing}
+    stanced = any(
+        not run.judged or any(a.message and not a.message.text for a in run.acts) for run in runs
+    )
+    return [role for role in TEMPLATES if role in used and (stanced or role != "generator")]
+
+
 def templates(journal: Journal, runs: list[RunMeasures]) -> dict[str, str]:
-    """The prompt templates that were used. Each call's full prompt is in the calls table."""
+    """The prompt templates that were sent. Each call's full prompt is in the calls table."""
     spoken = [run for run in runs if run.channel.worded]
     if not spoken:
         return {}
-    called = journal.query("SELECT DISTINCT role, model FROM calls WHERE reply IS NOT NULL")
-    used = {role for role, model in called if model not in journal.entailing}
-    judged = {mind.judged for run in spoken for mind in run.minds.values()}
-    if "generator" in used:
-        used |= {"opening", "revision"} if True in judged else set()
-        used -= set() if False in judged else {"generator"}
     every = Prompts(spoken[0].entry.settings.prompts).templates
-    return {name: template for name, template in every.items() if name in used}
+    found = {role: every[role] for role in _roles_prompted(journal, spoken)}
+    for key, same in grouped(journal.templates, lambda pair: pair[0]).items():
+        name = key.removeprefix("default ").removeprefix("prompts.")
+        for _, text in same:
+            taken = sum(each.partition(" (")[0] == name for each in found)
+            found[f"{name} ({taken + 1})" if taken else name] = text
+    return found

@@ -9,7 +9,6 @@ from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.dose import Response, verdicts
 from swaylab.analysis.measures.definitions import share
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.outcomes import levels
 from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.dose import FEWEST
@@ -28,17 +27,21 @@ class Minority(Analysis):
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:
-        """Among those who have a final opinion."""
-        committed = np.where(np.isnan(history.final), np.nan, ~history.free)
+        """Among the confederates, and those who have a final opinion."""
+        present = ~np.isnan(history.final) | history.run.phases[-1].agents.confederates
+        committed = np.where(present, ~history.free, np.nan)
         free_mean = average(history.final[history.free])
         return {"committed_share": average(committed), "free_mean": free_mean}
 
     def applies(self, observed: StudyMeasures) -> bool:
-        return any(run["committed_share"] > 0 and run["free_mean"] >= 0 for run in observed.runs)
+        sided = (run for run in observed.runs if not run.row.answered)
+        return any(run["committed_share"] > 0 and run["free_mean"] >= 0 for run in sided)
 
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("minority", "How far the committed move the rest")
-        every = _responses([cell for cell in observed.cells if cell["free_mean"].runs])
+        every = _responses(
+            [c for c in observed.cells if c["free_mean"].runs and not c.runs[0].row.answered]
+        )
         jumps = verdicts([each.curve("free_mean") for each in every], "{:.0%}".format)
         names = ("committed_share", "free_mean", "expected_free_mean")
         for each, jump in zip(every, jumps, strict=True):
@@ -59,6 +62,8 @@ class Minority(Analysis):
                 sentence += " These runs show no jump."
             section.sentences.append(labelled(each.label, sentence))
         section.sentences = some(section.sentences)
+        confederates = all(run["free_mean"] == run["final_mean"] for run in observed.runs)
+        section.aside = confederates and not any(len(each.doses) >= FEWEST for each in every)
         if any(len(each.doses) > 1 for each in every):
             section.data["minority"] = frame(
                 [
@@ -80,13 +85,13 @@ def _affine(cell: RunGroup) -> bool:
 
 def _responses(groups: list[RunGroup]) -> list[Response]:
     """Cells form a series if they differ only in keys that set how many are committed."""
-    named = [dict(levels(cell.runs[0].entry)) for cell in groups]
+    named = [dict(cell.runs[0].levels) for cell in groups]
     varied = [key for key in named[0] if len({each.get(key) for each in named}) > 1]
     sizes = [key for key in varied if key.endswith(("share", "count"))]
     several = len({cell.runs[0].topic for cell in groups}) > 1 and "topic" not in varied
 
     def series(cell: RunGroup, but: list[str]) -> str:
-        own = dict(levels(cell.runs[0].entry))
+        own = dict(cell.runs[0].levels)
         others = shortened(", ".join(f"{k}={own.get(k)}" for k in varied if k not in but))
         return " · ".join(filter(None, [others, cell.runs[0].topic if several else ""]))
 

@@ -11,10 +11,12 @@ from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures import shape
 from swaylab.analysis.measures.definitions import Measure, share, size
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import SAMPLED, RunMeasures
+from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.shape import AGREED
+from swaylab.analysis.measures.stored import SAMPLED
 from swaylab.analysis.section import SPELLED_OUT, Section, some
 from swaylab.analysis.stats.cells import RunGroup, column, marked, per_run
-from swaylab.analysis.stats.estimates import Estimate
+from swaylab.analysis.stats.estimates import Estimate, average, spread
 from swaylab.numerics.arrays import evenly, typical
 from swaylab.spec.registry import register
 from swaylab.wording import count
@@ -22,7 +24,6 @@ from swaylab.wording import count
 _PANELS = 6
 _ROUNDS_DRAWN = 101
 _RUNS_APART = 0.3
-_AGREED = 0.05
 _ENOUGH = 6  # agents; the shape of fewer says nothing
 
 
@@ -34,9 +35,9 @@ class Outcomes(Analysis):
     measures: ClassVar = {
         "start_mean": share("mean opinion at the start"),
         "start_sd": share("spread at the start"),
-        "final_mean": share("final mean opinion", compared=True),
+        "final_mean": share("final mean opinion", compared=True, start="start_mean"),
         "change": Measure("change in the mean opinion", -1, 1),
-        "final_sd": share("final spread", compared=True),
+        "final_sd": share("final spread", compared=True, start="start_sd"),
         "final_variance": share("final variance"),
         "bimodality": share("bimodality coefficient"),
         "edge_agreement": size("correlation of opinions along edges", -1, 1),
@@ -48,32 +49,61 @@ class Outcomes(Analysis):
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:
         """Bimodality and polarisation are about two sides."""
+        if history.row.truth is not None and history.row.option:
+            return {}
         ends = history.ends
         outcomes = ends.outcomes()
-        values = {
-            "start_mean": history.means[0],
-            "start_sd": history.spreads[0],
+        values: dict[str, SupportsFloat] = {
+            "start_mean": average(ends.start),
+            "start_sd": spread(ends.start),
             "final_mean": outcomes["final_mean"],
             "final_sd": ends.final_sd,
             "final_variance": ends.final_sd**2,
             "edge_agreement": shape.edge_agreement(history.delivery, ends.final),
         }
-        if not history.row.many:
+        if not (history.row.many or history.row.estimate):
             values["bimodality"] = shape.bimodality(ends.final)
             values["polarisation"] = outcomes["polarisation"]
-        if ends.left or ends.joined:
+        if (ends.left or ends.joined) and history.row.truth is None:
             values |= {"left": ends.left, "joined": ends.joined}
         cycle = shape.period(history.opinions[:, evenly(len(ends.final), SAMPLED)])
-        if cycle:
+        if cycle and not history.row.estimate:
             values["period"] = cycle
         return values
 
+    def of_part(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Those that are compared."""
+        if history.row.truth is not None:
+            return {}
+        values = history.ends.among(history.counted).outcomes()
+        if history.row.many or history.row.estimate:
+            del values["polarisation"]
+        return values
+
+    def defines(self, history: History) -> Mapping[str, Measure]:
+        """An estimate has no limits. Those of different tasks have different units."""
+        if not history.row.estimate:
+            return {}
+        compared = history.row.truth is None
+        return {
+            name: measure._replace(
+                description=measure.description.replace("opinion", "estimate"),
+                low=0 if name.endswith(("_sd", "_variance")) else -math.inf,
+                high=math.inf,
+                compared=measure.compared and compared,
+            )
+            for name, measure in self.measures.items()
+            if name.endswith(("_mean", "_sd", "_variance", "change"))
+        }
+
     def applies(self, observed: StudyMeasures) -> bool:
-        return bool(observed.runs)
+        return bool(observed.opinions)
 
     def find(self, observed: StudyMeasures) -> Section:
-        groups = observed.cells
-        section = Section("outcome", "Where opinions went")
+        groups = [
+            c for c in observed.opinions if len(c.runs[0].row.among) != 2 or not c.runs[0].row.place
+        ]
+        section = Section("outcome", "Where opinions went", aside=True)
         warnings = []
         for cell in groups:
             measures = ("start_mean", "final_mean", "final_sd", "final_variance")
@@ -88,25 +118,24 @@ class Outcomes(Analysis):
                 warnings.append(cell.says("no agent has an opinion at both the start and the end."))
                 continue
             if len(groups) <= SPELLED_OUT:
-                section.sentences.append(cell.says(" ".join([_path(cell), *_state(cell)])))
+                section.sentences.append(cell.says(" ".join([_path(cell), *states(cell)])))
             if len(groups) == 1 and shape["edge_agreement"].runs:
                 agreement = f"{shape['edge_agreement']:z.2f}"
                 section.sentences.append(
                     f"At the end, neighbours' opinions correlate at {agreement}."
                 )
-            finals = column(cell.runs, "final_mean")
-            moves = [run.change for run in cell.runs]
-            low = np.nanmin(finals)
-            high = np.nanmax(finals)
-            if (
-                not cell.poles
-                and min(high - low, np.nanmax(moves) - np.nanmin(moves)) > _RUNS_APART
-            ):
-                apart = (
-                    f"runs ended as far apart as {low:.2f} and {high:.2f}, which their mean hides."
-                )
-                warnings.append(cell.says(apart))
         section.warnings = some(warnings)
+        apart = [cell for cell in groups if _apart(cell)]
+        if apart:
+            widest = max(apart, key=_apart)
+            finals = column(widest.runs, "final_mean")
+            others = f" So did those of {count(len(apart) - 1, 'other case')}." if apart[1:] else ""
+            remark = widest.says(
+                f"runs ended as far apart as {np.nanmin(finals):.2f} and {np.nanmax(finals):.2f}, "
+                f"which their mean hides.{others}"
+            )
+            led = "final_mean" in observed.comparison.focus.values()
+            (section.warnings if led else section.sentences).append(remark)
         if len(groups) > SPELLED_OUT:
             for name, what in (("final_mean", "mean opinion"), ("final_sd", "spread")):
                 ranked = sorted(
@@ -120,9 +149,8 @@ class Outcomes(Analysis):
             section.sentences += some([cell.says(_path(cell)) for cell in groups if cell.poles])
         if any(cell.poles for cell in groups):
             section.method = "Runs that ended at a pole were counted, with Wilson's interval."
-        if any(cell["final_mean"].runs == 1 for cell in groups):
-            section.sentences.append("One seed gives no interval and no test.")
-        section.data["trajectories"] = _trajectories(groups)
+        if any(run.paths is not None for cell in groups for run in cell.runs):
+            section.data["trajectories"] = _trajectories(groups)
         if len(groups) > 1 or len(groups[0].runs) > 1:
             section.data["runs"] = per_run(
                 groups, "start_mean", "final_mean", "final_sd", "expected_mean", "expected_sd"
@@ -130,19 +158,30 @@ class Outcomes(Analysis):
         return section
 
 
+def _apart(cell: RunGroup) -> float:
+    """How far apart its runs ended, if that is far, and is not due to their starts."""
+    if cell.poles or cell.runs[0].row.answered or not cell["final_mean"].runs:
+        return 0
+    ends = column(cell.runs, "final_mean"), np.array([run.change for run in cell.runs])
+    width = min(np.nanmax(each) - np.nanmin(each) for each in ends)
+    return width if width > _RUNS_APART else 0
+
+
+def at_poles(cell: RunGroup) -> str:
+    """Where a condition's runs ended, if that was at the ends of the scale."""
+    seen = cell.poles.seen if cell.poles else []
+    ends = " and ".join(f"{pole.runs:,} near {pole.level:.2f} ({pole.share:.0%})" for pole in seen)
+    unseen = "" if seen[1:] else " Further runs may end at the other."
+    known = cell.where(lambda run: not math.isnan(run["final_mean"])).runs
+    return f"runs ended at a pole: of {count(len(known), 'run')}, {ends}.{unseen}"
+
+
 def _path(cell: RunGroup) -> str:
     known = cell.where(lambda run: not math.isnan(run["final_mean"])).runs
     fewest, most = (pick(run.agents for run in known) for pick in (min, max))
     agents = count(most, "agent") if fewest == most else f"{fewest:,} to {most:,} agents"
     if cell.poles:
-        ends = " and ".join(
-            f"{pole.runs:,} near {pole.level:.2f} ({pole.share:.0%})" for pole in cell.poles.seen
-        )
-        unseen = "" if cell.poles.seen[1:] else " Further runs may end at the other."
-        return (
-            f"from a mean opinion of {cell['start_mean'].mean:.2f}, runs ended at a pole: of "
-            f"{count(len(known), 'run')} of {agents}, {ends}.{unseen}"
-        )
+        return f"from a mean opinion of {cell['start_mean'].mean:.2f}, {at_poles(cell)}"
     spread = f", and its spread from {cell['start_sd'].mean:.2f} to {cell['final_sd']}"
     return (
         f"the mean opinion went from {cell['start_mean'].mean:.2f} to {cell['final_mean']}"
@@ -150,12 +189,14 @@ def _path(cell: RunGroup) -> str:
     )
 
 
-def _state(cell: RunGroup) -> list[str]:
+def states(cell: RunGroup) -> list[str]:
     """Whatever the runs ended in that has a name."""
+    if cell.runs[0].row.estimate:
+        return []
 
     def agreed(run: RunMeasures, when: str) -> bool:
         several = np.count_nonzero(~np.isnan(run.final)) > 1
-        return bool(several and run[when] < _AGREED and math.isnan(run["period"]))
+        return bool(several and run[when] < AGREED and math.isnan(run["period"]))
 
     def steady(run: RunMeasures) -> bool:
         return math.isnan(run["period"])
@@ -163,10 +204,10 @@ def _state(cell: RunGroup) -> list[str]:
     periods = sorted({int(run["period"]) for run in cell.runs if not steady(run)})
     on = " on this option's share" if cell.runs[0].row.option else ""
     claims: dict[str, Callable[[RunMeasures], bool]] = {
-        f"That is consensus{on} {{}}: the spread fell below {_AGREED}.": lambda run: (
+        f"That is consensus{on} {{}}: the spread fell below {AGREED}.": lambda run: (
             agreed(run, "final_sd") and not agreed(run, "start_sd")
         ),
-        f"The spread was below {_AGREED} at both ends {{}}.": lambda run: (
+        f"The spread was below {AGREED} at both ends {{}}.": lambda run: (
             agreed(run, "final_sd") and agreed(run, "start_sd")
         ),
         f"Agents ended in two camps{on} {{}}.": lambda run: steady(run) and run.in_two_camps,
@@ -178,7 +219,7 @@ def _state(cell: RunGroup) -> list[str]:
 
 def _shape(cell: RunGroup) -> dict[str, Estimate]:
     """Only of the runs in which each means something."""
-    varied = cell.where(lambda run: run["final_sd"] >= _AGREED and run.agents >= _ENOUGH)
+    varied = cell.where(lambda run: run["final_sd"] >= AGREED and run.agents >= _ENOUGH)
     return {
         "bimodality": varied["bimodality"],
         "edge_agreement": varied.where(lambda run: not run.complete)["edge_agreement"],
@@ -210,7 +251,8 @@ def _trajectories(groups: list[RunGroup]) -> pl.DataFrame:
         panel = " · ".join(filter(None, [cell.label, f"run {run.entry.run}"]))
         panels[panel] = run
         assert run.paths is not None
-        rounds = evenly(len(run.paths), _ROUNDS_DRAWN)
+        rounds = np.flatnonzero(~np.isnan(run.paths).all(axis=1))  # a question may skip some
+        rounds = rounds[evenly(len(rounds), _ROUNDS_DRAWN)]
         paths = run.paths[rounds]
         agents = run.paths.shape[1]
         hoped = (
@@ -224,7 +266,10 @@ def _trajectories(groups: list[RunGroup]) -> pl.DataFrame:
                     "panel": panel,
                     "round": np.repeat(rounds, agents),
                     "agent": np.tile(np.arange(agents), len(rounds)),
-                    "start": np.tile(paths[0], len(rounds)),
+                    "start": np.tile(
+                        run.paths[np.isnan(run.paths).argmin(axis=0), np.arange(agents)],
+                        len(rounds),
+                    ),
                     "opinion": paths.ravel(),
                     "expected": hoped.ravel(),
                     "mean": np.repeat(run.means[rounds], agents),

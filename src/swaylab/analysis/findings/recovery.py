@@ -19,7 +19,6 @@ from swaylab.runner.replay import Replay
 from swaylab.runner.store.journal import Entry, Journal
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.minds.named import judged
-from swaylab.spec.keys import label
 from swaylab.spec.registry import register
 
 _INFORMATIVE = 0.05  # the median uses only steps in which speaker and listener differ by more
@@ -83,7 +82,7 @@ def _family(found: Evidence) -> tuple[tuple[str, object], ...]:
     entry = found.entry
     channel = entry.settings.channel
     belief = entry.settings.belief
-    levels = ((key, label(value)) for key, value in entry.levels.items())
+    levels = entry.swept.items()
     swept = {key.rpartition(".")[2]: value for key, value in levels if "kappa" not in key + value}
     named = channel.model_dump(
         include={"kind", "profile", "generator", "appraiser", "correction", "calibration"}
@@ -129,6 +128,7 @@ class Recovery(Analysis):
 
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("recovery", "Stubbornness read back")
+        section.aside = not any("kappa" in str(run.entry.values) for run in observed.runs)
         found = [each for entry in _worth_it(observed) for each in gather(observed.journal, entry)]
         families = grouped(found, _family)
         varying = {key for family in families for key, _ in set(family) - set(next(iter(families)))}

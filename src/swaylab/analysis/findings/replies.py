@@ -29,7 +29,7 @@ class Leak(Analysis):
         return any(run.entry.settings.conversation for run in observed.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
-        section = Section("leak", "How agents answered")
+        section = Section("leak", "How agents answered", aside=True)
         cells = [cell for cell in observed.cells if cell.runs[0].entry.settings.conversation]
         spoken = [cell for cell in cells if cell.runs[0].channel.live]
         spoken = [cell for cell in spoken if cell.runs[0].row.spoken]
@@ -46,9 +46,6 @@ class Leak(Analysis):
                 "The leak was fitted over all of a condition's replies, with HC1 errors"
             )
             section.method += " and Holm's adjustment." if len(leaks) > 1 else "."
-        if not all(cell.runs[0].channel.live for cell in cells):
-            where = " on a simulated channel" if spoken else ""
-            section.sentences.append(f"No model spoke{where}, so no leak is measured.")
         section.warnings = some(section.warnings)
         return section
 
@@ -95,7 +92,7 @@ def _describe(section: Section, cell: RunGroup, journal: Journal, spelled: bool)
                 totals["unread"] += int((read == UNREAD).sum())
     found = leak(*np.hstack(replies))
     section.rows.append(cell.row(replies=found.runs, leak=found, **totals))
-    sentences = [leak_sentence(found)] if found.runs else ["nobody answered from a stance."]
+    sentences = [leak_sentence(found)] if found.runs else []
     if totals["redrafted"]:
         sentences.append(
             f"{totals['redrafted']:,} of {count(totals['drafted'], 'utterance')} were redrafted."

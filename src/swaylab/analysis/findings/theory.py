@@ -54,15 +54,16 @@ class AgainstTheory(Analysis):
         return bool(observed.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
-        groups = observed.cells
-        section = Section("theory", "Against theory")
+        groups = [c for c in observed.opinions if not c.runs[0].judged or c.runs[0].about_degroot]
+        section = Section("theory", "Against theory", aside=True)
         points = []
         for cell in (cell for cell in groups if cell["path_rmse"].runs):
             settled = [run for run in cell.runs if run.fixed is not None]
             averaged = math.nan
-            # Once shuffled, the agents who have one number in different runs are different.
-            alike = settled[:1] if cell.runs[0].entry.settings.network.shuffle else settled
-            if len({run.agents for run in alike}) == 1 and not cell.runs[0].judged:
+            # Agents who share an id may differ from seed to seed, and then only one run is drawn.
+            same = len({run.entry.phases[-1].agents for run in settled}) == 1
+            alike = settled if same else settled[:1]
+            if alike and not cell.runs[0].judged:
                 final = average(np.array([run.final for run in alike]), 0)
                 fixed = np.mean([run.fixed for run in alike], 0)  # type: ignore[arg-type]
                 averaged = r_squared(final, fixed) if alike == settled else math.nan
@@ -104,7 +105,7 @@ class AgainstTheory(Analysis):
                 f"The distance from the expected path (RMSE) ranged from {best['path_rmse']:.3f} "
                 f"({best.label}) to {worst['path_rmse']:.3f} ({worst.label})."
             )
-        section.sentences += _notes(groups)
+        (section.sentences if section.rows else section.withheld).extend(_notes(groups))
         section.data |= {"fixed_point": frame(points)} if points else {}
         return section
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.analysis.section import Section, frame, grouped, labelled
+from swaylab.analysis.section import Section, frame, grouped, joined, labelled
 from swaylab.analysis.stats.estimates import Estimate, around, estimate, pearson
 from swaylab.analysis.stats.leak import leak, leak_sentence
 from swaylab.llm.speech.calibration import calibrated
@@ -98,7 +98,25 @@ def audit_sections(journal: Journal) -> list[Section]:
             _forecast(drift, name, Deck.of(profile, [profile.rows(topic)]), tau)
     curve.data["transfer"] = frame(points)
     curve.details["curve"] = frame(points).drop("series").to_dicts()
-    return [curve, _leaks(leaks), _crossed(points), drift]
+    return [_answer(topics, curve), curve, _leaks(leaks), _crossed(points), drift]
+
+
+def _answer(topics: list[Topic], curve: Section) -> Section:
+    """What was audited, and its worst distortion."""
+    section = Section("lead", "The answer", pictured_by="transfer")
+    about = f"“{topics[0].for_}”" if len(topics) == 1 else f"{len(topics)} topics"
+    rows = [row for row in curve.rows if not math.isnan(row["distortion"])]
+    if not rows:
+        section.sentences.append(f"On {about}, no utterance could be read at some stances.")
+        return section
+    worst = max(rows, key=lambda row: row["distortion"])
+    among = f" at worst, of {len(rows)} cases" if rows[1:] else ""
+    section.sentences.append(
+        f"On {about} (0 against, 1 for), what {worst['generator']} said was read by "
+        f"{worst['appraiser']} {worst['distortion']:.3f} from the stance meant{among}, with a bias "
+        f"of {worst['bias']:+z.3f}."
+    )
+    return section
 
 
 def _lead(name: str) -> str:
@@ -201,19 +219,39 @@ def _crossed(points: list[dict[str, Any]]) -> Section:
                 {"role": role, "model": model, "bias": estimate(errors).mean, "distortion": size}
             )
     several = len({point["topic"] for point in points}) > 1
-    worst = {
-        role: max(rows, key=lambda row: row["distortion"])
-        for role, rows in grouped(section.rows, lambda row: row["role"]).items()
-    }
-    section.sentences.append(
-        f"{'Over all topics, speaking' if several else 'Speaking'} distorts by up to "
-        f"{worst['generator']['distortion']:.3f} "
-        f"({worst['generator']['model']}), and "
-        f"appraisers depart from their mean reading of the same utterances by up to "
-        f"{worst['appraiser']['distortion']:.3f} ({worst['appraiser']['model']}). A fault that all "
-        "appraisers share cannot be told from the generator's."
-    )
+    roles = grouped(section.rows, lambda row: row["role"])
+    speaking = _worst(roles["generator"])
+    lead = f"{'Over all topics, speaking' if several else 'Speaking'} distorts by up to {speaking}"
+    if len(roles["appraiser"]) == 1:
+        section.sentences.append(
+            f"{lead}. One appraiser's fault cannot be told from a generator's."
+        )
+    elif len(roles["appraiser"]) == 2:  # each departs from their mean by just as much
+        misses = [
+            f"{math.sqrt(estimate((p['evidence'] - p['belief']) ** 2 for p in own).mean):.3f} as "
+            f"{model} reads them"
+            for model, own in grouped(points, lambda point: point["appraiser"]).items()
+        ]
+        apart = 2 * roles["appraiser"][0]["distortion"]
+        section.sentences.append(
+            f"The two appraisers read the same utterances {apart:.3f} "
+            f"apart. Stances miss their midpoints by {' and '.join(misses)}. It takes a third "
+            "appraiser to tell which of them departs."
+        )
+    else:
+        section.sentences.append(
+            f"{lead}, and appraisers depart from their mean reading of the same utterances by up "
+            f"to {_worst(roles['appraiser'])}. A fault that all appraisers share cannot be told "
+            "from the generator's."
+        )
     return section
+
+
+def _worst(rows: list[dict[str, Any]]) -> str:
+    """The largest distortion, with every model that has it."""
+    most = max(round(row["distortion"], 3) for row in rows)
+    models = joined(row["model"] for row in rows if round(row["distortion"], 3) == most)
+    return f"{most:.3f} ({models})"
 
 
 def _forecast(section: Section, name: str, deck: Deck, tau: float | None) -> None:

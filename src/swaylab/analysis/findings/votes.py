@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import ClassVar, SupportsFloat
 
+import numpy as np
+
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import share
+from swaylab.analysis.measures.definitions import percentage, share
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section, frame, grouped, labelled, some
 from swaylab.analysis.stats.cells import RunGroup
@@ -19,17 +21,28 @@ class Votes(Analysis):
 
     position = 30
     measures: ClassVar = {
-        "vote_share": share("share of the vote", compared=True),
+        "vote_share": percentage("share of the vote", compared=True, start="start_share"),
+        "start_share": percentage("share of the first choices"),
         "won": share("share of runs won"),
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:
         """Of an option. A tie for the lead is no win."""
-        if not history.row.option:
+        if not history.row.option or history.row.truth is not None:
             return {}
         tally = votes(history.last_rows[history.block])
         won = leaders(tally)[history.row.place] and leaders(tally).sum() == 1
-        return {"vote_share": tally[history.row.place], "won": float(won)}
+        opinions = history.whole_topic[:, :, history.counted]
+        firsts = opinions[np.isnan(opinions[:, 0]).argmin(axis=0), :, np.arange(opinions.shape[2])]
+        start = votes(firsts.T)[history.row.place]
+        return {"vote_share": tally[history.row.place], "won": float(won), "start_share": start}
+
+    def of_part(self, history: History) -> Mapping[str, SupportsFloat]:
+        """An option's share of their votes."""
+        if not history.row.option or history.row.truth is not None:
+            return {}
+        tally = votes(history.last_rows[history.block][:, history.counted])
+        return {"vote_share": tally[history.row.place]}
 
     def applies(self, observed: StudyMeasures) -> bool:
         return any(run["vote_share"] >= 0 for run in observed.runs)
@@ -39,18 +52,23 @@ class Votes(Analysis):
         points = []
         voted = [cell for cell in observed.cells if cell["vote_share"].runs]
         for options in grouped(
-            voted, lambda c: (c.runs[0].entry.condition, c.runs[0].row.question)
+            voted, lambda c: (c.runs[0].entry.condition, c.runs[0].row.topic)
         ).values():
             first = options[0].runs[0]
             parts = []
             label = options[0].label.removesuffix(first.topic).removesuffix(" · ")
-            label = " · ".join(filter(None, [label, first.row.question]))
+            several = len({cell.runs[0].row.topic for cell in voted}) > 1
+            label = " · ".join(
+                filter(None, [label, first.row.topic if several or not label else ""])
+            )
             for cell in sorted(options, key=lambda cell: -cell["vote_share"].mean):
                 option = cell.runs[0].row.option
                 share = _share(cell)
                 wins = _wins(cell)
-                named = {"topic": first.row.question, "option": option}
-                section.rows.append(named | cell.row(vote_share=share, wins=wins) | named)
+                named = {"topic": first.row.topic, "option": option}
+                section.rows.append(
+                    named | cell.row("start_share", vote_share=share, wins=wins) | named
+                )
                 won = (
                     f"{wins:.0%} of runs"
                     if wins.runs > 1
@@ -64,13 +82,28 @@ class Votes(Analysis):
                 sum(run["won"] for cell in options for run in cell.runs)
             )
             ties = f" The lead was tied in {tied:,} of {len(options[0].runs):,}." if tied else ""
-            section.sentences.append(labelled(label, f"{'; '.join(parts)}.{ties}"))
-        section.sentences = some(section.sentences)
-        section.data["votes"] = frame(points).drop("error", "freedom")
+            shown = parts[:1] if len(parts) == 2 else parts  # the second mirrors the first
+            section.sentences.append(labelled(label, f"{'; '.join(shown)}.{ties}"))
+        section.sentences = _alone(voted) + some(section.sentences)
+        section.data["votes"] = frame(points).drop("error", "freedom", "among")
         section.method = "An agent voted for its largest share, and split a tie."
         if any(row["wins"].runs > 1 for row in section.rows):
             section.method += " The share of wins has Wilson's interval."
         return section
+
+
+def _alone(voted: list[RunGroup]) -> list[str]:
+    """A model's own bias, where every first choice was made with no view and nothing heard."""
+    runs = [run for cell in voted for run in cell.runs]
+    if not all(run.unprompted for run in runs):
+        return []
+    options = grouped(runs, lambda run: run.topic).values()
+    pooled = sorted((RunGroup("", same) for same in options), key=lambda c: -c["start_share"].mean)
+    return [
+        f"Alone, with nothing heard, agents chose {cell.runs[0].row.option} in "
+        f"{cell['start_share']:.0%} of cases."
+        for cell, *_ in grouped(pooled, lambda cell: cell.runs[0].row.topic).values()
+    ]
 
 
 def _share(cell: RunGroup) -> Estimate:

@@ -12,9 +12,9 @@ from swaylab.numerics.arrays import Flags, Floats, Ints
 _LAST_ROUNDS = 10
 
 
-def window(rounds: int, judged: Flags) -> int:
-    """A judge's scores are noisy, so the end of a run with judged agents is so many rounds."""
-    return min(max(rounds // 8, 1), _LAST_ROUNDS) if judged.any() else 1
+def window(rounds: int, scored: Flags) -> int:
+    """A judge's scores are noisy, so the end of a run in which it scored is so many rounds."""
+    return min(max(rounds // 8, 1), _LAST_ROUNDS) if scored.any() else 1
 
 
 @dataclass

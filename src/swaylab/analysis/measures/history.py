@@ -1,5 +1,6 @@
 """One topic of one run, as an analysis is given it to measure."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 
 from swaylab.analysis.measures.echo import Exposed
 from swaylab.analysis.measures.ends import Ends
+from swaylab.analysis.measures.spread import Spread
 from swaylab.numerics.arrays import Flags, Floats
 from swaylab.sim.messages import Delivery
-from swaylab.sim.records import Run
+from swaylab.sim.records import Response, Run
 from swaylab.spec.topics import Dimension
 
 
@@ -27,7 +29,8 @@ class History:
     """How one topic went in one run. Most analyses need only the first two, and the properties.
 
     Args:
-        opinions: As (rounds, agents), from the start on. A missing one is NaN.
+        opinions: As (rounds, agents), from the start on. A missing one is NaN, and so is a
+            confederate's.
         expressed: What each agent last meant to say.
         run: Its settings, network and agents.
         row: The topic, or one of its options.
@@ -45,7 +48,13 @@ class History:
         speech: Belief, evidence and self-report, of a sample of the utterances.
         utterances: Their whole number.
         clusters: Their centres, if minds with a nonlinear rule ended in any.
+        counted: For each agent, whether it counts in outcomes, as a confederate does not.
+        whole_topic: Everyone's opinions on all of its topic's rows, as (rounds, rows, agents).
+        spoke: As (rounds, agents), where a model was asked for a message; None if none ever was.
+        answers: Those to the study's questions on its topic, by round.
+        cascades: How each argument on this row spread, by name.
         notes: Sentences for the section on theory, to which an analysis may add.
+        whole: Whether it is of everyone who counts, and not of one group.
 
     >>> @register("range")
     ... class Range(Analysis):
@@ -72,7 +81,13 @@ class History:
     speech: dict[str, Floats]
     utterances: int
     clusters: Floats | None
+    counted: Flags
+    whole_topic: Floats
+    spoke: Flags | None
+    answers: Sequence[Sequence[Response]]
+    cascades: Mapping[str, Spread]
     notes: set[str]
+    whole: bool = True
 
     @property
     def start(self) -> Floats:

@@ -2,12 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from swaylab.analysis.measures.definitions import Measure
 from swaylab.analysis.measures.shape import in_two_camps
+from swaylab.analysis.measures.spread import Spread
+from swaylab.analysis.stats.contrasts import Levels
 from swaylab.analysis.stats.estimates import settled
 from swaylab.numerics.arrays import Floats
 from swaylab.runner.store.journal import Entry
@@ -17,7 +20,6 @@ from swaylab.sim.interventions.base import Intervention
 from swaylab.sim.minds.base import Mind
 from swaylab.spec.topics import Dimension
 
-SAMPLED = 2000  # agents whose values are kept, evenly spaced, when a run has more
 DRAWN = 60  # agents whose paths are drawn
 
 
@@ -34,17 +36,28 @@ class RunMeasures:
 
     entry: Entry
     seed: Hashable  # runs that share it are paired, and not independent
-    topic: str  # with its option, if it has one
+    levels: Levels  # the values that set its condition apart
+    condition: str
+    topic: str  # with its option, if it has one; for one of several tasks, TASK
+    topic_number: int  # its row among the run's topics
     row: Dimension
-    agents: int
+    agents: int  # those who count
+    groups: tuple[str, ...]  # theirs
+    unprompted: bool  # whether every agent spoke first with no view given, and nothing heard
+    faithful: bool  # whether every round was played on the exact channel
     complete: bool  # whether everyone heard everyone at the end
     minds: dict[str, type[Mind]]
     traits: dict[tuple[str, str], Span]  # by mind and name
     values: dict[str, float]
+    meanings: Mapping[str, Measure]  # of those that depend on the study
+    courses: Mapping[str, Floats]  # some measures by round
+    cascades: Mapping[str, Spread]  # by argument
+    jolts: Mapping[int, tuple[float, float]]  # by round: the mean before and after views were set
     parts: dict[str, dict[str, float]]  # the outcomes of each group, if they were asked for
     means: Floats  # by round
     spreads: Floats
-    start: Floats  # by sampled agent
+    firsts: Floats  # by sampled agent
+    start: Floats  # the same, of those who also have a final opinion
     last: Floats  # (rounds that make up the end, sampled agents)
     final: Floats
     fixed: Floats | None
@@ -52,6 +65,7 @@ class RunMeasures:
     expected_paths: Floats | None
     speech: dict[str, Floats]  # belief, evidence and self_report of sampled utterances
     lost: Counter[str]
+    shortened: int  # prompts from which history was dropped
     silenced: str  # words for a stance or side that lost more than its share, if any did
     corrected: bool
     flat: bool  # whether its channel carried too little to be corrected
@@ -68,7 +82,7 @@ class RunMeasures:
     @cached_property
     def cell(self) -> tuple[str, str]:
         """Its condition and topic."""
-        return self.entry.condition, self.topic
+        return self.condition, self.topic
 
     @property
     def nonlinear(self) -> bool:
@@ -83,9 +97,14 @@ class RunMeasures:
         return numeric and len(self.entry.phases) == 1 and settings.belief.forgetting != "utterance"
 
     @property
-    def topic_number(self) -> int:
-        """Its row among the run's topics."""
-        return [topic.name for topic in self.entry.settings.held].index(self.topic)
+    def about_degroot(self) -> bool:
+        """Whether its agents are all judged, and were given DeGroot's weights or his very rule."""
+        settings = self.entry.settings
+        if settings.imported:
+            weighed = self["lambda2"] >= 0
+        else:
+            weighed = self.weighted or self.faithful or settings.context.weighted is not None
+        return weighed and self.judged and not self.row.answered
 
     @property
     def change(self) -> float:
@@ -95,7 +114,7 @@ class RunMeasures:
     @property
     def in_two_camps(self) -> bool:
         """Whether it was so throughout its last rounds."""
-        return not self.row.many and all(map(in_two_camps, self.last))
+        return not (self.row.many or self.row.estimate) and all(map(in_two_camps, self.last))
 
     @property
     def channel(self) -> type[Channel]:

@@ -1,52 +1,106 @@
-"""The outcomes on which runs are compared, under the values that set the runs apart."""
+"""The outcomes on which runs are compared, and the one that a study is about."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.measures.measured import RunMeasures
-from swaylab.analysis.stats.contrasts import Levels, Outcome
-from swaylab.runner.store.journal import Entry
+from swaylab.analysis.section import grouped
+from swaylab.analysis.stats.contrasts import Outcome
+from swaylab.analysis.stats.estimates import estimate
 from swaylab.sim.exposures.base import exposures_of
-from swaylab.spec.keys import label
+from swaylab.spec.questions import Question
 from swaylab.spec.registry import ANALYSES
 
 MOST_GROUPS = 24
-# These lead, in this order. Any other measure that is compared follows them.
+REACH = "reach."  # begins the measure of an argument's reach
+# These come first, in this order. Any other measure that is compared follows them.
 _LEADING = ("change", "final_mean", "final_sd", "polarisation", "vote_share")
-
-
-def levels(entry: Entry) -> Levels:
-    """Its swept keys and its control. An import has only a name."""
-    if entry.settings.imported:
-        return (("condition", entry.condition),)
-    named = ((key, label(value)) for key, value in entry.levels.items())
-    return (*named, ("control", entry.control))
+_EXACTLY_RIGHT = 0.05  # of first answers; numbers that are hit less often are estimates
+Focus = Mapping[str, str]  # the measure that leads, by topic; a topic without one does not lead
 
 
 def outcomes(runs: Sequence[RunMeasures], *more: tuple[str, str]) -> Iterator[Outcome]:
     """`more` are keys and values that all of these runs have. A lone group is everyone."""
     groups = {group for run in runs for group in run.parts}
     for run in runs:
-        each = (*more, *levels(run.entry))
+        each = (*more, *run.levels)
         everyone = run.values | {"change": run.change}
         if run.agents < 2:
-            del everyone["final_sd"]
+            everyone.pop("final_sd", None)
         yield Outcome(each, run.seed, run.topic, None, everyone)
         for group, values in run.parts.items() if 1 < len(groups) <= MOST_GROUPS else ():
             yield Outcome(each, run.seed, run.topic, group, values)
 
 
 def measures_for(runs: Sequence[RunMeasures]) -> list[str]:
-    """Where agents came or went, final opinions differ by who stayed, so the change comes first."""
+    """Those that are contrasted. The change is, only where agents came or went."""
     idle = set() if any(run["left"] >= 0 for run in runs) else {"change"}
     exposures = exposures_of(*(run.entry.settings for run in runs)).values()
     selective = any(exposure.selective for exposure in exposures)
     if not (selective and any(run.entry.settings.exposed for run in runs)):
         idle.update(ANALYSES["echo"].measures)  # which a run without them has only as a baseline
-    return [name for name in compared(runs) if name not in idle]
-
-
-def compared(runs: Sequence[RunMeasures]) -> list[str]:
-    """The measures of these runs on which conditions and forks can be contrasted."""
     found = dict.fromkeys(name for run in runs for name in run.values)
-    return [*_LEADING, *(name for name in found if name not in _LEADING and defined(name).compared)]
+    names = dict.fromkeys([*_LEADING, *found])
+    return [name for name in names if name not in idle and defined(name, runs).compared]
+
+
+def question_measure(name: str, question: Question) -> str:
+    """The measure that a question's name stands for. Of choices, it is the first one's share."""
+    choice = f".{question.choices[0]}" if question.choices else ""
+    return f"{'final' if question.private else 'overall'}_{name}{choice}"
+
+
+def focus_of(runs: Sequence[RunMeasures], outcome: str | None, every: Sequence[Outcome]) -> Focus:
+    """The study's `outcome` wherever it was measured, or else what its design is about.
+
+    Of a topic's options it takes the one that leads over `every` side of a comparison. The leader
+    of one side would owe some of its lead to chance, and so seem to lose in the other.
+    """
+    rows = grouped(runs, lambda run: run.topic)
+    focus = _named(rows, outcome) if outcome else {}
+    if not focus:
+        focus = {topic: _by_design(same) for topic, same in rows.items()}
+        focus = {topic: name for topic, name in focus.items() if name.startswith(REACH)} or focus
+    everyone = grouped((each for each in every if each.group is None), lambda each: each.topic)
+
+    def votes(topic: str) -> float:
+        return estimate(each.values.get("vote_share") for each in everyone[topic]).mean
+
+    rivals = grouped(focus, lambda topic: rows[topic][0].row.topic).values()
+    leaders = [max(same, key=votes) for same in rivals]
+    return {topic: focus[topic] for topic in leaders}
+
+
+def _named(rows: Mapping[str, Sequence[RunMeasures]], outcome: str) -> dict[str, str]:
+    asked = (run.entry.settings.questions.get(outcome) for same in rows.values() for run in same)
+    question = next(filter(None, asked), None)
+    name = question_measure(outcome, question) if question else outcome
+    return {
+        topic: name
+        for topic, same in rows.items()
+        if name == "change" or estimate(run[name] for run in same).runs
+    }
+
+
+def _by_design(runs: Sequence[RunMeasures]) -> str:
+    """For the runs of one row."""
+    row = runs[0].row
+    if row.truth is not None:
+        hit = estimate(run["first_accuracy"] for run in runs).mean >= _EXACTLY_RIGHT
+        imported = runs[0].entry.settings.imported
+        truths = {run.row.truth for run in runs}
+        if row.option or (hit and not imported and (len(truths) > 1 or runs[0].entry.task)):
+            return "final_accuracy"
+        if len(truths) == 1:
+            return "final_error"
+        return "final_scaled_error" if imported else "final_relative_error"
+    for run in runs:
+        for name, measure in run.meanings.items():
+            if name.startswith(REACH) and measure.compared:
+                return name
+    if row.option:
+        return "vote_share"
+    for name, question in runs[0].entry.settings.questions.items():
+        if question.opinion and question_measure(name, question) in runs[0].values:
+            return question_measure(name, question)
+    return "change" if any(run["left"] >= 0 for run in runs) else "final_mean"

@@ -33,12 +33,13 @@ def pool_error(journal: Journal, entry: Entry) -> Floats:
     measured = Sampled(journal.profile(digest), digest)
     tau = ChannelFiles(lambda name: journal.blob(journal.inputs[name])).tau(spec, spec.appraiser)
     run = replace(run, phases=[_stand_in(phase, run.seed)])
+    counted = ~run.phases[0].agents.confederates
     means = []
     for draw in range(REDRAWN):
         channel = Pool(run, measured, tau, {})
         channel.resample(draw)
         final = deque(Simulation(run, code).play(channel), maxlen=1)[0].said
-        means.append(final.opinion[:, : run.size].mean(axis=1))
+        means.append(final.opinion[:, : run.size][:, counted].mean(axis=1))
     return np.std(means, axis=0, ddof=1)
 
 

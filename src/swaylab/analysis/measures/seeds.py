@@ -10,9 +10,13 @@ def seeding(journal: Journal) -> Callable[[Entry], Hashable]:
     """For each run of a folder, what it has in common with the runs that it is paired with."""
     draws = journal.about.design["draws"]
 
+    tasks = len({entry.task for entry in journal.entries()}) > 1
+
     def seed(entry: Entry) -> Hashable:
         if entry.settings.imported:  # its number says nothing of any other run
             return journal.folder.resolve(), entry.run
+        if tasks:  # tasks differ more than a task's seeds do, so each counts once
+            return entry.task
         return entry.seed % SEEDS_APART if draws > 1 else entry.seed
 
     return seed

@@ -8,6 +8,7 @@ from swaylab.analysis.stats.estimates import average
 from swaylab.numerics.arrays import Flags, Floats, Matrix
 from swaylab.sim.messages import Delivery
 
+AGREED = 0.05  # a spread below this is a consensus, and has no camps
 APART = 0.02
 WITHIN = 0.05  # clusters are further apart than the first, and within the second
 _CAMP_SHARE = 0.2

@@ -42,11 +42,19 @@ class Spread(NamedTuple):
 
 
 def spreads(
-    journal: Journal, run: Run, followed: Collection[str] = (), ids: bool = False
+    journal: Journal,
+    run: Run,
+    followed: Collection[str] = (),
+    ids: bool = False,
+    played: int | None = None,
 ) -> list[Spread]:
-    """For each of a run's arguments. Respondents go by their numbers, or else by their `ids`."""
+    """For each of a run's arguments. Respondents go by their numbers, or else by their `ids`.
+
+    It looks at the first `played` rounds, or at all. Confederates pass it on, and are not counted.
+    """
     name = run.name_of if ids else run.shown_as
     size = run.size
+    counted = ~run.phases[-1].agents.confederates[:, None]
     arguments = run.arguments
     firsts = [row.place == 0 for row in run.topics]
     topics = np.array([argument.row for argument in arguments])
@@ -56,11 +64,13 @@ def spreads(
     ever = np.zeros(when_reached.shape, bool)
     counts = []
     before = None
-    for (conditions, said, _), known in Learning(journal, run).knowledge():
+    replay = Learning(journal, run)
+    replay.stored = played or replay.stored
+    for (conditions, said, _), known in replay.knowledge():
         since = known.since[:size]
         source = known.source[:size]
         if before is not None:
-            fresh = since == conditions.round
+            fresh = (since == conditions.round) & counted
             agent, argument = np.nonzero(fresh & ~ever)
             np.add.at(taught, (source[agent, argument], argument), 1)
             when_reached[agent, argument] = before.opinion[topics[argument], agent]
@@ -69,7 +79,7 @@ def spreads(
                 passes[number] += _passes(
                     name, conditions.round - 1, before, topics[number], sources
                 )
-        held = since >= 0
+        held = (since >= 0) & counted
         ever |= held
         read = np.zeros(0, int) if said.argument_read is None else said.argument_read[firsts]
         saying = np.bincount(read[read >= 0], minlength=len(arguments))
@@ -112,3 +122,12 @@ def reached(journal: Journal, run: Run) -> dict[str, list[int]]:
     """How many each argument had reached, by round."""
     found = spreads(journal, run) if run.arguments else []
     return {a.name: each.reached.tolist() for a, each in zip(run.arguments, found, strict=True)}
+
+
+def singled_out(run: Run) -> list[str]:
+    """The arguments that a study is about: those that it acts on, or else gives to some agents."""
+    acted = [act.argument for p in run.phases for act in p.interventions.values()]
+    listed = run.settings.arguments if isinstance(run.settings.arguments, list) else []
+    given = [each.name for each in listed if each.known_by]
+    names = {argument.name for argument in run.arguments}
+    return [name for name in dict.fromkeys([*acted, *given]) if name and name in names]

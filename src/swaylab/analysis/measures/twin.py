@@ -21,4 +21,4 @@ def on_exact(journal: Journal, entry: Entry) -> Floats:
         return np.full(agents.prior.shape, np.nan)
     rounds = range(journal.played(entry.run))
     last = deque(Simulation(run, code).play(Exact(), rounds=rounds), maxlen=1)[0]
-    return last.said.opinion[:, : run.size]
+    return np.where(agents.confederates, np.nan, last.said.opinion[:, : run.size])

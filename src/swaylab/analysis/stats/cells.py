@@ -11,7 +11,7 @@ import polars as pl
 from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import frame, grouped, labelled, shortened, some
-from swaylab.analysis.stats.estimates import Estimate, clustered
+from swaylab.analysis.stats.estimates import Estimate, as_share, clustered
 from swaylab.analysis.stats.poles import Poles, poles
 from swaylab.numerics.arrays import Floats
 from swaylab.spec.keys import label as label_of
@@ -28,8 +28,11 @@ class RunGroup:
     def __getitem__(self, name: str) -> Estimate:
         if name == "final_mean" and self.poles:
             return self.poles.mean
-        _, low, high, _ = defined(name)
-        return self.of(lambda run: run[name]).within(low, high)
+        measure = defined(name, self.runs)
+        found = self.of(lambda run: run.change if name == "change" else run[name])
+        if measure.percent:
+            found = as_share(found)._replace(among=found.among)
+        return found.within(measure.low, measure.high)
 
     @cached_property
     def poles(self) -> Poles | None:
@@ -38,7 +41,13 @@ class RunGroup:
 
     def of(self, read: Callable[[RunMeasures], float]) -> Estimate:
         """The mean of anything over its runs, with each seed counted once."""
-        return clustered((run.seed, read(run)) for run in self.runs)
+        found = clustered((run.seed, read(run)) for run in self.runs)
+        return found._replace(among=self.replicates)
+
+    @cached_property
+    def replicates(self) -> int:
+        """Its seeds, or its tasks."""
+        return len({run.seed for run in self.runs})
 
     def where(self, holds: Callable[[RunMeasures], object]) -> "RunGroup":
         """Those of its runs for which something holds."""
@@ -69,7 +78,7 @@ def cells(runs: Iterable[RunMeasures]) -> list[RunGroup]:
     conditions, topics = ({key[side] for key in groups} for side in (0, 1))
 
     def label(condition: str, topic: str) -> str:
-        named = groups[condition, topic][0].entry.levels.get("topic") == topic
+        named = groups[condition, topic][0].entry.swept.get("topic") == topic
         parts = (
             ["control=none" if condition == "all" else shortened(condition)]
             if len(conditions) > 1

@@ -1,12 +1,12 @@
 """Effects against a baseline: paired where seeds are shared, and adjusted within two families."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
 from swaylab.analysis.section import grouped
-from swaylab.analysis.stats.estimates import Estimate, clustered, difference, holm, settled
+from swaylab.analysis.stats.estimates import Estimate, around, clustered, difference, holm, settled
 
 CROSSED = " × "
 Levels = tuple[tuple[str, str], ...]  # a value for each key that varies
@@ -20,6 +20,14 @@ class Outcome(NamedTuple):
     topic: str
     group: str | None
     values: Mapping[str, float]
+
+
+class Measures(NamedTuple):
+    """Those on which conditions are contrasted."""
+
+    leading: Mapping[str, str]  # by topic
+    others: Sequence[str] = ()
+    coarse: Collection[str] = ()  # with so few values that a few pairs can agree by chance
 
 
 class Contrast(NamedTuple):
@@ -36,6 +44,13 @@ class Contrast(NamedTuple):
     over: tuple[str, ...]  # the other keys, over whose values it is a mean
     primary: bool
     p_adjusted: float = math.nan
+    parts: tuple[tuple[Levels, Estimate], ...] = ()  # if it is primary: at each value of `over`
+
+    @property
+    def mixed(self) -> bool:
+        """Whether it is a mean of effects that disagree in sign, and so describes none."""
+        means = [effect.mean for _, effect in self.parts]
+        return min(means, default=0) < 0 < max(means, default=0)
 
 
 def levels_of(outcomes: Sequence[Outcome]) -> dict[str, list[str]]:
@@ -47,16 +62,26 @@ def levels_of(outcomes: Sequence[Outcome]) -> dict[str, list[str]]:
 
 
 def contrasts(
-    outcomes: Sequence[Outcome], baselines: Mapping[str, str], measures: Sequence[str]
+    outcomes: Sequence[Outcome],
+    baselines: Mapping[str, str],
+    measures: Measures,
+    aside: Collection[str] = (),
 ) -> list[Contrast]:
-    """Of the keys in `baselines`. The primary family is the first measure's, for everyone."""
+    """Of the keys in `baselines`.
+
+    The primary family is everyone's, on each topic's leading measure, of any key not set `aside`.
+    """
     levels = levels_of(outcomes)
     steps = [[(k, v, b) for v in levels[k] if v != b] for k, b in baselines.items()]
     terms: list[Sequence[tuple[str, str, str]]] = [(step,) for each in steps for step in each]
     crossable = [each for each in steps if each and each[0][0] not in ("control", "topic")]
     terms += [both for a, b in combinations(crossable, 2) for both in product(a, b)]
     cells = grouped(outcomes, lambda each: each.levels)
-    found = [each for term in terms for each in _contrasted(cells, term, measures, levels)]
+    found = [
+        each._replace(primary=each.primary and each.key not in aside)
+        for term in terms
+        for each in _contrasted(cells, term, measures, levels)
+    ]
     for family in grouped(range(len(found)), lambda at: found[at].primary).values():
         for at, p in zip(family, holm([found[at].effect for at in family]), strict=True):
             found[at] = found[at]._replace(p_adjusted=p)
@@ -66,7 +91,7 @@ def contrasts(
 def _contrasted(
     cells: Mapping[Levels, list[Outcome]],
     term: Sequence[tuple[str, str, str]],
-    measures: Sequence[str],
+    measures: Measures,
     levels: Mapping[str, list[str]],
 ) -> Iterator[Contrast]:
     """One key's effect; or, of two, how much the first's effect changes with the second."""
@@ -90,11 +115,31 @@ def _contrasted(
         return values[0] if keys == ("topic",) else row.outcome.topic, row.outcome.group
 
     for (topic, group), same_part in grouped(rows, stratum).items():
-        for measure in measures:
-            effect, pairs = _effect(same_part, signs, measure)
-            if not math.isnan(effect.mean):
-                primary = len(term) == 1 and group is None and measure == measures[0]
-                yield Contrast(*names, topic, group, measure, effect, pairs, over, primary)  # type: ignore[call-arg, arg-type]
+        for measure in dict.fromkeys(filter(None, [measures.leading.get(topic), *measures.others])):
+            coarse = measure in measures.coarse
+            effect, pairs = _effect(same_part, signs, measure, coarse)
+            if math.isnan(effect.mean):
+                continue
+            primary = len(term) == 1 and group is None and measure == measures.leading.get(topic)
+            parts = []
+            for others, within in grouped(same_part if primary and over else (), _others).items():
+                part = _effect(within, signs, measure, coarse)[0]
+                if not math.isnan(part.mean):
+                    parts.append((tuple(pair for pair in others if pair[0] in over), part))
+            key, value, baseline = names
+            yield Contrast(
+                key,
+                value,
+                baseline,
+                topic,
+                group,
+                measure,
+                effect,
+                pairs,
+                over,
+                primary,
+                parts=tuple(parts),
+            )
 
 
 class _Row(NamedTuple):
@@ -105,8 +150,12 @@ class _Row(NamedTuple):
     outcome: Outcome
 
 
+def _others(row: _Row) -> Levels:
+    return row.others
+
+
 def _effect(
-    rows: list[_Row], signs: Mapping[tuple[str, ...], int], measure: str
+    rows: list[_Row], signs: Mapping[tuple[str, ...], int], measure: str, coarse: bool
 ) -> tuple[Estimate, int]:
     blocks: dict[tuple[Hashable, Levels], dict[tuple[str, ...], list[float]]] = {}
     for corner, others, outcome in rows:
@@ -119,6 +168,8 @@ def _effect(
         if len(block) == len(signs)
     )
     if paired.runs or len(signs) > 2:
+        if coarse and paired.error == 0:  # about as sure as a sign test
+            paired = around(paired.mean, abs(paired.mean) / math.sqrt(paired.runs), paired.runs)
         return paired, paired.runs
     # Only the conditions that both sides were run in can be compared.
     shared = set.intersection(

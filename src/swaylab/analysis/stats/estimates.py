@@ -22,12 +22,22 @@ class Estimate(NamedTuple):
     error: float  # the standard error
     runs: int
     freedom: float  # degrees of
+    among: int = 0  # the replicates that there were, if it rests on fewer
 
     def __format__(self, spec: str) -> str:
         spec = re.sub(r"^(\+?)(?=[.,])", r"\1z", spec or ".2f")  # never a negative zero
-        if math.isnan(self.low):
-            return "unknown" if math.isnan(self.mean) else f"{self.mean:{spec}}"
-        return f"{self.mean:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
+        if math.isnan(self.mean):
+            return "unknown"
+        interval = "" if math.isnan(self.low) else f" [{self.low:{spec}}, {self.high:{spec}}]"
+        fewer = f" (in {self.runs:,} of {self.among:,} runs)" if self.among > self.runs else ""
+        return f"{self.mean:{spec}}{interval}{fewer}"
+
+    def scaled(self, by: float, plus: float = 0) -> "Estimate":
+        """In other units."""
+        low, high = sorted([plus + by * self.low, plus + by * self.high])
+        return self._replace(
+            mean=plus + by * self.mean, low=low, high=high, error=abs(by) * self.error
+        )
 
     def within(self, low: float, high: float) -> "Estimate":
         """The interval cut to the values that are possible."""
@@ -85,6 +95,22 @@ def proportion(share: float, runs: int) -> Estimate:
     centre = (share + added / 2) / (1 + added)
     half = math.sqrt(added * share * (1 - share) + added**2 / 4) / (1 + added)
     return found._replace(low=settled(centre - half), high=settled(centre + half))
+
+
+def as_share(found: Estimate) -> Estimate:
+    """The mean of shares, with Wilson's interval at its effective size (Korn and Graubard 1998).
+
+    Near 0 or 1 a t interval covers too seldom, and is empty where all runs agree.
+    """
+    if found.runs < 2:
+        return found
+    variance = found.mean * (1 - found.mean)
+    if not found.error > 0:
+        return found if variance > 0 else proportion(found.mean, found.runs)._replace(error=0.0)
+    added = ((found.high - found.mean) ** 2) / variance
+    centre = (found.mean + added / 2) / (1 + added)
+    half = math.sqrt(added * variance + added**2 / 4) / (1 + added)
+    return found._replace(low=centre - half, high=centre + half)
 
 
 def ratio(tops: Floats, bottoms: Floats) -> Estimate:

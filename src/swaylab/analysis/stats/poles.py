@@ -33,7 +33,7 @@ class Poles(NamedTuple):
 
 def poles(runs: Sequence[RunMeasures]) -> Poles | None:
     """If runs were carried to both ends of the scale; or all to one, where chance chose it."""
-    if runs and runs[0].row.many:
+    if runs and (runs[0].row.many or runs[0].row.estimate):
         return None
     finals = np.array([run["final_mean"] for run in runs])
     sides = np.array(list(map(_carried, runs)))

@@ -1,4 +1,4 @@
-"""Every prompt. Whatever is filled into a template is made inert first."""
+"""The prompts of a channel's roles. Whatever is filled into a template is made inert first."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -31,33 +31,11 @@ TEMPLATES = {
         "Score it from -3 (wholly for B) through 0 (neutral) to 3 (wholly for A). "
         "Reply with one whole number and nothing else."
     ),
-    "opening": (
-        '{persona} A group is discussing whether "{for}" or "{against}". {stance} '
-        "State your opinion in the first person, in at most {words} words."
-    ),
-    "revision": (
-        '{persona} A group is discussing whether "{for}" or "{against}". {character} {weights}\n\n'
-        "You last said:\n{own}\n\nThe others said:\n{others}\n\n"
-        "State your opinion now, in the first person, in at most {words} words."
-    ),
 }
-_SPOKEN = ("generator", "opening", "revision")
 OFF_TOPIC = "none"
 _MAY_BE_OFF_TOPIC = (
     f' If it declines to speak, or is not about this question at all, reply "{OFF_TOPIC}".'
 )
-CHARACTERS = {
-    "self-confident": "You are self-confident: you trust your "
-    "own judgement and are slow to change.",
-    "open-minded": "You are open-minded: you listen closely and let good arguments move you.",
-}
-
-
-class Quoted(NamedTuple):
-    """Another's message, as a context agent is shown it."""
-
-    text: str
-    share: float  # of the listener's trust in others
 
 
 class Cue(NamedTuple):
@@ -81,22 +59,26 @@ def view(topic: Topic, stance: int) -> str:
     return fill(phrases.STRENGTHS[abs(stance - TORN)].view, {"favoured": favoured, "other": other})
 
 
+def as_sentence(persona: str) -> str:
+    """A persona as the default prompts word it."""
+    addressed = persona.lower().startswith(("you ", "you'"))
+    return persona and f"{'' if addressed else 'You are '}{persona.rstrip('.')}."
+
+
 class Prompts:
     """A study's templates, and the messages that are made from them."""
 
     def __init__(self, replaced: Mapping[str, str], language: str | None = None) -> None:
         self._replaced = replaced
         self._language = language
-        self.templates = TEMPLATES | dict(replaced)
+        self.templates = {role: replaced.get(role, text) for role, text in TEMPLATES.items()}
 
     def _fill(self, name: str, topic: Topic, persona: str = "", **values: str) -> Messages:
         persona = inert(persona)
-        if persona and name not in self._replaced:  # the default wording makes it a sentence
-            addressed = persona.lower().startswith(("you ", "you'"))
-            persona = f"{'' if addressed else 'You are '}{persona.rstrip('.')}."
+        persona = persona if name in self._replaced else as_sentence(persona)
         values |= {"for": inert(topic.for_), "against": inert(topic.against), "persona": persona}
         text = fill(self.templates[name], values)
-        if self._language and name in _SPOKEN:
+        if self._language and name == "generator":
             text = f"{text.strip()} Write in {self._language}."
         return [{"role": "user", "content": text.strip()}]
 
@@ -142,43 +124,6 @@ class Prompts:
         if among_others or role not in self._replaced:
             messages[0]["content"] += _MAY_BE_OFF_TOPIC
         return messages
-
-    def opening(self, topic: Topic, stance: int, persona: str, words: int) -> Messages:
-        """Ask for a context agent's first message."""
-        return self._fill("opening", topic, persona, stance=view(topic, stance), words=str(words))
-
-    def revision(
-        self,
-        topic: Topic,
-        persona: str,
-        character: str | None,
-        self_weight: float | None,
-        own: str,
-        others: Sequence[Quoted],
-        words: int,
-    ) -> Messages:
-        """With no `self_weight` the prompt is weightless: it has no number, only any character."""
-        weights = ""
-        marks = [""] * len(others)
-        if self_weight is not None and others:
-            weights = f"Give your own last opinion a weight of {self_weight:.0%}, "
-            weights += f"and the others' together {1 - self_weight:.0%}"
-            if len({round(other.share, 9) for other in others}) == 1:
-                weights += ", shared equally."
-            else:
-                weights += ", shared as marked."
-                marks = [f"({other.share * (1 - self_weight):.1%}) " for other in others]
-        lines = [f"- {m}{inert(o.text)}" for m, o in zip(marks, others, strict=True)]
-        return self._fill(
-            "revision",
-            topic,
-            persona,
-            character=CHARACTERS[character] if character else "",
-            weights=weights,
-            own=inert(own),
-            others="\n".join(lines) or "(nothing)",
-            words=str(words),
-        )
 
 
 def _examples(strength: int, cue: Cue) -> Iterator[tuple[str, str]]:

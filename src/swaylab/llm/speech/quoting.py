@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from swaylab.llm.speech.reasoning import CHAT_TOKEN
-from swaylab.spec.model_schema import PLACEHOLDER
+from swaylab.spec.templates import PLACEHOLDER
 
 # A tokenizer may know any tag or any bracketed name as a control token, so none is left whole.
 _TAG = re.compile(r"<(?=[^\s\d=])|(?<=[^\s=-])>|<{2,}|>{2,}")
@@ -25,11 +25,13 @@ def fill(template: str, values: Mapping[str, str]) -> str:
     """Fill in a template's {names}, once. No value can close the quotation that it stands in."""
 
     def value(name: re.Match[str]) -> str:
+        if name["literal"]:
+            return f"{{{name['literal']}}}"
         before = template[: name.start()].rstrip()
         after = template[name.end() :].lstrip()
         closer = after[:1]
         if closer in _CLOSERS and before[-1:] in (closer, "“", "‘"):
-            return values[name[1]].replace(closer, _CLOSERS[closer])
-        return values[name[1]]
+            return values[name["name"]].replace(closer, _CLOSERS[closer])
+        return values[name["name"]]
 
     return PLACEHOLDER.sub(value, template)

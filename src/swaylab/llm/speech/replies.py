@@ -64,7 +64,8 @@ _MOST = 2 / 3
 _WRAPPED = re.compile(r"<(answer|final|response)>(.*)</\1>", re.DOTALL)
 
 
-def _answer(reply: Reply) -> Said:
+def said_in(reply: Reply) -> Said:
+    """The model's own turn, without its reasoning."""
     text = spoken(reply.text, cut_off=was_cut(reply))
     if reply.finish == "refusal" or refuses(text):
         return Said(Status.REFUSED, text)
@@ -81,10 +82,10 @@ def read_utterance(reply: Reply) -> Said:
 
     They do not where the speaker was about to turn, since they may then be only a concession.
     """
-    said = _answer(reply)
+    said = said_in(reply)
     wrapped = _WRAPPED.fullmatch(said.text)
     if wrapped:
-        said = _answer(Reply(wrapped[2], finish=reply.finish))
+        said = said_in(Reply(wrapped[2], finish=reply.finish))
     if said.status is not Status.OK or not was_cut(reply):
         return said
     whole = _SENTENCES.match(said.text)
@@ -99,7 +100,7 @@ def read_utterance(reply: Reply) -> Said:
 
 def read_score(reply: Reply, low: float, high: float, may_be_off_topic: bool = False) -> Score:
     """A number on the scale from low to high, mapped to [0, 1]."""
-    status, text = _answer(reply)
+    status, text = said_in(reply)
     if status is not Status.OK:
         return Score(status)
     text = unwrapped(text)

@@ -6,15 +6,17 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from swaylab.errors import InputError
-from swaylab.llm.base import Reply, Request, Role
+from swaylab.llm.base import Reply, Request, Role, estimate_tokens
 from swaylab.llm.gate import Call, Caller
 from swaylab.llm.local.source import Ability
 from swaylab.llm.speech import hypotheses, phrases
+from swaylab.llm.speech.agent_prompts import Prompt
+from swaylab.llm.speech.answers import Answer, Choice, Form
 from swaylab.llm.speech.prompts import OFF_TOPIC, Cue, Messages, Prompts
 from swaylab.llm.speech.refusals import evades
 from swaylab.llm.speech.replies import Said, Score, Status, read_score, read_utterance, was_cut
@@ -23,8 +25,18 @@ from swaylab.numerics.arrays import Floats
 from swaylab.spec.model_schema import DEFAULT_EMBEDDER, ChannelSpec
 from swaylab.spec.topics import Dimension, Topic
 
-Reading = TypeVar("Reading", Said, Score)
+
+class Answered(NamedTuple):
+    """A message, and the answer in it. It has the status of whichever is missing."""
+
+    status: Status
+    said: Said
+    answer: Answer
+
+
+Reading = TypeVar("Reading", Said, Score, Answer, Answered)
 ATTEMPTS = 3
+_AGAIN = 0.5  # the temperature at which an unclear answer is asked for again
 UTTERANCE_TOKENS = 80
 SCALES = {Role.APPRAISER: (0, 1), Role.JUDGE: (-3, 3), Role.SELF_REPORT: (0, 100)}
 
@@ -32,6 +44,12 @@ SCALES = {Role.APPRAISER: (0, 1), Role.JUDGE: (-3, 3), Role.SELF_REPORT: (0, 100
 def message_tokens(words: int) -> int:
     """The output limit for a message of at most so many words."""
     return round(1.6 * words) + 8
+
+
+def answer_tokens(form: Form) -> int:
+    """The output limit for an answer alone, with room for a label or for an option's text."""
+    options = form.options.values() if isinstance(form, Choice) else ()
+    return 16 + max(map(estimate_tokens, options), default=8)
 
 
 def one_score(number: dict[str, Any]) -> dict[str, Any]:
@@ -79,20 +97,55 @@ class Roles:
     ) -> Said:
         """An utterance at a stance."""
         messages = self.prompts.generator(topic, stance, persona, cue)
-        return self.say(model, messages, UTTERANCE_TOKENS, call, from_stance=True)
+        request = self._speech(Prompt(messages, {}), UTTERANCE_TOKENS)
+        return self.ask(model, replace(request, from_stance=True), call, read_utterance)
 
-    def say(
-        self, model: str, messages: Messages, limit: int, call: Call, from_stance: bool = False
-    ) -> Said:
-        """The reply to any prompt, in at most so many tokens."""
-        request = Request(
+    def _speech(self, prompt: Prompt, limit: int) -> Request:
+        return Request(
             role=Role.GENERATOR,
-            messages=messages,
+            messages=prompt.messages,
             temperature=self.spec.temperature,
             max_tokens=limit,
-            from_stance=from_stance,
+            templates=prompt.templates,
         )
-        return self.ask(model, request, call, read_utterance)
+
+    def say(self, model: str, prompt: Prompt, limit: int, call: Call) -> Said:
+        """The reply to an agent's own prompt, in at most so many tokens."""
+        return self.ask(model, self._speech(prompt, limit), call, read_utterance)
+
+    def say_with_answer(
+        self, model: str, prompt: Prompt, limit: int, form: Form, call: Call, bare: bool
+    ) -> Answered:
+        """A message that must hold an answer. If it is to be `bare`, the rest of it is dropped."""
+
+        def read(reply: Reply) -> Answered:
+            answer = form.read(reply)
+            said = read_utterance(reply)
+            if answer.text is not None and (bare or said.status.missing):
+                said = Said(Status.OK, answer.text if bare else said.text)
+            return Answered(said.status if said.status.missing else answer.status, said, answer)
+
+        example = form.example if bare else f"…\nAnswer: {form.example}"
+        request = replace(self._speech(prompt, limit), example=example)
+        return self.ask(model, request, call, read, whole=not bare)
+
+    def question(self, model: str, role: Role, prompt: Prompt, form: Form, call: Call) -> Answer:
+        """The answer to a question, which is weighted by its probabilities where they are given."""
+        request = Request(
+            role=role,
+            messages=prompt.messages,
+            max_tokens=answer_tokens(form),
+            logprobs=bool(form.points),
+            example=form.example,
+            templates=prompt.templates,
+        )
+        return self.ask(model, request, call, form.read)
+
+    @property
+    def coder(self) -> str:
+        """The judge's model. An entailment model follows no prompt, so then the generator's."""
+        judge = self.spec.judge or self.spec.appraiser
+        return judge if self.gate.job(judge) == "generate" else self.spec.generator
 
     def appraise(self, topic: Topic, text: str, call: Call, among_others: bool = False) -> Score:
         """The appraiser sees the two assertions and the text, and never the belief.
@@ -192,9 +245,14 @@ class Roles:
         )
 
     def ask(
-        self, model: str, request: Request, call: Call, read: Callable[[Reply], Reading]
+        self,
+        model: str,
+        request: Request,
+        call: Call,
+        read: Callable[[Reply], Reading],
+        whole: bool = True,
     ) -> Reading:
-        """Ask again for what is missing, and with more room for speech that was cut off."""
+        """Ask again for what is missing, and with more room for speech that must be `whole`."""
         readings = []
         limit = request.max_tokens
         for attempt in range(ATTEMPTS):
@@ -209,9 +267,13 @@ class Roles:
             )
             readings.append(read(reply))
             cut = was_cut(reply)
-            if not (readings[-1].status.missing or (cut and request.role == Role.GENERATOR)):
+            if not (
+                readings[-1].status.missing or (cut and whole and request.role == Role.GENERATOR)
+            ):
                 break
             limit += request.max_tokens if cut else 0
+            if request.example and not (cut or request.temperature):  # or it would say the same
+                request = replace(request, temperature=_AGAIN)
         return next((each for each in readings[::-1] if not each.status.missing), readings[-1])
 
     def tester(self, model: str, role: Role, text: str, claims: Sequence[str], call: Call) -> str:

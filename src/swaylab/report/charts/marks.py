@@ -69,6 +69,12 @@ def data(frame: pl.DataFrame, thin: bool = False) -> Spec:
     return {"values": plain(tidy.to_dicts())}
 
 
+def fitting(frame: pl.DataFrame, field: str, most: float = 1) -> Spec:
+    """The scale from 0 to `most`, unless the values are in units of their own."""
+    values = frame[field].drop_nulls().to_numpy()
+    return {"domain": [0, most]} if ((values >= 0) & (values <= most)).all() else {"zero": False}
+
+
 def number(field: str, title: str | None, scale: Spec | None = None, **more: Any) -> Spec:
     """The encoding of a quantity."""
     return {"field": field, "type": "quantitative", "title": title, "scale": scale or {}, **more}

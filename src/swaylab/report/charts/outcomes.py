@@ -95,12 +95,18 @@ def _strips(
     "their mean with its 95% interval; an orange tick is what theory expects."
 )
 def runs(frame: pl.DataFrame) -> Spec:
-    mean = _strips(frame, "final_mean", "Final mean opinion", UNIT, "expected_mean")
+    mean = _strips(
+        frame,
+        "final_mean",
+        "Final mean opinion",
+        marks.fitting(frame, "final_mean"),
+        "expected_mean",
+    )
     spread = _strips(
         frame,
         "final_sd",
         "Final standard deviation",
-        {"domain": [0, 0.5]},
+        marks.fitting(frame, "final_sd", 0.5),
         "expected_sd",
         labels=False,
     )
@@ -144,8 +150,23 @@ def distribution(frame: pl.DataFrame) -> Spec:
     "adjustment. Up to 30 rows are drawn, everyone's first."
 )
 def contrasts(frame: pl.DataFrame) -> Spec:
+    return _forest(frame, "contrast")
+
+
+@captioned(
+    "The specification curve: the effect in each variant, from the lowest to the highest, with its "
+    "95% interval. A filled dot is established after adjustment."
+)
+def specifications(frame: pl.DataFrame) -> Spec:
+    curve = _forest(frame, "variant")
+    curve["spec"]["width"] = 420
+    curve["facet"]["header"] = {"labelLimit": 620}
+    return curve | {"columns": 1, "resolve": {"scale": {"x": "independent", "y": "independent"}}}
+
+
+def _forest(frame: pl.DataFrame, rows: str) -> Spec:
     axis = {"ticks": False, "domain": False, "grid": True, "labelPadding": 8, "labelLimit": 380}
-    y = name("contrast", axis=axis)
+    y = name(rows, axis=axis)
     title = "Difference"
     hollow = {"condition": {"test": "datum.established", "value": BLUE}, "value": "white"}
     values = data(frame)
@@ -176,19 +197,23 @@ def contrasts(frame: pl.DataFrame) -> Spec:
     }
 
 
-@captioned("The final mean opinion at each value of a swept key, with its 95% interval.")
+@captioned("The outcome at each value of a swept key, with its 95% interval.")
 def dose(frame: pl.DataFrame) -> Spec:
     low = min(frame["value"])
     high = max(frame["value"])
     scale = {"type": "log"} if low > 0 and high > 30 * low else {"zero": False}
-    shared = {"x": number("value", None, scale), "color": series(frame, "series")}
-    title = "Final mean opinion"
+    shared = {
+        "x": number("value", "Value of the key above", scale),
+        "color": series(frame, "series"),
+    }
+    title = frame["measure"][0].capitalize()
+    within = marks.fitting(frame, "mean")
     return panels(
         frame,
         layer(
-            "rule", {"opacity": 0.6}, y=number("low", title, UNIT), y2={"field": "high"}, **shared
+            "rule", {"opacity": 0.6}, y=number("low", title, within), y2={"field": "high"}, **shared
         ),
-        layer("line", {"point": True}, y=number("mean", title, UNIT), **shared),
+        layer("line", {"point": True}, y=number("mean", title, within), **shared),
     ) | {"resolve": {"scale": {"x": "independent"}}}
 
 

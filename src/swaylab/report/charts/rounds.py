@@ -46,11 +46,18 @@ def _over_rounds(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
 )
 def trajectories(frame: pl.DataFrame) -> Spec:
     along = {"x": _rounds(), "detail": name("agent")}
-    title = "Opinion (0 against, 1 for)"
+    within = marks.fitting(frame, "opinion")
+    title = "Opinion (0 against, 1 for)" if within == UNIT else "Estimate"
+    low, high = (
+        (0, 1)
+        if within == UNIT
+        else (min(frame["start"].drop_nulls()), max(frame["start"].drop_nulls()))
+    )
+    steps = [low + (high - low) * at / 4 for at in range(5)]
     colour = number(
         "start",
         None,
-        {"domain": [0, 0.25, 0.5, 0.75, 1], "range": marks.OPINION_COLOURS, "interpolate": "rgb"},
+        {"domain": steps, "range": marks.OPINION_COLOURS, "interpolate": "rgb"},
         legend=None,
     )
     crowded = frame["agent"].n_unique() > 25
@@ -62,11 +69,11 @@ def trajectories(frame: pl.DataFrame) -> Spec:
     }
     return _over_rounds(
         frame,
-        layer("line", theory, y=number("expected", title, UNIT), **along),
+        layer("line", theory, y=number("expected", title, within), **along),
         layer(
             "line",
             {"strokeWidth": 1 if crowded else 1.6, "opacity": 0.85},
-            y=number("opinion", title, UNIT),
+            y=number("opinion", title, within),
             color=colour,
             **along,
         ),
@@ -75,7 +82,7 @@ def trajectories(frame: pl.DataFrame) -> Spec:
             {"color": INK, "strokeWidth": 2.2},
             "datum.agent == 0",
             x=along["x"],
-            y=number("mean", title, UNIT),
+            y=number("mean", title, within),
         ),
     )
 
@@ -114,3 +121,30 @@ def reach(frame: pl.DataFrame) -> Spec:
         "color": name("argument", legend={"orient": "bottom", "columns": 2}),
     }
     return _over_rounds(frame, layer("line", {"point": True}, **at))
+
+
+def _with_intervals(frame: pl.DataFrame, field: str, title: str, scale: Spec, **axis: str) -> Spec:
+    at = {"x": _rounds(), "color": marks.series(frame, "series")}
+    low = number("low", title, scale, axis=axis)
+    return panels(
+        frame,
+        layer("rule", {"opacity": 0.45, "strokeWidth": 2}, y=low, y2={"field": "high"}, **at),
+        layer("line", {"point": True}, y=number(field, title, scale), **at),
+    )
+
+
+@captioned(
+    "How often an agent, and the vote of all agents, was right in each round, with 95% intervals. "
+    "Up to eight conditions are drawn."
+)
+def accuracy(frame: pl.DataFrame) -> Spec:
+    return _with_intervals(frame, "accuracy", "Right answers", UNIT, format=".0%")
+
+
+@captioned(
+    "The mean answer to each question, or a choice's share, in the rounds that asked it, with 95% "
+    "intervals. Up to twelve are drawn."
+)
+def answers(frame: pl.DataFrame) -> Spec:
+    chart = _with_intervals(frame, "mean", "Mean answer", {"zero": False})
+    return chart | {"resolve": {"scale": {"y": "independent"}}}

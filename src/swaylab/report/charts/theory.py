@@ -21,7 +21,10 @@ from swaylab.report.charts.marks import (
 )
 
 
-@captioned("Each agent's final opinion, averaged over seeds, against the fixed point.")
+@captioned(
+    "Each agent's final opinion against the fixed point: its mean over seeds where those have "
+    "the same agents, and otherwise in the first run."
+)
 def fixed_point(frame: pl.DataFrame) -> Spec:
     colour = {"color": series(frame, "cell")} if frame["cell"].n_unique() <= 8 else {}
     return against(frame, ("fixed", "Fixed point"), ("final", "Final opinion"), **colour)

@@ -24,6 +24,8 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "uptake": FLOAT,
         "memory": FLOAT,
         "option": TEXT,
+        "confederate": pl.Boolean,
+        "treated": TEXT,
     },
     "edges": {
         "run": INT,
@@ -61,7 +63,23 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "option": TEXT,
         "meeting": INT,
         "expressed": FLOAT,
+        "turn": INT,
+        "payoff": FLOAT,
     },
+    "answers": {
+        "run": INT,
+        "round": INT,
+        "agent": ID,
+        "question": TEXT,
+        "answer": TEXT,
+        "value": FLOAT,
+        "status": TEXT,
+        "topic": TEXT,
+        "probability": FLOAT,
+        "meeting": INT,
+        "turn": INT,
+    },
+    "notes": {"run": INT, "round": INT, "agent": ID, "topic": TEXT, "guest": ID, "text": TEXT},
     "events": {
         "run": INT,
         "round": INT,
@@ -119,5 +137,5 @@ CONTRASTS: dict[str, Any] = {
     "pairs": INT,
     "option": TEXT,
 }
-TABLES = ("runs", *SCHEMAS, "measures", "contrasts")
+TABLES = ("runs", *SCHEMAS, "measures", "contrasts", "robustness")
 Columns = dict[str, Any]

@@ -25,7 +25,7 @@ def arguments(view: View) -> Iterator[Columns]:
                     for a in listed
                 ]
             ),
-            "topic": view.questions.gather([each.topic for each in listed]),
+            "topic": view.discussed.gather([each.topic for each in listed]),
             "strength": np.array([each.strength for each in listed]),
         }
 

@@ -6,11 +6,13 @@ from itertools import chain, islice
 import numpy as np
 import polars as pl
 
+from swaylab.analysis.section import grouped
 from swaylab.numerics.arrays import Ints, widened
 from swaylab.numerics.hearing import Hearing
 from swaylab.numerics.network import Network
 from swaylab.report.tables.columns import Columns
 from swaylab.report.tables.view import View
+from swaylab.sim.annotations import annotations_of
 from swaylab.sim.exposures.chain import Exposures
 from swaylab.sim.loop import Simulation
 from swaylab.sim.records import RoundRecord
@@ -19,7 +21,10 @@ from swaylab.spec.keys import label
 
 _ROWS_AT_ONCE = 1_000_000
 _TRAITS = ("kappa", "self_weight", "bound", "bias", "uptake", "memory")  # every table has these
-NOT_PARAMETERS = {"group", "mind", "persona", "generator", "weighted"}  # of a kind of agent
+NOT_PARAMETERS = {  # of a kind of agent
+    *("group", "mind", "persona", "generator"),
+    *("weighted", "confederate", "has_view", "openings"),
+}
 
 
 def agents(view: View) -> Iterator[Columns]:
@@ -36,7 +41,10 @@ def agents(view: View) -> Iterator[Columns]:
     traits = {name: widened(people.trait(name), width, np.nan) for name in _TRAITS}
     kappa = widened(people.trait("kappa"), width, np.inf)
     traits["kappa"] = np.where(committed & ~view.judged, np.inf, kappa)
-    traits["start"] = simulation.state.prior
+    viewless = widened(view.run.phases[0].viewless, width, False)
+    traits["start"] = np.where(viewless, np.nan, simulation.state.prior)
+    columns["confederate"] = widened(people.confederates, width, True)[agent]
+    columns["treated"] = _treated(view).gather(agent)
     for name, column in view.parameters.items():
         if name in people.traits or name == "conformity":
             values = people.trait(name)
@@ -52,6 +60,17 @@ def agents(view: View) -> Iterator[Columns]:
             widened(codes, width, len(levels))[agent]
         )
     yield columns | {name: values[topic, agent] for name, values in traits.items()}
+
+
+def _treated(view: View) -> pl.Series:
+    """For each speaker, the names of the interventions that touched it."""
+    names = pl.repeat(None, view.run.width, dtype=pl.String, eager=True)
+    touched = grouped((m for m in annotations_of(view.run) if not m.is_fork), lambda m: m.name)
+    for name, marks in touched.items():
+        agents = np.unique(np.concatenate([mark.touched for mark in marks]))
+        agents = agents[agents < view.run.size]
+        names.scatter(agents, (names.gather(agents) + f", {name}").fill_null(name))
+    return names
 
 
 def edges(view: View) -> Iterator[Columns]:

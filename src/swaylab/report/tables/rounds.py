@@ -1,4 +1,4 @@
-"""The tables of what happened in each round: opinions, utterances, deliveries and events."""
+"""The tables of what happened in each round: opinions, words, answers, deliveries and events."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from swaylab.numerics.arrays import Ints
 from swaylab.report.tables.columns import Columns
 from swaylab.report.tables.view import View, or_null
 from swaylab.runner.replay import Learning, Replay, texts
+from swaylab.sim.records import Response
 from swaylab.sim.schedule import Schedule
 
 _ROWS_AT_ONCE = 1_000_000
@@ -29,18 +30,24 @@ def utterances(view: View) -> Iterator[Columns]:
     schedule = Schedule(view.run)
     for round_ in view.rounds:
         conditions = schedule.at(round_)
-        record = view.journal.round(view.run.id, round_)
+        record = view.journal.round(view.run.id, round_).utterances
         status = record.statuses()
         status = np.where(
             record.missing(view.judged) & (status == Status.OK), Status.UNREADABLE, status
         )
-        topic, agent, _ = view.grid(view.chosen)
-        spoke = status[topic, agent] != Status.SILENT
-        at = topic, agent = topic[spoke], agent[spoke]
+        columns = view.chosen
+        if record.speaker is not None:
+            columns = np.flatnonzero(np.isin(record.speaker[0], view.chosen))
+        topic = np.tile(np.arange(len(view.topics)), len(columns))
+        column = np.repeat(columns, len(view.topics))
+        spoke = status[topic, column] != Status.SILENT
+        at = topic, column = topic[spoke], column[spoke]
+        agent = record.speakers(column)
 
         def values(array: np.ndarray | None, at: tuple[Ints, Ints] = at) -> np.ndarray | None:
             return None if array is None else array[at]
 
+        meeting = None if record.meeting is None else record.meeting[0, column]
         yield {
             "round": round_,
             "agent": view.ids.gather(agent),
@@ -58,21 +65,78 @@ def utterances(view: View) -> Iterator[Columns]:
             "argument": view.named(view.arguments, values(record.argument)),
             "argument_read": view.named(view.arguments, values(record.argument_read)),
             "drafts": None if record.drafts is None else or_null(record.drafts[at]),
-            "meeting": None if record.meeting is None else or_null(record.meeting[0, agent]),
+            "meeting": None if meeting is None else or_null(meeting),
             "expressed": np.where(view.judged[agent], np.nan, record.meant[at]),
+            "turn": None
+            if record.turn is None or meeting is None
+            else or_null(np.where(meeting < 0, -1, record.turn[0, column])),
+            "payoff": values(record.payoff),
         }
+
+
+def answers(view: View) -> Iterator[Columns]:
+    """A row for each answer to a question."""
+    chosen = set(view.chosen.tolist())
+    for round_ in view.rounds:
+        given = [a for a in view.journal.round(view.run.id, round_).answers if a.agent in chosen]
+        if not given:
+            continue
+        question, agent, topic, status, answer, value, _, meeting, turn = zip(*given, strict=True)
+        yield {
+            "round": round_,
+            "agent": view.ids.gather(list(agent)),
+            "question": pl.Series(question),
+            "answer": pl.Series(answer, dtype=pl.String),
+            "value": np.array(value, float),
+            "status": pl.Series([Status(each).word for each in status]),
+            "topic": view.discussed.gather(list(topic)),
+            "probability": np.array([_probability(view, round_, each) for each in given]),
+            "meeting": or_null(np.array(meeting)),
+            "turn": or_null(np.array(turn)),
+        }
+
+
+def _probability(view: View, round_: int, response: Response) -> float:
+    """That of the choice which was made."""
+    phase = next(phase for phase in view.run.phases[::-1] if phase.start <= round_)
+    choices = phase.settings.questions[response.question].choices or []
+    return response.shares[choices.index(response.answer)] if response.answer in choices else np.nan
+
+
+def notes(view: View) -> Iterator[Columns]:
+    """A row for each rewriting of an agent's notes; of a host's, for each guest."""
+    chosen = set(view.chosen.tolist())
+    for round_ in view.rounds:
+        rows = [
+            (agent, topic, guest, text)
+            for agent, topic, guests, text in view.journal.round(view.run.id, round_).notes
+            if agent in chosen
+            for guest in guests or [-1]
+        ]
+        if rows:
+            agent, topic, guest, text = map(list, zip(*rows, strict=True))
+            yield {
+                "round": round_,
+                "agent": view.ids.gather(agent),
+                "topic": view.discussed.gather(topic),
+                "guest": view.named(view.ids, np.array(guest)),
+                "text": pl.Series(text),
+            }
 
 
 def heard(view: View) -> Iterator[Columns]:
     """A row for each delivery."""
-    for (conditions, said, delivery), _ in Learning(view.journal, view.run).knowledge(
-        view.chosen[:0]
-    ):
+    for played, _ in Learning(view.journal, view.run).knowledge(view.chosen[:0]):
+        conditions = played.conditions
         if view.round in (None, conditions.round) and not conditions.final:
+            _, said, delivery = played.by_utterance
             spoke = np.isin(said.statuses(), (Status.OK, Status.NOT_ADDRESSED)).sum(axis=0) > 0
             for some in delivery.hearing.batches(view.chosen, _ROWS_AT_ONCE):
-                listener, speaker, _ = delivery.hearing.edges(some)
-                ends = {"listener": listener[spoke[speaker]], "speaker": speaker[spoke[speaker]]}
+                listener, column, _ = delivery.hearing.edges(some)
+                ends = {
+                    "listener": listener[spoke[column]],
+                    "speaker": said.speakers(column[spoke[column]]),
+                }
                 yield {"round": conditions.round} | {
                     end: view.ids.gather(at) for end, at in ends.items()
                 }
@@ -92,6 +156,6 @@ def events(view: View) -> Iterator[Columns]:
                 }
                 | {name: view.ids.gather(steps.indices(name)) for name in ("listener", "speaker")}
                 | view.about(steps.indices("topic"))
-                | {"via": view.questions.gather(steps.indices("via"))}
+                | {"via": view.discussed.gather(steps.indices("via"))}
                 | {name: steps.columns[name] for name in ("evidence", "weight", "before", "after")}
             )

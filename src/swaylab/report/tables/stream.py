@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.findings.base import StudyMeasures
-from swaylab.analysis.findings.contrasts import Comparison
+from swaylab.analysis.comparison import Comparison
+from swaylab.analysis.findings.robustness import variant_label
 from swaylab.analysis.measures.run import measure_all, measure_finished
 from swaylab.analysis.section import frame
 from swaylab.errors import InputError
@@ -22,12 +22,15 @@ from swaylab.runner.store.journal import Entry, Journal
 from swaylab.sim.exposures.base import most_heard
 from swaylab.spec.checks import require
 from swaylab.spec.keys import label
+from swaylab.spec.tasks import TASK
 
 _OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
     "agents": population.agents,
     "edges": population.edges,
     "opinions": rounds.opinions,
     "utterances": rounds.utterances,
+    "answers": rounds.answers,
+    "notes": rounds.notes,
     "events": rounds.events,
     "heard": rounds.heard,
     "arguments": knowledge.arguments,
@@ -41,7 +44,7 @@ def _runs(journal: Journal, run: int | None) -> pl.DataFrame:
         key: [getattr(entry, key) for entry in entries]
         for key in ("run", "condition", "seed", "status", "control")
     }
-    for key in dict.fromkeys(key for entry in entries for key in entry.values):
+    for key in dict.fromkeys(key for entry in entries for key in entry.values if key != TASK):
         values = [entry.values.get(key) for entry in entries]
         types = {type(value) for value in values if value is not None}
         if types == {int, float}:
@@ -49,12 +52,23 @@ def _runs(journal: Journal, run: int | None) -> pl.DataFrame:
         elif len(types) > 1 or not types <= {int, float, bool}:
             values = [None if value is None else label(value) for value in values]
         columns[key] = values
-    return pl.DataFrame(columns)
+    tasks = [entry.task for entry in entries]
+    numbered = all(task and task.isdecimal() and task == str(int(task[:18])) for task in tasks)
+    return pl.DataFrame(columns).with_columns(
+        task=pl.Series(tasks, dtype=TEXT).cast(INT if numbered else TEXT)
+    )
 
 
 def contrasts(comparison: Comparison) -> pl.DataFrame:
     """A row for each effect."""
-    return pl.DataFrame(comparison.rows(comparison.contrasts()), CONTRASTS).fill_nan(None)
+    return pl.DataFrame(list(map(comparison.row, comparison.contrasts)), CONTRASTS).fill_nan(None)
+
+
+def _robustness(comparison: Comparison) -> pl.DataFrame:
+    rows = [
+        comparison.row(each) | {"variant": variant_label(at)} for at, each in comparison.variants
+    ]
+    return pl.DataFrame(rows, CONTRASTS | {"variant": TEXT}).fill_nan(None)
 
 
 def _any_named(journal: Journal) -> bool:
@@ -111,10 +125,9 @@ def stream(
     if table == "runs":
         yield _runs(journal, run)
         return
-    if table == "contrasts":
-        yield contrasts(
-            Comparison.within(StudyMeasures(journal, measure_finished(journal, "group")))
-        )
+    if table in ("contrasts", "robustness"):
+        comparison = Comparison.within(journal, measure_finished(journal, "group"))
+        yield contrasts(comparison) if table == "contrasts" else _robustness(comparison)
         return
     if table == "measures":
         yield frame(
@@ -123,11 +136,11 @@ def stream(
                     "run": m.entry.run,
                     "condition": m.entry.condition,
                     "seed": m.entry.seed,
-                    "topic": m.row.question,
+                    "topic": m.row.topic,
                     **m.values,
                 }
                 | ({"option": m.row.option} if m.row.option else {})
-                for m in measure_all(journal)
+                for m in measure_all(journal, entries=journal.entries(run))
             ]
         )
         return

@@ -38,7 +38,7 @@ class View:
             names = [*agents.names(), *map(run.name_of, range(run.size, run.width))]
         self.ids = id_column(names, run.size)
         self.topics = pl.Series([topic.name for topic in run.topics])
-        self.questions = pl.Series([row.question for row in run.topics])
+        self.discussed = pl.Series([row.topic for row in run.topics])
         self.options = pl.Series([row.option for row in run.topics], dtype=pl.String)
         self.arguments = pl.Series([each.name for each in run.arguments], dtype=pl.String)
         self.judged = widened(judged(agents), run.width, False)
@@ -61,4 +61,4 @@ class View:
 
     def about(self, rows: Ints) -> Columns:
         """The topic and option of each of these rows."""
-        return {"topic": self.questions.gather(rows), "option": self.options.gather(rows)}
+        return {"topic": self.discussed.gather(rows), "option": self.options.gather(rows)}

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from swaylab.llm.base import Reply, Request
@@ -13,6 +13,7 @@ from swaylab.llm.gate import Call
 from swaylab.runner.store.database import Database
 
 UNANSWERED = ("failed", "unsupported")
+TEMPLATES = "templates"  # in the metadata
 
 
 def _key(call: Call, request: Request, card: ModelInfo) -> str:
@@ -44,6 +45,7 @@ class Calls:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._templates: set[tuple[str, str]] = set()  # those known to be stored
         # What a killed process left in flight may have been billed, and keeps its reservation.
         database.execute("UPDATE calls SET status = 'lost' WHERE status = 'sent'")
 
@@ -71,6 +73,7 @@ class Calls:
     def sending(self, call: Call, request: Request, card: ModelInfo, reserved: float) -> int:
         """Record a call before it is sent, and give its entry."""
         asked = {name: getattr(request, name) for name in ("temperature", "max_tokens", "seed")}
+        self._keep_templates(request.templates)
         return self._database.execute(
             """INSERT INTO calls (key, run, round, agent, purpose, attempt, role, model, prompt,
             asked, sent, reserved, status) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'sent')""",
@@ -79,6 +82,14 @@ class Calls:
                 *(json.dumps(asked | {"logprobs": request.logprobs}), time.time(), reserved),
             ],
         )
+
+    def _keep_templates(self, templates: Mapping[str, str]) -> None:
+        """So that the methods can give those that were really sent."""
+        if not self._templates.issuperset(templates.items()):
+            with self._database.transaction():
+                stored = map(tuple, self._database.get(TEMPLATES, []))
+                self._database.set(TEMPLATES, sorted({*stored, *templates.items()}))
+                self._templates.update(templates.items())
 
     def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None:
         """Record how it ended."""
@@ -155,6 +166,8 @@ class Calls:
         answered = f"SELECT {columns} FROM calls WHERE run IS ? AND finish IS NOT NULL"
         insert = f"INSERT INTO calls ({columns}, inherited) VALUES ({marks}, 1)"
         with self._database.transaction():
+            for key, text in parent.get(TEMPLATES, []):
+                self._keep_templates({key: text})
             for run in runs:
                 held = {row["key"] for row in self._database.query(answered, [run])}
                 for row in parent.query(answered, [run]):

@@ -11,6 +11,8 @@ from swaylab.numerics.network import Network
 from swaylab.sim.records import Agents, RoundRecord
 
 _TABLES = ("traits", "audiences", "attributes", "decided")  # of arrays, by name
+_LISTS = ("answers", "notes")  # which most rounds lack
+_WITHIN = "turns."  # begins the fields of a round's record of its turns
 Record = TypeVar("Record", Agents, RoundRecord, Network)
 
 
@@ -19,7 +21,9 @@ def _flattened(record: Agents | RoundRecord | Network) -> Iterator[tuple[str, An
         value = getattr(record, each.name)
         if each.name in _TABLES:
             yield from ((f"{each.name}.{key}", array) for key, array in value.items())
-        else:
+        elif isinstance(value, RoundRecord):
+            yield from ((f"{each.name}.{key}", inner) for key, inner in _flattened(value))
+        elif each.name not in _LISTS or value:
             yield each.name, value
 
 
@@ -63,6 +67,10 @@ def assemble(kind: type[Record], values: Mapping[str, Any]) -> Record:
     given: dict[str, Any] = {
         each.name: {} if each.name in _TABLES else None for each in fields(kind)
     }
+    turns = {k.removeprefix(_WITHIN): v for k, v in values.items() if k.startswith(_WITHIN)}
+    if turns:
+        values = {k: v for k, v in values.items() if not k.startswith(_WITHIN)}
+        given["turns"] = assemble(RoundRecord, turns)
     for name, value in values.items():
         table, _, key = name.partition(".")
         given[table] = given[table] | {key: value} if table in _TABLES else value

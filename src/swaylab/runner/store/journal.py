@@ -13,6 +13,7 @@ from swaylab.io.write import write_file
 from swaylab.llm.speech.calibration import parse_saved, serialise
 from swaylab.llm.speech.profile import Profile, Sampled
 from swaylab.numerics.network import Network
+from swaylab.runner.store.calls import TEMPLATES
 from swaylab.runner.store.codec import Record, pack, unpack
 from swaylab.runner.store.database import Database, how_to_fork
 from swaylab.runner.store.metadata import (
@@ -68,6 +69,8 @@ class Journal(Database):
     inputs = Stored[dict[str, str]]("inputs", dict[str, str], {})
     # The models that read by entailment, and so take no prompt.
     entailing = Stored[list[str]]("entailing", list[str], [])
+    # Agents' prompts and questions that have been sent, each as its key and its template.
+    templates = Stored[list[tuple[str, str]]](TEMPLATES, list[tuple[str, str]], [])
     # The rules that its runs were played under, and that have since changed.
     superseded = Stored[list[str]]("superseded", list[str], [])
     # The broadcasters beside which format 1 gave edge weights in units of their listener's mean.
@@ -132,10 +135,11 @@ class Journal(Database):
         ]
         self.execute(
             """INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, '[]', 'pending', ?9)
-            ON CONFLICT (run) DO UPDATE SET settings = ?7, status = CASE
+            ON CONFLICT (run) DO UPDATE SET settings = ?7, condition = ?3, swept = ?9,
+                status = CASE
                 WHEN status = 'done' AND (SELECT max(round) FROM rounds WHERE run = ?1) < ?8
                 THEN 'running' ELSE status END""",
-            [*row, self._put_settings(settings), settings.rounds, json.dumps(run_spec.swept)],
+            [*row, self._put_settings(settings), settings.rounds, json.dumps(dict(run_spec.swept))],
         )
 
     def start(self, run: Run) -> None:
@@ -173,7 +177,7 @@ class Journal(Database):
                 **{key: row[key] for key in ("run", "condition", "seed", "control")},
                 key=row["identity"],
                 values=json.loads(row["values"]),
-                swept=tuple(json.loads(row["swept"])),
+                swept=json.loads(row["swept"]),
                 settings=self._settings(row["settings"]),
                 phases=[StoredPhase(*phase) for phase in json.loads(row["phases"])],
                 status=row["status"],
@@ -192,7 +196,7 @@ class Journal(Database):
             for start, s, n, a in entry.phases
         ]
         phases[-1] = phases[-1]._replace(settings=entry.settings)
-        return Run(entry.run, entry.seed, entry.control, phases)
+        return Run(entry.run, entry.stream_seed, entry.control, phases)
 
     def played(self, run: int) -> int:
         """How many of a run's rounds are stored, counting round 0."""

@@ -65,6 +65,7 @@ class Compared(BaseModel):
     """An original's outcomes, in the last round that its fork will also have."""
 
     round: int
+    rounds: dict[str, int] = {}  # by run, where that is a later one
     rows: list[tuple[int, str, str | None, dict[str, float | None]]]  # by run, topic and group
 
 

@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from swaylab.llm.speech.agent_prompts import Situation, templates_for
+from swaylab.runner.store.calls import TEMPLATES
 from swaylab.runner.store.codec import assemble, decode, pack, unpack
 from swaylab.runner.store.database import FORMAT, Database
 from swaylab.sim.records import Agents, RoundRecord
 from swaylab.spec import defaults
-from swaylab.spec.schema import Imported
+from swaylab.spec.keys import label
+from swaylab.spec.kind_table import STORED
+from swaylab.spec.schema import DEFAULT_OPINION, Imported, Settings
 from swaylab.spec.study_spec import BEFORE_THE_FORK
 
 StoredKeys = dict[str, Any]
@@ -27,6 +31,10 @@ _DEFAULTS = {
     "belief.forgetting": "utterance",
     "network.shuffle": False,
     "context.weighted": True,
+    "context.names": False,
+    "context.shuffle": False,
+    "groups.*.opinion": DEFAULT_OPINION,
+    "groups.*.confederate": False,
     "agents.keep": ["*"],
     "tolerance": 0.0,
 }
@@ -61,6 +69,7 @@ def migrate(database: Database) -> None:
         database.set("entailing", [model for (model,) in database.query(_ENTAILING)])
         database.set("superseded", sorted(set(_superseded(database))))
         _keep_units(database)
+        database.set(TEMPLATES, sorted(set(_templates(database))))
         database.set("sampled", dict(_sampled(database)))
         if database.writing:
             database.execute(f"PRAGMA user_version = {FORMAT}")
@@ -113,8 +122,11 @@ def _name_swept_keys(database: Database) -> None:
     """Only a run's label said which of its keys were swept, and not drawn."""
     database.execute("ALTER TABLE runs ADD COLUMN swept TEXT")
     for run, condition, values in database.query('SELECT run, condition, "values" FROM runs'):
-        named = {key: key.removesuffix(BEFORE_THE_FORK) for key in json.loads(values)}
-        swept = [key for key in named if f", {named[key]}=" in f", {condition}"]
+        swept = {
+            key: label(value)
+            for key, value in json.loads(values).items()
+            if f", {key.removesuffix(BEFORE_THE_FORK)}=" in f", {condition}"
+        }
         database.execute("UPDATE runs SET swept = ? WHERE run = ?", [json.dumps(swept), run])
 
 
@@ -154,6 +166,19 @@ def _keep_units(database: Database) -> None:
         every = (json.loads(database.blob(digest))["interventions"] for digest in digests)
         names = [name for acts in every for name in acts if acts[name]["kind"] == "broadcast"]
     database.set("relative_weights", sorted(set(names)))
+
+
+def _templates(database: Database) -> Iterator[tuple[str, str]]:
+    """Context agents had one opening and one revision, which the settings give."""
+    query = "SELECT settings, max(json_extract(phases, '$[0][3]')) FROM runs GROUP BY settings"
+    for digest, stored in database.query(query):
+        data = json.loads(database.blob(digest))
+        spoken = stored and data["channel"]["kind"] == "language" and not data.get("imported")
+        if spoken and "context" in unpack(Agents, database.blob(stored)).minds:
+            settings = Settings.model_validate(data, context=STORED)
+            plain = Situation(has_view=True, memory=1, weighted=True, meets=False)
+            templates = templates_for(settings, "", settings.discussed[0], plain)
+            yield from (each[:2] for each in (templates.opening, templates.revision))
 
 
 def _superseded(database: Database) -> Iterator[str]:

@@ -28,6 +28,8 @@ class Channel(Kind):
     registry = CHANNELS
     # It can carry the shares of several options.
     shares: ClassVar[bool] = False
+    # It can carry an estimate, in that one's own units.
+    estimates: ClassVar[bool] = False
     # It bins an opinion into a stance, and so can be audited and corrected.
     stanced: ClassVar[bool] = False
     # Evidence is the speaker's opinion itself.

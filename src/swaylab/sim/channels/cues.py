@@ -29,7 +29,7 @@ def cues(conditions: Conditions, state: State, stance: Ints) -> Cues:
         _, said, delivery = state.heard
         assert said.evidence is not None
         for row, topic in enumerate(conditions.topics):
-            key = rng.stream(conditions.run.seed, "reply", conditions.round, topic.question)
+            key = rng.stream(conditions.run.seed, "reply", conditions.round, topic.topic)
             audible = ~np.isnan(said.evidence[row])
             if said.argument_read is not None:
                 audible &= said.argument_read[row] != WITHHELD

@@ -10,7 +10,7 @@ from swaylab.spec.registry import register
 class Exact(NumericChannel):
     """Listeners get the number itself. It is simulated, and calls nothing."""
 
-    faithful = shares = True
+    faithful = shares = estimates = True
 
     @classmethod
     def stand_in(cls, spec: ChannelSpec) -> StandIn:

@@ -1,6 +1,10 @@
 """Every utterance is written by one model and read by another."""
 
-from collections.abc import Sequence
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,26 +18,31 @@ from swaylab.numerics import rng
 from swaylab.numerics.arrays import Flags
 from swaylab.sim.channels.base import Channel
 from swaylab.sim.channels.files import ChannelFiles
+from swaylab.sim.channels.interview import Interview, take_as_opinions, unjudged
 from swaylab.sim.channels.resources import ChannelResources
 from swaylab.sim.channels.speakers import audited
-from swaylab.sim.channels.speech import Speech, Turn, Voice
+from swaylab.sim.channels.speech import Speech, Voice
 from swaylab.sim.channels.stance import StanceChannel
+from swaylab.sim.channels.turns import Turn, gathered, turns_of
 from swaylab.sim.conditions import Conditions
+from swaylab.sim.exposures.base import exposures_of
 from swaylab.sim.messages import Intent
+from swaylab.sim.minds.author import Author
 from swaylab.sim.minds.named import judged
 from swaylab.sim.records import RoundRecord, Run
 from swaylab.sim.state import State
-from swaylab.spec.model_schema import PLACEHOLDERS, ChannelSpec, Correcting, Judging, Speaking
+from swaylab.spec.model_schema import ChannelSpec, Correcting, Judging, Speaking
 from swaylab.spec.registry import register
 from swaylab.spec.schema import Settings
-from swaylab.spec.topics import Dimension
+from swaylab.spec.templates import OF_AN_AGENT, OF_THE_CHANNEL
+from swaylab.spec.topics import Dimension, blocks
 
 
 @register("language")
 class Language(StanceChannel):
     """Every utterance is written by one model and read by another."""
 
-    worded = live = True
+    worded = live = estimates = True
     stored_bytes = 1500
 
     class Params(Correcting, Judging, Speaking):
@@ -42,7 +51,7 @@ class Language(StanceChannel):
     def __init__(self, run: Run, resources: ChannelResources) -> None:
         spec = run.settings.channel
         tau = None
-        appraises = not judged(run.phases[-1].agents).all()  # if anyone needs evidence
+        appraises = _needs_evidence(run)
         if appraises:
             tau = resources.saved.tau(spec, spec.appraiser)
             scripts = resources.scripts(run)
@@ -76,7 +85,8 @@ class Language(StanceChannel):
     def reads(cls, spec: ChannelSpec) -> set[str]:
         """Its prompts too. Only a correction needs an audit."""
         keys = super().reads(spec) | {"context", "models", "conversation.redrafts"}
-        keys |= {"belief.topics_per_utterance", *(f"prompts.{name}" for name in PLACEHOLDERS)}
+        prompts = (f"prompts.{name}" for name in (*OF_THE_CHANNEL, *OF_AN_AGENT))
+        keys |= {"belief.topics_per_utterance", *prompts}
         if not spec.self_report:
             keys -= {"prompts.self_report"}
         if spec.correction == "none":
@@ -89,40 +99,94 @@ class Language(StanceChannel):
     def transmit(
         self, conditions: Conditions, state: State, intents: Sequence[Intent]
     ) -> RoundRecord:
+        """An agent is asked its questions once it has spoken, or else before its meeting."""
+        authors = {
+            agent: intent.author
+            for intent in intents
+            if intent.author
+            for agent in np.flatnonzero(intent.speakers).tolist()
+        }
+        interview = Interview(self.voice.roles, conditions, state, authors)
+        notes = interview.notes()
+        meets = conditions.meeting is not None
+        answers = interview.in_private(None) if meets else []
+        said = self._spoken(conditions, state, authors)
+        answers += [] if meets else interview.in_private(said)
+        take_as_opinions(conditions, said, answers)
+        said.answers = answers + interview.of_utterances(said)
+        said.notes = notes
+        said.shortened = (said.shortened or 0) + interview.shortened or None
+        return said
+
+    def _spoken(
+        self, conditions: Conditions, state: State, authors: Mapping[int, Author]
+    ) -> RoundRecord:
         stance = np.where(_spoken_of(conditions), self.stances(conditions, state), np.int8(-1))
-        speaking = conditions.speaking
-        scripts = conditions.scripts
-        turns = []
-        for intent in intents:
-            agents = np.flatnonzero(intent.speakers & speaking.any(axis=0)).tolist()
-            if intent.draft:
-                stance[:, agents] = -1
-                turns += [
-                    Turn(a, intent, topic)
-                    for a in agents
-                    for topic in np.flatnonzero(speaking[:, a]).tolist()
-                ]
-            elif not conditions.final:
-                turns += [Turn(agent, intent) for agent in agents if agent not in scripts]
-        if not turns and conditions.final:
-            return RoundRecord(state.opinion.copy())
-        speech = Speech(self.voice, conditions, state, stance)
-        before = self._reopened.get(conditions.round)
+        stance[:, list(authors)] = -1
+        unspoken = RoundRecord(state.opinion.copy(), unjudged=unjudged(conditions))
+        if conditions.round == 0:
+            for agent, author in authors.items():
+                unspoken.opinion[author.viewless[:, agent], agent] = np.nan
+        speakers = set(np.flatnonzero(conditions.speaking.any(axis=0)).tolist())
+        speakers = (
+            speakers & authors.keys() if conditions.final else speakers - conditions.scripts.keys()
+        )
+        if not speakers and conditions.final:
+            return unspoken
+        before = None if conditions.meetings else self._reopened.get(conditions.round)
         spoke = np.zeros(conditions.run.width, bool)
         if before is not None:
             spoke |= before.statuses().any(axis=0)
-        turns = [turn for turn in sorted(turns, key=lambda t: t.agent) if not spoke[turn.agent]]
-        self.voice.roles.gate.map(speech.take, turns)
+        turns = turns_of(conditions, {each for each in speakers if not spoke[each]})
+        speech = Speech(self.voice, conditions, state, turns, replace(unspoken, stance=stance))
+        self._take(conditions, speech, turns, authors)
+        said = speech.said
         if not conditions.final:
-            self.add_scripts(conditions, speech.raw, speech.stance, speech.status)
-            for speaker, text in scripts.items():
-                for topic in np.flatnonzero(speaking[:, speaker]).tolist():
-                    speech.texts[topic][speaker] = text
-                    speech.read[topic, speaker] = self._carried.get(
-                        (text, topic - conditions.topics[topic].place), NONE
-                    )
-        said = speech.record()
-        return self.read(said if before is None else said.with_speech_of(before, spoke))
+            self._repeat_scripts(conditions, said)
+        said = self.read(said if before is None else said.with_speech_of(before, spoke))
+        said = gathered(conditions, said, turns, state.expressed)
+        said.shortened = speech.shortened
+        return said
+
+    def _take(
+        self,
+        conditions: Conditions,
+        speech: Speech,
+        turns: Sequence[Turn],
+        authors: Mapping[int, Author],
+    ) -> None:
+        """All meetings go on side by side, a turn at a time."""
+        steps: dict[int, list[Callable[[], None]]] = defaultdict(list)
+        topics = blocks(conditions.topics)
+        for turn in turns:
+            if turn.agent not in authors:
+                steps[turn.number].append(partial(speech.from_stances, turn))
+                continue
+            steps[turn.number] += [
+                partial(speech.from_author, turn, rows, authors[turn.agent])
+                for rows in topics
+                if conditions.speaking[rows.start, turn.agent]
+            ]
+        for number in sorted(steps):
+            self.voice.roles.gate.map(operator.call, steps[number])
+
+    def _repeat_scripts(self, conditions: Conditions, said: RoundRecord) -> None:
+        assert said.raw is not None and said.stance is not None
+        assert said.status is not None and said.texts is not None
+        self.add_scripts(conditions, said.raw, said.stance, said.status)
+        for speaker, text in conditions.scripts.items():
+            for topic in np.flatnonzero(conditions.speaking[:, speaker]).tolist():
+                said.texts[topic][speaker] = text
+                if said.argument_read is not None:
+                    first = topic - conditions.topics[topic].place
+                    said.argument_read[topic, speaker] = self._carried.get((text, first), NONE)
+
+
+def _needs_evidence(run: Run) -> bool:
+    """A listener who holds a number does, and so does a platform where no judge reads the words."""
+    asked = any(question.opinion for question in run.settings.questions.values())
+    selective = any(exposure.selective for exposure in exposures_of(run.settings).values())
+    return not judged(run.phases[-1].agents).all() or (asked and selective)
 
 
 def _spoken_of(conditions: Conditions) -> Flags:

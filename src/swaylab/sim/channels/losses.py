@@ -45,24 +45,36 @@ class Losses:
     def __init__(self, run: Run) -> None:
         self._topics = run.topics
         self._judged = widened(judged(run.phases[0].agents), run.width, False)
-        self._latest = widened(run.phases[0].agents.prior, run.width, np.nan)
+        first = run.phases[0]
+        # An answer is on no side, and neither is an agent who has no view yet.
+        self._sided = np.array([not row.answered for row in run.topics])[:, None]
+        self._latest = widened(np.where(first.viewless, 0.5, first.agents.prior), run.width, np.nan)
         self._missing, self._asked = np.zeros((2, len(self._topics), STANCES), int)
         self._causes = np.zeros(len(Status), int)
 
     def add(self, said: RoundRecord) -> None:
         """An agent who words its own messages counts at the stance of the last that was judged."""
-        if said.stance is None:
+        record = said.utterances
+        if record.stance is None:
             return
-        status = said.statuses()
-        lost = said.missing(self._judged)
-        drafted = self._judged & (said.stance < 0)
-        stance = np.where(drafted, stance_of(self._latest), said.stance)
+        status = record.statuses()
+        lost = record.missing(self._judged)
+        whose = record.speakers(np.arange(status.shape[1]))
+        drafted = self._judged[whose] & (record.stance < 0)
+        latest = np.where(self._sided, stance_of(self._latest), TORN)
+        stance = np.where(drafted, latest[:, whose], record.stance)
         for counts, cells in ((self._asked, status != Status.SILENT), (self._missing, lost)):
             rows, speakers = np.nonzero(cells & (stance >= 0))
             np.add.at(counts, (rows, stance[rows, speakers]), 1)
         unjudged = status[lost] == Status.OK
         np.add.at(self._causes, np.where(unjudged, Status.UNREADABLE, status[lost]), 1)
         self._latest = np.where(np.isnan(said.opinion), self._latest, said.opinion)
+
+    @property
+    def totals(self) -> Ints:
+        """How many utterances are missing, and how many were asked for."""
+        firsts = [row.place == 0 for row in self._topics]
+        return np.array([self._missing[firsts].sum(), self._asked[firsts].sum()])
 
     def beyond(self, most: float, fewest: int = FEWEST) -> str:
         """Words for a loss that passes this share; empty if there is none."""

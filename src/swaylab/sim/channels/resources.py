@@ -106,7 +106,7 @@ class ChannelResources:
             for name, message in run.phases[-1].messages.items():
                 about = run.settings.interventions[name].topic
                 for rows in topics:
-                    if message.text and about in (None, rows[0].question):
+                    if message.text and about in (None, rows[0].topic):
                         among_others = len(topics) > 1 and about is None
                         score = roles.appraise(rows[0], message.text, call, among_others)
                         for row, value in zip(rows, score.by_row(len(rows)), strict=True):

@@ -18,6 +18,15 @@ def speakers_of(phase: Phase) -> list[Speaker | None]:
     return [*kinds, Speaker(default, "") if stanced else None]
 
 
+def speaker_of(phase: Phase, speaker: int) -> Speaker:
+    """Of one agent, whatever its mind; or of a broadcaster."""
+    default = phase.settings.channel.generator
+    if speaker >= phase.agents.size:
+        return Speaker(default, "")
+    kind = phase.agents.kinds[phase.agents.kind[speaker]]
+    return Speaker(kind["generator"] or default, kind["persona"])
+
+
 def audited(run: Run) -> tuple[Speaker, ...]:
     """Those to whom a correction is fitted: the agents, so that a broadcast cannot change it."""
     *speakers, _ = speakers_of(run.phases[-1])

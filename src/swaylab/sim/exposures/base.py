@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from swaylab.numerics import rng
 from swaylab.numerics.arrays import Flags, Floats, Ints
 from swaylab.numerics.network import Network
-from swaylab.sim.conditions import Conditions
+from swaylab.sim.conditions import Agenda, Conditions
 from swaylab.sim.exposures.platform import Platform
 from swaylab.sim.exposures.ranking import Ranking
 from swaylab.sim.messages import RoundResult
@@ -110,6 +110,10 @@ class Exposure(Kind):
         Only those who meet speak, and they hear only one another.
         """
         return None
+
+    def agenda(self, occasion: Occasion, meeting: Ints) -> Agenda:
+        """How its meetings are held. By default each member speaks once, in turn."""
+        return Agenda()
 
     def show(self, occasion: Occasion) -> Network | None:
         """Once all have spoken: who hears whom in this round. None leaves `occasion.network`."""

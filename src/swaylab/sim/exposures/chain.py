@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from swaylab.errors import InputError, StudyStopped
-from swaylab.numerics import meetings
 from swaylab.numerics.arrays import widened
 from swaylab.numerics.network import Network
-from swaylab.sim.conditions import Conditions
+from swaylab.sim.conditions import Agenda, Conditions
 from swaylab.sim.exposures.base import Exposure, Occasion, exposures_of
-from swaylab.sim.exposures.delivery import delivered
+from swaylab.sim.exposures.delivery import by_utterance, delivered, within_meetings
 from swaylab.sim.exposures.platform import Platform
 from swaylab.sim.exposures.ranking import Ranking
 from swaylab.sim.messages import Delivery, RoundResult
@@ -53,6 +52,9 @@ class Exposures:
             self._given = self._ties = conditions.network
         self._stored = record is not None
         self._decided = {} if record is None else record.decided
+        if conditions.final and self._meets(conditions):  # nobody listens, so nobody meets
+            nobody = np.full(conditions.run.size, -1, np.int32)
+            return conditions._replace(meeting=nobody, speaking=np.zeros_like(conditions.speaking))
         if conditions.final or (record is not None and record.evidence is None):
             return conditions
         for kind, occasion in self._occasions(conditions, self._ties):
@@ -64,12 +66,19 @@ class Exposures:
             if meeting is not None:
                 if conditions.meeting is not None:
                     raise InputError(f"[{occasion.name}] holds meetings, and so does another.")
-                conditions = conditions._replace(meeting=meeting)
-                speaks = (meeting >= 0) & (True if speaks is None else speaks)
+                agenda = kind.agenda(occasion, meeting) if kind.built_in() else Agenda()
+                conditions = conditions._replace(meeting=meeting, agenda=agenda)
+                meets = meeting >= 0
+                if agenda.hosts is not None:
+                    meets[agenda.hosts] = True
+                speaks = meets & (True if speaks is None else speaks)
             if speaks is not None:
                 speaking = conditions.speaking & widened(speaks, conditions.run.width, True)
                 conditions = conditions._replace(speaking=speaking)
         return conditions
+
+    def _meets(self, conditions: Conditions) -> bool:
+        return any(kind.takes("meet") for kind, _ in self._occasions(conditions, self._ties))
 
     def deliver(self, conditions: Conditions, said: RoundRecord) -> Delivery:
         """Who hears which of the round's utterances."""
@@ -87,13 +96,17 @@ class Exposures:
             said.meeting = widened(conditions.meeting, conditions.run.width, -1)[None].astype(
                 np.int32
             )
-            shown = Network(*meetings.among(conditions.meeting))
+            shown = within_meetings(conditions.meeting, conditions.agenda.hosts)
         for kind, occasion in self._occasions(conditions, shown):
             kind.recall(said)
             shown = self._ask(kind, "show", replace(occasion, network=shown)) or shown
         delivery = (
             whole if shown is ties else replace(delivered(conditions, shown), standing=whole.ties)
         )
+        if said.turns is not None:
+            delivery = replace(
+                delivery, by_utterance=by_utterance(conditions, said.turns, delivery)
+            )
         for kind, occasion in self._occasions(conditions, ties):
             occasion = replace(occasion, network=self._ties)
             played = RoundResult(conditions, said, delivery)

@@ -1,14 +1,18 @@
 """Everyone hears all of its neighbours, and any broadcaster whose audience it is in."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 
-from swaylab.numerics.arrays import Floats
+from swaylab.numerics import meetings
+from swaylab.numerics.arrays import Floats, Ints, widened
 from swaylab.numerics.hearing import Hearing
 from swaylab.numerics.network import Network
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.messages import Delivery
+from swaylab.sim.records import RoundRecord
 
 
 def delivered(conditions: Conditions, network: Network) -> Delivery:
@@ -64,3 +68,46 @@ def _discredited(delivery: Delivery, conditions: Conditions) -> Delivery:
     weights = credit if scaled is None else scaled * credit
     hearing = Hearing(starts, network.speakers, weights[kept])
     return Delivery(network, hearing, credit[kept], unscaled=delivery.unscaled or delivery.hearing)
+
+
+def within_meetings(meeting: Ints, hosts: Ints | None) -> Network:
+    """Each agent hears the rest of its meeting, and a host all of its guests."""
+    network = Network(*meetings.among(meeting))
+    if hosts is None:
+        return network
+    guests = np.flatnonzero(meeting >= 0)
+    theirs = hosts[meeting[guests]]
+    listeners, speakers, _ = network.hearing.edges(guests)
+    sources = np.concatenate([speakers, guests, theirs])
+    targets = np.concatenate([listeners, theirs, guests])
+    return Network.from_pairs(network.size, sources, targets, None, True)
+
+
+def by_utterance(conditions: Conditions, turns: RoundRecord, delivery: Delivery) -> Delivery:
+    """The same with an edge for each utterance heard, whose speaker is its column in `turns`."""
+    assert turns.speaker is not None and turns.meeting is not None
+    assert conditions.meeting is not None
+    size = conditions.run.size
+    meetings_of = widened(conditions.meeting, conditions.run.width, -1)
+    columns = defaultdict(list)  # by speaker, and by speaker and meeting
+    for column, (speaker, meeting) in enumerate(zip(*turns.speaker, *turns.meeting, strict=True)):
+        columns[speaker].append(column)
+        columns[speaker, meeting].append(column)
+
+    def heard_along(hearing: Hearing) -> tuple[Hearing, Ints]:
+        """With the edge that each utterance came along."""
+        listeners, speakers, _ = hearing.edges(np.arange(len(hearing.starts) - 1))
+        own = meetings_of[listeners]
+        heard = [
+            columns[speaker, meeting] if meeting >= 0 and speaker < size else columns[speaker]
+            for speaker, meeting in zip(speakers.tolist(), own.tolist(), strict=True)
+        ]
+        edges = np.repeat(np.arange(len(heard)), list(map(len, heard)))
+        starts = listeners[edges].searchsorted(np.arange(len(hearing.starts)))
+        weights = None if hearing.weights is None else hearing.weights[edges]
+        return Hearing(starts, np.array(list(chain(*heard)), np.int32), weights), edges
+
+    hearing, edges = heard_along(delivery.hearing)
+    credit = None if delivery.credit is None else delivery.credit[edges]
+    unscaled = delivery.unscaled and heard_along(delivery.unscaled)[0]
+    return Delivery(delivery.network, hearing, credit, unscaled=unscaled)

@@ -3,48 +3,87 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from swaylab.errors import InputError
 from swaylab.numerics import meetings, rng
-from swaylab.numerics.arrays import Ints
+from swaylab.numerics.arrays import Flags, Ints
+from swaylab.sim.channels.base import channel_of
+from swaylab.sim.conditions import Agenda, Payoff
 from swaylab.sim.exposures.base import Exposure, Occasion, exposures_of
-from swaylab.sim.minds.named import mind_named
-from swaylab.sim.records import Run
+from swaylab.sim.records import Agents, Run
+from swaylab.spec.checks import require
 from swaylab.spec.parameters import Parameters
 from swaylab.spec.registry import register
-from swaylab.spec.values import Count
+from swaylab.spec.schema import Settings
+from swaylab.spec.values import Count, Finite, KeyTable, Words
+
+
+class PayoffTable(KeyTable):
+    """The points for agreeing, and for not agreeing."""
+
+    same: Finite
+    different: Finite
 
 
 @register("meetings")
 class Meetings(Exposure):
-    """An agent meets others that it hears, drawn by trust. Nobody is in two meetings of a round."""
+    """An agent meets others that it hears, drawn by trust. Only a host is in two of a round."""
 
     beyond_theory = "meetings decide who is heard"
     selective = False
 
     class Params(Parameters):
-        size: int = Field(2, ge=2, le=1000, description="The agents in each.")
+        size: int = Field(2, ge=2, le=1000, description="The agents in each, with any host.")
         count: Count | None = Field(None, description="In a round; by default as many as fit.")
+        host: Words | None = Field(
+            None, description="A group, of which one joins every meeting and speaks first."
+        )
+        turns: int = Field(1, ge=1, le=100, description="Messages from each member.")
+        together: bool = Field(False, description="Members speak at once, and not in turn.")
+        payoff: PayoffTable | None = Field(
+            None, description="`same` and `different`: points, by whether all gave one answer."
+        )
 
     @classmethod
     def check(cls, run: Run, rankings: Collection[str]) -> None:
         """Refuse what cannot meet, or would be heard outside a meeting."""
-        size = run.settings.exposures[cls.name]["size"]
-        count = run.settings.exposures[cls.name].get("count", 1)
-        if size * count > run.size:
+        params = cls.Params.model_validate(run.settings.exposures[cls.name])
+        _, settings, network, agents = run.phases[-1]
+        require(params.host, {kind["group"]: 0 for kind in agents.kinds}, "meetings.host", "group")
+        hosts = _hosts(params, agents)
+        if params.host and not hosts.any():
+            raise InputError(f"meetings.host: the group {params.host} has no agents.")
+        guests = params.size - bool(params.host)
+        free = run.size - int(hosts.sum())
+        largest = min(int(network.degree[~hosts].max(initial=0)) + 1, free)
+        if guests > largest and run.control != "isolated":
+            size = largest + bool(params.host)
+            mend = f"The largest that can is size = {size}." if size > 1 else "Add edges."
             raise InputError(
-                f"meetings: {count:,} of {size:,} agents need {size * count:,}, and there are "
-                f"{run.size:,}."
+                f"meetings.size: no agent hears {guests - 1} others, so none can meet. {mend}"
             )
-        if run.control != "isolated" and run.phases[-1].network.degree.max() < size - 1:
-            raise InputError(f"meetings.size: no agent hears {size - 1} others, so none can meet.")
-        for name in run.phases[-1].agents.minds:
-            if mind_named(name).judged:
-                raise InputError(f"meetings are for minds that hold a number, not {name} agents.")
-        for name, other in exposures_of(run.settings).items():
+        if guests * (params.count or 1) > free:
+            raise InputError(
+                f"meetings.count: {params.count or 1:,} of {guests:,} agents need "
+                f"{guests * (params.count or 1):,}, and there are {free:,}. The most that fit is "
+                f"count = {free // guests}."
+            )
+        if params.payoff and not any(topic.options for topic in settings.discussed):
+            raise InputError("meetings.payoff: needs a topic with options, on which to agree.")
+        for name, other in exposures_of(settings).items():
             if other.built_in() and other.takes("show"):
                 raise InputError(f"Those who meet hear only one another, so [{name}] cannot apply.")
+
+    @classmethod
+    def idle(cls, settings: Settings) -> dict[str, str | None]:
+        """Turns and payoffs matter only where models speak in every round."""
+        params = cls.Params.model_validate(settings.exposures[cls.name])
+        stated = params.model_dump(include={"turns", "together", "payoff"}, exclude_defaults=True)
+        live = channel_of(settings.channel).live
+        reason = None if live else f"on the {settings.channel.kind} channel, as it is set"
+        return {f"meetings.{key}": reason for key in stated}
 
     @classmethod
     def most_heard(cls, table: Mapping[str, Any]) -> int:
@@ -53,8 +92,26 @@ class Meetings(Exposure):
 
     def meet(self, occasion: Occasion) -> Ints:
         """Agents come up in a random order. Each that is free invites others who are free."""
+        params = occasion.params
         network = occasion.network
-        count = occasion.params.count or network.size
         key = rng.stream(self.run.seed, "meetings", occasion.round)
         edges = network.starts, network.speakers, network.weights
-        return meetings.drawn(*edges, occasion.params.size, count, key)
+        guests = params.size - bool(params.host)
+        hosts = _hosts(params, occasion.conditions.phase.agents)
+        return meetings.drawn(*edges, guests, params.count or network.size, key, hosts)
+
+    def agenda(self, occasion: Occasion, meeting: Ints) -> Agenda:
+        """The hosts share the agents out, so that a guest who comes alone keeps its host."""
+        params = occasion.params
+        payoff = params.payoff and Payoff(params.payoff.same, params.payoff.different)
+        agenda = Agenda(None, params.turns, params.together, payoff)
+        if not params.host:
+            return agenda
+        hosting = _hosts(params, occasion.conditions.phase.agents)
+        hosts = np.flatnonzero(hosting)
+        numbers, firsts = np.unique(meeting[~hosting], return_index=True)
+        return agenda._replace(hosts=hosts[firsts[numbers >= 0] % len(hosts)])
+
+
+def _hosts(params: Meetings.Params, agents: Agents) -> Flags:
+    return agents.having("group", params.host) if params.host else np.zeros(agents.size, bool)

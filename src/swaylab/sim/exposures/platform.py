@@ -18,11 +18,15 @@ class Platform:
         self.evidence = self.latest = np.full((run.width, len(sizes)), np.nan)
 
     def see(self, said: RoundRecord) -> Floats:
-        """Where no appraiser read a context agent's words, the judge's reading stands in."""
+        """Where no appraiser read a context agent's words, the judge's reading stands in.
+
+        An answer that was given in private never does.
+        """
         assert said.evidence is not None
         read = said.evidence
         if self._judged.any():
-            read = np.where(np.isnan(read) & self._judged, said.opinion, read)
+            public = self._judged if said.unjudged is None else self._judged & ~said.unjudged
+            read = np.where(np.isnan(read) & public, said.opinion, read)
         self.evidence = np.ascontiguousarray(read.T)
         self.latest = np.where(np.isnan(self.evidence), self.latest, self.evidence)
         return self.evidence

@@ -45,6 +45,8 @@ class Intervention(Kind):
     moves_alone: ClassVar[bool] = True
     # It can free an agent whose κ is infinite.
     frees: ClassVar[bool] = True
+    # Its whole audience is held still.
+    holds: ClassVar[bool] = False
 
     def __init__(
         self, name: str, spec: InterventionSpec, recorded: Sequence[dict[str, Any]] | None = None

@@ -11,7 +11,7 @@ from swaylab.sim.interventions.base import Plain
 from swaylab.sim.interventions.scene import Scene
 from swaylab.spec.checks import check_view
 from swaylab.spec.parameters import Parameters
-from swaylab.spec.registry import register
+from swaylab.spec.registry import MINDS, register
 from swaylab.spec.schema import InterventionSpec, Settings
 from swaylab.spec.values import Positive, Words, view
 
@@ -50,9 +50,21 @@ class Broadcasting(Plain):
 
     def check(self, settings: Settings, place: str) -> None:
         """Its opinion must suit its topics."""
-        for topic in settings.questions:
+        for topic in settings.discussed:
             if self.params.opinion is not None and self.spec.topic in (None, topic.name):
                 check_view(topic, self.params.opinion, f"{place}.opinion")
+
+    def idle(self, scene: Scene) -> str | None:
+        """Without words or an argument, it has nothing for agents whom only arguments move."""
+        _, settings, _, agents = scene.phase
+        argued = np.array([getattr(MINDS.get(k["mind"]), "argued", False) for k in agents.kinds])
+        wordless = self.params.argument is None and settings.channel.simulated
+        unmoved = argued[agents.kind[scene.audience]] & ~(
+            agents.trait("conformity")[0, scene.audience] > 0
+        )
+        if wordless and len(scene.audience) and unmoved.all():
+            return "makes no argument, and so has no effect on argument agents"
+        return super().idle(scene)
 
     def beyond_theory(self, settings: Settings) -> str | None:
         """Theory takes it as one more committed neighbour."""

@@ -19,7 +19,7 @@ from swaylab.spec.values import view
 class Committing(Plain):
     """Agents stop moving. Afterwards they go on from there."""
 
-    moves_alone = True
+    moves_alone = holds = True
 
     class Params(Parameters):
         opinion: Annotated[Any, view()] = Field(None, description="The view that they take first.")
@@ -32,6 +32,6 @@ class Committing(Plain):
 
     def check(self, settings: Settings, place: str) -> None:
         """Its opinion must suit its topics."""
-        for topic in settings.questions:
+        for topic in settings.discussed:
             if self.params.opinion is not None and self.spec.topic in (None, topic.name):
                 check_view(topic, self.params.opinion, f"{place}.opinion")

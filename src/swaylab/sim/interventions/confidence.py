@@ -31,7 +31,7 @@ class Bounding(Plain):
 
     def check(self, settings: Settings, place: str) -> None:
         """A distance needs an opinion to be one number."""
-        for topic in settings.questions:
+        for topic in settings.discussed:
             if topic.options:
                 raise InputError(
                     f"{place}: a confidence bound is for topics with two sides, and {topic.name} "

@@ -35,3 +35,9 @@ class Releasing(Plain):
         if len(scene.audience) and not (held or np.isinf(phase.agents.trait("kappa")).any()):
             return "finds nobody committed, and has no effect"
         return super().idle(scene)
+
+    def flaw(self, scene: Scene) -> str | None:
+        """Only agents who have a κ can be given another."""
+        if np.isnan(scene.phase.agents.trait("kappa")[:, scene.audience]).all():
+            return "frees no belief agents, so its kappa has no effect"
+        return None

@@ -12,7 +12,7 @@ from swaylab.numerics.belief import new_log
 from swaylab.numerics.expected import RoundMap
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.messages import Intent, RoundResult
-from swaylab.sim.records import Agents, RoundRecord
+from swaylab.sim.records import Agents, RoundRecord, Run
 from swaylab.sim.state import State
 from swaylab.spec.parameters import traits_of
 from swaylab.spec.registry import MINDS, Kind
@@ -63,6 +63,8 @@ class Mind(Kind):
     argued: ClassVar[bool] = False
     # Its shares of several options go on summing to 1.
     shares: ClassVar[bool] = False
+    # It can hold an estimate, in that one's own units.
+    estimates: ClassVar[bool] = False
     # It needs every edge written out, even on a complete graph.
     edgewise: ClassVar[bool] = False
     # Why no closed form covers it. If None, `expected` and `settle` give one.
@@ -98,6 +100,16 @@ class Mind(Kind):
     @classmethod
     def check(cls, settings: Settings, agents: Agents, members: Flags) -> None:
         """Raise an InputError if its agents do not suit the rest of the study."""
+
+    @classmethod
+    def idle(cls, settings: Settings) -> dict[str, str | None]:
+        """Its keys that may have no effect, each with why it has none here, or None."""
+        return {}
+
+    @classmethod
+    def looks_back(cls, run: Run) -> float:
+        """Over how many rounds its prompts go on growing."""
+        return 1
 
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:

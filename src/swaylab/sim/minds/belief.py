@@ -105,7 +105,7 @@ class Belief(Mind):
         )
 
     def _terms(self, played: RoundResult) -> kernel.Listening:
-        conditions, said, delivery = played
+        conditions, said, delivery = played.by_utterance
         assert said.evidence is not None
         order = rng.stream(conditions.run.seed, "order", conditions.round)
         force = None

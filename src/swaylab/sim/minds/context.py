@@ -1,6 +1,6 @@
-"""The model itself revises the opinion, in its prompt (Yazici et al.).
+"""The model itself decides what the agent says, from a prompt with its persona and memory.
 
-Where no words are spoken, the agent takes DeGroot's step instead.
+Where no words are spoken, the agent takes DeGroot's step instead (Yazici et al.).
 """
 
 from typing import Annotated, Any, Literal
@@ -8,37 +8,38 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from swaylab.llm.speech.prompts import Prompts, Quoted
-from swaylab.llm.speech.replies import Status
-from swaylab.llm.speech.roles import message_tokens
+from swaylab.errors import InputError
 from swaylab.numerics.arrays import Flags, Floats, Ints
-from swaylab.numerics.stances import stance_of
 from swaylab.sim.conditions import Conditions
-from swaylab.sim.messages import Draft, Intent, RoundResult
+from swaylab.sim.messages import Intent, RoundResult
+from swaylab.sim.minds.author import Author
 from swaylab.sim.minds.base import Mind, Pull, Stated
-from swaylab.sim.records import RoundRecord
+from swaylab.sim.minds.memory import Memories
+from swaylab.sim.minds.placeholders import OPEN_MINDED
+from swaylab.sim.minds.unprompted import unprompted_keys
+from swaylab.sim.records import Agents, RoundRecord, Run
 from swaylab.sim.state import State
-from swaylab.spec.parameters import Parameters, SharedTrait
+from swaylab.spec.checks import agents_templates
+from swaylab.spec.parameters import Parameters, SharedTrait, Trait
 from swaylab.spec.registry import register
-from swaylab.spec.values import AnyCase
+from swaylab.spec.schema import Settings
+from swaylab.spec.templates import OF_AN_AGENT, check_for_agent
+from swaylab.spec.values import AnyCase, Words
 
-_SELF_WEIGHTS = {"self-confident": 0.8, "open-minded": 0.6}
-_PROMPTS = {
-    True: "weighted prompts",
-    False: "weightless prompts",
-    None: "a weight and a character in the prompts only of those who were given one",
-}
+_SELF_WEIGHTS = {"self-confident": 0.8, "open-minded": OPEN_MINDED}
+_ORDER = {True: "a seeded random order", False: "a fixed order"}
+_NAMES = {True: "with their speakers' names", False: "without names"}
 
 
 @register("context")
 class Context(Mind):
-    """Has its model revise its opinion, in a prompt."""
+    """Has its model decide what it says, from a prompt."""
 
-    judged = shares = True
+    judged = shares = estimates = True
     beyond_theory = None
     reads = (
-        *("context.weighted", "context.words", "channel.judge"),
-        *("prompts.opening", "prompts.revision", "prompts.judge"),
+        *("context.weighted", "context.words", "context.names", "context.shuffle"),
+        *("channel.judge", "prompts.judge", *(f"prompts.{role}" for role in OF_AN_AGENT)),
     )
 
     class Params(Parameters):
@@ -48,96 +49,92 @@ class Context(Mind):
         character: Annotated[Literal["self-confident", "open-minded"], AnyCase] | None = Field(
             None, description="`open-minded` (0.6) or `self-confident` (0.8, or any above 0.6)."
         )
+        memory: Trait = Field(
+            1.0, ge=0, description="The rounds or meetings that `{history}` holds, up to `inf`."
+        )
+        prompts: dict[str, Words] | None = Field(
+            None, description="Its `system`, `opening`, `revision` and `reflect`, over `[prompts]`."
+        )
 
     def __init__(self, name: str, members: Flags, state: State) -> None:
         super().__init__(name, members, state)
-        self._messages: list[dict[int, str]] = [{} for _ in state.opinion]  # the last, by agent
+        self._told = np.zeros(state.opinion.shape, bool)  # where an intervention gave a view
+        self._memories = Memories(members, 0)
 
     @classmethod
     def traits(cls, params: Any = None) -> dict[str, Any]:
         """A character stands for a self-weight."""
         params = params or cls.Params.model_validate({})
         implied = _SELF_WEIGHTS[params.character or "open-minded"]
-        return {"self_weight": implied if params.self_weight is None else params.self_weight}
+        weight = implied if params.self_weight is None else params.self_weight
+        return {"self_weight": weight, "memory": params.memory}
 
     @classmethod
     def described(cls, params: Any) -> dict[str, Any]:
         """With whether it was given a weight, which its prompts then state."""
         weighted = params.self_weight is not None or params.character is not None
-        return super().described(params) | {"weighted": weighted}
+        return {"character": params.character, "weighted": weighted}
+
+    @classmethod
+    def check(cls, settings: Settings, agents: Agents, members: Flags) -> None:
+        """Its memory is a whole number, and its prompts name only attributes that there are."""
+        memory = agents.trait("memory")[:, members]
+        if (memory > np.floor(memory)).any():
+            raise InputError("memory must be a whole number. To vary it, use {choices = […]}.")
+        for key, template in agents_templates(settings):
+            check_for_agent(template, agents.attributes, key)
+
+    @classmethod
+    def idle(cls, settings: Settings) -> dict[str, str | None]:
+        """Whatever no template uses."""
+        return unprompted_keys(settings, cls.name)
+
+    @classmethod
+    def looks_back(cls, run: Run) -> float:
+        """As far as the longest memory, and one round more through any notes."""
+        notes = any(
+            "reflect" in phase.settings.prompts_of(kind["group"])
+            for phase in run.phases
+            for kind in phase.agents.kinds
+        )
+        return _longest_memory(run, cls.name) + notes
 
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:
         if not stated.worded:
             weights = stated.trait(name, "self_weight")
             return f"Context agents followed DeGroot's rule exactly, with self-weight {weights}."
-        prompts = stated.setting(lambda s: _PROMPTS[s.context.weighted])
         return (
-            "Context agents revised their opinion in the prompt (Yazici et al., arXiv:2601.21540), "
-            f"in at most {stated.setting(lambda s: s.context.words)} words, with {prompts}. Their "
-            f"self-weight was taken to be {stated.trait(name, 'self_weight')}."
+            "For context agents, the model wrote each message from a prompt, with a limit of "
+            f"{stated.setting(lambda s: s.context.words)} words. Messages were shown in "
+            f"{stated.setting(lambda s: _ORDER[s.context.shuffle])}, "
+            f"{stated.setting(lambda s: _NAMES[s.context.names])}."
         )
 
     def reconfigure(self, conditions: Conditions) -> None:
         super().reconfigure(conditions)
         self._self_weight = np.nan_to_num(self.trait(conditions, "self_weight"))
+        for where, _ in conditions.new_views:
+            self._told |= where
+        if conditions.round == 0:  # a fork may lengthen a memory, so enough is kept from the start
+            self._memories = Memories(self.members, _longest_memory(conditions.run, self.name))
 
     def intend(self, conditions: Conditions) -> Intent:
-        """It drafts each message itself."""
-        return Intent(self.members, draft=self._draft)
-
-    def _draft(self, conditions: Conditions, prompts: Prompts, topic: int, agent: int) -> Draft:
-        spec = conditions.settings.context
-        agents = conditions.phase.agents
-        kind = agents.kinds[agents.kind[agent]]
-        about = conditions.topics[topic]
-        own = self._messages[topic].get(agent)
-        limit = message_tokens(spec.words)
-        if (
-            own is None
-            or self.state.heard is None
-            or self.state.since[topic, agent] == conditions.round
-        ):
-            stance = int(stance_of(self.state.prior[topic, agent]))
-            return Draft(prompts.opening(about, stance, kind["persona"], spec.words), limit, stance)
-        if conditions.committed[topic, agent]:
-            return Draft(own)
-        _, said, delivery = self.state.heard
-        heard = [
-            (text, weight)
-            for speaker, weight in zip(*delivery.network.heard_by(agent), strict=True)
-            if (text := said.audible(topic, speaker))
-        ]
-        total = sum(weight for _, weight in heard)
-        self_weight = self._self_weight[topic, agent]
-        firm = self_weight > _SELF_WEIGHTS["open-minded"]
-        weighted = conditions.phase.weighted(kind)
-        # A prompt steers only as the study asks: by a character, a weight, or `context.weighted`.
-        implied = "self-confident" if firm else "open-minded"
-        asked = weighted or spec.weighted is not None
-        messages = prompts.revision(
-            about,
-            kind["persona"],
-            kind["character"] or (implied if asked else None),
-            self_weight if weighted else None,
-            own,
-            [Quoted(text, weight / total) for text, weight in heard],
-            spec.words,
-        )
-        return Draft(messages, limit)
+        """It words each message itself."""
+        author = Author(conditions, self.state, self._memories, self.state.prior, self._told)
+        return Intent(self.members, author=author)
 
     def adopt(self, said: RoundRecord) -> None:
         np.copyto(self.state.opinion, said.opinion, where=self.members)
+        self._memories.keep(said.notes)
 
     def listen(self, played: RoundResult, listeners: Ints | None) -> None:
-        said = played.said
         if listeners is not None:  # a replay has its opinions from the record
             return
-        if said.texts is None:
+        if played.said.texts is None:
             self._average(played)
-            return
-        for topic, agent in np.argwhere((said.statuses() == Status.OK) & self.members).tolist():
-            self._messages[topic][agent] = said.texts[topic][agent] or ""
+        else:
+            self._memories.hear(played)
 
     def _average(self, played: RoundResult) -> None:
         conditions, said, delivery = played
@@ -158,3 +155,8 @@ class Context(Mind):
     def settle(self, played: RoundResult, pull: Pull) -> None:
         pull.susceptibility[self.free & (self._self_weight < 1)] = 1
         pull.self_weight[:, self.members] = self._self_weight[:, self.members]
+
+
+def _longest_memory(run: Run, mind: str) -> float:
+    spans = (p.agents.trait("memory")[:, p.agents.having("mind", mind)] for p in run.phases)
+    return max(float(np.fmax(span, 1).max(initial=1)) for span in spans)

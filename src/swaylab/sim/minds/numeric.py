@@ -86,8 +86,8 @@ class NumericMind(Mind):
             listener=own.searchsorted(edges.listener),
             evidence=played.evidence[topic, edges.speaker],
             weight=edges.weight,
-            speaker=edges.speaker,
-            speaker_group=groups[kinds[edges.speaker]],
+            speaker=said.speakers(edges.speaker),
+            speaker_group=groups[kinds[said.speakers(edges.speaker)]],
             agent=own,
             group=groups[kinds[own]],
             params=SimpleNamespace(**self._params(agents, topic, own)),
@@ -143,11 +143,13 @@ class NumericMind(Mind):
         return Edges(listener, speaker, weight)
 
     def listen(self, played: RoundResult, listeners: Ints | None) -> None:
+        played = played.by_utterance
         for topic, opinion in enumerate(self.state.opinion):
             np.copyto(opinion, self.moved(played, topic), where=self.free[topic])
 
     def steps(self, played: RoundResult, listeners: Ints, following: RoundRecord) -> Floats:
         """A row for each utterance that counted. `before` and `after` span the round."""
+        played = played.by_utterance
         said = played.said
         logs = []
         assert said.evidence is not None

@@ -31,7 +31,12 @@ def kind_of(group: str, mind: str, persona: str, **more: Any) -> dict[str, Any]:
 
 def described(group: Group) -> dict[str, Any]:
     """What a group adds to the kinds of its agents."""
-    return {"generator": group.generator} | mind_named(group.mind).described(group.params)
+    shared = {
+        "generator": group.generator,
+        "confederate": bool(group.confederate),
+        "has_view": group.opinion is not None,
+    }
+    return shared | mind_named(group.mind).described(group.params)
 
 
 def softened(votes: Floats) -> Floats:
@@ -82,6 +87,12 @@ def from_groups(
 
         view = opinions_of(group, topics)[topic.name]
         rows = topic.rows
+        if topic.estimate:
+            guesses = values(view, count, "opinion", name, topic.name)
+            draws = rng.uniform(rng.stream(seed, "jitter", name, topic.name), count)
+            if view == DEFAULT_OPINION:  # for a rehearsal: from half the truth to twice it
+                return (topic.truth or 1) * 2.0 ** (2 * draws[None] - 1)
+            return guesses[None] * (1 + group.jitter * (2 * draws - 1))
         if isinstance(view, str) or (isinstance(view, dict) and "choices" not in view):
             given = topic.shares(view)
             if isinstance(view, str) and mind_named(group.mind).argued:

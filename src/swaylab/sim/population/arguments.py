@@ -67,7 +67,7 @@ def unwritten(settings: Settings) -> list[ArgumentSpec]:
             side=side,
             topic=topic.name,
         )
-        for topic in settings.questions
+        for topic in settings.discussed
         for side in topic.options or ("for", "against")
         for number in range(1, (count or 0) + 1)
     ]
@@ -78,7 +78,7 @@ def informed(
 ) -> Agents:
     """With the arguments on the topics held. An argument follows its assertion through a swap."""
     specs, notes = listed
-    topics = [t.question for t in settings.held]
+    topics = [t.topic for t in settings.held]
     every = [t.name for t in settings.topics]
     check_distinct(specs, "arguments")
     for spec in specs:
@@ -112,7 +112,7 @@ def informed(
 
 
 def _placed(spec: ArgumentSpec, rows: Sequence[Dimension], swapped: bool) -> Argument:
-    own = [at for at, row in enumerate(rows) if spec.topic in (None, row.question)]
+    own = [at for at, row in enumerate(rows) if spec.topic in (None, row.topic)]
     named = [option for at in own if (option := rows[at].option)]
     require(
         spec.side,
@@ -131,7 +131,7 @@ def check_named(settings: Settings, arguments: Sequence[Argument], agents: Agent
     for name, act in interventions_of(settings).items():
         require(act.argument, named, f"interventions.{name}.argument", "argument")
         if act.argument:
-            topic = settings.held[named[act.argument].topic].question
+            topic = settings.held[named[act.argument].topic].topic
             if act.spec.topic not in (None, topic):
                 raise InputError(
                     f"interventions.{name}: {act.argument!r} is not on {act.spec.topic!r}."

@@ -67,7 +67,7 @@ class Builder:
         spec = settings.survey
         if spec is None:
             return None
-        topics = settings.questions
+        topics = settings.discussed
         key = (spec.model_dump_json(), str(topics), spec.from_network and settings.network)
         if (key) not in self._tables:
             if spec.file:
@@ -133,13 +133,13 @@ class Builder:
 
     def run(self, run_spec: RunSpec, number: int = 0) -> Run:
         """The run that a study asks for, under a number."""
-        phase = self.phase(run_spec.settings, run_spec.seed, run_spec.control)
-        return Run(number, run_spec.seed, run_spec.control, [phase])
+        phase = self.phase(run_spec.settings, run_spec.stream_seed, run_spec.control)
+        return Run(number, run_spec.stream_seed, run_spec.control, [phase])
 
     def _build(self, settings: Settings, seed: int) -> tuple[Network, Agents]:
         counts = self.counts(settings)
         network = self.given_network(settings)
-        topics = settings.questions
+        topics = settings.discussed
         agents = self.given_agents(settings, seed) or from_groups(
             settings.groups, topics, counts, seed, dealt=bool(settings.network.shuffle)
         )

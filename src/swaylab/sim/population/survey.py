@@ -23,6 +23,7 @@ from swaylab.spec.parameters import traits_of
 from swaylab.spec.registry import MINDS
 from swaylab.spec.schema import Group, Survey
 from swaylab.spec.topics import ROUNDING, Topic, blocks, rows_of
+from swaylab.spec.values import ANY_NUMBER
 from swaylab.wording import count
 
 HELD_OUT = "held_out"  # the column by which `fit --save` marks those on whom nothing was fitted
@@ -36,12 +37,12 @@ _OFF_SCALE = (
 
 def _known_fields() -> list[str]:
     traits = (name for mind in MINDS.values() for name in mind.traits())
-    return ["id", "opinion", "persona", "group", "mind", *dict.fromkeys(traits)]
+    return ["id", "opinion", "persona", "group", "mind", "opening", *dict.fromkeys(traits)]
 
 
 def _described(group: Group, mind: str) -> dict[str, Any]:
     """A row with another mind than its group's takes that mind's defaults."""
-    plain = {"mind": mind, "generator": group.generator}
+    plain = {"mind": mind, "generator": group.generator, "confederate": group.confederate}
     return described(group if group.mind == mind else Group.model_validate(plain))
 
 
@@ -89,7 +90,8 @@ class Respondents:
         self._name = Path(table.name).name
         self.dropped = list[str]()
         self._voted: list[Topic] = []  # those on which each row names an option
-        self._prior = self._opinions(spec)
+        self._has_views = any(column.partition(".")[0] == "opinion" for column in table.columns)
+        self._prior = self._opinions(spec) if self._has_views else self._even()
         table = self._table
         used = {
             self._column(key, t.name)
@@ -108,6 +110,8 @@ class Respondents:
         marks = [HELD_OUT] if HELD_OUT in others else []
         kept = table.kept([*spec.keep, *marks], others, "agents.keep")
         self._attributes = {table.title(column): table.answers(column) for column in kept}
+        first_words = (table.words(self._column("opening", topic.name)) for topic in topics)
+        self._openings = list(zip(*first_words, strict=True))  # by row, and then by topic
         table.notes += lookalikes(dict.fromkeys(self._groups))
 
     def _column(self, key: str, topic: str, by_topic: bool = True) -> str:
@@ -130,11 +134,9 @@ class Respondents:
                 )
             return np.nan_to_num(shares) / totals
         if column not in table.columns:
-            raise InputError(
-                f"{table.name} needs a column `opinion` or `opinion.{topic.name}`, but has: "
-                f"{listed(map(table.title, table.columns))}. Name it under [agents]: "
-                'columns = { opinion = "…" }'
-            )
+            raise self._no_opinions(topic)
+        if topic.estimate:
+            return table.numbers(column, *ANY_NUMBER)[None]
         if not topic.options:
             return table.opinions(column, spec.scale, _OFF_SCALE)[None]
         places = {heading(name): at for at, name in enumerate(topic.options)}
@@ -144,6 +146,19 @@ class Respondents:
         self._voted.append(topic)
         chosen = np.array([places.get(heading(vote), np.nan) for vote in votes])
         return np.where(np.isnan(chosen), np.nan, chosen == np.arange(len(places))[:, None])
+
+    def _no_opinions(self, topic: Topic) -> InputError:
+        table = self._table
+        return InputError(
+            f"{table.name} needs a column `opinion` or `opinion.{topic.name}`, but has: "
+            f"{listed(map(table.title, table.columns))}. Name it under [agents]: "
+            'columns = { opinion = "…" }'
+        )
+
+    def _even(self) -> Floats:
+        """What stands in for the views of agents whose model is to form them."""
+        shares = [1 / (len(row.among) or 2) for row in rows_of(self._topics)]
+        return np.tile(np.array(shares)[:, None], len(self._table))
 
     def _opinions(self, spec: Survey) -> Floats:
         """Those who gave none are taken out of the table."""
@@ -177,7 +192,7 @@ class Respondents:
         """A row's own cell comes before its group's key, and that before the mind's default."""
         table = self._table
         plain = Group()
-        codes = dict[tuple[str, str, str, bool], int]()
+        codes = dict[tuple[str, str, str, bool, tuple[str, ...]], int]()
         for name in groups:
             require(
                 name, dict.fromkeys(self._groups), f"groups.{name}", f"group in {self._name} named"
@@ -188,12 +203,14 @@ class Respondents:
                 mind.lower() or groups.get(name, plain).mind,
                 persona or groups.get(name, plain).persona,
                 bool(weight),
+                openings,
             )
-            for name, mind, persona, weight in zip(
+            for name, mind, persona, weight, openings in zip(
                 self._groups,
                 table.answers("mind"),
                 self._personas,
                 table.answers("self_weight"),
+                self._openings,
                 strict=True,
             )
         ]
@@ -204,8 +221,11 @@ class Respondents:
         kinds: list[dict[str, Any]] = [
             kind_of(name, mind, persona, **_described(groups.get(name, plain), mind))
             | ({"weighted": True} if weighted else {})
-            for name, mind, persona, weighted in codes
+            | {"has_view": self._has_views}
+            | self._first_messages(openings)
+            for name, mind, persona, weighted, openings in codes
         ]
+        self._check_numeric([each for each in kinds if not mind_named(each["mind"]).judged])
         argued = np.array([mind_named(each["mind"]).argued for each in kinds])[kind]
         agents = Agents(self._starts(argued), {}, kind, kinds, self.ids, list(table.notes))
         drawn = [
@@ -231,7 +251,7 @@ class Respondents:
                 grouped[members] = True
             given = np.array(
                 [
-                    table.numbers(self._column(key, t.question, by_topic), low, high)
+                    table.numbers(self._column(key, t.topic, by_topic), low, high)
                     for t in rows_of(self._topics)
                 ]
             )
@@ -239,6 +259,21 @@ class Respondents:
                 agents.traits[key] = np.where(np.isnan(given + default), default, given)
             agents.notes += self._remarks(key, given, default[0], grouped)
         return agents.with_attributes(self._attributes)
+
+    def _check_numeric(self, kinds: Sequence[Mapping[str, Any]]) -> None:
+        """Agents who hold a number need an opinion, and speak from that alone."""
+        if kinds and not self._has_views:
+            raise self._no_opinions(self._topics[0])
+        for kind in kinds:
+            if "openings" in kind:
+                raise InputError(
+                    f"{self._name}: `opening` is a first message for context agents, and "
+                    f"{kind['mind']} agents speak from their opinion. Empty it in their rows."
+                )
+
+    def _first_messages(self, openings: Sequence[str]) -> dict[str, Any]:
+        given = {t.name: text for t, text in zip(self._topics, openings, strict=True) if text}
+        return {"openings": given} if given else {}
 
     def _starts(self, argued: Flags) -> Floats:
         prior = self._prior.copy() if self._voted else self._prior

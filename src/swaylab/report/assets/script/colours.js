@@ -31,14 +31,15 @@ function swatch(fill) {
   return made;
 }
 
-export const marked = (opinion) => [swatch(colour(opinion)), opinionText(opinion)];
+export const marked = (opinion) => [swatch(colour(opinion)), opinionText(opinion, state.run.topics[state.topic])];
 
 export function drawLegend() {
   const topic = state.run.topics[state.topic];
   const [low, high] = page.points.length ? [page.points[0], page.points.at(-1)] : [0, 1];
   const sides = topic.option ? [`no share for ${topic.option}`, `all for ${topic.for ?? topic.option}`] : [topic.against ?? "against", topic.for ?? "for"];
-  $("against").textContent = `${low}: ${sides[0]}`;
-  $("for").textContent = `${high}: ${sides[1]}`;
+  $("against").textContent = topic.span ? opinionText(0, topic) : `${low}: ${sides[0]}`;
+  $("for").textContent = topic.span ? opinionText(WHOLE, topic) : `${high}: ${sides[1]}`;
+  $("question").textContent = [topic.question, topic.truth && `The right answer is ${topic.truth}.`].filter(Boolean).join(" ");
   $("ramp").style.background = `linear-gradient(to right, ${page.ramp})`;
   $("legend").replaceChildren(...levels().map((level, at) => make("span", {}, swatch(category(at)), level)));
 }

@@ -9,8 +9,15 @@ export function fixed(value, digits = 2) {
   return (Math.round(value / 10 ** (4 - digits)) / 10 ** digits).toFixed(digits);
 }
 
+// An estimate in its own units, which are as exact as the page's scale allows.
+export function estimateText(value, [low, high]) {
+  const digits = Math.max(0, Math.min(8, 2 - Math.floor(Math.log10(high - low))));
+  return (low + ((high - low) * value) / WHOLE).toLocaleString("en", { maximumFractionDigits: digits });
+}
+
 // With the answer as it was given, if the table had a scale of its own.
-export function opinionText(value) {
+export function opinionText(value, topic = {}) {
+  if (topic.span && value !== null) return estimateText(value, topic.span);
   const place = (value / WHOLE) * (page.points.length - 1);
   const onPoint = value !== null && page.points.length && Math.abs(place - Math.round(place)) < 0.01;
   return onPoint ? `${page.points[Math.round(place)]} (${fixed(value)})` : fixed(value);
@@ -20,8 +27,17 @@ export const number = (value) => value.toLocaleString("en");
 export const command = (words) => make("code", {}, `swaylab ${words.replace("DIR", () => page.folder)}`);
 
 for (const run of page.runs) {
-  run.said = run.said.map(([round, by, topic, text, status, stance, answers, argument]) => (
-    { round, by, topic, words: run.texts[text] ?? "", status, stance, answers, argument }));
+  run.said = run.said.map(([round, by, topic, text, status, stance, answers, argument, within = []]) => {
+    const [meeting = -1, turn = -1, column, opinion, evidence, payoff] = within;
+    return { round, by, topic, words: run.texts[text] ?? "", status, stance, answers, argument, meeting, turn, column, opinion, evidence, payoff };
+  });
+  run.answers = run.answers.map(([round, by, topic, question, answer, about]) => (
+    { round, by, topic, about, words: `${run.texts[question]}: ${run.texts[answer]}` }));
+  run.notes = run.notes.map(([round, by, topic, text, guests]) => ({ round, by, topic, words: run.texts[text], guests }));
+  run.meets = run.said.some((line) => line.meeting >= 0);
+  const coded = Map.groupBy(run.answers.filter(({ about }) => about), ({ round, by, topic, about }) => `${round} ${by} ${topic} ${about}`);
+  run.codesOf = ({ round, by, topic, meeting, turn }) => (
+    coded.get(`${round} ${by} ${run.topics[topic].first} ${[meeting, meeting < 0 ? -1 : turn]}`) ?? []).map(({ words }) => words).join("; ");
   const lines = new Map(run.said.map((line) => [`${line.round} ${line.by} ${line.topic}`, line]));
   run.saidBy = (round, by, topic) => lines.get(`${round} ${by} ${topic}`);
   run.tiesIn = (round) => run.ties.filter(([, , first, last]) => first <= round && round <= last);

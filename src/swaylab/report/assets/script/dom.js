@@ -18,7 +18,7 @@ export const caption = (...words) => make("p", { class: "caption" }, ...words);
 // A column that is empty throughout is left out. A table's buttons are one stop for the Tab key.
 export function table(headings, rows) {
   const kept = [...headings.keys()].filter((at) => rows.some((row) => (row[at] ?? "") !== ""));
-  const cell = (row, at) => make("td", headings[at] === "Said" ? { class: "words" } : {}, ...[row[at] ?? ""].flat());
+  const cell = (row, at) => make("td", ["Said", "Notes"].includes(headings[at]) ? { class: "words" } : {}, ...[row[at] ?? ""].flat());
   const made = make("table", {},
     make("thead", {}, make("tr", {}, ...kept.map((at) => make("th", { scope: "col" }, headings[at])))),
     make("tbody", {}, ...rows.map((row) => make("tr", {}, ...kept.map((at) => cell(row, at))))));

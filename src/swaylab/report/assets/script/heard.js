@@ -15,6 +15,22 @@ export function speaker(agent, round) {
   return make("button", { type: "button", click }, names[agent]);
 }
 
+// Each of the chosen agent's meetings in this round, as a conversation.
+function meetings() {
+  const { run, agent, topic } = state;
+  const lines = run.said.filter((line) => line.round === roundNow() && line.topic === topic);
+  const own = new Set(lines.filter((line) => line.by === agent).map((line) => line.meeting));
+  const heard = lines.filter((line) => (line.meeting < 0 ? delivered().includes(line.by) : own.has(line.meeting)));
+  const row = (line) => [
+    line.by === agent ? "itself" : speaker(line.by, roundNow()), line.words || line.status,
+    line.opinion === null ? "" : marked(line.opinion), line.payoff ?? "", run.codesOf(line)];
+  const shown = [...Map.groupBy(heard, (line) => line.meeting)].flatMap(([meeting, same]) => [
+    caption(meeting < 0 ? "Outside any meeting" : `Meeting ${meeting}`),
+    table(["Speaker", "Said", "Opinion", "Payoff", "Coded"], same.map(row)),
+  ]);
+  return shown.length ? shown : [caption("It met nobody in this round.")];
+}
+
 function byWords() {
   const { run, agent, frame, topic } = state;
   const line = (by) => run.saidBy(roundNow(), by, topic);
@@ -28,9 +44,13 @@ function bySteps(stepwise) {
   const { run, agent, frame, topic } = state;
   const steps = run.steps.filter((step) => step[0] === roundNow() && step[1] === agent && step[3] === topic);
   const move = ([, , , , , before, moved]) => [fixed(before, 3), `${moved < 0 ? "−" : "+"}${fixed(Math.abs(moved), 3)}`];
-  const about = (by, via) => [speaker(by, roundNow()), run.saidBy(roundNow(), by, via)?.words, marked(run.evidenceAt(frame, via, by))];
+  const about = (by, via, column) => {
+    const inTurn = column === undefined ? null : run.said.find((line) => line.round === roundNow() && line.topic === via && line.column === column);
+    const line = inTurn ?? run.saidBy(roundNow(), by, via);
+    return [speaker(by, roundNow()), line?.words, marked(inTurn ? inTurn.evidence : run.evidenceAt(frame, via, by))];
+  };
   const rows = steps.map((step) => [
-    ...about(step[2], step[4]), ...(stepwise ? move(step) : ["", ""]), step[4] === topic ? "" : run.topics[step[4]].name]);
+    ...about(step[2], step[4], step[7]), ...(stepwise ? move(step) : ["", ""]), step[4] === topic ? "" : run.topics[step[4]].name]);
   if (rows.length && !stepwise) rows.push(["together", "", "", ...move(steps[0])]);
   const counted = new Set(steps.map((step) => step[2]));
   const idle = delivered().filter((by) => !counted.has(by) && run.evidenceAt(frame, topic, by) !== null);
@@ -57,14 +77,16 @@ function interventions() {
 export function drawHeard() {
   const { run, agent, frame, topic } = state;
   const who = run.agents[agent];
-  const about = [who.group, who.persona, who.traits[topic]].filter(Boolean).join(", ");
+  const about = [who.group, who.confederate && "a confederate", who.persona, who.traits[topic]].filter(Boolean).join(", ");
   const verb = run.selected && run.fed[roundNow()] ? "got from its feed" : "heard";
-  $("who").textContent = `What agent ${run.names[agent]} (${about}) ${verb} in round ${roundNow()}, holding ${opinionText(run.opinionAt(frame, topic, agent))}`;
+  $("who").textContent = `What agent ${run.names[agent]} (${about}) ${verb} in round ${roundNow()}, holding ${opinionText(run.opinionAt(frame, topic, agent), run.topics[topic])}`;
   let content;
   if (frame === run.rounds.length - 1) {
     content = [caption("This is the last round. Go back to see what moved this agent.")];
   } else if (!who.detailed) {
     content = [caption("What it heard did not fit on the page. See ", command(`explain DIR --run ${run.run} --agent "${run.names[agent]}"`), ", or ", command(`report DIR --run ${run.run}`), ".")];
+  } else if (run.meets) {
+    content = [...meetings(), ...(who.judged ? [] : bySteps(who.stepwise))];
   } else {
     content = who.judged ? byWords() : bySteps(who.stepwise);
   }

@@ -6,6 +6,7 @@ import { $ } from "./dom.js";
 import { drawHeard } from "./heard.js";
 import { drawNetwork } from "./network.js";
 import { drawPaths } from "./paths.js";
+import { drawPrivate } from "./private.js";
 import { drawSpread } from "./spread.js";
 import { restore, watch } from "./state.js";
 import { drawTranscript } from "./transcript.js";
@@ -28,7 +29,7 @@ for (const link of document.querySelectorAll('a[href^="#"]')) {
 
 if (page.runs.length) {
   connectControls();
-  for (const draw of [drawControls, drawLegend, drawNetwork, drawPaths, drawHeard, drawSpread]) watch(draw);
+  for (const draw of [drawControls, drawLegend, drawNetwork, drawPaths, drawHeard, drawPrivate, drawSpread]) watch(draw);
   watch((changed) => changed("run", "topic", "search", "order") && drawTranscript());
   for (const moment of ["pageshow", "hashchange"]) addEventListener(moment, restore);
   restore();

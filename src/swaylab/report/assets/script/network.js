@@ -19,7 +19,7 @@ export function nodes(fillOf) {
     const [cx, cy] = placeOf(agent);
     const chosen = agent === state.agent;
     const look = { cx, cy, r: radius(), fill: fillOf(agent), stroke: chosen ? "var(--ink)" : "var(--muted)", "stroke-width": chosen ? 3 : 0.7 };
-    const title = make("title", {}, `Agent ${run.names[agent]}: ${opinionText(run.opinionAt(frame, topic, agent))}`);
+    const title = make("title", {}, `Agent ${run.names[agent]}: ${opinionText(run.opinionAt(frame, topic, agent), run.topics[topic])}`);
     const beside = { x: cx + (cx > 220 ? -1 : 1) * (radius() + 4), y: cy + (cy > 200 ? -9 : 19), class: "name", "text-anchor": cx > 220 ? "end" : "start" };
     const label = labelled ? [make("text", beside, run.names[agent].slice(0, 12))] : [];
     return [make("circle", { ...look, click: () => choose({ agent }) }, title), ...label];

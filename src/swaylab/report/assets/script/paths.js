@@ -1,6 +1,6 @@
 // Opinions by round, with the interventions, and everyone's distribution in the chosen round.
 import { colour, colourOf } from "./colours.js";
-import { fixed, number, page, WHOLE } from "./data.js";
+import { fixed, number, opinionText, page, WHOLE } from "./data.js";
 import { $, make } from "./dom.js";
 import { choose, roundNow, state } from "./state.js";
 
@@ -31,10 +31,13 @@ export function axes(levels, top, bottom) {
   ];
 }
 
+// A line breaks where its agent's opinion is missing, but not in a round in which nobody's was asked.
 function trace(agent) {
-  const at = (frame) => (frame < 0 ? null : state.run.opinionAt(frame, state.topic, agent));
-  const point = (round, frame) => `${at(frame - 1) === null ? "M" : "L"}${x(round).toFixed(1)},${y(at(frame)).toFixed(1)}`;
-  return state.run.rounds.map((round, frame) => (at(frame) === null ? "" : point(round, frame))).join("");
+  const { run, topic } = state;
+  const frames = [...run.rounds.keys()].filter((frame) => run.counts[frame][topic].some(Boolean));
+  const at = (place) => (place < 0 ? null : run.opinionAt(frames[place], topic, agent));
+  const point = (frame, place) => `${at(place - 1) === null ? "M" : "L"}${x(run.rounds[frame]).toFixed(1)},${y(at(place)).toFixed(1)}`;
+  return frames.map((frame, place) => (at(place) === null ? "" : point(frame, place))).join("");
 }
 
 function bars() {
@@ -48,7 +51,8 @@ function bars() {
 
 export function drawPaths() {
   const { run, topic, frame, agent } = state;
-  const labels = page.points.length ? page.points : ["0", "0.25", "0.5", "0.75", "1"];
+  const quarters = [0, 0.25, 0.5, 0.75, 1].map((at) => (run.topics[topic].span ? opinionText(at * WHOLE, run.topics[topic]) : String(at)));
+  const labels = page.points.length ? page.points : quarters;
   const look = run.agents.length > 40 ? { "stroke-width": 1, opacity: 0.55 } : { "stroke-width": 1.8, opacity: 0.85 };
   const now = run.opinionAt(frame, topic, agent);
   const stroke = (each) => (!state.colour && run.opinionAt(0, topic, each) === null ? "var(--muted)" : colourOf(each, 0));

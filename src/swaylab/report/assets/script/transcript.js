@@ -29,15 +29,21 @@ function cells([line, depth]) {
   const frame = run.rounds.indexOf(line.round);
   const words = make("span", depth ? { class: "reply" } : {}, line.words);
   words.style.marginLeft = `${Math.min(depth, DEEPEST) * 10}px`;
+  const inTurn = line.column !== undefined;
+  const opinion = inTurn ? line.opinion : run.opinionAt(frame, line.topic, line.by);
+  const evidence = inTurn ? line.evidence : run.evidenceAt(frame, line.topic, line.by);
   return [
     String(line.round),
+    line.meeting < 0 ? "" : String(line.meeting),
     speaker(line.by, line.round),
     line.answers === null ? "" : run.names[line.answers],
     line.words && words,
     STANCES[line.stance],
-    marked(run.opinionAt(frame, line.topic, line.by)),
-    line.status === "ok" ? marked(run.evidenceAt(frame, line.topic, line.by) ?? run.opinionAt(frame, line.topic, line.by)) : line.status,
+    marked(opinion),
+    line.status === "ok" ? marked(evidence ?? (run.answers.length ? null : opinion)) : line.status,
     run.arguments[line.argument]?.name,
+    line.payoff ?? "",
+    run.codesOf(line),
   ];
 }
 
@@ -54,6 +60,6 @@ export function drawTranscript(further = false) {
   $("more").hidden = found.length <= most;
   $("hits").textContent = `${number(found.length)} ${found.length === 1 ? "utterance" : "utterances"}`
     + (partial ? ", among those on this page" : "") + ($("more").hidden ? "" : `; the first ${number(most)} are shown`);
-  const headings = ["Round", "Agent", "Answers", "Said", "Stance", "Opinion", "Read as", "Argument"];
+  const headings = ["Round", "Meeting", "Agent", "Answers", "Said", "Stance", "Opinion", "Read as", "Argument", "Payoff", "Coded"];
   $("transcript").replaceChildren(...(found.length ? [table(headings, found.slice(0, most).map(cells))] : []));
 }

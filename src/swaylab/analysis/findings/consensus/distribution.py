@@ -5,54 +5,38 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.findings.lineage import scale_points
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import Section, frame, some
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm
 from swaylab.numerics.arrays import Floats
-from swaylab.spec.registry import register
 
 _SPELLED = 8
 _PANELS = 12
 
 
-@register("distribution")
-class Distribution(Analysis):
-    """Starting against final opinions of judged agents."""
-
-    position = 170
-
-    def applies(self, observed: StudyMeasures) -> bool:
-        return any(cell["final_mean"].runs for cell in observed.judged)
-
-    def find(self, observed: StudyMeasures) -> Section:
-        section = Section("distribution", "Starting against final opinions")
-        groups = [cell for cell in observed.judged if cell["final_mean"].runs]
-        shifts = [cell.of(lambda run: run.change).within(-1, 1) for cell in groups]
-        for cell, shift, p in zip(groups, shifts, holm(shifts), strict=True):
-            shares = {
-                f"{when}_{side}": _share(cell, when, side)
-                for when in ("start", "final")
-                for side in ("for", "against")
-            }
-            section.rows.append(cell.row(shift=shift, **shares, p_adjusted=p))
-            words = "opinions oscillate, so they moved in no one direction."
-            section.sentences.append(
-                cell.says(words if cell["period"].runs else _sentence(shift, p))
-            )
-        section.sentences = some(section.sentences, _SPELLED)
-        points = scale_points(observed.journal) or [
-            f"{level / 6:.2f}" for level in range(7)
-        ]  # a judge's
-        section.data["distribution"] = frame(
-            [bar for cell in groups[:_PANELS] for bar in _bars(cell, points)]
-        )
-        if any(shift.runs > 1 for shift in shifts):
-            section.method = "The shift of the mean was tested by a paired t test"
-            section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
-        return section
+def distribution(cells: list[RunGroup], points: list[str]) -> Section:
+    """`points` are those of the scale, if it has any."""
+    section = Section("distribution", "Starting against final opinions")
+    groups = [cell for cell in cells if cell["final_mean"].runs]
+    shifts = [cell.of(lambda run: run.change).within(-1, 1) for cell in groups]
+    for cell, shift, p in zip(groups, shifts, holm(shifts), strict=True):
+        shares = {
+            f"{when}_{side}": _share(cell, when, side)
+            for when in ("start", "final")
+            for side in ("for", "against")
+        }
+        section.rows.append(cell.row(shift=shift, **shares, p_adjusted=p))
+        words = "opinions oscillate, so they moved in no one direction."
+        section.sentences.append(cell.says(words if cell["period"].runs else _sentence(shift, p)))
+    section.sentences = some(section.sentences, _SPELLED)
+    points = points or [f"{level / 6:.2f}" for level in range(7)]  # a judge's
+    bars = [bar for cell in groups[:_PANELS] for bar in _bars(cell, points)]
+    section.data |= {"distribution": frame(bars)} if bars else {}
+    if any(shift.runs > 1 for shift in shifts):
+        section.method = "The shift of the mean was tested by a paired t test"
+        section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
+    return section
 
 
 def _sentence(shift: Estimate, p: float) -> str:

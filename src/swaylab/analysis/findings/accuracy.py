@@ -1,0 +1,283 @@
+"""How often agents were right, where a question has a right answer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple, SupportsFloat
+
+import numpy as np
+
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.measures.definitions import Measure, percentage, size
+from swaylab.analysis.measures.history import History
+from swaylab.analysis.phrases import Phrases
+from swaylab.analysis.section import Section, frame, labelled, some
+from swaylab.analysis.stats.cells import RunGroup, twin
+from swaylab.analysis.stats.estimates import Estimate, as_share, average, settled
+from swaylab.numerics.arrays import Floats
+from swaylab.numerics.options import leaders
+from swaylab.runner.store.journal import Journal
+from swaylab.spec.registry import register
+from swaylab.wording import count
+
+_ENDS = ("first", "final")
+_ERRORS = {
+    "error": "error of the crowd's mean",
+    "median_error": "error of the crowd's median",
+    "individual_error": "error of an individual",
+    "relative_error": "relative error of the crowd's mean",
+    "scaled_error": "error of the crowd's mean (in standard deviations of the first estimates)",
+}
+_PANELS = 8
+
+
+class _Answers(NamedTuple):
+    """As (rows, agents), of those who count. An unreadable one is NaN."""
+
+    first: Floats
+    final: Floats
+
+
+def _answers(history: History) -> _Answers:
+    """Of those who were asked; or where nobody was, of those who have both."""
+    opinions = history.whole_topic
+    if history.spoke is None or not history.spoke.any():
+        both = history.counted & ~np.isnan(opinions[0, 0] + opinions[-1, 0])
+        return _Answers(opinions[0][:, both], opinions[-1][:, both])
+    asked = np.flatnonzero(history.counted & (history.spoke.any(axis=0) | ~history.judged))
+    firsts = np.where(history.judged, history.spoke.argmax(axis=0), 0)[asked]
+    return _Answers(opinions[firsts, :, asked].T, history.last_rows[history.block][:, asked])
+
+
+def _right(history: History, answers: Floats) -> Floats:
+    """For each agent, 1 if it is right. A tie counts as its share, and no answer as wrong."""
+    if history.row.estimate:
+        return np.isclose(answers[0], history.row.truth, rtol=1e-9, atol=0).astype(float)
+    tied = leaders(answers)
+    return tied[history.row.place] / np.maximum(tied.sum(axis=0), 1)
+
+
+def _vote(history: History, answers: Floats) -> float:
+    """Whether the commonest answer is right. A tie counts as the share of the tied that are."""
+    given = answers[:, ~np.isnan(answers[0])]
+    if not given.size:
+        return 0.0
+    if history.row.estimate:
+        values, tally = np.unique(given, return_counts=True)
+        return float(_right(history, values[None])[tally == tally.max()].mean())
+    tied = leaders(given)
+    won = leaders((tied / tied.sum(axis=0)).sum(axis=1))
+    return float(won[history.row.place] / won.sum())
+
+
+def _errors(truth: float, estimates: Floats) -> dict[str, float]:
+    given = estimates[~np.isnan(estimates)]
+    if not given.size:
+        return {}
+    error = abs(float(given.mean()) - truth)
+    return {
+        "error": error,
+        "median_error": abs(float(np.median(given)) - truth),
+        "individual_error": float(np.abs(given - truth).mean()),
+        "relative_error": error / abs(truth) if truth else math.nan,
+    }
+
+
+@register("accuracy")
+class Accuracy(Analysis):
+    """How often agents were right, where a question has a right answer."""
+
+    position = 25
+    measures: ClassVar = {
+        "first_accuracy": percentage("accuracy of the first answers"),
+        "final_accuracy": percentage("final accuracy", compared=True, start="first_accuracy"),
+        "first_vote": percentage("accuracy of the first answers' vote"),
+        "final_vote": percentage("final vote's accuracy", compared=True, start="first_vote"),
+        "to_right": percentage("share of agents who turned from wrong to right"),
+        "to_wrong": percentage("share of agents who turned from right to wrong"),
+        "unreadable": size("number of first and final answers that are missing"),
+        **{f"first_{name}": size(f"first {words}") for name, words in _ERRORS.items()},
+        **{
+            f"final_{name}": Measure(
+                f"final {words}", 0, compared=name == "individual_error", start=f"first_{name}"
+            )
+            for name, words in _ERRORS.items()
+        },
+    }
+
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Where there is a truth."""
+        if history.row.truth is None:
+            return {}
+        answers = _answers(history)
+        if not answers.first.size:
+            return {}
+        first, final = (_right(history, each) for each in answers)
+        values: dict[str, SupportsFloat] = {
+            "first_accuracy": first.mean(),
+            "final_accuracy": final.mean(),
+            "first_vote": _vote(history, answers.first),
+            "final_vote": _vote(history, answers.final),
+            "to_right": np.maximum(final - first, 0).mean(),
+            "to_wrong": np.maximum(first - final, 0).mean(),
+            "unreadable": sum(np.isnan(each[0]).sum() for each in answers),
+        }
+        for end, each in zip(_ENDS, answers, strict=True) if history.row.estimate else ():
+            values |= {f"{end}_{k}": v for k, v in _errors(history.row.truth, each[0]).items()}
+        return values
+
+    of_part = measure
+
+    def by_round(self, history: History) -> Mapping[str, Floats]:
+        """Of the agents who have been asked so far."""
+        if history.row.truth is None:
+            return {}
+        asked = history.counted & ~np.isnan(history.whole_topic[:, 0])
+        if history.spoke is not None:
+            asked |= history.counted & np.logical_or.accumulate(history.spoke)
+        rounds = [each[:, whom] for each, whom in zip(history.whole_topic, asked, strict=True)]
+        found = {
+            "accuracy": [float(average(_right(history, each))) for each in rounds],
+            "vote": [_vote(history, each) if each.size else math.nan for each in rounds],
+        }
+        return {name: np.array(values) for name, values in found.items()}
+
+    def find(self, observed: StudyMeasures) -> Section:
+        section = Section("accuracy", "Right and wrong")
+        words = Phrases(observed.runs)
+        groups = [cell for cell in observed.cells if cell["final_accuracy"].runs]
+        leading = observed.comparison.focus.get(groups[0].runs[0].topic, "")
+        if groups[0].runs[0].row.estimate and "error" in leading:
+            names = [f"{end}_{name}" for name in _ERRORS for end in _ENDS]
+            section.rows = [cell.row(*names) for cell in groups]
+            section.sentences = some([cell.says(_crowd(cell, leading, words)) for cell in groups])
+        else:
+            _describe(section, groups, observed.journal, words)
+        missing = int(np.nansum([run["unreadable"] for cell in groups for run in cell.runs]))
+        if missing:
+            counted = "are left out" if "error" in leading else "count as wrong"
+            section.warnings.append(
+                f"{missing:,} first or final answers are unreadable, and {counted}."
+            )
+        section.method = (
+            "A vote took the commonest answer; a tie counted as the share of the tied answers that "
+            "were right, and an unreadable answer as wrong."
+        )
+        return section
+
+
+def _gain(cell: RunGroup) -> Estimate:
+    return cell.of(lambda run: settled(run["final_vote"] - run["first_vote"]))
+
+
+def against_first_vote(groups: Sequence[RunGroup], leading: str, words: Phrases) -> list[str]:
+    """Most of a debate's gain over one agent is usually a vote's, so that is its baseline."""
+    if leading not in ("final_accuracy", "final_vote") or len(groups) > 1:
+        return []
+    return [labelled("", _votes(groups[0], words))] if groups[0].runs[0].agents > 1 else []
+
+
+def _votes(cell: RunGroup, words: Phrases) -> str:
+    first, final = (words.value(name, cell[name], False) for name in ("first_vote", "final_vote"))
+    return (
+        f"the final vote was right in {final} and the vote of the first answers in {first}, a "
+        f"difference of {words.signed('final_vote', _gain(cell))}."
+    )
+
+
+def _describe(section: Section, groups: list[RunGroup], journal: Journal, words: Phrases) -> None:
+    tokens = _tokens(journal)
+    alone = {
+        twin(run): run for cell in groups for run in cell.runs if run.entry.control == "isolated"
+    }
+    lines = []
+    points = []
+    for cell in groups:
+        names = [
+            *(f"{end}_{name}" for name in ("accuracy", "vote") for end in _ENDS),
+            "to_right",
+            "to_wrong",
+        ]
+        row = cell.row(*names, over_first_vote=_gain(cell))
+        flips = (words.value(name, cell[name], False) for name in ("to_right", "to_wrong"))
+        line = "{} of agents turned from wrong to right, and {} from right to wrong.".format(*flips)
+        if (
+            sum(other.runs[0].entry.control == "none" for other in groups) > 1
+        ):  # or the lead says it
+            line += f" {labelled('', _votes(cell, words))}"
+        if alone and cell.runs[0].entry.control == "none":
+            row["over_thinking_alone"] = gain = cell.of(
+                lambda run: (
+                    settled(run["final_vote"] - alone[twin(run)]["final_vote"])
+                    if twin(run) in alone
+                    else math.nan
+                )
+            )
+            line += (
+                f" Against thinking alone, the vote differs by {words.signed('final_vote', gain)}."
+            )
+        costs = _per_right_answer(cell, tokens)
+        if costs:
+            row |= dict(
+                zip(("tokens_per_right_first_vote", "tokens_per_right_vote"), costs, strict=True)
+            )
+            line += f" A right vote took {costs[1]:,.0f} tokens, against {costs[0]:,.0f} at first."
+        section.rows.append(row)
+        lines.append(cell.says(line))
+        by_round = _by_round(cell)
+        section.details.setdefault("by_round", []).extend(by_round)
+        points += by_round if len(section.rows) <= _PANELS else []
+    section.sentences = some(lines)
+    section.data["accuracy"] = frame(points)
+
+
+def _by_round(cell: RunGroup) -> list[dict[str, object]]:
+    rounds = min(len(run.means) for run in cell.runs)
+    points: list[dict[str, object]] = []
+    for name, label in (("accuracy", "an agent"), ("vote", "the vote")):
+        for round_ in range(rounds):
+            found = as_share(cell.of(lambda run, n=name, at=round_: run.courses[n][at]))  # type: ignore[misc]
+            points.append(
+                {"panel": cell.label or "all runs", "series": label, "round": round_}
+                | {"accuracy": found.mean, "low": found.low, "high": found.high}
+            )
+    return points
+
+
+def _tokens(journal: Journal) -> dict[int, tuple[float, float]]:
+    """By run: those of the first round, and those of all."""
+    rows = journal.query(
+        """SELECT run, total((input_tokens + output_tokens) * (round = 0)),
+        total(input_tokens + output_tokens) FROM calls WHERE run IS NOT NULL AND role = 'generator'
+        AND finish IS NOT NULL GROUP BY run"""
+    )
+    return {run: (first, whole) for run, first, whole in rows}
+
+
+def _per_right_answer(cell: RunGroup, tokens: Mapping[int, tuple[float, float]]) -> list[float]:
+    """For the first vote and the final one; nothing without token counts and right votes."""
+    spent = np.sum(
+        [tokens.get(run, (0, 0)) for run in {run.entry.run for run in cell.runs}], axis=0
+    )
+    right = np.array([np.nansum([run[f"{end}_vote"] for run in cell.runs]) for end in _ENDS])
+    return (spent / right).tolist() if spent.all() and right.all() else []
+
+
+def _crowd(cell: RunGroup, leading: str, words: Phrases) -> str:
+    """Errors in the units of different tasks cannot be averaged, so then only a scaled one is."""
+    names = list(_ERRORS)[:3] if leading == "final_error" else [leading.removeprefix("final_")]
+    parts = []
+    for name in names:
+        first, final = (words.value(f"{end}_{name}", cell[f"{end}_{name}"], False) for end in _ENDS)
+        change = cell.of(lambda run, n=name: settled(run[f"final_{n}"] - run[f"first_{n}"]))  # type: ignore[misc]
+        what = _ERRORS[name].partition(" (")[0]
+        parts.append(
+            f"the {what} went from {first} to {final} ({words.signed(f'final_{name}', change)})"
+        )
+    if len(names) == 1:
+        closer = cell.of(
+            lambda run: float(run["final_individual_error"] < run["first_individual_error"])
+        )
+        parts.append(
+            f"individuals came closer in {closer.mean:.0%} of {count(len(cell.runs), 'case')}"
+        )
+    return f"{'; '.join(parts)}."

@@ -1,0 +1,194 @@
+"""What agents answered in private, and what a coder found in their words."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, SupportsFloat
+
+import numpy as np
+
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.measures.definitions import Measure
+from swaylab.analysis.measures.history import History
+from swaylab.analysis.phrases import Phrases
+from swaylab.analysis.section import Section, frame, joined, some
+from swaylab.analysis.stats.cells import RunGroup
+from swaylab.numerics.arrays import Floats
+from swaylab.sim.records import Response
+from swaylab.spec.questions import Question
+from swaylab.spec.registry import register
+
+_ASKED = "answers_asked"
+_MISSING = "answers_missing"
+_PANELS = 12
+
+
+class _Series(NamedTuple):
+    """The answers to a question as numbers: their values, or one choice's probabilities."""
+
+    name: str  # of the question, and then of any choice
+    question: Question
+    by_round: dict[int, list[tuple[int, float]]]  # each with its agent
+
+
+def _responses(history: History, name: str, question: Question) -> dict[int, list[Response]]:
+    """By round. A confederate's count only if the question is for its group."""
+    confederates = history.run.phases[-1].agents.confederates
+    counted = history.counted
+    if question.group is not None and history.whole:
+        counted = counted | confederates
+    found = {
+        round_: [each for each in answers if each.question == name and counted[each.agent]]
+        for round_, answers in enumerate(history.answers)
+    }
+    return {round_: answers for round_, answers in found.items() if answers}
+
+
+def _series(history: History) -> Iterator[_Series]:
+    """They stand in the first of a topic's rows that is measured."""
+    if history.row.place and history.row.truth is None:
+        return
+    for name, question in history.run.settings.questions.items():
+        responses = _responses(history, name, question)
+        for place, choice in enumerate(question.choices or [""]) if responses else ():
+            by_round = {
+                round_: [
+                    (each.agent, each.shares[place] if choice else each.value)
+                    for each in answers
+                    if each.answer is not None and len(each.shares) == len(question.choices or ())
+                ]
+                for round_, answers in responses.items()
+            }
+            yield _Series(f"{name}.{choice}" if choice else name, question, by_round)
+
+
+def _mean(answers: Sequence[tuple[int, float]]) -> float:
+    return sum(value for _, value in answers) / len(answers) if answers else math.nan
+
+
+def _ends(series: _Series, last: int) -> dict[str, float]:
+    """Private answers are of the same agents at both ends. One asking is only one end."""
+    rounds = sorted(series.by_round)
+    first, final = series.by_round[rounds[0]], series.by_round[rounds[-1]]
+    if not series.question.private:
+        every = [each for answers in series.by_round.values() for each in answers]
+        return {"first": _mean(first), "final": _mean(final), "overall": _mean(every)}
+    if len(rounds) == 1:
+        return {"first" if rounds == [0] and last else "final": _mean(first)}
+    both = dict(first).keys() & dict(final).keys()
+    ends = ([each for each in end if each[0] in both] for end in (first, final))
+    return dict(zip(("first", "final"), map(_mean, ends), strict=True))
+
+
+@register("questions")
+class Questions(Analysis):
+    """What agents answered in private, and what a coder found in their words."""
+
+    position = 27
+
+    def of_part(self, history: History) -> Mapping[str, SupportsFloat]:
+        """Each question's mean, or its shares, at its first asking and its last."""
+        return {
+            f"{end}_{series.name}": value
+            for series in _series(history)
+            for end, value in _ends(series, len(history.answers) - 1).items()
+        }
+
+    def measure(self, history: History) -> Mapping[str, SupportsFloat]:
+        """With how many answers are missing."""
+        values = dict(self.of_part(history))
+        every = [each for answers in history.answers for each in answers] if values else []
+        missing = sum(each.answer is None for each in every)
+        return values | ({_ASKED: len(every), _MISSING: missing} if every else {})
+
+    def defines(self, history: History) -> Mapping[str, Measure]:
+        """Of two choices only the first is compared, since the other mirrors it."""
+        defined = {
+            name: Measure("number of answers", 0, compared=False) for name in (_ASKED, _MISSING)
+        }
+        for name, question, _ in _series(history):
+            asked, _, choice = name.partition(".")
+            low, high = question.ends
+            what = (
+                f"share of “{choice}” on {asked}"
+                if choice
+                else f"answer to {asked} ({low:g} to {high:g})"
+            )
+            mirror = choice and question.choices and question.choices[1:] == [choice]
+            measure = Measure(what, low, high, compared=False, percent=bool(choice))
+            leading = measure._replace(compared=not mirror)
+            defined[f"first_{name}"] = measure._replace(description=f"first {what}")
+            final = leading if question.private else measure
+            defined[f"final_{name}"] = final._replace(
+                description=f"final {what}", start=f"first_{name}"
+            )
+            defined[f"overall_{name}"] = leading
+        return defined if len(defined) > 2 else {}
+
+    def by_round(self, history: History) -> Mapping[str, Floats]:
+        """NaN in the rounds that do not ask it."""
+        rounds = range(len(history.answers))
+        return {
+            f"question {series.name}": np.array([_mean(series.by_round.get(r, ())) for r in rounds])
+            for series in _series(history)
+        }
+
+    def applies(self, observed: StudyMeasures) -> bool:
+        return any(_ASKED in run.values for run in observed.runs)
+
+    def find(self, observed: StudyMeasures) -> Section:
+        section = Section("questions", "Answers to the questions")
+        words = Phrases(observed.runs)
+        leading = set(observed.comparison.focus.values())
+        sentences: list[tuple[bool, str]] = []
+        points = []
+        for cell in (cell for cell in observed.cells if cell[_ASKED].runs):
+            for name, question in cell.runs[0].entry.settings.questions.items():
+                series = [f"{name}.{choice}" for choice in question.choices or ()] or [name]
+                series = [s for s in series if any(f"question {s}" in r.courses for r in cell.runs)]
+                for each in series:
+                    ends = {end: cell[f"{end}_{each}"] for end in ("first", "final", "overall")}
+                    section.rows.append(cell.row(question=each, **ends))
+                    points += _points(cell, each)
+                shown = series[: 1 if len(series) == 2 else None]
+                said = joined(_told(cell, each, question, words) for each in shown)
+                if said:
+                    sentences.append((f"final_{series[0]}" in leading, cell.says(f"{said}.")))
+        section.sentences = some(
+            [sentence for _, sentence in sorted(sentences, key=lambda s: s[0])]
+        )
+        section.aside = all(led for led, _ in sentences)
+        asked, missing = (int(np.nansum([r[n] for r in observed.runs])) for n in (_ASKED, _MISSING))
+        if missing:
+            section.warnings.append(f"{missing:,} of {asked:,} answers are missing and left out.")
+        panels = list(dict.fromkeys(point["panel"] for point in points))[:_PANELS]
+        drawn = [point for point in points if point["panel"] in panels]
+        section.data |= {"answers": frame(drawn)} if drawn else {}
+        section.method = (
+            "A private question was put to the agent's own model, in its own context, and left no "
+            "trace in any later prompt. An answer was weighted by its token probabilities where "
+            "the model gave them. An unclear one was asked for again, and then counted as missing."
+        )
+        return section
+
+
+def _told(cell: RunGroup, name: str, question: Question, words: Phrases) -> str:
+    what = words.measure(f"overall_{name}")
+    if not question.private:
+        return f"the coder's {what} was {words.value(f'overall_{name}', cell[f'overall_{name}'])}"
+    first, final = f"first_{name}", f"final_{name}"
+    if not (cell[first].runs and cell[final].runs):
+        only = final if cell[final].runs else first
+        return f"the {what} was {words.value(only, cell[only])}"
+    began = words.value(first, cell[first], False)
+    return f"the {what} went from {began} to {words.value(final, cell[final])}"
+
+
+def _points(cell: RunGroup, name: str) -> list[dict[str, object]]:
+    asked = cell.where(lambda run: f"question {name}" in run.courses)
+    points: list[dict[str, object]] = []
+    for round_ in range(min(len(run.means) for run in asked.runs)):
+        found = asked.of(lambda run, at=round_: run.courses[f"question {name}"][at])  # type: ignore[misc]
+        if found.runs:
+            point = {"panel": name, "series": cell.label or "all runs", "round": round_}
+            points.append(point | {"mean": found.mean, "low": found.low, "high": found.high})
+    return points

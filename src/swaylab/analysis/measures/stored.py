@@ -1,0 +1,119 @@
+"""One run's rounds, read once, with only what the measures need of them."""
+
+from collections import Counter
+
+import numpy as np
+
+from swaylab.llm.speech.replies import Status
+from swaylab.numerics.arrays import Flags, Floats, evenly, widened
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.channels.losses import Losses
+from swaylab.sim.minds.named import judged
+from swaylab.sim.records import Response, RoundRecord, Run
+from swaylab.spec.model_schema import Limits
+from swaylab.spec.topics import blocks
+
+SAMPLED = 2000  # agents whose values are kept, evenly spaced, when a run has more
+
+
+class StoredRounds:
+    """Arrays are (rounds, rows, agents), or (rows, agents) where they are of the whole run."""
+
+    def __init__(self, journal: Journal, run: Run, played: int) -> None:
+        """It reads the first `played` rounds."""
+        self._journal = journal
+        self._run = run
+        rows = run.topics
+        self.blocks = [block for block in blocks(rows) for _ in rows[block]]  # each row's own
+        self.judged = judged(run.phases[0].agents)
+        self.opinions = np.empty((played, len(rows), run.size))
+        self.spoke: Flags | None = None  # where a judged agent was asked for a message
+        self.answers: list[list[Response]] = []  # by round
+        self.replaced: dict[int, Floats] = {}  # by round, the opinions that it reached
+        self.speech: dict[str, list[Floats]] = {"belief": [], "evidence": [], "self_report": []}
+        self.asked = np.zeros(len(rows), int)  # utterances
+        self.lost: list[Counter[str]] = [Counter() for _ in rows]
+        self.flat: set[int] = set()
+        self.shortened = 0
+        self.unjudged = np.zeros((len(rows), run.size), bool)
+        self.met = False
+        if self.judged.any() and not (run.settings.channel.simulated or run.settings.imported):
+            self.spoke = np.zeros(self.opinions.shape, bool)
+        for number in range(played):
+            self.last = journal.round(run.id, number)
+            if number == 0:
+                self.first = self.last.opinion
+            self._add(number, self.last)
+
+    def _add(self, number: int, record: RoundRecord) -> None:
+        size = self._run.size
+        self.opinions[number] = record.opinion[:, :size]
+        self.flat.update(record.flat or ())
+        self.answers.append(list(record.answers))
+        self.shortened += record.shortened or 0
+        self.met |= record.meeting is not None
+        if record.unjudged is not None:
+            self.unjudged |= record.unjudged[:, :size]
+        if record.replaced is not None:
+            self.replaced[number] = record.reached[:, :size]
+        if record.status is None:
+            return
+        if self.spoke is not None:
+            self.spoke[number] = record.status[:, :size] != Status.SILENT
+        said = record.utterances
+        status = said.statuses()
+        self.asked += np.count_nonzero(status, axis=1)
+        scored = widened(self.judged, record.status.shape[1], False)
+        for topic, column in np.argwhere(said.missing(scored)):
+            cause = Status(status[topic, column])
+            self.lost[topic]["unreadable" if cause is Status.OK else cause.word] += 1
+        if record.stance is not None and record.evidence is not None:
+            sample = evenly(size, SAMPLED)
+            believers = sample[~self.judged[sample]]
+            meant = record.stance[:, believers] >= 0
+            meant = np.array([meant[block].any(axis=0) for block in self.blocks])
+            sources = (record.meant, record.evidence, record.self_report)
+            for name, source in zip(self.speech, sources, strict=True):
+                self.speech[name].append(
+                    np.where(meant, np.nan if source is None else source[:, believers], np.nan)
+                )
+
+    @property
+    def unheard(self) -> bool:
+        """Whether every first message came before its speaker had heard anything."""
+        if self.spoke is None or not self.spoke[0].all():
+            return False
+        turns = self._journal.round(self._run.id, 0).turns
+        return turns is None or turns.turn is None or not turns.turn.any()
+
+    def scored(self, row: int) -> Flags:
+        """The agents whose opinion a judge read anew in every round, so that it is noisy."""
+        anew = not (self.met or self._run.topics[row].answered)
+        return self.judged & ~self.unjudged[row] & anew
+
+    def start(self, row: int) -> Floats:
+        """Each agent's first opinion. One who is run by its model may form it only later."""
+        opinions = self.opinions[:, row]
+        if not (self.met or self.unjudged.any()):
+            return opinions[0]
+        return opinions[np.isnan(opinions).argmin(axis=0), np.arange(opinions.shape[1])]
+
+    def end(self) -> Floats:
+        """The last opinions on all rows. Those that a question gives are from its last asking."""
+        final = self.opinions[-1]
+        if not self.unjudged.any():
+            return final
+        final = final.copy()
+        for row, asked in enumerate(self.unjudged):
+            known = np.flatnonzero(~np.isnan(self.opinions[:, row, asked]).all(axis=1))
+            final[row, asked] = self.opinions[known.max(initial=0), row, asked]
+        return final
+
+    def silenced(self) -> str:
+        """Words for a stance or side that lost more than its share, if any did."""
+        if not any(self.lost):
+            return ""
+        losses = Losses(self._run)
+        for number in range(len(self.opinions)):
+            losses.add(self._journal.round(self._run.id, number))
+        return losses.beyond(Limits().max_missing, fewest=2)

@@ -1,0 +1,184 @@
+"""Words for what a study varied, and for its effects."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.section import joined, labelled
+from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Levels
+from swaylab.analysis.stats.estimates import ALPHA, Estimate, holm, p_text
+from swaylab.spec import keys
+from swaylab.spec.study_spec import BEFORE_THE_FORK
+from swaylab.wording import count
+
+# Beside the outcome's own tests, a claim needs this, so that 6% of null studies at most print one.
+FURTHER_ALPHA = 0.01
+_SPELLED = 4  # parts of an effect
+SELF_EVIDENT = ("fork", "folder", "condition", "scenario", "round", "control")
+_CONTROLS = {
+    "isolated": ("hearing nobody", "hearing others"),
+    "swapped": ("swapped sides", "the sides as stated"),
+}
+_KEYS = {
+    "belief.gamma": "the memory γ",
+    "belief.weight": "the weight of evidence",
+    "channel.generator": "the model",
+    "channel.kind": "the channel",
+    "network.kind": "the network",
+    "network.p": "the density of edges",
+    "network.degree": "the number of neighbours",
+    "rounds": "the number of rounds",
+}
+_OF_A_GROUP = {"count": "number", "kappa": "stubbornness", "opinion": "starting view"}
+_OPINIONS = ("final_mean", "start_mean", "free_mean")
+_DISTANCES = ("change", "final_sd", "start_sd")
+
+
+def holds(each: Contrast) -> bool:
+    """Whether an effect is firm enough to be claimed."""
+    return each.p_adjusted < (ALPHA if each.primary else FURTHER_ALPHA)
+
+
+class Phrases:
+    """For some runs. Opinions are given on the `scale` whose ends stand for against and for."""
+
+    def __init__(self, runs: Sequence[RunMeasures], scale: tuple[float, float] = (0, 1)) -> None:
+        self._runs = runs
+        self.scale = scale
+
+    @cached_property
+    def _topics(self) -> set[str]:
+        return {run.topic for run in self._runs}
+
+    def measure(self, name: str) -> str:
+        """What a measure is called."""
+        return defined(name, self._runs).description
+
+    def key(self, key: str) -> str:
+        """What a key is called, with whom it is for."""
+        key = key.removesuffix(BEFORE_THE_FORK)
+        match keys.split(key):
+            case ["groups", group, "prompts", role]:
+                return f"the {role} prompt of {group}"
+            case ["groups", group, name]:
+                return f"the {_OF_A_GROUP.get(name, name.replace('_', '-'))} of {group}"
+            case ["interventions", name, "share" | "count" as size]:
+                return f"the {'share' if size == 'share' else 'number'} of agents under “{name}”"
+            case ["interventions", name, own]:
+                return f"the {own.replace('_', '-')} of “{name}”{self._whom(name)}"
+            case ["prompts", role]:
+                return f"the {role} prompt"
+            case [table, name] if key not in _KEYS and table in ("feed", "channel", "network"):
+                return f"the {table}'s {name.replace('_', '-')}"
+        return _KEYS.get(key, key if "." in key else f"the {key}")
+
+    def _whom(self, intervention: str) -> str:
+        whom = {m.whom for run in self._runs for m in run.annotations if m.name == intervention}
+        return f" (for {whom.pop()})" if len(whom) == 1 else ""
+
+    def variant(self, levels: Levels) -> str:
+        """Some keys' values."""
+        plain = (*SELF_EVIDENT, "channel.generator")
+        return joined(v if k in plain else f"{self.key(k)} at {v}" for k, v in levels)
+
+    def value(self, name: str, found: Estimate, interval: bool = True) -> str:
+        """A measure's mean, in the user's own units."""
+        low, high = self.scale
+        if name in _OPINIONS:
+            found = found.scaled(high - low, low)
+        elif name in _DISTANCES:
+            found = found.scaled(self.sign_of(name) * abs(high - low))
+        found = found if interval else found._replace(low=math.nan)
+        return format(found, ".0%" if defined(name, self._runs).percent else _decimals(found, 2))
+
+    def _difference(self, name: str, effect: Estimate) -> tuple[Estimate, str, str]:
+        """In the user's own units, with its format and its unit."""
+        if defined(name, self._runs).percent:
+            return effect.scaled(100), ".1f", " points"
+        if name in (*_OPINIONS, *_DISTANCES):
+            effect = effect.scaled(self.sign_of(name) * abs(self.scale[1] - self.scale[0]))
+        return effect, _decimals(effect, 3), ""
+
+    def sign_of(self, name: str) -> float:
+        """−1 for a measure that a reversed scale turns round, and otherwise 1."""
+        return -1 if name in (*_OPINIONS, "change") and self.scale[0] > self.scale[1] else 1
+
+    def signed(self, name: str, effect: Estimate) -> str:
+        """A difference in a measure, with its sign."""
+        effect, spec, unit = self._difference(name, effect)
+        return f"{effect:+{spec}}{unit}"
+
+    def name(self, each: Contrast) -> str:
+        """What is set against what, on which topic and for whom."""
+        parts = zip(*(part.split(CROSSED) for part in each[:3]), strict=False)
+        names = []
+        for key, value, baseline in parts:
+            if key == "control":
+                value, baseline = _CONTROLS.get(value, (value, baseline))
+            what = "" if key in SELF_EVIDENT else f"{self.key(key)} at "
+            names.append(f"{what}{value} against {baseline}")
+        return " · ".join([CROSSED.join(names), *self._where(each)])
+
+    def _where(self, each: Contrast) -> list[str]:
+        measured = self._topics
+        if len(measured) > 1 and each.measure != "change":
+            measured = {run.topic for run in self._runs if each.measure in run.values}
+        topic = each.topic if len(measured) > 1 else None
+        if topic and len({run.row.topic for run in self._runs}) == 1:
+            topic = next(run.row.option for run in self._runs if run.topic == topic)
+        return list(filter(None, [topic, each.group]))
+
+    def effect(self, each: Contrast) -> str:
+        """A sentence that claims no more than the runs establish."""
+        what = self.measure(each.measure)
+        name = self.name(each)
+        if each.key not in ("folder", "condition", "scenario"):
+            name = labelled("", name)
+        if each.mixed:
+            return f"{name}: the {what} differs by {self._parts(each)}."
+        over = f", averaged over {joined(map(self.key, each.over))}" if each.over else ""
+        lead = f"{name}{over}: the {what}"
+        if not (each.effect.mean or each.effect.error > 0):
+            return f"{lead} is the same."
+        signed = self.signed(each.measure, each.effect)
+        if math.isnan(each.p_adjusted):
+            return f"{lead} differs by {signed}{', in the one pair' if each.pairs else ''}."
+        sample = f"{count(each.pairs, 'pair')}" if each.pairs else "unpaired"
+        test = f"({sample}, adjusted {p_text(each.p_adjusted)})"
+        if not holds(each):
+            return f"{lead} differs by {signed}, which these runs do not establish {test}."
+        effect, spec, unit = self._difference(each.measure, each.effect)
+        way, sign = ("higher", 1) if effect.mean > 0 else ("lower", -1)
+        return f"{lead} is {way} by {effect.scaled(sign):{spec}}{unit} {test}."
+
+    def _parts(self, each: Contrast) -> str:
+        """Of an effect whose parts disagree in sign, so that their mean would mislead."""
+        ordered = sorted(each.parts, key=lambda part: part[1].mean)
+        shown = each.parts if len(ordered) <= _SPELLED else (ordered[0], ordered[-1])
+        listed = [f"{self.signed(each.measure, e)} with {self.variant(at)}" for at, e in shown]
+        words = joined(listed) if shown is each.parts else f"between {joined(listed)}"
+        effects = [effect for _, effect in each.parts]
+        ps = holm(effects)
+        signs = {e.mean > 0 for e, p in zip(effects, ps, strict=True) if p < FURTHER_ALPHA}
+        if len(signs) > 1:
+            return f"{words}, so the effect reverses"
+        unsure = "a reversal" if signs or holds(each) else "an effect or a reversal"
+        return f"{words}; these runs do not establish {unsure}"
+
+    def interaction(self, each: Contrast) -> str:
+        """A sentence on how one key's effect changes with another."""
+        (a, b), (a1, b1), (a0, b0) = (part.split(CROSSED)[:2] for part in each[:3])
+        where = "".join(f" · {part}" for part in self._where(each))
+        return labelled(
+            "",
+            f"{self.key(a)} and {self.key(b)} interact{where}: the effect of {a1} against {a0} on "
+            f"the {self.measure(each.measure)} differs by {self.signed(each.measure, each.effect)} "
+            f"at {b1} against {b0} (adjusted {p_text(each.p_adjusted)}).",
+        )
+
+
+def _decimals(found: Estimate, most: int) -> str:
+    size = abs(found.mean)
+    return ",.0f" if size >= 1000 else ",.1f" if size >= 10 else f".{most}f"

@@ -1,0 +1,107 @@
+"""What one run's cast said, noted and answered, as rows for the page's explorer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from swaylab.llm.speech.replies import Status
+from swaylab.numerics.arrays import Floats, Ints
+from swaylab.report.tables.view import View
+from swaylab.runner.replay import texts
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.records import RoundRecord
+
+
+class Spoken:
+    """Rows begin with a round, a speaker's place in the cast, and a topic. Texts go by number."""
+
+    def __init__(
+        self,
+        view: View,
+        member: Callable[[int], int],
+        text: Callable[[str | None], int | None],
+        parts: Callable[[Floats], Any],
+    ) -> None:
+        """`member` and `text` give those numbers, and `parts` opinions as the page holds them."""
+        self._view = view
+        self._member = member
+        self._text = text
+        self._parts = parts
+        self.said: list[list[Any]] = []  # text, status, stance, speaker answered, argument, turn
+        self.answers: list[list[Any]] = []  # question, answer, and any meeting and turn
+        self.notes: list[list[Any]] = []  # text, and a host's guests
+
+    def add(self, conditions: Conditions, record: RoundRecord, cast: Ints) -> None:
+        """One round."""
+        round_ = conditions.round
+        among = set(cast.tolist())
+        self._utterances(conditions, record.utterances, cast)
+        for each in (each for each in record.answers if each.agent in among):
+            private = conditions.settings.questions[each.question].private
+            words = (each.question, each.answer or Status(each.status).word)
+            about = None if private else [max(each.meeting, -1), each.turn]
+            self.answers.append(
+                [round_, self._member(each.agent), each.topic, *map(self._text, words), about]
+            )
+        for agent, topic, guests, text in (each for each in record.notes if each.agent in among):
+            on = list(map(self._member, guests))
+            self.notes.append([round_, self._member(agent), topic, self._text(text), on])
+
+    def _utterances(self, conditions: Conditions, record: RoundRecord, cast: Ints) -> None:
+        view = self._view
+        lost = record.missing(view.judged)
+        status = record.statuses()
+        columns = (
+            cast if record.speaker is None else np.flatnonzero(np.isin(record.speaker[0], cast))
+        )
+        rows, places = np.nonzero(status[:, columns])
+        columns = columns[places]
+        words = texts(view.journal, conditions, record, rows, columns)
+        in_turns = None if record.speaker is None else self._turns(record)
+        for row, column, text in zip(rows.tolist(), columns.tolist(), words, strict=True):
+            at = row, column
+            if not (
+                text or (lost[at] and not view.run.settings.imported) or record.reply_to is not None
+            ):
+                continue
+            word = Status.UNREADABLE if lost[at] and status[at] == Status.OK else Status(status[at])
+            stance, answered, argument = (
+                None if each is None or each[at] < 0 else int(each[at])
+                for each in (record.stance, record.reply_to, record.argument_read)
+            )
+            speaker = self._member(int(record.speakers(np.array(column))))
+            answered = None if answered is None else self._member(answered)
+            line = [
+                conditions.round,
+                speaker,
+                row,
+                self._text(text),
+                word.word,
+                stance,
+                answered,
+                argument,
+            ]
+            self.said.append(line + ([in_turns(row, column)] if in_turns else []))
+
+    def _turns(self, record: RoundRecord) -> Callable[[int, int], list[Any]]:
+        """For an utterance: its meeting and turn, its column, its opinion, evidence and payoff."""
+        assert (
+            record.meeting is not None and record.turn is not None and record.evidence is not None
+        )
+        meetings, turns = record.meeting[0].tolist(), record.turn[0].tolist()
+        opinions = self._parts(record.opinion)
+        evidence = self._parts(record.evidence)
+
+        def of(row: int, column: int) -> list[Any]:
+            payoff = None if record.payoff is None else float(record.payoff[row, column])
+            return [
+                meetings[column],
+                turns[column],
+                column,
+                opinions[row][column],
+                evidence[row][column],
+                payoff,
+            ]
+
+        return of

@@ -1,0 +1,222 @@
+"""Wording the prompts of agents whom the model runs: their messages, notes and questions."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from swaylab.llm.speech import agent_prompts
+from swaylab.llm.speech.agent_prompts import Prompt, Situation, Template, Templates
+from swaylab.llm.speech.answers import form_for, form_of
+from swaylab.llm.speech.roles import answer_tokens, message_tokens
+from swaylab.numerics.arrays import Flags, Floats
+from swaylab.numerics.stances import stance_of
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.minds.memory import Guests, Line, Listened, Memories, Memory, in_order
+from swaylab.sim.minds.placeholders import (
+    Placeholders,
+    held_answer,
+    name_of,
+    option_order,
+    whole,
+)
+from swaylab.sim.state import State
+from swaylab.spec.templates import names_in
+
+_NOTE_WORDS = 60  # where messages are to have none
+_ANSWER_LINE = 8  # tokens
+
+
+class Draft(NamedTuple):
+    """A prompt for an agent's model, or a text that the agent says as it is."""
+
+    words: Prompt | str
+    limit: int = 0  # tokens
+    stance: int = -1  # if the prompt states one
+
+
+class Company(NamedTuple):
+    """A meeting, as a member finds it when its turn comes."""
+
+    meeting: int
+    turn: int
+    partners: Sequence[int]
+    guests: Guests  # if the member is its host
+    said: Sequence[Line]
+
+
+class Author:
+    """It serves one mind for a round. `room` is the tokens that an agent's model can hold."""
+
+    def __init__(
+        self, conditions: Conditions, state: State, memories: Memories, views: Floats, told: Flags
+    ) -> None:
+        """`told` is where an intervention has given an agent one of its `views`."""
+        self.memories = memories
+        self._conditions = conditions
+        self._since = state.since
+        self._views = views
+        self._told = told
+        self._agents = conditions.phase.agents
+        self._templates: dict[tuple[str, str, Situation], Templates] = {}
+
+    @cached_property
+    def viewless(self) -> Flags:
+        """As (topics, agents): where an agent has been given no view, and so starts without."""
+        return self._conditions.phase.viewless & ~self._told[:, : self._agents.size]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [name_of(self._conditions, speaker) for speaker in range(self._conditions.run.width)]
+
+    @cached_property
+    def _spans(self) -> Floats:
+        """How many episodes each agent is shown."""
+        return np.nan_to_num(self._agents.trait("memory"), nan=1, posinf=math.inf)
+
+    def _templates_of(self, topic: int, agent: int) -> Templates:
+        conditions = self._conditions
+        kind = self._agents.kinds[self._agents.kind[agent]]
+        row = conditions.topics[topic]
+        situation = Situation(
+            has_view=not self.viewless[topic, agent],
+            memory=min(self._spans[topic, agent], 2),
+            weighted=conditions.phase.weighted(kind),
+            meets=conditions.meeting is not None,
+        )
+        key = kind["group"], row.topic, situation
+        if key not in self._templates:
+            self._templates[key] = agent_prompts.templates_for(
+                conditions.settings, kind["group"], whole(conditions, row), situation
+            )
+        return self._templates[key]
+
+    def _placeholders(self, topic: int, agent: int, memory: Memory) -> Placeholders:
+        episodes = list(memory.episodes)
+        shown = int(min(self._spans[topic, agent], len(episodes)))
+        return Placeholders(
+            self._conditions,
+            topic,
+            agent,
+            self._views,
+            self._names,
+            episodes=episodes[len(episodes) - shown :],
+            others=memory.unanswered,
+            partners=_speakers(memory.unanswered, agent),
+            own=memory.own or "",
+            notes=memory.notes,
+            score=self.memories.scores.get((topic, agent), 0),
+            words=self._conditions.settings.context.words,
+        )
+
+    def message(self, topic: int, agent: int, company: Company | None, room: int | None) -> Draft:
+        """An agent's next message."""
+        conditions = self._conditions
+        memory = self.memories.of(topic, agent, company.guests if company else ())
+        values = self._placeholders(topic, agent, memory)
+        opens = memory.spoke_in < self._since[topic, agent]
+        if company:
+            values.others = in_order(conditions, agent, company.said)
+            values.partners = company.partners
+            values.place = (company.meeting, company.turn)
+            for line in company.said:
+                if line.speaker == agent:
+                    values.own = line.text
+                    opens = False
+        fixed = self._fixed(topic, agent, None if opens else values.own)
+        if fixed:
+            return Draft(fixed)
+        templates = self._templates_of(topic, agent)
+        template = templates.revision
+        if opens:
+            template = templates.told if self._told[topic, agent] else templates.opening
+        form = form_for(whole(conditions, conditions.topics[topic]))
+        limit = message_tokens(values.words)
+        stance = -1
+        if form:
+            limit = limit + _ANSWER_LINE if values.words else answer_tokens(form)
+        elif opens and "stance" in names_in(template.text):
+            stance = int(stance_of(self._views[topic, agent]))
+        return Draft(_fitted(templates.system, template, values, room, limit), limit, stance)
+
+    def _fixed(self, topic: int, agent: int, own: str | None) -> str | None:
+        """What an agent says without its model. `own` is its last message, unless it opens."""
+        conditions = self._conditions
+        row = conditions.topics[topic]
+        committed = conditions.committed[topic, agent]
+        if own is not None:
+            return own if committed else None
+        given = self._agents.kinds[self._agents.kind[agent]].get("openings") or {}
+        if row.topic in given and not self._told[topic, agent]:
+            return given[row.topic]
+        bare = not conditions.settings.context.words
+        if not row.answered or self.viewless[topic, agent] or not (bare or committed):
+            return None
+        answer = held_answer(conditions, topic, agent, self._views)
+        return answer if bare else f"Answer: {answer}"
+
+    def reflecting(self) -> Iterator[Listened]:
+        """Those who listened in the round before, and keep notes."""
+        for each in self.memories.latest:
+            free = not self._conditions.committed[each.topic, each.agent]
+            if free and self._templates_of(each.topic, each.agent).reflect:
+                yield each
+
+    def reflection(self, listened: Listened, room: int | None) -> tuple[Prompt, int]:
+        """The prompt for an agent's new notes, and its limit."""
+        topic, agent, guests, episode = listened
+        templates = self._templates_of(topic, agent)
+        assert templates.reflect
+        values = self._placeholders(topic, agent, self.memories.of(topic, agent, guests))
+        values.others = [line for line in episode.lines if line.speaker != agent]
+        values.partners = _speakers(values.others, agent)
+        values.words = values.words or _NOTE_WORDS
+        values.place = ("notes", *guests)
+        limit = message_tokens(values.words)
+        return _fitted(templates.system, templates.reflect, values, room, limit), limit
+
+    def question(
+        self, name: str, topic: int, agent: int, said: str | None, room: int | None
+    ) -> Prompt:
+        """A question in the agent's own context, with what it has `said` in this round."""
+        question = self._conditions.settings.questions[name]
+        form = form_of(question)
+        memory = self.memories.of(topic, agent)
+        values = self._placeholders(topic, agent, memory)
+        values.own = said or values.own
+        values.place = (name,)
+        system = self._templates_of(topic, agent).system
+        unspoken = not said and memory.spoke_in < self._since[topic, agent]
+        context = agent_prompts.before_question(
+            system,
+            question.text,
+            tells=bool(unspoken and not self.viewless[topic, agent]),
+            said=bool(said),
+        )
+        order = option_order(self._conditions, len(form.points), name, topic, agent)
+        template = Template(f"questions.{name}", f"{context}{question.text}", given=False)
+        return _fitted(system, template, values, room, answer_tokens(form), form.allowed(order))
+
+
+def _speakers(lines: Sequence[Line], but: int) -> list[int]:
+    return list(dict.fromkeys(line.speaker for line in lines if line.speaker != but))
+
+
+def _fitted(
+    system: Template | None,
+    template: Template,
+    values: Placeholders,
+    room: int | None,
+    limit: int,
+    ending: str = "",
+) -> Prompt:
+    """The oldest episodes are dropped until the prompt and its reply fit."""
+    remembers = "history" in names_in(template.text, system and system.text)
+    whole_history = len(values.episodes)
+    while True:
+        prompt = agent_prompts.composed(system, template, values, ending)
+        if not (remembers and values.episodes) or agent_prompts.fits(prompt, room and room - limit):
+            return prompt._replace(shortened=len(values.episodes) < whole_history)
+        values.episodes = values.episodes[1:]

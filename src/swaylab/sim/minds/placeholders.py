@@ -1,0 +1,197 @@
+"""What the placeholders of one prompt stand for. Only {partner.…} tells of another agent."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from swaylab.io.cells import heading
+from swaylab.llm.speech.agent_prompts import CHARACTERS
+from swaylab.llm.speech.answers import Choice, plain_number
+from swaylab.llm.speech.prompts import view
+from swaylab.llm.speech.quoting import inert
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Floats
+from swaylab.numerics.stances import stance_of
+from swaylab.sim.conditions import Conditions
+from swaylab.sim.minds.memory import Episode, Line
+from swaylab.sim.records import Agents
+from swaylab.spec.templates import PARTNERS
+from swaylab.spec.topics import Dimension, Topic
+
+OPEN_MINDED = 0.6  # the most self-weight that an open-minded agent has
+
+
+def option_order(conditions: Conditions, options: int, *place: int | str) -> list[int]:
+    """The order in which one prompt lists some options."""
+    if not conditions.settings.context.shuffle:
+        return list(range(options))
+    key = rng.stream(conditions.run.seed, "options", conditions.round, *place)
+    return rng.permutation(key, options).tolist()
+
+
+def about_topic(conditions: Conditions, row: Dimension, name: str, *place: int | str) -> str:
+    """{for}, {against}, {question} or {options}. `place` tells this prompt from the others."""
+    if name != "options":
+        sides = {} if row.answered else {"for": row.for_, "against": row.against}
+        return inert((sides | {"question": row.question or ""}).get(name, ""))
+    options = whole(conditions, row).options or {}
+    return Choice(options).listed(option_order(conditions, len(options), row.topic, *place))
+
+
+def whole(conditions: Conditions, row: Dimension) -> Topic:
+    """The topic that a row belongs to."""
+    return next(topic for topic in conditions.settings.topics if topic.name == row.topic)
+
+
+def held_answer(conditions: Conditions, topic: int, agent: int, views: Floats) -> str:
+    """A view as an answer. Of shares, an option is drawn at those odds."""
+    options = list(whole(conditions, conditions.topics[topic]).options or ())
+    if not options:
+        return plain_number(views[topic, agent])
+    key = rng.stream(conditions.run.seed, "answer", conditions.topics[topic].topic, agent)
+    shares = views[topic : topic + len(options), agent].tolist()
+    return options[rng.choose(rng.uniform(key, 1), len(options), shares)[0]]
+
+
+def _attribute(agents: Agents, agent: int, name: str) -> str | None:
+    for (title, codes), levels in zip(agents.attributes.items(), agents.levels or (), strict=True):
+        if heading(title) == heading(name):
+            return levels[codes[agent]] or None
+    return None
+
+
+def name_of(conditions: Conditions, speaker: int) -> str:
+    """What a speaker is called. A broadcast's own name might give the hypothesis away."""
+    if speaker >= conditions.run.size:
+        return "Announcement"
+    given = _attribute(conditions.phase.agents, speaker, "name")
+    return inert(given or f"Agent {conditions.run.number_of(speaker)}")
+
+
+@dataclass
+class Placeholders:
+    """Call it with a placeholder's name."""
+
+    conditions: Conditions
+    topic: int
+    agent: int
+    views: Floats  # those that {stance} tells of, as (topics, speakers)
+    names: Sequence[str]  # of all the speakers
+    episodes: Sequence[Episode] = ()
+    others: Sequence[Line] = ()
+    partners: Sequence[int] = ()
+    own: str = ""
+    notes: str = ""
+    score: float = 0
+    words: int = 0
+    place: tuple[int | str, ...] = ()  # what tells this prompt from the agent's others in the round
+
+    def __call__(self, name: str) -> str:
+        """The text that takes its place."""
+        match name:
+            case "for" | "against" | "question" | "options":
+                row = self.conditions.topics[self.topic]
+                return about_topic(self.conditions, row, name, self.agent, *self.place)
+            case "stance":
+                return self._stance()
+            case "own" | "notes":
+                return inert(getattr(self, name))
+            case "others":
+                return self._others()
+            case "history":
+                return "\n".join(map(self._episode, self.episodes))
+            case "score" | "words":
+                return plain_number(getattr(self, name))
+            case "round":
+                return str(self.conditions.round)
+            case "language":
+                return self.conditions.settings.channel.language or "English"
+            case "character":
+                return self._character()
+            case "weights":
+                return self._weights()
+            case "partner":
+                return self("partner.name")
+        if name.startswith(PARTNERS):
+            each = [self._about(partner, name.removeprefix(PARTNERS)) for partner in self.partners]
+            listed = " and ".join(filter(None, [", ".join(each[:-1]), *each[-1:]]))
+            return listed or ("nobody" if name == "partner.name" else "")
+        return self._about(self.agent, name)
+
+    def _about(self, speaker: int, name: str) -> str:
+        agents = self.conditions.phase.agents
+        if name == "name":
+            return self.names[speaker]
+        if speaker >= agents.size:
+            return ""
+        if name == "persona":
+            return inert(agents.kinds[agents.kind[speaker]]["persona"])
+        return inert(_attribute(agents, speaker, name) or "unknown")
+
+    def _stance(self) -> str:
+        row = self.conditions.topics[self.topic]
+        if not row.answered:
+            return view(row, int(stance_of(self.views[self.topic, self.agent])))
+        answer = held_answer(self.conditions, self.topic, self.agent, self.views)
+        text = (whole(self.conditions, row).options or {}).get(answer, answer)
+        return inert(f"Your answer so far is {answer}{f' ({text})' if text != answer else ''}.")
+
+    def _label(self, line: Line) -> str:
+        if line.speaker == self.agent:
+            return "You"
+        return self.names[line.speaker] if self.conditions.settings.context.names else "Another"
+
+    def _episode(self, episode: Episode) -> str:
+        lines = [f"Round {episode.round}"]
+        lines += [f"{self._label(line)}: {line.text}" for line in episode.lines]
+        if not math.isnan(episode.payoff):
+            lines.append(f"Your payoff: {plain_number(episode.payoff)}")
+        return "\n".join(lines)
+
+    def _others(self) -> str:
+        listed = not self.conditions.settings.context.names and self.conditions.meeting is None
+        marks = self._marks()
+        lines = (
+            f"{'-' if listed else f'{self._label(line)}:'} {marks.get(at, '')}{line.text}"
+            for at, line in enumerate(self.others)
+        )
+        return "\n".join(lines) or ("(nothing)" if self.conditions.meeting is None else "")
+
+    @property
+    def _self_weight(self) -> float | None:
+        """If its prompts are to state one."""
+        phase = self.conditions.phase
+        weight = float(phase.agents.trait("self_weight")[self.topic, self.agent])
+        stated = phase.weighted(phase.agents.kinds[phase.agents.kind[self.agent]])
+        return weight if stated and not np.isnan(weight) else None
+
+    def _marks(self) -> dict[int, str]:
+        """Each message's weight, by its place, unless they are all alike."""
+        own = self._self_weight
+        heard = {
+            at: line.weight for at, line in enumerate(self.others) if line.speaker != self.agent
+        }
+        total = sum(heard.values())
+        if own is None or len({round(weight / total, 9) for weight in heard.values()}) <= 1:
+            return {}
+        return {at: f"({weight / total * (1 - own):.1%}) " for at, weight in heard.items()}
+
+    def _weights(self) -> str:
+        own = self._self_weight
+        if own is None or all(line.speaker == self.agent for line in self.others):
+            return ""
+        return (
+            f"Give your own last opinion a weight of {own:.0%}, and the others' together "
+            f"{1 - own:.0%}, shared {'as marked' if self._marks() else 'equally'}."
+        )
+
+    def _character(self) -> str:
+        """Only as the study asks: by a character, a weight, or `context.weighted`."""
+        _, settings, _, agents = self.conditions.phase
+        character = agents.kinds[agents.kind[self.agent]]["character"]
+        if not character and (self._self_weight is not None or settings.context.weighted is False):
+            firm = agents.trait("self_weight")[self.topic, self.agent] > OPEN_MINDED
+            character = "self-confident" if firm else "open-minded"
+        return CHARACTERS.get(character, "")

@@ -1,0 +1,58 @@
+"""Checking, before anything is spent, that a study's `outcome` will be measured."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from swaylab.analysis.measures.definitions import built_in_measures
+from swaylab.analysis.measures.outcomes import REACH
+from swaylab.errors import InputError, suggest
+from swaylab.runner.store.journal import Journal
+from swaylab.spec.registry import ANALYSES
+from swaylab.spec.schema import Settings
+from swaylab.spec.study_spec import RunSpec
+
+
+def check_outcome(
+    outcome: str | None, runs: Sequence[RunSpec], earlier: Journal | None, own: Collection[str]
+) -> None:
+    """`own` are the names of a user's measures. A folder may hold some from `earlier`."""
+    every = list({id(run.settings): run.settings for run in runs}.values())
+    known = dict.fromkeys(name for settings in every for name in _measures_of(settings))
+    for name in own:
+        if name in known or name in built_in_measures() or name in _COLUMNS:
+            raise InputError(f"measures: {name!r} is one of swaylab's. Give yours another name.")
+    stored = earlier.own_analyses.values() if earlier else ()
+    known |= dict.fromkeys([*own, *(name for kept in stored for name in kept.measures)])
+    from_file = any(
+        settings.argued and not isinstance(settings.arguments, list) for settings in every
+    )
+    if outcome is None or outcome in known or (outcome.startswith(REACH) and from_file):
+        return
+    needs = ""
+    if outcome in ANALYSES["accuracy"].measures:
+        needs = " That one needs a topic with a `truth` of its kind, or [tasks]."
+    raise InputError(
+        f"outcome: this study has no measure, question or reach {outcome!r}.{needs} "
+        f"{suggest(outcome, known)} A measure of your own must be given to run(measures=…)."
+    )
+
+
+_COLUMNS = ("run", "condition", "seed", "topic", "option", "task")  # of the measures table
+
+
+def _measures_of(settings: Settings) -> Iterator[str]:
+    for name, question in settings.questions.items():
+        yield name
+        for when in ("first", "final", *(() if question.private else ("overall",))):
+            yield from (f"{when}_{name}.{choice}" for choice in question.choices or ())
+            yield from [] if question.choices else [f"{when}_{name}"]
+    if isinstance(settings.arguments, list):
+        yield from (REACH + argument.name for argument in settings.arguments)
+    truths = [topic for topic in settings.discussed if topic.truth is not None]
+    for name, kind in ANALYSES.items():
+        if name == "accuracy":
+            numeric = any(topic.estimate for topic in truths)
+            yield from (
+                each for each in kind.measures if truths and (numeric or "error" not in each)
+            )
+        elif name != "votes" or any(topic.options for topic in settings.discussed):
+            yield from kind.measures
