@@ -7,6 +7,8 @@ runs, whose mean is the truth, and each study is a random sample of the bank's s
 """
 
 import argparse
+import random
+import re
 import runpy
 import tempfile
 from collections import defaultdict
@@ -18,30 +20,35 @@ import numpy as np
 import polars as pl
 
 import swaylab
+from swaylab.analysis.comparison import Comparison
 from swaylab.analysis.findings import dose, recovery
 from swaylab.analysis.findings.base import StudyMeasures
 from swaylab.analysis.findings.channel import Distortion
 from swaylab.analysis.findings.consensus import Consensus
-from swaylab.analysis.findings.contrasts import Comparison
-from swaylab.analysis.findings.distribution import Distribution
+from swaylab.analysis.findings.contrasts import Effects
+from swaylab.analysis.findings.lead import Lead
+from swaylab.analysis.findings.robustness import Robustness
 from swaylab.analysis.findings.votes import Votes
 from swaylab.analysis.fits.fit import Fit
 from swaylab.analysis.fits.forecast import forecast
 from swaylab.analysis.fits.panel import Panel, Series
 from swaylab.analysis.fits.panels import Fitted, judge
+from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.measures.outcomes import outcomes
 from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.section import grouped
 from swaylab.analysis.stats.cells import RunGroup
-from swaylab.analysis.stats.contrasts import contrasts
+from swaylab.analysis.stats.contrasts import Measures, contrasts
 from swaylab.analysis.stats.leak import leak
 from swaylab.numerics.belief import Rule
 from swaylab.numerics.network import Network
 from swaylab.runner.store.journal import Journal
 from swaylab.workflows.people import MEASURES, Pair
-from swaylab.workflows.seeds import needed
+from swaylab.workflows.seeds import Pilot, needed
 
 SEEDS = (3, 5, 20)
+TASKS = (10, 30, 100)  # in the same columns
+CLAIM = re.compile(r" is (higher|lower)|interact\b|reverses|\b[1-9]\d* of \d+ differences")
 AGENTS = 12
 TRUST = Network.complete(AGENTS).trust()
 RULE = Rule(0.7, 1.0, False, np.zeros((1, 1)))
@@ -136,10 +143,21 @@ def firmness(rng, studies, _):
         yield "False claim: an attractor, among firm agents", seeds, null.fit.attracted
 
 
-def samples(rng, runs, studies):
+def samples(rng, runs, studies, sizes=SEEDS):
     by_seed = list(grouped(runs, lambda run: run.seed).values())
-    for seeds in np.repeat(SEEDS, studies):
-        yield seeds, [run for at in rng.choice(len(by_seed), seeds, False) for run in by_seed[at]]
+    for seeds, size in np.repeat(np.column_stack([SEEDS, sizes]), studies, axis=0):
+        yield seeds, [run for at in rng.choice(len(by_seed), size, False) for run in by_seed[at]]
+
+
+def claims(rng, journal, runs, incidental=()):
+    """Whether a study prints an effect or a reversal, once each seed's conditions are dealt out."""
+    every = list(dict.fromkeys(run.levels for run in runs))
+    dealt = defaultdict(lambda: rng.permutation(len(every)))
+    runs = [replace(run, levels=every[dealt[run.seed][every.index(run.levels)]]) for run in runs]
+    observed = StudyMeasures(journal, runs)
+    observed.comparison = replace(Comparison.within(journal, runs), incidental=incidental)
+    found = (kind().find(observed) for kind in (Lead, Effects, Robustness) if kind().applies(observed))
+    return any(CLAIM.search(line) for section in found for line in section.sentences)
 
 
 def named(found):
@@ -151,7 +169,8 @@ def sweeps(rng, studies, folder):
     journal = Journal(folder)
     runs = measure_all(journal, "group")
     keys = {key: str(values[0]) for key, values in SWEEP["sweep"].items()}
-    measures, first = ["final_mean", "final_sd", "polarisation"], runs[0].cell
+    measures = Measures(dict.fromkeys("ab", "final_mean"), ["final_sd", "polarisation"])
+    first = runs[0].cell
     truths = named(contrasts(list(outcomes(runs)), keys, measures))
     read = {run.entry.run: recovery.gather(journal, run.entry) for run in runs if run.cell == first}
 
@@ -180,17 +199,55 @@ def sweeps(rng, studies, folder):
         steps = [each for run in some if run.cell == first for each in read[run.entry.run]]
         steps = [each for each in steps if each.kappa == 4 and each.topic == "a"]
         yield "κ, read back from steps", seeds, holds(recovery.pooled(steps), 4)
-        # Dealing each seed's conditions out at random leaves no effect of anything.
-        every = list(dict.fromkeys(row.levels for row in rows))
-        dealt = defaultdict(lambda every=every: rng.permutation(len(every)))
-        rows = [
-            row._replace(levels=every[dealt[row.seed][every.index(row.levels)]]) for row in rows
-        ]
-        for primary, family in grouped(
-            contrasts(rows, keys, measures), lambda c: c.primary
-        ).items():
-            what = "an effect on the mean" if primary else "any other contrast"
-            yield f"False claim: {what}", seeds, any(each.p_adjusted < 0.05 for each in family)
+        yield "False claim: any effect or reversal", seeds, claims(rng, journal, some)
+        verdict = claims(rng, journal, some, ["belief.gamma"])
+        yield "False claim: the same, under `[robustness]`", seeds, verdict
+
+
+def tasks(rng, studies, folder):
+    """Most tasks are very easy or very hard. One persona is right a little more often."""
+    ease = rng.beta(0.4, 0.3, 2 * studies + TASKS[-1])
+    (folder / "t.csv").write_text("".join(f"Task {at}?,x,y,z,A\n" for at in range(len(ease))))
+
+    class Guesser:
+        def complete(self, request):
+            luck = random.Random(request.seed)
+            task = re.search(r"Task (\d+)", request.prompt)
+            odds = ease[int(task[1])] ** (0.7 if "keen" in request.prompt else 1) if task else 1
+            if request.role == "respondent":
+                return str(1 + sum(luck.random() < odds for _ in range(4)))
+            return "A" if luck.random() < odds else luck.choice("BC")
+
+    def right_at_first(tables):
+        return tables.opinions(round=0).filter(option="A")["opinion"].sum()
+
+    keys = {
+        "rounds": 1,
+        "tasks": str(folder / "t.csv"),
+        "network": {"kind": "complete"},
+        "groups": {"all": {"count": 3, "mind": "context"}},
+        "context": {"words": 0},
+        "channel": {"generator": "mine"},
+        "questions": {"sure": {"text": "{question} How sure?", "scale": [1, 5], "rounds": [1]}},
+        "sweep": {"groups.all.persona": ["calm", "keen"]},
+    }
+    out = folder / "out"
+    swaylab.run(keys, out, models={"mine": Guesser()}, measures={"own": right_at_first})
+    journal = Journal(out)
+    runs = measure_all(journal, "group")
+    names = {"accuracy": "final_accuracy", "a question": "final_sure", "an own measure": "own"}
+
+    def found(some):
+        cell = RunGroup("", [run for run in some if run.cell == runs[0].cell])
+        effects = {each.measure: each.effect for each in Comparison.within(journal, some).contrasts}
+        means = {f"The mean of {what}, over tasks": cell[name] for what, name in names.items()}
+        return means | {f"An effect on {what}": effects[name] for what, name in names.items()}
+
+    truths = found(runs)
+    for seeds, some in samples(rng, runs, studies, TASKS):
+        for what, each in found(some).items():
+            yield what, seeds, holds(each, truths[what].mean)
+        yield "False claim: any effect, over tasks", seeds, claims(rng, journal, some)
 
 
 def scores(rng, studies, folder):
@@ -207,7 +264,8 @@ def scores(rng, studies, folder):
     journal = Journal(folder / "out")
     for seeds, some in samples(rng, measure_all(journal), studies):
         observed = StudyMeasures(journal, some)
-        moved, spread = Distribution().find(observed), Consensus().find(observed)
+        spread = Consensus().find(observed)
+        moved = next(part for part in spread.parts if part.name == "distribution")
         yield "A shift of the mean, with dropout", seeds, holds(moved.rows[0]["shift"], 0)
         yield "False claim: a direction, on 8 topics", seeds, "towards" in " ".join(moved.sentences)
         claimed = any(word in " ".join(spread.sentences) for word in ("fell", "rose"))
@@ -215,8 +273,12 @@ def scores(rng, studies, folder):
     runs = measure_all(journal)
     halves = [[run for run in runs if run.entry.run % 2 == side] for side in (0, 1)]
     for (seeds, a), (_, b) in zip(*(samples(rng, half, studies) for half in halves), strict=True):
-        b = [replace(run, entry=replace(run.entry, condition="other")) for run in b]
-        found = Comparison.within(StudyMeasures(journal, a + b)).contrasts()
+        sides = [
+            replace(run, condition=name, levels=(("condition", name),))
+            for name, side in (("one", a), ("other", b))
+            for run in side
+        ]
+        found = Comparison.within(journal, sides).contrasts
         yield "An unpaired effect", seeds, holds(found[0].effect, 0)
         yield (
             "False claim: an unpaired effect",
@@ -246,7 +308,7 @@ def power(rng, studies, folder):
     for name, seeds in (("pilot", range(200)), ("bank", range(200, 200 + 4 * studies))):
         swaylab.run(keys | {"seeds": list(seeds)}, folder / name)
         runs = measure_all(journal := Journal(folder / name))
-        found.append(Comparison.within(StudyMeasures(journal, runs)).contrasts()[0])
+        found.append(Comparison.within(journal, runs).contrasts[0])
     # The second condition is shifted, so that the true effect is small beside the noise.
     effect = found[1].effect.error * found[1].pairs ** 0.5 / 2
     shift = {"0.7": 0, "0.8": effect - found[1].effect.mean}
@@ -256,11 +318,12 @@ def power(rng, studies, folder):
     ]
     rows = list(grouped(rows, lambda row: row.seed).values())
     for wanted in (0.5, 0.8, 0.9):
-        seeds = needed(found[:1], effect, wanted)
+        seeds = needed(Pilot(found[:1], defined("final_mean")), effect, wanted)
         for _ in range(studies):
             some = [row for at in rng.choice(len(rows), seeds) for row in rows[at]]
             some = [row._replace(seed=at // 2) for at, row in enumerate(some)]
-            held = contrasts(some, {"belief.gamma": "0.7"}, ["final_mean"])[0].p_adjusted < 0.05
+            (tested,) = contrasts(some, {"belief.gamma": "0.7"}, Measures({"a": "final_mean"}))
+            held = tested.p_adjusted < 0.05
             yield f"Power, where {wanted:.0%} was promised", SEEDS[-1], held
 
 
@@ -337,6 +400,7 @@ BENCHMARKS = {
     each.__name__: each
     for each in (
         sweeps,
+        tasks,
         scores,
         fits,
         attractors,

@@ -257,6 +257,51 @@ def exposures() -> None:
         row(f"Ten times 50,000 agents, with {what}", f"{ratio:.1f}", "13")
 
 
+class Instant:
+    """A model that takes no time."""
+
+    def complete(self, request: swaylab.Request) -> str:
+        if request.role == "judge":
+            return str(request.seed % 7 - 3)
+        words = f"Here is my view, number {request.seed}, in about as many words as a short one has."
+        return request.example.replace("…", words) if request.example else words
+
+
+def instantly(keys: dict[str, object]) -> tuple[float, float]:
+    """From a study's keys to its findings, in a process of its own."""
+    code = (
+        f"import runpy, swaylab; model = runpy.run_path({__file__!r})['Instant']();"
+        f"print(swaylab.run({keys!r}, 'out', models={{'mine': model}}))"
+    )
+    return timed("-c", code)
+
+
+def talkers(count: int, rounds: int, **more: object) -> dict[str, object]:
+    return {
+        "rounds": rounds,
+        "network": {"kind": "ring", "degree": 4},
+        "groups": {"all": {"count": count, "mind": "context", "memory": 10}},
+        "channel": {"generator": "mine", "judge": "mine"},
+    } | more
+
+
+def context() -> None:
+    topics = [{"name": "it", "for": "It is good", "against": "It is bad"}]
+    half, whole = (instantly(talkers(1000, rounds, topics=topics)) for rounds in (25, 50))
+    what = "1,000 context agents × 50 rounds, with a memory of 10 and an instant model"
+    row(what, f"{whole[0]:.0f} s, {whole[1]:.1f} GB", "60 s, 1.5 GB")
+    ratios = f"{whole[0] / half[0]:.1f} and {whole[1] / half[1]:.1f}"
+    row("Its time and memory, in those of 25 rounds", ratios, "2")
+
+
+def tasks() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "tasks.csv")
+        file.write_text("".join(f"Is it {at}?,w,x,y,z,A\n" for at in range(1000)))
+        seconds, _ = instantly(talkers(5, 3, tasks=str(file)))
+    row("1,000 tasks × 5 agents × 3 rounds, with an instant model", f"{seconds:.0f} s", "60 s")
+
+
 def reading() -> None:
     import polars as pl
 
@@ -332,6 +377,8 @@ if __name__ == "__main__":
         arguments,
         exposures,
         thousand,
+        context,
+        tasks,
         reading,
         spectrum,
         throughput,

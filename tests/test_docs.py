@@ -67,6 +67,8 @@ HOMES = {
     "links": [("study.md", "Top level")],
     "network": [("study.md", r"`\[network"), ("files.md", "Networks"), ("files.md", "Encodings")],
     "agents": [("files.md", "Agents")],
+    "questions": [("agents.md", "Questions")],
+    "tasks": [("debate.md", "Keys")],
     "context": [("study.md", r"`\[belief")],
     "channel": [("kinds.md", "Channels"), ("study.md", r"`\[channel")],
     "conversation": [("conversation.md", "Keys")],

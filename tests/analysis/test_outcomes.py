@@ -145,7 +145,8 @@ def test_published_files_of_tasks_are_read_as_they_are(data):
     "text",
     [
         "Which one?,x,y,z,A\nAnd now?,u,v,w,C\n",
-        "Question;Option A;Option B;Option C;Correct answer\nWhich one?;x;y;z;a\nAnd now?;u;v;w;(C)\n",
+        "Question;Option A;Option B;Option C;Correct answer\n"
+        "Which one?;x;y;z;a\nAnd now?;u;v;w;(C)\n",
         "question,choices,answer\nWhich one?,\"['x', 'y', 'z']\",0\nAnd now?,['u' 'v' 'w'],2\n",
         "question,choices,answer\nWhich one?,x|y|z,1\nAnd now?,u|v|w,3\n",
         "question,options,answer\nWhich one?,A) x; B) y; C) z,x\nAnd now?,u;v;w,W.\n",
