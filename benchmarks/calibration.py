@@ -156,7 +156,9 @@ def claims(rng, journal, runs, incidental=()):
     runs = [replace(run, levels=every[dealt[run.seed][every.index(run.levels)]]) for run in runs]
     observed = StudyMeasures(journal, runs)
     observed.comparison = replace(Comparison.within(journal, runs), incidental=incidental)
-    found = (kind().find(observed) for kind in (Lead, Effects, Robustness) if kind().applies(observed))
+    found = (
+        kind().find(observed) for kind in (Lead, Effects, Robustness) if kind().applies(observed)
+    )
     return any(CLAIM.search(line) for section in found for line in section.sentences)
 
 

@@ -263,7 +263,9 @@ class Instant:
     def complete(self, request: swaylab.Request) -> str:
         if request.role == "judge":
             return str(request.seed % 7 - 3)
-        words = f"Here is my view, number {request.seed}, in about as many words as a short one has."
+        words = (
+            f"Here is my view, number {request.seed}, in about as many words as a short one has."
+        )
         return request.example.replace("…", words) if request.example else words
 
 

@@ -89,20 +89,31 @@ def final(results, run=0, topic=None):
     return opinions["opinion"].to_numpy()
 
 
-def imported(opinions, **by_run):
+def imported(opinions, self_weight=None, **by_run):
     """Results from an array of (runs, rounds, agents), with a further column for each keyword."""
     at = np.indices(opinions.shape).reshape(3, -1)
     columns = dict(zip(("run", "round", "agent"), at, strict=True)) | {"opinion": opinions.ravel()}
     columns |= {name: np.array(values)[at[0]] for name, values in by_run.items()}
     folder = Path(tempfile.mkdtemp(dir="."))
     pl.DataFrame(columns).fill_nan(None).write_csv(folder / "made.csv")
-    return swaylab.import_results(folder / "made.csv", folder / "out")
+    return swaylab.import_results(folder / "made.csv", folder / "out", self_weight=self_weight)
 
 
 def said(results, name):
     """All the words of one finding."""
-    section = results.findings()["findings"][name]
+    section = finding(results, name)
     return " ".join(section["sentences"] + section["warnings"])
+
+
+def finding(results, name):
+    """One finding, or one part of the finding on consensus."""
+    found = results.findings()["findings"]
+    return found[name] if name in found else found["consensus"]["parts"][name]
+
+
+def withheld(results):
+    """Why theory is not shown."""
+    return " ".join(results.findings()["withheld"])
 
 
 def pytest_addoption(parser):

@@ -112,7 +112,12 @@ def test_it_is_extended_under_the_defaults_that_it_began_with(case, cli, serve):
     cli("run", "study.toml", "--out", "stated", *more, *assignments(old))
     assert_frame_equal(swaylab.load("out").opinions(), swaylab.load("stated").opinions())
     stored = pl.read_parquet("tables/agents.parquet")
-    assert swaylab.load("out").agents(run=1).columns == [*stored.columns, "conformity"]
+    assert swaylab.load("out").agents(run=1).columns == [
+        *stored.columns,
+        "conformity",
+        "confederate",
+        "treated",
+    ]
 
 
 def test_a_rewritten_table_is_still_noticed(cli, serve):

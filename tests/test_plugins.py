@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import OWN, ROOT, act, assignments, final, said, study, unload_plugins
+from conftest import OWN, ROOT, act, assignments, final, study, unload_plugins, withheld
 from doubles import Parrot
 
 import swaylab
@@ -116,7 +116,7 @@ def test_an_intervention_can_do_what_a_built_in_one_does(run, built_in, effect):
     mine = run(TWO | act(kind="mine"))
     unload_plugins()
     assert mine.events().equals(run(TWO | built_in).events())
-    assert "no closed form covers the intervention mine" in said(mine, "theory")
+    assert "no closed form covers the intervention mine" in withheld(mine)
 
 
 def test_an_exposure_can_hold_meetings_and_rewire(run):

@@ -67,9 +67,9 @@ def test_two_keys_have_an_interaction_and_each_is_averaged_over_the_other(run):
     steps = [finals(results, **{a: 16, b: v}) - finals(results, **{a: 1, b: v}) for v in (1, 16)]
     assert_paired(main(results.contrasts(), key=a), np.mean(steps, 0))
     assert_paired(main(results.contrasts(), key=f"{a} × {b}"), steps[1] - steps[0])
-    assert f"averaged over {b}" in said(results, "contrasts") and "interact" in said(
+    assert "averaged over the stubbornness of b" in said(
         results, "contrasts"
-    )
+    ) and "interact" in said(results, "contrasts")
 
 
 def test_a_key_without_effect_claims_none(run):

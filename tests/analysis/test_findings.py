@@ -40,7 +40,9 @@ def test_noise_is_not_consensus_but_a_falling_spread_is():
     )
     falling = imported(spreading(0.01 + 0.25 * 0.7 ** np.arange(20)))
     assert "consensus in all 5 runs" in said(falling, "outcome")
-    assert "fell" in said(falling, "consensus") and "floor of 0.01" in said(falling, "consensus")
+    assert "fell" in said(falling, "consensus") and "floor" not in said(falling, "consensus")
+    weighed = imported(spreading(0.01 + 0.25 * 0.7 ** np.arange(20)), self_weight=0.6)
+    assert "floor of 0.01" in said(weighed, "consensus")
 
 
 def test_agreement_from_the_start_is_not_reached(run):

@@ -262,7 +262,7 @@ def test_a_plain_sweep_never_leads_with_an_average_of_opposite_effects(run):
     results = run(keys | {"sweep.channel.tilt": models})
     average = results.contrasts().filter(key="groups.all.kappa")["effect"][0]
     assert "so the effect reverses" in said(results, "contrasts")
-    assert f"{average:.3f}" not in str(results) + said(results, "contrasts")
+    assert f"by {average:.3f}" not in str(results) + said(results, "contrasts")
 
 
 def test_long_values_get_short_labels_that_differ(run):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from conftest import argument, final, said
+from conftest import argument, final, said, withheld
 from scipy.special import expit, logit
 
 import swaylab
@@ -121,7 +121,7 @@ def test_strength_and_repetition_weigh_a_belief_step(run):
     results = run(keys | {"conversation.repetition": 0.5})
     assert results.events()["weight"].to_list() == [0.5, 0.25, 0.125, 0.0625]
     assert path(results)[1] == pytest.approx((2 * 0.5 + 0.5) / 2.5)
-    assert "depends on the argument" in said(results, "theory")
+    assert "depends on the argument" in withheld(results)
 
 
 def test_plain_arguments_leave_beliefs_and_theory_alone(run):
@@ -222,7 +222,7 @@ def test_an_earlier_correction_by_forking(run, cli):
     original = run(keys).folder
     fork = ["fork", original, "--round", 2, "--out", "early", "--set"]
     printed = cli(*fork, "interventions.it.from_round=2").out
-    assert "“air” had reached differs by -2.0" in printed
+    assert "reached by “air” ended at 17% in the fork, and at 50% in" in " ".join(printed.split())
     afresh = run(keys | {"interventions.it.from_round": 2})
     assert swaylab.load("early").knowledge().equals(afresh.knowledge())
     assert swaylab.load("early").opinions().equals(afresh.opinions())

@@ -49,16 +49,16 @@ def marks(texts):
 def test_a_template_is_the_whole_prompt_and_each_group_has_its_own(run):
     Path("people.csv").write_text("name,age,group,secret\nAnn,31,old,x\nBo,45,young,y\n")
     keys = OWN | {
-        "groups": None,
         "agents": {"file": "people.csv", "keep": ["name", "age"], "persona": "aged {age}"},
         "rounds": 1,
         "meetings": {},
         "prompts.revision": "{name} meets {partner}, {partner.persona}, {{literal}}.",
         "channel.language": "French",
     }
-    del keys["groups"]
-    keys["groups.old"] = {"mind": "context", "prompts": {"system": "You are {Age}. {partner.age}"}}
-    keys["groups.young"] = {"mind": "context", "prompts": {"revision": "Speak."}}
+    keys["groups"] = {
+        "old": {"mind": "context", "prompts": {"system": "You are {Age}. {partner.age}"}},
+        "young": {"mind": "context", "prompts": {"revision": "Speak."}},
+    }
     model = Talker()
     results = run(keys, model)
     sent = sorted((each.messages for each in model.requests if each.templates), key=len)
@@ -71,8 +71,9 @@ def test_a_template_is_the_whole_prompt_and_each_group_has_its_own(run):
     ]
     found = results.findings()
     assert "“Speak.”" in found["methods"] and "State your opinion" not in found["methods"]
-    assert "channel.language has no effect" in " ".join(found["notes"])
     assert results.agents()["start"].null_count() == 2
+    plain = run(TALK | {"prompts.revision": "Speak.", "channel.language": "French"}, Talker())
+    assert "channel.language has no effect" in " ".join(plain.findings()["notes"])
 
 
 def test_a_table_gives_each_agent_its_first_message(run):
@@ -339,10 +340,10 @@ def test_a_history_that_cannot_fit_is_refused_or_else_cut_and_counted(run):
     with pytest.raises(InputError, match="memory"):
         study(keys | {"rounds": 30}).plan(models={"mine": Talker()})
     model = Talker(words=40)
-    results = run(keys | {"rounds": 6}, model)
+    results = run(keys | {"rounds": 5}, model)
     assert max(map(len, model.prompts())) / 4 < 900
-    last = spoken(results, agent=0, round=6)["prompt"].item()
-    assert "Round 5" in last and "Round 0" not in last
+    last = spoken(results, agent=0, round=5)["prompt"].item()
+    assert "Round 4" in last and "Round 0" not in last
     cut = sum("Round 0" not in prompt for prompt in model.prompts()) - 4
     assert f"In {cut} prompts the oldest history was dropped" in said(results, "channel")
 

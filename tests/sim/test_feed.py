@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tomli_w
-from conftest import BASE, CONTEXT, OWN, ROOT, act, argument, assignments, final, said
+from conftest import BASE, CONTEXT, OWN, ROOT, act, argument, assignments, final, withheld
 from doubles import Parrot
 
 import swaylab
@@ -59,7 +59,7 @@ def test_each_listener_hears_its_best_neighbours_by_what_was_read(run, monkeypat
     assert set(results.events().select("round", "listener", "speaker").rows()) == set(
         results.heard().drop("run").rows()
     )
-    assert "theory needs a fixed network" in said(results, "theory")
+    assert "theory needs a fixed network" in withheld(results)
 
 
 @pytest.mark.parametrize("written_out", [0, 1000])
@@ -223,7 +223,7 @@ def test_the_bundled_studies_give_their_published_results():
 def test_degroot_and_forecasts_need_a_fixed_network(run, cli, keys):
     keys, fixed = CONTEXT | {"network.kind": "ring", "seeds": 3, "rounds": 12} | keys, not keys
     results = run(keys)
-    assert ("degroot" in results.findings()["findings"]) == fixed
+    assert ("DeGroot's limit" in said(results, "consensus")) == fixed
     assert ("λ₂" in cli("report", results.folder).out) == fixed
     Path("s.toml").write_text(tomli_w.dumps(BASE | {"groups": {"all": CONTEXT["groups.all"]}}))
     found = cli("plan", "s.toml", *assignments(keys), "--fit", results.folder, "--json")

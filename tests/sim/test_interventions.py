@@ -3,7 +3,7 @@
 import networkx as nx
 import polars as pl
 import pytest
-from conftest import CONTEXT, OWN, PAPER, act, final, said
+from conftest import CONTEXT, OWN, PAPER, act, final, withheld
 from doubles import FOR, Parrot
 
 SLOGAN = f'On "{FOR}" I am at level 0.9900!'
@@ -26,7 +26,7 @@ def test_a_broadcast_reaches_its_audience_in_its_rounds(run, kind):
         (1, 2)
     ]
     assert edges.height == 32 and "broadcast:it" not in results.opinions()["agent"]
-    assert "Theory is not shown" in said(results, "theory")
+    assert "Theory is not shown" in withheld(results)
 
 
 def test_theory_follows_the_interventions_under_which_it_holds(run):
@@ -80,7 +80,7 @@ def test_views_beyond_a_confidence_bound_are_ignored(run):
     assert 0 < events.height < 120 and ((events["evidence"] - events["before"]).abs() <= 0.2).all()
     bounded = run(CONTEXT | {"rounds": 1} | act(kind="confidence", bound=0.25))
     assert final(bounded) == pytest.approx([0.08, 0.2, 0.4, 0.6, 0.8, 0.92])
-    assert "nonlinear" in said(bounded, "theory")
+    assert "nonlinear" in withheld(bounded)
 
 
 def test_controls_separate_persuasion_from_bias(run):

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from conftest import CONTEXT, OWN, PAPER, UNCORRECTED, final, said
+from conftest import CONTEXT, OWN, PAPER, UNCORRECTED, final, finding, said
 from doubles import Parrot
 
 import swaylab
@@ -94,7 +94,7 @@ def test_weightless_prompts_keep_the_character_and_are_compared(run):
     results = run(OWN | CONTEXT | changes)
     prompt = results.calls(run=4, round=1, agent=0)["prompt"][0]
     assert "open-minded" in prompt and "%" not in prompt
-    weighted, weightless = results.findings()["findings"]["weighting"]["table"]
+    weighted, weightless = finding(results, "weighting")["table"]
     assert weighted["final_sd"] < weightless["final_sd"]
     from scipy.stats import ttest_rel
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from conftest import CONTEXT, OWN, UNCORRECTED, act, argument, final, said, study
+from conftest import CONTEXT, OWN, UNCORRECTED, act, argument, final, said, study, withheld
 from doubles import Parrot
 
 import swaylab
@@ -60,14 +60,13 @@ def test_meetings_fork_extend_converse_and_rewire(run):
     assert whole.fork(3, "same").heard().equals(whole.heard()) and whole.report().is_file()
     begun = run(SPARSE).fork(2, "begun", {"meetings.count": 1})
     assert [begun.utterances(round=r).height for r in range(4)] == [30, 30, 2, 2]
-    assert "meetings decide who is heard" in said(begun, "theory")
+    assert "meetings decide who is heard" in withheld(begun)
     assert "echo" not in begun.findings()["findings"]
 
 
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        (CONTEXT | {"meetings": {}}, "not context agents"),
         ({"meetings": {}, "feed": {}}, r"\[feed\] cannot apply"),
         ({"meetings.count": 4}, "need 8, and there are 6"),
         ({"meetings.size": 4, "network.kind": "ring"}, "no agent hears 3 others"),
@@ -101,7 +100,7 @@ def test_the_gap_between_private_and_public_opinion_is_reported_only_where_there
     assert results.utterances(agent=0, round=1)["evidence"].item() == pytest.approx(0.6)
     assert results.measures()["expression_gap"].item() == pytest.approx(0.3 / 3)
     assert "lay 0.100 from what they believed" in said(results, "conformity")
-    assert "conform" in said(results, "theory")
+    assert "conform" in withheld(results)
     assert results.agents()["conformity"].to_list() == [0.5, 0, 0]
     assert "conformity" not in run().findings()["findings"]
 

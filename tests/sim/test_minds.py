@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import polars as pl
 import pytest
-from conftest import OWN, act, assignments, final, said
+from conftest import OWN, act, assignments, final, said, withheld
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -90,7 +90,7 @@ def test_mixed_minds_follow_their_rules_through_every_channel(run, channel):
             events = results.events(round=round_, agent=agent)
             assert sorted(events["speaker"]) == sorted(edges["source"].filter(near))
             assert set(events.select("before", "after").rows()) <= {(now, x[round_ + 1, agent])}
-    assert "Theory is not shown" in said(results, "theory")
+    assert "Theory is not shown" in withheld(results)
     assert "path_rmse" not in results.measures().columns
     assert "within 0.2–0.5 of it" in results.findings()["methods"]
 

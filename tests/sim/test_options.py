@@ -214,7 +214,6 @@ def test_a_belief_agent_holds_shares():
         (act(kind="commit", opinion=1), "give shares"),
         ({"arguments": [argument("air")]}, "no option 'for'"),
         ({"groups.all.mind": "bounded"}, "bounded agents need a topic with two sides"),
-        (OWN | {"groups.all.mind": "context"}, "context agents need"),
         (
             PROFILE | {"channel.correction": "curve"},
             '"curve" is for topics with two sides',

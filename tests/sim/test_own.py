@@ -4,7 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
-from conftest import OWN, ROOT, act, final, said
+from conftest import OWN, ROOT, act, final, withheld
 from doubles import Parrot
 
 import swaylab
@@ -49,7 +49,7 @@ def test_its_results_open_without_its_code_and_match_the_same_built_in_rule(run,
     cli("export", mine.folder, "events", "--to", "events.csv")
     assert "“mine”" in cli("report", mine.folder, "--json")["methods"]
     assert "Round 0: from" in cli("explain", mine.folder, "--agent", 0).out
-    assert "your own" in said(mine, "theory")
+    assert "your own" in withheld(mine)
     assert (
         "There is no mind 'mine'"
         in cli("fork", mine.folder, "--round", 1, "--out", "f", status=2).err

@@ -127,10 +127,10 @@ def test_a_fork_beyond_its_original_claims_no_effect(run, cli):
     fork = ["fork", original.folder, "--round", 6, "--out", "f", "--json"]
     found = cli(*fork, *assignments(ADVERT | {"rounds": 12}))["findings"]["fork"]
     assert found["table"][0]["effect"] is None
-    assert "the original has no rounds after 6" in found["sentences"][0]
+    assert "the original has no rounds after 6" in found["warnings"][0]
     run(B | {"rounds": 12}, out="b")
     found = cli(*fork, *assignments(ADVERT | {"rounds": 12}))["findings"]["fork"]
-    assert found["table"][0]["effect"] > 0.1 and "no rounds" not in found["sentences"][0]
+    assert found["table"][0]["effect"] > 0.1 and not found["warnings"]
 
 
 def test_an_audience_is_chosen_once_and_kept(run, cli):

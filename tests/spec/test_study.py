@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from conftest import OWN, study
-from doubles import Parrot
+from conftest import OWN, finding, study
+from doubles import Parrot, Talker
 
 import swaylab
 from swaylab.spec.file import bundled
@@ -108,11 +108,22 @@ def test_sweeps_cross_and_draws_follow_their_odds(run):
 @pytest.mark.parametrize("name", bundled())
 def test_every_bundled_study_runs_small_and_prints_its_published_figures(name):
     small = swaylab.Study(name).small()
-    results = swaylab.run(small.set(OWN), models={"mine": Parrot()})
-    found = results.findings()["findings"]
+    modelled = name in (
+        "confirmation-bias",
+        "conventions",
+        "crowds",
+        "debate",
+        "mediator",
+        "persuader",
+    )
+    model = Talker() if modelled else Parrot()
+    results = swaylab.run(small.set(OWN), models={"mine": model})
+    assert len(str(results).splitlines()) <= 30
     assert set(results.runs()["status"]) == {"done"}
     assert results.calls().height < 700
-    assert all(found[section]["published"] for section in StudySpec.of(name).design.published)
+    assert all(
+        finding(results, section)["published"] for section in StudySpec.of(name).design.published
+    )
 
 
 def test_more_seeds_values_and_rounds_extend_a_folder(run):

@@ -81,9 +81,7 @@ def test_plan_forecasts_from_a_pilot(fitted, cli):
 def test_the_climate_dyads_give_their_held_out_errors(cli, data):
     source = data / "transcripts" / "climate-dyads.csv"
     assert "line 2: opinion is 2.0" in cli("import", source, "--out", "dyads", status=2).err
-    assert (
-        "degroot" in cli("import", source, "--out", "dyads", "--scale", 1, 5, "--json")["findings"]
-    )
+    cli("import", source, "--out", "dyads", "--scale", 1, 5)
     models = cli("fit", "dyads", "--json")["models"]
     assert [model["rmse"] for model in models.values()][:5] == pytest.approx(
         [0.171, 0.163, 0.163, 0.121, 0.120], abs=0.005

@@ -57,7 +57,7 @@ _MENDED_BY = {
 }
 
 
-class Answer(NamedTuple):
+class HttpAnswer(NamedTuple):
     """A server's answer that holds no reply."""
 
     status: int  # as the server sent it
@@ -66,7 +66,7 @@ class Answer(NamedTuple):
     headers: Mapping[str, str]
 
 
-def interpret(card: ModelInfo, answer: Answer, optional: Collection[str]) -> Reply:
+def interpret(card: ModelInfo, answer: HttpAnswer, optional: Collection[str]) -> Reply:
     """Raise what the error means, or return a reply if it really is one.
 
     `optional` are the things in the request that it could do without.

@@ -22,7 +22,7 @@ from swaylab.llm.base import Aborted, Reply, Request, TimedOut, Transient, Unrea
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded, turns
 from swaylab.llm.deadline import Deadlines
-from swaylab.llm.failures import Answer, address_hint, interpret
+from swaylab.llm.failures import HttpAnswer, address_hint, interpret
 
 Body = dict[str, Any]
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p")
@@ -91,7 +91,7 @@ class Hosted(ABC):
         except (LookupError, TypeError, AttributeError):
             problem = f"{card.name} answered {status}, but not with a reply: {str(data)[:120]!r}."
             raise Transient(problem, billed=True) from None
-        answer = Answer(status, status, data, response.headers)
+        answer = HttpAnswer(status, status, data, response.headers)
         if status < 300:
             code = str(inner.get("code")) if isinstance(inner, dict) else ""
             answer = answer._replace(code=int(code) if code.isdecimal() else None, body=inner)

@@ -30,22 +30,22 @@ _ERRORS = {
 _PANELS = 8
 
 
-class _Answers(NamedTuple):
+class _Graded(NamedTuple):
     """As (rows, agents), of those who count. An unreadable one is NaN."""
 
     first: Floats
     final: Floats
 
 
-def _answers(history: History) -> _Answers:
+def _answers(history: History) -> _Graded:
     """Of those who were asked; or where nobody was, of those who have both."""
     opinions = history.whole_topic
     if history.spoke is None or not history.spoke.any():
         both = history.counted & ~np.isnan(opinions[0, 0] + opinions[-1, 0])
-        return _Answers(opinions[0][:, both], opinions[-1][:, both])
+        return _Graded(opinions[0][:, both], opinions[-1][:, both])
     asked = np.flatnonzero(history.counted & (history.spoke.any(axis=0) | ~history.judged))
     firsts = np.where(history.judged, history.spoke.argmax(axis=0), 0)[asked]
-    return _Answers(opinions[firsts, :, asked].T, history.last_rows[history.block][:, asked])
+    return _Graded(opinions[firsts, :, asked].T, history.last_rows[history.block][:, asked])
 
 
 def _right(history: History, answers: Floats) -> Floats:

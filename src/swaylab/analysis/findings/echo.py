@@ -1,5 +1,6 @@
 """Whether a feed or rewiring left agents in echo chambers."""
 
+import math
 from collections.abc import Mapping
 from typing import ClassVar, SupportsFloat
 
@@ -43,8 +44,8 @@ class EchoChambers(Analysis):
         section.sentences = some(section.sentences)
         section.method = (
             "Variety was the standard deviation of the evidence that an agent last heard, a camp "
-            "the "
-            "side or option that it favoured, and inequality the Gini coefficient of deliveries."
+            "the side or option that it favoured, and inequality the Gini coefficient of "
+            "deliveries."
         )
         return section
 
@@ -53,8 +54,9 @@ def _sentence(cell: RunGroup) -> str:
     parts = [f"attention had a Gini coefficient of {cell['attention_gini']}."]
     if cell["heard_variety"].runs:
         parts.append(f"What an agent last heard had a spread of {cell['heard_variety']:.3f}.")
-    if cell["cross_edges"].runs:
-        parts.append(f"Of the final edges, {cell['cross_edges']:.0%} ran across camps.")
+    across = cell.of(lambda run: math.nan if run.agreed else run["cross_edges"]).within(0, 1)
+    if across.runs:
+        parts.append(f"Of the final edges, {across:.0%} ran across camps.")
     if cell["distant_edges"].runs:
         parts.append(f"{cell['distant_edges']:.0%} of edges spanned more than {DISTANT}.")
     return " ".join(parts)

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.measures.shape import AGREED
-from swaylab.analysis.stats.estimates import average, spread
+from swaylab.analysis.stats.estimates import average
 from swaylab.llm.speech.replies import Status
 from swaylab.numerics.arrays import Floats, Ints, widened
 from swaylab.numerics.hearing import Hearing
@@ -62,7 +61,7 @@ def echo(found: Exposed, rows: slice, row: int, final: Floats) -> dict[str, floa
     camps = np.where(leaders(shares).sum(axis=0) == 1, shares.argmax(axis=0), np.nan)
     return {
         "heard_variety": float(average(np.sqrt(np.maximum(variances, 0).round(14)))),
-        "cross_edges": _beyond(ties, camps, 0.5) if spread(final[row]) >= AGREED else np.nan,
+        "cross_edges": _beyond(ties, camps, 0.5),
         "distant_edges": _beyond(ties, final[row], DISTANT),
         "attention_gini": gini(found.attention),
     }

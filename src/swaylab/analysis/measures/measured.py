@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from swaylab.analysis.measures.definitions import Measure
-from swaylab.analysis.measures.shape import in_two_camps
+from swaylab.analysis.measures.shape import AGREED, in_two_camps
 from swaylab.analysis.measures.spread import Spread
 from swaylab.analysis.stats.contrasts import Levels
 from swaylab.analysis.stats.estimates import settled
@@ -110,6 +110,11 @@ class RunMeasures:
     def change(self) -> float:
         """Of the mean opinion, from start to end."""
         return settled(self["final_mean"] - self["start_mean"])
+
+    @property
+    def agreed(self) -> bool:
+        """Whether its agents ended so close together that they have no camps."""
+        return self["final_sd"] < AGREED
 
     @property
     def in_two_camps(self) -> bool:

@@ -27,6 +27,8 @@ def outcomes(runs: Sequence[RunMeasures], *more: tuple[str, str]) -> Iterator[Ou
         everyone = run.values | {"change": run.change}
         if run.agents < 2:
             everyone.pop("final_sd", None)
+        if run.agreed:
+            everyone.pop("cross_edges", None)
         yield Outcome(each, run.seed, run.topic, None, everyone)
         for group, values in run.parts.items() if 1 < len(groups) <= MOST_GROUPS else ():
             yield Outcome(each, run.seed, run.topic, group, values)

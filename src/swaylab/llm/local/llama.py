@@ -10,7 +10,7 @@ from swaylab.errors import InputError
 from swaylab.llm.base import Reply, Request
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded
-from swaylab.llm.failures import Answer, interpret
+from swaylab.llm.failures import HttpAnswer, interpret
 from swaylab.llm.local import gguf_file
 from swaylab.llm.local.processor import cores, spin_briefly, turn
 from swaylab.llm.local.source import ModelSource
@@ -92,7 +92,7 @@ class Llama:
                 return Reply("", details={"error": str(data)})
             code = data["error"].get("code", 500)
             sent = {"system", "response_format"} - without
-            return interpret(self.card, Answer(code, code, data, {}), sent)
+            return interpret(self.card, HttpAnswer(code, code, data, {}), sent)
         reply = chat_reply(data, recorded(self.card, settings | self._device, without))
         return replace(reply, model=f"{self.card.model}@{self._version[:12]}")
 

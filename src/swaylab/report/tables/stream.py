@@ -37,6 +37,9 @@ _OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
     "knowledge": knowledge.knowledge,
 }
 
+# These follow a folder's own columns, which so keep the places that they had without them.
+_LAST = {"agents": ("confederate", "treated")}
+
 
 def _runs(journal: Journal, run: int | None) -> pl.DataFrame:
     entries = journal.entries(run)
@@ -155,6 +158,8 @@ def stream(
     parameters = {name: kind for name, kind in parameters.items() if name not in SCHEMAS[table]}
     named = {each: f"{each} (parameter)" if each in schema else each for each in parameters}
     schema |= {named[each]: kind for each, kind in parameters.items()}
+    for column in _LAST.get(table, ()):
+        schema[column] = schema.pop(column)
 
     def shaped(columns: Columns) -> pl.DataFrame:
         given = pl.DataFrame(

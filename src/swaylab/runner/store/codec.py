@@ -11,7 +11,7 @@ from swaylab.numerics.network import Network
 from swaylab.sim.records import Agents, RoundRecord
 
 _TABLES = ("traits", "audiences", "attributes", "decided")  # of arrays, by name
-_LISTS = ("answers", "notes")  # which most rounds lack
+_LISTS = ("answers", "notes")  # of a round, which most lack
 _WITHIN = "turns."  # begins the fields of a round's record of its turns
 Record = TypeVar("Record", Agents, RoundRecord, Network)
 
@@ -23,7 +23,7 @@ def _flattened(record: Agents | RoundRecord | Network) -> Iterator[tuple[str, An
             yield from ((f"{each.name}.{key}", array) for key, array in value.items())
         elif isinstance(value, RoundRecord):
             yield from ((f"{each.name}.{key}", inner) for key, inner in _flattened(value))
-        elif each.name not in _LISTS or value:
+        elif not (isinstance(record, RoundRecord) and each.name in _LISTS) or value:
             yield each.name, value
 
 
