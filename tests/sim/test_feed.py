@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tomli_w
-from conftest import BASE, CONTEXT, OWN, ROOT, act, argument, assignments, final, withheld
+from conftest import BASE, CONTEXT, OWN, ROOT, act, argument, assignments, final, said, withheld
 from doubles import Parrot
 
 import swaylab

@@ -19,7 +19,7 @@ from swaylab.spec.registry import register
 _PANELS = 6
 
 
-class DoseCurve(NamedTuple):
+class Dosed(NamedTuple):
     """The runs that differ only in one numeric key, by its value."""
 
     label: str
@@ -36,7 +36,7 @@ class DoseCurve(NamedTuple):
         return {dose: by_seed(cell) for dose, cell in self.doses.items()}
 
 
-def responses(runs: Sequence[RunMeasures]) -> Iterator[DoseCurve]:
+def responses(runs: Sequence[RunMeasures]) -> Iterator[Dosed]:
     """One for each numeric key that was swept."""
     named = {id(run): dict(run.levels) for run in runs}
     several = len({run.topic for run in runs}) > 1
@@ -55,7 +55,7 @@ def responses(runs: Sequence[RunMeasures]) -> Iterator[DoseCurve]:
 
         for name, same in grouped(runs, label).items():
             cells = grouped(same, lambda run, k=key, doses=doses: doses[named[id(run)][k]])  # type: ignore[misc]
-            yield DoseCurve(name, key, {dose: RunGroup("", cells[dose]) for dose in sorted(cells)})
+            yield Dosed(name, key, {dose: RunGroup("", cells[dose]) for dose in sorted(cells)})
 
 
 def verdicts(curves: Sequence[DoseCurve], show: Callable[[float], str]) -> list[str | None]:
@@ -127,7 +127,7 @@ class DoseResponse(Analysis):
         return section
 
 
-def _measures(response: DoseCurve, focus: Focus) -> list[str]:
+def _measures(response: Dosed, focus: Focus) -> list[str]:
     """The outcome, and the spread where there is one from 0 to 1."""
     run = next(iter(response.doses.values())).runs[0]
     leading = "final_mean" if focus[run.topic] == "change" else focus[run.topic]
@@ -135,7 +135,7 @@ def _measures(response: DoseCurve, focus: Focus) -> list[str]:
 
 
 def _sentence(
-    response: DoseCurve,
+    response: Dosed,
     known: list[tuple[float, RunGroup]],
     jumps: dict[str, str | None],
     words: Phrases,

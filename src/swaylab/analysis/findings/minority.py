@@ -6,7 +6,7 @@ from typing import ClassVar, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.findings.dose import DoseCurve, verdicts
+from swaylab.analysis.findings.dose import Dosed, verdicts
 from swaylab.analysis.measures.definitions import share
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
@@ -83,7 +83,7 @@ def _affine(cell: RunGroup) -> bool:
     )
 
 
-def _responses(groups: list[RunGroup]) -> list[DoseCurve]:
+def _responses(groups: list[RunGroup]) -> list[Dosed]:
     """Cells form a series if they differ only in keys that set how many are committed."""
     named = [dict(cell.runs[0].levels) for cell in groups]
     varied = [key for key in named[0] if len({each.get(key) for each in named}) > 1]
@@ -99,7 +99,7 @@ def _responses(groups: list[RunGroup]) -> list[DoseCurve]:
     for label, cells in grouped(groups, lambda cell: series(cell, sizes)).items():
         shares = {round(cell["committed_share"].mean, 9): cell for cell in cells}
         if len(shares) == len(cells):
-            found.append(DoseCurve(label, "", dict(sorted(shares.items()))))
+            found.append(Dosed(label, "", dict(sorted(shares.items()))))
         else:  # the key sets the size of something else
-            found += [DoseCurve(series(c, []), "", {c["committed_share"].mean: c}) for c in cells]
+            found += [Dosed(series(c, []), "", {c["committed_share"].mean: c}) for c in cells]
     return [each for each in found if max(each.doses) > 0]
