@@ -341,27 +341,28 @@ class Results:
         fork(self._path, folder, _whole("round", round) or 0, changed, _whole("run", run), own)
         return measured(folder, own)
 
-    def fit(self, *, by: str | None = None, save: str | PathLike[str] | None = None) -> Summary:
-        """Compare opinion models on held-out runs, and fit κ.
+    def fit(
+        self,
+        *,
+        by: str | None = None,
+        save: str | PathLike[str] | None = None,
+        mind: str | None = None,
+    ) -> Summary:
+        """Learn the rule that its agents followed, compare opinion models, and fit κ.
 
         Args:
             by: Also fit each value of this attribute.
             save: Write a study to this file, which replays the agents as they were fitted.
+            mind: That of the saved agents: "measured", which is the default, or "belief".
 
         >>> camps = run(Study("belief-disagreement").set({"channel.kind": "exact"}))
         >>> "degroot" in camps.fit()["models"]
         True
         """
-        from swaylab.workflows import replica
-        from swaylab.workflows.fit import Fits
+        from swaylab.workflows.fitting import fit
 
         with Journal(self._path) as journal:
-            fits = Fits(journal, by)
-            found, data = fits.described()
-            if save:
-                found.sections.append(replica.save(journal, fits.widest, Path(save)))
-                data["saved"] = found.sections[-1].to_dict()
-        return Summary(found, data)
+            return Summary(*fit(journal, by, None if save is None else path_of("save", save), mind))
 
     def explain(self, agent: int | str, *, run: int | None = None) -> Summary:
         """Why an agent holds its opinion.

@@ -10,6 +10,7 @@ from swaylab.errors import InputError
 from swaylab.io.write import write_file
 from swaylab.llm.base import Model
 from swaylab.results import Results, measured, path_of
+from swaylab.runner.store.journal import Journal
 from swaylab.sim.exposures.ranking import Ranking
 from swaylab.sim.minds.named import UpdateRule
 from swaylab.spec.checks import require
@@ -140,6 +141,7 @@ def run(
     rankings: Mapping[str, Ranking] | None = None,
     measures: Mapping[str, Callable[[Results], float | None]] | None = None,
     scheduler: str | None = None,
+    forecast: Results | str | PathLike[str] | None = None,
 ) -> Results:
     """Run a study, or resume or extend it. Caps are the study's `limits` keys.
 
@@ -154,14 +156,23 @@ def run(
         measures: Your own measures, by name. Each is given `Results` whose tables hold one run,
             and returns a number. The values are stored, and compared like any other.
         scheduler: The address of a Dask scheduler that is to do the work.
+        forecast: The results of a pilot. Context agents then follow the rule that is fitted on
+            it, no model is called, and the folder is by default `results/NAME-forecast`.
 
     >>> results = run(Study("town-hall").set({"channel.kind": "exact"}), "rehearsal")
     >>> results.opinions(run=0, round=5).height
     10
     """
     description = (study if isinstance(study, Study) else Study(study))._description
-    folder = description.folder if out is None else path_of("out", out)
     own = Objects.given(models=models, minds=minds, rankings=rankings, measures=measures)
+    if forecast is not None:
+        from swaylab.workflows.forecast import forecast_of, require_modelled
+
+        require_modelled(description)
+        with Journal(path_of("forecast", forecast)) as pilot:
+            description = forecast_of(description, pilot)
+        own = own._replace(models={})
+    folder = description.folder if out is None else path_of("out", out)
     run_study(description, folder, own, scheduler)
     return measured(folder, own)
 

@@ -31,6 +31,9 @@ def import_results(
     scale: tuple[float, float] | None = None,
     answers: Sequence[str] = (),
     estimates: bool = False,
+    options: Sequence[str] = (),
+    signals: Sequence[str] = (),
+    where: Sequence[str] = (),
     missing: Sequence[str | float] = (),
     rounds: Sequence[str] | Sequence[Sequence[str]] = (),
     keep: Sequence[str] = (),
@@ -49,11 +52,14 @@ def import_results(
     """Make results from a panel or another tool's transcripts, or score stored results again.
 
     Args:
-        file: A table, a folder of JSON files, or results.
+        file: A table, a folder of tables or JSON files, or results.
         out: The new results folder.
         scale: The ends of the table's scale, from against to for; by default (0, 1).
         answers: A scale in words instead, from against to for.
         estimates: Opinions are numbers in their own units, and may have a field `truth`.
+        options: Opinions name one of these.
+        signals: The columns of the mean that each agent was shown after each round.
+        where: Only the rows that meet these conditions, each "COLUMN=VALUE" or "COLUMN!=VALUE".
         missing: Codes that stand for no answer.
         rounds: A wide panel's columns, one a round; or such a list for each item.
         keep: Further columns to store as attributes.
@@ -89,10 +95,13 @@ def import_results(
         answers=_listed(answers),
         keep=_listed(keep),
         estimates=estimates,
+        options=tuple(map(str, _listed(options))),
+        signals=_listed(signals),
+        where=_listed(where),
         encoding=encoding,
     )
     model = judge or appraiser
-    options = Options(
+    told = Options(
         layout=layout,
         network=None if network is None else path_of("network", network),
         orientation=orientation,
@@ -103,7 +112,7 @@ def import_results(
         models=Objects.given(models=models).models,
     )
     folder = path_of("out", out)
-    importing.import_results(path_of("file", file), folder, options)
+    importing.import_results(path_of("file", file), folder, told)
     return Results(folder)
 
 

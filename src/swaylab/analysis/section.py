@@ -93,7 +93,7 @@ class Findings:
     sections: list[Section]
     methods: str = ""
     provenance: dict[str, Any] | None = None
-    simulated: bool = False  # whether any of it rests on a channel in which no model spoke
+    mark: str = ""  # on each figure, if any of it rests on a channel in which no model spoke
     folder: str | None = None  # if they are a folder's own, and so are led by its answer
     withheld: list[str] = field(default_factory=list)  # why an analysis has nothing to say
 

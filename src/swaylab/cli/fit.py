@@ -1,4 +1,4 @@
-"""Compare opinion models on held-out runs."""
+"""Learn the rule that agents followed, and compare opinion models on held-out runs."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -14,9 +14,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--save", type=Path, metavar="STUDY", help="write a study that replays them as fitted"
     )
+    parser.add_argument(
+        "--mind", choices=("measured", "belief"), help="of the saved agents (default: measured)"
+    )
     common.add_json(parser)
 
 
 def main(options: Namespace) -> None:
     """Do the command."""
-    common.show(options, swaylab.load(options.folder).fit(by=options.by, save=options.save))
+    results = swaylab.load(options.folder)
+    common.show(options, results.fit(by=options.by, save=options.save, mind=options.mind))

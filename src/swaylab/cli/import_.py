@@ -13,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
         "file",
         type=Path,
         metavar="FILE",
-        help="a table, a folder of JSON files, or a results folder",
+        help="a table, a folder of tables or JSON files, or a results folder",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     scale = parser.add_mutually_exclusive_group()
@@ -32,6 +32,19 @@ def configure(parser: ArgumentParser) -> None:
     )
     scale.add_argument(
         "--estimates", action="store_true", help="opinions are numbers in their own units"
+    )
+    scale.add_argument("--options", nargs="+", metavar="NAME", help="opinions name one of these")
+    parser.add_argument(
+        "--signals",
+        nargs="+",
+        metavar="COLUMN",
+        help="the mean that each agent was shown after each round",
+    )
+    parser.add_argument(
+        "--where",
+        action="append",
+        metavar="COLUMN=VALUE",
+        help="only these rows; also COLUMN!=VALUE; may be repeated",
     )
     parser.add_argument(
         "--missing",
@@ -89,6 +102,9 @@ def main(options: Namespace) -> None:
         scale=options.scale,
         answers=options.answers or (),
         estimates=options.estimates,
+        options=options.options or (),
+        signals=options.signals or (),
+        where=options.where or (),
         missing=options.missing or (),
         rounds=options.rounds or (),
         keep=options.keep or (),

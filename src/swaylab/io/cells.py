@@ -10,6 +10,7 @@ from swaylab.io.text import well_formed
 
 BLANKS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "-", "<na>", "#null!"})
 AMBIGUOUS = "could have a decimal mark or a thousands separator. Write it another way."
+FORMULA = r"^'*(\s*[=+\-@]|[\t\r])"  # how a cell begins that a spreadsheet would run
 _STATA_BLANK = re.compile(r"\.[a-z]?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.])\d{3}")
 _LABELLED = re.compile(r"\(?([-−]?\d+)(?: ?[-–.:=)] ?| (?=[A-Z(]))\(?[^\W\d]{2}.*|\D+ \((-?\d+)\)")
@@ -34,6 +35,21 @@ def as_cell(value: object) -> str:
     if isinstance(value, list | dict | bool):
         return json.dumps(value, default=str)
     return "" if value is None else well_formed(str(value))
+
+
+def as_list(cell: str) -> list[str]:
+    """The ids in a cell, as JSON, Python or R writes a list, or with any common separator."""
+    inner = re.sub(r"^(?:c?\(|[\[{])(.*)[)\]}]$", r"\1", cell.strip(), flags=re.DOTALL)
+    parts = re.split("[,;|\n]", inner) if re.search("[,;|\n]", inner) else [inner]
+    if len(parts) == 1 and re.fullmatch(r"[\d\s]+|(\s*(['\"])\S+\2)+", inner):
+        parts = inner.split()
+    names = (identifier(part.strip().strip("'\"")) for part in parts)
+    return [name for name in names if not is_blank(name)]
+
+
+def as_written(cell: str) -> str:
+    """Without the apostrophe by which an export keeps a spreadsheet from running a cell."""
+    return cell[1:] if cell[:1] == "'" and re.match(FORMULA, cell[1:]) else cell
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:
@@ -107,5 +123,8 @@ def is_time(title: str) -> bool:
     """Whether a column's name says that it tells when."""
     words = "time|timestamp|timestep|ts|unixts|date|datetime|created|year|day|wave|period|step|turn"
     return bool(
-        re.fullmatch(rf"(\w+_)?({words}|iteration)(_(at|utc|id|no|number))?", heading(title))
+        re.fullmatch(
+            rf"(\w+_)?({words}|round|tick|epoch|iter|iteration)(_(at|utc|id|no|number))?",
+            heading(title),
+        )
     )

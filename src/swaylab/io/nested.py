@@ -11,7 +11,7 @@ from swaylab.io.text import JSON_LIMIT, parse_json, read_text
 from swaylab.wording import option
 
 Place = tuple[int, ...]  # positions in the lists entered
-DOCUMENT = "document"  # the column that names the file or line from which a row came
+DOCUMENT = "<file>"  # the column that names the file, or its line, from which a row came
 
 
 def documents(text: str, path: object) -> list[tuple[str, Any]]:
@@ -58,23 +58,13 @@ def _leaves(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
         )
 
 
-def walked(path: Path, fields: Mapping[str, str]) -> Table:
-    """A row for each innermost item, of a file or of a folder's. `#2` is a position in a list."""
-    files = (
-        sorted(f for f in path.iterdir() if f.suffix.lower() == ".json")
-        if path.is_dir()
-        else [path]
-    )
-    if not files:
-        raise InputError(f"{path} holds no .json files and no swaylab results.")
+def walked(path: Path, name: str, fields: Mapping[str, str]) -> Table:
+    """A row for each innermost item of a file, which goes by `name`. `#2` is a place in a list."""
     placed = []
-    for file in files:
-        found = documents(read_text(file, JSON_LIMIT), file)
-        for number, (where, content) in enumerate(found):
-            name = f"{file.stem}-{number}" if found[1:] else file.stem
-            placed += [
-                (place, {DOCUMENT: name} | row) for place, row in _rows(content, where, fields)
-            ]
+    found = documents(read_text(path, JSON_LIMIT), path)
+    for number, (where, content) in enumerate(found):
+        document = {DOCUMENT: f"{name}-{number}" if found[1:] else name}
+        placed += [(place, document | row) for place, row in _rows(content, where, fields)]
     return Table.of(str(path), placed)
 
 

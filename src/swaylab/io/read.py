@@ -7,7 +7,8 @@ from pathlib import Path
 
 from swaylab.errors import InputError
 from swaylab.io import nested
-from swaylab.io.cells import heading, is_blank, is_total, listed, number
+from swaylab.io.cells import as_written, heading, is_blank, is_total, listed, number
+from swaylab.io.folders import FILE, files_in, stacked
 from swaylab.io.rows import HEADER_WITHIN, SEPARATORS, Row, first_rows, rows
 from swaylab.io.sheets import Sheet, sheets
 from swaylab.io.table import Table
@@ -31,12 +32,13 @@ def read_table(
     known: Collection[str] = (),
     encoding: str | None = None,
     headless: Namer | None = None,
+    shaping: Callable[[Table], Table] = lambda table: table,
 ) -> Table:
     """`fields` are the columns that a user names, and `aliases` other names that people use.
 
     The `hoped` columns help to find the header. `advice` ends the error for a lacking column.
     Columns may share a name, unless it is one of these or `known`. A file may lack a header if
-    `headless` can name the columns from its first row.
+    `headless` can name the columns from its first row. `shaping` comes before any are named.
     """
     fields = dict(fields or {})
     aliases = aliases or {}
@@ -53,11 +55,24 @@ def read_table(
         names = set(map(heading, cells))
         return sum(bool(names & way) for way in ways) + sum(each in names for each in named)
 
-    if path.is_dir() or any("[]" in spec for spec in fields.values()):
-        table = nested.walked(path, fields)
-        fields = {}
+    files = files_in(path)
+    from_json = path.is_dir() and all(file.suffix.lower() == ".json" for file in files.values())
+    paths = {name: spec for name, spec in fields.items() if spec != FILE}
+    if any("[]" in spec for spec in fields.values()) or (from_json and "agent" in paths):
+        json = {
+            k: file for k, file in files.items() if ".json" in file.suffix.lower() or file == path
+        }
+        table = stacked(
+            path, {k: nested.walked(file, k, paths) for k, file in (json or files).items()}
+        )
+        fields = dict.fromkeys(fields.keys() - paths.keys(), FILE)
+    elif path.is_dir():
+        table = stacked(
+            path, {k: _read(file, merit, encoding, headless) for k, file in files.items()}
+        )
     else:
         table = _read(path, merit, encoding, headless)
+    table = shaping(table)
     for name in table.shared:
         if merit([name]) or name.partition(".")[0] in (*known, *aliases):
             raise InputError(f"{path}: two columns stand for {name!r}. Remove or rename one.")
@@ -95,13 +110,13 @@ def _read(
     book = sheets(data, path)
     if book is not None:
         sheet = max(
-            book, key=lambda each: best(each.rows[:HEADER_WITHIN])[0], default=Sheet("", [])
+            book,
+            key=lambda each: (not each.hidden, best(each.rows[:HEADER_WITHIN])[0]),
+            default=Sheet("", []),
         )
-        others = [each.name for each in book if each is not sheet]
+        others = [each.name + " (hidden)" * each.hidden for each in book if each is not sheet]
         if others:
-            notes.append(
-                f"Of {path.name}, the sheet {sheet.name} was read, and not: {listed(others)}."
-            )
+            notes.append(f"Of {path.name}, only {sheet.name} was read, and not: {listed(others)}.")
         names = headless(sheet.rows[0][1]) if headless and sheet.rows else None
         if names:
             return _tabled(Sheet("", [(0, names), *sheet.rows]), 0, str(path), "row", notes)
@@ -130,7 +145,7 @@ def _read(
         is_remark = (
             width > 1 and row[0] > -line and re.fullmatch(rf"# [^{separator}]*", lines[row[0] - 1])
         )
-        (remarks if is_remark else kept).append(row)
+        (remarks if is_remark else kept).append((row[0], list(map(as_written, row[1]))))
     notes += _left_out(path, remarks, "a comment")
     return _tabled(Sheet("", kept), -line, str(path), "line", notes)
 

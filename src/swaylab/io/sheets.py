@@ -1,9 +1,11 @@
-"""Workbooks, and Parquet, Stata and SPSS files, as rows of text."""
+"""Workbooks, and SQLite, Parquet, Stata and SPSS files, as rows of text."""
 
 import io
 import re
+import sqlite3
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +25,7 @@ class Sheet(NamedTuple):
     name: str
     rows: list[Row]
     labels: Mapping[str, Mapping[str, str]] = {}  # of each column's codes
+    hidden: bool = False
 
 
 # Named so that they are not taken for text.
@@ -35,7 +38,6 @@ _UNREAD = {
     "a portable SPSS file": rb"(?s).{0,80}ASCII SPSS PORT FILE",
     "an Arrow or Feather file": rb"ARROW1\x00",
     "an HDF5 file": rb"\x89HDF",
-    "an SQLite database": rb"SQLite format 3\x00",
     "a PDF": rb"%PDF-",
     "an xz, 7z, RAR or Zstandard archive": rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd",
     "a tar archive": rb"(?s).{257}ustar[\x00 ]",
@@ -49,6 +51,7 @@ def sheets(data: bytes, path: Path) -> list[Sheet] | None:
             raise InputError(f"{path} is {kind}, which is not read. Save or unpack it as CSV.")
     kinds = {
         "a workbook": (rb"PK\x03\x04|\xd0\xcf\x11\xe0", _workbook),
+        "an SQLite database": (rb"SQLite format 3\x00", _database),
         "Parquet": (rb"PAR1[\x00-\x1f]", _parquet),
         "a Stata file": (rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", _statistical),
         "an SPSS file": (rb"\$FL[23]", _statistical),
@@ -75,7 +78,7 @@ def _check_cells(cells: int, path: Path) -> None:
 
 
 def _workbook(data: bytes, path: Path) -> list[Sheet]:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     if data.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -95,10 +98,29 @@ def _workbook(data: bytes, path: Path) -> list[Sheet]:
                 _check_cells(width * max((int(row) for _, row in places), default=0), path)
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     every = (
-        Sheet(name, _rows(book.get_sheet_by_name(name).to_python(False), 1))
-        for name in book.sheet_names
+        Sheet(
+            about.name,
+            _rows(book.get_sheet_by_name(about.name).to_python(False), 1),
+            hidden=about.visible != SheetVisibleEnum.Visible,
+        )
+        for about in book.sheets_metadata
     )
-    return [sheet for sheet in every if sheet.rows]
+    return sorted((sheet for sheet in every if sheet.rows), key=lambda sheet: sheet.hidden)
+
+
+def _database(data: bytes, path: Path) -> list[Sheet]:
+    """Each table is a sheet. The file is only read, and none of its views or triggers is run."""
+    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+        listing = "SELECT name FROM sqlite_master WHERE rootpage > 0 AND type = 'table'"
+        tables = []
+        for (name,) in database.execute(f"{listing} AND name NOT LIKE 'sqlite%'").fetchall():
+            quoted = '"' + name.replace('"', '""') + '"'
+            (length,) = database.execute(f"SELECT count(*) FROM {quoted}").fetchone()
+            cursor = database.execute(f"SELECT * FROM {quoted}")
+            _check_cells(length * len(cursor.description), path)
+            header = [column[0] for column in cursor.description]
+            tables += [Sheet(name, _rows([header, *cursor], 0))] if length else []
+    return tables
 
 
 def _parquet(data: bytes, path: Path) -> list[Sheet]:

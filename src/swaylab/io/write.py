@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and tables that a spreadsheet will not execute."""
 
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import IO
 import polars as pl
 
 from swaylab.errors import InputError, StorageError
+from swaylab.io.cells import FORMULA
 from swaylab.wording import printable
 
 
@@ -28,7 +30,8 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise StorageError(f"{path} cannot be written: {error.strerror or error}.") from error
+        reason = error.strerror or re.sub(r" \(os error.*", "", str(error), flags=re.DOTALL)
+        raise StorageError(f"{path} cannot be written: {reason}.") from error
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -40,7 +43,7 @@ def write_file(path: Path, content: str | bytes) -> None:
 def write_csv(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """A text cell that starts like a formula gets a leading apostrophe."""
     text = pl.col(pl.String)
-    formula = text.str.contains(r"^(\s*[=+\-@]|[\t\r])") & ~text.str.contains(r"^[+-]?\d*\.?\d+$")
+    formula = text.str.contains(FORMULA) & ~text.str.contains(r"^[+-]?\d*\.?\d+$")
     inert = pl.when(formula).then(text.str.replace("^", "'")).otherwise(text).name.keep()
     for index, frame in enumerate(frames):
         names = {name: f"'{name}" for name in frame.columns if name.startswith(tuple("=+-@"))}
@@ -57,12 +60,19 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path) -> None:
         if ending == ".csv":
             write_csv(frames, file)
         elif ending == ".parquet":
-            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".parts") as folder:
-                parts = []
-                for index, frame in enumerate(frames):
-                    parts.append(Path(folder, f"{index}.parquet"))
-                    frame.write_parquet(parts[-1], compression="lz4")
-                pl.scan_parquet(parts, glob=False).sink_parquet(file)
+            _write_parquet(frames, file, path.parent)
         else:
             for frame in frames:
-                frame.write_ndjson(file)
+                file.write(frame.write_ndjson().encode())
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], folder: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".parts") as scratch:
+        parts = []
+        try:
+            for index, frame in enumerate(frames):
+                parts.append(Path(scratch, f"{index}.parquet"))
+                frame.write_parquet(parts[-1], compression="lz4")
+            pl.scan_parquet(parts, glob=False).sink_parquet(file)
+        except pl.exceptions.ComputeError as error:  # which is how Polars reports a full disk
+            raise OSError(str(error).rpartition("IO error: ")[2].splitlines()[0]) from error

@@ -24,12 +24,12 @@ class Undrawable(StorageError):
     """The renderer cannot start in this process's limits."""
 
 
-def draw(name: str, frame: pl.DataFrame, simulated: bool = False) -> str:
+def draw(name: str, frame: pl.DataFrame, mark: str = "") -> str:
     """A figure travels without its page, so one of a simulated channel says so itself."""
     spec = CHARTS[name].draw(frame) | {"config": CONFIG, "background": "white"}
-    if simulated:
+    if mark:
         look = {"anchor": "end", "fontSize": 10, "fontWeight": "normal", "color": MUTED}
-        spec["title"] = {"text": "Simulated channel", **look}
+        spec["title"] = {"text": mark, **look}
     if not _addresses_limited():
         return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
     # The renderer reserves tens of gigabytes of addresses, and aborts its process if it cannot.

@@ -64,7 +64,7 @@ def draw_all(found: Findings) -> dict[str, str]:
     """If none can be drawn, the findings gain a note that says so."""
     frames = {name: frame for section in found.sections for name, frame in section.data.items()}
     try:
-        return {name: figures.draw(name, frame, found.simulated) for name, frame in frames.items()}
+        return {name: figures.draw(name, frame, found.mark) for name, frame in frames.items()}
     except figures.Undrawable as error:
         found.notes.append(str(error))
         return {}

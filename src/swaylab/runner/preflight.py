@@ -88,12 +88,12 @@ def _check_topics(phase: Phase) -> None:
             if topic.options and not mind.shares:
                 raise InputError(
                     f"{name} agents need a topic with two sides, and {topic.name} has options. "
-                    "Use belief, argument or context agents."
+                    "Use belief, argument, context or measured agents."
                 )
             if topic.estimate and not mind.estimates:
                 raise InputError(
                     f"{name} agents hold an opinion from 0 to 1, and {topic.name} is an estimate. "
-                    "Use context agents."
+                    "Use context or measured agents."
                 )
         if topic.estimate:
             _check_estimate(phase, topic.name)

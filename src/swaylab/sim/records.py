@@ -15,6 +15,7 @@ from swaylab.numerics.arrays import Flags, Floats, Ints, widened
 from swaylab.numerics.network import Network
 from swaylab.sim.effects import Broadcast
 from swaylab.sim.interventions.base import Intervention, interventions_of
+from swaylab.spec.registry import MINDS
 from swaylab.spec.schema import Settings
 from swaylab.spec.templates import names_in
 from swaylab.spec.topics import Dimension
@@ -197,6 +198,7 @@ class RoundRecord:
     decided: dict[str, Any] = field(default_factory=dict)  # arrays, by users' own exposures
     unjudged: Flags | None = None  # where no opinion is read in what was said
     payoff: Floats | None = None
+    shown: Floats | None = None  # in an import: the mean that each agent was then shown, if known
     answers: Sequence[Response] = ()
     notes: Sequence[Note] = ()
     shortened: int | None = None  # the prompts from which old history was dropped, so that they fit
@@ -317,7 +319,8 @@ class Phase(NamedTuple):
 
         def untold(kind: Mapping[str, Any]) -> bool:
             templates = (text for _, text in self.settings.prompts_of(kind["group"]).values())
-            return kind.get("has_view") is False and "stance" not in names_in(*templates)
+            judged = getattr(MINDS.get(kind["mind"]), "judged", False)
+            return judged and kind.get("has_view") is False and "stance" not in names_in(*templates)
 
         spoken = not self.settings.channel.simulated
         return np.array([spoken and untold(kind) for kind in self.agents.kinds])[self.agents.kind]

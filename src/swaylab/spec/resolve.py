@@ -6,7 +6,8 @@ A key that is set is taken out of whatever varied it, so a study stays one plain
 """
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from swaylab.errors import InputError
@@ -14,8 +15,9 @@ from swaylab.spec import keys
 from swaylab.spec.checks import check_settings, require, validated
 from swaylab.spec.levels import value_of
 from swaylab.spec.model_schema import ModelSettings
-from swaylab.spec.registry import EXPOSURES
+from swaylab.spec.registry import EXPOSURES, MINDS
 from swaylab.spec.schema import Design, Settings
+from swaylab.spec.values import lowered
 
 Data = dict[str, Any]
 AnySettings = TypeVar("AnySettings", bound=ModelSettings)
@@ -33,11 +35,20 @@ class Pin(NamedTuple):
 
 
 def settings_of(
-    kind: type[AnySettings], data: Data, changes: Mapping[str, Any], source: object
+    kind: type[AnySettings],
+    data: Data,
+    changes: Mapping[str, Any],
+    source: object,
+    path_of: Callable[[str], Path] = Path,
 ) -> AnySettings:
-    """Checked settings, from a table of keys with some changed."""
+    """Checked settings, from a table of keys with some changed. `path_of` finds their files."""
     data = copy.deepcopy(data)
     override(data, changes)
+    groups = data.get("groups")
+    for group in groups.values() if isinstance(groups, dict) else ():
+        mind = MINDS.get(str(lowered(group.get("mind")))) if isinstance(group, dict) else None
+        if mind:
+            mind.include(group, path_of)
     settings = validated(kind, data, source)
     check_settings(settings, source)
     return settings

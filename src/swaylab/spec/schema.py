@@ -47,6 +47,7 @@ DEFAULT_KAPPA = 4.0
 DEFAULT_OPINION = [0.1, 0.9]
 MOST_ARGUMENTS = 1000
 RUN_LIMIT = 100_000
+OF_IMPORTS = ("imported", "signalled")  # keys that no study states
 UNSTATED = {"for": "(for)", "against": "(against)"}  # an import's sides, unless they were given
 
 
@@ -153,11 +154,11 @@ class Group(KindTable):
     @model_validator(mode="before")
     @classmethod
     def _own_view(cls, data: Any) -> Any:
-        """Agents whom the model runs are told no view unless the study gives one."""
+        """Agents who can form a view are given none unless the study gives one."""
         if not isinstance(data, dict) or data.get("opinion") is not None:
             return data
-        judged = getattr(MINDS.get(str(lowered(data.get("mind")))), "judged", False)
-        return data | {"opinion": None if judged else DEFAULT_OPINION}
+        forms = getattr(MINDS.get(str(lowered(data.get("mind")))), "forms_view", False)
+        return data | {"opinion": None if forms else DEFAULT_OPINION}
 
 
 class Survey(KeyTable):
@@ -294,7 +295,7 @@ GivenAgents = Annotated[
 
 def unknown_key(key: str, value: object, known: Iterable[str]) -> str:
     """The message for a top-level key, which may also be the table of a user's exposure."""
-    near = suggest(key, [*(each for each in known if each != "imported"), *EXPOSURES])
+    near = suggest(key, [*(each for each in known if each not in OF_IMPORTS), *EXPOSURES])
     return f"unknown key {key!r}. {near}" + (f" {how_to_load()}" if isinstance(value, dict) else "")
 
 
@@ -339,6 +340,8 @@ class Settings(ModelSettings):
     analyses: dict[str, dict[str, Any]] = {}  # the parameters of those that have any
     tolerance: Share = 1e-9  # by which a gap may pass a bound, so that rounding decides no tie
     imported: Imported | None = None  # no study states this: such a run was made elsewhere
+    # Nor this: its table says what each agent was shown, whatever its network.
+    signalled: bool = Field(default=False, exclude_if=lambda signalled: not signalled)
 
     @model_validator(mode="before")
     @classmethod

@@ -23,7 +23,7 @@ from swaylab.spec.file import BUNDLED, locate, parse
 from swaylab.spec.levels import name_of, short_labels, value_of
 from swaylab.spec.model_schema import ChannelSpec
 from swaylab.spec.registry import EXPOSURES
-from swaylab.spec.schema import RUN_LIMIT, Design, Settings, unknown_key
+from swaylab.spec.schema import OF_IMPORTS, RUN_LIMIT, Design, Settings, unknown_key
 from swaylab.spec.tasks import TASK, Task, read_tasks
 from swaylab.wording import either
 
@@ -249,7 +249,7 @@ class StudySpec:
         data = self.data | ({"topics": [task.topic]} if task else {})
         data = resolve.varied(data, self.design, values, source)
         defaults.fill(data, self.defaults)
-        settings = resolve.settings_of(Settings, data, {}, source)
+        settings = resolve.settings_of(Settings, data, {}, source, self.origin.path)
         if self.design.controls.swapped and any(t.answered for t in settings.discussed):
             raise InputError(
                 f"{source}: controls.swapped is for topics with two sides, not options or "
@@ -314,7 +314,7 @@ def plain(data: dict[str, Any], source: str) -> dict[str, Any]:
 def _design(data: dict[str, Any], source: str) -> Design:
     known = [*Settings.model_fields, *resolve.DESIGN_KEYS]
     for key in data:
-        if key == "imported" or (key not in known and key not in EXPOSURES):
+        if key in OF_IMPORTS or (key not in known and key not in EXPOSURES):
             raise InputError(f"{source}: {unknown_key(key, data[key], known)}")
     for table in resolve.VARYING:  # an unquoted dotted key is a nested table to TOML
         if isinstance(data.setdefault(table, {}), dict):

@@ -20,7 +20,7 @@ from swaylab.spec.checks import require
 from swaylab.spec.keys import label, leaves
 from swaylab.spec.schema import UNSTATED
 from swaylab.wording import count, either, option
-from swaylab.workflows import people
+from swaylab.workflows import checking, people
 
 _NAMED = 8  # differences in settings
 
@@ -30,6 +30,12 @@ def compare(
 ) -> Findings:
     """The effects within a folder or between two, in sentences."""
     journals = [journal, other] if other else [journal]
+    if other and (sides := checking.sides(journal, other)):
+        if baseline or by:
+            raise InputError(
+                "A forecast is set beside live runs as a whole, with no baseline or parts."
+            )
+        return checking.beside(*sides)
     if other and (sides := people.sides(journal, other)):
         if baseline:
             raise InputError(f"{option('baseline')}: agents are always set beside the people.")
@@ -60,8 +66,8 @@ def compare(
         if (left := sum(entry.status != "done" for entry in each.entries()))
     ]
     title = f"{other.folder} against {journal.folder}" if other else f"Effects in {journal.folder}"
-    simulated = any(map(lineage.simulated, journals))
-    return Findings(title, notes, sections, sections[0].method, simulated=simulated)
+    mark = next(filter(None, map(lineage.mark, journals)), "")
+    return Findings(title, notes, sections, sections[0].method, mark=mark)
 
 
 def comparison(

@@ -9,7 +9,7 @@ from swaylab.analysis.fits.fit import NOISE_FROM, Fit
 from swaylab.analysis.fits.models import MODELS
 from swaylab.analysis.fits.panels import Fitted, fit_all, judge, together
 from swaylab.analysis.fits.solver import FEWEST_SEEDS
-from swaylab.analysis.section import SPELLED_OUT, Findings, Section, plain
+from swaylab.analysis.section import SPELLED_OUT, Section, plain
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm
 from swaylab.runner.store.journal import Journal
 from swaylab.wording import count
@@ -34,8 +34,8 @@ class Fits:
         self.parts = [part for each in self.widest for part in each.split(by)] if by else []
         judge(self.parts)
 
-    def described(self) -> tuple[Findings, dict[str, Any]]:
-        """The findings, and the same as JSON. Over several fits, a parameter is keyed by fit."""
+    def described(self) -> tuple[list[Section], dict[str, Any]]:
+        """Their sections, and the same as JSON. Over several fits, a parameter is keyed by fit."""
         families = {"fits": self.apart, "together": self.joint, "parts": self.parts}
         sections = {name: _sections(family) for name, family in families.items()}
         data: dict[str, Any] = {
@@ -61,8 +61,7 @@ class Fits:
             }
         apart = sections["fits"] if len(self.apart) <= SPELLED_OUT else [_summary(self.apart)]
         shown = apart + sections["together"] + sections["parts"]
-        found = Findings("Opinion models on held-out runs", self.notes, shown)
-        return found, plain({"models": models, **data, "notes": self.notes})
+        return shown, plain({"models": models, **data})
 
 
 def _name(each: Fitted) -> str:
@@ -105,6 +104,10 @@ def _section(each: Fitted, social: bool) -> Section:
         _kappa(fit),
     ]
     section.warnings = _limits(fit)
+    if each.still:
+        section.warnings.append(
+            f"{count(each.still, 'agent')} never moved, and count only as what the others heard."
+        )
     flat = [{"stated": stated, **_flat("fitted", kept)} for stated, kept in weights]
     places = [each and each.mean for each in thetas]
     section.details = {
@@ -118,6 +121,7 @@ def _section(each: Fitted, social: bool) -> Section:
         "kappa": fit.kappa and fit.kappa.mean,
         "kappa_low": fit.kappa and fit.kappa.low,
         "kappa_high": fit.kappa and fit.kappa.high,
+        "kappa_classes": [{"share": s, "kappa": k} for s, k in fit.stubbornness.classes],
         "kappa_rmse": fit.rmse(fit.believers),
     }
     return section
@@ -174,13 +178,20 @@ def _self_weight(stated: float | None, kept: Estimate) -> str:
 
 
 def _kappa(fit: Fit) -> str:
-    if fit.kappa is None:
+    rule, kappa, classes = fit.stubbornness
+    if classes:
+        each = " and ".join(f"{share:.0%} near κ = {value:.2g}" for share, value in classes)
+        return f"One κ does not describe these agents. As two classes, they have {each}."
+    if kappa is None:
         return "κ is not identified: these runs cannot bound it."
+    when = "a round" if rule.per_round else "an utterance"
+    agents = f"Belief agents with γ = {rule.gamma:g} {when}"
+    if fit.beliefs and not fit.attracted:
+        return f"{agents} fit best at κ = {kappa:.3g}, allowing for a channel that distorts."
     besides = " and a pull to the attractor" if fit.attracted else ""
     return (
-        f"Belief agents with γ = {fit.rule.gamma:g}{besides} fit best at κ = {fit.kappa:.3g}, "
-        "with a "
-        f"held-out error of {fit.rmse(fit.believers):.3f}."
+        f"{agents}{besides} fit best at κ = {kappa:.3g}, with a held-out error of "
+        f"{fit.rmse(fit.believers):.3f}."
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from swaylab.io.graphs.records import Records, matrix_records
 from swaylab.numerics.network import Network
 from swaylab.sim.minds.named import JUDGED
 from swaylab.sim.population.agents import kind_of
-from swaylab.sim.population.builder import Builder
+from swaylab.sim.population.builder import Builder, controlled
 from swaylab.sim.records import Agents, Phase, RoundRecord, Run
 from swaylab.spec.checks import validated
 from swaylab.spec.resolve import override, settings_of
@@ -49,9 +50,13 @@ def foreign_runs(source: Path, options: Options, notes: list[str]) -> Iterator[I
         shared = _oriented(
             Builder(Origin("", "import", Path.cwd())).records(spec), options, spec.weighted
         )
+    if shared and any(each.ties for each in transcripts):
+        raise InputError(f"Give either {option('network')} or a column of neighbours.")
     if shared:
         notes.append(f"Network {options.network}: {shared.summary}")
-    elif all(each.matrix is None for each in transcripts):
+    elif options.layout.signals:
+        notes.append("Each agent heard its own signal. Where none has one, nobody hears anyone.")
+    elif all(t.matrix is None and not t.ties and t.meetings is None for t in transcripts):
         notes.append("No network was given, so everyone in a run hears everyone.")
     numbered = all(
         each.name.isdecimal() and each.name == str(int(each.name[:18])) for each in transcripts
@@ -62,15 +67,38 @@ def foreign_runs(source: Path, options: Options, notes: list[str]) -> Iterator[I
         run = Run(number, number, "none", [phase])
         if options.scorer:
             need_sides(run)
-        rounds = [
-            RoundRecord(
-                opinion, status=(said != np.array(None)).astype(np.int8), texts=said.tolist()
-            )
-            for opinion, said in zip(each.opinions, each.texts, strict=True)
-        ]
-        yield ImportedRun(
-            run, each.condition or "all", {} if numbered else {"name": each.name}, rounds
-        )
+        values = {} if numbered else {"name": each.name}
+        rounds = list(_rounds(each))
+        yield ImportedRun(run, each.condition or "all", values, rounds, uneven=each.uneven)
+
+
+def _rounds(transcript: Transcript) -> Iterator[RoundRecord]:
+    for number, said in enumerate(transcript.texts):
+        status = (said != np.array(None)).astype(np.int8)
+        record = RoundRecord(transcript.opinions[number], status=status, texts=said.tolist())
+        if transcript.signals is not None:
+            record.shown = transcript.signals[number]
+        if transcript.meetings is not None:
+            record.meeting = transcript.meetings[number][None]
+        yield record
+
+
+def completed(imported: ImportedRun) -> ImportedRun:
+    """Once its texts are scored: what was said in meetings is heard, and opinions are kept.
+
+    An agent who speaks unevenly holds its last opinion, and before it speaks its first.
+    """
+    rounds = [
+        record if record.meeting is None else replace(record, evidence=record.opinion)
+        for record in imported.rounds
+    ]
+    if imported.uneven:
+        opinions = np.array([record.opinion for record in rounds])
+        known = ~np.isnan(opinions)
+        latest = np.maximum.accumulate(known * np.arange(len(rounds))[:, None, None])
+        held = np.take_along_axis(opinions, np.maximum(latest, known.argmax(axis=0)), axis=0)
+        rounds = [replace(record, opinion=each) for record, each in zip(rounds, held, strict=True)]
+    return imported._replace(rounds=rounds)
 
 
 def _topics(transcript: Transcript, options: Options) -> list[dict[str, Any]]:
@@ -104,8 +132,9 @@ def _topics(transcript: Transcript, options: Options) -> list[dict[str, Any]]:
                 f"{transcript.agents[agent]} sum to {totals[round_, agent]:g}, and must sum to 1."
             )
         transcript.opinions[:, rows] = np.nan_to_num(shares) / totals[:, None]
+        worded = {option: f"({option})" for option in named}
         topics.append(
-            {"name": name or "topic", "options": {option: f"({option})" for option in named}}
+            {"name": name or "topic", "options": worded, "truth": transcript.truths.get(name)}
         )
     return topics
 
@@ -122,6 +151,12 @@ def _phase(transcript: Transcript, shared: Network | None, options: Options) -> 
         "channel": {"generator": transcript.model or "imported", "judge": "the imported table"},
         "imported": Imported.TEXTS if options.scorer else Imported.SCORES,
     }
+    described |= {} if transcript.signals is None else {"signalled": True}
+    if transcript.meetings is not None:
+        met = transcript.meetings >= 0
+        number = max(round((transcript.meetings.max(axis=1) + 1).mean()), 1)
+        members = max(round(met.sum(axis=1).mean() / number), 2)
+        described["meetings"] = {"count": number, "size": members}
     settings = settings_of(Settings, described, {}, "import")
     own = np.full(start.shape, np.nan if options.self_weight is None else options.self_weight)
     attributes = dict(transcript.described)
@@ -133,7 +168,9 @@ def _phase(transcript: Transcript, shared: Network | None, options: Options) -> 
     )
     agents = agents.with_attributes(attributes)
     network = Network.complete(size)
-    if transcript.matrix is not None:
+    if transcript.ties:
+        network = transcript.ties
+    elif transcript.matrix is not None:
         network = _oriented(_from_matrix(transcript), options)
     elif shared is not None:
         place = {name: index for index, name in enumerate(shared.names())}
@@ -144,6 +181,8 @@ def _phase(transcript: Transcript, shared: Network | None, options: Options) -> 
             )
         kept = [place[agent] for agent in transcript.agents]
         network = Network.from_matrix(shared.matrix()[kept][:, kept], shared.directed)
+    elif transcript.signals is not None and np.isnan(transcript.signals).all():
+        network = controlled(network, "isolated")
     return Phase(0, settings, network, agents)
 
 

@@ -189,7 +189,7 @@ def _changed(entry: Entry, changes: Mapping[str, Any], origin: Origin) -> RunSpe
         if key in FILE_KEYS and isinstance(value, str) and Path(value).is_file()
     }
     before = entry.settings.model_dump()
-    settings = settings_of(Settings, before, {**changes, **found}, origin.source)
+    settings = settings_of(Settings, before, {**changes, **found}, origin.source, origin.path)
     if settings.network.shuffle is None:  # the whole table was replaced, but the agents stay put
         settings = settings.seated(entry.settings.network.shuffle)
     after = settings.model_dump()

@@ -42,6 +42,7 @@ class ImportedRun(NamedTuple):
     values: dict[str, Any]
     rounds: list[RoundRecord]
     swept: Mapping[str, str] = {}
+    uneven: bool = False  # whether an agent without an opinion in a round has only had no turn
 
 
 def need_sides(run: Run) -> None:

@@ -26,7 +26,7 @@ from swaylab.spec.resolve import model_settings
 from swaylab.spec.schema import Imported
 from swaylab.spec.study_spec import Origin, RunSpec
 from swaylab.wording import option
-from swaylab.workflows.foreign import foreign_runs
+from swaylab.workflows.foreign import completed, foreign_runs
 from swaylab.workflows.import_options import ImportedRun, Options, Scorer
 from swaylab.workflows.job import Job
 from swaylab.workflows.rescore import stored_runs
@@ -40,12 +40,11 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
         )
     notes: list[str] = []
     defaults = _defaults(folder)
-    if not (source / FILE).is_file():
+    stored_source = (source / FILE).is_file()
+    if not stored_source:
         keep = options.layout.keep or defaults.get("agents.keep", ())
         options = replace(options, layout=options.layout._replace(keep=keep))
-    runs = list(
-        (stored_runs if (source / FILE).is_file() else foreign_runs)(source, options, notes)
-    )
+    runs = list((stored_runs if stored_source else foreign_runs)(source, options, notes))
     if not runs:
         raise InputError(f"{source} holds no rounds yet.")
     origin = Origin(source.stem, "import", Path.cwd())
@@ -81,7 +80,8 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
         with job.calling(sum(len(each.rounds) for each in runs)) as (gate, progress):
             roles = Roles(gate, settings.channel, settings.prompts)
             for each in runs:
-                _store(journal, _scored(roles, scorer, each) if scorer else each)
+                scored = _scored(roles, scorer, each) if scorer else each
+                _store(journal, scored if stored_source else completed(scored))
                 progress.played += len(each.rounds)
 
 
@@ -94,7 +94,7 @@ def _defaults(folder: Path) -> dict[str, Any]:
 
 
 def _store(journal: Journal, imported: ImportedRun) -> None:
-    run, condition, values, rounds, swept = imported
+    run, condition, values, rounds, swept, _ = imported
     run_spec = RunSpec(run.settings, run.seed, values, condition, run.control, swept)
     with journal.transaction():
         journal.enter(run.id, str(run.id), run_spec)

@@ -97,7 +97,7 @@ def beside(agents: Journal, people: Journal, by: str | None) -> Findings:
     step = 1 if points and span <= _BINS else span / _BINS
     shown = [_by_topic(pairs), _summary(pairs, span), _changes(pairs, step)]
     return Findings(
-        f"{agents.folder} beside {people.folder}", notes, shown, simulated=lineage.simulated(agents)
+        f"{agents.folder} beside {people.folder}", notes, shown, mark=lineage.mark(agents)
     )
 
 

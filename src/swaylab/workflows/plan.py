@@ -3,12 +3,14 @@
 import math
 from collections import Counter, deque
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.fits.forecast import forecast
-from swaylab.analysis.fits.panels import fit_all
+from swaylab.analysis.findings.base import StudyMeasures
+from swaylab.analysis.findings.measured import BeyondTheData
+from swaylab.analysis.measures.run import measure_finished
 from swaylab.analysis.section import SPELLED_OUT, Findings, Section, grouped, shortened, some
 from swaylab.errors import InputError
 from swaylab.llm.local import hub
@@ -30,8 +32,9 @@ from swaylab.sim.records import Run
 from swaylab.spec.study_spec import StudySpec
 from swaylab.wording import count, option
 from swaylab.workflows.costs import costs
+from swaylab.workflows.forecast import forecast_of
 from swaylab.workflows.playing import Objects
-from swaylab.workflows.run import warnings_of
+from swaylab.workflows.run import run_study, warnings_of
 from swaylab.workflows.seeds import seeds_section
 
 _RUNS_A_CONDITION = 10  # theory is worked out for so many
@@ -112,7 +115,7 @@ def plan(
 
         sections.insert(0, seeds_section(study, *wanted, cost))
     if pilot is not None:
-        sections.append(_forecast(samples, pilot))
+        sections.append(_forecast(study, pilot, own))
     return Findings(f"Plan: {study.design.title or study.origin.name}", notes, sections)
 
 
@@ -246,55 +249,13 @@ def _agreement(
     return section
 
 
-def _forecast(samples: list[SampledRun], pilot: Path) -> Section:
-    section = Section("forecast", f"Forecast from the pilot in {pilot}")
-    with Journal(pilot) as journal:
-        fits = grouped(fit_all(journal)[0], lambda fit: fit.topics[0])
-    (first, *_), *others = fits.values()
-    unnamed = (
-        fits[first.topics[0]] if first.sources[0].entry.settings.imported and not others else None
-    )
-    usable = [
-        s
-        for s in samples
-        if not (s.run.settings.interventions or s.run.settings.exposed)
-        and s.run.control != "swapped"
-        and s.run.phases[0].network.speakers is not None
-    ]
-    cases = [
-        (c, topic.name, index, run)
-        for c, run in usable
-        for index, topic in enumerate(run.settings.held)
-    ]
-    for (condition, topic), same in grouped(cases, lambda case: case[:2]).items():
-        settings = same[0][3].settings
-        known = fits.get(topic) or unnamed
-        if known is None:
-            section.warnings.append(f"The pilot has no fit for {topic}.")
-            continue
-        fit = max(
-            known,
-            key=lambda f: (
-                f.generator == settings.channel.generator,
-                f.condition == shortened(condition),
-            ),
-        )
-        starts = [
-            (run.phases[0].agents.prior[index], run.phases[0].network.trust())
-            for *_, index, run in same
-        ]
-        band = forecast(fit.fit, starts, settings.rounds)
-        section.rows.append(
-            {"condition": condition, "topic": topic, "fitted_on": fit.generator, "final_mean": band}
-        )
-        lead = "" if condition == "all" else f"{shortened(condition)} · "
-        section.sentences.append(
-            f"{lead}{topic}: a run's mean opinion should end at {band} (95% band)"
-            f"{f', going by {fit.generator} {fit.condition}'.rstrip() if known[1:] else ''}."
-        )
-    if len(usable) < len(samples):
-        section.warnings.append(
-            "Runs with interventions, a feed, rewiring or swapped sides are not forecast."
-        )
-    section.sentences = some(section.sentences)
+def _forecast(study: StudySpec, pilot: Path, own: Objects) -> Section:
+    """What `run --forecast` would find, without keeping its runs."""
+    with Journal(pilot) as journal, TemporaryDirectory() as scratch:
+        run_study(forecast_of(study, journal), Path(scratch), own._replace(models={}), None)
+        with Journal(Path(scratch)) as forecast:
+            section = BeyondTheData().find(
+                StudyMeasures(forecast, measure_finished(forecast, None))
+            )
+    section.title = f"Forecast from the pilot in {pilot}"
     return section

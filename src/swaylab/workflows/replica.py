@@ -1,6 +1,7 @@
-"""A study that replays the people in a folder as belief agents, with the fitted values."""
+"""A study that replays the agents of a folder, as measured minds or as belief agents."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,28 @@ import tomli_w
 from swaylab.analysis.findings import lineage
 from swaylab.analysis.fits.fit import Fit
 from swaylab.analysis.fits.panels import Fitted
-from swaylab.analysis.section import Section
+from swaylab.analysis.rules.learner import TooLittleData
+from swaylab.analysis.rules.pilots import form_of, learner_of
+from swaylab.analysis.section import Section, joined
 from swaylab.errors import InputError
 from swaylab.io.write import write_file
 from swaylab.runner.store.journal import Journal
+from swaylab.sim.minds.measured import Measured
 from swaylab.sim.population.survey import HELD_OUT
 from swaylab.sim.records import Run
-from swaylab.spec.schema import UNSTATED
+from swaylab.spec import keys
+from swaylab.spec.rules import MeasuredRule
+from swaylab.spec.schema import OF_IMPORTS, UNSTATED
+from swaylab.spec.study_spec import FILE_KEYS
+from swaylab.spec.topics import Dimension, rows_of
 from swaylab.wording import count, option
+from swaylab.workflows.forecast import with_rules
+from swaylab.workflows.learning import Learnt
 
 _EVERY = 4  # one run in so many is held out
 _LEAST = 1e-4  # weight on those heard, which keeps κ finite
 _HEAD = """\
-# Belief agents who start from people's own answers, in their own groups.
+# Agents who start from people's own answers, in their own groups.
 # For a language channel, word each topic's two sides.
 """
 
@@ -36,12 +46,89 @@ def names_of(runs: list[Run]) -> dict[int, list[str]]:
     return {run: [f"{run}/{name}" for name in each] for run, each in names.items()}
 
 
-def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
-    """Write a study whose agents replay the fitted ones, with its people beside it."""
+def save_measured(journal: Journal, rules: list[Learnt], path: Path) -> Section:
+    """Write a study whose agents follow the learnt rules, with each rule in a file beside it."""
+    parts = [part for each in rules for part in each.parts]
+    runs = list({part.trace.run.id: part.trace.run for part in parts}.values())
+    if len({form_of(part.trace.rows) for part in parts}) > 1:
+        raise InputError(f"{option('save')} needs topics of one form, such as all with two sides.")
+    replayed = bool(journal.imported) and not runs[0].settings.exposed
+    held = _held_out(runs) if replayed else set()
+    files = {}
+    named: dict[tuple[int, str], str] = {}
+    for number, each in enumerate(rules, 1):
+        learner = learner_of(
+            journal, [p for p in each.parts if p.trace.run.id not in held] or each.parts
+        )
+        try:
+            learner.require_enough(each.name)
+        except TooLittleData:
+            learner = each.learner
+            held -= {part.trace.run.id for part in each.parts}
+        file = path.with_name(f"{path.stem}-rule{f'-{number}' if rules[1:] else ''}.json")
+        rule = learner.rule(journal.imported.source if journal.imported else journal.about.name)
+        files[file] = rule_text(rule)
+        named |= {(part.trace.run.id, part.group): file.name for part in each.parts}
+    if replayed:
+        study, people = _replaying(journal, runs, held, path, several=len(rules) > 1)
+        files |= people
+        groups = {
+            _group(journal, run, name, len(rules) > 1): file for (run, name), file in named.items()
+        }
+        study["groups"] = {
+            name: {"mind": Measured.name, "rule": file} for name, file in groups.items()
+        }
+    else:
+        own = {name: file for (run, name), file in named.items() if run == runs[0].id}
+        study = _like(journal, runs, own)
+    _write(files | {path: _HEAD * replayed + tomli_w.dumps(study)})
+    section = Section("saved", f"Saved {joined(map(str, [path, *files]))}")
+    fitted = f"Its agents follow a rule fitted on {count(len(runs) - len(held), 'run')}."
+    tested = f" That leaves {len(held)} for `swaylab compare` to test them on." if held else ""
+    section.sentences.append(fitted + tested)
+    if any(run.settings.signalled and not run.settings.network.file for run in runs):
+        section.warnings.append(
+            "The table says what was shown and not by whom, so in the study all of a run hear "
+            "one another."
+        )
+    return section
+
+
+def rule_text(rule: MeasuredRule) -> str:
+    """A rule's file, with each list of numbers on one line."""
+    content = rule.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
+    text = json.dumps(content, indent=2, ensure_ascii=False)
+    return re.sub(r"\[[-\d.e,\s]+\]", lambda m: json.dumps(json.loads(m[0])), text) + "\n"
+
+
+def _like(journal: Journal, runs: list[Run], rules: dict[str, str]) -> dict[str, Any]:
+    """The study of a folder's first run. An import's meetings are drawn afresh, as many a round."""
+    settings = runs[0].settings
+    if journal.imported:
+        group = next(iter(settings.groups))
+        settings = settings.model_copy(update={"rounds": max(r.settings.rounds for r in runs)})
+        rules = {group: next(iter(rules.values()))}
+    study = with_rules(settings, {name: rules[name] for name in settings.groups if name in rules})
+    for key in FILE_KEYS:
+        named = keys.look_up(study, key)
+        if isinstance(named, str):
+            keys.assign(study, key, str(Path(journal.about.base, named)))
+    study = {key: value for key, value in study.items() if key not in OF_IMPORTS}
+    return {"title": f"Agents measured on {journal.about.name}"} | _without_none(study)
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_none(each) for key, each in value.items() if each is not None}
+    return list(map(_without_none, value)) if isinstance(value, list | tuple) else value
+
+
+def save_believers(journal: Journal, widest: list[Fitted], path: Path) -> Section:
+    """Write a study of belief agents with the fitted κ, with its people beside it."""
+    saving = f"{option('save')} with {option('mind', 'belief')}"
     if len(widest) > 1:
         raise InputError(
-            f"{option('save')} needs one condition and one model, and {journal.folder} has "
-            f"{len(widest)}."
+            f"{saving} needs one condition and one model, and {journal.folder} has {len(widest)}."
         )
     (whole,) = widest
     runs = list({source.run.id: source.run for source in whole.sources}.values())
@@ -49,47 +136,27 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
         run.settings.interventions or np.isinf(run.phases[0].agents.trait("kappa")).any()
         for run in runs
     ):
-        raise InputError(f"{option('save')} cannot replay interventions or committed agents.")
+        raise InputError(f"{saving} cannot replay interventions or committed agents.")
     if any(run.settings.exposed or any(row.option for row in run.topics) for run in runs):
         raise InputError(
-            f"{option('save')} cannot replay an exposure, such as a feed, or a topic with options."
+            f"{saving} cannot replay an exposure, such as a feed, or a topic with options."
         )
     if any(run.conforming for run in runs):
-        raise InputError(f"{option('save')} cannot replay agents who conform.")
-    held = {run.id for run in runs[-1::-_EVERY]} if len(runs) >= _EVERY else set()
+        raise InputError(f"{saving} cannot replay agents who conform.")
+    held = _held_out(runs)
     fit = Fitted.of("", [source for source in whole.sources if source.run.id not in held]).fit
     fit = replace(fit, attracted=whole.fit.attracted)
     topics = list(dict.fromkeys(s.series.topic for s in whole.sources if s.run.id not in held))
-    people = path.with_name(f"{path.stem}-people.json")
-    scale = list(lineage.scale(journal))
-    network = _network(whole, runs, held, topics, scale)
-    study = _fitted_keys(fit, topics, runs[0].settings.belief.forgetting)
-    kappa = study.pop("kappa")
-    groups = dict.fromkeys(node["group"] for node in network["nodes"])
-    kept = dict.fromkeys(name for run in runs for name in run.phases[0].agents.attributes)
-    sides = {topic.name: topic for run in runs for topic in run.topics}
-    study = {
-        "title": f"Agents calibrated to {journal.about.name}",
-        "seeds": 1,  # nothing in it is left to chance, but the order of hearing
-        "rounds": len(fit.panel.opinions) - 1,
-        "topics": [
-            {"name": name, "for": f"I favour {name}", "against": f"I oppose {name}"}
-            if sides[name].for_ == UNSTATED["for"]
-            else sides[name].model_dump()
-            for name in topics
-        ],
-        "channel": {"kind": "exact"},
-        "network": {"file": people.name},
-        "agents": {"from_network": True, "scale": scale, "keep": [*kept, "run"]},
-        "groups": {name: {"kappa": kappa} for name in groups},
-    } | study
-    files = {people: json.dumps(network), path: _HEAD + tomli_w.dumps(study)}
-    for file, text in files.items():
-        if file.exists() and file.read_bytes() != text.encode():
-            raise InputError(f"{file} exists already, and was left as it is. Move it away first.")
-    for file, text in files.items():
-        write_file(file, text)
-    section = Section("saved", f"Saved {path} and {people}", details={"kappa": kappa})
+    study, people = _replaying(journal, runs, held, path, topics=topics)
+    fitted = _fitted_keys(fit, topics, runs[0].settings.belief.forgetting)
+    kappa = fitted.pop("kappa")
+    groups = dict.fromkeys(kind["group"] for run in runs for kind in run.phases[0].agents.kinds)
+    # Nothing in it is left to chance, but the order of hearing.
+    study |= {"seeds": 1, "groups": {name: {"kappa": kappa} for name in groups}, **fitted}
+    _write(people | {path: _HEAD + tomli_w.dumps(study)})
+    section = Section(
+        "saved", f"Saved {joined(map(str, [path, *people]))}", details={"kappa": kappa}
+    )
     pull = ", and a broadcast for each topic's attractor" if fit.attracted else ""
     section.sentences.append(
         f"Its agents have κ = {kappa:.3g}{pull}, fitted on {count(len(runs) - len(held), 'run')}. "
@@ -98,6 +165,56 @@ def save(journal: Journal, widest: list[Fitted], path: Path) -> Section:
     if fit.kappa is None:
         section.warnings.append("Those runs do not identify κ. This value is only the best fit.")
     return section
+
+
+def _held_out(runs: list[Run]) -> set[int]:
+    return {run.id for run in runs[-1::-_EVERY]} if len(runs) >= _EVERY else set()
+
+
+def _write(files: dict[Path, str]) -> None:
+    for file, text in files.items():
+        if file.exists() and file.read_bytes() != text.encode():
+            raise InputError(f"{file} exists already, and was left as it is. Move it away first.")
+    for file, text in files.items():
+        write_file(file, text)
+
+
+def _group(journal: Journal, run: int, name: str, several: bool) -> str:
+    """Where there are several rules, each condition's agents are groups of their own."""
+    return f"{name} {journal.entries(run)[0].condition}" if several else name
+
+
+def _replaying(
+    journal: Journal,
+    runs: list[Run],
+    held: set[int],
+    path: Path,
+    topics: list[str] | None = None,
+    several: bool = False,
+) -> tuple[dict[str, Any], dict[Path, str]]:
+    """A study, without its groups, of the same people in the same ties; and its file of them."""
+    every = {topic.name: topic for run in runs for topic in run.settings.discussed}
+    chosen = [every[name] for name in topics or every]
+    scale = list(lineage.scale(journal))
+    network = _network(journal, runs, held, rows_of(chosen), scale)
+    for node in network["nodes"]:
+        node["group"] = _group(journal, node["run"], node["group"], several)
+    people = path.with_name(f"{path.stem}-people.json")
+    kept = dict.fromkeys(name for run in runs for name in run.phases[0].agents.attributes)
+    study = {
+        "title": f"Agents calibrated to {journal.about.name}",
+        "rounds": max(journal.played(run.id) for run in runs) - 1,
+        "topics": [
+            {"name": each.name, "for": f"I favour {each.name}", "against": f"I oppose {each.name}"}
+            if each.for_ == UNSTATED["for"]
+            else each.model_dump()
+            for each in chosen
+        ],
+        "channel": {"kind": "exact"},
+        "network": {"file": people.name},
+        "agents": {"from_network": True, "scale": scale, "keep": [*kept, "run"]},
+    }
+    return study, {people: json.dumps(network)}
 
 
 def _fitted_keys(fit: Fit, topics: list[str], forgetting: str) -> dict[str, Any]:
@@ -109,29 +226,28 @@ def _fitted_keys(fit: Fit, topics: list[str], forgetting: str) -> dict[str, Any]
     def short(value: Any) -> float:
         return float(f"{value:.4g}")
 
-    keys: dict[str, Any] = {"kappa": short(max(1 - a - d, 0) * unit)}
-    keys["belief"] = {"gamma": short(rule.gamma), "weight": short(rule.weight)}
-    keys["belief"]["forgetting"] = forgetting
+    found: dict[str, Any] = {"kappa": short(max(1 - a - d, 0) * unit)}
+    found["belief"] = {"gamma": short(rule.gamma), "weight": short(rule.weight)}
+    found["belief"]["forgetting"] = forgetting
     if d > _LEAST:
         weight = d * unit / rule.weight
         if rule.averaged:  # the broadcaster is one more neighbour, and takes a share from the rest
             degrees = fit.panel.degrees[0]
             heard = float(degrees[degrees > 0].mean()) if degrees.any() else 1
-            keys["belief"]["weight"] = short(rule.weight * (heard + 1) / heard)
+            found["belief"]["weight"] = short(rule.weight * (heard + 1) / heard)
             weight *= heard
         pull = {"kind": "broadcast", "weight": short(weight)}
-        keys["interventions"] = {
+        found["interventions"] = {
             f"attractor of {name}": pull | {"topic": name, "opinion": short(min(each / d, 1))}
             for name, each in zip(topics, u, strict=True)
         }
-    return keys
+    return found
 
 
 def _network(
-    whole: Fitted, runs: list[Run], held: set[int], topics: list[str], scale: list[float]
+    journal: Journal, runs: list[Run], held: set[int], rows: list[Dimension], scale: list[float]
 ) -> dict[str, Any]:
     """Node-link JSON. Each run is a part of its own, and each node has its first answers."""
-    starts = {(s.run.id, s.series.topic): s.series.opinions[0] for s in whole.sources}
     names = names_of(runs)
     nodes = []
     edges = []
@@ -141,11 +257,13 @@ def _network(
         columns: dict[str, Any] = {
             name: agents.values(name) for name in (*agents.attributes, "group")
         }
-        for topic in topics:
+        firsts = journal.round(run.id, 0).opinion[:, : run.size]
+        starts = {row.name: values for row, values in zip(run.topics, firsts, strict=True)}
+        for row in rows:
             answers = scale[0] + (scale[1] - scale[0]) * starts.get(
-                (run.id, topic), np.full(run.size, np.nan)
+                row.name, np.full(run.size, np.nan)
             )
-            columns[f"opinion.{topic}"] = [
+            columns[f"opinion.{row.name}"] = [
                 None if np.isnan(x) else round(x, 9) for x in answers.tolist()
             ]
         marks = {"run": run.id, HELD_OUT: "yes" if run.id in held else "no"}

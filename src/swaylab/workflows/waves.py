@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,36 @@ _ROUND_LIMIT = 100_000
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z| UTC|\+00(:?00)?)?)?")
 
 
-def numbered(table: Table, order: Sequence[str]) -> list[int]:
-    """Each row's round, by its `round`, or by that cell's place in `order`; -1 if it has none."""
-    cells = table.words("round", required=True)
+def numbered(
+    table: Table, order: Sequence[str], speakers: Sequence[Hashable], said: Iterable[bool]
+) -> list[int]:
+    """Each row's round, or −1. Rows without one that open a log are the round before its first.
+
+    Only a row in which something was `said` needs a round.
+    """
+    cells = table.words("round")
+    begun = set()
+    opening = []
+    for row, (cell, speaker, counts) in enumerate(zip(cells, speakers, said, strict=True)):
+        if not cell and counts and (speaker in begun or order):
+            raise table.error(row, "round is empty. Fill it in, or remove the row.")
+        opening += [row] if counts and not cell else []
+        begun |= {speaker} if cell or counts else set()
+    rows = [row for row, cell in enumerate(cells) if cell]
+    known = dict(zip(rows, _stated(table.taken(rows), order), strict=True))
+    firsts = {speakers[row] for row in opening}
+    if opening and (not rows or firsts != set(speakers)):
+        raise table.error(opening[0], "round is empty. Fill it in, or remove the row.")
+    if opening:
+        table.notes.append("Each agent's first row has no round, and is taken as its start.")
+        first = min(known.values())
+        known = {row: at - first + 1 for row, at in known.items()} | dict.fromkeys(opening, 0)
+    return [known.get(row, -1) for row in range(len(cells))]
+
+
+def _stated(table: Table, order: Sequence[str]) -> list[int]:
+    """Each row's `round`, or that cell's place in `order`; −1 if it has none there."""
+    cells = table.words("round")
     title = table.title("round")
     if order:
         places = {heading(identifier(value)): at for at, value in enumerate(order)}
@@ -46,8 +73,13 @@ def numbered(table: Table, order: Sequence[str]) -> list[int]:
     return numbers.astype(int).tolist()
 
 
-def counted(table: Table, speakers: Sequence[Hashable]) -> tuple[list[int], list[str]]:
-    """Each row's round in a table with no `round`, and the column that gave it, if one did."""
+def counted(
+    table: Table, speakers: Sequence[Hashable], said: Iterable[bool]
+) -> tuple[list[int], list[str]]:
+    """Each row's round in a table with no `round`, and the column that gave it, if one did.
+
+    Where agents have unequally many rows, one in which nothing was `said` is no turn.
+    """
 
     def per_speaker(column: str) -> int:
         return len(set(zip(speakers, table.words(column), strict=True)))
@@ -75,9 +107,11 @@ def counted(table: Table, speakers: Sequence[Hashable]) -> tuple[list[int], list
             order = sorted(order, key=times.__getitem__)
             by = f"the order of {title}"
             break
-    rounds = [0] * len(table)
+    rounds = [-1] * len(table)
     turns = Counter[Hashable]()
-    for row in order:
+    even = len(set(Counter(speakers).values())) == 1
+    counts = [even or each for each in said]
+    for row in (row for row in order if counts[row]):
         rounds[row] = turns[speakers[row]]
         turns[speakers[row]] += 1
     table.notes.append(f"There is no `round`, so each agent's rows are counted in {by}.")

@@ -78,7 +78,9 @@ class StudyMeasures:
     @cached_property
     def judged(self) -> list[RunGroup]:
         """Of the runs in which every opinion is a judge's reading, on one of two sides."""
-        return cells(run for run in self.runs if run.judged and not run.row.answered)
+        return cells(
+            run for run in self.runs if run.judged and not (run.row.answered or run.one_wave)
+        )
 
 
 class Analysis(Kind):

@@ -11,6 +11,7 @@ from swaylab.analysis.section import Findings, Section
 from swaylab.io.cells import without_ids
 from swaylab.runner.store.journal import Entry, Journal
 from swaylab.runner.store.metadata import KeptAnalysis, MadeBy
+from swaylab.sim.channels.base import SIMULATED
 from swaylab.sim.idle import idle_warnings
 from swaylab.spec.registry import ANALYSES, guarded
 from swaylab.wording import count
@@ -38,12 +39,10 @@ def findings(journal: Journal) -> Findings:
         for each in (section, *section.parts):
             each.published = list(about.design["published"].get(each.name, ()))
     record = {"sittings": journal.sittings, "prompts": methods.templates(journal, runs)}
-    simulated = lineage.simulated(journal) or bool(journal.audit and journal.audit.simulated)
+    mark = SIMULATED if journal.audit and journal.audit.simulated else lineage.mark(journal)
     paragraph = methods.methods(journal, entries, runs, named)
     sections = list(named.values())
-    return Findings(
-        title, notes, sections, paragraph, record, simulated, str(journal.folder), withheld
-    )
+    return Findings(title, notes, sections, paragraph, record, mark, str(journal.folder), withheld)
 
 
 def _sections(observed: StudyMeasures) -> list[Section]:

@@ -85,6 +85,13 @@ class _Topic:
         """At the start, if that is known, and at the end."""
         return [*filter(None, [self.start]), self.name]
 
+    def _stood(self) -> str:
+        (cell,) = self.cells
+        words = f"at {self._words.value(self.name, cell[self.name])}"
+        if self.name == "final_mean" and cell.runs[0].agents > 1:
+            words += f", with a spread of {self._words.value('final_sd', cell['final_sd'], False)}"
+        return f"{words}. There is only one round"
+
     def told(self, originals: Sequence[Outcome]) -> list[str]:
         """Its start and its end, in one sentence or two."""
         subject = f"On {_subject(self._runs, self.name, self._words)}, "
@@ -96,6 +103,8 @@ class _Topic:
             f" for {option}" if option and self.name in ("vote_share", "final_sd", "won") else ""
         )
         subject += whom if mean else f"among {whom}, the {what}"
+        if all(run.one_wave for run in self._runs):
+            return [f"{subject} stood {self._ends() if self.cells[1:] else self._stood()}."]
         began = f"{subject} began at {self._began()}" if self.start else None
         if len(self.cells) > 1:
             ends = self._ends()

@@ -24,9 +24,12 @@ def past(journal: Journal) -> dict[int, list[Settings]]:
     return {end: [settings for _, settings in same] for end, same in sorted(ends.items())}
 
 
-def simulated(journal: Journal) -> bool:
-    """Whether in any round no model spoke."""
-    return any(map(notices, [[e.settings for e in journal.entries()], *past(journal).values()]))
+def mark(journal: Journal) -> str:
+    """What each figure must say of itself, if in any round no model spoke."""
+    every = [[entry.settings for entry in journal.entries()], *past(journal).values()]
+    specs = dict.fromkeys(settings.channel for same in every for settings in same)
+    found = (channel_of(spec).stand_in(spec) for spec in specs)
+    return next((each.mark for each in found if each), "")
 
 
 def notes(journal: Journal) -> list[str]:

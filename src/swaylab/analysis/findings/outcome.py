@@ -180,6 +180,9 @@ def _path(cell: RunGroup) -> str:
     known = cell.where(lambda run: not math.isnan(run["final_mean"])).runs
     fewest, most = (pick(run.agents for run in known) for pick in (min, max))
     agents = count(most, "agent") if fewest == most else f"{fewest:,} to {most:,} agents"
+    if all(run.one_wave for run in known):
+        runs = count(len(known), "run")
+        return f"the mean opinion was {cell['final_mean']}, over {runs} of {agents}."
     if cell.poles:
         return f"from a mean opinion of {cell['start_mean'].mean:.2f}, {at_poles(cell)}"
     spread = f", and its spread from {cell['start_sd'].mean:.2f} to {cell['final_sd']}"
@@ -191,7 +194,7 @@ def _path(cell: RunGroup) -> str:
 
 def states(cell: RunGroup) -> list[str]:
     """Whatever the runs ended in that has a name."""
-    if cell.runs[0].row.estimate:
+    if cell.runs[0].row.estimate or cell.runs[0].one_wave:
         return []
 
     def agreed(run: RunMeasures, when: str) -> bool:

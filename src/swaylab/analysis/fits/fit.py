@@ -1,6 +1,7 @@
 """All the models on one panel: their held-out errors, and what may be claimed from them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import numpy as np
 from swaylab.analysis.fits.models import MODELS, Believers, OpinionModel
 from swaylab.analysis.fits.panel import Panel
 from swaylab.analysis.fits.solver import EvenNoise, Solution, solve
+from swaylab.analysis.fits.stubbornness import Stubbornness, stubbornness
 from swaylab.analysis.stats.estimates import Estimate, average, clustered, estimate, settled
 from swaylab.numerics import expected, rng
 from swaylab.numerics.arrays import Floats, Ints
@@ -26,6 +28,8 @@ class Fit:
 
     panel: Panel
     rule: Rule  # under which κ is fitted
+    other_rules: Sequence[Rule] = ()  # that an imported log may have followed instead
+    beliefs: bool = False  # whether opinions are numbers that agents hold, and not scores
     attracted: bool = False  # whether an attractor is claimed, which depends on the other fits too
     _solutions: dict[tuple[object, ...], Solution] = field(default_factory=dict)
     _errors: dict[tuple[object, ...], Floats] = field(default_factory=dict)
@@ -183,10 +187,22 @@ class Fit:
         return Believers.under(rule, panel, "ad")
 
     @cached_property
+    def stubbornness(self) -> Stubbornness:
+        """A log of beliefs gives κ whatever its channel. Scores and answers need a rollout."""
+        if self.beliefs and not self.attracted:
+            return stubbornness(self.panel, [self.rule, *self.other_rules])
+        return Stubbornness(self.rule, self._rolled_out_kappa())
+
+    @property
     def kappa(self) -> Estimate | None:
         """The stubbornness of the belief agents that fit best, if it is identified."""
+        return self.stubbornness.kappa
+
+    def _rolled_out_kappa(self) -> Estimate | None:
         found = self.solution(self.believers)
         gain = self.believers.gain
         (a, *_), _, d, *_ = found.axes
         kappa = found.ratio(-gain * (a + d), a, gain)
-        return kappa and kappa._replace(mean=max(kappa.mean, 0.0)).within(0, math.inf)
+        if kappa is None or kappa.high <= 0:
+            return None
+        return kappa._replace(mean=max(kappa.mean, 0.0)).within(0, math.inf)

@@ -11,6 +11,7 @@ from scipy import sparse
 from swaylab.analysis.stats.estimates import average
 from swaylab.numerics.arrays import Flags, Floats, Ints, Matrix
 
+_REPEATS = 0.2
 _PARTS = 10
 _PLIANCIES = np.array([0, 0.03, 0.1, 0.25, 0.6])
 
@@ -92,6 +93,20 @@ class Panel:
     def focused(self, on: Flags) -> "Panel":
         """With everyone else's opinions as given inputs."""
         return replace(self, given=self.given | ~on)
+
+    @cached_property
+    def continuous(self) -> bool:
+        """Whether those who move at all hardly ever repeat an opinion, as one does on a scale."""
+        changes = np.diff(self.opinions, axis=0)
+        moving = changes[:, (np.abs(changes) > 0).any(axis=0)]
+        return len(changes) > 1 and bool((moving == 0).sum() < _REPEATS * np.isfinite(moving).sum())
+
+    @property
+    def never_move(self) -> Flags:
+        """Those who keep one opinion throughout, where that cannot be chance."""
+        changes = np.diff(self.opinions, axis=0)
+        kept = ((changes == 0).sum(axis=0) > 1) & ~(np.abs(changes) > 0).any(axis=0)
+        return kept & self.continuous & (self.degrees[0] > 0)
 
     @property
     def seeds(self) -> int:

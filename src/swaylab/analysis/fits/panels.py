@@ -22,10 +22,15 @@ from swaylab.sim.minds.belief import rule_of
 from swaylab.sim.minds.named import judged
 from swaylab.sim.records import Run
 from swaylab.spec.registry import MINDS
+from swaylab.spec.schema import Imported
 from swaylab.wording import count, option
 
 _MOST_OPINIONS = 50_000_000
 _MOST_PARTS = 12
+
+
+class NothingToFit(InputError):
+    """The classical models cover none of a folder's runs."""
 
 
 class RunSeries(NamedTuple):
@@ -46,6 +51,7 @@ class Fitted:
     sources: list[RunSeries]
     fit: Fit
     part: str = ""  # as "party=Green", if it is of only some agents
+    still: int = 0  # the agents who never moved, and are inputs
 
     @classmethod
     def of(cls, condition: str, sources: list[RunSeries]) -> "Fitted":
@@ -53,7 +59,17 @@ class Fitted:
         settings = sources[0].entry.settings
         rule = rule_of(settings.belief, settings.held[:1], [])
         panel = Panel.of([source.series for source in sources])
-        return cls(sources[0].generator, condition, sources, Fit(panel, rule))
+        if not settings.imported:
+            fit = Fit(
+                panel, rule, beliefs=not any(judged(s.run.phases[0].agents).any() for s in sources)
+            )
+            return cls(sources[0].generator, condition, sources, fit)
+        still = panel.never_move
+        panel = panel.focused(~still)
+        per_utterance = rule._replace(per_round=False, averaged=False)
+        beliefs = settings.imported is Imported.SCORES and panel.continuous
+        fit = Fit(panel, rule, [per_utterance], beliefs)
+        return cls(sources[0].generator, condition, sources, fit, still=int(still.sum()))
 
     @property
     def topics(self) -> list[str]:
@@ -103,7 +119,7 @@ class Fitted:
                 self.generator,
                 self.condition,
                 self.sources,
-                Fit(each, self.fit.rule),
+                Fit(each, self.fit.rule, self.fit.other_rules, self.fit.beliefs),
                 f"{by}={value}",
             )
             for value, each in panels.items()
@@ -133,10 +149,10 @@ def fit_all(journal: Journal) -> tuple[list[Fitted], list[str]]:
                 )
     notes += [f"{count(number, 'run')} left out: {why}." for why, number in left_out.items()]
     if not sources and left_out:
-        raise InputError(" ".join([f"{journal.folder} has no run to fit.", *notes[-2:]]))
+        raise NothingToFit(" ".join([f"{journal.folder} has no run to fit.", *notes[-2:]]))
     if not fits:
         problem = "to hold runs out, a fit needs at least two runs of one model and topic."
-        raise InputError(" ".join([f"{journal.folder}: {problem} Add seeds.", *notes[-2:]]))
+        raise NothingToFit(" ".join([f"{journal.folder}: {problem} Add seeds.", *notes[-2:]]))
     judge(fits)
     return fits, notes
 
@@ -174,7 +190,7 @@ def _sources(journal: Journal, left_out: Counter[str]) -> Iterator[RunSeries]:
         _, _, network, agents = run.phases[0]
         size = size + played * agents.prior.size
         if size > _MOST_OPINIONS or network.speakers is None:
-            raise InputError(
+            raise NothingToFit(
                 f"{journal.folder} is too large to fit. Fit a pilot with fewer agents."
             )
         stand_in = channel_of(channel).stand_in(channel)
@@ -196,6 +212,10 @@ def _why_not(entry: Entry, played: int) -> str | None:
         return "a fork changes the rules midway"
     if entry.control == "swapped":
         return "the sides are swapped"
+    if any(row.estimate for row in entry.settings.held):
+        return "the classical models are for opinions from 0 to 1"
+    if entry.settings.imported and (entry.settings.signalled or entry.settings.exposed):
+        return "the classical models need a network that is known"
     if any(group.conformity for group in entry.settings.groups.values()):
         return "no model here covers agents who conform"
     acts = interventions_of(entry.settings).values()

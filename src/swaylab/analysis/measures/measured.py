@@ -112,6 +112,11 @@ class RunMeasures:
         return settled(self["final_mean"] - self["start_mean"])
 
     @property
+    def one_wave(self) -> bool:
+        """Whether it has only its start, so that nothing can be said of change."""
+        return len(self.means) == 1
+
+    @property
     def agreed(self) -> bool:
         """Whether its agents ended so close together that they have no camps."""
         return self["final_sd"] < AGREED

@@ -67,13 +67,37 @@ def estimate(values: Iterable[float | None]) -> Estimate:
     return around(float(known.mean()), float(known.std(ddof=1)) / math.sqrt(len(known)), len(known))
 
 
+class Refitted(NamedTuple):
+    """The seed of a forecast's run, with the refit of the pilot's rule that it followed."""
+
+    seed: int
+    refit: int
+    pilot_runs: int
+
+
 def clustered(values: Iterable[tuple[Hashable, float]]) -> Estimate:
     """Values of one seed are not independent, so each seed's mean counts once."""
     by_seed: dict[Hashable, list[float]] = {}
     for seed, value in values:
         if math.isfinite(value):
             by_seed.setdefault(seed, []).append(value)
-    return estimate(sum(same) / len(same) for same in by_seed.values())
+    means = {seed: sum(same) / len(same) for seed, same in by_seed.items()}
+    found = estimate(means.values())
+    refitted = {seed: mean for seed, mean in means.items() if isinstance(seed, Refitted)}
+    return _with_doubt(found, refitted) if refitted else found
+
+
+def _with_doubt(found: Estimate, values: dict[Refitted, float]) -> Estimate:
+    """Adds the variance between a rule's refits, which no number of runs makes smaller."""
+    _, refit, sizes = np.unique([seed.refit for seed in values], False, True, True)
+    if len(sizes) < 2:
+        return found
+    each = np.array(list(values.values()))
+    means = np.bincount(refit, each) / sizes
+    chance = ((each - means[refit]) ** 2).sum() / max(len(each) - len(sizes), 1)
+    doubt = max(means.var(ddof=1) - chance * np.mean(1 / sizes), 0)
+    freedom = min(len(sizes), next(iter(values)).pilot_runs) - 1
+    return around(found.mean, math.sqrt(found.error**2 + doubt), found.runs, freedom)
 
 
 def difference(a: Estimate, b: Estimate) -> Estimate:

@@ -14,12 +14,15 @@ from swaylab.spec.model_schema import ChannelSpec
 from swaylab.spec.registry import CHANNELS, Kind
 from swaylab.spec.schema import Settings
 
+SIMULATED = "Simulated channel"
+
 
 class StandIn(NamedTuple):
     """What takes the models' place on a simulated channel."""
 
     name: str  # in the place of a generator's
     notice: str  # what a reader must be told before any figure
+    mark: str = SIMULATED  # on each figure
 
 
 class Channel(Kind):

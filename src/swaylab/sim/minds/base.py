@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from swaylab.sim.records import Agents, RoundRecord, Run
 from swaylab.sim.state import State
 from swaylab.spec.parameters import traits_of
 from swaylab.spec.registry import MINDS, Kind
+from swaylab.spec.rules import MeasuredRule
 from swaylab.spec.schema import Group, Settings
 
 
@@ -65,6 +67,8 @@ class Mind(Kind):
     shares: ClassVar[bool] = False
     # It can hold an estimate, in that one's own units.
     estimates: ClassVar[bool] = False
+    # Its agents can form a starting view themselves, where the study gives none.
+    forms_view: ClassVar[bool] = False
     # It needs every edge written out, even on a complete graph.
     edgewise: ClassVar[bool] = False
     # Why no closed form covers it. If None, `expected` and `settle` give one.
@@ -82,6 +86,15 @@ class Mind(Kind):
     def reserved(cls) -> Collection[str]:
         """The keys that every group takes, and the other columns of the agents table."""
         return [*Group.model_fields, "run", "agent", "id", "topic", "group", "start", "option"]
+
+    @classmethod
+    def include(cls, table: dict[str, Any], path_of: Callable[[str], Path]) -> None:
+        """Before a group's keys are checked, put in the contents of any file that they name."""
+
+    @classmethod
+    def rules(cls, settings: Settings) -> dict[str, MeasuredRule]:
+        """Any rules that its agents follow and that were fitted to data, by group."""
+        return {}
 
     @classmethod
     def traits(cls, params: Any = None) -> dict[str, Any]:

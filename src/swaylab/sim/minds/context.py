@@ -35,7 +35,7 @@ _NAMES = {True: "with their speakers' names", False: "without names"}
 class Context(Mind):
     """Has its model decide what it says, from a prompt."""
 
-    judged = shares = estimates = True
+    judged = forms_view = shares = estimates = True
     beyond_theory = None
     reads = (
         *("context.weighted", "context.words", "context.names", "context.shuffle"),

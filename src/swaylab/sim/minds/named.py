@@ -15,6 +15,8 @@ from swaylab.sim.minds.numeric import NumericMind, Recorded
 from swaylab.sim.records import Agents, Run
 from swaylab.sim.state import State
 from swaylab.spec.registry import MINDS
+from swaylab.spec.rules import MeasuredRule
+from swaylab.spec.schema import Settings
 
 JUDGED = "context"  # the mind of agents who are known only by what was read in their words
 
@@ -34,6 +36,12 @@ def mind_named(name: str) -> type[Mind]:
 def kinds_of_mind(agents: Agents) -> list[type[Mind]]:
     """Those that any agent has."""
     return [mind_named(name) for name in agents.minds]
+
+
+def rules_of(settings: Settings) -> dict[str, MeasuredRule]:
+    """The fitted rules that any groups follow, by group."""
+    minds = dict.fromkeys(group.mind for group in settings.groups.values())
+    return {k: rule for name in minds for k, rule in mind_named(name).rules(settings).items()}
 
 
 def judged(agents: Agents) -> Flags:

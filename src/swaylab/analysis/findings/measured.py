@@ -1,0 +1,120 @@
+"""How far measured agents went beyond their rule's data, and where a live run should end."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.findings.lineage import own_scale
+from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.rules.choosing import ChoiceLearner
+from swaylab.analysis.rules.steps import answers_of, situations_of
+from swaylab.analysis.rules.traces import Trace, traces
+from swaylab.analysis.section import Section, some
+from swaylab.analysis.stats.cells import RunGroup
+from swaylab.analysis.stats.estimates import ALPHA, Estimate, Refitted
+from swaylab.numerics.arrays import evenly
+from swaylab.numerics.stay_or_step import Frame
+from swaylab.sim.minds.named import rules_of
+from swaylab.spec.registry import register
+from swaylab.spec.rules import MeasuredRule
+
+_RUNS = 5  # of each condition, whose steps are looked at
+_AGENTS = 1000  # of each of those
+_LARGE = 100_000  # agents, from which one run is enough
+
+
+@register("measured")
+class BeyondTheData(Analysis):
+    """How far measured agents went beyond their rule's data, and where a live run should end."""
+
+    position = 15
+
+    def applies(self, observed: StudyMeasures) -> bool:
+        return any(rules_of(cell.runs[0].entry.settings) for cell in observed.cells)
+
+    def find(self, observed: StudyMeasures) -> Section:
+        cells = [cell for cell in leading(observed) if rules_of(cell.runs[0].entry.settings)]
+        forecast = isinstance(observed.runs[0].seed, Refitted)
+        section = Section("forecast", "Where a live run should end")
+        if not forecast:
+            section = Section("measured", "How far the rule is known to hold")
+        low, high = own_scale(observed.journal)
+        total = Counter[bool]()
+        for cell in cells:
+            covered = _covered(observed, cell)
+            total += covered
+            outside = covered[False] / covered.total() if covered else None
+            section.rows.append(cell.row(outside=outside))
+            if forecast:
+                found = section.rows[-1]["final_mean"] = band(cell.runs)
+                section.sentences.append(cell.says(_ending(cell, found.scaled(high - low, low))))
+        section.sentences = some(section.sentences) + _beyond(cells, section, total)
+        if forecast:
+            section.method = (
+                "Runs followed refits of the rule on resampled pilot runs, and intervals include "
+                "the variance between those."
+            )
+        return section
+
+
+def leading(observed: StudyMeasures) -> list[RunGroup]:
+    """A cell for each condition and topic. Of a topic's options it has the one that leads."""
+    focus = observed.comparison.focus
+    return [c for c in observed.cells if not c.runs[0].row.option or c.runs[0].topic in focus]
+
+
+def band(runs: Sequence[RunMeasures]) -> Estimate:
+    """The mean of the final means, with the range in which 95% of further runs would end."""
+    finals = np.sort([run["final_mean"] for run in runs])
+    cut = max(int((len(finals) + 1) * ALPHA / 2) - 1, 0)
+    ends = (float(finals[cut]), float(finals[-1 - cut]))
+    return Estimate(float(finals.mean()), *ends, float(finals.std()), len(finals), len(finals) - 1)
+
+
+def _ending(cell: RunGroup, found: Estimate) -> str:
+    option = cell.runs[0].row.option
+    what = f"share of {option}" if option else "mean opinion"
+    return f"a run's {what} should end at {found:{'.0%' if option else '.2f'}} (95% band)."
+
+
+def _covered(observed: StudyMeasures, cell: RunGroup) -> Counter[bool]:
+    """How many steps of some runs were in a situation that their rule's data covered, or not."""
+    covered = Counter[bool]()
+    for at in evenly(len(cell.runs), _RUNS if cell.runs[0].agents < _LARGE else 1):
+        measures = cell.runs[at]
+        run = observed.journal.load(measures.entry)
+        every = traces(observed.journal, run, 0, most=_AGENTS)
+        trace = next(each for each in every if each.topic == measures.row.topic)
+        for group, rule in rules_of(run.settings).items():
+            known = set(rule.data.situations)
+            own = trace.of(run.phases[0].agents.having("group", group))
+            covered.update(each in known for each in _situations(own, rule) if known)
+    return covered
+
+
+def _situations(trace: Trace, rule: MeasuredRule) -> list[str]:
+    if rule.stay_or_step is None:
+        return ChoiceLearner([trace]).situations()
+    frames = {topic: Frame(*each) for topic, each in rule.stay_or_step.frames.items()}
+    return situations_of(answers_of([trace], frames).steps)
+
+
+def _beyond(cells: list[RunGroup], section: Section, total: Counter[bool]) -> list[str]:
+    if not total:
+        return []
+    sentence = f"{total[False] / total.total():.0%} of steps lay outside the situations that the "
+    sentence += "pilot covered" if section.name == "forecast" else "rule's data covered"
+    shares = [row["outside"] or 0 for row in section.rows]
+    if round(max(shares), 2) > round(total[False] / total.total(), 2):
+        sentence += f", and {max(shares):.0%} in {cells[int(np.argmax(shares))].label}"
+    lines = [f"{sentence}."]
+    settings = [cell.runs[0].entry.settings for cell in cells]
+    seen = min(rule.data.rounds for each in settings for rule in rules_of(each).values())
+    rounds = max(each.rounds for each in settings)
+    if 0 < seen < rounds:
+        lines.append(
+            f"Its agents updated at most {seen:,} times, and these runs have {rounds:,} rounds."
+        )
+    return lines

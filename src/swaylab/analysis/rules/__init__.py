@@ -1,0 +1,1 @@
+"""Learning a measured mind's rule from stored runs."""

@@ -1,0 +1,204 @@
+"""The stay-or-step rule: one round of it, and its likelihood.
+
+    p = logistic(α + β ln(1 + |δ| / 0.02) − h [unchanged] − ξ [at an end] + ρ z)
+    with probability p:  x′ = x + δ + (σ + τ |δ|) ε,   ε ~ Student's t with 4 degrees of freedom
+
+Each agent draws z once. The draws of `advance` are part of the results format.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from swaylab.numerics.arrays import Flags, Floats, Ints
+from swaylab.numerics.rng import bits, unit
+
+SAME = 1e-9  # two answers that are this close are one
+FINE = 0.01  # the width of a cell where the scale has no points
+CUT = (-1.0, 2.0)  # the ends of an estimate's frame
+_SMALL_PULL = 0.02
+_ROUND_TO = 5  # points
+_NODES = np.linspace(-3.5, 3.5, 21)  # of z
+_NODE_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+
+
+class Manner(NamedTuple):
+    """When an agent moves, and with how much noise."""
+
+    sigma: float
+    tau: float
+    alpha: float
+    beta: float
+    h: float
+    rho: float
+    xi: float
+    eta: float
+
+
+class Frame(NamedTuple):
+    """The log scale on which a topic's first estimates lie round 0.5, with a spread of 0.25."""
+
+    centre: float
+    width: float
+
+    @classmethod
+    def of(cls, firsts: Floats) -> "Frame":
+        """From the first estimates. Where most agree, their range stands in for their spread."""
+        logs = np.log(firsts[firsts > 0])
+        if not len(logs):
+            return cls(0.0, 1.0)
+        low, median, high = np.quantile(logs, [0.25, 0.5, 0.75])
+        return cls(float(median), float(4 * (high - low) / 1.349 or np.ptp(logs) or 1))
+
+    def placed(self, values: Floats) -> Floats:
+        """Estimates in the frame. One that is not positive is missing."""
+        logs = np.log(np.where(values > 0, values, np.nan))
+        return np.clip(0.5 + (logs - self.centre) / self.width, *CUT)
+
+    def values(self, places: Floats) -> Floats:
+        """The reverse."""
+        return np.exp(self.centre + (places - 0.5) * self.width)
+
+
+@njit(inline="always")
+def _student(key: np.uint64) -> float:
+    """A draw of t with 4 degrees of freedom, by Bailey's (1994) polar method."""
+    attempt = 0
+    while True:
+        u = 2 * unit(key, 2 + 2 * attempt) - 1
+        w = u * u + (2 * unit(key, 3 + 2 * attempt) - 1) ** 2
+        if w < 1:
+            return u * math.sqrt(4 * (1 / math.sqrt(w) - 1) / w)
+        attempt += 1
+
+
+@njit(cache=True, nogil=True)
+def advance(
+    x: Floats,
+    pull: Floats,
+    unchanged: Flags,
+    z: Floats,
+    manner: Manner,
+    points: int,
+    bounded: bool,
+    key: np.uint64,
+) -> Floats:
+    """The next answers, from each agent's δ. With no `points` they are not rounded."""
+    low, high = (0.0, 1.0) if bounded else CUT
+    moved = x.copy()
+    for agent in range(len(x)):
+        own = bits(key, agent)
+        size = abs(pull[agent])
+        odds = manner.alpha + manner.beta * math.log(1 + size / _SMALL_PULL)
+        odds += manner.rho * z[agent] - manner.h * unchanged[agent]
+        if bounded and (x[agent] <= SAME or x[agent] >= 1 - SAME):
+            odds -= manner.xi
+        if not unit(own, 0) * (1 + math.exp(-odds)) < 1:
+            continue
+        answer = x[agent] + pull[agent] + (manner.sigma + manner.tau * size) * _student(own)
+        answer = min(max(answer, low), high)
+        if points:
+            cell = _ROUND_TO if unit(own, 1) < manner.eta else 1
+            answer = min(cell * np.rint(answer * points / cell) / points, high)
+        moved[agent] = answer
+    return moved
+
+
+@njit(inline="always")
+def _cell(
+    answer: float, width: float, centre: float, scale: float, low: float, high: float
+) -> tuple[float, float, float]:
+    """The chance of landing in a cell, and its slopes by the centre and the scale."""
+    chance = by_centre = by_scale = 0.0
+    for side in (1, -1):
+        edge = answer + side * width / 2
+        if edge >= high:
+            chance += side
+        elif edge > low:
+            t = (edge - centre) / scale
+            root = math.sqrt(1 + t * t / 4)
+            density = 0.375 / root**5 / scale
+            chance += side * (0.5 + 0.375 * t / root * (1 - (t / root) ** 2 / 12))
+            by_centre -= side * density
+            by_scale -= side * density * t
+    return max(chance, 1e-14), by_centre, by_scale
+
+
+@njit(cache=True, nogil=True)
+def likelihood(
+    x: Floats,
+    after: Floats,
+    pull: Floats,
+    unchanged: Flags,
+    starts: Ints,
+    manner: Manner,
+    points: int,
+    bounded: bool,
+) -> tuple[Floats, Floats]:
+    """Each agent's log-likelihood, with z integrated out. Its steps begin at its `starts`.
+
+    Also each step's part in the slopes: by its δ, and then by each field of the manner.
+    """
+    low, high = (0.0, 1.0) if bounded else CUT
+    width = 1 / points if points else FINE
+    nodes = len(_NODES) if manner.rho else 1
+    prior = _NODE_WEIGHTS if manner.rho else np.ones(1)
+    restless = np.exp(-manner.rho * _NODES[:nodes])
+    logs = np.zeros(len(starts) - 1)
+    slopes = np.zeros((len(x), 1 + len(manner)))
+    longest = np.diff(starts).max()
+    by_odds = np.empty((longest, nodes))
+    by_landing = np.empty((longest, nodes))
+    landings = np.empty((longest, 4))
+    for agent in range(len(logs)):
+        first = starts[agent]
+        posterior = prior.copy()
+        for row in range(first, starts[agent + 1]):
+            size = abs(pull[row])
+            centre = x[row] + pull[row]
+            scale = manner.sigma + manner.tau * size
+            f, f_centre, f_scale = _cell(after[row], width, centre, scale, low, high)
+            g = g_centre = g_scale = 0.0
+            if points and abs((after[row] * points + 0.5) % _ROUND_TO - 0.5) < 1e-6:
+                g, g_centre, g_scale = _cell(
+                    after[row], _ROUND_TO * width, centre, scale, low, high
+                )
+            landing = f + manner.eta * (g - f)
+            at_end = bounded and (x[row] <= SAME or x[row] >= 1 - SAME)
+            landings[row - first, 0] = f_centre + manner.eta * (g_centre - f_centre)
+            landings[row - first, 1] = f_scale + manner.eta * (g_scale - f_scale)
+            landings[row - first, 2] = g - f
+            landings[row - first, 3] = at_end
+            odds = manner.alpha + manner.beta * math.log(1 + size / _SMALL_PULL)
+            against = math.exp(manner.h * unchanged[row] + manner.xi * at_end - odds)
+            stayed = 1.0 * (abs(after[row] - x[row]) <= SAME)
+            for node in range(nodes):
+                p = 1 / (1 + against * restless[node])
+                chance = (1 - p) * stayed + p * landing + 1e-300
+                posterior[node] *= chance
+                by_landing[row - first, node] = p / chance
+                by_odds[row - first, node] = (landing - stayed) * (1 - p) * p / chance
+            total = posterior.sum()
+            logs[agent] += math.log(total)
+            posterior /= total
+        for row in range(first, starts[agent + 1]):
+            odds = spread = landing = 0.0
+            for node in range(nodes):
+                odds += posterior[node] * by_odds[row - first, node]
+                spread += posterior[node] * by_odds[row - first, node] * _NODES[node]
+                landing += posterior[node] * by_landing[row - first, node]
+            size = abs(pull[row])
+            by_scale = landing * landings[row - first, 1]
+            by_size = by_scale * manner.tau + odds * manner.beta / (_SMALL_PULL + size)
+            slopes[row, 0] = landing * landings[row - first, 0] + np.sign(pull[row]) * by_size
+            slopes[row, 1] = by_scale
+            slopes[row, 2] = by_scale * size
+            slopes[row, 3] = odds
+            slopes[row, 4] = odds * math.log(1 + size / _SMALL_PULL)
+            slopes[row, 5] = -odds * unchanged[row]
+            slopes[row, 6] = spread if manner.rho else 0.0
+            slopes[row, 7] = -odds * landings[row - first, 3]
+            slopes[row, 8] = landing * landings[row - first, 2]
+    return logs, slopes

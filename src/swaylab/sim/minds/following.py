@@ -1,0 +1,122 @@
+"""Some agents who follow one measured rule on one topic, with what they must remember for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from swaylab.numerics import rng
+from swaylab.numerics.arrays import Flags, Floats
+from swaylab.numerics.choices import FACTS, ChoiceMemory, drawn
+from swaylab.numerics.stay_or_step import SAME, Frame, Manner, advance
+from swaylab.spec.rules import LAGS, Choice, StayOrStep
+from swaylab.spec.topics import Dimension
+
+
+class Start(NamedTuple):
+    """How a topic stands before the first round. Arrays end in an axis of speakers."""
+
+    rows: list[Dimension]
+    views: Floats  # by row
+    told: Flags  # whose view the study gave
+    seed: int
+
+
+class Stepping:
+    """Follows the stay-or-step rule."""
+
+    def __init__(self, start: Start) -> None:
+        self._start = start
+        self._topic = start.rows[0].topic
+        speakers = len(start.told)
+        self._z = special.ndtri(rng.uniform(rng.stream(start.seed, "restlessness"), speakers))
+        self._change = np.full(speakers, np.nan)  # each one's last
+
+    def follow(self, rule: StayOrStep, attractor: Floats) -> None:
+        """From now on. An `attractor` is NaN where the study gives none."""
+        self._rule = rule
+        self._manner = Manner(*(float(getattr(rule, name)) for name in Manner._fields))
+        self._frame = None
+        if rule.estimates:
+            known = rule.frames.get(self._topic)
+            self._frame = Frame(*known) if known else Frame.of(self._start.views[0])
+        fitted = rule.attractors.get(self._topic, np.nan)
+        self._attractor = np.where(np.isnan(attractor), fitted, self._placed(attractor))
+
+    def _placed(self, values: Floats) -> Floats:
+        return self._frame.placed(values) if self._frame else values
+
+    def first(self) -> Floats:
+        """The first answers, as (1, speakers)."""
+        opening = self._rule.opening
+        (views,) = self._start.views
+        if opening is None:
+            return views[None]
+        draws = rng.uniform(rng.stream(self._start.seed, "opening", self._topic), len(views))
+        told = np.where(self._start.told, self._placed(views), 0)
+        x = opening.intercept + opening.slope * told + opening.noise * special.ndtri(draws)
+        if self._frame:
+            return self._frame.values(x)[None]
+        points = self._rule.points
+        return np.clip(np.rint(x * points) / points if points else x, 0, 1)[None]
+
+    def reset(self, agents: Flags, views: Floats) -> None:
+        """These agents have been given a view."""
+        self._change[agents] = np.nan
+
+    def next(self, agents: Flags, opinion: Floats, heard: Floats, key: np.uint64) -> Floats:
+        """Everyone's next answer, of which those of some `agents` count."""
+        rule = self._rule
+        x = self._placed(opinion[0])
+        pull = _or_none(rule.a * (self._placed(heard[0]) - x))
+        pull += _or_none(rule.d * (self._attractor - x))
+        if rule.b:
+            pull -= _or_none(rule.b * self._change)
+        unchanged = np.abs(self._change) <= SAME
+        points = rule.points or 0
+        moved = advance(x, pull, unchanged, self._z, self._manner, points, not self._frame, key)
+        np.subtract(moved, x, out=self._change, where=agents)
+        if self._frame:
+            moved = np.where(np.abs(moved - x) > 0, self._frame.values(moved), opinion[0])
+        return moved[None]
+
+
+def _or_none(pull: Floats) -> Floats:
+    """Where there is nothing to pull, the pull is 0."""
+    pull[np.isnan(pull)] = 0
+    return pull
+
+
+class Choosing:
+    """Follows the choice rule."""
+
+    def __init__(self, start: Start) -> None:
+        self._start = start
+        self._memory = ChoiceMemory(len(start.told), len(start.rows), LAGS)
+
+    def follow(self, rule: Choice, attractor: Floats) -> None:
+        """From now on."""
+        options = [rule.options[row.option or ""] for row in self._start.rows]
+        self._bias = np.array([each.bias for each in options])[:, None]
+        self._weights = np.array([[getattr(each, fact) for fact in FACTS] for each in options])
+
+    def first(self) -> Floats:
+        """Drawn by an agent's shares; or, if it was given none, by the rule's bias alone."""
+        rows, views, told, seed = self._start
+        self.reset(told, views)
+        chances = np.where(told, views, special.softmax(self._bias, axis=0))
+        return drawn(chances, rng.uniform(rng.stream(seed, "opening", rows[0].topic), len(told)))
+
+    def reset(self, agents: Flags, views: Floats) -> None:
+        """One who is given a single option remembers nothing but agreement on it."""
+        self._memory.fill(agents & (views.max(axis=0) == 1), views)
+
+    def next(self, agents: Flags, opinion: Floats, heard: Floats, key: np.uint64) -> Floats:
+        """Those who heard anyone choose again."""
+        agents = agents & ~np.isnan(heard).any(axis=0)
+        self._memory.note(agents, opinion, heard)
+        sums = self._bias + np.einsum("aofl,ofl->oa", self._memory.facts[agents], self._weights)
+        chosen = opinion.copy()
+        draws = rng.uniform(key, len(agents))[agents]
+        chosen[:, agents] = drawn(special.softmax(sums, axis=0), draws)
+        return chosen

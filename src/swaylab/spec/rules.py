@@ -1,0 +1,120 @@
+"""The file of a measured mind's rule: its parameters, its data, and how well it did on others."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from swaylab.errors import InputError
+from swaylab.io.text import STUDY_LIMIT, parse_json, read_text
+from swaylab.spec.checks import validated
+from swaylab.spec.file import BUNDLED
+from swaylab.spec.values import Finite, KeyTable, Positive, Share, Words
+
+FORMAT = 1
+LAGS = 5  # the meetings on which a choice rests
+_BUNDLED_RULES = BUNDLED / "rules"
+Lagged = Annotated[list[Finite], Field(min_length=LAGS, max_length=LAGS)]  # the latest first
+
+
+class Opening(KeyTable):
+    """How a first opinion was read, from the view that its agent was told."""
+
+    intercept: Finite
+    slope: Finite
+    noise: Finite
+
+
+class StayOrStep(KeyTable):
+    """For opinions and estimates. An agent keeps its answer, or steps by δ and some noise."""
+
+    a: float = Field(ge=-1, le=2)  # the pull to the mean heard
+    d: Share = 0  # the pull to the topic's attractor
+    b: Share = 0  # how much of its last change it takes back, as a judge's error is
+    sigma: Annotated[Positive, Field(le=10)]  # the noise of a step
+    tau: float = Field(0, ge=0, le=10)  # and its growth with |δ|
+    alpha: float = Field(ge=-50, le=50)  # the log-odds of moving
+    beta: float = Field(0, ge=-50, le=50)  # and their growth with |δ|
+    h: float = Field(0, ge=-50, le=50)  # their fall after an unchanged round
+    rho: float = Field(0, ge=0, le=10)  # their spread among agents
+    xi: float = Field(0, ge=-50, le=50)  # their fall at either end of the scale
+    eta: Share = 0  # the chance of rounding to a multiple of five points
+    points: int | None = Field(None, ge=1, le=1000)  # the steps from one end to the other
+    estimates: bool = False
+    attractors: dict[str, Annotated[float, Field(ge=-1, le=2)]] = Field(
+        default_factory=dict
+    )  # θ, by topic
+    frames: dict[str, tuple[Finite, Positive]] = Field(
+        default_factory=dict
+    )  # an estimate's log median and width, by topic
+    opening: Opening | None = None
+
+
+class OptionWeights(KeyTable):
+    """What draws an agent to one option: a bias, and a weight for each fact of each meeting."""
+
+    bias: Finite
+    both: Lagged  # both chose it
+    theirs: Lagged  # only the other did
+    own: Lagged = Field([0.0] * LAGS)  # only the agent did
+
+
+class Choice(KeyTable):
+    """For options. An agent chooses by the softmax of what it remembers."""
+
+    options: Annotated[dict[Words, OptionWeights], Field(min_length=2)]
+
+
+class Evidence(KeyTable):
+    """What a rule was fitted on."""
+
+    source: str = ""
+    credit: str | None = None
+    runs: int = 0
+    steps: int = 0
+    rounds: int = 0  # the most updates that any agent made
+    situations: list[str] = Field(default_factory=list)  # those that were seen often enough
+
+
+class MeasuredRule(KeyTable):
+    """A whole file. It has one of the two kinds of rule."""
+
+    format: Literal[1]
+    name: str = "a rule of the study's own"
+    stay_or_step: StayOrStep | None = None
+    choice: Choice | None = None
+    data: Evidence = Evidence()
+    intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)  # of the parameters
+    held_out: dict[str, Any] = Field(default_factory=dict)
+    # For a forecast: the same rule on resampled runs of its pilot.
+    refits: list[StayOrStep | Choice] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.stay_or_step is None) == (self.choice is None):
+            raise ValueError("give either `stay_or_step` or `choice`")
+        return self
+
+    def for_seed(self, seed: int) -> StayOrStep | Choice:
+        """What one run follows. The runs of a forecast take its refits in turn."""
+        if self.refits:
+            return self.refits[seed % len(self.refits)]
+        return self.stay_or_step or self.choice  # type: ignore[return-value]
+
+
+def read_rule(name: str, path_of: Callable[[str], Path]) -> dict[str, Any]:
+    """The checked contents of a file, or of a bundled rule."""
+    bundled = {each.stem: each for each in sorted(_BUNDLED_RULES.glob("*.json"))}
+    path = bundled.get(name) or path_of(name)
+    if not path.exists():
+        raise InputError(f"rule: there is no file {path}. Bundled are: {', '.join(bundled)}.")
+    content = parse_json(read_text(path, STUDY_LIMIT), path)
+    if not isinstance(content, dict) or "format" not in content:
+        raise InputError(f"{path} is no rule: it has no `format`. `swaylab fit --save` writes one.")
+    if content["format"] != FORMAT:
+        raise InputError(
+            f"{path} is a rule in format {content['format']!r}, and this swaylab reads {FORMAT}."
+        )
+    validated(MeasuredRule, content, path)
+    return content | {"name": Path(name).name}

@@ -1,0 +1,86 @@
+"""A forecast beside live runs of the same study."""
+
+import numpy as np
+
+from swaylab.analysis.findings import lineage
+from swaylab.analysis.findings.base import StudyMeasures
+from swaylab.analysis.findings.measured import band, leading
+from swaylab.analysis.measures.run import measure_finished
+from swaylab.analysis.section import Findings, Section, frame, some
+from swaylab.analysis.stats.cells import RunGroup, cells
+from swaylab.errors import InputError
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.minds.named import rules_of
+from swaylab.spec.keys import label, leaves
+from swaylab.wording import count
+
+_DESIGN = {"rounds", "network", "interventions", "links"}
+
+
+def sides(first: Journal, second: Journal) -> tuple[Journal, Journal] | None:
+    """The forecast and the live runs, if just one of two folders is a forecast."""
+    forecasts = [
+        any(
+            rule.refits
+            for entry in each.entries()[:1]
+            for rule in rules_of(entry.settings).values()
+        )
+        for each in (first, second)
+    ]
+    if forecasts[0] == forecasts[1]:
+        return None
+    return (first, second) if forecasts[0] else (second, first)
+
+
+def beside(forecast: Journal, live: Journal) -> Findings:
+    """How many live runs ended within the forecast's band, and how far from its mean."""
+    expected = leading(StudyMeasures(forecast, measure_finished(forecast, None)))
+    observed = cells(measure_finished(live, None))
+    pairs = [(a, b) for a in expected for b in observed if a.runs[0].cell == b.runs[0].cell]
+    if not pairs:
+        raise InputError(
+            f"{forecast.folder} and {live.folder} share no condition and topic. Forecast the "
+            "study that was run."
+        )
+    section = Section("forecast", "The forecast against live runs")
+    points = []
+    misses = []
+    for ours, theirs in pairs:
+        found = band(ours.runs)
+        ends = np.array([[run["start_mean"], run["final_mean"]] for run in theirs.runs])
+        starts, finals = ends[~np.isnan(ends).any(axis=1)].T
+        within = int(((found.low - 1e-9 <= finals) & (finals <= found.high + 1e-9)).sum())
+        misses.append([abs(found.mean - finals.mean()), abs(starts.mean() - finals.mean())])
+        section.rows.append(
+            theirs.row(
+                forecast=found, live=theirs["final_mean"], within=within, error=misses[-1][0]
+            )
+        )
+        section.warnings += _differences(ours, theirs)
+        cell = {"cell": ours.label or "all runs", "low": found.low, "high": found.high}
+        points += [cell | {"mean": found.mean, "live": float(each)} for each in finals]
+        section.sentences.append(
+            ours.says(f"the forecast was {found:.2f}, and live runs ended at {finals.mean():.2f}.")
+        )
+    error, still = np.mean(misses, axis=0)
+    section.sentences = [
+        f"{sum(row['within'] for row in section.rows)} of {count(len(points), 'live run')} ended "
+        "within the forecast's 95% band for a run.",
+        f"The forecast missed their final mean by {error:.3f}, against {still:.3f} for no change.",
+        *some(section.sentences),
+    ]
+    section.warnings = list(dict.fromkeys(section.warnings))
+    section.data["forecast"] = frame(points)
+    notes = [f"{each.folder}: {note}" for each in (forecast, live) for note in lineage.notes(each)]
+    title = f"The forecast {forecast.folder} against {live.folder}"
+    return Findings(title, notes, [section], mark=lineage.mark(forecast))
+
+
+def _differences(ours: RunGroup, theirs: RunGroup) -> list[str]:
+    first, second = (
+        dict(leaves(cell.runs[0].entry.settings.model_dump(include=_DESIGN)))
+        | {"the number of agents": cell.runs[0].agents}
+        for cell in (ours, theirs)
+    )
+    keys = [key for key in first | second if label(first.get(key)) != label(second.get(key))]
+    return [f"The two differ in {', '.join(keys)}, so this is no fair test."] if keys else []
