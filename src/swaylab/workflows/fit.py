@@ -12,7 +12,7 @@ from swaylab.analysis.fits.solver import FEWEST_SEEDS
 from swaylab.analysis.section import SPELLED_OUT, Section, plain
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm
 from swaylab.runner.store.journal import Journal
-from swaylab.wording import count
+from swaylab.wording import count, option
 
 _TERMS = {
     "a": "the weight on those heard (a)",
@@ -178,16 +178,23 @@ def _self_weight(stated: float | None, kept: Estimate) -> str:
 
 
 def _kappa(fit: Fit) -> str:
-    rule, kappa, classes = fit.stubbornness
+    rule, kappa, classes, wobble, faithful = fit.stubbornness
     if classes:
         each = " and ".join(f"{share:.0%} near κ = {value:.2g}" for share, value in classes)
         return f"One κ does not describe these agents. As two classes, they have {each}."
+    if wobble:
+        return (
+            f"One κ does not describe these agents: some move {wobble:.1f} times as far from round "
+            f"to round as others. Fit them apart with {option('by')}."
+        )
     if kappa is None:
         return "κ is not identified: these runs cannot bound it."
     when = "a round" if rule.per_round else "an utterance"
     agents = f"Belief agents with γ = {rule.gamma:g} {when}"
-    if fit.beliefs and not fit.attracted:
-        return f"{agents} fit best at κ = {kappa:.3g}, allowing for a channel that distorts."
+    if fit.beliefs:
+        assumed = "if the channel is faithful. All start alike, so that cannot be checked"
+        channel = assumed if faithful else "allowing for a bias of the channel"
+        return f"{agents} fit best at κ = {kappa:.3g}, {channel}."
     besides = " and a pull to the attractor" if fit.attracted else ""
     return (
         f"{agents}{besides} fit best at κ = {kappa:.3g}, with a held-out error of "

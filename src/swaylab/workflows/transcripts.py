@@ -241,7 +241,9 @@ def _attributes(
     """By row, the group and the columns that are kept."""
     taken = [name for name in FIELDS if name != "truth" or _has_truth(table, layout)]
     spare = [column for column in table.columns if column not in (*taken, *used)]
-    kept = table.kept(layout.keep, spare, option("keep")) + ["group"] * ("group" in table.columns)
+    # A simulation's log says of what kind each agent is, which tells nothing of any person.
+    named = [*layout.keep, *(table.title(column) for column in spare if column == "kind")]
+    kept = table.kept(named, spare, option("keep")) + ["group"] * ("group" in table.columns)
     return _described(table, people, kept)
 
 

@@ -19,6 +19,7 @@ from swaylab.numerics.stay_or_step import Frame
 from swaylab.sim.minds.named import rules_of
 from swaylab.spec.registry import register
 from swaylab.spec.rules import MeasuredRule
+from swaylab.wording import count
 
 _RUNS = 5  # of each condition, whose steps are looked at
 _AGENTS = 1000  # of each of those
@@ -115,6 +116,7 @@ def _beyond(cells: list[RunGroup], section: Section, total: Counter[bool]) -> li
     rounds = max(each.rounds for each in settings)
     if 0 < seen < rounds:
         lines.append(
-            f"Its agents updated at most {seen:,} times, and these runs have {rounds:,} rounds."
+            f"There an agent updated at most {count(seen, 'time')}, and these runs have "
+            f"{rounds:,} rounds."
         )
     return lines

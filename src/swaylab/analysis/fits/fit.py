@@ -189,7 +189,7 @@ class Fit:
     @cached_property
     def stubbornness(self) -> Stubbornness:
         """A log of beliefs gives κ whatever its channel. Scores and answers need a rollout."""
-        if self.beliefs and not self.attracted:
+        if self.beliefs:
             return stubbornness(self.panel, [self.rule, *self.other_rules])
         return Stubbornness(self.rule, self._rolled_out_kappa())
 

@@ -19,7 +19,7 @@ from swaylab.runner.store.journal import Entry, Journal
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.interventions.base import interventions_of
 from swaylab.sim.minds.belief import rule_of
-from swaylab.sim.minds.named import judged
+from swaylab.sim.minds.named import judged, mind_named
 from swaylab.sim.records import Run
 from swaylab.spec.registry import MINDS
 from swaylab.spec.schema import Imported
@@ -214,6 +214,10 @@ def _why_not(entry: Entry, played: int) -> str | None:
         return "the sides are swapped"
     if any(row.estimate for row in entry.settings.held):
         return "the classical models are for opinions from 0 to 1"
+    minds = (mind_named(group.mind) for group in entry.settings.groups.values())
+    spoken = channel_of(entry.settings.channel).worded and not entry.settings.imported
+    if spoken and any(row.option for row in entry.settings.held) and all(m.judged for m in minds):
+        return "the classical models are for shares, and not for choices"
     if entry.settings.imported and (entry.settings.signalled or entry.settings.exposed):
         return "the classical models need a network that is known"
     if any(group.conformity for group in entry.settings.groups.values()):

@@ -2,13 +2,13 @@
 
     x = (κ x₀ + Σ w g(heard)) / (κ + Σ w)
 
-The sums follow the belief rule's forgetting. The channel g is any cubic, so κ rests on how much of
-its own start an agent keeps, and not on where the others seem to pull it.
+The sums follow the belief rule's forgetting. The channel g may shift and stretch what is heard,
+so κ rests on how much of its own start an agent keeps, and not on where others seem to pull it.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,12 +17,15 @@ from scipy.optimize import minimize_scalar
 
 from swaylab.analysis.fits.panel import Panel
 from swaylab.analysis.fits.solver import FEWEST_SEEDS
-from swaylab.analysis.stats.estimates import Estimate, around
+from swaylab.analysis.stats.estimates import ALPHA, Estimate, around, estimate
 from swaylab.numerics import expected
 from swaylab.numerics.arrays import Flags, Floats, Ints
 from swaylab.numerics.belief import Rule
 
-_POWERS = np.arange(4)
+_POWERS = np.arange(2)
+_FAITHFUL = np.array([0.5, 1.0])
+_VARIED = 0.03  # the spread of the starts in a run, below which they say nothing of κ
+_STRETCH = (0.5, 2.0)  # of a channel
 _PARTS = 10  # of the jackknife
 _KEPT = (-0.2, 0.999)  # the share of its start that a typical agent keeps
 _MIXED = 0.75  # two classes must leave less than this share of the held-out squared error
@@ -36,12 +39,13 @@ class Log:
 
     x: Floats
     start: Floats
-    powers: Floats  # the weighted mean of each power of what was heard, less 0.5
+    powers: Floats  # 1, and the weighted mean of what was heard, less 0.5
     count: Floats  # Σ w
     round: Ints
     speaker: Ints
     part: Ints  # of the seeds
     series: Ints
+    faithful: bool = False  # whether the channel is taken to change nothing
 
     @classmethod
     def of(cls, panel: Panel, rule: Rule) -> "Log":
@@ -67,15 +71,21 @@ class Log:
 
     def where(self, rows: Flags) -> "Log":
         """Only these rows."""
-        return Log(*(column[rows] for column in vars(self).values()))
+        columns = (getattr(self, column.name)[rows] for column in fields(self)[:-1])
+        return Log(*columns, faithful=self.faithful)  # type: ignore[misc]
 
     def errors(self, kappa: Floats | float, channel: Floats | None = None) -> tuple[Floats, Floats]:
         """With the channel's coefficients, which are fitted unless they are given."""
         kept = kappa / np.maximum(kappa + self.count, 1e-9)
         rest = self.x - kept * self.start
         terms = (1 - kept)[:, None] * self.powers
-        if channel is None:
-            channel = np.linalg.lstsq(terms.T @ terms, terms.T @ rest, rcond=1e-12)[0]
+        if channel is None and self.faithful:
+            channel = _FAITHFUL
+        elif channel is None:
+            one, heard = terms.T
+            apart = heard - one * (one @ heard) / (one @ one)
+            stretch = np.clip(apart @ rest / (apart @ apart + 1e-15), *_STRETCH)
+            channel = np.array([one @ (rest - stretch * heard) / (one @ one), stretch])
         return rest - terms @ channel, channel
 
     def loss(self, kappa: float) -> float:
@@ -99,12 +109,30 @@ class Log:
         )
         return float(found.x)
 
+    @property
+    def _moments(self) -> Ints:
+        return np.unique([self.series, self.round], axis=1, return_inverse=True)[1].ravel()
+
+    @property
+    def starts_vary(self) -> bool:
+        """If they do not, keeping one's start looks just like a shift of the channel."""
+        return bool(_centred(self.start, self._moments).std() > _VARIED)
+
+    def distorted(self) -> bool:
+        """Whether a faithful channel fits clearly worse than another."""
+        errors = [
+            each.errors(each.kappa_at(each.best()))[0] ** 2
+            for each in (replace(self, faithful=True), replace(self, faithful=False))
+        ]
+        gain = estimate(np.bincount(self.part, errors[0] - errors[1]) / np.bincount(self.part))
+        return bool(gain.mean > 0.05 * errors[0].mean() + 1e-8 and not gain.p > 2 * ALPHA)
+
     def with_noisy_starts(self) -> "Log":
         """As if a start had as much error as an agent's later opinions have of their own."""
         errors = self.errors(self.kappa_at(self.best()))[0]
-        moment = np.unique([self.series, self.round], axis=1, return_inverse=True)[1].ravel()
+        moment = self._moments
         surprise = _centred(self.start, moment)
-        share = np.mean(_centred(errors, moment) ** 2) / max(np.mean(surprise**2), 1e-12)
+        share = np.mean(_centred(errors, moment) ** 2) / (np.mean(surprise**2) + 1e-12)
         return replace(self, start=self.start - min(share, 0.9) * surprise)
 
 
@@ -118,6 +146,8 @@ class Stubbornness(NamedTuple):
     rule: Rule
     kappa: Estimate | None  # None if it is not identified, or is not one value
     classes: Sequence[tuple[float, float]] = ()  # of a mixture: each one's share of agents, and κ
+    wobble: float | None = None  # or else how many times as far some move from round to round
+    faithful: bool = False  # whether κ had to rest on the channel being faithful
 
 
 def stubbornness(panel: Panel, rules: Sequence[Rule]) -> Stubbornness:
@@ -126,9 +156,17 @@ def stubbornness(panel: Panel, rules: Sequence[Rule]) -> Stubbornness:
     if not len(logs[0].x):
         return Stubbornness(rules[0], None)
     at = int(np.argmin([log.loss(log.kappa_at(log.best())) for log in logs]))
-    classes = _mixture(logs[at])
-    kappa = None if classes else _one_value(logs[at], bool(panel.scored.any()))
-    return Stubbornness(rules[at], kappa, classes)
+    log = logs[at]
+    classes = _mixture(log) if log.starts_vary else []
+    wobble = None if classes else _unequal_wobble(log)
+    if classes or wobble or (not log.starts_vary and log.distorted()):
+        return Stubbornness(rules[at], None, classes, wobble)
+    log = replace(log, faithful=not log.starts_vary)
+    foreign = bool(panel.scored.any())  # whose channel and noise are not known
+    kappa = _one_value(log, foreign and log.starts_vary)
+    if kappa and foreign and log.faithful:
+        kappa = around(kappa.mean, math.nan, 1)
+    return Stubbornness(rules[at], kappa, faithful=log.faithful)
 
 
 def _one_value(log: Log, noisy: bool) -> Estimate | None:
@@ -162,7 +200,7 @@ def _mixture(log: Log) -> list[tuple[float, float]]:
     tries = []
     for guess in ((0.05, 0.5), (0.3, 0.9)):
         kappas = np.array([log.kappa_at(kept) for kept in guess])
-        channel = np.array([0.5, 1, 0, 0])
+        channel = _FAITHFUL
         for _ in range(12):
             misses = [seen.errors(kappa, channel)[0] ** 2 for kappa in kappas]
             firm = np.argmin([np.bincount(seen.speaker, each, speakers) for each in misses], axis=0)
@@ -176,6 +214,30 @@ def _mixture(log: Log) -> list[tuple[float, float]]:
     if not (apart and loss < _MIXED * unseen.loss(one)):
         return []
     return sorted([(1 - float(share), float(low)), (float(share), float(high))], key=lambda c: c[1])
+
+
+def _unequal_wobble(log: Log) -> float | None:
+    """Chance in what is heard moves the pliable further, even where all are drawn to one place.
+
+    Agents are sorted in their first rounds, and compared in the rest. All must hear alike.
+    """
+    order = np.lexsort((log.round, log.speaker))
+    errors = log.errors(log.kappa_at(log.best()))[0][order]
+    same = np.diff(log.speaker[order]) == 0
+    squares = np.diff(errors)[same] ** 2
+    speaker, round_, series = (
+        each[order][1:][same] for each in (log.speaker, log.round, log.series)
+    )
+    counts = log.count[log.round == log.round.max()]
+    if len(np.unique(round_)) < 4 or counts.max() > 1.1 * counts.min():
+        return None
+    early = round_ < np.median(round_)
+    sizes = np.log(np.bincount(speaker, squares * early)[speaker] + 1e-12)
+    restless = (_centred(sizes, np.unique(series, return_inverse=True)[1]) > 0)[~early]
+    if not _FEWEST <= restless.mean() <= 1 - _FEWEST:
+        return None
+    more, less = (math.sqrt(squares[~early][side].mean()) for side in (restless, ~restless))
+    return more / max(less, 1e-9) if more > max(_APART * less, 0.005) else None
 
 
 def _given(rows: Log, log: Log, channel: Floats) -> float:

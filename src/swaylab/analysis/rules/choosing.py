@@ -25,7 +25,6 @@ class ChoiceModel(Likelihood):
     """
 
     scale = 1.0
-    ridge = _RIDGE
 
     def __init__(self, features: Floats, chosen: Floats, unit: Ints) -> None:
         self._features = np.concatenate([np.ones((*chosen.shape, 1)), features], axis=-1)
@@ -33,20 +32,29 @@ class ChoiceModel(Likelihood):
         self._summing = sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit)))))
         self.sizes = np.bincount(unit).astype(float)
         self.start = np.zeros((chosen.shape[1] + 1) * self._features.shape[-1])
+        each = self._features.shape[-1]
+        self.ridge = _RIDGE / np.where(np.arange(len(self.start)) < each, 1, chosen.shape[1])
         self.bounds = np.tile([-50.0, 50.0], (len(self.start), 1))
 
     def weights(self, p: Floats) -> Floats:
         """As (options, features), with the bias first."""
         shared, *deviations = p.reshape(-1, self._features.shape[-1])
-        return shared + np.array(deviations)
+        return shared + deviations - np.mean(deviations, axis=0)
 
     def by_unit(self, p: Floats, seen: Floats) -> tuple[Floats, Floats]:
         """Each unit's log-likelihood, and its slopes."""
         logs = special.log_softmax(np.einsum("cof,of->co", self._features, self.weights(p)), axis=1)
         parts = (self._chosen - np.exp(logs))[..., None] * self._features
         slopes = self._summing @ parts.reshape(len(parts), -1)
-        shared = slopes.reshape(len(slopes), *parts.shape[1:]).sum(axis=1)
-        return self._summing @ (self._chosen * logs).sum(axis=1), np.hstack([shared, slopes])
+        by_weight = slopes.reshape(len(slopes), *parts.shape[1:])
+        return self._summing @ (self._chosen * logs).sum(axis=1), _by_parameter(by_weight)
+
+
+def _by_parameter(slopes: Floats) -> Floats:
+    """From slopes by weight, as (…, options, features): by the shared weights, then deviations."""
+    deviations = slopes - slopes.mean(axis=-2, keepdims=True)
+    both = np.concatenate([slopes.sum(axis=-2, keepdims=True), deviations], axis=-2)
+    return both.reshape(*slopes.shape[:-2], -1)
 
 
 class ChoiceLearner(Learner):
@@ -114,8 +122,7 @@ class ChoiceLearner(Learner):
         sums = (features * self._weights(self.best.p)).sum(axis=1)
         rivals = special.softmax(np.where(np.arange(len(sums)) == option, -np.inf, sums))
         slopes = ((np.arange(len(sums)) == option) - rivals)[:, None] * features
-        mix = np.append(slopes.sum(axis=0), slopes)
-        odds = self.best.combined(dict(enumerate(mix)))
+        odds = self.best.combined(dict(enumerate(_by_parameter(slopes))))
         odds = odds.scaled(1, sums[option] - special.logsumexp(np.delete(sums, option)) - odds.mean)
         mean, low, high = special.expit(odds[:3]).tolist()
         return odds._replace(mean=mean, low=low, high=high)

@@ -1,6 +1,5 @@
 """Maximum likelihood over runs: the fit, its score on held-out runs, and its doubt."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -119,12 +118,16 @@ class Maximum:
         error = float(np.sqrt(refits.var() * (len(refits) - 1)))
         return around(float(self.p[places] @ mix), error, len(refits))
 
-    def resampled(self, times: int) -> Iterator[Floats]:
-        """The parameters on units that are drawn with replacement.
+    def resampled(self, times: int) -> Floats:
+        """The parameters on units that are drawn with replacement, so many times over.
 
-        One fewer is drawn than there are, which makes up for the bootstrap's narrowness.
+        One fewer is drawn than there are, which makes up for the bootstrap's narrowness. The
+        refits are centred on the fit, so that their own luck moves no forecast.
         """
         units = len(self._everyone)
+        refits = []
         for draw in range(times):
             picks = rng.choose(rng.uniform(rng.stream(0, "refit", draw), units - 1), units)
-            yield maximised(self.model, np.bincount(picks, minlength=units).astype(float), self.p)
+            weights = np.bincount(picks, minlength=units).astype(float)
+            refits.append(maximised(self.model, weights, self.p))
+        return np.clip(refits - np.mean(refits, axis=0) + self.p, *self.model.bounds.T)

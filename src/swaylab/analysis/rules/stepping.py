@@ -63,7 +63,9 @@ class StepModel(Likelihood):
         self.start = table[:, 0]
         self.bounds = table[:, 1:3]
         self.scale = table[:, 3]
-        self.ridge = 1e-3 / self.scale**2  # which only settles what the data leave open
+        self.ridge = 0.5 / self.scale**2  # a wide normal prior, for what a small pilot leaves open
+        if data.points:  # noise far within a cell cannot be told from none
+            self.bounds[self.names.index("sigma"), 0] = 0.1 / data.points
         self.sizes = np.bincount(data.unit).astype(float)
 
     def by_unit(self, p: Floats, seen: Floats) -> tuple[Floats, Floats]:

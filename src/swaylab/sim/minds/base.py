@@ -73,6 +73,8 @@ class Mind(Kind):
     edgewise: ClassVar[bool] = False
     # Why no closed form covers it. If None, `expected` and `settle` give one.
     beyond_theory: ClassVar[str | None] = "no closed form covers a mind of your own"
+    # Under a rule that no closed form covers, its opinions may settle into clusters.
+    settles: ClassVar[bool] = True
     # The study's keys, outside its group, that it reads.
     reads: ClassVar[tuple[str, ...]] = ()
 

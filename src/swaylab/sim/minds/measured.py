@@ -28,7 +28,7 @@ from swaylab.spec.topics import Topic, blocks
 class Measured(NumericMind):
     """Follows a rule that was fitted to people or a model."""
 
-    edgewise = False
+    edgewise = settles = False
     shares = estimates = forms_view = True
     beyond_theory = "measured agents follow a random rule"
 
