@@ -34,7 +34,7 @@ def import_results(
     options: Sequence[str] = (),
     signals: Sequence[str] = (),
     where: Sequence[str] = (),
-    missing: Sequence[str | float] = (),
+    missing: Sequence[str | float] | Mapping[str, Sequence[str | float]] = (),
     rounds: Sequence[str] | Sequence[Sequence[str]] = (),
     keep: Sequence[str] = (),
     fields: Mapping[str, str] | None = None,
@@ -60,7 +60,7 @@ def import_results(
         options: Opinions name one of these.
         signals: The columns of the mean that each agent was shown after each round.
         where: Only the rows that meet these conditions, each "COLUMN=VALUE" or "COLUMN!=VALUE".
-        missing: Codes that stand for no answer.
+        missing: Codes or labels that stand for no opinion; or such a list for each column.
         rounds: A wide panel's columns, one a round; or such a list for each item.
         keep: Further columns to store as attributes.
         fields: Where each field is, by its name: a column, or a path within JSON.
@@ -90,7 +90,9 @@ def import_results(
     layout = Layout(
         fields=dict(fields or {}),
         scale=(1, len(answers)) if answers else tuple(scale or (0, 1)),  # type: ignore[arg-type]
-        missing=tuple(map(str, _listed(missing))),
+        missing={name: _listed(codes) for name, codes in missing.items()}
+        if isinstance(missing, Mapping)
+        else _listed(missing),
         rounds=(items,) if items and isinstance(items[0], str) else items,
         answers=_listed(answers),
         keep=_listed(keep),

@@ -178,7 +178,8 @@ def test_a_forecast_calls_nothing_says_so_and_holds_the_live_runs(run):
     assert "Forecast: agents followed a rule fitted on pilot" in str(forecast.findings()["notes"])
     assert "of steps lay outside the situations" in said(forecast, "forecast")
     (row,) = forecast.compare(run(keys))["findings"]["forecast"]["table"]
-    assert row["error"] < 0.05 and row["within"] >= 3
+    assert row["error"] < abs(pilot.measures()["final_mean"].mean() - row["live"]) / 3
+    assert row["within"] >= 3
     (planned,) = study(keys).plan(fit=pilot, models={"mine": model})["findings"]["forecast"][
         "table"
     ]

@@ -51,7 +51,7 @@ def configure(parser: ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="CODE",
-        help="codes that stand for no answer",
+        help="codes or labels that stand for no opinion; or each as COLUMN=CODE",
     )
     parser.add_argument(
         "--rounds",
@@ -94,6 +94,19 @@ def configure(parser: ArgumentParser) -> None:
     common.add_json(parser)
 
 
+def _missing(given: list[str]) -> list[str] | dict[str, list[str]]:
+    """By column, if they are given so."""
+    if not any("=" in each for each in given):
+        return given
+    codes: dict[str, list[str]] = {}
+    for each in given:
+        column, _, code = each.rpartition("=")
+        if not column:
+            raise swaylab.InputError(f"--missing {each}: give every code its column, or none.")
+        codes.setdefault(column, []).append(code)
+    return codes
+
+
 def main(options: Namespace) -> None:
     """Do the command."""
     results = swaylab.import_results(
@@ -105,7 +118,7 @@ def main(options: Namespace) -> None:
         options=options.options or (),
         signals=options.signals or (),
         where=options.where or (),
-        missing=options.missing or (),
+        missing=_missing(options.missing or []),
         rounds=options.rounds or (),
         keep=options.keep or (),
         fields=common.fields(options),

@@ -64,4 +64,5 @@ def stacked(path: Path, tables: Mapping[str, Table]) -> Table:
         first.titles | {DOCUMENT: FILE},
         first.labels,
         first.shared,
+        first.decimal_comma,
     )

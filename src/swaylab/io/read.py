@@ -147,7 +147,9 @@ def _read(
         )
         (remarks if is_remark else kept).append((row[0], list(map(as_written, row[1]))))
     notes += _left_out(path, remarks, "a comment")
-    return _tabled(Sheet("", kept), -line, str(path), "line", notes)
+    table = _tabled(Sheet("", kept), -line, str(path), "line", notes)
+    table.decimal_comma = separator != "," or width == 1
+    return table
 
 
 def _left_out(name: object, found: Sequence[Row], what: str, unit: str = "line") -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,13 @@ from numpy.typing import NDArray
 
 from swaylab.errors import InputError
 from swaylab.io.cells import AMBIGUOUS, ambiguous, as_cell, code, heading, is_blank, listed, number
+from swaylab.io.missing import Column, Missing
 
 Scale = tuple[float, float]  # the answers that stand for 0 and for 1
-_MOST_CODES = 20  # a column with more different numbers holds a quantity, such as age
+
+
+def _names(pattern: str, *titles: str) -> bool:
+    return any(fnmatchcase(heading(title), heading(pattern)) for title in titles)
 
 
 @dataclass
@@ -25,7 +30,8 @@ class Table:
     titles: dict[str, str] = field(default_factory=dict)  # the columns' names as the file has them
     labels: dict[str, Mapping[str, str]] = field(default_factory=dict)  # of a column's codes
     shared: Collection[str] = ()  # headings of several columns, which were therefore numbered
-    missing: Collection[float | str] = ()  # codes that stand for no answer
+    decimal_comma: bool = False  # whether its separator leaves the comma free for decimals
+    missing: Missing = ()  # codes that stand for no answer
     worded: Sequence[str] = ()  # the scale of opinions, if it is in words
 
     @classmethod
@@ -101,37 +107,47 @@ class Table:
             raise self.error(cells.index(""), f"{column} is empty. Fill it in, or remove the row.")
         return cells
 
-    def _gaps(self, cells: Sequence[str]) -> set[str]:
-        codes = {
-            heading(each) if number(each) is None else number(each)
-            for each in map(as_cell, self.missing)
-        }
-        worded = set(map(heading, self.worded))  # "None" may be one
-        return {
-            cell
-            for cell in set(cells)
-            if (is_blank(cell) and heading(cell) not in worded)
-            or (codes and {heading(cell), code(cell)} & codes)
-        }
+    def _gaps(self, column: str, cells: Sequence[str], of_opinions: bool) -> set[str]:
+        """The cells that stand for no answer. Those that the user did not name get a note.
+
+        A list of codes is for the opinions. In another column, one counts if it can be no answer.
+        """
+        worded = set(map(heading, self.worded))  # "None" may be one, and so may "Don't know"
+        labels = self.labels.get(column, {})
+        different = {cell for cell in set(cells) if heading(labels.get(cell, cell)) not in worded}
+        blanks = set(filter(is_blank, different))
+        values = Column(set(cells) - blanks, labels)
+        title = self.title(column)
+        if isinstance(self.missing, Mapping):
+            own = (codes for name, codes in self.missing.items() if _names(name, title, column))
+            named = values.listed(each for codes in own for each in codes)
+        else:
+            named = values.listed(self.missing)
+            real = set() if of_opinions else named - values.apart(named) - values.labelled()
+            self._note(real - set(labels), title, "lies among the other values, and is an answer")
+            named -= real
+        found = values.labelled() | (set() if of_opinions else values.sentinels())
+        found &= different - named
+        self._note({labels.get(cell, cell) for cell in found}, title, "is taken as no answer")
+        return blanks | named | found
+
+    def _note(self, cells: set[str], title: str, words: str) -> None:
+        note = f"In {title}, {listed(sorted(cells))} {words}."
+        if cells and note not in self.notes:
+            self.notes.append(note)
+
+    def with_missing(self, missing: Missing, asked_by: str) -> "Table":
+        """With a user's codes for no answer. A column that they name must be there."""
+        for name in missing if isinstance(missing, Mapping) else ():
+            if not any(_names(name, self.title(column), column) for column in self.columns):
+                self.find(name, asked_by)
+        return replace(self, missing=missing)
 
     def answers(self, column: str) -> list[str]:
         """A column in words: codes as their labels, and nothing where there is no answer."""
         cells = self.words(column)
         labels = self.labels.get(column, {})
-        gaps = self._gaps(cells) - {"None", "none"}  # which is an answer, as to "Religion?"
-        amounts = {number(cell) for cell in set(cells) - gaps}
-        quantity = [each for each in amounts if each is not None]
-        if len(quantity) > _MOST_CODES:
-            low = min(quantity)
-            high = max(quantity)
-            real = {cell for cell in gaps if low < (number(cell) or low) < high} - set(labels)
-            note = (
-                f"In {self.title(column)}, {listed(sorted(real))} lies among the other values, "
-                "and is taken as an answer."
-            )
-            if real and note not in self.notes:
-                self.notes.append(note)
-            gaps -= real
+        gaps = self._gaps(column, cells, False) - {"None", "none"}  # an answer, as to "Religion?"
         return ["" if cell in gaps else labels.get(cell, cell) for cell in cells]
 
     def numbers(
@@ -143,13 +159,14 @@ class Table:
         required: bool = False,
         mend: str = "",
         read: Callable[[str], float | None] = number,
+        of_opinions: bool = False,
     ) -> NDArray[np.float64]:
         """A column of numbers within bounds, with NaN where there is no answer."""
         cells = self.words(column, required=required)
         title = self.title(column)
         if high >= 1000 and (doubtful := ambiguous(cells)) is not None:
             raise self.error(doubtful, f"{title} {cells[doubtful]!r} {AMBIGUOUS}")
-        values = dict.fromkeys(() if required else self._gaps(cells), np.nan)
+        values = dict.fromkeys(() if required else self._gaps(column, cells, of_opinions), np.nan)
         for row, cell in enumerate(cells):
             if cell not in values:
                 value = read(cell)
@@ -165,15 +182,31 @@ class Table:
         """From 0 to 1."""
         if self.worded:
             return self._places(column, mend) / (len(self.worded) - 1)
-        answers = self.numbers(column, min(scale), max(scale), mend=mend, read=code)
+        self._check_single(column, scale)
+        low, high = sorted(scale)
+        answers = self.numbers(column, low, high, mend=mend, read=code, of_opinions=True)
         return np.abs((answers - scale[0]) / (scale[1] - scale[0]))
+
+    def _check_single(self, column: str, scale: Scale) -> None:
+        """Among whole answers, "1,2" is two of them, unless the file writes decimals so."""
+        cells = self.words(column)
+        commas = {cell for cell in set(cells) if "," in cell and code(cell) is not None}
+        parts = [part.strip() for cell in commas for part in cell.split(",")]
+        points = all(part.isdecimal() and min(scale) <= int(part) <= max(scale) for part in parts)
+        if commas and points and not self.decimal_comma and max(scale) - min(scale) > 1:
+            row = min(map(cells.index, commas))
+            raise self.error(
+                row,
+                f"{self.title(column)} {cells[row]!r} could be several answers, or one with a "
+                "decimal comma. Keep one answer, or write it with a point.",
+            )
 
     def _places(self, column: str, mend: str) -> NDArray[np.float64]:
         """Of each answer among the `worded` ones, from 0."""
         places = {heading(words): float(at) for at, words in enumerate(self.worded)}
         labels = self.labels.get(column, {})
         cells = self.words(column)
-        values = dict.fromkeys(self._gaps(cells), np.nan)
+        values = dict.fromkeys(self._gaps(column, cells, True), np.nan)
         for row, cell in enumerate(cells):
             if cell not in values:
                 words = heading(labels.get(cell, cell))

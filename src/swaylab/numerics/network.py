@@ -104,9 +104,13 @@ class Network:
         listener, speaker, weight = (column[np.asarray(kept, bool)] for column in self.edges())
         return Network.from_pairs(self.size, speaker, listener, weight, directed=True)
 
-    def written_out(self) -> "Network":
+    def written_out(self, needed_by: str = "Listing who hears whom") -> "Network":
         """The same with its `speakers` listed, even if it is a large complete graph."""
-        return Network.from_matrix(self.matrix(), False) if self.speakers is None else self
+        return (
+            Network.from_matrix(self.matrix(None, needed_by), False)
+            if self.speakers is None
+            else self
+        )
 
     def listed(self) -> Ints:
         """Its `speakers`, even if they have to be written out."""
@@ -120,13 +124,16 @@ class Network:
         speakers = self.speakers[span]
         return speakers, np.ones(len(speakers)) if self.weights is None else self.weights[span]
 
-    def matrix(self, data: Floats | None = None) -> Matrix:
+    def matrix(
+        self, data: Floats | None = None, needed_by: str = "Weighting or editing ties"
+    ) -> Matrix:
         """The [listener, speaker] weights, or `data` in their places."""
         if self.speakers is None:
             if self.size > _EDITABLE_UP_TO:
                 raise InputError(
-                    f"A complete graph of {self.size:,} agents is too large to weight or edit "
-                    f"edge by edge (the limit is {_EDITABLE_UP_TO:,}). Use a sparse network."
+                    f"{needed_by} needs every edge written out, and a complete graph of "
+                    f"{self.size:,} agents is too large for that (the limit is "
+                    f"{_EDITABLE_UP_TO:,}). Use a sparse network."
                 )
             return sparse.csr_array(~np.eye(self.size, dtype=bool), dtype=float)
         if data is None:

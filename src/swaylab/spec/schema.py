@@ -169,7 +169,11 @@ class Survey(KeyTable):
     columns: dict[str, Words | dict[str, Words]] = {}  # by field; or by field, and then by topic
     scale: tuple[Finite, Finite] = (0, 1)
     answers: list[Words] = []  # a scale in words, from against to for
-    missing: list[Finite | str] = []
+    missing: Annotated[
+        Annotated[list[Finite | str], Tag("<list>")]
+        | Annotated[dict[str, Annotated[list[str], BeforeValidator(_as_list)]], Tag("<file>")],
+        Discriminator(lambda value: "<file>" if isinstance(value, dict) else "<list>"),
+    ] = []  # for the opinions; or by column
     persona: Words | None = None
     keep: list[Words] = []  # further columns to store; "*" stands for all of them
     encoding: Words | None = None

@@ -1,6 +1,7 @@
 """The kinds of value that a study's keys take, and the table that holds them."""
 
 import math
+import re
 from typing import Annotated, Any
 
 from pydantic import (
@@ -134,6 +135,7 @@ def explained(failure: ValidationError, *within: str) -> str:
     """The first problem as a sentence, led by its dotted key."""
     error = failure.errors()[0]
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    problem = re.sub(r"\d{20,}", lambda digits: f"{float(digits[0]):g}".replace("+", ""), problem)
     if error["type"] == "missing":
         problem = "is required"
     elif error["type"] in ("model_type", "dict_type"):

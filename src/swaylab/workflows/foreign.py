@@ -205,12 +205,14 @@ def _from_matrix(transcript: Transcript) -> Records:
 def _oriented(records: Records, options: Options, weighted: bool = True) -> Network:
     if records.directed is False or options.orientation == "both":
         return records.network(False, weighted=weighted)
+    if options.orientation is None and records.hearer is not None:
+        return records.network(weighted=weighted)
     if options.orientation is None:
         raise InputError(
             f"Say who hears whom in the network: {option('orientation', 'target-hears-source')} "
             "(of a matrix: "
             "the column hears the row), source-hears-target, or both."
         )
-    return records.network(
+    return replace(records, hearer=None).network(
         True, weighted=weighted, reverse=options.orientation == "source-hears-target"
     )

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
+
 from swaylab.errors import InputError
 from swaylab.runner.footprint import check_room
 from swaylab.runner.preflight import Preflight
@@ -40,6 +42,7 @@ def run_study(study: StudySpec, folder: Path, own: Objects, scheduler: str | Non
         ]
         if job.earlier and known and todo:
             job.earlier.check_continues()
+            _check_read_alike(job.earlier, known, study, builder)
         check_room(todo, builder, folder)
         preflight = Preflight(job.model_set, ChannelFiles.beside(study.origin), code, job.counter)
         for run_spec in _worth_checking(todo):
@@ -63,6 +66,27 @@ def warnings_of(study: StudySpec, builder: Builder, given: Collection[str]) -> l
                 f'minds: no agent has the mind {name!r}. Give a group mind = "{name}".'
             )
     return study.warnings + unused_keys(every)
+
+
+def _check_read_alike(
+    journal: Journal, known: dict[str, Entry], study: StudySpec, builder: Builder
+) -> None:
+    """Refuse to add runs to others whose files were read in another way."""
+    for run_spec in study.run_specs:
+        entry = known.get(run_spec.identity)
+        if entry and entry.phases and (entry.settings.network.file or entry.settings.agents):
+            old = journal.load(entry).phases[0]
+            new = builder.run(run_spec).phases[0]
+            same_ties = all(
+                np.array_equal(getattr(old.network, part), getattr(new.network, part))
+                for part in ("starts", "speakers")
+            )
+            if same_ties and np.array_equal(old.agents.prior, new.agents.prior, equal_nan=True):
+                return
+            raise InputError(
+                f"{journal.folder} was made when this study's files were read in another way. "
+                f"Choose a new folder with {option('out')}, or go on with `swaylab fork`."
+            )
 
 
 def _done(run_spec: RunSpec, entry: Entry | None) -> bool:

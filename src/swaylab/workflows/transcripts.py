@@ -14,6 +14,7 @@ from swaylab.analysis.section import grouped
 from swaylab.errors import InputError
 from swaylab.io.cells import as_list, heading, identifier, listed, lookalikes
 from swaylab.io.graphs.records import natural
+from swaylab.io.missing import Missing
 from swaylab.io.read import read_table
 from swaylab.io.table import Scale, Table
 from swaylab.numerics.arrays import Floats, Ints
@@ -57,7 +58,7 @@ class Layout(NamedTuple):
 
     fields: Mapping[str, str] = {}
     scale: Scale = (0, 1)
-    missing: Sequence[str] = ()
+    missing: Missing = ()
     rounds: Sequence[Sequence[str]] = ()  # of a wide panel: for each item, its column in each round
     scored: bool = False  # whether the text will be scored, so that no opinion is needed
     answers: Sequence[str] = ()  # in words, which stand for 1, 2 and so on
@@ -196,7 +197,8 @@ def _read(path: Path, layout: Layout) -> Table:
         known=FIELDS,
         shaping=shaped,
     )
-    table = replace(table, missing=layout.missing, worded=layout.answers or layout.options)
+    table = table.with_missing(layout.missing, option("missing"))
+    table.worded = layout.answers or layout.options
     table = shaping.from_file_names(table if layout.wide else shaping.without_machinery(table))
     if "agent" not in table.columns:
         table.columns["agent"] = list(map(str, range(len(table))))
@@ -311,7 +313,7 @@ def _truths(table: Table, truths: Floats, rows: Sequence[tuple[str, int]]) -> di
 
 def _opinions(table: Table, column: str, layout: Layout) -> Floats:
     if layout.estimates:
-        return table.numbers(column, *ANY_NUMBER)
+        return table.numbers(column, *ANY_NUMBER, of_opinions=True)
     named = f"List them all with {option('options')}, and others with {option('missing')}."
     return table.opinions(column, layout.scale, named if layout.options else _off_scale())
 

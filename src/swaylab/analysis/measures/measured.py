@@ -87,7 +87,7 @@ class RunMeasures:
     @property
     def nonlinear(self) -> bool:
         """Whether any of its minds has a rule that no closed form covers."""
-        return any(mind.beyond_theory for mind in self.minds.values())
+        return any(mind.beyond_theory and mind.settles for mind in self.minds.values())
 
     @property
     def orderless(self) -> bool:

@@ -210,7 +210,8 @@ class _Measurer:
         else:
             delivery = delivered(conditions, conditions.network)
         free = np.any([mind.free for mind in expectation.minds], axis=0)[:, : run.size]
-        nonlinear = any(mind.beyond_theory for mind in kinds_of_mind(run.phases[-1].agents))
+        minds = kinds_of_mind(run.phases[-1].agents)
+        nonlinear = any(mind.beyond_theory and mind.settles for mind in minds)
         cascades = spreads(self.journal, self.run, played=self.played) if run.arguments else []
         last_rows = self._of_counted(stored.end())
         reason = expectation.obstacle

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Collection
 
-from swaylab.io.cells import is_blank, listed, number
+from swaylab.io.cells import as_list, is_blank, listed, number
 from swaylab.io.graphs.collector import Collector
+from swaylab.io.graphs.headings import following, hearer
 from swaylab.io.graphs.layout import EdgeLayout, is_heading
 from swaylab.io.graphs.records import Records
 from swaylab.io.rows import Row
@@ -12,7 +13,15 @@ from swaylab.io.rows import Row
 
 def read_adjacency(table: list[Row], collector: Collector, directed: bool | None) -> Records:
     """Each row is a node, and then those to which its edges go."""
-    if _is_header(table[0][1], table[1:]):
+    if following(table[0][1]) not in (None, (0, 1)):
+        source, target = (table[0][1][at] for at in following(table[0][1]) or ())
+        raise collector.error(
+            None,
+            "it has other columns than a node and its ties. Under [network], add "
+            f'columns = {{ source = "{source}", target = "{target}" }}.',
+        )
+    header = table[0][1] if _is_header(table[0][1], table[1:]) else []
+    if header:
         collector.notes.append(f"Line {table[0][0]} was taken as a header: {listed(table[0][1])}.")
         table = table[1:]
     sources = [cells[0].rstrip(": ") for _, cells in table]
@@ -24,13 +33,29 @@ def read_adjacency(table: list[Row], collector: Collector, directed: bool | None
             )
         named = [each for cell in cells for each in _named(cell, known) or [cell.strip(": ")]]
         targets = [each for each in named if each in known or not is_blank(each.strip("[]"))]
-        for target in targets or [source]:
+        for target in targets:
             collector.edge(source, target, {}, None, line)
-    records = collector.records(directed)
-    kept = records.sources != records.targets  # a loop only kept a lone node in
-    records.sources = records.sources[kept]
-    records.targets = records.targets[kept]
+    records = collector.records(directed, sources)
+    records.hearer = hearer(*header[:2]) if header else None
     return records
+
+
+def one_target_a_row(
+    found: EdgeLayout, body: list[Row], collector: Collector
+) -> tuple[list[Row], list[str]]:
+    """Where the targets' column holds lists, a row for each item; and all who have a row."""
+    at = found.target
+    sources = [cells[found.source] for _, cells in body if cells[found.source :]]
+    known = set(sources)
+    cells = ["".join(cells[at:][:1]).strip() for _, cells in body]
+    if not any(_named(cell, known) or cell == "[]" for cell in cells):
+        return body, []
+    collector.notes.append(f"Each row lists several ties, in {found.titles[at]}.")
+    return [
+        (line, [*row[:at], target, *row[at + 1 :]])
+        for (line, row), cell in zip(body, cells, strict=True)
+        for target in ([cell] if cell in known else as_list(cell))
+    ], sources
 
 
 def _is_header(first: list[str], rest: list[Row]) -> bool:
@@ -49,7 +74,7 @@ def _named(cell: str, known: Collection[str]) -> list[str]:
 
 def check_no_lists(found: EdgeLayout, body: list[Row], collector: Collector) -> None:
     """Refuse to take for edges a table with one row a person, which names several others."""
-    if collector.reading.format or collector.reading.columns:
+    if collector.reading.format or collector.reading.columns or found.hearer is not None:
         return
     sources = {cells[found.source] for _, cells in body if cells[found.source :]}
     if len(sources) < len(body):

@@ -1,5 +1,7 @@
 """The fast way through a large, regular edge list. Any surprise leaves it to the careful way."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -50,6 +52,7 @@ def read_bulk(data: bytes, collector: Collector) -> Records | None:
         )
         or (unused and (weight is None or "type" in map(heading, unused)))
         or any(map(is_sign, unused))
+        or any(re.search(r"[\[,;|]", "".join(cells[found.target :][:1])) for _, cells in body)
     ):
         return None
     whole = all(
@@ -90,7 +93,10 @@ def read_bulk(data: bytes, collector: Collector) -> Records | None:
     notes = collector.notes + (
         [f"Of each edge, these were left out: {listed(unused)}."] if unused else []
     )
-    return Records(numbered[0], *numbered[1].reshape(2, -1), weights, directed, None, notes)  # type: ignore[call-arg]
+    sources, targets = numbered[1].reshape(2, -1)
+    return Records(
+        numbered[0], sources, targets, weights, directed, notes=notes, hearer=found.hearer
+    )
 
 
 def _padded(data: bytes) -> bool:

@@ -90,11 +90,15 @@ class Collector:
             raise self.error(line, "an edge needs both a source and a target.")
         self._edges.append(Edge(source, target, values, directed, line))
 
-    def records(self, directed: bool | None = None) -> Records:
-        """Declared nodes keep their order, and others are sorted. `directed` is the default."""
+    def records(self, directed: bool | None = None, named: Iterable[str] = ()) -> Records:
+        """Declared nodes keep their order, and others are sorted. `directed` is the default.
+
+        Those that are `named` are nodes even if they have no edge.
+        """
         if self.reading.two_mode == "both" and not self.nodes:
             self._keep_modes_apart()
-        ids = list(self.nodes) or natural({end for edge in self._edges for end in edge[:2]})
+        linked = {end for edge in self._edges for end in edge[:2]}
+        ids = list(self.nodes) or natural(linked | set(filter(None, map(identifier, named))))
         if not ids:
             raise self.error(None, "there are no nodes or edges in it.")
         self._check_spelling(ids)
@@ -249,7 +253,8 @@ class Collector:
                     ' For a signed network, add negative = "drop" or "absolute" under [network].'
                 )
                 advice = signed if (weight or 0) < 0 else ""
-                raise self.error(edge.line, f"{problem}, but must be a number from 0 up.{advice}")
+                limit = "below the limit of 1e150" if (weight or 0) > 0 else "a number from 0 up"
+                raise self.error(edge.line, f"{problem}, but must be {limit}.{advice}")
         found = np.array(weights, float)
         negative = int((found < 0).sum())
         if negative:
@@ -302,7 +307,7 @@ class Collector:
         self.notes += lookalikes(ids)
         words = [node for node in ids if not node.removeprefix("-").isdecimal()]
         if not self.nodes and 0 < 2 * len(words) <= len(ids) - len(words):
-            line = next(edge.line for edge in self._edges if words[0] in edge[:2])
+            line = next((edge.line for edge in self._edges if words[0] in edge[:2]), None)
             if words[0].lower() in BLANKS or words[0].startswith("#"):
                 raise self.error(
                     line, f"{words[0]!r} is not an id. Fill it in, or remove the line."

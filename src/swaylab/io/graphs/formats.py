@@ -9,12 +9,16 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
 import numpy as np
 
 from swaylab.errors import InputError
+from swaylab.io.cells import as_cell, as_list, listed
 from swaylab.io.graphs.collector import Collector
+from swaylab.io.graphs.headings import hearer
+from swaylab.io.graphs.layout import roles
 from swaylab.io.graphs.records import NODE_LIMIT, Reading, Records, matrix_records
 from swaylab.io.text import NESTING_LIMIT, too_deep
 
 _WAY = "swaylab-way"  # an edge's own direction, carried through NetworkX, which cannot mix them
 _WAYS = {"true": True, "directed": True, "false": False, "undirected": False, "mutual": False}
+_NEIGHBOURS = {"neighbors", "neighbours", "adjacency", "following", "follows"}
 _BOOKKEEPING = ("id", "key", "networkx_key", "graphics", "LabelGraphics", _WAY)
 
 
@@ -70,15 +74,30 @@ def read_gml(text: str, collector: Collector) -> Records:
         text = re.sub(r"\bgraph(\s*)\[", r"graph\1[ multigraph 1 ", text, count=1)
     collector.weights = ("weight", "value")
     graph = _parsed(lambda nx: nx.parse_gml(text, label=None), "GML", collector.name)
-    return _collected(graph, collector, graph.is_directed())
+    directed = graph.is_directed()
+    if not directed and any(way for *_, way in graph.edges(data="directed")):  # as Gephi writes it
+        text = re.sub(r"\bgraph\s*\[", "graph [ directed 1 ", text, count=1)  # to keep ends apart
+        graph = _parsed(lambda nx: nx.parse_gml(text, label=None), "GML", collector.name)
+    for *_, attributes in graph.edges(data=True):
+        attributes[_WAY] = {0: "false", 1: "true"}.get(attributes.pop("directed", None))
+    return _collected(graph, collector, directed)
 
 
 def read_node_link(data: dict[str, Any], collector: Collector) -> Records:
-    """As NetworkX and D3 write it. In D3's, an edge may name its nodes by position."""
-    key = next((key for key in ("links", "edges") if key in data), None)
-    if key is None:
-        raise collector.error(None, "node-link JSON needs `links` or `edges` beside its `nodes`.")
-    named = {end: end for end in ("source", "target")} | dict(collector.reading.columns)
+    """As NetworkX, D3 and netsJSON write it. In D3's, an edge may name its nodes by position."""
+    links = _links(data, collector)
+    titles = list(links[0])
+    ends = roles(titles, collector)
+    if not ends and {"n1", "n2"} <= set(titles):
+        ends = titles.index("n1"), titles.index("n2")
+        collector.weights = ("w",)
+    if not ends:
+        raise collector.error(
+            None,
+            f"which of {listed(titles)} are a link's two ends? Say so under [network], with "
+            'columns = { source = "…", target = "…" }.',
+        )
+    named = {"source": titles[ends[0]], "target": titles[ends[1]]}
 
     def read(nx: Any) -> Any:
         nodes = [{"id": at} | node for at, node in enumerate(data["nodes"])]
@@ -92,16 +111,42 @@ def read_node_link(data: dict[str, Any], collector: Collector) -> Records:
         edges = [
             {k: v for k, v in edge.items() if k not in ("key", named["source"], named["target"])}
             | {end: node_at(edge[named[end]]) for end in ("source", "target")}
-            for edge in data[key]
+            | {_WAY: {"arc": "true", "edge": "false"}.get(str(edge.get("type")))}
+            for edge in links
         ]
         return nx.node_link_graph({"nodes": nodes, "edges": edges}, directed=True, edges="edges")
 
-    stated = data.get("directed")
-    return _collected(
-        _parsed(read, "node-link JSON", collector.name),
-        collector,
-        None if stated is None else bool(stated),
-    )
+    about = data["info"] if isinstance(data.get("info"), dict) else data
+    stated = about.get("directed")
+    graph = _parsed(read, "node-link JSON", collector.name)
+    records = _collected(graph, collector, None if stated is None else bool(stated))
+    records.hearer = hearer(*named.values())
+    return records
+
+
+def _links(data: dict[str, Any], collector: Collector) -> list[dict[str, Any]]:
+    """Those that stand beside the nodes, or else within each as its neighbours, and leave it."""
+    links = data.get("links", data.get("edges"))
+    nodes = data["nodes"] if isinstance(data["nodes"], list) else []
+    if links is None:
+        links = []
+        for at, node in enumerate(each for each in nodes if isinstance(each, dict)):
+            for key in node.keys() & _NEIGHBOURS:
+                others = node.pop(key)
+                weighed = (
+                    others if isinstance(others, dict) else dict.fromkeys(as_list(as_cell(others)))
+                )
+                end = "target" if key.startswith(("neighbo", "adj")) else key
+                own = "source" if end == "target" else "id"
+                links += [
+                    {own: node.get("id", at), end: k, "weight": v} for k, v in weighed.items()
+                ]
+    if not (isinstance(links, list) and links and isinstance(links[0], dict)):
+        raise collector.error(
+            None,
+            "node-link JSON needs `links` or `edges` beside its `nodes`, or `neighbors` in each.",
+        )
+    return links
 
 
 def read_xml(text: str, collector: Collector) -> Records:

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import chain, combinations
 from typing import NamedTuple
 
-from swaylab.io.cells import heading, listed, number
+from swaylab.io.cells import heading, is_time, listed, number
 from swaylab.io.graphs.collector import Collector
+from swaylab.io.graphs.headings import following, hearer, is_bookkeeping
 from swaylab.io.read import has_row_names
 from swaylab.io.rows import Row
 
@@ -22,6 +24,7 @@ _HEADING = re.compile(
     r"|(id|name|node|agent|person|actor|member|student|author|employee|respondent|ego|friend"
     r"|neighbou?r|contact|event|group|club|item|movie|film|paper|company|board)s?(_?(id|name))?"
 )
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d.*|[12]\d{9}(\d{3}|\.\d+)?")
 
 
 class EdgeLayout(NamedTuple):
@@ -32,6 +35,13 @@ class EdgeLayout(NamedTuple):
     source: int
     target: int
     headed: bool
+
+    @property
+    def hearer(self) -> int | None:
+        """The end that hears the other, as 0 or 1, if the header says so."""
+        return (
+            hearer(self.titles[self.source], self.titles[self.target]) if self.titles[1:] else None
+        )
 
 
 def width(top: list[Row]) -> int:
@@ -51,7 +61,9 @@ def roles(cells: list[str], collector: Collector) -> tuple[int, int] | None:
         found += [at for way in ways for at, name in enumerate(names) if re.fullmatch(way, name)][
             :1
         ]
-    return (found[0], found[1]) if len(set(found)) == 2 else None
+    if len(set(found)) == 2:
+        return found[0], found[1]
+    return None if collector.reading.columns.keys() & _ROLES.keys() else following(cells)
 
 
 def layout(top: list[Row], collector: Collector) -> EdgeLayout:
@@ -84,8 +96,8 @@ def layout(top: list[Row], collector: Collector) -> EdgeLayout:
         collector.notes.append(f"Line {line} was taken as a header: {listed(first)}.")
     elif all(number(cell) is None for cell in first):
         collector.notes.append(f"Line {line} was taken as an edge, not as a header.")
-    skipped = int(headed and not titles[0] and len(titles) > 2)
-    for place, role in enumerate(_ROLES, skipped):
+    body = [cells for _, cells in (rest if headed else top) if len(cells) == len(titles)]
+    for place, role in zip(_likely_ends(titles, body), _ROLES, strict=False):
         given = named.get(role, place + 1)
         places = [
             at
@@ -99,12 +111,51 @@ def layout(top: list[Row], collector: Collector) -> EdgeLayout:
         asked[role] = places[0] if places else place
     found = EdgeLayout(line if headed else 0, titles, asked["source"], asked["target"], headed)
     if not named.keys() & _ROLES.keys():
-        _check_guess(
-            found,
-            [cells for _, cells in (rest if headed else top) if len(cells) == len(titles)],
-            collector,
-        )
+        _check_guess(found, body, collector)
     return found
+
+
+def _likely_ends(titles: list[str], body: list[list[str]]) -> list[int]:
+    """The first two columns that neither number the rows nor tell when."""
+    columns = list(zip(*body, strict=True)) or [()] * len(titles)
+    named = [all(number(cell) is None for cell in cells) for cells in columns]
+
+    def aside(at: int) -> bool:
+        cells = columns[at]
+        if (
+            not titles[at]
+            or is_time(titles[at])
+            or (_dates(cells) and sum(map(_dates, columns)) < 2)
+        ):
+            return True
+        counts = _counts_rows(cells) or len(set(cells)) == len(cells)
+        beside_names = not named[at] and sum(named) > 1 and (counts or in_time_order(cells))
+        return beside_names or (
+            counts and is_bookkeeping(titles[at]) and _ids(columns[at + 1 :]) > 1
+        )
+
+    kept = [at for at in range(len(titles)) if not aside(at)]
+    return kept[:2] if kept[1:] else [0, 1]
+
+
+def _ids(columns: Sequence[Sequence[str]]) -> int:
+    """How many of these columns could hold ids."""
+    return sum(not any((number(cell) or 0) % 1 for cell in cells) for cells in columns)
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    return any(list(cells) == [str(start + at) for at in range(len(cells))] for start in (0, 1))
+
+
+def _dates(cells: Sequence[str]) -> bool:
+    """As ISO dates, or as seconds or milliseconds since 1970."""
+    return bool(cells) and all(_MOMENT.fullmatch(cell.strip()) for cell in cells)
+
+
+def in_time_order(cells: Sequence[str]) -> bool:
+    """Whether a column without a name reads as times: dates, or whole numbers that rise from 0."""
+    rising = all(map(str.isdecimal, cells)) and list(cells) == sorted(cells, key=int)
+    return _dates(cells) or (rising and len(set(cells)) > 2 and int(cells[0]) == 0)
 
 
 def _is_header(first: list[str], rest: list[list[str]]) -> bool:
@@ -143,6 +194,8 @@ def _check_guess(found: EdgeLayout, body: list[list[str]], collector: Collector)
     if len(columns) < 3:
         return
     ours = (found.source, found.target)
+    first, second = ([cells[at] for cells in body] for at in ours)
+    numbered = _counts_rows(first) and first[1:] != second[:-1]  # as a chain's sources are too
     rivals = [
         pair
         for pair in combinations(ids, 2)
@@ -151,7 +204,9 @@ def _check_guess(found: EdgeLayout, body: list[list[str]], collector: Collector)
     rivals = [
         pair
         for pair in rivals
-        if overlap(*ours) < 0.05 or (found.headed and not set(pair) & set(ours))
+        if overlap(*ours) < 0.05
+        or (found.headed and not set(pair) & set(ours))
+        or (numbered and ours[0] not in pair)
     ]
     known = all(_HEADING.fullmatch(heading(found.titles[at])) for at in ours)
     if not known and (rivals or (found.headed and not set(ours) <= set(ids))):

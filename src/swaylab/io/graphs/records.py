@@ -37,12 +37,20 @@ class Records:
     labels: list[str] | None = None
     notes: list[str] = field(default_factory=list)
     attributes: list[dict[str, Any]] | None = None  # by node
+    hearer: int | None = None  # the end that hears the other, as 0 or 1, where a header says so
 
     def network(
         self, directed: bool | None = None, *, weighted: bool = True, reverse: bool = False
     ) -> Network:
         """The network that they make. A `directed` of None follows the file."""
         notes = list(self.notes)
+        if self.hearer is not None and directed is not False and self.directed is not False:
+            if reverse and self.hearer == 1:
+                notes.append("Edges were reversed as asked, against what the header says.")
+            else:
+                notes.append("The header says who hears whom.")
+            reverse = reverse or self.hearer == 0
+            directed = True
         if directed is None and self.directed is None:
             notes.append("No direction is stated, so edges go both ways (see network.directed).")
         elif directed and self.directed is False:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from swaylab.io.cells import heading, is_time, is_total, number
-from swaylab.io.graphs.adjacency import check_no_lists, read_adjacency
+from swaylab.io.cells import heading, is_total, number
+from swaylab.io.graphs.adjacency import check_no_lists, one_target_a_row, read_adjacency
 from swaylab.io.graphs.collector import Collector
-from swaylab.io.graphs.layout import EdgeLayout, layout, roles, width
+from swaylab.io.graphs.headings import is_bookkeeping
+from swaylab.io.graphs.layout import EdgeLayout, in_time_order, layout, roles, width
 from swaylab.io.graphs.matrix import read_matrix
 from swaylab.io.graphs.records import NODE_LIMIT, Records
 from swaylab.io.rows import HEADER_WITHIN, SEPARATORS, Row, first_rows, rows
@@ -37,6 +38,8 @@ def prepared(text: str, collector: Collector) -> tuple[str, str, bool | None]:
         return any(roles(cells, collector) for _, cells in top), min(split, 0.6)
 
     separator = max("\t;" + SEPARATORS + " ", key=merit)
+    if separator == "\t" and _blanks_mixed(text):
+        separator = " "
     size = width(first_rows(text, separator) or [(0, [])])
     headers = [re.split(r"\s*[,;\t]\s*|\s+", each.strip("#%/ \t")) for each in comments]
     if re.match(r"% (a?sym|bip)\b", remarks):
@@ -44,6 +47,12 @@ def prepared(text: str, collector: Collector) -> tuple[str, str, bool | None]:
     fitting = (cells for cells in headers if len(cells) == size and roles(cells, collector))
     collector.remarked = next(fitting, [])
     return text, separator, None if stated is None else stated[0] in ("directed", "% asym")
+
+
+def _blanks_mixed(text: str) -> bool:
+    """Whether some lines have tabs and others spaces, between equally many fields."""
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    return any("\t" not in line for line in lines) and len({len(x.split()) for x in lines}) == 1
 
 
 def read_delimited(text: str, collector: Collector) -> Records:
@@ -58,7 +67,7 @@ def read_rows(table: list[Row], collector: Collector, directed: bool | None = No
         raise collector.error(None, "there are no edges in it.")
     top = table[:HEADER_WITHIN]
     form = collector.reading.format
-    if form == "adjacency":
+    if form == "adjacency" and "target" not in collector.reading.columns:
         return read_adjacency(table, collector, directed)
     listing = bool(collector.remarked or collector.reading.columns)
     listing = listing or any(roles(cells, collector) for _, cells in top)
@@ -98,8 +107,12 @@ def weights_in(found: EdgeLayout, top: list[Row], collector: Collector) -> int |
         or collector.reading.columns
         or not numeric
         or third >= len(found.titles)
-        or is_time(found.titles[third])
+        or is_bookkeeping(found.titles[third])
+        or not collector.reading.weighted
     ):
+        return None
+    if not found.headed and in_time_order([cells[third] for _, cells in top if cells[third:]]):
+        collector.notes.append("The third column was taken as times, and not as weights.")
         return None
     collector.notes.append("The third column was taken as weights (see network.weighted).")
     return third
@@ -120,6 +133,7 @@ def _edges(table: list[Row], collector: Collector, directed: bool | None) -> Rec
     if body and is_total(body[-1][1]):
         collector.notes.append(f"Line {body.pop()[0]} was left out as a row of totals.")
     check_no_lists(found, body, collector)
+    body, lone = one_target_a_row(found, body, collector)
     ends = (found.source, found.target)
     size = len(found.titles)
     others = [
@@ -158,7 +172,8 @@ def _edges(table: list[Row], collector: Collector, directed: bool | None) -> Rec
         collector.edge(
             cells[ends[0]], cells[ends[1]], {title: cells[at] for at, title in others}, kind, line
         )
-    records = collector.records(directed)
+    records = collector.records(directed, lone)
+    records.hearer = found.hearer
     if (
         not found.headed
         and third is None

@@ -91,7 +91,9 @@ class Feed(Exposure):
             ranked = values[order].round(12)
             feed.rank_everyone(0, network.size, order, ranked, own, sign or 1.0, ties_key, picked)
             return picked
-        network = network.written_out()
+        network = network.written_out(
+            "A feed on options or several topics, or with a ranking of your own,"
+        )
         ties = network.starts, network.listed()
         scoring = feed.Scoring(seen.evidence, seen.latest, seen.scales, sign, merit)
         own_ranking = spec.ranking in self.rankings

@@ -28,10 +28,14 @@ Listed = tuple[Sequence[ArgumentSpec], Sequence[str]]  # with notes on their fil
 def read_arguments(path: Path) -> Listed:
     """`known_by` is a group's name here."""
     table = read_table(path, ["name", "text", "side"], known=("topic", "strength"))
+    strengths = table.numbers("strength", 0, 1)
+    for row, cell in enumerate(table.words("strength")):
+        if cell and np.isnan(strengths[row]):
+            raise table.error(row, f"strength {cell[:60]!r} is not a number. Leave it empty for 1.")
     columns: dict[str, Sequence[Any]] = {
         **{key: table.words(key, required=True) for key in ("name", "text", "side")},
         "topic": [topic or None for topic in table.words("topic")],
-        "strength": np.nan_to_num(table.numbers("strength", 0, 1), nan=1).tolist(),
+        "strength": np.nan_to_num(strengths, nan=1).tolist(),
         "known_by": [{"group": group} if group else None for group in table.words("known_by")],
     }
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

@@ -68,10 +68,12 @@ class Builder:
         if spec is None:
             return None
         topics = settings.discussed
-        key = (spec.model_dump_json(), str(topics), spec.from_network and settings.network)
+        key = (spec.model_dump_json(), str(topics), settings.network.file and settings.network)
         if (key) not in self._tables:
             if spec.file:
-                table = table_of_file(self._origin.path(spec.file), spec)
+                network = self.given_network(settings)
+                nodes = network.names() if network else ()
+                table = table_of_file(self._origin.path(spec.file), spec, nodes)
             else:
                 table = table_of_nodes(
                     self.records(settings.network), settings.network.file or "", spec

@@ -9,6 +9,7 @@ import numpy as np
 
 from swaylab.errors import InputError
 from swaylab.io.cells import heading, identifier, listed, lookalikes
+from swaylab.io.graphs.layout import is_heading
 from swaylab.io.graphs.records import Records
 from swaylab.io.read import read_table
 from swaylab.io.table import Table
@@ -52,8 +53,8 @@ def _fields(spec: Survey) -> dict[str, str]:
     return {heading(name): title for name, title in leaves(spec.columns)}
 
 
-def table_of_file(path: Path, spec: Survey) -> Table:
-    """A survey's rows, from its own file."""
+def table_of_file(path: Path, spec: Survey, nodes: Collection[str] = ()) -> Table:
+    """A survey's rows, from its own file. They are to be matched to any `nodes` by id."""
     fields = _fields(spec)
     table = read_table(
         path,
@@ -65,10 +66,37 @@ def table_of_file(path: Path, spec: Survey) -> Table:
         known=_known_fields(),
         encoding=spec.encoding,
     )
+    if "id" not in table.columns and nodes:
+        table = _with_ids(table, set(nodes))
     if "id" not in table.columns:
         table.columns["id"] = list(map(str, range(len(table))))
         table.notes.append(f"{path.name} has no `id`, so its rows are numbered from 0.")
     return table
+
+
+def _with_ids(table: Table, nodes: set[str]) -> Table:
+    """With the column that holds the nodes' ids as `id`, if one does."""
+    spare = (column for column in table.columns if column not in _known_fields())
+    cells = {column: list(map(identifier, table.words(column))) for column in spare}
+    holding = {
+        table.title(column): ids
+        for column, ids in cells.items()
+        if nodes <= set(ids) and len(set(ids)) == len(ids)
+    }
+    places = list(map(str, range(len(table))))
+    if all(ids == places for ids in holding.values()):
+        return table
+    named = (
+        [title for title in holding if is_heading(title)] if nodes <= set(places) else [*holding]
+    )
+    if len(named) != 1:
+        raise InputError(
+            f"{table.name} has no `id`, and the network's ids could be those in {listed(holding)}, "
+            "or the rows' places. Add a column `id`; or under [agents], "
+            f'columns = {{ id = "{next(iter(holding))}" }}.'
+        )
+    table.notes.append(f"Rows are matched to the network's nodes by {named[0]}.")
+    return table.with_fields({"id": named[0]}, _ASKED)
 
 
 def table_of_nodes(records: Records, name: str, spec: Survey) -> Table:
@@ -83,9 +111,8 @@ class Respondents:
 
     def __init__(self, table: Table, spec: Survey, topics: Sequence[Topic]) -> None:
         """Columns such as `opinion.transit` and `kappa.transit` give a value for one topic."""
-        self._table = replace(
-            table, missing=spec.missing, worded=spec.answers, notes=list(table.notes)
-        )
+        table = table.with_missing(spec.missing, "agents.missing")
+        self._table = replace(table, worded=spec.answers, notes=list(table.notes))
         self._topics = topics
         self._name = Path(table.name).name
         self.dropped = list[str]()
@@ -136,7 +163,7 @@ class Respondents:
         if column not in table.columns:
             raise self._no_opinions(topic)
         if topic.estimate:
-            return table.numbers(column, *ANY_NUMBER)[None]
+            return table.numbers(column, *ANY_NUMBER, of_opinions=True)[None]
         if not topic.options:
             return table.opinions(column, spec.scale, _OFF_SCALE)[None]
         places = {heading(name): at for at, name in enumerate(topic.options)}

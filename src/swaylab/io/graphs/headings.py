@@ -1,0 +1,44 @@
+"""What a column's name says of its part in an edge."""
+
+import re
+from collections.abc import Sequence
+
+from swaylab.io.cells import heading, is_time
+
+_ID = r"(_?(agent_?|user_?|node_?)?(id|name)s?)?(_list)?"
+# Whoever is in such a column hears the edge's other end, or is heard by it.
+_HEARS = re.compile(
+    rf"(follower|subscriber|fan|listener|hearer|reader|retweeter|advisee|influenced)s?{_ID}"
+)
+_HEARD = re.compile(
+    rf"(followee|followed|following|follows|leader|speaker|talker|retweeted|advis[eo]r|influencer)s?{_ID}"
+)
+_SOMEONE = re.compile(r"(user|agent|node|account|person|author)(_?(id|name))?|id")
+_COUNTER = re.compile(r"index|row|row_?(id|number|no)|no\.?|n|unnamed:_0|(edge|tie|link)_?id|id")
+
+
+def hearer(source: str, target: str) -> int | None:
+    """Which end hears the other, as 0 or 1, if these two names say so."""
+    hears, heard = (
+        [bool(pattern.fullmatch(heading(title))) for title in (source, target)]
+        for pattern in (_HEARS, _HEARD)
+    )
+    votes = {at for at in (0, 1) if hears[at] or heard[1 - at]}
+    return votes.pop() if len(votes) == 1 else None
+
+
+def following(titles: Sequence[str]) -> tuple[int, int] | None:
+    """The places of the one pair of columns that say who follows whom, from left to right."""
+    hears, heard, someone = (
+        [at for at, title in enumerate(titles) if pattern.fullmatch(heading(title))]
+        for pattern in (_HEARS, _HEARD, _SOMEONE)
+    )
+    for ends in (hears + heard, someone[:1] + hears + heard):
+        if len(ends) == 2 and hearer(titles[ends[0]], titles[ends[1]]) is not None:
+            return min(ends), max(ends)
+    return None
+
+
+def is_bookkeeping(title: str) -> bool:
+    """Whether a column's name says that it numbers the rows, or tells when."""
+    return is_time(title) or bool(_COUNTER.fullmatch(heading(title)))
