@@ -141,7 +141,8 @@ def test_agents_who_speak_unevenly_keep_their_last_opinion():
 
 
 def test_an_event_log_opens_without_a_round_and_counts_the_last_score_of_each():
-    log = "round,agent,text,opinion\n,a,Yes,1\n,b,No,0\n1,a,Hi,\n1,a,Hm,0.9\n1,a,So,0.8\n1,b,Oh,0.2\n,a,Bye,\n"
+    log = "round,agent,text,opinion\n,a,Yes,1\n,b,No,0\n1,a,Hi,\n1,a,Hm,0.9\n1,a,So,0.8\n"
+    log += "1,b,Oh,0.2\n,a,Bye,\n"
     assert imported(log).opinions()["opinion"].to_list() == [1, 0, 0.8, 0.2]
 
 
@@ -157,7 +158,7 @@ def test_one_wave_is_described_and_models_are_not_pooled():
 def test_what_can_be_read_in_two_ways_is_refused_with_both():
     with pytest.raises(InputError, match=r"opinion.*\*.* If each is a round"):
         imported("0,1,2\n0.1,0.5,0.9\n0.3,0.5,0.7\n", rounds=["*"])
-    with pytest.raises(InputError, match="line 2: .* could be several answers"):
+    with pytest.raises(InputError, match=r"line 2: .* could be several answers"):
         imported('agent,opinion\na,"1,2"\nb,3\n', scale=(1, 5))
     assert imported("agent;opinion\na;1,5\nb;3\n", scale=(1, 5)).opinions()["opinion"][0] == 0.125
 

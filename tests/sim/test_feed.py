@@ -220,11 +220,11 @@ def test_the_bundled_studies_give_their_published_results():
 
 
 @pytest.mark.parametrize("keys", [{}, {"feed.size": 2}, {"rewiring.rate": 0.5}])
-def test_degroot_and_forecasts_need_a_fixed_network(run, cli, keys):
+def test_degroot_needs_a_fixed_network_and_a_forecast_does_not(run, cli, keys):
     keys, fixed = CONTEXT | {"network.kind": "ring", "seeds": 3, "rounds": 12} | keys, not keys
     results = run(keys)
     assert ("DeGroot's limit" in said(results, "consensus")) == fixed
     assert ("λ₂" in cli("report", results.folder).out) == fixed
     Path("s.toml").write_text(tomli_w.dumps(BASE | {"groups": {"all": CONTEXT["groups.all"]}}))
     found = cli("plan", "s.toml", *assignments(keys), "--fit", results.folder, "--json")
-    assert bool(found["findings"]["forecast"]["table"]) == fixed
+    assert found["findings"]["forecast"]["table"]

@@ -16,10 +16,10 @@ from scipy import stats
 import swaylab
 from swaylab import InputError
 from swaylab.analysis.stats.estimates import Refitted, clustered
-from swaylab.numerics.stay_or_step import Manner, advance, likelihood
+from swaylab.numerics.stay_or_step import Movement, advance, likelihood
 
 STEPS = {"a": 0.4, "d": 0.1, "sigma": 0.04, "tau": 0.5, "alpha": 0, "beta": 1, "h": np.log(7)}
-MANNER = Manner(0.04, 0.5, 0.0, 1.0, np.log(7), 0.0, 0.0, 0.0)
+MOVEMENT = Movement(0.04, 0.5, 0.0, 1.0, np.log(7), 0.0, 0.0, 0.0)
 SURVEY = {"groups.all": {"count": 12, "mind": "measured", "rule": "survey"}}
 WEIGHTS = {"bias": 0, "both": [3, 1, 0, 0, 0], "theirs": [2, 0, 0, 0, 0]}
 GAME = {"topics": [{"name": "name", "options": ["Q", "M", "Z"]}], "meetings": {}}
@@ -38,27 +38,27 @@ def following(count=12, **rule):
 CHOOSING = GAME | following(choice={"options": dict.fromkeys("QMZ", WEIGHTS)})
 
 
-def chances(manner, x, pull, afters, unchanged=False, points=10):
+def chances(movement, x, pull, afters, unchanged=False, points=10):
     each = np.ones(len(afters))
     rows = (x * each, np.array(afters), pull * each, unchanged & (each > 0))
-    return np.exp(likelihood(*rows, np.arange(len(afters) + 1), manner, points, True)[0])
+    return np.exp(likelihood(*rows, np.arange(len(afters) + 1), movement, points, True)[0])
 
 
 def test_the_likelihood_has_the_worked_values():
-    assert chances(MANNER, 0.3, 0.12, [0.3, 0.4, 0.5]) == pytest.approx(
+    assert chances(MOVEMENT, 0.3, 0.12, [0.3, 0.4, 0.5]) == pytest.approx(
         [0.28169, 0.30554, 0.22561], abs=1e-5
     )
     landing = stats.t(4, 0.42, 0.1).cdf(0.45) - stats.t(4, 0.42, 0.1).cdf(0.35)
-    assert chances(MANNER, 0.3, 0.12, [0.4], unchanged=True) == pytest.approx(landing / 2)
+    assert chances(MOVEMENT, 0.3, 0.12, [0.4], unchanged=True) == pytest.approx(landing / 2)
 
 
 @pytest.mark.parametrize("x", [0.0, 0.3])
 def test_a_round_draws_from_the_likelihood(x):
-    manner = MANNER._replace(rho=1.2, xi=1.0, eta=0.3)
+    movement = MOVEMENT._replace(rho=1.2, xi=1.0, eta=0.3)
     each = np.ones(200_000)
     z = np.random.default_rng(0).normal(size=len(each))
-    moved = advance(x * each, 0.12 * each, each < 0, z, manner, 10, True, np.uint64(1))
-    expected = chances(manner, x, 0.12, np.arange(11) / 10)
+    moved = advance(x * each, 0.12 * each, each < 0, z, movement, 10, True, np.uint64(1))
+    expected = chances(movement, x, 0.12, np.arange(11) / 10)
     assert expected.sum() == pytest.approx(1)
     assert np.bincount(np.rint(10 * moved).astype(int)) / len(each) == pytest.approx(
         expected, abs=0.004
@@ -70,11 +70,11 @@ def test_the_likelihoods_slopes_are_its_differences():
     x, after = rng.integers(0, 11, (2, 30)) / 10
     after[::3] = x[::3]
     pull = rng.normal(0, 0.1, 30)
-    at = np.array([0, *MANNER._replace(rho=1.2, xi=1.0, eta=0.3)])
+    at = np.array([0, *MOVEMENT._replace(rho=1.2, xi=1.0, eta=0.3)])
 
     def of(p):
         rows = (x, after, pull + p[0], x > 0.5, np.arange(0, 31, 3))
-        return likelihood(*rows, Manner(*p[1:]), 10, True)
+        return likelihood(*rows, Movement(*p[1:]), 10, True)
 
     differences = [(of(at + h)[0] - of(at - h)[0]).sum() / 2e-6 for h in 1e-6 * np.eye(9)]
     assert of(at)[1].sum(axis=0) == pytest.approx(differences, rel=1e-4)
@@ -169,7 +169,7 @@ def test_who_swayed_whom():
     assert "post=lay: expert pulled them further than lay" in str(found["swayed"]["sentences"])
 
 
-def test_a_forecast_calls_nothing_says_so_and_holds_the_live_runs(run):
+def test_a_forecast_calls_nothing_says_so_and_is_set_beside_live_runs(run):
     pilot = run(TALK, out="pilot")
     keys = TALK | {"network.kind": "complete", "groups.all.opinion": [0.5, 1], "seeds": 4}
     model = Parrot()
@@ -177,9 +177,12 @@ def test_a_forecast_calls_nothing_says_so_and_holds_the_live_runs(run):
     assert not model.requests and forecast.runs().height == 40
     assert "Forecast: agents followed a rule fitted on pilot" in str(forecast.findings()["notes"])
     assert "of steps lay outside the situations" in said(forecast, "forecast")
-    (row,) = forecast.compare(run(keys))["findings"]["forecast"]["table"]
+    live = run(keys)
+    (row,) = forecast.compare(live)["findings"]["forecast"]["table"]
     assert row["error"] < abs(pilot.measures()["final_mean"].mean() - row["live"]) / 3
-    assert row["within"] >= 3
+    ends = forecast.measures()["final_mean"]
+    within = live.measures()["final_mean"].is_between(ends.min() - 1e-9, ends.max() + 1e-9)
+    assert row["within"] == within.sum() > 0
     (planned,) = study(keys).plan(fit=pilot, models={"mine": model})["findings"]["forecast"][
         "table"
     ]

@@ -35,6 +35,11 @@ def add_changes(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-calls", type=int, metavar="N", help="never make more calls than this"
     )
+    parser.add_argument(
+        "--batch",
+        action="store_true",
+        help="use the provider's batch API: half the price, in hours",
+    )
 
 
 def add_folder(parser: ArgumentParser) -> None:
@@ -91,6 +96,7 @@ def changes(options: Namespace) -> dict[str, Any]:
     from swaylab.spec.keys import parse_assignment
 
     caps = {"limits.budget": options.budget, "limits.max_calls": options.max_calls}
+    caps["limits.batch"] = options.batch or None
     return dict(map(parse_assignment, options.set)) | {
         k: v for k, v in caps.items() if v is not None
     }

@@ -49,6 +49,7 @@ class Request:
         from_stance: Whether it asks for one sentence at a given stance, and not a free message.
         example: A reply in the form that is asked for, if it is to be parsed. "…" is any text.
         templates: Those of an agent's prompt or a question, by their keys in the study.
+        lasting: Places in the last message up to which its agent's later ones will be the same.
 
     >>> Request(role="generator", messages=[{"role": "user", "content": "Speak."}]).max_tokens
     64
@@ -66,6 +67,7 @@ class Request:
     from_stance: bool = False
     example: str | None = None
     templates: Mapping[str, str] = field(default_factory=dict)
+    lasting: tuple[int, ...] = ()
 
     @property
     def prompt(self) -> str:

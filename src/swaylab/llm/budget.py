@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from swaylab.errors import StudyStopped
 from swaylab.llm.base import Request, most_tokens
-from swaylab.llm.catalog import ModelInfo
+from swaylab.llm.catalog import BATCH_SHARE, ModelInfo
 from swaylab.spec.model_schema import Limits
 from swaylab.wording import option
 
@@ -59,20 +59,44 @@ class Budget:
                 if fits and self._flying[model] <= self._trust[model] // _BILLS_A_CALL:
                     break
                 if not self._flying.total():
-                    raise StudyStopped(
-                        f"The next call could pass the budget of ${limits.budget:g} "
-                        f"(${self.spent:.4f} is spent). Raise {option('budget')}."
-                    )
+                    raise self._out_of_money()
                 self._settled.wait(0.2)
             if limits.max_calls is not None and self.calls >= limits.max_calls:
-                raise StudyStopped(
-                    f"The cap of {limits.max_calls:,} calls is reached. Raise "
-                    f"{option('max-calls')}."
-                )
+                raise self._out_of_calls()
             self.calls = self.calls + 1
             self._held = self._held + worst
             self._flying[model] += 1
         return worst
+
+    def commit(self, card: ModelInfo, request: Request, first: bool) -> float | None:
+        """Count a batch's call as spent at its worst, if it fits. The `first` one must."""
+        limits = self._limits
+        listed = worst_cost(card, request.prompt, card.limit(request), len(request.messages)) or 0.0
+        worst = max(BATCH_SHARE * listed, _MARGIN * self._dearest.get(card.name, 0))
+        poor = limits.budget is not None and self.spent + worst > limits.budget + 1e-12
+        if poor or (limits.max_calls is not None and self.calls >= limits.max_calls):
+            if first:
+                raise self._out_of_money() if poor else self._out_of_calls()
+            return None
+        self.calls += 1
+        self.spent += worst
+        return worst
+
+    def adjust(self, model: str, by: float, billed: float | None) -> None:
+        """Put right what was counted for a batch's call, once it has ended."""
+        self.spent += by
+        self._dearest[model] = max(self._dearest.get(model, 0), billed or 0)
+
+    def _out_of_money(self) -> StudyStopped:
+        return StudyStopped(
+            f"The next call could pass the budget of ${self._limits.budget:g} "
+            f"(${self.spent:.4f} is spent). Raise {option('budget')}."
+        )
+
+    def _out_of_calls(self) -> StudyStopped:
+        return StudyStopped(
+            f"The cap of {self._limits.max_calls:,} calls is reached. Raise {option('max-calls')}."
+        )
 
     def settle(self, model: str, reserved: float, owed: float, billed: float | None) -> None:
         """`owed` is the bill, or the reservation where there may be one that we did not see."""

@@ -16,12 +16,15 @@ from swaylab.llm.providers import OWN, PROVIDERS, Provider, endpoint
 from swaylab.llm.secrets import secret
 from swaylab.spec.model_schema import Endpoint, ModelSpec
 
+BATCH_SHARE = 0.5  # of the price of a direct call
+
 
 class Known(ModelSpec):
     """What is known of a model. A study can state only the keys of a `ModelSpec`."""
 
     max_temperature: float = 2
     languages: tuple[str, ...] | None = None  # None: not known to be limited
+    cache_writes_billed: bool = False  # whether it caches unasked, and bills more for that
     job: Ability | None = None  # of a local model, so that it need not be looked up
 
 

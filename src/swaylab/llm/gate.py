@@ -22,6 +22,7 @@ from swaylab.llm.base import (
     Unreachable,
     Unsupported,
 )
+from swaylab.llm.batching import Batcher, BatchLedger, Deferred, Waiting
 from swaylab.llm.budget import Budget, Spent
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.local.processor import cores
@@ -66,7 +67,7 @@ class Caller(Protocol):
         """One reply. `verdict` gives its status for the record."""
 
 
-class Ledger(Protocol):
+class Ledger(BatchLedger, Protocol):
     """Where calls are recorded, before they are sent and when they end."""
 
     def recall(self, call: Call, request: Request, card: ModelInfo) -> Reply | None:
@@ -74,9 +75,6 @@ class Ledger(Protocol):
 
     def sending(self, call: Call, request: Request, card: ModelInfo, reserved: float) -> int:
         """Record a call before it is sent, and give its entry."""
-
-    def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None:
-        """Record how it ended."""
 
     def totals(self) -> Spent:
         """What has been spent."""
@@ -121,6 +119,9 @@ class Gate:
             most = max(_QUEUED, card.threads or cores()) if in_process else limits.concurrency
             self._paces[name] = Pace(most, limits.requests_per_minute, self.check)
         self._threads = ThreadPoolExecutor(2 * max(limits.concurrency, _QUEUED), "swaylab-call")
+        self.announce: Callable[[str], None] = lambda _: None  # is told of each batch
+        self.batcher = Batcher(self, ledger) if ledger else None
+        self._gathering = False  # whether work that is deferred will be done again
 
     def job(self, model: str) -> Ability:
         """What a model can do."""
@@ -144,6 +145,11 @@ class Gate:
         if self._reason is not None:
             raise self._reason
 
+    def pause(self, seconds: float) -> None:
+        """Wait, unless it is stopped."""
+        self._stopped.wait(max(seconds, 0))
+        self.check()
+
     def close(self) -> None:
         """End its threads. Calls in flight finish, unless they were abandoned."""
         self._threads.shutdown(wait=not self.abandoned, cancel_futures=True)
@@ -156,20 +162,44 @@ class Gate:
                     self._backends[model] = self._opener(self.cards[model])
         return self._backends[model]
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Do work that calls models side by side. The first failure stops the rest."""
+    def map(
+        self,
+        work: Callable[[Item], Result],
+        items: Iterable[Item],
+        threads: ThreadPoolExecutor | None = None,
+    ) -> list[Result]:
+        """Do work that calls models side by side. The first failure stops the rest.
+
+        Work that waits for a batch is done again after it, by the outermost `map`. Work that maps
+        in its turn needs `threads` of its own.
+        """
 
         def guarded(item: Item) -> Result:
             try:
                 self.check()
                 return work(item)
+            except Deferred:
+                raise
             except BaseException as error:
                 self.stop(error)
                 raise
 
-        futures = [self._threads.submit(guarded, item) for item in items]
-        self.finish(futures)
-        return [future.result() for future in futures]
+        todo = dict(enumerate(items))
+        futures: dict[int, Future[Result]] = {}
+        outermost = not self._gathering
+        while todo:
+            self._gathering = True
+            try:
+                futures |= {at: (threads or self._threads).submit(guarded, todo[at]) for at in todo}
+                self.finish([futures[at] for at in todo])
+            finally:
+                self._gathering = not outermost
+            todo = {at: item for at, item in todo.items() if futures[at].exception()}
+            if todo and not (outermost and self.batcher):
+                raise Deferred
+            if todo and self.batcher:
+                self.batcher.flush()
+        return [future.result() for future in futures.values()]
 
     def finish(self, futures: Sequence[Future[Any]]) -> None:
         """Wait for work, through one interrupt, and raise whatever stopped it."""
@@ -189,6 +219,10 @@ class Gate:
         """One reply, through any passing failures. `verdict` gives its status for the record."""
         if self._ledger and (reply := self._ledger.recall(call, request, self.cards[model])):
             return reply
+        if self.batcher and self.batcher.active:
+            if not self._gathering:
+                return self.map(lambda _: self.ask(model, request, call, verdict), [None])[0]
+            self.batcher.defer(Waiting(self.cards[model], request, call, verdict))
         pace = self._paces[model]
         acceptance = self.acceptance[model]
         failures = 0
@@ -263,8 +297,7 @@ class Gate:
     ) -> Reply:
         card = self.cards[model]
         worst = self.budget.reserve(card, request)
-        if call.attempt == 0 and card.spec.structured is None and card.provider is not OWN:
-            request = replace(request, schema=None)  # not known to be offered: kept for a retry
+        request = self.as_sent(card, request, call)
         owed = 0.0
         entry = None
         status = "failed"
@@ -272,21 +305,42 @@ class Gate:
         try:
             entry = self._ledger.sending(call, request, card, worst) if self._ledger else None
             owed = worst
-            reply = _priced(card, self.backend(model).complete(request, without))
+            reply = self.priced(card, self.backend(model).complete(request, without))
             owed = worst if reply.cost is None else reply.cost
             self.acceptance[model].learn(reply.details)
             status = verdict(reply)
             return reply
         except (Transient, Unsupported, StudyStopped) as error:
             owed = worst if isinstance(error, Transient) and error.billed else 0.0
-            cause = str(error) if isinstance(error, StudyStopped) else error.cause
-            reply = Reply("", details={"error": well_formed(cause)})
-            status = "unsupported" if isinstance(error, Unsupported) else "failed"
+            status, reply = self.failure(error)
             raise
         finally:
             self.budget.settle(model, worst, owed, reply.cost)
             if self._ledger and entry is not None:
                 self._ledger.ended(entry, status, reply, owed)
+
+    @staticmethod
+    def as_sent(card: ModelInfo, request: Request, call: Call) -> Request:
+        """A schema that a model is not known to take is kept for a retry."""
+        unsure = call.attempt == 0 and card.spec.structured is None and card.provider is not OWN
+        return replace(request, schema=None) if unsure else request
+
+    @staticmethod
+    def priced(card: ModelInfo, reply: Reply, share: float = 1) -> Reply:
+        """With its cost, which is this share of the listed one unless the provider states it."""
+        cost = reply.cost
+        if cost is None and reply.input_tokens is not None and reply.output_tokens is not None:
+            cache_use = (reply.details.get("cached", 0), reply.details.get("stored", 0))
+            cost = card.price(reply.input_tokens, reply.output_tokens, *cache_use)
+            cost = cost and cost * share
+        return replace(reply, text=well_formed(reply.text), cost=cost)
+
+    @staticmethod
+    def failure(error: Transient | Unsupported | StudyStopped) -> tuple[str, Reply]:
+        """The status and the reply under which a call that failed is recorded."""
+        cause = str(error) if isinstance(error, StudyStopped) else error.cause
+        status = "unsupported" if isinstance(error, Unsupported) else "failed"
+        return status, Reply("", details={"error": well_formed(cause)})
 
 
 def require_prices(unpriced: Sequence[str]) -> None:
@@ -298,11 +352,3 @@ def require_prices(unpriced: Sequence[str]) -> None:
             f'output_price under [models."{model}"], in US dollars a million tokens, or use '
             f"{option('max-calls')}."
         )
-
-
-def _priced(card: ModelInfo, reply: Reply) -> Reply:
-    cost = reply.cost
-    if cost is None and reply.input_tokens is not None and reply.output_tokens is not None:
-        cache_use = (reply.details.get("cached", 0), reply.details.get("stored", 0))
-        cost = card.price(reply.input_tokens, reply.output_tokens, *cache_use)
-    return replace(reply, text=well_formed(reply.text), cost=cost)

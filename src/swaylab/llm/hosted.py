@@ -13,12 +13,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import httpx2
 
 from swaylab.errors import InputError, StudyStopped
-from swaylab.llm.base import Aborted, Reply, Request, TimedOut, Transient, Unreachable, most_tokens
+from swaylab.llm.base import (
+    Aborted,
+    Reply,
+    Request,
+    TimedOut,
+    Transient,
+    Unreachable,
+    estimate_tokens,
+    most_tokens,
+)
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded, turns
 from swaylab.llm.deadline import Deadlines
@@ -27,6 +37,8 @@ from swaylab.llm.failures import HttpAnswer, address_hint, interpret
 Body = dict[str, Any]
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p")
 _ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_BATCH_PATIENCE = 8  # times the time-out, since its files can be large
+_CACHED_FROM = 512  # tokens; no provider caches fewer
 _STOP_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
@@ -55,7 +67,7 @@ class Hosted(ABC):
     def __init__(self, card: ModelInfo) -> None:
         self.card = card
         self._key = card.key()
-        address = httpx2.URL(card.address)
+        self._address = address = httpx2.URL(card.address)
         self._url = address.copy_with(path=address.path.rstrip("/") + self.path)
         self._deadlines = Deadlines(card.timeout)
         self._idle = [self._connect()]
@@ -70,40 +82,58 @@ class Hosted(ABC):
     @abstractmethod
     def _read(self, data: Body, details: Body) -> Reply: ...
 
-    def _headers_for(self, body: Body) -> httpx2.Headers:
+    def headers_for(self, body: Body) -> httpx2.Headers:
+        """Those to send with a call."""
         return self._headers
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
         """Make one attempt, leaving out the settings in `without`."""
-        card = self.card
-        settings = optional_settings(self.card, request, without)
-        body = _merged(self._compose(request, settings, without), card.spec.extra_body or {})
-        response = self._post(self._url, body, request.patience)
-        data = self._parse(response.text)
+        body, details = self.prepared(request, without)
+        headers = self.headers_for(body)
+        response = self._request("POST", self._url, request.patience, json=body, headers=headers)
         status = response.status_code
+        answer = HttpAnswer(status, status, self.parse(response.text), response.headers)
+        return self.reply_in(answer, details)
+
+    def prepared(self, request: Request, without: frozenset[str]) -> tuple[Body, Body]:
+        """A call's body, and what is to be recorded of its settings."""
+        card = self.card
+        settings = optional_settings(card, request, without)
+        body = _merged(self._compose(request, settings, without), card.spec.extra_body or {})
+        return body, recorded(card, settings, without)
+
+    def reply_in(self, answer: HttpAnswer, details: Body) -> Reply:
+        """The reply to a call that was made with these `details`; or else raise what went wrong."""
+        card = self.card
+        status, _, data, _ = answer
         if status < 300 and isinstance(data, str) and data.lstrip().startswith("<"):
             raise StudyStopped(
                 f"{card.name} answered {status} with a web page. {address_hint(card)}"
             )
         try:
             if status < 300 and not (inner := _error_within(data)):
-                return self._read(data, recorded(card, settings, without))
+                return self._read(data, details)
         except (LookupError, TypeError, AttributeError):
             problem = f"{card.name} answered {status}, but not with a reply: {str(data)[:120]!r}."
             raise Transient(problem, billed=True) from None
-        answer = HttpAnswer(status, status, data, response.headers)
         if status < 300:
             code = str(inner.get("code")) if isinstance(inner, dict) else ""
             answer = answer._replace(code=int(code) if code.isdecimal() else None, body=inner)
-        adaptable = {card.provider.limit_field, "system", "thinking"} - without
-        return interpret(card, answer, {*settings, *adaptable})
+        sent = {name for key in ("applied", "ignored", "unknown") for name in details.get(key, ())}
+        adaptable = {card.provider.limit_field, "system", "thinking"}
+        return interpret(card, answer, (sent | adaptable) - set(details.get("rejected", ())))
 
-    def _post(self, url: httpx2.URL, body: Body, patience: int = 1) -> httpx2.Response:
+    def send(self, method: str, path: str, **arguments: Any) -> httpx2.Response:
+        """One request about a batch, to a path under the provider's address."""
+        url = self._address.copy_with(path=self._address.path.rstrip("/") + path)
+        return self._request(method, url, _BATCH_PATIENCE, **arguments)
+
+    def _request(self, method: str, url: httpx2.URL, patience: int, **more: Any) -> httpx2.Response:
         card = self.card
+        more.setdefault("headers", self._headers)
         try:
             with self._client() as client:
-                post = partial(client.post, url, json=body, headers=self._headers_for(body))
-                return self._deadlines.wait(post, patience)
+                return self._deadlines.wait(partial(client.request, method, url, **more), patience)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise Unreachable(
                 f"{card.name} cannot be reached at {card.address} ({error})."
@@ -135,7 +165,8 @@ class Hosted(ABC):
             if not client.is_closed:
                 self._idle.append(client)
 
-    def _parse(self, text: str) -> Any:
+    def parse(self, text: str) -> Any:
+        """A server's JSON, or else its text, without the key."""
         if self._key and len(self._key) >= 8:  # servers echo keys in their errors
             text = text.replace(self._key, "[key]").replace(self._key.replace("/", r"\/"), "[key]")
         try:
@@ -150,6 +181,24 @@ def _merged(body: Body, extra: Body) -> Body:
         k for k in body.keys() & extra if isinstance(body[k], dict) and isinstance(extra[k], dict)
     }
     return body | extra | {key: _merged(body[key], extra[key]) for key in both}
+
+
+def _with_breakpoints(messages: list[Any], request: Request, mark: Body) -> list[Any]:
+    """The last message in blocks, with a mark on the last two that its agent will be sent again.
+
+    The first mark finds what the call before wrote to the cache, and the second writes the rest.
+    """
+    if not request.lasting or estimate_tokens(request.prompt) < _CACHED_FROM:
+        return messages
+    *earlier, last = messages
+    text = last["content"]
+    lead = len(text) - len(request.messages[-1]["content"])  # a system text that had to join it
+    cuts = [0, *(lead + place for place in request.lasting)]
+    blocks = [{"type": "text", "text": text[start:end]} for start, end in pairwise(cuts)]
+    blocks[-2:] = [block | mark for block in blocks[-2:]]
+    if text[cuts[-1] :].strip():
+        blocks.append({"type": "text", "text": text[cuts[-1] :]})
+    return [*earlier, last | {"content": blocks}]
 
 
 def _error_within(data: Any) -> Any:
@@ -181,6 +230,12 @@ class OpenAICompatible(Hosted):
             field = "max_completion_tokens" if field == "max_tokens" else "max_tokens"
         body = {"model": card.model, **chat_body(request, settings, without)}
         body |= card.provider.body | {field: card.limit(request)}
+        if card.spec.cache_writes_billed and not card.provider.routes:
+            # Left to itself it would write every long prompt to the cache, at a higher price.
+            if estimate_tokens(request.prompt) >= _CACHED_FROM:
+                body["prompt_cache_options"] = {"mode": "explicit"}
+            mark = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+            body["messages"] = _with_breakpoints(body["messages"], request, mark)
         if card.provider.routes and card.spec.upstream:
             body["provider"] = body["provider"] | {"order": [card.spec.upstream]}
         return body
@@ -209,8 +264,10 @@ class Ollama(OpenAICompatible):
         """The prompt's tokens; infinitely many if they overflow, or the server will not say."""
         body = {"model": self.card.model, "messages": request.messages, "truncate": False}
         body |= {"stream": False, "options": {"num_predict": 1}}
-        response = self._post(self._url.join("../../api/chat"), body, request.patience)
-        data = self._parse(response.text)
+        response = self._request(
+            "POST", self._url.join("../../api/chat"), request.patience, json=body
+        )
+        data = self.parse(response.text)
         return (isinstance(data, dict) and data.get("prompt_eval_count")) or math.inf
 
 
@@ -237,7 +294,10 @@ class Anthropic(Hosted):
         messages = turns(request, without)
         body = {key: settings[key] for key in _SAMPLING if key in settings}
         body |= {"model": self.card.model, "max_tokens": self.card.limit(request)}
-        body["messages"] = [turn for turn in messages if turn["role"] != "system"]
+        spoken = [turn for turn in messages if turn["role"] != "system"]
+        body["messages"] = _with_breakpoints(
+            spoken, request, {"cache_control": {"type": "ephemeral"}}
+        )
         if messages[0]["role"] == "system":
             body["system"] = messages[0]["content"]
         output = {}
@@ -249,7 +309,7 @@ class Anthropic(Hosted):
             output["format"] = {"type": "json_schema", "schema": settings["response_format"]}
         return body | {"output_config": output} if output else body
 
-    def _headers_for(self, body: Body) -> httpx2.Headers:
+    def headers_for(self, body: Body) -> httpx2.Headers:
         if body.keys().isdisjoint(_SAMPLING):
             return self._headers
         older = self._headers.copy()  # only the older version of the API takes these

@@ -21,6 +21,7 @@ class Provider:
     gets_account: bool = False  # whether OpenAI's account headers may be sent to it
     lacks: tuple[str, ...] = ()  # settings that it would ignore in silence
     bills: bool = True  # False for the user's own machines
+    batches: bool = False  # whether it has a batch API that swaylab speaks
 
     @property
     def embedded(self) -> bool:
@@ -43,6 +44,7 @@ PROVIDERS = {
         gets_account=True,
         body={"store": False},
         routed_as="openai",
+        batches=True,
     ),
     "anthropic": _hosted(
         "ANTHROPIC",
@@ -50,6 +52,7 @@ PROVIDERS = {
         protocol="anthropic",
         price_list="anthropic",
         routed_as="anthropic",
+        batches=True,
     ),
     "gemini": _hosted(
         "GEMINI",

@@ -24,7 +24,7 @@ _NODES = np.linspace(-3.5, 3.5, 21)  # of z
 _NODE_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
 
-class Manner(NamedTuple):
+class Movement(NamedTuple):
     """When an agent moves, and with how much noise."""
 
     sigma: float
@@ -80,7 +80,7 @@ def advance(
     pull: Floats,
     unchanged: Flags,
     z: Floats,
-    manner: Manner,
+    movement: Movement,
     points: int,
     bounded: bool,
     key: np.uint64,
@@ -91,16 +91,16 @@ def advance(
     for agent in range(len(x)):
         own = bits(key, agent)
         size = abs(pull[agent])
-        odds = manner.alpha + manner.beta * math.log(1 + size / _SMALL_PULL)
-        odds += manner.rho * z[agent] - manner.h * unchanged[agent]
+        odds = movement.alpha + movement.beta * math.log(1 + size / _SMALL_PULL)
+        odds += movement.rho * z[agent] - movement.h * unchanged[agent]
         if bounded and (x[agent] <= SAME or x[agent] >= 1 - SAME):
-            odds -= manner.xi
+            odds -= movement.xi
         if not unit(own, 0) * (1 + math.exp(-odds)) < 1:
             continue
-        answer = x[agent] + pull[agent] + (manner.sigma + manner.tau * size) * _student(own)
+        answer = x[agent] + pull[agent] + (movement.sigma + movement.tau * size) * _student(own)
         answer = min(max(answer, low), high)
         if points:
-            cell = _ROUND_TO if unit(own, 1) < manner.eta else 1
+            cell = _ROUND_TO if unit(own, 1) < movement.eta else 1
             answer = min(cell * np.rint(answer * points / cell) / points, high)
         moved[agent] = answer
     return moved
@@ -133,21 +133,21 @@ def likelihood(
     pull: Floats,
     unchanged: Flags,
     starts: Ints,
-    manner: Manner,
+    movement: Movement,
     points: int,
     bounded: bool,
 ) -> tuple[Floats, Floats]:
     """Each agent's log-likelihood, with z integrated out. Its steps begin at its `starts`.
 
-    Also each step's part in the slopes: by its δ, and then by each field of the manner.
+    Also each step's part in the slopes: by its δ, and then by each field of the movement.
     """
     low, high = (0.0, 1.0) if bounded else CUT
     width = 1 / points if points else FINE
-    nodes = len(_NODES) if manner.rho else 1
-    prior = _NODE_WEIGHTS if manner.rho else np.ones(1)
-    restless = np.exp(-manner.rho * _NODES[:nodes])
+    nodes = len(_NODES) if movement.rho else 1
+    prior = _NODE_WEIGHTS if movement.rho else np.ones(1)
+    restless = np.exp(-movement.rho * _NODES[:nodes])
     logs = np.zeros(len(starts) - 1)
-    slopes = np.zeros((len(x), 1 + len(manner)))
+    slopes = np.zeros((len(x), 1 + len(movement)))
     longest = np.diff(starts).max()
     by_odds = np.empty((longest, nodes))
     by_landing = np.empty((longest, nodes))
@@ -158,21 +158,21 @@ def likelihood(
         for row in range(first, starts[agent + 1]):
             size = abs(pull[row])
             centre = x[row] + pull[row]
-            scale = manner.sigma + manner.tau * size
+            scale = movement.sigma + movement.tau * size
             f, f_centre, f_scale = _cell(after[row], width, centre, scale, low, high)
             g = g_centre = g_scale = 0.0
             if points and abs((after[row] * points + 0.5) % _ROUND_TO - 0.5) < 1e-6:
                 g, g_centre, g_scale = _cell(
                     after[row], _ROUND_TO * width, centre, scale, low, high
                 )
-            landing = f + manner.eta * (g - f)
+            landing = f + movement.eta * (g - f)
             at_end = bounded and (x[row] <= SAME or x[row] >= 1 - SAME)
-            landings[row - first, 0] = f_centre + manner.eta * (g_centre - f_centre)
-            landings[row - first, 1] = f_scale + manner.eta * (g_scale - f_scale)
+            landings[row - first, 0] = f_centre + movement.eta * (g_centre - f_centre)
+            landings[row - first, 1] = f_scale + movement.eta * (g_scale - f_scale)
             landings[row - first, 2] = g - f
             landings[row - first, 3] = at_end
-            odds = manner.alpha + manner.beta * math.log(1 + size / _SMALL_PULL)
-            against = math.exp(manner.h * unchanged[row] + manner.xi * at_end - odds)
+            odds = movement.alpha + movement.beta * math.log(1 + size / _SMALL_PULL)
+            against = math.exp(movement.h * unchanged[row] + movement.xi * at_end - odds)
             stayed = 1.0 * (abs(after[row] - x[row]) <= SAME)
             for node in range(nodes):
                 p = 1 / (1 + against * restless[node])
@@ -191,14 +191,14 @@ def likelihood(
                 landing += posterior[node] * by_landing[row - first, node]
             size = abs(pull[row])
             by_scale = landing * landings[row - first, 1]
-            by_size = by_scale * manner.tau + odds * manner.beta / (_SMALL_PULL + size)
+            by_size = by_scale * movement.tau + odds * movement.beta / (_SMALL_PULL + size)
             slopes[row, 0] = landing * landings[row - first, 0] + np.sign(pull[row]) * by_size
             slopes[row, 1] = by_scale
             slopes[row, 2] = by_scale * size
             slopes[row, 3] = odds
             slopes[row, 4] = odds * math.log(1 + size / _SMALL_PULL)
             slopes[row, 5] = -odds * unchanged[row]
-            slopes[row, 6] = spread if manner.rho else 0.0
+            slopes[row, 6] = spread if movement.rho else 0.0
             slopes[row, 7] = -odds * landings[row - first, 3]
             slopes[row, 8] = landing * landings[row - first, 2]
     return logs, slopes

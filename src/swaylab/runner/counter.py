@@ -46,6 +46,9 @@ class Demand:
     calls: float = 0
     read: float = 0
     fresh: float = 0  # the part of `read` that no cached prompt covers
+    cached: float = 0  # the part of it that is an agent's memory, and was read before
+    stored: float = 0  # the part that is new to that memory
+    turns: int = 1  # the calls of an agent's round that must follow one another
     written: float = 0
     limit: float = 0
     longest: int = 0  # the most that one prompt and its reply may take
@@ -62,6 +65,7 @@ class CallCounter:
 
     def __init__(self, job: Callable[[str], Ability]) -> None:
         self.demands: Demands = {}
+        self._lasting: dict[object, float] = {}  # the tokens of each agent's memory
         self.job = job
         self.examples: dict[str, Request] = {}  # by template or role
         self._slack: dict[str, int] = {}  # each reply given, and how much longer it could have been
@@ -155,7 +159,9 @@ class CallCounter:
             if shared:
                 self._asked.add(shared)
             self._keep_example(request)
-            self._add(Casting(request.role, model), request, prompt, reply.output_tokens or 0)
+            casting = Casting(request.role, model)
+            self._add(casting, request, prompt, reply.output_tokens or 0)
+            self._add_memory(casting, request, call)
         return reply
 
     def _keep_example(self, request: Request) -> None:
@@ -195,6 +201,21 @@ class CallCounter:
         elif (casting, prompt) not in self._asked:
             self._asked.add((casting, prompt))
             demand.fresh += read
+
+    def _add_memory(self, casting: Casting, request: Request, call: Call) -> None:
+        """What the agent's last prompt has left in a cache, and what this one adds."""
+        demand = self.demands[casting]
+        turn = call.purpose.rpartition(", turn ")[2]
+        demand.turns = max(demand.turns, int(turn) + 1 if turn.isdecimal() else 1)
+        if request.lasting:
+            new = len(request.messages[-1]["content"]) - request.lasting[-1]
+            lasting = estimate_tokens(request.prompt) - new / 4
+            agent = (call.run, call.agent, call.purpose.partition(", ")[0])
+            cached = min(self._lasting.get(agent, 0), lasting)
+            self._lasting[agent] = lasting
+            demand.cached += self._times * cached
+            demand.stored += self._times * (lasting - cached)
+            demand.fresh -= self._times * cached
 
     def _usual(self, request: Request, call: Call) -> Reply:
         topic = call.purpose.partition(", ")[0]

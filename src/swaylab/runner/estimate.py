@@ -2,15 +2,17 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 from swaylab.errors import InputError
+from swaylab.llm.catalog import BATCH_SHARE, ModelInfo
 from swaylab.llm.local.processor import cores
 from swaylab.runner.counter import Demands
 from swaylab.runner.model_set import ModelSet
 from swaylab.runner.progress import say
-from swaylab.wording import option
+from swaylab.wording import count, option
 
 UNASKED = 5.0  # US dollars that a job may be expected to cost without a budget or a yes
 # Tokens a second and core for the default models, and a hosted model's usual delay and pace.
@@ -19,6 +21,7 @@ _DECODE = 15
 _ENTAIL = 85
 _LATENCY = 0.7
 _STREAM = 80
+_USUAL_BATCH = 3600  # seconds; most are done within that, and all end within a day
 
 
 def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str, Any]]:
@@ -32,11 +35,24 @@ def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str
         scale = calls / demand.calls
         read = scale * demand.read
         written = scale * demand.written + thinking / 8
-        price = card.price(round(read / calls), math.ceil(written / calls))
+        batched = limits.batch and card.provider.batches
+        # A batch's calls are too far apart for a cache to last.
+        cached = (
+            scale * demand.cached
+            if (card.provider.batches or card.provider.embedded) and not batched
+            else 0
+        )
+        stored = scale * demand.stored if cached else 0
+        price = card.price(*(math.ceil(each / calls) for each in (read, written, cached, stored)))
         most = card.price(
             round(1.25 * read / calls), round((scale * demand.limit + thinking) / calls)
         )
-        if model_set.job(model) != "generate":
+        batches = min(demand.calls, rounds + 1) * demand.turns if card.provider.batches else 0
+        if batched:
+            price = price and price * BATCH_SHARE
+            most = most and most * BATCH_SHARE
+            seconds = batches * _USUAL_BATCH
+        elif model_set.job(model) != "generate":
             seconds = read / _ENTAIL / cores()
         elif card.provider.embedded:
             seconds = (demand.fresh / _PREFILL + written / _DECODE) / cores()
@@ -56,6 +72,8 @@ def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str
                 "cost": None if price is None else price * calls,
                 "cost_at_limit": None if most is None else most * calls,
                 "seconds": round(seconds),
+                "cached_tokens": round(cached) or None,
+                "batches": round(batches) if batched else None,
             }
         )
     return rows
@@ -72,7 +90,31 @@ def money(rows: list[dict[str, Any]], column: str = "cost") -> str:
 def summary(rows: list[dict[str, Any]]) -> str:
     """The whole estimate in a sentence."""
     calls, seconds = (sum(row[key] for row in rows) for key in ("calls", "seconds"))
+    batches = sum(row["batches"] or 0 for row in rows)
+    if batches:
+        return (
+            f"{calls:,} calls will cost {money(rows)}. They wait for about {batches:,} batches in "
+            f"turn: usually up to {count(batches, 'hour')} in all, and at worst "
+            f"{count(batches, 'day')}."
+        )
     return f"{calls:,} calls will cost {money(rows)} and take roughly {timedelta(seconds=seconds)}."
+
+
+def check_batches(
+    cards: Mapping[str, ModelInfo], model_set: ModelSet, remote: bool = False
+) -> None:
+    """Refuse batches where a model behind an address has none, or no model has."""
+    if not (model_set.limits.batch and cards):
+        return
+    if remote:
+        raise InputError(f"Give either {option('batch')} or {option('scheduler')}.")
+    lacking = [name for name, card in cards.items() if not card.provider.batches]
+    hosted = [n for n in lacking if n not in model_set.own and not cards[n].provider.embedded]
+    if hosted or len(lacking) == len(cards):
+        raise InputError(
+            f"{(hosted or lacking)[0]} has no batch API, so leave out {option('batch')} "
+            "(limits.batch). Only openai/ and anthropic/ models have one."
+        )
 
 
 def needed_cap(rows: list[dict[str, Any]], model_set: ModelSet) -> str | None:

@@ -42,6 +42,7 @@ class Worker:
         self._code = preflight.code
         self._cluster = cluster
         self._resources = ChannelResources(preflight.saved, gate, journal.keep_profile)
+        self._counted: dict[int, int] = {}  # each run's last round that the progress shows
         self._starting = threading.Lock()
         self._of_tasks = np.zeros(2, int)  # answers missing, and asked for
 
@@ -50,16 +51,15 @@ class Worker:
         gate = self._gate
 
         def one(entry: Entry) -> None:
-            try:
-                gate.check()
-                run = self._begun(entry, build)
-                self._play(run, _open(self._journal, entry, run, self._resources), bool(entry.task))
-            except BaseException as error:
-                gate.stop(error)
+            if gate.batcher and gate.batcher.active:  # it may have begun before the last batch
+                with self._starting:
+                    (entry,) = self._journal.entries(entry.run)
+            run = self._begun(entry, build)
+            self._play(run, _open(self._journal, entry, run, self._resources), bool(entry.task))
 
         threads = ThreadPoolExecutor(self._abreast(entries))
         try:
-            gate.finish([threads.submit(one, entry) for entry in entries])
+            gate.map(one, entries, threads)
         except KeyboardInterrupt as interrupt:
             gate.stop(interrupt)
         finally:
@@ -104,7 +104,9 @@ class Worker:
                 if conditions.round < past:
                     continue
                 batch.append((conditions.round, pack(said)))
-                progress.played += not conditions.final
+                if self._counted.get(run.id, -1) < conditions.round:
+                    self._counted[run.id] = conditions.round
+                    progress.played += not conditions.final
                 if conditions.final or channel.live or len(batch) * len(batch[0][1]) > _BATCH_BYTES:
                     journal.add_rounds(run.id, batch, done=conditions.final)
                     batch = []

@@ -164,6 +164,7 @@ class Limits(KeyTable):
 
     budget: Price | None = None
     max_calls: Annotated[int, Field(ge=0)] | None = None
+    batch: bool = False
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 16
     requests_per_minute: Positive | None = None
     timeout: Annotated[Positive, Field(le=86_400)] = 120.0

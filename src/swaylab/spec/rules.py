@@ -60,13 +60,13 @@ class OptionWeights(KeyTable):
     own: Lagged = Field([0.0] * LAGS)  # only the agent did
 
 
-class Choice(KeyTable):
+class ChoiceRule(KeyTable):
     """For options. An agent chooses by the softmax of what it remembers."""
 
     options: Annotated[dict[Words, OptionWeights], Field(min_length=2)]
 
 
-class Evidence(KeyTable):
+class FittedOn(KeyTable):
     """What a rule was fitted on."""
 
     source: str = ""
@@ -83,12 +83,12 @@ class MeasuredRule(KeyTable):
     format: Literal[1]
     name: str = "a rule of the study's own"
     stay_or_step: StayOrStep | None = None
-    choice: Choice | None = None
-    data: Evidence = Evidence()
+    choice: ChoiceRule | None = None
+    data: FittedOn = FittedOn()
     intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)  # of the parameters
     held_out: dict[str, Any] = Field(default_factory=dict)
     # For a forecast: the same rule on resampled runs of its pilot.
-    refits: list[StayOrStep | Choice] = Field(default_factory=list)
+    refits: list[StayOrStep | ChoiceRule] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -96,7 +96,7 @@ class MeasuredRule(KeyTable):
             raise ValueError("give either `stay_or_step` or `choice`")
         return self
 
-    def for_seed(self, seed: int) -> StayOrStep | Choice:
+    def for_seed(self, seed: int) -> StayOrStep | ChoiceRule:
         """What one run follows. The runs of a forecast take its refits in turn."""
         if self.refits:
             return self.refits[seed % len(self.refits)]

@@ -1,6 +1,7 @@
 """What a plan says of a study's calls, money and time."""
 
 from swaylab.analysis.section import Section
+from swaylab.llm.catalog import BATCH_SHARE
 from swaylab.runner.counter import Demands
 from swaylab.runner.estimate import UNASKED, by_role, money, needed_cap, summary, unbudgeted
 from swaylab.runner.model_set import ModelSet
@@ -17,6 +18,7 @@ def costs(demands: Demands, model_set: ModelSet, rounds: int) -> Section:
         for key in ("calls", "input_tokens", "output_tokens", "cost", "seconds")
     }
     unknown = any(row["cost"] is None for row in rows)
+    totals["batches"] = sum(row["batches"] or 0 for row in rows)
     section.details = totals | ({"cost": None} if unknown else {})
     if not rows:
         section.sentences.append("This study calls no model, and costs nothing.")
@@ -34,6 +36,16 @@ def costs(demands: Demands, model_set: ModelSet, rounds: int) -> Section:
     if any(spec and spec.redrafts for spec in specs):
         section.sentences.append(
             "Every redraft of a reply is counted, though only a poor draft is redrawn."
+        )
+    cached = sum(row["cached_tokens"] or 0 for row in rows)
+    if cached:
+        share = cached / totals["input_tokens"]
+        section.sentences.append(f"That allows for {share:.0%} of the prompts coming from a cache.")
+    halved = sum(row["cost"] or 0 for row in rows if model_set.card(row["model"]).provider.batches)
+    if halved > UNASKED / 2 and not limits.batch:
+        saved = halved * (1 - BATCH_SHARE)
+        section.sentences.append(
+            f"{option('batch')} would save about ${saved:,.2f}, and take hours."
         )
     problem = needed_cap(rows, model_set)
     if problem:

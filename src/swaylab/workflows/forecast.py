@@ -27,7 +27,7 @@ _KEPT = {"count", "opinion", "jitter", "confederate"}  # of a group's keys
 _SPOKEN = {"channel", "prompts", "context", "questions", "models", "endpoints", "limits"}
 
 
-class Pilot:
+class PilotRules:
     """The rules that a results folder gives, each fitted when it is first needed."""
 
     def __init__(self, journal: Journal) -> None:
@@ -134,7 +134,7 @@ def with_rules(settings: Settings, rules: dict[str, Any]) -> dict[str, Any]:
 class ForecastSpec(StudySpec):
     """A study whose runs are rewritten for a pilot."""
 
-    pilot: Pilot = field(kw_only=True)
+    pilot: PilotRules = field(kw_only=True)
 
     def _settings(self, *arguments: Any) -> Settings:
         live = super()._settings(*arguments)
@@ -173,7 +173,9 @@ def forecast_of(study: StudySpec, journal: Journal) -> StudySpec:
     warnings = [f"A forecast has no answers to: {', '.join(unasked)}."] if unasked else []
     if journal.imported:
         warnings.append("The pilot is imported, so its model and prompts could not be checked.")
-    forecast = ForecastSpec(study.origin, data, study.warnings + warnings, pilot=Pilot(journal))
+    forecast = ForecastSpec(
+        study.origin, data, study.warnings + warnings, pilot=PilotRules(journal)
+    )
     builder = Builder(study.origin)
     if any(mind_named(name).judged for each in forecast.settings for name in builder.minds(each)):
         raise InputError(

@@ -1,6 +1,7 @@
 """Making results from another tool's transcripts, or from stored results scored afresh."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -79,10 +80,14 @@ def import_results(source: Path, folder: Path, options: Options) -> None:
         )
         with job.calling(sum(len(each.rounds) for each in runs)) as (gate, progress):
             roles = Roles(gate, settings.channel, settings.prompts)
-            for each in runs:
+
+            def one(each: ImportedRun) -> None:
                 scored = _scored(roles, scorer, each) if scorer else each
                 _store(journal, scored if stored_source else completed(scored))
                 progress.played += len(each.rounds)
+
+            with ThreadPoolExecutor(1) as in_order:
+                gate.map(one, runs, in_order)
 
 
 def _defaults(folder: Path) -> dict[str, Any]:

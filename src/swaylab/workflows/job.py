@@ -17,7 +17,7 @@ from swaylab.llm.gate import Gate, require_prices
 from swaylab.runner.cluster import Cluster
 from swaylab.runner.counter import CallCounter
 from swaylab.runner.disclosure import PeoplesWords, disclosures
-from swaylab.runner.estimate import agree, by_role
+from swaylab.runner.estimate import agree, by_role, check_batches
 from swaylab.runner.model_set import ModelSet
 from swaylab.runner.probe import Unusable, provenance, try_role
 from swaylab.runner.progress import Progress, say
@@ -88,6 +88,7 @@ class Job:
         self.cards = model_set.cards(demands)
         if model_set.limits.budget is not None:
             require_prices([name for name, card in self.cards.items() if card.price(1, 1) is None])
+        check_batches(self.cards, model_set, remote)
         for name, card in self.cards.items():
             if name not in model_set.own and not remote:
                 backends.check(card)
@@ -109,6 +110,8 @@ class Job:
         calls = sum(demand.calls for demand in self.counter.demands.values())
         with stoppable(gate), closing(gate):
             try:
+                if gate.batcher:
+                    gate.batcher.tidy()
                 self._try_models(gate)
                 progress = Progress(gate, calls, rounds)
                 with progress.shown():
@@ -130,6 +133,7 @@ class Job:
         own = {name: backends.Own(name, model) for name, model in model_set.own.items()}
         opener = self.cluster.open if self.cluster else None
         gate = Gate(self.cards, model_set.limits, ledger, own, opener)
+        gate.announce = say
         if self.cluster:
             self.cluster.stopped = gate.stopped
         return gate

@@ -17,7 +17,7 @@ from swaylab.llm.local import hub
 from swaylab.numerics import markov
 from swaylab.runner.counter import CallCounter
 from swaylab.runner.disclosure import disclosures
-from swaylab.runner.estimate import by_role, money
+from swaylab.runner.estimate import by_role, check_batches, money
 from swaylab.runner.footprint import check_room
 from swaylab.runner.model_set import ModelSet
 from swaylab.runner.preflight import Preflight
@@ -86,6 +86,7 @@ def plan(
                 samples.append(SampledRun(run_spec.condition, run))
     demands = preflight.counter.demands
     cards = model_set.cards(demands)
+    check_batches(cards, model_set)
     try:
         downloads = model_set.downloads(cards)
     except hub.Offline:

@@ -51,7 +51,7 @@ class BeyondTheData(Analysis):
             if forecast:
                 found = section.rows[-1]["final_mean"] = band(cell.runs)
                 section.sentences.append(cell.says(_ending(cell, found.scaled(high - low, low))))
-        section.sentences = some(section.sentences) + _beyond(cells, section, total)
+        section.sentences = some(section.sentences) + _beyond(cells, section, total, forecast)
         if forecast:
             section.method = (
                 "Runs followed refits of the rule on resampled pilot runs, and intervals include "
@@ -102,11 +102,13 @@ def _situations(trace: Trace, rule: MeasuredRule) -> list[str]:
     return situations_of(answers_of([trace], frames).steps)
 
 
-def _beyond(cells: list[RunGroup], section: Section, total: Counter[bool]) -> list[str]:
+def _beyond(
+    cells: list[RunGroup], section: Section, total: Counter[bool], forecast: bool
+) -> list[str]:
     if not total:
         return []
     sentence = f"{total[False] / total.total():.0%} of steps lay outside the situations that the "
-    sentence += "pilot covered" if section.name == "forecast" else "rule's data covered"
+    sentence += "pilot covered" if forecast else "rule's data covered"
     shares = [row["outside"] or 0 for row in section.rows]
     if round(max(shares), 2) > round(total[False] / total.total(), 2):
         sentence += f", and {max(shares):.0%} in {cells[int(np.argmax(shares))].label}"

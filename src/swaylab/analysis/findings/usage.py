@@ -20,9 +20,11 @@ class Usage(Analysis):
         section = Section("usage", "Calls and cost")
         rows = journal.query(
             """SELECT role, model, count(*) AS calls,
-            sum(finish IS NULL AND status != 'sent') AS failed,
+            sum(finish IS NULL AND status NOT IN ('sent', 'batched')) AS failed,
             sum(status IN ('refused', 'empty', 'unreadable', 'cut off')) AS unusable,
             sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+            sum(json_extract(details, '$.cached')) AS cached_tokens,
+            sum(json_extract(details, '$.batch')) AS batched,
             iif(sum(finish IS NOT NULL AND cost IS NULL), NULL, total(cost)) AS cost
             FROM calls WHERE NOT inherited GROUP BY role, model ORDER BY min(id)"""
         )
@@ -37,6 +39,11 @@ class Usage(Analysis):
             f"{count(totals['calls'], 'call')} read {totals['input_tokens']:,} tokens, wrote "
             f"{totals['output_tokens']:,}, and cost {cost}."
         )
+        if totals["cached_tokens"]:
+            share = totals["cached_tokens"] / totals["input_tokens"]
+            sentence += f" {share:.0%} of what they read came from a cache."
+        if totals["batched"]:
+            sentence += f" {totals['batched']:,} went in batches, at half the price."
         if totals["failed"]:
             sentence += f" {totals['failed']:,} failed or were lost in flight."
         section.sentences.append(sentence)
@@ -50,8 +57,8 @@ class Usage(Analysis):
                     f"{record['model']} as {record['role']}: {'; '.join(record['differences'])}."
                 )
         for model, cut, replies in journal.query(
-            """SELECT model, sum(finish = 'length'), count(*) FROM calls WHERE role = 'generator'
-            AND finish IS NOT NULL AND NOT inherited GROUP BY model"""
+            """SELECT model, sum(finish = 'length' AND status != 'ok'), count(*) FROM calls
+            WHERE role = 'generator' AND finish IS NOT NULL AND NOT inherited GROUP BY model"""
         ):
             told = f"{cut:,} of {replies:,} replies from {model} ran into the output limit."
             if 2 * cut > replies:

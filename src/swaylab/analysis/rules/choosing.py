@@ -12,7 +12,7 @@ from swaylab.analysis.section import joined
 from swaylab.analysis.stats.estimates import Estimate, average
 from swaylab.numerics.arrays import Floats, Ints
 from swaylab.numerics.choices import FACTS, ChoiceMemory
-from swaylab.spec.rules import LAGS, Choice, OptionWeights
+from swaylab.spec.rules import LAGS, ChoiceRule, OptionWeights
 
 _RIDGE = 0.05
 _SITUATION = 3  # the meetings that make one
@@ -92,14 +92,14 @@ class ChoiceLearner(Learner):
     def _weights(self, p: Floats) -> Floats:
         return self.best.model.weights(p)  # type: ignore[attr-defined]
 
-    def rule_at(self, p: Floats) -> Choice:
+    def rule_at(self, p: Floats) -> ChoiceRule:
         options = {}
         for name, (bias, *rest) in zip(
             self._options, self._weights(p).round(4).tolist(), strict=True
         ):
             lagged = np.reshape(rest, (-1, LAGS)).tolist()
             options[name] = OptionWeights(bias=bias, **dict(zip(self._facts, lagged, strict=True)))
-        return Choice(options=options)
+        return ChoiceRule(options=options)
 
     def situations(self) -> list[str]:
         """An agent's last meetings, the latest first, each as its own choice and the other's."""

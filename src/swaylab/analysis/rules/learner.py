@@ -12,7 +12,7 @@ from swaylab.analysis.rules.traces import Trace
 from swaylab.analysis.stats.estimates import Estimate
 from swaylab.errors import InputError
 from swaylab.numerics.arrays import Ints
-from swaylab.spec.rules import FORMAT, Choice, Evidence, MeasuredRule, StayOrStep
+from swaylab.spec.rules import FORMAT, ChoiceRule, FittedOn, MeasuredRule, StayOrStep
 from swaylab.wording import count
 
 FEWEST_STEPS = 40
@@ -43,7 +43,7 @@ class Learner:
         """The names of the simpler rules that it is scored against."""
         raise NotImplementedError
 
-    def rule_at(self, p: Any) -> StayOrStep | Choice:
+    def rule_at(self, p: Any) -> StayOrStep | ChoiceRule:
         """The rule with these parameters."""
         raise NotImplementedError
 
@@ -123,7 +123,7 @@ class Learner:
     def rule(self, source: str, refits: int = 0) -> MeasuredRule:
         """As a file holds it. With `refits` it is for a forecast, and is not scored."""
         seen = Counter(self.situations())
-        data = Evidence(
+        data = FittedOn(
             source=source,
             runs=self.runs,
             steps=len(self.trace),
@@ -131,7 +131,7 @@ class Learner:
             situations=sorted(words for words, times in seen.items() if times >= OFTEN),
         )
         rule = self.rule_at(self.best.p)
-        keys: dict[str, Any] = {"choice" if isinstance(rule, Choice) else "stay_or_step": rule}
+        keys: dict[str, Any] = {"choice" if isinstance(rule, ChoiceRule) else "stay_or_step": rule}
         if refits:
             keys["refits"] = list(map(self.rule_at, self.best.resampled(refits)))
         else:

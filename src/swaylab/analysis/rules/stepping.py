@@ -15,7 +15,7 @@ from swaylab.analysis.rules.traces import Trace
 from swaylab.analysis.section import joined
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, holm
 from swaylab.numerics.arrays import Floats, Ints
-from swaylab.numerics.stay_or_step import CUT, SAME, Manner, likelihood
+from swaylab.numerics.stay_or_step import CUT, SAME, Movement, likelihood
 from swaylab.spec.rules import Opening, StayOrStep
 
 _MOST_ATTRACTORS = 150
@@ -53,9 +53,9 @@ class StepModel(Likelihood):
     ) -> None:
         self._data = data
         self._gaps = gaps
-        self._manner = [name for name in data.manner if stays or name in ("sigma", "tau")]
+        self._movement = [name for name in data.movement if stays or name in ("sigma", "tau")]
         self._topics = data.attracting if attracted else []
-        self.names = [*gaps, *self._manner, *["d"] * bool(self._topics)]
+        self.names = [*gaps, *self._movement, *["d"] * bool(self._topics)]
         ranges = [_RANGES.get(name, _RANGES["a"]) for name in self.names]
         self.names += [_THETA + topic for topic in self._topics]
         ranges += [(0.5, *CUT, 2 * math.sqrt(len(self._topics)))] * len(self._topics)
@@ -77,12 +77,12 @@ class StepModel(Likelihood):
             known = np.append(seen @ data.topics_by_unit > 0, False)[data.topic]
             gaps["d"] = known * (np.append(p[-len(self._topics) :], 0)[data.topic] - data.x)
         pull = sum((named[name] * gap for name, gap in gaps.items()), np.zeros(len(data.x)))
-        fixed = dict.fromkeys(Manner._fields, 0.0) | {"alpha": _ALWAYS}
-        manner = Manner(**fixed | {name: named[name] for name in self._manner})
+        fixed = dict.fromkeys(Movement._fields, 0.0) | {"alpha": _ALWAYS}
+        movement = Movement(**fixed | {name: named[name] for name in self._movement})
         answers = (data.x, data.after, pull, data.unchanged, data.starts)
-        logs, slopes = likelihood(*answers, manner, data.points or 0, not data.frames)
+        logs, slopes = likelihood(*answers, movement, data.points or 0, not data.frames)
         by_pull = slopes[:, 0]
-        sums = dict(zip(Manner._fields, (data.summing @ slopes[:, 1:]).T, strict=True))
+        sums = dict(zip(Movement._fields, (data.summing @ slopes[:, 1:]).T, strict=True))
         sums |= {name: data.summing @ (by_pull * gap) for name, gap in gaps.items()}
         columns = [sums[name] for name in self.names[: len(p) - len(self._topics)]]
         if self._topics:
@@ -142,7 +142,7 @@ class StepLearner(Learner):
             "xi": stays and at_end,
             "eta": bool(self.points and self.points >= 10 and self.points % 5 == 0),
         }
-        self.manner = [name for name, can_be_fitted in shown.items() if can_be_fitted]
+        self.movement = [name for name, can_be_fitted in shown.items() if can_be_fitted]
 
     def by_topic(self, values: Floats) -> Floats:
         """Sums as (units, topics that have an attractor)."""

@@ -14,7 +14,7 @@ from swaylab.llm.local.processor import spin_briefly
 class Classifier:
     """Any other entailment model, through transformers."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, threads: int) -> None:
         spin_briefly()
         import torch
         import transformers
@@ -31,18 +31,16 @@ class Classifier:
         if absent:  # which it would fill at random
             raise InputError(f"{folder} has no weights for {absent[0]}.")
         self._torch = torch
+        self._threads = threads
         self._typed = "token_type_ids" in tokenizer.model_input_names
         self.tokenizer = tokenizer.backend_tokenizer
         positions = getattr(self._model.config, "max_position_embeddings", 514) - 2
         self.longest: int = min(tokenizer.model_max_length, positions)
 
-    def use_threads(self, count: int) -> None:
-        """Limit PyTorch to so many threads."""
-        self._torch.set_num_threads(count)
-
     def logits(self, pairs: Sequence[Encoding]) -> NDArray[np.float32]:
         """One pair at a time, so that no padding can change a score."""
         torch = self._torch
+        torch.set_num_threads(self._threads)
         rows = []
         with torch.inference_mode():
             for pair in pairs:

@@ -50,7 +50,7 @@ def choose(
     raise InputError(f"local/{name} does not name one GGUF or safetensors model. {options}")
 
 
-def runs_in_numpy(config: dict[str, Any]) -> bool:
+def is_built_in(config: dict[str, Any]) -> bool:
     """Whether an entailment model is the one kind that needs no PyTorch."""
     return (
         config.get("model_type") == "bart" and config.get("activation_function", "gelu") == "gelu"
@@ -59,7 +59,7 @@ def runs_in_numpy(config: dict[str, Any]) -> bool:
 
 def check_runnable(source: ModelSource) -> ModelSource:
     """The same source, unless what it needs is not installed."""
-    needs_torch = source.job == "entail" and not runs_in_numpy(source.config)
+    needs_torch = source.job == "entail" and not is_built_in(source.config)
     if needs_torch and not (find_spec("transformers") and find_spec("torch")):
         raise InputError(
             f"local/{source.name} is not a BART model, so it needs PyTorch. In swaylab's folder: "
@@ -74,7 +74,7 @@ def _own_weights(
     config = read("config.json")
     job = job_of(config)
     weights = weight_files(files, read(INDEX) if INDEX in files else None)
-    if job == "entail" and not weights and not runs_in_numpy(config):
+    if job == "entail" and not weights and not is_built_in(config):
         weights = fnmatch.filter(files, "pytorch_model*.bin*")
     if not weights:
         return None

@@ -18,7 +18,7 @@ from swaylab.llm.base import Reply, Request
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.local.bart import Bart
 from swaylab.llm.local.classifier import Classifier
-from swaylab.llm.local.contents import runs_in_numpy
+from swaylab.llm.local.contents import is_built_in
 from swaylab.llm.local.processor import cores, turn
 from swaylab.llm.local.source import ModelSource, labels_of
 
@@ -32,9 +32,6 @@ class Classifying(Protocol):
     tokenizer: Tokenizer
     longest: int  # tokens in a premise and a hypothesis together
 
-    def use_threads(self, count: int) -> None:
-        """Limit it to so many threads."""
-
     def logits(self, pairs: Sequence[Encoding]) -> NDArray[np.float32]:
         """For each pair of premise and hypothesis."""
 
@@ -45,14 +42,12 @@ class Entailment:
     def __init__(self, card: ModelInfo, folder: Path, source: ModelSource) -> None:
         self._name = f"{card.model}@{source.version[:12]}"
         self._columns = _columns(source)
-        self._network: Classifying = (
-            Bart(folder) if runs_in_numpy(source.config) else Classifier(folder)
-        )
+        network = Bart if is_built_in(source.config) else Classifier
+        self._network: Classifying = network(folder, card.threads or cores())
         self._tokenizer = self._network.tokenizer
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # "</s>" in a text stays text
-        self._cores = card.threads or cores()
         self._lock = threading.Lock()
         self._read = lru_cache(_REMEMBERED)(self._read_anew)
 
@@ -62,7 +57,6 @@ class Entailment:
             return self._read(request.messages[0]["content"], request.hypotheses)
 
     def _read_anew(self, text: str, hypotheses: tuple[str, ...]) -> Reply:
-        self._network.use_threads(self._cores)
         parts = []
         read = 0
         for part in self._parts(text):

@@ -4,6 +4,7 @@ The default ones state no weight, character or view that the study did not give,
 is new, so that a prompt's beginning can be read from a cache.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ JUST_SAID = "You have just said:\n{own}"
 _SO_FAR = "Said in this meeting so far:\n{others}"
 # Each of these is left out while its placeholder is empty.
 _OPTIONAL = {HISTORY: "history", NOTES: "notes", JUST_SAID: "own", _SO_FAR: "others"}
+_CHANGING = {"history", "notes", "own", "others", "partner", "round", "score", "options"}
 _DENSER = 1.2  # tokens may be so many more than the estimate
 
 
@@ -55,6 +57,7 @@ class Prompt(NamedTuple):
     messages: Messages
     templates: Mapping[str, str]
     shortened: bool = False  # whether some history was dropped, so that it fits
+    lasting: tuple[int, ...] = ()  # as a `Request` has it
 
 
 class Situation(NamedTuple):
@@ -171,6 +174,19 @@ def _filled(template: Template, values: dict[str, str]) -> str:
         for part, name in _OPTIONAL.items():
             text = text if values.get(name) else text.replace(f"{part}\n\n", "")
     return fill(text, values).strip()
+
+
+def lasting(
+    system: Template | None, user: Template, prompt: Prompt, history: str
+) -> tuple[int, ...]:
+    """Where each round of a growing history ends, if nothing before it changes between calls."""
+    before = user.text.partition("{history}")[0]
+    place = prompt.messages[-1]["content"].find(history)
+    changes = _CHANGING.intersection(
+        n.partition(".")[0] for n in names_in(before, system and system.text)
+    )
+    ends = [found.start() for found in re.finditer(r"\nRound \d+\n", history)] + [len(history)]
+    return () if changes or place < 0 else tuple(place + end for end in ends)
 
 
 def fits(prompt: Prompt, room: int | None) -> bool:

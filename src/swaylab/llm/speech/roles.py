@@ -107,6 +107,7 @@ class Roles:
             temperature=self.spec.temperature,
             max_tokens=limit,
             templates=prompt.templates,
+            lasting=prompt.lasting,
         )
 
     def say(self, model: str, prompt: Prompt, limit: int, call: Call) -> Said:

@@ -3,10 +3,11 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from swaylab.llm.base import Reply, Request
+from swaylab.llm.batching import Batch, BatchedCall, Waiting
 from swaylab.llm.budget import Spent, worst_cost
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.gate import Call
@@ -14,6 +15,7 @@ from swaylab.runner.store.database import Database
 
 UNANSWERED = ("failed", "unsupported")
 TEMPLATES = "templates"  # in the metadata
+_BATCHES = "batches"  # likewise
 
 
 def _key(call: Call, request: Request, card: ModelInfo) -> str:
@@ -82,6 +84,43 @@ class Calls:
                 *(json.dumps(asked | {"logprobs": request.logprobs}), time.time(), reserved),
             ],
         )
+
+    def key(self, call: Call, request: Request, card: ModelInfo) -> str:
+        """What a call is known by."""
+        return _key(call, request, card)
+
+    def batches(self) -> list[Batch]:
+        """Those that are not done with."""
+        return [Batch(**each) for each in self._database.get(_BATCHES, {}).values()]
+
+    def begin_batch(
+        self, batch: Batch, calls: Sequence[tuple[Waiting, float, dict[str, Any]]]
+    ) -> None:
+        """Record a batch and its calls, each with its reservation and settings, or nothing."""
+        with self._database.transaction():
+            for (card, request, call, _), reserved, details in calls:
+                batch.entries.append(self.sending(call, request, card, reserved))
+                self._database.execute(
+                    "UPDATE calls SET status = 'batched', details = ? WHERE id = ?",
+                    [json.dumps(details), batch.entries[-1]],
+                )
+            self.note_batch(batch)
+
+    def note_batch(self, batch: Batch, done: bool = False) -> None:
+        """Record what has become of it."""
+        batches = self._database.get(_BATCHES, {}) | {batch.name: vars(batch)}
+        if done:
+            del batches[batch.name]
+        self._database.set(_BATCHES, batches)
+
+    def batched(self, batch: Batch) -> list[BatchedCall]:
+        """Its calls that have not ended."""
+        rows = self._database.query(
+            """SELECT id, key, reserved, details FROM calls
+            WHERE status = 'batched' AND id BETWEEN ? AND ?""",
+            [batch.entries[0], batch.entries[-1]],
+        )
+        return [BatchedCall(at, key, cost, json.loads(details)) for at, key, cost, details in rows]
 
     def _keep_templates(self, templates: Mapping[str, str]) -> None:
         """So that the methods can give those that were really sent."""

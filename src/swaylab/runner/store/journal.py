@@ -211,7 +211,8 @@ class Journal(Database):
         """Whether nothing here would be lost if another study took the folder over."""
         return not self.query(
             """SELECT 1 FROM rounds UNION ALL
-            SELECT 1 FROM calls WHERE finish IS NOT NULL AND purpose != 'probe' LIMIT 1"""
+            SELECT 1 FROM calls
+            WHERE (finish IS NOT NULL OR status = 'batched') AND purpose != 'probe' LIMIT 1"""
         )
 
     def forget_runs(self) -> None:

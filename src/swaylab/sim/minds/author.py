@@ -139,7 +139,12 @@ class Author:
             limit = limit + _ANSWER_LINE if values.words else answer_tokens(form)
         elif opens and "stance" in names_in(template.text):
             stance = int(stance_of(self._views[topic, agent]))
-        return Draft(_fitted(templates.system, template, values, room, limit), limit, stance)
+        prompt = _fitted(templates.system, template, values, room, limit)
+        grows = len(values.episodes) < self._spans[topic, agent] and not prompt.shortened
+        if grows and values.episodes:
+            lasting = agent_prompts.lasting(templates.system, template, prompt, values("history"))
+            prompt = prompt._replace(lasting=lasting)
+        return Draft(prompt, limit, stance)
 
     def _fixed(self, topic: int, agent: int, own: str | None) -> str | None:
         """What an agent says without its model. `own` is its last message, unless it opens."""

@@ -8,8 +8,8 @@ from scipy import special
 from swaylab.numerics import rng
 from swaylab.numerics.arrays import Flags, Floats
 from swaylab.numerics.choices import FACTS, ChoiceMemory, drawn
-from swaylab.numerics.stay_or_step import SAME, Frame, Manner, advance
-from swaylab.spec.rules import LAGS, Choice, StayOrStep
+from swaylab.numerics.stay_or_step import SAME, Frame, Movement, advance
+from swaylab.spec.rules import LAGS, ChoiceRule, StayOrStep
 from swaylab.spec.topics import Dimension
 
 
@@ -35,7 +35,7 @@ class Stepping:
     def follow(self, rule: StayOrStep, attractor: Floats) -> None:
         """From now on. An `attractor` is NaN where the study gives none."""
         self._rule = rule
-        self._manner = Manner(*(float(getattr(rule, name)) for name in Manner._fields))
+        self._movement = Movement(*(float(getattr(rule, name)) for name in Movement._fields))
         self._frame = None
         if rule.estimates:
             known = rule.frames.get(self._topic)
@@ -74,7 +74,7 @@ class Stepping:
             pull -= _or_none(rule.b * self._change)
         unchanged = np.abs(self._change) <= SAME
         points = rule.points or 0
-        moved = advance(x, pull, unchanged, self._z, self._manner, points, not self._frame, key)
+        moved = advance(x, pull, unchanged, self._z, self._movement, points, not self._frame, key)
         np.subtract(moved, x, out=self._change, where=agents)
         if self._frame:
             moved = np.where(np.abs(moved - x) > 0, self._frame.values(moved), opinion[0])
@@ -94,7 +94,7 @@ class Choosing:
         self._start = start
         self._memory = ChoiceMemory(len(start.told), len(start.rows), LAGS)
 
-    def follow(self, rule: Choice, attractor: Floats) -> None:
+    def follow(self, rule: ChoiceRule, attractor: Floats) -> None:
         """From now on."""
         options = [rule.options[row.option or ""] for row in self._start.rows]
         self._bias = np.array([each.bias for each in options])[:, None]

@@ -1,0 +1,96 @@
+"""Writing a network for ONNX Runtime, which chooses the processor's instructions as it runs."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DOMAINS = {"": 17, "com.microsoft": 1}
+_WRITTEN_IN = 2**16  # bytes; a larger array is handed over as it is, and not copied into the graph
+
+
+class Graph:
+    """Nodes are added in order, and each goes by the name of its output."""
+
+    def __init__(self, quantised: bool) -> None:
+        self._levels = _levels() if quantised else 0
+        self._nodes: list[Any] = []
+        self._inputs: list[Any] = []
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self._scaled: dict[str, tuple[str, str]] = {}
+
+    def given(self, name: str, kind: type) -> str:
+        """An input."""
+        from onnx import helper
+
+        code = helper.np_dtype_to_tensor_dtype(np.dtype(kind))
+        self._inputs.append(helper.make_tensor_value_info(name, code, None))
+        return name
+
+    def node(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
+        """An operator, on other nodes and on constants."""
+        from onnx import helper
+
+        output = f"n{len(self._nodes)}"
+        names = [
+            each if isinstance(each, str) else f"{output}.{at}" for at, each in enumerate(inputs)
+        ]
+        self._arrays |= {n: a for n, a in zip(names, inputs, strict=True) if not isinstance(a, str)}
+        domain, _, kind = operator.rpartition(".")
+        self._nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
+        return output
+
+    def linear(self, x: str, weight: NDArray[Any], bias: NDArray[Any], exact: bool = False) -> str:
+        """x Wᵀ + b. In eight bits, each token and each output has a scale of its own."""
+        if exact or not self._levels:
+            return self.node("Add", self.node("MatMul", x, weight.T.copy()), bias)
+        if x not in self._scaled:
+            size = self.node("ReduceMax", self.node("Abs", x), axes=[-1])
+            size = self.node("Add", size, np.array(1e-20, np.float32))
+            self._scaled[x] = self.node("Div", x, size), size
+        scaled, size = self._scaled[x]
+        steps = np.maximum(np.abs(weight).max(axis=1), 1e-20) / self._levels
+        rounded = np.rint(weight / steps[:, None]).astype(np.int8).T.copy()
+        product = self.node("com.microsoft.DynamicQuantizeMatMul", scaled, rounded, steps)
+        return self.node("Add", self.node("Mul", product, size), bias)
+
+    def session(self, output: str, threads: int) -> Any:
+        """Ready to run. The graph's own copy of the weights is let go."""
+        import onnxruntime
+        from onnx import TensorProto, helper, numpy_helper
+
+        large = {name: a for name, a in self._arrays.items() if a.nbytes > _WRITTEN_IN}
+        tensors = [numpy_helper.from_array(a, n) for n, a in self._arrays.items() if n not in large]
+        for name, array in large.items():
+            code = helper.np_dtype_to_tensor_dtype(array.dtype)
+            tensor = TensorProto(name=name, dims=array.shape, data_type=code)
+            tensor.data_location = TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value=name)
+            tensors.append(tensor)
+        outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
+        graph = helper.make_graph(self._nodes, "network", self._inputs, outputs, tensors)
+        versions = [helper.make_opsetid(*each) for each in _DOMAINS.items()]
+        model = helper.make_model(graph, opset_imports=versions, ir_version=9)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        # Or its idle threads would spin while the generator needs the cores.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in large.values()]
+        options.add_external_initializers(list(large), values)
+        self._arrays = {}
+        return onnxruntime.InferenceSession(
+            model.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+
+
+@cache
+def _levels() -> int:
+    """The largest weight. Without VNNI, an x86 processor's sums of 8-bit products overflow."""
+    graph = Graph(quantised=False)
+    weights = np.full((64, 16), 127, np.int8)
+    x = graph.given("x", np.float32)
+    product = graph.node("com.microsoft.DynamicQuantizeMatMul", x, weights, np.ones(16, np.float32))
+    sums = graph.session(product, 1).run(None, {"x": np.ones((8, 64), np.float32)})[0]
+    return 127 if np.allclose(sums, 64 * 127) else 63

@@ -1,0 +1,299 @@
+"""Batches and prompt caches, against a server whose answers are the providers' own SDK types."""
+
+import json
+import re
+import threading
+import time
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import polars as pl
+import pytest
+from anthropic.types import Message
+from anthropic.types.messages import MessageBatch, MessageBatchIndividualResponse
+from conftest import CONTEXT, KEY, UNCORRECTED, said, study
+from doubles import answer, completion
+from openai.types import Batch, FileObject
+
+import swaylab
+from swaylab import StudyStopped
+from swaylab.llm import batching
+from swaylab.llm.hosted import Hosted
+from swaylab.llm.providers import PROVIDERS
+
+MODELS = ["openai/gpt-4o-mini", "anthropic/claude-sonnet-4-6"]
+
+
+class Provider(ThreadingHTTPServer):
+    """It speaks both protocols. `spoil(number, place)` may give a batch's call another fate."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.files, self.batches, self.results, self.cache = {}, {}, {}, set()
+        self.direct, self.paid, self.spoil, self.most = [], [], lambda *_: None, 10_000
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def reply(self, body, claude):
+        content = body["messages"][-1]["content"]
+        blocks = [{"text": content}] if isinstance(content, str) else content
+        prefixes = ["".join(b["text"] for b in blocks[: at + 1]) for at in range(len(blocks))]
+        marked = [p for p, b in zip(prefixes, blocks, strict=True) if len(b) > 2]
+        cached = max((len(p) for p in marked if p in self.cache), default=0) // 4
+        stored = max(map(len, marked), default=0) // 4 - cached
+        self.cache.update(marked)
+        read = len(prefixes[-1]) // 4
+        text = "I see it so. " * 40 if "far:" in prefixes[-1] else answer(prefixes[-1], 0, noise=0)
+        if not claude:
+            details = {"cached_tokens": cached, "cache_write_tokens": stored}
+            usage = {
+                "prompt_tokens": read,
+                "completion_tokens": 9,
+                "prompt_tokens_details": details,
+            }
+            return completion(text, body["model"], usage=usage)
+        usage = {"input_tokens": read - cached - stored, "output_tokens": 9}
+        usage |= {"cache_read_input_tokens": cached, "cache_creation_input_tokens": stored}
+        content = [{"type": "text", "text": text}]
+        fixed = {"id": "m", "type": "message", "role": "assistant", "stop_reason": "end_turn"}
+        return Message(model=body["model"], content=content, usage=usage, **fixed).to_dict()
+
+    def fates(self, calls, claude):
+        for place, (key, body) in enumerate(calls):
+            fate = self.spoil(len(self.batches), place)
+            self.paid += [] if fate else [key]
+            yield key, fate, None if fate else self.reply(body, claude)
+
+    def store(self, name, lines):
+        made = f"file-{time.monotonic_ns()}"
+        fixed = {"object": "file", "purpose": "batch", "status": "processed", "created_at": 0}
+        self.files[made] = FileObject(id=made, filename=name, bytes=1, **fixed).to_dict(), lines
+        return made
+
+    def openai(self, body):
+        calls = [(each["custom_id"], each["body"]) for each in self.files[body["input_file_id"]][1]]
+        about = {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded"}]}}
+        if len(calls) <= self.most:
+            lines = {"output_file_id": [], "error_file_id": []}
+            for key, fate, reply in self.fates(calls, False):
+                response = {"status_code": 500 if fate else 200, "body": reply or {"error": "Oops"}}
+                line = {"custom_id": key, "response": None if fate == "expired" else response}
+                lines["error_file_id" if fate else "output_file_id"].append(line)
+            about = {k: self.store("out", v) for k, v in lines.items() if v} | {
+                "status": "completed"
+            }
+        made = Batch(
+            id=f"b{len(self.batches)}", object="batch", created_at=int(time.time()), **body, **about
+        )
+        return self.batches.setdefault(made.id, made.to_dict())
+
+    def anthropic(self, body):
+        calls = [(each["custom_id"], each["params"]) for each in body["requests"]]
+        assert all(re.fullmatch(r"[\w-]{1,64}", key) for key, _ in calls)
+        error = {"type": "error", "error": {"type": "api_error", "message": "Oops"}}
+        results = (
+            (key, {"type": fate or "succeeded", "message": reply, "error": fate and error})
+            for key, fate, reply in self.fates(calls, True)
+        )
+        name, now = f"b{len(self.batches)}", datetime.now(UTC)
+        self.results[name] = [
+            MessageBatchIndividualResponse(custom_id=key, result=result).to_dict(mode="json")
+            for key, result in results
+        ]
+        counts = dict.fromkeys(["canceled", "errored", "expired", "processing"], 0)
+        made = MessageBatch(
+            id=name,
+            type="message_batch",
+            created_at=now,
+            expires_at=now,
+            processing_status="ended",
+            request_counts=counts | {"succeeded": len(calls)},
+        )
+        return self.batches.setdefault(name, made.to_dict(mode="json"))
+
+    def route(self, method, path, raw):
+        match method, path.partition("?")[0].replace("messages/batches", "batches").split("/")[2:]:
+            case "POST", ["chat", "completions"] | ["messages"]:
+                self.direct.append(json.loads(raw))
+                return self.reply(self.direct[-1], "messages" in path)
+            case "POST", ["files"]:
+                lines = [json.loads(x) for x in raw.splitlines() if x.startswith('{"custom_id')]
+                return self.files[self.store(re.search('filename="(.*?)"', raw)[1], lines)][0]
+            case "POST", ["batches"] if "messages" in path:
+                body = json.loads(raw)
+                return self.anthropic(body) if len(body["requests"]) <= self.most else 413
+            case "POST", ["batches"]:
+                return self.openai(json.loads(raw))
+            case "GET", ["batches"]:
+                return {"data": list(self.batches.values())[::-1], "has_more": False}
+            case "GET", ["files"]:
+                return {"data": [about for about, _ in self.files.values()], "has_more": False}
+            case "GET", ["batches", name]:
+                return self.batches[name]
+            case "GET", ["batches", name, "results"]:
+                return self.results[name][::-1]
+            case "GET", ["files", name, "content"] if name in self.files:
+                return self.files[name][1][::-1]
+            case "DELETE", ["files", name] if self.files.pop(name, None):
+                return {"deleted": True}
+        return 404
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
+        found = self.server.route(self.command, self.path, raw)
+        body = "\n".join(map(json.dumps, found if isinstance(found, list) else [found])).encode()
+        self.send_response(found if isinstance(found, int) else 200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_DELETE = do_POST
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    server = Provider()
+    root = f"http://127.0.0.1:{server.server_port}"
+    for name, address in {"openai": f"{root}/v1", "anthropic": root}.items():
+        monkeypatch.setenv(PROVIDERS[name].address_variable, address)
+        monkeypatch.setenv(PROVIDERS[name].key_variable, KEY)
+    monkeypatch.setattr(batching, "SETTLES", 0)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def keys(model, **more):
+    roles = {"channel.kind": "language", "channel.generator": model, "channel.appraiser": model}
+    return roles | UNCORRECTED | {"rounds": 2, "seeds": 3, "limits.batch": True} | more
+
+
+DIRECT = {"limits.batch": False}
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("more", [{}, CONTEXT, {"channel.correction": "feedback"}])
+def test_all_runs_advance_together_to_the_same_results_at_half_the_price(
+    run, provider, model, more
+):
+    direct = run(keys(model, **more) | DIRECT)
+    provider.direct.clear()
+    batched = run(keys(model, **more))
+    assert batched.utterances().equals(direct.utterances())
+    calls = [each.calls().filter(pl.col("purpose") != "probe") for each in (direct, batched)]
+    assert calls[1]["cost"].sum() == pytest.approx(calls[0]["cost"].sum() / 2)
+    assert len(provider.paid) == calls[0].height and len(provider.direct) < 6
+    assert len(provider.batches) <= 6 and not provider.files
+    assert "at half the price" in said(batched, "usage")
+    plans = [study(keys(model, **more) | each).plan()["findings"]["cost"] for each in (DIRECT, {})]
+    assert plans[1]["cost"] == pytest.approx(plans[0]["cost"] / 2) and plans[1]["batches"] == 6
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("heard", [False, True])
+def test_a_kill_at_any_step_loses_nothing_and_pays_for_nothing_twice(
+    run, provider, monkeypatch, model, heard
+):
+    small = keys(model, rounds=1, seeds=1)
+    whole = run(small)
+    paid = len(provider.paid)
+    send = Hosted.send
+    for step in range(100):
+        left = iter(range(step, -1, -1))
+
+        def dying(*arguments, left=left, **options):
+            if next(left):
+                return send(*arguments, **options)
+            if heard:
+                send(*arguments, **options)
+            raise Killed
+
+        provider.paid.clear()
+        monkeypatch.setattr(Hosted, "send", dying)
+        try:
+            run(small, out=f"killed-{step}")
+            break
+        except Killed:
+            monkeypatch.setattr(Hosted, "send", send)
+        provider.direct.clear()
+        again = run(small | {"limits.batch": step % 3 > 0}, out=f"killed-{step}")
+        assert again.utterances().equals(whole.utterances())
+        assert len(provider.paid) + len(provider.direct) == paid and not provider.files
+    assert step >= 6
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_only_what_is_missing_is_sent_again(run, provider, model):
+    whole = run(keys(model))
+    paid = len(provider.paid)
+    start = len(provider.batches)
+    provider.paid.clear()
+    provider.spoil = lambda batch, place: batch == start and [None, "expired", "errored"][place % 3]
+    assert run(keys(model)).utterances().equals(whole.utterances())
+    provider.most = 5
+    assert run(keys(model)).utterances().equals(whole.utterances())
+    assert len(provider.paid) == 2 * paid and not provider.files
+    provider.spoil = lambda *_: "errored"
+    with pytest.raises(StudyStopped, match=r"failed in 3 batches.*Oops"):
+        run(keys(model))
+
+
+def test_a_budget_holds_for_a_whole_batch(run, provider):
+    cost = run(keys(MODELS[1])).calls()["cost"].sum()
+    with pytest.raises(StudyStopped, match="budget"):
+        run(keys(MODELS[1]) | {"limits.budget": 0.9 * cost}, out="capped")
+    assert 0 < swaylab.load("capped").calls()["cost"].sum() <= 0.9 * cost
+    assert run(keys(MODELS[1]), out="capped").calls()["cost"].sum() == pytest.approx(cost)
+
+
+def test_it_serves_audits_appraising_and_rescoring(run, provider, monkeypatch):
+    monkeypatch.setenv("SWAYLAB_CACHE", "cache")
+    batch = {"limits.batch": True}
+    study(keys(MODELS[0]) | {"channel.per_stance": 2}).audit()
+    audited = len(provider.batches)
+    assert 2 <= audited <= 4
+    Path("t.csv").write_text("text\nOne\nTwo\n")
+    swaylab.appraise("t.csv", for_="A", against="B", model=MODELS[0], changes=batch)
+    assert len(provider.batches) == audited + 1
+    swaylab.import_results(run(keys(MODELS[0]) | DIRECT), "again", judge=MODELS[1], changes=batch)
+    assert len(provider.batches) == audited + 2
+
+
+def test_a_provider_without_batches_is_refused_by_name(cli):
+    flags = ["--set", "channel.generator=ollama/llama3", "--batch"]
+    for command in ("plan", "run"):
+        assert "ollama/llama3 has no batch API" in cli(command, "town-hall", *flags, status=2).err
+
+
+@pytest.mark.parametrize("model", ["openai/gpt-5.6", MODELS[1]])
+def test_a_growing_memory_is_read_once_and_no_other_prompt_is_written(run, provider, model):
+    group = CONTEXT["groups.all"] | {"count": 3, "self_weight": None, "memory": "inf"}
+    growing = (
+        keys(model, rounds=20, seeds=1) | DIRECT | {"groups.all": group, "limits.max_calls": 999}
+    )
+
+    def share(table):
+        (row,) = (row for row in table if row["role"] == "generator")
+        return (row["cached_tokens"] or 0) / row["input_tokens"]
+
+    assert share(run(growing).findings()["findings"]["usage"]["table"]) > 0.85
+    assert share(study(growing).plan()["findings"]["cost"]["table"]) > 0.85
+    provider.direct.clear()
+    run(growing | {"groups.all.memory": 2, "rounds": 5})
+    assert isinstance(provider.direct[-4]["messages"][-1]["content"], str)
+    long = [body for body in provider.direct if len(str(body)) > 3000]
+    assert long and all("prompt_cache_options" in body for body in long) == ("gpt" in model)
