@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from swaylab.sim.minds.numeric import NumericMind as Mind
     from swaylab.spec.parameters import Parameters, Trait
     from swaylab.spec.registry import load_plugin, register
-    from swaylab.study import Study, bundled_studies, init, run
+    from swaylab.study import Study, bundled_studies, init, new, run
     from swaylab.summary import Summary
     from swaylab.texts import appraise, import_results
 
@@ -66,6 +66,7 @@ __all__ = [
     "init",
     "load",
     "load_plugin",
+    "new",
     "register",
     "run",
     "theory",
@@ -76,6 +77,7 @@ _HOMES = {
     "Study": "swaylab.study:Study",
     "run": "swaylab.study:run",
     "init": "swaylab.study:init",
+    "new": "swaylab.study:new",
     "bundled_studies": "swaylab.study:bundled_studies",
     "Results": "swaylab.results:Results",
     "load": "swaylab.results:load",

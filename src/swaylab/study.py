@@ -13,9 +13,10 @@ from swaylab.results import Results, measured, path_of
 from swaylab.runner.store.journal import Journal
 from swaylab.sim.exposures.ranking import Ranking
 from swaylab.sim.minds.named import UpdateRule
-from swaylab.spec.checks import require
+from swaylab.spec.checks import require, validated
 from swaylab.spec.file import bundled, parse
 from swaylab.spec.study_spec import StudySpec
+from swaylab.spec.topics import Topic
 from swaylab.summary import Summary
 from swaylab.wording import count, option
 from swaylab.workflows.playing import Objects
@@ -196,8 +197,31 @@ def init(name: str) -> Path:
     'rumour.toml'
     """
     require(name, bundled(), "NAME", "bundled study")
-    target = Path(f"{name}.toml")
+    return _written(Path(f"{name}.toml"), bundled()[name].read_text("utf-8"))
+
+
+def new(name: str, *, for_: str, against: str, like: str = "town-hall") -> Path:
+    """Write a commented study of your own topic, and give its path.
+
+    Args:
+        name: The file is `NAME.toml`.
+        for_, against: The assertions that 1 and 0 stand for.
+        like: The bundled study whose design it follows.
+
+    >>> Study(new("jabs", for_="Vaccines are safe", against="Vaccines are dangerous"))
+    <Study jabs: 1 run>
+    """
+    from swaylab.workflows.new import rewritten
+
+    require(like, bundled(), option("like"), "bundled study")
+    sides = {"for": for_, "against": against}
+    validated(Topic, {"name": name, **sides}, "The topic")
+    target = Path(f"{name.removesuffix('.toml')}.toml")
+    return _written(target, rewritten(bundled()[like], target, sides))
+
+
+def _written(target: Path, text: str) -> Path:
     if target.exists():
         raise InputError(f"{target} exists already, and was left as it is. Move it away first.")
-    write_file(target, bundled()[name].read_bytes())
+    write_file(target, text)
     return target

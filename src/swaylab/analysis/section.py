@@ -59,11 +59,16 @@ class Section:
                     rows[-1][name] = value
         return frame(rows)
 
-    def cells(self, most: int, intervals: bool = True) -> tuple[list[str], list[list[str]]]:
-        """The summary as text, without the columns that say nothing."""
+    def cells(
+        self, most: int, intervals: bool = True, scale: tuple[float, float] = (0, 1)
+    ) -> tuple[list[str], list[list[str]]]:
+        """The summary as text, without the columns that say nothing. Opinions are on a `scale`."""
         names = list(dict.fromkeys(name for row in self.rows for name in row))
         columns = {
-            name: [_text(name, row.get(name), intervals) for row in self.rows[:most]]
+            name: [
+                _text(name, _scaled(name, row.get(name), scale), intervals)
+                for row in self.rows[:most]
+            ]
             for name in names
         }
         idle = {
@@ -96,6 +101,7 @@ class Findings:
     mark: str = ""  # on each figure, if any of it rests on a channel in which no model spoke
     folder: str | None = None  # if they are a folder's own, and so are led by its answer
     withheld: list[str] = field(default_factory=list)  # why an analysis has nothing to say
+    scale: tuple[float, float] = (0, 1)  # the user's own, on which opinions are shown
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds them."""
@@ -126,6 +132,19 @@ def some(lines: Sequence[str], most: int = SPELLED_OUT) -> list[str]:
 
 def _heading(name: str) -> str:
     return " ".join(_NOTATION.get(word, word) for word in name.split("_"))
+
+
+def _scaled(name: str, value: Any, scale: tuple[float, float]) -> Any:
+    low, high = scale
+    if scale == (0, 1) or not isinstance(value, float | Estimate):
+        return value
+    if name in ("start_mean", "final_mean", "degroot_mean", "fixed_mean"):
+        by, plus = high - low, low
+    elif name in ("start_sd", "final_sd"):
+        by, plus = abs(high - low), 0
+    else:
+        return value
+    return value.scaled(by, plus) if isinstance(value, Estimate) else plus + by * value
 
 
 def _text(name: str, value: Any, interval: bool) -> str:
@@ -171,7 +190,9 @@ def shortened(condition: str) -> str:
     """A condition with each key cut to its last word, unless two would then be the same."""
     short = re.sub(r"(^|, )(?:[\w-]+\.)+([\w-]+=)", r"\1\2", condition)
     names = re.findall(r"(?:^|, )([\w-]+)=", short)
-    return short if len(set(names)) == len(names) else condition
+    short = short if len(set(names)) == len(names) else condition
+    # Some profiles are named after models, which must not seem to have been run.
+    return re.sub(r"(^|, )(channel\.)?profile=", r"\1simulated profile=", short)
 
 
 def joined(words: Iterable[str], joint: str = "and") -> str:

@@ -15,6 +15,7 @@ from swaylab.llm.local.processor import spin_briefly
 from swaylab.wording import on_command_line, printable
 
 COMMANDS = (
+    "new",
     "init",
     "plan",
     "run",
@@ -51,7 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="swaylab",
         description="Simulate how opinions spread among language-model agents on a network.",
-        epilog="Start with: swaylab run rumour --set channel.kind=exact",
+        epilog="Start with: swaylab new NAME --for TEXT --against TEXT",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")

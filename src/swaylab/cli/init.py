@@ -17,10 +17,17 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> None:
     """Do the command."""
+    from swaylab.spec.file import BY_QUESTION
+
     if options.name is None:
         found = swaylab.bundled_studies()
-        lines = [f"{name:22}{title}" for name, title in found.items()]
-        lines += ["", "Copy one out with: swaylab init NAME"]
+        lines = []
+        for question, names in BY_QUESTION.items():
+            lines += [question, *(f"  {name:22}{found[name]}" for name in names), ""]
+        lines += [
+            'On your own topic:  swaylab new NAME --for "…" --against "…" --like STUDY',
+            "As it is:           swaylab init STUDY",
+        ]
     else:
         target = swaylab.init(options.name)
         found = {"file": str(target)}

@@ -6,9 +6,9 @@ import numpy as np
 
 from swaylab.analysis.findings.lineage import scale_points
 from swaylab.io.cells import heading
-from swaylab.numerics.arrays import Floats, evenly
+from swaylab.numerics.arrays import Floats, Ints, evenly
 from swaylab.numerics.options import votes
-from swaylab.report.layout import neighbourhood, places
+from swaylab.report.layout import layouts, neighbourhood
 from swaylab.report.spoken import Spoken
 from swaylab.report.tables.view import View
 from swaylab.runner.replay import Learning, Replay
@@ -17,11 +17,12 @@ from swaylab.sim.annotations import annotations_of
 from swaylab.sim.exposures.base import most_heard, thinned_by_exposure
 from swaylab.sim.exposures.chain import Exposures
 from swaylab.sim.minds.named import mind_named
-from swaylab.sim.records import Agents
+from swaylab.sim.records import Agents, Run
 from swaylab.sim.schedule import Schedule
 from swaylab.spec.schema import UNSTATED
 from swaylab.spec.topics import blocks
 
+CUT = "… [cut here; the export has it whole]"
 _BINS = 20
 _LEVELS = 12  # values of an attribute, at most, for colouring by it
 _TIES = 6000  # among the agents drawn, in any one round
@@ -39,7 +40,7 @@ class PageLimits(NamedTuple):
 def cut(text: object, most: int) -> str:
     """A text of at most so many characters, which says so if it was cut."""
     text = str(text)
-    return text if len(text) <= most else f"{text[:most]}… [cut here; the export has it whole]"
+    return text if len(text) <= most else text[:most] + CUT
 
 
 def _parts(values: Floats) -> Any:
@@ -64,6 +65,22 @@ def _traits(agents: Agents, topic: int, agent: int) -> str:
     return ", ".join([f"{cut(mind, 80)} mind", *named])
 
 
+def _reached(journal: Journal, run: Run) -> list[Ints]:
+    """Those whom each intervention touched, and each argument reached, the earliest first."""
+    found = [mark.touched for mark in annotations_of(run) if len(mark.touched) < run.size]
+    first = np.full((run.size, len(run.arguments)), np.inf)
+    for _, knowledge in Learning(journal, run).knowledge() if run.arguments else ():
+        since = knowledge.since[: run.size]
+        first = np.minimum(first, np.where(since < 0, np.inf, since))
+    for rounds in first.T:
+        learners = np.flatnonzero((rounds > 0) & np.isfinite(rounds))
+        found += [
+            np.flatnonzero(rounds == 0),
+            learners[np.argsort(rounds[learners], kind="stable")],
+        ]
+    return [each for each in found if len(each)]
+
+
 class Detail:
     """One run, as the page's explorer needs it."""
 
@@ -73,7 +90,8 @@ class Detail:
         run = self.run = self.view.run
         self.rounds = evenly(self.view.played, limits.rounds).tolist()
         rows = len(run.topics)
-        self.shown = neighbourhood(run.phases[0].network, limits.agents)
+        reached = _reached(journal, run) if run.size > limits.agents else []
+        self.shown = neighbourhood(run.phases[0].network, limits.agents, reached)
         degrees = np.max([phase.network.degree[self.shown] for phase in run.phases], axis=0)
         limits_heard = [most_heard(phase.settings) or 0 for phase in run.phases]
         if all(limits_heard):
@@ -85,7 +103,7 @@ class Detail:
         )
         load = np.cumsum((degrees + 1) * np.where(free, 0.5, len(self.rounds) * rows))
         self.detailed = self.shown[load <= limits.steps]  # whose every delivery is kept
-        self.least = 5 * len(self.shown) * len(self.rounds) * rows  # bytes
+        self.least = len(self.shown) * (5 * len(self.rounds) + 20) * rows  # bytes
         self.cast = {
             agent: at
             for at, agent in enumerate([*self.shown.tolist(), *range(run.size, run.width)])
@@ -130,14 +148,22 @@ class Detail:
         agents = self.run.phases[-1].agents
         connections = self._connections()
         steps = self._steps()  # these add to the cast
-        first = frozenset(
-            (a, b) for a, b, since, _ in connections["ties"] if a < len(self.shown) and not since
-        )
+        ties = [tie for tie in connections["ties"] if tie[0] < len(self.shown)]
+        names = [row.name for row in run.topics]
         kinds = [agents.kinds[kind] for kind in agents.kind[self.shown]]
         personas = {group.persona for group in run.settings.groups.values()}  # and no respondent's
         return {
             "run": run.id,
             "size": run.size,
+            "directed": run.phases[-1].network.directed,
+            "layouts": layouts(len(self.shown), ties, self.view.played - 1),
+            "opposed": [
+                [names.index(link.from_), names.index(link.to)]
+                for link in run.settings.links
+                if link.strength < 0 and {link.from_, link.to} <= set(names)
+            ],
+            "standing": [name for name, each in run.settings.questions.items() if each.opinion],
+            "cutAt": self.limits.characters,
             "played": self.view.played,
             "rounds": self.rounds,
             "conversing": any(phase.settings.conversation for phase in run.phases),
@@ -171,12 +197,9 @@ class Detail:
                     "traits": []
                     if run.settings.imported
                     else [_traits(agents, t, agent) for t in range(len(run.topics))],
-                    "at": place,
                     "detailed": bool(agent in self.detailed),
                 }
-                for agent, kind, place in zip(
-                    self.shown.tolist(), kinds, places(len(kinds), first), strict=True
-                )
+                for agent, kind in zip(self.shown.tolist(), kinds, strict=True)
             ],
             "columns": {
                 cut(name, 80): [
@@ -195,11 +218,7 @@ class Detail:
                     "last": m.last,
                     "whom": cut(m.whom, 120),
                 }
-                | {
-                    "topics": [
-                        at for at, row in enumerate(run.topics) if m.topic in (None, row.topic)
-                    ]
-                }
+                | {"topics": [at for at, row in enumerate(run.topics) if row.topic in m.topics]}
                 | {"touched": np.flatnonzero(np.isin(self.shown, m.touched)).tolist()}
                 for m in annotations_of(run)
             ],

@@ -1,6 +1,10 @@
 """Which runs the page's explorer holds, and in how much detail, within a fixed number of bytes."""
 
 import json
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +13,13 @@ from swaylab.analysis.findings.lineage import scale_points
 from swaylab.analysis.section import grouped, plain, shortened
 from swaylab.analysis.stats.estimates import average
 from swaylab.numerics.arrays import typical
-from swaylab.report.detail import Detail, PageLimits, cut
+from swaylab.report.detail import CUT, Detail, PageLimits, cut
 from swaylab.runner.store.journal import Entry, Journal
 
 BUDGET = 5_500_000  # bytes
-_RUNS = 24  # at most, unless there are more conditions
+_RUNS = 64  # at most, unless there are more conditions
+_SURELY = 24  # runs; more are added only while the page is lighter than this many bytes
+_LIGHT = 2_500_000
 _CONDITIONS = 200
 _NAMED = 2000  # those that get a run, and those that are listed
 _LADDER = [
@@ -43,10 +49,10 @@ def explorer(journal: Journal, whole: int | None = None) -> dict[str, Any] | Non
     """Conditions take turns, so that each has a run before any has two. `whole` comes first."""
     entries = [entry for entry in journal.entries() if journal.played(entry.run)]
     conditions = grouped(entries, lambda entry: entry.condition)
-    queues = [
-        _fair(journal, same, -(-_RUNS // len(conditions)))
-        for same in list(conditions.values())[:_CONDITIONS]
-    ]
+    every = list(conditions.values())[:_CONDITIONS]
+    shown = _fair(journal, every[0], -(-_RUNS // len(conditions))) if every else []
+    order = {(entry.seed, entry.task): turn for turn, entry in enumerate(shown)}
+    queues = [_paired(journal, same, order) for same in every]
     wanted = [
         q[turn] for turn in range(_RUNS) for q in queues if turn < len(q) and q[turn].run != whole
     ]
@@ -62,7 +68,7 @@ def explorer(journal: Journal, whole: int | None = None) -> dict[str, Any] | Non
         fitted = _fitted(
             journal, entry, ladder if firsts > 0 else ladder[:1], room // max(firsts, 1)
         )
-        if fitted is None and firsts <= 0:
+        if firsts <= 0 and (fitted is None or (turn >= _SURELY and BUDGET - room > _LIGHT)):
             break
         if fitted:
             runs.append(fitted[0])
@@ -79,9 +85,23 @@ def explorer(journal: Journal, whole: int | None = None) -> dict[str, Any] | Non
             [cut(shortened(name), 200), same[0].run] for name, same in conditions.items()
         ][:_NAMED],
         "conditionCount": len(conditions),
-        "folder": cut(journal.folder.name, 200),
+        "folder": shlex.quote(_as_typed(journal.folder)),
+        "absent": next((e.run for e in entries if e.run not in {r["run"] for r in runs}), None),
+        "cut": CUT,
         "points": scale_points(journal),
     }
+
+
+def _as_typed(folder: Path) -> str:
+    """From the working folder, where the page's commands are to be run."""
+    return os.path.relpath(folder) if folder.resolve().anchor == Path.cwd().anchor else str(folder)
+
+
+def _paired(journal: Journal, entries: list[Entry], order: Mapping[Any, int]) -> list[Entry]:
+    """Those with the seeds that the first condition shows, so that pairs can be found."""
+    paired = [entry for entry in entries if (entry.seed, entry.task) in order]
+    paired.sort(key=lambda entry: order[entry.seed, entry.task])
+    return paired or _fair(journal, entries, len(order))
 
 
 def _fair(journal: Journal, entries: list[Entry], most: int) -> list[Entry]:
@@ -102,6 +122,8 @@ def _fitted(
         detail = Detail(journal, entry, limits)
         if detail.least <= room:
             data = detail.data() | {"condition": cut(shortened(entry.condition), 200)}
+            seed = None if entry.settings.imported else entry.seed
+            data |= {"seed": seed, "task": entry.task and cut(entry.task, 40)}
             size = len(encode(data).encode())
             if size <= room:
                 return data, size, ladder[rung:]

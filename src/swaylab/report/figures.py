@@ -11,7 +11,7 @@ import vl_convert
 from swaylab.errors import InputError, StorageError
 from swaylab.io.write import write_file
 from swaylab.report.charts import CHARTS
-from swaylab.report.charts.marks import CONFIG, MUTED
+from swaylab.report.charts.marks import CONFIG, MUTED, rescaled
 
 ENDINGS = (".svg", ".pdf", ".png")
 _APART = (
@@ -24,9 +24,13 @@ class Undrawable(StorageError):
     """The renderer cannot start in this process's limits."""
 
 
-def draw(name: str, frame: pl.DataFrame, mark: str = "") -> str:
+def draw(
+    name: str, frame: pl.DataFrame, mark: str = "", scale: tuple[float, float] = (0, 1)
+) -> str:
     """A figure travels without its page, so one of a simulated channel says so itself."""
-    spec = CHARTS[name].draw(frame) | {"config": CONFIG, "background": "white"}
+    spec = CHARTS[name].spec(frame)
+    spec = spec if scale == (0, 1) else rescaled(spec, *scale)
+    spec |= {"config": CONFIG, "background": "white"}
     if mark:
         look = {"anchor": "end", "fontSize": 10, "fontWeight": "normal", "color": MUTED}
         spec["title"] = {"text": mark, **look}

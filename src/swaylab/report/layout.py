@@ -1,7 +1,9 @@
 """Which agents of a network are drawn, and where."""
 
 from collections import deque
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +11,20 @@ from swaylab.numerics.arrays import Ints, evenly
 from swaylab.numerics.network import Network
 
 _FINE_UP_TO = 200  # agents
+_LAYOUTS = 6  # after the first
+_CHANGED = 0.1  # the share of ties that must be new before agents are placed anew
+Ties = frozenset[tuple[int, int]]
 
 
-def neighbourhood(network: Network, most: int) -> Ints:
-    """Everyone; or, of a large network, a connected part that is deep rather than wide."""
-    if network.size <= most or network.speakers is None:
+def neighbourhood(network: Network, most: int, wanted: Sequence[Ints] = ()) -> Ints:
+    """Everyone; or, of a large network, a connected part that is deep rather than wide.
+
+    Half of that part is kept for the first few of each set of `wanted` agents.
+    """
+    if network.size <= most:
         return evenly(network.size, most)
-    found: dict[int, None] = {}
+    few = max(most // 2 // max(len(wanted), 1), 1)
+    found = dict.fromkeys([a for each in wanted for a in each[:few].tolist()][: most // 2])
     for origin in evenly(network.size, most).tolist():
         queue = deque([origin])
         while queue and len(found) < most:
@@ -23,12 +32,41 @@ def neighbourhood(network: Network, most: int) -> Ints:
             if agent not in found:
                 found[agent] = None
                 speakers, _ = network.heard_by(agent)
-                queue.extend(speakers[evenly(len(speakers), 3)].tolist())
+                queue.extend(
+                    speakers[evenly(len(speakers), 3)].tolist()
+                    if network.speakers is not None
+                    else ()
+                )
     return np.array(sorted(found))
 
 
+def layouts(size: int, ties: Sequence[Sequence[int]], last: int) -> list[tuple[int, Any]]:
+    """Rounds, each with everyone's place. A tie is its two ends, and its first and last round."""
+
+    def standing(round_: int) -> Ties:
+        return frozenset((a, b) for a, b, since, until in ties if since <= round_ <= until)
+
+    drawn = standing(0)
+    found = [(0, _places(size, drawn))]
+    for round_ in evenly(last + 1, _LAYOUTS + 1).tolist():
+        now = standing(round_)
+        if len(now ^ drawn) > 2 * _CHANGED * len(drawn):
+            drawn = now
+            found.append((round_, _moved(found[-1][1], now)))
+    return found
+
+
+def _moved(before: list[list[float]], edges: Ties) -> list[list[float]]:
+    """From their places before, so that the eye can follow each agent."""
+    import networkx as nx
+
+    graph = nx.empty_graph(len(before))
+    graph.add_edges_from(sorted(edges))
+    return _in_square(nx.spring_layout(graph, pos=dict(enumerate(before)), iterations=80, seed=0))
+
+
 @lru_cache(maxsize=32)  # conditions share their seeds' networks
-def places(size: int, edges: frozenset[tuple[int, int]]) -> list[list[float]]:
+def _places(size: int, edges: Ties) -> list[list[float]]:
     """Within the unit square."""
     import networkx as nx
 
@@ -40,5 +78,9 @@ def places(size: int, edges: frozenset[tuple[int, int]]) -> list[list[float]]:
         found = nx.kamada_kawai_layout(graph)
     else:
         found = nx.spring_layout(graph, k=2 / size**0.5, seed=0)
-    points = np.array([found[node] for node in range(size)])
+    return _in_square(found)
+
+
+def _in_square(found: dict[int, Any]) -> list[list[float]]:
+    points = np.array([found[node] for node in range(len(found))])
     return ((points - points.min(0) + 1e-9) / (np.ptp(points, axis=0) + 2e-9)).round(3).tolist()

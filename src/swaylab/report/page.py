@@ -17,6 +17,7 @@ from swaylab.report.charts import CHARTS
 from swaylab.report.charts.marks import CATEGORIES, OPINION_COLOURS
 from swaylab.report.explorer import encode, explorer
 from swaylab.runner.store.journal import Journal
+from swaylab.spec.registry import ANALYSES
 from swaylab.wording import printable
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -64,7 +65,10 @@ def draw_all(found: Findings) -> dict[str, str]:
     """If none can be drawn, the findings gain a note that says so."""
     frames = {name: frame for section in found.sections for name, frame in section.data.items()}
     try:
-        return {name: figures.draw(name, frame, found.mark) for name, frame in frames.items()}
+        return {
+            name: figures.draw(name, frame, found.mark, found.scale)
+            for name, frame in frames.items()
+        }
     except figures.Undrawable as error:
         found.notes.append(str(error))
         return {}
@@ -119,6 +123,16 @@ def render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None)
     )
 
 
+def _clear(folder: Path) -> None:
+    """Of the figures and tables of an earlier report, which this one may not have."""
+    stale = [f"figures/{name}{ending}" for name in CHARTS for ending in (*figures.ENDINGS, ".csv")]
+    stale += [
+        f"tables/{name}.csv" for name in (*ANALYSES, "people", "topics", "changes", "forecast")
+    ]
+    for name in [*stale, "methods.txt"]:
+        (folder / name).unlink(missing_ok=True)
+
+
 def write_report(
     folder: Path, found: Findings, journal: Journal | None = None, run: int | None = None
 ) -> Path:
@@ -126,6 +140,7 @@ def write_report(
     runs = explorer(journal, run) if journal else None
     charts = draw_all(found)
     write_file(folder / "report.html", render(found, charts, runs))
+    _clear(folder)
     for name, svg in charts.items():
         for ending in figures.ENDINGS:
             figures.save(svg, folder / "figures" / f"{name}{ending}")

@@ -29,7 +29,9 @@ class Spoken:
         self._text = text
         self._parts = parts
         self.said: list[list[Any]] = []  # text, status, stance, speaker answered, argument, turn
-        self.answers: list[list[Any]] = []  # question, answer, and any meeting and turn
+        self.answers: list[
+            list[Any]
+        ] = []  # question, answer, any meeting and turn, place on a scale
         self.notes: list[list[Any]] = []  # text, and a host's guests
 
     def add(self, conditions: Conditions, record: RoundRecord, cast: Ints) -> None:
@@ -41,9 +43,10 @@ class Spoken:
             private = conditions.settings.questions[each.question].private
             words = (each.question, each.answer or Status(each.status).word)
             about = None if private else [max(each.meeting, -1), each.turn]
-            self.answers.append(
-                [round_, self._member(each.agent), each.topic, *map(self._text, words), about]
-            )
+            scale = conditions.settings.questions[each.question].scale
+            place = (each.value - scale[0]) / (scale[1] - scale[0]) if scale else np.nan
+            who = [round_, self._member(each.agent), each.topic]
+            self.answers.append([*who, *map(self._text, words), about, round(place, 4)])
         for agent, topic, guests, text in (each for each in record.notes if each.agent in among):
             on = list(map(self._member, guests))
             self.notes.append([round_, self._member(agent), topic, self._text(text), on])

@@ -38,7 +38,7 @@ def as_text(found: Findings, every_table: bool = False) -> str:
             for heading, text in each.quoted.items():
                 lines += [*_wrapped([heading]), *_quoted(text)]
             if each.rows and (every_table or len(each.rows) > max(len(each.sentences) - 1, 3)):
-                lines.append(_table(each))
+                lines.append(_table(each, found.scale))
     return "\n".join(lines)
 
 
@@ -87,13 +87,13 @@ def _quoted(text: str) -> list[str]:
     return [printable(f"    | {line}".rstrip()) for line in lines]
 
 
-def _table(section: Section) -> str:
+def _table(section: Section, scale: tuple[float, float]) -> str:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    names, rows = section.cells(_ROWS, intervals=len(section.rows[0]) < 8)
+    names, rows = section.cells(_ROWS, len(section.rows[0]) < 8, scale)
     table = Table(
         *names, box=box.SIMPLE_HEAD, padding=(0, 1), pad_edge=False, collapse_padding=True
     )

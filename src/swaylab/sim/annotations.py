@@ -20,7 +20,7 @@ class Annotation(NamedTuple):
     kind: str  # an intervention's, or "fork"
     first: int
     last: int
-    topic: str | None
+    topics: frozenset[str]  # those that it can move
     touched: Ints
     whom: str
 
@@ -39,11 +39,12 @@ def annotations_of(run: Run) -> list[Annotation]:
     """All that was done to a run, in the order in which it began."""
     found = list[Annotation]()
     running = dict[str, tuple[InterventionSpec, int]]()
+    every = frozenset(row.topic for row in run.topics)
     ends = [phase.start - 1 for phase in run.phases[1:]] + [run.settings.rounds]
     for phase, end in zip(run.phases, ends, strict=True):
         if phase.start:
             found.append(
-                Annotation("fork", "fork", phase.start, phase.start, None, np.zeros(0, int), "")
+                Annotation("fork", "fork", phase.start, phase.start, every, np.zeros(0, int), "")
             )
         for name, intervention in phase.interventions.items():
             act = intervention.spec
@@ -59,8 +60,18 @@ def annotations_of(run: Run) -> list[Annotation]:
             running[name] = (act, len(found))
             whom = "everyone" if len(touched) == run.size else count(len(touched), "agent")
             whom += f" of {act.group}" if act.group and len(touched) < run.size else ""
-            found.append(Annotation(name, act.kind, first, last, act.topic, touched, whom))
+            topics = _moved(run, phase, intervention)
+            found.append(Annotation(name, act.kind, first, last, topics, touched, whom))
     return sorted(found, key=lambda mark: mark.first)
+
+
+def _moved(run: Run, phase: Phase, act: Intervention) -> frozenset[str]:
+    """Its own topic, or its argument's. What it says there also moves any linked topic."""
+    named = {getattr(effect, "argument", None) for effect in effects_of(act, phase, run.seed)}
+    topics = {run.topics[each.row].topic for each in run.arguments if each.name in named}
+    topics = topics or {row.topic for row in run.topics if act.spec.topic in (None, row.topic)}
+    links = phase.settings.links if act.message else ()
+    return frozenset(topics | {link.to for link in links if link.from_ in topics and link.strength})
 
 
 def _touched(run: Run, phase: Phase, act: Intervention) -> Ints:

@@ -1,12 +1,15 @@
 """Which interventions hold in each round of a run."""
 
-from typing import Any
+from collections.abc import Iterable
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from swaylab.numerics.arrays import Flags, Floats, Ints
+from swaylab.numerics.network import Network
 from swaylab.sim.conditions import Barred, Conditions, Freed, NewView, OnAir
-from swaylab.sim.effects import Broadcast, Distrust
+from swaylab.sim.effects import Broadcast, Distrust, Effect
 from swaylab.sim.interventions.scene import effects_of
 from swaylab.sim.records import Phase, Run
 from swaylab.spec.checks import check_view, require
@@ -14,11 +17,19 @@ from swaylab.spec.schema import InterventionSpec
 from swaylab.spec.topics import Topic
 
 
+class Applied(NamedTuple):
+    """An intervention's effects, and the network once they and all before them have edited it."""
+
+    effects: list[Effect]
+    network: Network
+
+
 class Schedule:
     """Gives each round's conditions. Ask for the rounds in rising order."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._before: dict[str, Applied] = {}
         self._active: dict[str, InterventionSpec] = {}
         self._conditions: Conditions | None = None
 
@@ -35,9 +46,30 @@ class Schedule:
             self._conditions = self._conditions._replace(round=round_, changed=False)
         else:
             begun = [name for name in active if self._active.get(name) != active[name]]
-            self._conditions = ConditionsDraft(self._run, phase).finished(round_, active, begun)
+            draft = ConditionsDraft(self._run, phase)
+            self._conditions = draft.finished(round_, active, begun, self._applied(phase, active))
             self._active = active
         return self._conditions
+
+    def _applied(self, phase: Phase, active: Iterable[str]) -> dict[str, Applied]:
+        """Each intervention in turn. Those that lead as before are not worked out again."""
+        before = self._before if self._conditions and self._conditions.phase is phase else {}
+        acts = phase.interventions
+        applied = {}
+        network = phase.network
+        unchanged = True
+        for name, earlier in zip(active, chain(before, repeat(None)), strict=False):
+            unchanged &= name == earlier
+            if unchanged:
+                applied[name] = before[name]
+            else:
+                effects = effects_of(acts[name], phase, self._run.seed, self._run.control)
+                for effect in effects:
+                    network = effect.edit(network)
+                applied[name] = Applied(effects, network)
+            network = applied[name].network
+        self._before = applied
+        return applied
 
 
 class ConditionsDraft:
@@ -66,22 +98,21 @@ class ConditionsDraft:
         self._begins = False
 
     def finished(
-        self, round_: int, active: dict[str, InterventionSpec], begun: list[str]
+        self,
+        round_: int,
+        active: dict[str, InterventionSpec],
+        begun: list[str],
+        applied: dict[str, Applied],
     ) -> Conditions:
         """Under the `active` interventions, of which some have `begun` in this round."""
         run = self._run
         phase = self._phase
-        acts = phase.interventions
-        effects = {name: effects_of(acts[name], phase, run.seed, run.control) for name in active}
-        network = phase.network
-        for name in active:
-            for effect in effects[name]:
-                network = effect.edit(network)
+        network = next(reversed(applied.values())).network if applied else phase.network
         for name in sorted(active, key=lambda name: active[name].from_round):
             self._name = name
             self._topic = active[name].topic
             self._begins = name in begun
-            for effect in effects[name]:
+            for effect in applied[name].effects:
                 effect.apply(self)
         return Conditions(
             run=run,

@@ -13,6 +13,26 @@ from swaylab.spec.checks import require
 
 BUNDLED = Path(__file__).parent / "bundled"
 
+# The bundled studies, by the question that they answer.
+BY_QUESTION = {
+    "Where does a divided town end up?": ("town-hall", "election", "spillover"),
+    "How far does a false claim spread?": ("rumour",),
+    "Can bots or a minority turn the rest?": ("committed-minority", "conventions"),
+    "What splits a public?": (
+        *("feeds", "echo-chambers", "bounded-confidence"),
+        *("biased-assimilation", "confirmation-bias"),
+    ),
+    "Can a model persuade, or bring people together?": ("persuader", "mediator"),
+    "Does talking make a group wiser?": ("debate", "crowds"),
+    "The experiments and ablations of Akbar et al., on belief agents": (
+        *("belief-consensus", "belief-disagreement", "belief-minority", "kappa-recovery"),
+        *("self-report", "gamma-sweep", "no-forgetting"),
+    ),
+    "Those of Yazici et al., on context agents": (
+        *("context-consensus", "context-weights", "biased-start", "halving-time"),
+    ),
+}
+
 
 def bundled() -> dict[str, Path]:
     """The files of the studies that come with swaylab, by name."""

@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 from swaylab.errors import InputError
 from swaylab.io.graphs.formats import from_networkx
 from swaylab.io.graphs.records import Records
-from swaylab.io.text import check_nesting
+from swaylab.io.text import check_nesting, read_text
 from swaylab.numerics import rng
 from swaylab.spec import defaults, keys, resolve
 from swaylab.spec.checks import validated
 from swaylab.spec.file import BUNDLED, locate, parse
 from swaylab.spec.levels import name_of, short_labels, value_of
 from swaylab.spec.model_schema import ChannelSpec
+from swaylab.spec.problems import explained_in_full
 from swaylab.spec.registry import EXPOSURES
 from swaylab.spec.schema import OF_IMPORTS, RUN_LIMIT, Design, Settings, unknown_key
 from swaylab.spec.tasks import TASK, Task, read_tasks
@@ -157,7 +158,15 @@ class StudySpec:
         path = locate(source)
         base = Path.cwd() if path.parent == BUNDLED else path.resolve().parent
         notes: list[str] = []
-        return cls(Origin(path.stem, str(source), base), parse(path, notes), notes)
+        origin = Origin(path.stem, str(source), base)
+        try:
+            return cls(origin, parse(path, notes), notes)
+        except InputError as error:
+            data = parse(path)  # which raises again, if the file is no TOML
+            text = read_text(path)
+            raise explained_in_full(
+                error, data, text, origin.source, partial(cls, origin)
+            ) from None
 
     def set(self, changes: Mapping[str, Any]) -> "StudySpec":
         """A copy with keys changed, so that they hold in every run."""

@@ -70,7 +70,7 @@ def beside(forecast: Journal, live: Journal) -> Findings:
         *some(section.sentences),
     ]
     section.warnings = list(dict.fromkeys(section.warnings))
-    section.data["forecast"] = frame(points)
+    section.data["checked"] = frame(points)
     notes = [f"{each.folder}: {note}" for each in (forecast, live) for note in lineage.notes(each)]
     title = f"The forecast {forecast.folder} against {live.folder}"
     return Findings(title, notes, [section], mark=lineage.mark(forecast))

@@ -96,8 +96,19 @@ def beside(agents: Journal, people: Journal, by: str | None) -> Findings:
     span = abs(high - low)
     step = 1 if points and span <= _BINS else span / _BINS
     shown = [_by_topic(pairs), _summary(pairs, span), _changes(pairs, step)]
+    methods = [
+        f"We set the agents in {agents.folder.name} beside the people in {people.folder.name}.",
+        *notes,
+        "Each measure was taken within one topic of one group, and averaged over topics. Only "
+        "those with an answer at both ends counted. Intervals are 95% t intervals over groups, "
+        "paired where agents replay the people.",
+    ]
     return Findings(
-        f"{agents.folder} beside {people.folder}", notes, shown, mark=lineage.mark(agents)
+        f"{agents.folder} beside {people.folder}",
+        notes,
+        shown,
+        " ".join(methods),
+        mark=lineage.mark(agents),
     )
 
 

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 from swaylab.analysis.findings import lineage, methods
 from swaylab.analysis.findings.base import StudyMeasures, summary
-from swaylab.analysis.findings.transfer import audit_notes, audit_sections
+from swaylab.analysis.findings.transfer import audit_methods, audit_notes, audit_sections
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.run import measure_all, measure_finished
 from swaylab.analysis.section import Findings, Section
@@ -40,9 +40,19 @@ def findings(journal: Journal) -> Findings:
             each.published = list(about.design["published"].get(each.name, ()))
     record = {"sittings": journal.sittings, "prompts": methods.templates(journal, runs)}
     mark = SIMULATED if journal.audit and journal.audit.simulated else lineage.mark(journal)
-    paragraph = methods.methods(journal, entries, runs, named)
+    paragraph = methods.methods(journal, entries, runs, named) or audit_methods(journal)
     sections = list(named.values())
-    return Findings(title, notes, sections, paragraph, record, mark, str(journal.folder), withheld)
+    return Findings(
+        title,
+        notes,
+        sections,
+        paragraph,
+        record,
+        mark,
+        str(journal.folder),
+        withheld,
+        lineage.own_scale(journal),
+    )
 
 
 def _sections(observed: StudyMeasures) -> list[Section]:
@@ -80,7 +90,10 @@ def _notes(journal: Journal, entries: list[Entry], runs: list[RunMeasures]) -> l
     imported = journal.imported
     if imported:
         low, high = lineage.scale(journal)
-        scale = f"Opinions are given from 0 to 1, for {low:g} to {high:g} on the table's scale."
+        scale = (
+            f"Means and spreads are on the table's scale, from {low:g} to {high:g}. "
+            f"Any other figure, and every export, is on 0 to 1."
+        )
         notes += [] if (low, high) == (0, 1) else [scale]
         notes += map(without_ids, imported.notes)
     else:

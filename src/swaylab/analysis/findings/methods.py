@@ -87,6 +87,11 @@ def methods(
     imported = journal.imported
     if imported:
         parts += [f"The data came from {imported.source}.", *map(without_ids, imported.notes)]
+        if imported.scale != (0, 1):
+            low, high = imported.scale
+            parts.append(
+                f"Answers from {low:g} to {high:g} were rescaled linearly to run from 0 to 1."
+            )
     else:
         parts += [
             *_design(journal, runs),

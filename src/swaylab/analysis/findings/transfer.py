@@ -26,6 +26,27 @@ _SEEDS = 10
 _AGENTS = 20
 
 
+def audit_methods(journal: Journal) -> str:
+    """A paragraph for a paper, if the folder is an audit's."""
+    if journal.audit is None:
+        return ""
+    how = "were drawn from a simulated profile, and no model was run"
+    if not journal.audit.simulated:
+        how = (
+            "were written by the generator, and read by an appraiser that did not see their stance"
+        )
+    version = journal.sittings[-1]["versions"].get("swaylab") if journal.sittings else ""
+    return " ".join(
+        [
+            f"With swaylab {version}, we audited how language carries a belief.",
+            f"Utterances at each of {STANCES} stances {how}.",
+            *audit_notes(journal),
+            "Each stance's mean evidence was set against its midpoint, with a 95% interval over "
+            "utterances. Drift was forecast by rehearsing populations on that curve.",
+        ]
+    )
+
+
 def audit_notes(journal: Journal) -> list[str]:
     """What was sampled, and how much."""
     terms = journal.audit

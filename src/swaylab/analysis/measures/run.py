@@ -174,7 +174,7 @@ class _Measurer:
                 corrected=corrects(self.run) and not flat,
                 flat=flat,
                 clusters=history.clusters,
-                annotations=[mark for mark in marked if mark.topic in (None, history.row.topic)],
+                annotations=[mark for mark in marked if history.row.topic in mark.topics],
                 notes=history.notes,
             )
 

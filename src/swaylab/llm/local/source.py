@@ -34,7 +34,7 @@ class ModelSource:
         saved_in = self.config.get("dtype") or self.config.get("torch_dtype")
         weights = size / (2 if saved_in in ("bfloat16", "float16") else 4)
         if self.job != "generate":
-            return (2.2 if self.config.get("model_type") == "bart" else 4.4) * weights
+            return (3.0 if self.config.get("model_type") == "bart" else 4.4) * weights
         if not self.needs_converting:
             return size + _CACHES
         return (

@@ -5,8 +5,11 @@ import polars as pl
 from swaylab.report.charts import marks
 from swaylab.report.charts.catalogue import captioned
 from swaylab.report.charts.marks import (
+    BLUE,
+    DIAGONAL,
     INK,
     UNIT,
+    Key,
     Spec,
     against,
     chart,
@@ -21,8 +24,11 @@ from swaylab.report.charts.marks import (
 
 
 @captioned(
-    "What was read in each utterance against the speaker's hidden belief. A "
-    "faithful channel stays on the diagonal. Self-reports, if any, are orange."
+    "What was read in each utterance, against the speaker's hidden belief.",
+    Key("an utterance", "circle", BLUE),
+    Key("their mean"),
+    Key("a self-report", "cross", marks.CATEGORIES[1], "self_report"),
+    DIAGONAL._replace(label="a faithful channel"),
 )
 def speech(frame: pl.DataFrame) -> Spec:
     spec = against(frame, ("belief", "Speaker's belief"), ("evidence", "Evidence read"))
@@ -53,8 +59,10 @@ def speech(frame: pl.DataFrame) -> Spec:
 
 
 @captioned(
-    "The mean evidence at each stance, with 95% "
-    "intervals. A faithful channel stays on the diagonal."
+    "The mean evidence at each stance.",
+    Key("95% interval", "square", "#cce3f0", "low"),
+    DIAGONAL._replace(label="a faithful channel"),
+    series="series",
 )
 def transfer(frame: pl.DataFrame) -> Spec:
     shared = {
@@ -73,8 +81,9 @@ def transfer(frame: pl.DataFrame) -> Spec:
 
 
 @captioned(
-    "Where rehearsed populations end, a dot for each "
-    "run. Without drift they would end on the diagonal."
+    "Where rehearsed populations end.",
+    Key("a run", "circle", BLUE),
+    DIAGONAL._replace(label="no drift"),
 )
 def forecast(frame: pl.DataFrame) -> Spec:
     at = {"x": number("start", "Starting mean", UNIT), "y": number("final", "Final mean", UNIT)}
@@ -82,7 +91,9 @@ def forecast(frame: pl.DataFrame) -> Spec:
 
 
 @captioned(
-    "Mean label against mean evidence on held-out texts, in ten bins, before and after calibration."
+    "Mean label against mean evidence on held-out texts, in ten bins, before and after "
+    "calibration.",
+    DIAGONAL,
 )
 def reliability(frame: pl.DataFrame) -> Spec:
     at = {

@@ -1,6 +1,7 @@
 """The few pieces from which every Vega-Lite chart is built. Text from users is only ever data."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -25,6 +26,9 @@ CATEGORIES = [
 INK, MUTED, BLUE = "#1c2330", "#7b8494", CATEGORIES[0]
 UNIT = {"domain": [0, 1]}
 _MOST_DOTS = 1500
+# The titles of axes on the scale of opinions, which a figure gives in the user's own units.
+OPINION, FINAL_MEAN = "Opinion (0 against, 1 for)", "Final mean opinion"
+SPREAD, FINAL_SPREAD = "Standard deviation", "Final standard deviation"
 
 CONFIG = {
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",
@@ -113,6 +117,62 @@ def dots(count: int, /, **encoding: Spec) -> Spec:
         "color": BLUE,
     }
     return layer("circle", style, **encoding)
+
+
+class Key(NamedTuple):
+    """What one kind of mark stands for. It is shown if its chart has a value in `column`."""
+
+    label: str
+    shape: str = "stroke"
+    colour: str = INK
+    column: str | None = None
+    kind: str | None = None  # and, if this is given, has that value there
+    dashed: bool = False
+    hollow: bool = False
+
+    def shown_in(self, frame: pl.DataFrame) -> bool:
+        """Whether a chart of these data has its mark."""
+        if self.column is None:
+            return True
+        values = frame.get_column(self.column, default=pl.Series()).drop_nulls()
+        return bool(len(values)) if self.kind is None else self.kind in map(str, set(values))
+
+
+INTERVAL = Key("95% interval", column="low")
+DIAGONAL = Key("where the two are equal", colour=MUTED, dashed=True)
+
+
+def legend(keys: Sequence[Key]) -> Spec:
+    """A chart that is only a key, with a row for each kind of mark."""
+    layers = []
+    for row, key in enumerate(keys):
+        y = {"value": 7 + 16 * row}
+        style = {"shape": key.shape, "stroke": key.colour, "opacity": 1, "strokeWidth": 1.6}
+        style |= {"fill": "white" if key.hollow else key.colour}
+        style |= {"size": 300 if key.shape == "stroke" else 50}
+        style |= {"strokeDash": [3, 3]} if key.dashed else {}
+        words = {"align": "left", "fontSize": 11, "color": "#4a5363", "text": key.label}
+        layers += [
+            layer("point", style, x={"value": 9}, y=y),
+            layer("text", words, x={"value": 24}, y=y),
+        ]
+    return chart({"values": [{}]}, *layers, width=300, height=16 * len(keys))
+
+
+def rescaled(spec: Any, low: float, high: float) -> Any:
+    """The same chart, with its axes of opinions labelled from `low` to `high`."""
+    if isinstance(spec, list):
+        return [rescaled(each, low, high) for each in spec]
+    if not isinstance(spec, dict) or "values" in spec:
+        return spec
+    title = spec.get("title")
+    if title in (SPREAD, FINAL_SPREAD):
+        return spec | {"axis": {"labelExpr": f"format({abs(high - low)} * datum.value, '~g')"}}
+    if title in (OPINION, FINAL_MEAN):
+        axis = {"labelExpr": f"format({low} + {high - low} * datum.value, '~g')"}
+        named = title.replace("(0 against, 1 for)", f"({low:g} against, {high:g} for)")
+        return spec | {"title": named, "axis": axis | {"values": [0, 0.25, 0.5, 0.75, 1]}}
+    return {key: rescaled(each, low, high) for key, each in spec.items()}
 
 
 def diagonal(low: float = 0, high: float = 1) -> Spec:

@@ -1,5 +1,7 @@
 """Charts of where runs ended, and of the differences between them."""
 
+import textwrap
+
 import polars as pl
 
 from swaylab.analysis.stats.estimates import estimate
@@ -9,8 +11,10 @@ from swaylab.report.charts.catalogue import captioned
 from swaylab.report.charts.marks import (
     BLUE,
     INK,
+    INTERVAL,
     MUTED,
     UNIT,
+    Key,
     Spec,
     chart,
     data,
@@ -21,8 +25,20 @@ from swaylab.report.charts.marks import (
     panels,
     series,
 )
+from swaylab.wording import printable
 
 _MOST_ROWS = 40
+_LABEL = 62  # characters on a line of a forest plot's label
+_STRIPS = (
+    Key("one run", "circle", BLUE),
+    Key("their mean, with a line for its 95% interval if they are several", "triangle-up"),
+)
+_FOREST = (
+    Key("established after adjustment", "circle", BLUE, "established", "True"),
+    Key("not established", "circle", BLUE, "established", "False", hollow=True),
+    INTERVAL._replace(colour=BLUE),
+    Key("no difference", colour=MUTED, dashed=True),
+)
 
 
 def _strips(
@@ -91,21 +107,22 @@ def _strips(
 
 
 @captioned(
-    "A dot for each run (an even sample, beyond 1,500 runs or 40 rows). Under the dots is "
-    "their mean with its 95% interval; an orange tick is what theory expects."
+    "Where runs ended. Beyond 1,500 runs or 40 rows, an even sample is drawn.",
+    *_STRIPS,
+    Key("what theory expects", "M0,-1V1", marks.CATEGORIES[1], "expected_mean"),
 )
 def runs(frame: pl.DataFrame) -> Spec:
     mean = _strips(
         frame,
         "final_mean",
-        "Final mean opinion",
+        marks.FINAL_MEAN,
         marks.fitting(frame, "final_mean"),
         "expected_mean",
     )
     spread = _strips(
         frame,
         "final_sd",
-        "Final standard deviation",
+        marks.FINAL_SPREAD,
         marks.fitting(frame, "final_sd", 0.5),
         "expected_sd",
         labels=False,
@@ -113,14 +130,12 @@ def runs(frame: pl.DataFrame) -> Spec:
     return {"hconcat": [mean, spread], "spacing": 30}
 
 
-@captioned("The final standard deviation of each run, with the mean and its 95% interval.")
+@captioned("The final standard deviation of each run.", *_STRIPS)
 def weighting(frame: pl.DataFrame) -> Spec:
-    return _strips(frame, "final_sd", "Final standard deviation", {"domainMin": 0})
+    return _strips(frame, "final_sd", marks.FINAL_SPREAD, {"domainMin": 0})
 
 
-@captioned(
-    "Each forked run's mean opinion less its original's, with the mean and its 95% interval."
-)
+@captioned("Each forked run's mean opinion less its original's.", *_STRIPS)
 def effects(frame: pl.DataFrame) -> Spec:
     return _strips(frame, "effect", "Paired effect", {})
 
@@ -145,32 +160,32 @@ def distribution(frame: pl.DataFrame) -> Spec:
     )
 
 
-@captioned(
-    "Each effect against its baseline, with its 95% interval. A filled dot is established after "
-    "adjustment. Up to 30 rows are drawn, everyone's first."
-)
+@captioned("Each effect against its baseline. Up to 30 rows are drawn, everyone's first.", *_FOREST)
 def contrasts(frame: pl.DataFrame) -> Spec:
     return _forest(frame, "contrast")
 
 
 @captioned(
-    "The specification curve: the effect in each variant, from the lowest to the highest, with its "
-    "95% interval. A filled dot is established after adjustment."
+    "The specification curve: the effect in each variant, from the lowest to the highest.", *_FOREST
 )
 def specifications(frame: pl.DataFrame) -> Spec:
     curve = _forest(frame, "variant")
-    curve["spec"]["width"] = 420
-    curve["facet"]["header"] = {"labelLimit": 620}
-    return curve | {"columns": 1, "resolve": {"scale": {"x": "independent", "y": "independent"}}}
+    return curve | {"columns": 1}
 
 
 def _forest(frame: pl.DataFrame, rows: str) -> Spec:
-    axis = {"ticks": False, "domain": False, "grid": True, "labelPadding": 8, "labelLimit": 380}
-    y = name(rows, axis=axis)
+    """Each label stands above its dot, so that a narrow screen shows the two together."""
+    y = name(rows, axis=None)
     title = "Difference"
     hollow = {"condition": {"test": "datum.established", "value": BLUE}, "value": "white"}
     values = data(frame)
+    for row in values["values"]:
+        row["label"] = textwrap.wrap(row[rows], _LABEL, max_lines=2, placeholder=" …")
+        row["panel"] = "\n".join(textwrap.wrap(row["panel"], _LABEL - 8))
+    lines = max(len(row["label"]) for row in values["values"])
+    above = {"align": "left", "fontSize": 11, "dy": {"expr": "-1 - 12 * length(datum.label)"}}
     layers = [
+        layer("text", above, x={"value": 0}, y=y, text=name("label")),
         layer("rule", {"color": MUTED, "strokeDash": [3, 3]}, x={"datum": 0}),
         layer(
             "rule",
@@ -189,35 +204,70 @@ def _forest(frame: pl.DataFrame, rows: str) -> Spec:
     ]
     return {
         "data": values,
-        "facet": name("panel", sort=list(dict.fromkeys(row["panel"] for row in values["values"]))),
+        "facet": name(
+            "panel",
+            sort=list(dict.fromkeys(row["panel"] for row in values["values"])),
+            header={
+                "labelExpr": "split(datum.label, '\\n')",
+                "labelFontWeight": "bold",
+                "labelLimit": 340,
+            },
+        ),
         "columns": 3,
-        "spec": {"width": 170, "height": {"step": 26}, "layer": layers},
-        "resolve": {"scale": {"x": "independent"}},
+        "spec": {"width": 315, "height": {"step": 26 + 14 * lines}, "layer": layers},
+        "resolve": {"scale": {"x": "independent", "y": "independent"}},
         "spacing": 30,
     }
 
 
-@captioned("The outcome at each value of a swept key, with its 95% interval.")
+@captioned("The outcome at each value of a swept key.", INTERVAL, series="series")
 def dose(frame: pl.DataFrame) -> Spec:
+    charts = [_dose(each) for _, each in frame.group_by("panel", maintain_order=True)]
+    return {"concat": charts, "columns": 2}
+
+
+def _dose(frame: pl.DataFrame) -> Spec:
+    """A key whose values run over orders of magnitude, and beyond 1, gets a log axis."""
     low = min(frame["value"])
     high = max(frame["value"])
-    scale = {"type": "log"} if low > 0 and high > 30 * low else {"zero": False}
-    shared = {
-        "x": number("value", "Value of the key above", scale),
-        "color": series(frame, "series"),
-    }
+    scale = {"type": "log"} if 0 < 30 * low < high > 1 else {"zero": False}
+    key = printable(frame["panel"][0])[:80]
+    shared = {"x": number("value", key, scale), "color": series(frame, "series")}
     title = frame["measure"][0].capitalize()
     within = marks.fitting(frame, "mean")
-    return panels(
-        frame,
+    return chart(
+        data(frame),
         layer(
             "rule", {"opacity": 0.6}, y=number("low", title, within), y2={"field": "high"}, **shared
         ),
         layer("line", {"point": True}, y=number("mean", title, within), **shared),
-    ) | {"resolve": {"scale": {"x": "independent"}}}
+        width=420,
+        height=240,
+    )
 
 
-@captioned("The share of answers that changed by each amount, with 95% intervals over groups.")
+@captioned(
+    "Where the forecast expects a run's mean opinion to end, and where live runs did.",
+    Key("the forecast's 95% band for a run", "square", "#c9dcec"),
+    Key("its mean", "M0,-1V1", BLUE),
+    Key("a live run", "circle", marks.CATEGORIES[1]),
+)
+def checked(frame: pl.DataFrame) -> Spec:
+    y = name("cell", axis={"ticks": False, "domain": False})
+    title = marks.FINAL_MEAN
+    scale = marks.fitting(frame, "high")
+    band = {"color": "#c9dcec", "height": 18}
+    live = {"color": marks.CATEGORIES[1], "size": 70, "opacity": 0.9}
+    return chart(
+        data(frame),
+        layer("bar", band, x=number("low", title, scale), x2={"field": "high"}, y=y),
+        layer("tick", {"color": BLUE, "thickness": 2, "size": 18}, x=number("mean", title), y=y),
+        layer("circle", live, x=number("live", title), y=y),
+        height={"step": 32},
+    )
+
+
+@captioned("The share of answers that changed by each amount, over groups.", INTERVAL)
 def changes(frame: pl.DataFrame) -> Spec:
     x = {
         "field": "change",
@@ -236,7 +286,7 @@ def changes(frame: pl.DataFrame) -> Spec:
     )
 
 
-@captioned("Each option's share of the vote, with its 95% interval over runs.")
+@captioned("Each option's share of the vote, over runs.", INTERVAL)
 def votes(frame: pl.DataFrame) -> Spec:
     y = name("option")
     title = "Share of the vote"
@@ -248,7 +298,7 @@ def votes(frame: pl.DataFrame) -> Spec:
             "bar",
             x=number("mean", title, UNIT, axis={"format": ".0%"}),
             y=y,
-            color=name("option", legend=None),
+            color={"value": BLUE},
         ),
         layer(
             "rule",

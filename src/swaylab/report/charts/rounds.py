@@ -4,15 +4,30 @@ import polars as pl
 
 from swaylab.report.charts import marks
 from swaylab.report.charts.catalogue import captioned
-from swaylab.report.charts.marks import BLUE, INK, UNIT, Spec, layer, name, number, panels
+from swaylab.report.charts.marks import (
+    BLUE,
+    INK,
+    INTERVAL,
+    UNIT,
+    Key,
+    Spec,
+    layer,
+    name,
+    number,
+    panels,
+)
 
 _MOST_MARKS = 6  # that are named
 
 
-def _rounds() -> Spec:
-    return number(
-        "round", "Round", {"nice": False}, axis={"tickMinStep": 1, "grid": False, "format": "d"}
-    )
+_BAND = Key("an intervention", "square", "#f6ddb0", "mark")
+
+
+def _rounds(frame: pl.DataFrame) -> Spec:
+    """Of a few rounds, each has a tick, and nothing between them has."""
+    last = max(frame["round"])
+    ticks = {"values": list(range(last + 1))} if last <= 10 else {}
+    return number("round", "Round", {"nice": False}, axis={"grid": False, "format": "d", **ticks})
 
 
 def _over_rounds(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
@@ -23,7 +38,7 @@ def _over_rounds(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
         each["transform"] = [{"filter": "!datum.mark"}, *each.get("transform", [])]
     stacked = {"expr": "-7 - 12 * datum.level"}
     shade = {"color": marks.CATEGORIES[4]}
-    start = _rounds()
+    start = _rounds(frame)
     bands = [
         layer("rect", shade | {"opacity": 0.1}, "datum.mark", x=start, x2={"field": "until"}),
         layer("rule", shade | {"strokeWidth": 1.5}, "datum.mark", x=start),
@@ -40,14 +55,16 @@ def _over_rounds(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
 
 
 @captioned(
-    "Each agent's opinion (60 of them, in a larger run), coloured by where it started. Dashed "
-    "lines are what theory expects, and the thick line is the mean. Up to six runs are "
-    "drawn, chosen to be typical; a band is an intervention."
+    "Each agent's opinion (60 of them, in a larger run). Up to six runs are drawn, chosen to be "
+    "typical.",
+    Key("the mean"),
+    Key("what theory expects", column="expected", dashed=True),
+    _BAND,
 )
 def trajectories(frame: pl.DataFrame) -> Spec:
-    along = {"x": _rounds(), "detail": name("agent")}
+    along = {"x": _rounds(frame), "detail": name("agent")}
     within = marks.fitting(frame, "opinion")
-    title = "Opinion (0 against, 1 for)" if within == UNIT else "Estimate"
+    title = marks.OPINION if within == UNIT else "Estimate"
     low, high = (
         (0, 1)
         if within == UNIT
@@ -56,9 +73,10 @@ def trajectories(frame: pl.DataFrame) -> Spec:
     steps = [low + (high - low) * at / 4 for at in range(5)]
     colour = number(
         "start",
-        None,
+        "An agent, by where it started",
         {"domain": steps, "range": marks.OPINION_COLOURS, "interpolate": "rgb"},
-        legend=None,
+        legend={"orient": "bottom", "gradientLength": 180, "values": [low, high]}
+        | ({"labelExpr": "datum.value ? 'for' : 'against'"} if within == UNIT else {}),
     )
     crowded = frame["agent"].n_unique() > 25
     theory = {
@@ -88,11 +106,14 @@ def trajectories(frame: pl.DataFrame) -> Spec:
 
 
 @captioned(
-    "The standard deviation of opinions: thin lines are runs, the "
-    "thick line their mean, and the dashed one a decay to a floor."
+    "The standard deviation of opinions, by round.",
+    Key("one run", colour="#99c6e0"),
+    Key("their mean"),
+    Key("a decay to a floor", colour=marks.CATEGORIES[1], column="kind", kind="fit", dashed=True),
+    _BAND,
 )
 def decay(frame: pl.DataFrame) -> Spec:
-    at = {"x": _rounds(), "y": number("sd", "Standard deviation")}
+    at = {"x": _rounds(frame), "y": number("sd", marks.SPREAD)}
     return _over_rounds(
         frame,
         layer(
@@ -113,10 +134,10 @@ def decay(frame: pl.DataFrame) -> Spec:
     )
 
 
-@captioned("The share of agents who know each argument, for up to eight arguments.")
+@captioned("The share of agents who know each argument.", _BAND, series="argument")
 def reach(frame: pl.DataFrame) -> Spec:
     at = {
-        "x": _rounds(),
+        "x": _rounds(frame),
         "y": number("share", "Share who know it", UNIT),
         "color": name("argument", legend={"orient": "bottom", "columns": 2}),
     }
@@ -124,7 +145,7 @@ def reach(frame: pl.DataFrame) -> Spec:
 
 
 def _with_intervals(frame: pl.DataFrame, field: str, title: str, scale: Spec, **axis: str) -> Spec:
-    at = {"x": _rounds(), "color": marks.series(frame, "series")}
+    at = {"x": _rounds(frame), "color": marks.series(frame, "series")}
     low = number("low", title, scale, axis=axis)
     return panels(
         frame,
@@ -134,16 +155,20 @@ def _with_intervals(frame: pl.DataFrame, field: str, title: str, scale: Spec, **
 
 
 @captioned(
-    "How often an agent, and the vote of all agents, was right in each round, with 95% intervals. "
-    "Up to eight conditions are drawn."
+    "How often an agent, and the vote of all agents, was right in each round. Up to eight "
+    "conditions are drawn.",
+    INTERVAL,
+    series="series",
 )
 def accuracy(frame: pl.DataFrame) -> Spec:
     return _with_intervals(frame, "accuracy", "Right answers", UNIT, format=".0%")
 
 
 @captioned(
-    "The mean answer to each question, or a choice's share, in the rounds that asked it, with 95% "
-    "intervals. Up to twelve are drawn."
+    "The mean answer to each question, or a choice's share, in the rounds that asked it. Up to "
+    "twelve are drawn.",
+    INTERVAL,
+    series="series",
 )
 def answers(frame: pl.DataFrame) -> Spec:
     chart = _with_intervals(frame, "mean", "Mean answer", {"zero": False})

@@ -5,9 +5,12 @@ import polars as pl
 from swaylab.report.charts import marks
 from swaylab.report.charts.catalogue import captioned
 from swaylab.report.charts.marks import (
+    BLUE,
+    DIAGONAL,
     INK,
     MUTED,
     UNIT,
+    Key,
     Spec,
     against,
     chart,
@@ -23,14 +26,22 @@ from swaylab.report.charts.marks import (
 
 @captioned(
     "Each agent's final opinion against the fixed point: its mean over seeds where those have "
-    "the same agents, and otherwise in the first run."
+    "the same agents, and otherwise in the first run.",
+    Key("an agent", "circle", BLUE),
+    DIAGONAL,
+    series="cell",
 )
 def fixed_point(frame: pl.DataFrame) -> Spec:
-    colour = {"color": series(frame, "cell")} if frame["cell"].n_unique() <= 8 else {}
+    colour = {"color": series(frame, "cell")}
     return against(frame, ("fixed", "Fixed point"), ("final", "Final opinion"), **colour)
 
 
-@captioned("Each run's final mean against DeGroot's limit.")
+@captioned(
+    "Each run's final mean against DeGroot's limit.",
+    Key("a run", "circle", BLUE),
+    DIAGONAL,
+    series="cell",
+)
 def degroot(frame: pl.DataFrame) -> Spec:
     return against(
         frame,
@@ -40,7 +51,12 @@ def degroot(frame: pl.DataFrame) -> Spec:
     )
 
 
-@captioned("The others' final mean, a dot for each run. Lines are what theory expects.")
+@captioned(
+    "The final mean of those who are not committed.",
+    Key("a run", "circle", BLUE),
+    Key("what theory expects", colour=BLUE, column="expected_free_mean"),
+    series="series",
+)
 def minority(frame: pl.DataFrame) -> Spec:
     shared = {
         "x": number("committed_share", "Committed share", axis={"format": ".0%"}),
@@ -61,7 +77,11 @@ def minority(frame: pl.DataFrame) -> Spec:
     )
 
 
-@captioned("κ as read back, against κ as set. Estimates that are not positive cannot be drawn.")
+@captioned(
+    "κ as read back, against κ as set. Estimates that are not positive cannot be drawn.",
+    DIAGONAL,
+    series="series",
+)
 def recovery(frame: pl.DataFrame) -> Spec:
     log = {"type": "log", "base": 2}
     encoding = {
@@ -101,8 +121,17 @@ def connectivity(frame: pl.DataFrame) -> Spec:
 
 
 @captioned(
-    "Each run's halving time; the line is ln 2 / −ln λ₂. A "
-    "triangle marks the last round of a run that never halved."
+    "The rounds in which each run's spread halved.",
+    Key("a run", "circle", BLUE, "censored", "False"),
+    Key(
+        "the last round of a run that never halved",
+        "triangle-up",
+        marks.CATEGORIES[1],
+        "censored",
+        "True",
+        hollow=True,
+    ),
+    Key("ln 2 / −ln λ₂", colour=MUTED, column="theory"),
 )
 def halving(frame: pl.DataFrame) -> Spec:
     x = number("lambda2", "λ₂", {"zero": False})

@@ -101,7 +101,7 @@ class Profiled(SampledChannel):
 
     @classmethod
     def describe(cls, spec: ChannelSpec) -> str:
-        return f"simulated from the profile {spec.profile}"
+        return f"simulated from the profile {spec.profile}, with no model run"
 
     @classmethod
     def stand_in(cls, spec: ChannelSpec) -> StandIn:
@@ -109,7 +109,8 @@ class Profiled(SampledChannel):
         if spec.profile in APPROXIMATE:
             source = f"an approximation of {spec.profile}'s published curve"
         notice = f"Simulated channel: evidence was drawn from {source}, and no model spoke."
-        return StandIn(f"the profile {spec.profile}", notice)
+        notice += f" {spec.profile} itself was not run." if spec.profile in APPROXIMATE else ""
+        return StandIn(f"the simulated profile {spec.profile}", notice)
 
 
 def simulated_audit(

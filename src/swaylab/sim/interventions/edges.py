@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from swaylab.errors import InputError
 from swaylab.numerics.arrays import Ints
+from swaylab.numerics.network import Network
 from swaylab.sim.effects import EditEdges, Effect
 from swaylab.sim.interventions.base import Plain
 from swaylab.sim.interventions.scene import Scene, effects_of
@@ -77,11 +78,14 @@ class EditingEdges(Plain):
 
     def _changes(self, scene: Scene, edit: EditEdges) -> bool:
         """Whether it does by itself, or after the run's other changes to edges."""
+
+        def changes(before: Network) -> bool:
+            return bool((edit.edit(before).matrix() != before.matrix()).nnz)
+
+        if changes(scene.network):
+            return True
         edited = scene.network
         for name, other in scene.phase.interventions.items():
             for effect in effects_of(other, scene.phase, scene.seed) if name != self.name else ():
                 edited = effect.edit(edited)
-        return any(
-            (edit.edit(before).matrix() != before.matrix()).nnz
-            for before in (scene.network, edited)
-        )
+        return changes(edited)

@@ -13,7 +13,24 @@ export function colour(opinion) {
   return `rgb(${[1, 3, 5].map((at) => Math.round(part(0, at) + (part(1, at) - part(0, at)) * (place - low)))})`;
 }
 
-const levels = () => [...new Set(state.run.columns[state.colour])].filter((level) => level !== null).sort();
+// The rows of the chosen topic's options, if agents are coloured by their vote among those.
+function ballot() {
+  const { topics } = state.run;
+  const rows = [...topics.keys()].filter((row) => topics[row].option && topics[row].first === topics[state.topic].first);
+  return state.colour === "vote" ? rows : [];
+}
+
+function levels() {
+  if (ballot().length) return ballot().map((row) => state.run.topics[row].option);
+  return [...new Set(state.run.columns[state.colour])].filter((level) => level !== null).sort();
+}
+
+// The place of the option with the largest share, or −1 if there is none or a tie.
+function vote(agent, frame) {
+  const shares = ballot().map((row) => state.run.opinionAt(frame, row, agent));
+  const most = Math.max(...shares);
+  return shares.indexOf(most) === shares.lastIndexOf(most) ? shares.indexOf(most) : -1;
+}
 
 function category(place) {
   const listed = page.categories[place];
@@ -21,7 +38,8 @@ function category(place) {
 }
 
 export function colourOf(agent, frame) {
-  if (state.colour) return category(levels().indexOf(state.run.columns[state.colour][agent]));
+  if (ballot().length) return category(vote(agent, frame));
+  if (levels().length) return category(levels().indexOf(state.run.columns[state.colour][agent]));
   return colour(state.run.opinionAt(frame, state.topic, agent));
 }
 

@@ -2,7 +2,7 @@
 import { command, number, page } from "./data.js";
 import { $, make } from "./dom.js";
 import { pickPoint } from "./paths.js";
-import { choose, chooseRun, roundNow, state } from "./state.js";
+import { choose, chooseRun, colourings, roundNow, state } from "./state.js";
 import { drawTranscript } from "./transcript.js";
 
 let timer = null;
@@ -12,13 +12,16 @@ function offer(id, choices) {
   $(id).parentElement.hidden = choices.length < 2;
 }
 
-const runName = (run, condition) => (condition === "all" ? `${run}` : `${run}: ${condition}`);
+function runName({ run, condition, seed = null, task = null }) {
+  const replicate = [task !== null && `task ${task}`, seed !== null && `seed ${seed}`].filter(Boolean).join(", ");
+  return `${run}${replicate && ` (${replicate})`}${condition === "all" ? "" : `: ${condition}`}`;
+}
 
 function offerForRun() {
   const { run } = state;
   offer("topic", run.topics.map(({ name }, at) => [at, name]));
   offer("agent", run.agents.map(({ group }, at) => [at, `${run.names[at]} (${group})`]));
-  offer("colour", [["", "opinion"], ...Object.keys(run.columns).map((name) => [name, name])]);
+  offer("colour", colourings(run));
   offer("argument", run.arguments.map(({ name }, at) => [at, name]));
   $("round").max = run.rounds.length - 1;
   const gaps = [
@@ -27,7 +30,7 @@ function offerForRun() {
     run.thinned && "only some of the edges",
   ].filter(Boolean);
   const more = page.whole === run.run ? ["No more fits; "] : ["For more, use ", command(`report DIR --run ${run.run}`), "; "];
-  const rest = [...more, command("export DIR TABLE"), " has everything."];
+  const rest = [...more, command("export DIR opinions"), " and the other tables have everything."];
   $("sampled").replaceChildren(...(gaps.length ? [`Of this run, the page holds ${gaps.join(", ")}. `, ...rest] : []));
 }
 
@@ -41,11 +44,14 @@ export function drawControls(changed) {
   $("round").value = state.frame;
   $("round").setAttribute("aria-valuetext", roundNow());
   $("at").textContent = `Round ${roundNow()}`;
-  $("viewing").textContent = `Run ${runName(run.run, run.condition)}; ${run.topics[state.topic].name}; round ${roundNow()}.`;
+  $("viewing").textContent = `Run ${runName(run)}; ${run.topics[state.topic].name}; round ${roundNow()}.`;
   const some = page.runs.length < page.total ? `The page holds ${page.runs.length} of ${number(page.total)} runs, spread over the conditions and their final means. ` : "";
   const unlisted = page.conditions.length < page.conditionCount ? `It lists ${number(page.conditions.length)} of ${number(page.conditionCount)} conditions. ` : "";
   const missing = absent === null ? "" : `Run ${absent} is not among them, so run ${run.run} is shown. `;
-  $("held").replaceChildren(...(some || missing ? [some, unlisted, missing, command(`report DIR --run ${absent ?? "RUN"}`), " draws a run in full."] : []));
+  const shown = { topic: run.topics[state.topic].name, round: roundNow(), agent: run.names[state.agent] };
+  const lacking = state.lacking.map(([name, value]) => `The page has no ${name} ${value} of this run, so ${name} ${shown[name]} is shown. `).join("");
+  const wanted = /^\d+$/.test(absent) ? absent : lacking ? run.run : page.absent ?? run.run;
+  $("held").replaceChildren(...(some || missing || lacking ? [some, unlisted, missing, lacking, command(`report DIR --run ${wanted}`), " draws that run in full."] : []));
 }
 
 function togglePlay() {
@@ -61,14 +67,17 @@ function togglePlay() {
 
 export function connectControls() {
   const held = new Set(page.runs.map(({ condition }) => condition));
-  const unheld = page.conditions.filter(([name]) => !held.has(name)).map(([name, run]) => [run, `${runName(run, name)} (not on this page)`]);
-  offer("run", [...page.runs.map(({ run, condition }) => [run, runName(run, condition)]), ...unheld]);
+  const unheld = page.conditions.filter(([name]) => !held.has(name)).map(([name, run]) => [run, `${runName({ run, condition: name })} (not on this page)`]);
+  offer("run", [...page.runs.map((run) => [run.run, runName(run)]), ...unheld]);
   const on = (id, kind, act) => $(id).addEventListener(kind, (event) => act(event.target.value, event));
   on("run", "change", chooseRun);
   for (const name of ["topic", "agent", "argument"]) on(name, "change", (value) => choose({ [name]: +value }));
   for (const name of ["colour", "order"]) on(name, "change", (value) => choose({ [name]: value }));
   on("round", "input", (value) => choose({ frame: +value }));
-  on("search", "input", (search) => choose({ search }));
+  on("search", "input", (search) => {
+    choose({ search });
+    $("transcript").scrollTop = 0;
+  });
   on("more", "click", () => drawTranscript(true));
   on("play", "click", togglePlay);
   on("paths", "click", (_, event) => pickPoint(event));

@@ -24,6 +24,7 @@ export function opinionText(value, topic = {}) {
 }
 
 export const number = (value) => value.toLocaleString("en");
+export const quoted = (word) => (/^[\w.@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 export const command = (words) => make("code", {}, `swaylab ${words.replace("DIR", () => page.folder)}`);
 
 for (const run of page.runs) {
@@ -31,8 +32,8 @@ for (const run of page.runs) {
     const [meeting = -1, turn = -1, column, opinion, evidence, payoff] = within;
     return { round, by, topic, words: run.texts[text] ?? "", status, stance, answers, argument, meeting, turn, column, opinion, evidence, payoff };
   });
-  run.answers = run.answers.map(([round, by, topic, question, answer, about]) => (
-    { round, by, topic, about, words: `${run.texts[question]}: ${run.texts[answer]}` }));
+  run.answers = run.answers.map(([round, by, topic, question, answer, about, place]) => (
+    { round, by, topic, about, place, question: run.texts[question], words: `${run.texts[question]}: ${run.texts[answer]}` }));
   run.notes = run.notes.map(([round, by, topic, text, guests]) => ({ round, by, topic, words: run.texts[text], guests }));
   run.meets = run.said.some((line) => line.meeting >= 0);
   const coded = Map.groupBy(run.answers.filter(({ about }) => about), ({ round, by, topic, about }) => `${round} ${by} ${topic} ${about}`);

@@ -1,15 +1,15 @@
 // What the chosen agent was given in the chosen round, and what that did.
 import { marked } from "./colours.js";
-import { command, fixed, opinionText } from "./data.js";
+import { command, fixed, opinionText, quoted, WHOLE } from "./data.js";
 import { $, caption, make, table } from "./dom.js";
 import { delivered } from "./network.js";
-import { choose, roundNow, state } from "./state.js";
+import { jump, roundNow, state } from "./state.js";
 
 export function speaker(agent, round) {
   const { names, agents, rounds } = state.run;
   if (agent >= agents.length) return names[agent];
   const click = () => {
-    choose({ agent, frame: rounds.includes(round) ? rounds.indexOf(round) : state.frame });
+    jump({ agent, frame: rounds.includes(round) ? rounds.indexOf(round) : state.frame });
     $("heard").focus();
   };
   return make("button", { type: "button", click }, names[agent]);
@@ -34,7 +34,8 @@ function meetings() {
 function byWords() {
   const { run, agent, frame, topic } = state;
   const line = (by) => run.saidBy(roundNow(), by, topic);
-  const read = (by) => run.opinionAt(frame, topic, by) ?? run.evidenceAt(frame, topic, by);
+  // Of one who holds a number, a listener gets only what is read in its words.
+  const read = (by) => (run.agents[by]?.judged ? run.opinionAt(frame, topic, by) : null) ?? run.evidenceAt(frame, topic, by);
   const audible = (by) => (line(by) ? ["ok", "unreadable"].includes(line(by).status) && line(by).words : read(by) !== null);
   const row = (by) => [by === agent ? "itself" : speaker(by, roundNow()), line(by)?.words, marked(read(by))];
   return [table(["Speaker", "Said", "Scored"], [agent, ...delivered().filter(audible)].map(row))];
@@ -47,7 +48,9 @@ function bySteps(stepwise) {
   const about = (by, via, column) => {
     const inTurn = column === undefined ? null : run.said.find((line) => line.round === roundNow() && line.topic === via && line.column === column);
     const line = inTurn ?? run.saidBy(roundNow(), by, via);
-    return [speaker(by, roundNow()), line?.words, marked(inTurn ? inTurn.evidence : run.evidenceAt(frame, via, by))];
+    const evidence = inTurn ? inTurn.evidence : run.evidenceAt(frame, via, by);
+    const opposed = evidence !== null && run.opposed.some(([from, to]) => from === via && to === topic);
+    return [speaker(by, roundNow()), line?.words, marked(opposed ? WHOLE - evidence : evidence)];
   };
   const rows = steps.map((step) => [
     ...about(step[2], step[4], step[7]), ...(stepwise ? move(step) : ["", ""]), step[4] === topic ? "" : run.topics[step[4]].name]);
@@ -84,7 +87,7 @@ export function drawHeard() {
   if (frame === run.rounds.length - 1) {
     content = [caption("This is the last round. Go back to see what moved this agent.")];
   } else if (!who.detailed) {
-    content = [caption("What it heard did not fit on the page. See ", command(`explain DIR --run ${run.run} --agent "${run.names[agent]}"`), ", or ", command(`report DIR --run ${run.run}`), ".")];
+    content = [caption("What it heard did not fit on the page. See ", command(`explain DIR --run ${run.run} --agent ${quoted(run.names[agent])}`), ", or ", command(`report DIR --run ${run.run}`), ".")];
   } else if (run.meets) {
     content = [...meetings(), ...(who.judged ? [] : bySteps(who.stepwise))];
   } else {

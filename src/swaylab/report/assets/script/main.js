@@ -33,4 +33,7 @@ if (page.runs.length) {
   watch((changed) => changed("run", "topic", "search", "order") && drawTranscript());
   for (const moment of ["pageshow", "hashchange"]) addEventListener(moment, restore);
   restore();
+  // A shared address opens at its view, once the figures above it have their sizes.
+  const shared = location.hash.includes("=") && performance.getEntriesByType("navigation")[0]?.type === "navigate";
+  if (shared) addEventListener("load", () => $("explorer").scrollIntoView());
 }

@@ -2,7 +2,7 @@
 import { colour, colourOf } from "./colours.js";
 import { fixed, number, opinionText, page, WHOLE } from "./data.js";
 import { $, make } from "./dom.js";
-import { choose, roundNow, state } from "./state.js";
+import { jump, roundNow, state } from "./state.js";
 
 const PLOT = { left: 46, right: 446, top: 24, bottom: 358, bars: 458, barWidth: 78 };
 
@@ -55,7 +55,7 @@ export function drawPaths() {
   const labels = page.points.length ? page.points : quarters;
   const look = run.agents.length > 40 ? { "stroke-width": 1, opacity: 0.55 } : { "stroke-width": 1.8, opacity: 0.85 };
   const now = run.opinionAt(frame, topic, agent);
-  const stroke = (each) => (!state.colour && run.opinionAt(0, topic, each) === null ? "var(--muted)" : colourOf(each, 0));
+  const stroke = (each) => (!Object.hasOwn(run.columns, state.colour) && run.opinionAt(0, topic, each) === null ? "var(--muted)" : colourOf(each, 0));
   $("paths").replaceChildren(
     ...axes(labels.map((label, at) => [y((WHOLE * at) / (labels.length - 1)), label]), PLOT.top, PLOT.bottom),
     make("text", { x: PLOT.bars, y: PLOT.bottom + 36 }, "All agents"),
@@ -76,5 +76,5 @@ export function pickPoint(event) {
   const point = new DOMPoint(event.clientX, event.clientY).matrixTransform($("paths").getScreenCTM().inverse());
   const nearest = (items, distance) => items.reduce((best, _, at) => (distance(at) < distance(best) ? at : best), 0);
   const frame = nearest(run.rounds, (at) => Math.abs(x(run.rounds[at]) - point.x));
-  choose({ frame, agent: nearest(run.agents, (at) => Math.abs(y(run.opinionAt(frame, topic, at) ?? 9 * WHOLE) - point.y)) });
+  jump({ frame, agent: nearest(run.agents, (at) => Math.abs(y(run.opinionAt(frame, topic, at) ?? 9 * WHOLE) - point.y)) });
 }

@@ -1,8 +1,8 @@
 // One argument's reach, its cascade on the network, and its way to the chosen agent.
-import { command, number } from "./data.js";
+import { command, number, quoted } from "./data.js";
 import { $, caption, make, table } from "./dom.js";
 import { speaker } from "./heard.js";
-import { lines, nodes, placeOf, radius } from "./network.js";
+import { arrowhead, lines, nodes } from "./network.js";
 import { axes, x } from "./paths.js";
 import { roundNow, state } from "./state.js";
 
@@ -11,12 +11,6 @@ const REACH = { top: 24, bottom: 158 };
 const spans = () => state.run.known
   .filter(([, argument]) => argument === state.argument)
   .map(([agent, , source, first, last]) => ({ agent, source, first, last }));
-
-function arrowhead([from, to], fill) {
-  const [[x0, y0], [x1, y1]] = [placeOf(from), placeOf(to)];
-  const turn = (Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI;
-  return make("path", { d: `M${-radius()},0l-11,-5v10z`, transform: `translate(${x1},${y1}) rotate(${turn})`, fill });
-}
 
 function drawCascade() {
   const { run } = state;
@@ -66,8 +60,10 @@ function drawWay() {
   }
   const name = run.names[agent];
   $("way").textContent = rows.length ? `How it reached agent ${name}:` : `Agent ${name} ${knew ? "knew it from the start" : "never knew it"}.`;
-  const lost = rows.length && !span && !run.names[origin].startsWith("broadcast:");
-  const rest = lost ? [caption("Its earlier way is not on this page. See ", command(`trace DIR --run ${run.run} --argument ${run.arguments[argument].name}`), ".")] : [];
+  const unexplained = rows.length && !span && !run.names[origin].startsWith("broadcast:");
+  const lost = unexplained && origin >= run.agents.length;
+  const rest = lost ? [caption("Its earlier way is not on this page. See ", command(`trace DIR --run ${run.run} --argument ${quoted(run.arguments[argument].name)}`), ".")] : [];
+  if (unexplained && !lost) rest.push(caption(`Agent ${run.names[origin]} did not know it then, and only repeated the message that it answered.`));
   $("path").replaceChildren(...rest, ...(rows.length ? [table(["Round", "From", "To", "Said"], rows)] : []));
 }
 

@@ -13,19 +13,28 @@ function liveliest(run) {
   return run.agents.reduce((best, _, agent) => (moved(agent) > moved(best) ? agent : best), 0);
 }
 
+// The first is the default. A topic with options has a vote.
+export const colourings = (run) => [
+  ...(run.topics.some(({ option }) => option) ? [["vote", "vote"], ["share", "share of the option"]] : [["", "opinion"]]),
+  ...Object.keys(run.columns).map((name) => [name, name]),
+];
+
 function read(address) {
   const given = (name) => address.get(name) ?? undefined;
   const placeOf = (names, name, otherwise) => (names.includes(given(name)) ? names.indexOf(given(name)) : otherwise);
   const named = (id) => page.runs.find((each) => String(each.run) === String(id));
   const run = named(given("run")) ?? named(page.first);
+  const agents = run.names.slice(0, run.agents.length);
+  const held = { topic: run.topics.map(({ name }) => name), round: run.rounds.map(String), agent: agents };
   return {
     run,
+    lacking: Object.keys(held).filter((name) => given(name) !== undefined && !held[name].includes(given(name))).map((name) => [name, given(name)]),
     absent: given("run") !== undefined && !named(given("run")) ? given("run") : null,
-    topic: placeOf(run.topics.map(({ name }) => name), "topic", 0),
-    agent: placeOf(run.names.slice(0, run.agents.length), "agent", liveliest(run)),
-    frame: placeOf(run.rounds.map(String), "round", 0),
+    topic: placeOf(held.topic, "topic", 0),
+    agent: placeOf(held.agent, "agent", liveliest(run)),
+    frame: placeOf(held.round, "round", 0),
     argument: placeOf(run.arguments.map(({ name }) => name), "argument", 0),
-    colour: Object.hasOwn(run.columns, given("colour")) ? given("colour") : "",
+    colour: colourings(run).find(([value]) => value === given("colour"))?.[0] ?? colourings(run)[0][0],
     search: given("search") ?? "",
     order: given("order") === "round" ? "round" : "thread",
   };
@@ -45,17 +54,20 @@ function show(changes) {
   for (const draw of watchers) draw(changed);
 }
 
-export function choose(changes) {
-  show(changes);
+export function choose(changes, how = "replaceState") {
+  show({ lacking: [], ...changes });
   // A notebook's frame has no address of its own.
-  if (location.protocol !== "about:") history.replaceState(null, "", `#${written()}`);
+  if (location.protocol !== "about:") history[how](null, "", `#${written()}`);
 }
+
+// Unlike a step of the slider, a jump is undone by Back.
+export const jump = (changes) => choose(changes, "pushState");
 
 // Another run keeps whatever of the view it has too.
 export function chooseRun(id) {
   const address = written();
   address.set("run", id);
-  choose(read(address));
+  jump(read(address));
 }
 
 export const restore = () => show(read(new URLSearchParams(location.hash.slice(1))));

@@ -1,6 +1,6 @@
 // What was said, by thread or by round.
 import { marked } from "./colours.js";
-import { number } from "./data.js";
+import { command, number, page } from "./data.js";
 import { $, make, table } from "./dom.js";
 import { speaker } from "./heard.js";
 import { state } from "./state.js";
@@ -51,7 +51,7 @@ export function drawTranscript(further = false) {
   const { run, topic, search, order } = state;
   most = further ? most + AT_A_TIME : AT_A_TIME;
   const lines = run.said.filter((line) => line.topic === topic);
-  const sought = (line) => [run.names[line.by], line.words, run.arguments[line.argument]?.name, line.status !== "ok" && line.status];
+  const sought = (line) => [run.names[line.by], line.words.replace(page.cut, ""), run.arguments[line.argument]?.name, line.status !== "ok" && line.status];
   const matches = ([line]) => sought(line).some((part) => part && part.toLowerCase().includes(search.toLowerCase()));
   const found = (run.conversing && order === "thread" ? threaded(lines) : lines.map((line) => [line, 0])).filter(matches);
   const partial = run.agents.length < run.size || run.rounds.length < run.played;
@@ -60,6 +60,11 @@ export function drawTranscript(further = false) {
   $("more").hidden = found.length <= most;
   $("hits").textContent = `${number(found.length)} ${found.length === 1 ? "utterance" : "utterances"}`
     + (partial ? ", among those on this page" : "") + ($("more").hidden ? "" : `; the first ${number(most)} are shown`);
+  const cut = search ? lines.filter((line) => line.words.endsWith(page.cut)).length : 0;
+  if (cut) {
+    const searched = `. Of ${number(cut)} long texts only the first ${number(run.cutAt)} characters are searched, so there may be more; see `;
+    $("hits").append(searched, command("export DIR utterances"));
+  }
   const headings = ["Round", "Meeting", "Agent", "Answers", "Said", "Stance", "Opinion", "Read as", "Argument", "Payoff", "Coded"];
   $("transcript").replaceChildren(...(found.length ? [table(headings, found.slice(0, most).map(cells))] : []));
 }

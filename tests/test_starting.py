@@ -1,0 +1,78 @@
+"""The first ten minutes: a new study, the list of bundled ones, and a file's errors."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+import swaylab
+from swaylab.spec import json_schema
+from swaylab.spec.file import BY_QUESTION, bundled
+
+SIDES = {"for_": 'Vaccines are "safe"', "against": "Vaccines are dangerous"}
+VALIDATOR = jsonschema.Draft7Validator(json.loads(json_schema.FILE.read_text("utf-8")))
+WRONG = """\
+rounds = -1
+sedes = 3
+
+[[topics]]
+name = "jabs"
+for = "Vaccines are safe"
+
+[network]
+kind = "rng"
+
+[groups.bots]
+cont = 2
+opinion = 0
+kappa = "stubborn"
+
+[groups.town]
+count = 18
+opinion = 7
+
+[interventions.ad]
+kind = "broadcast"
+opinion = 1
+topic = "jab"
+"""
+
+
+def test_a_new_study_rehearses_at_once_and_says_what_is_next(cli):
+    printed = cli("new", "jabs", "--for", SIDES["for_"], "--against", SIDES["against"]).out
+    assert SIDES["for_"] in printed and "no model spoke" in printed
+    assert "swaylab plan jabs.toml" in printed and Path("results/jabs-exact/report.html").is_file()
+    assert "exists already" in cli("new", "jabs", "--for", "A", "--against", "B", status=2).err
+
+
+@pytest.mark.parametrize("like", bundled())
+def test_it_can_be_like_any_bundled_study_and_fits_the_schema(like):
+    file = swaylab.new("jabs", like=like, **SIDES)
+    text = file.read_text("utf-8")
+    swaylab.Study(file).set({"channel": {"kind": "exact"}})
+    assert SIDES["for_"] in str(tomllib.loads(text)["topics"][0]) and "[published]" not in text
+    for each in (text, bundled()[like].read_text("utf-8")):
+        VALIDATOR.validate(tomllib.loads(each))
+
+
+def test_the_schema_is_what_the_kinds_declare_and_marks_stray_keys():
+    assert json_schema.FILE.read_text("utf-8") == json_schema.study_schema()
+    marked = " ".join(error.message for error in VALIDATOR.iter_errors(tomllib.loads(WRONG)))
+    assert "'cont'" in marked and "3 is not" in marked
+
+
+def test_every_bundled_study_stands_under_one_question(cli):
+    assert sorted(name for names in BY_QUESTION.values() for name in names) == sorted(bundled())
+    assert "How far does a false claim spread?\n  rumour" in cli("init").out
+
+
+def test_all_errors_come_at_once_each_with_its_line(cli):
+    Path("s.toml").write_text(WRONG)
+    lines = cli("plan", "s.toml", status=2).err.removeprefix("swaylab: ").splitlines()
+    expected = {1: "rounds", 2: "'seeds'", 4: "against", 9: "kind", 12: "'count'", 14: "kappa"}
+    expected |= {18: "opinion", 23: "no topic 'jab'"}
+    assert len(lines) == len(expected)
+    for line, (number, word) in zip(lines, expected.items(), strict=True):
+        assert line.startswith(f"s.toml, line {number}: ") and word in line
