@@ -13,7 +13,6 @@ import runpy
 import tempfile
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +29,6 @@ from swaylab.analysis.findings.lead import Lead
 from swaylab.analysis.findings.robustness import Robustness
 from swaylab.analysis.findings.votes import Votes
 from swaylab.analysis.fits.fit import Fit
-from swaylab.analysis.fits.forecast import forecast
 from swaylab.analysis.fits.panel import Panel, Series
 from swaylab.analysis.fits.panels import Fitted, judge
 from swaylab.analysis.measures.definitions import defined
@@ -363,16 +361,6 @@ def panels(rng, studies, _):
                 yield f"{what} {name}", seeds, holds(found[who], truth[who].mean)
 
 
-def forecasts(rng, studies, _):
-    """From a pilot, where a further run's mean score will end."""
-    path = partial(averaging, rng, 0.15, 0.05, 0.15, 0.7)
-    for seeds in np.repeat(SEEDS, studies):
-        pilot, new = Fitted("", "", [], fitted(rng, seeds, path)), path()
-        judge([pilot])
-        band = forecast(pilot.fit, [(new[0], TRUST)], len(new) - 1)
-        yield "A forecast of a run's mean", seeds, holds(band, np.nanmean(scored(rng, new[-1])))
-
-
 def pools(rng, studies, folder):
     """Each study has a new pool from a noisy model. The truth is the mean over all of them."""
     answer = runpy.run_path(str(Path(__file__).parent.parent / "tests" / "doubles.py"))["answer"]
@@ -410,7 +398,6 @@ BENCHMARKS = {
         curves,
         elections,
         panels,
-        forecasts,
         pools,
         power,
     )

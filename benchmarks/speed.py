@@ -304,6 +304,54 @@ def tasks() -> None:
     row("1,000 tasks × 5 agents × 3 rounds, with an instant model", f"{seconds:.0f} s", "60 s")
 
 
+def growth() -> None:
+    """Each thing at its usual size, and at ten times that."""
+    sides = {"topics": [{"name": "it", "for": "It is good", "against": "It is bad"}]}
+    exact = {"network": {"kind": "ring"}, "channel": {"kind": "exact"}, "seeds": 1}
+    exact |= {"groups": {"all": {"count": 30}}, "rounds": 4}
+    question = {"text": "Well?", "scale": [1, 5], "rounds": "all"}
+
+    def ties(count: int) -> dict[str, object]:
+        pairs = ([[at % 30, (at % 30 + 2 + at // 30) % 30]] for at in range(count))
+        edits = {f"e{n}": {"kind": "edges", "add": p, "from_round": n} for n, p in enumerate(pairs)}
+        return exact | sides | {"interventions": edits, "rounds": count}
+
+    options = list("abcdefghijkl")
+    sized = {
+        "`edges` interventions": (10, ties),
+        "topics of 12 options": (
+            10,
+            lambda n: exact | {"topics": [{"name": f"t{t}", "options": options} for t in range(n)]},
+        ),
+        "agents who meet": (50, lambda n: talkers(n, 10, meetings={"turns": 2}, **sides)),
+        "private questions": (
+            2,
+            lambda n: talkers(30, 5, questions={f"q{q}": question for q in range(n)}, **sides),
+        ),
+        "variants of robustness": (
+            6,
+            lambda n: (
+                exact | sides | {"seeds": 5, "robustness": {"belief.weight": [*range(1, n + 1)]}}
+            ),
+        ),
+    }
+    for what, (usual, keys) in sized.items():
+        few, many = (instantly(keys(size)) for size in (usual, 10 * usual))
+        figures = f"{many[0] / few[0]:.1f} ({many[0]:.0f} s) and {many[1] / few[1]:.1f}"
+        row(f"Time and memory of {10 * usual} {what}, in those of {usual}", figures, "10")
+
+
+def export() -> None:
+    with tempfile.TemporaryDirectory() as out:
+        keys = ["--set", "channel.kind=exact", "--set", "seeds=1", "--set", "rounds=20"]
+        keys += ["--set", "groups.undecided.count=20000", "--set", "network.connected=false"]
+        keys += ["--set", "network.p=0.001"]
+        run, _ = timed("-m", "swaylab", "run", "town-hall", "--out", out, *keys)
+        for ending in ("parquet", "csv"):
+            seconds, _ = timed("-m", "swaylab", "export", out, "events", "--to", f"e.{ending}")
+            row(f"Exporting 8 million events as {ending}, in runs", f"{seconds / run:.1f}", "1")
+
+
 def reading() -> None:
     import polars as pl
 
@@ -375,6 +423,8 @@ if __name__ == "__main__":
         start,
         round_,
         million,
+        growth,
+        export,
         minds,
         arguments,
         exposures,

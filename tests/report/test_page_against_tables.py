@@ -1,13 +1,15 @@
 """What the page shows is what the tables hold, and what it leaves out it says."""
 
 import base64
+import shlex
 import subprocess
 import sys
 
 import polars as pl
 import pytest
 from browsing import rows
-from conftest import BASE, CONTEXT, OWN, act
+from conftest import BASE, CONTEXT, OWN, act, argument
+from doubles import Talker
 
 import swaylab
 
@@ -20,7 +22,7 @@ def offered(page, name):
     return page.locator(f"#{name} option").all_inner_texts()
 
 
-@pytest.mark.parametrize(("conditions", "seeds"), [(4, 5), (16, 2), (40, 1)])
+@pytest.mark.parametrize(("conditions", "seeds"), [(4, 5), (16, 2), (40, 2)])
 def test_every_condition_is_there_and_a_missing_run_is_named(run, visit, conditions, seeds):
     results = run({"seeds": seeds, "sweep": {"groups.all.kappa": list(range(1, conditions + 1))}})
     page, total = visit(results), conditions * seeds
@@ -32,7 +34,7 @@ def test_every_condition_is_there_and_a_missing_run_is_named(run, visit, conditi
         assert page.inner_text("#held") == ""
         return
     assert f"{len(names)} of {total} runs" in page.inner_text("#held")
-    absent = min(set(range(total)) - {int(name.partition(":")[0]) for name in names})
+    absent = min(set(range(total)) - {int(name.split()[0].rstrip(":")) for name in names})
     assert f"--run {absent}" in visit(results.folder / "report.html", f"run={absent}").inner_text(
         "#held"
     )
@@ -176,7 +178,7 @@ def test_an_import_has_its_own_scale_and_a_fair_sample(visit, cli, data):
     page = visit(results)
     assert page.locator("#paths rect:not(.band)").count() == 5
     assert "(for)" not in page.inner_text("#explorer") and page.locator("details").count() == 0
-    shown = [int(name.partition(":")[0]) for name in offered(page, "run")]
+    shown = [int(name.split()[0].rstrip(":")) for name in offered(page, "run")]
     ends = results.measures()
     assert ends.filter(pl.col("run").is_in(shown))["final_mean"].mean() == pytest.approx(
         ends["final_mean"].mean(), abs=0.05
@@ -220,3 +222,81 @@ def test_findings_are_printed_under_a_limit_on_virtual_memory(gigabytes, visit, 
     assert drawn != ("ulimit -v" in done.stdout) and drawn != (
         "ulimit -v" in page.inner_text("header")
     )
+
+
+def test_conditions_show_the_same_seeds_and_the_commands_work_as_printed(run, visit, cli):
+    keys = {"seeds": 40, "rounds": 1, "sweep.groups.all.kappa": [1, 2], "network.kind": "ring"}
+    results = run(keys | {"groups.all.jitter": 0.1}, out="results/my study")
+    page = visit(results, "round=9&agent=nobody")
+    seeds = [{n.split()[2] for n in offered(page, "run") if n.endswith(k)} for k in ("=1", "=2")]
+    assert seeds[0] == seeds[1] and len(seeds[0]) == 32
+    assert "no round 9" in page.inner_text("#held") and "no agent nobody" in page.inner_text(
+        "#held"
+    )
+    cli(*shlex.split(page.inner_text("#held code"))[1:])
+
+
+def test_a_search_says_when_texts_were_cut_and_never_finds_the_mark(run, visit):
+    page = visit(run(OWN | CONTEXT | {"rounds": 1}, Talker(words=500)), "search=cut here")
+    assert page.inner_text("#hits").startswith(
+        "0 utterances. Of 12 long texts only the first 2,000"
+    )
+
+
+def test_a_message_is_marked_where_it_moves_and_read_as_it_counted(run, visit):
+    third = {"name": "tax", "for": "More tax", "against": "Less tax"}
+    keys = {
+        "topics": [*TWO["topics"], third],
+        "links": [{"from": "transit", "to": "parks", "strength": -1}],
+    }
+    results = run(keys | act(kind="broadcast", opinion=0.9, topic="transit"))
+    page = visit(results, "topic=parks&agent=0&round=0")
+    (heard,) = (row for row in rows(page, "heard") if row["Speaker"] == "broadcast:it")
+    events = results.events(agent=0, round=0).filter(speaker="broadcast:it", topic="parks")
+    assert float(heard["Read as"]) == pytest.approx(events["evidence"].item()) == 0.1
+    for topic, marks in (("parks", 1), ("tax", 0)):
+        page.select_option("#topic", label=topic)
+        assert page.locator("#marks li").count() == marks
+
+
+def test_a_context_agent_is_shown_what_was_read_and_no_hidden_belief(run, visit):
+    keys = OWN | CONTEXT | {"groups.b": {"count": 1, "opinion": 0.88}, "channel.correction": "none"}
+    results = run(keys)
+    (heard,) = (r for r in rows(visit(results, "agent=0&round=0"), "heard") if r["Speaker"] == "6")
+    evidence = results.utterances(agent=6, round=0)["evidence"].item()
+    assert float(heard["Scored"]) == pytest.approx(evidence, abs=0.006) != 0.88
+
+
+def test_a_large_runs_sample_holds_those_who_were_reached(run, visit):
+    keys = {
+        "groups.all.count": 3000,
+        "network.kind": "ring",
+        "arguments": [argument("air", known_by=[1234])],
+    }
+    results = run(keys | act(kind="commit", opinion=1, agents=[2777]))
+    shown = {name.split()[0] for name in offered(visit(results), "agent")}
+    assert {"2777", *map(str, results.knowledge()["agent"])} <= shown
+
+
+def test_a_rewired_network_is_laid_out_anew_and_back_undoes_a_jump(run, visit):
+    keys = {"groups.all.count": 30, "rounds": 12, "rewiring.rate": 0.5, "network.directed": True}
+    page = visit(
+        run(keys | {"network.kind": "erdos-renyi", "network.degree": 4}), "agent=3&round=0"
+    )
+    assert page.evaluate("scrollY") > 0
+    place = page.locator("#network circle").first.get_attribute("cx")
+    page.fill("#round", "2")
+    assert page.locator("#network circle").first.get_attribute("cx") != place
+    assert page.get_attribute("#fresh", "d") and "Arrows point" in page.inner_text("#lines")
+    page.locator("#network circle").nth(7).dispatch_event("click")
+    page.go_back()
+    assert (page.input_value("#agent"), page.input_value("#round")) == ("3", "2")
+
+
+def test_an_election_is_coloured_by_vote(run, visit):
+    results = run({"topics": [{"name": "site", "options": ["park", "homes", "market"]}]})
+    page = visit(results)
+    assert page.inner_text("#legend").split() == ["park", "homes", "market"]
+    fills = [each.get_attribute("fill") for each in page.locator("#network circle").all()]
+    votes = results.opinions(round=0)["opinion"].to_numpy().reshape(3, -1).argmax(axis=0)
+    assert len(set(zip(fills, votes, strict=True))) == len(set(votes)) == len(set(fills))

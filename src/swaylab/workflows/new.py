@@ -45,7 +45,10 @@ def rewritten(bundled: Path, target: Path, sides: Mapping[str, str]) -> str:
         renamed |= dict(zip(old, first["options"], strict=True))
     else:
         first.update(sides)
-    _rename(study, renamed)
+    first["name"] = name
+    _rename({key: table for key, table in study.items() if key != "topics"}, renamed)
+    if study.get("topic") in renamed:
+        study["topic"] = name
     for argument in study.get("arguments", ()):
         _reword(argument, f"{argument['name']}: a reason to think that {sides[argument['side']]}")
     for each in study.get("interventions", {}).values():
