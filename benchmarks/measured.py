@@ -262,8 +262,15 @@ def speed():
     print(f"a million agents, 20 rounds: {times}, {times['measured'] / times['belief']:.1f} times")
 
 
+def by_condition(results):
+    """Each condition's mean start and end, on the first topic or option."""
+    runs = results.measures().unique("run", keep="first", maintain_order=True)
+    means = pl.col("start_mean", "final_mean").mean()
+    return runs.group_by("condition", maintain_order=True).agg(means)
+
+
 def live(folder, *assignments):
-    """A pilot on one network and start, and then live runs in conditions that it did not hold."""
+    """A pilot on one network, and then live runs in conditions that it did not hold."""
     keys = dict(each.split("=", 1) for each in assignments)
     talk = {
         "rounds": 3,
@@ -274,6 +281,11 @@ def live(folder, *assignments):
         "channel": {"generator": "local/HuggingFaceTB/SmolLM3-3B", "redrafts": 0},
         "context": {"words": 15},
         "groups": {"all": {"mind": "context", "count": 5, "opinion": [0.05, 0.95]}},
+    }
+    starts = {
+        "leaning against": {"groups.all.opinion": [0.05, 0.7]},
+        "even": {},
+        "leaning for": {"groups.all.opinion": [0.3, 0.95]},
     }
     others = {
         "low start": {"groups.all.opinion": [0.05, 0.4]},
@@ -290,24 +302,20 @@ def live(folder, *assignments):
         for name in "QM"
         for share in (0.17, 0.34)
     }
-    for name, study, scenarios in (
-        ("conventions", game, games),
-        ("talk", swaylab.Study(talk), others),
+    for name, study, piloted, scenarios in (
+        ("talk", swaylab.Study(talk), {"scenarios": starts, "seeds": 4}, others),
+        ("conventions", game, {"seeds": 12}, games),
     ):
         study = study.set(keys)
-        pilot = swaylab.run(study.set({"seeds": 4}), Path(folder, f"{name}-pilot"))
-        study = study.set({"scenarios": scenarios, "seeds": [10]})
+        pilot = swaylab.run(study.set(piloted), Path(folder, f"{name}-pilot"))
+        study = study.set({"scenarios": scenarios, "seeds": [21, 22]})
         real = swaylab.run(study, Path(folder, f"{name}-live"))
         forecast = swaylab.run(study, SCRATCH / name, forecast=pilot)
         print(f"{name}: a pilot of {pilot.calls().height} calls", forecast.compare(real), sep="\n")
         rule = pilot.fit()["rules"][0]["parameters"]
-        ends = real.measures().unique("run", keep="first", maintain_order=True)
+        ends = by_condition(real)
         degroot = swaylab.run(study.set({"channel.kind": "exact"}), SCRATCH / f"{name}-degroot")
-        rivals = {
-            "DeGroot": degroot.measures().unique("run", keep="first", maintain_order=True)[
-                "final_mean"
-            ]
-        }
+        rivals = {"DeGroot": by_condition(degroot)["final_mean"]}
         if "d" in rule:
             kept = (1 - rule["d"]["mean"]) ** talk["rounds"]
             rivals["the attractor alone"] = (

@@ -17,6 +17,7 @@ from doubles import AGAINST, FOR, Parrot
 import swaylab
 from swaylab.cli import build_parser
 from swaylab.llm import backends, gate
+from swaylab.spec.schema import OF_IMPORTS
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -81,7 +82,7 @@ HOMES = {
 
 
 def test_every_study_key_is_explained_where_its_table_is():
-    keys = [key for key in study_keys() if key != "imported"]
+    keys = [key for key in study_keys() if key not in OF_IMPORTS]
     tables = {key.partition(".")[0] for key in keys if "." in key}
     lacking = []
     for key in set(keys) - tables:

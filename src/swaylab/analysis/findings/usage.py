@@ -57,8 +57,8 @@ class Usage(Analysis):
                     f"{record['model']} as {record['role']}: {'; '.join(record['differences'])}."
                 )
         for model, cut, replies in journal.query(
-            """SELECT model, sum(finish = 'length' AND status != 'ok'), count(*) FROM calls
-            WHERE role = 'generator' AND finish IS NOT NULL AND NOT inherited GROUP BY model"""
+            """SELECT model, sum(finish = 'length'), count(*) FROM calls WHERE role = 'generator'
+            AND finish IS NOT NULL AND NOT inherited GROUP BY model"""
         ):
             told = f"{cut:,} of {replies:,} replies from {model} ran into the output limit."
             if 2 * cut > replies:
@@ -67,7 +67,10 @@ class Usage(Analysis):
                     f'reasoning_tokens under [models."{model}"].'
                 )
             elif cut:
-                section.sentences.append(f"{told} Such a reply is asked for again, with more room.")
+                section.sentences.append(
+                    f"{told} Such a reply counts if most of it, or its answer, was finished. "
+                    "Otherwise it is asked for again, with more room."
+                )
         for model, answered in journal.query(
             """SELECT model, group_concat(DISTINCT answered_by) FROM calls
             WHERE answered_by IS NOT NULL
