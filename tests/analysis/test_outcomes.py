@@ -345,3 +345,16 @@ def test_no_bundled_study_prints_more_than_thirty_lines(cli, name):
     assert len((printed.out + printed.err).splitlines()) <= 30
     assert len(cli("report", "out", "--all").out) > len(printed.out)
     assert json.dumps(cli("report", "out", "--json")["findings"]["lead"])
+
+
+def test_many_topics_are_counted_rightly_and_their_figure_says_what_it_leaves_out():
+    topics = [{"name": f"t{at}", "options": list("abcdef")} for at in range(30)]
+    keys = {"topics": topics, "network": {"kind": "ring"}, "groups": {"all": {"count": 6}}}
+    results = swaylab.run(keys | {"channel": {"kind": "exact"}, "seeds": 2, "rounds": 2}, "out")
+    printed = str(results)
+    named = len(re.findall(r"(?m)^  t\d+: ", printed))
+    assert f"… and {30 - named} more." in printed and "other 2 took more" in printed.replace(
+        "\n   ", ""
+    )
+    results.report()
+    assert "The first 48 of 180 series" in Path("out/figures/fixed_point.svg").read_text()

@@ -169,6 +169,21 @@ def test_who_swayed_whom():
     assert "post=lay: expert pulled them further than lay" in str(found["swayed"]["sentences"])
 
 
+def test_a_pull_to_ones_own_start_is_credited_to_no_speaker():
+    rng = np.random.default_rng(0)
+    rows = []
+    for run in range(30):
+        start = np.r_[rng.uniform(0, 0.4, 3), rng.uniform(0.6, 1, 3)]
+        path = [start]
+        for _ in range(4):
+            heard = (path[-1].sum() - path[-1]) / 5
+            path.append((0.5 * start + 0.5 * heard + rng.normal(0, 0.03, 6)).clip(0, 1))
+        rows += [(run, i, "lr"[i // 3], *np.transpose(path)[i]) for i in range(6)]
+    pl.DataFrame(rows, ["run", "agent", "side", *"abcde"], orient="row").write_csv("p.csv")
+    found = swaylab.import_results("p.csv", "p", rounds=[*"abcde"], keep=["side"]).fit(by="side")
+    assert "do not show that any speakers" in str(found["swayed"]["sentences"])
+
+
 def test_a_forecast_calls_nothing_says_so_and_is_set_beside_live_runs(run):
     pilot = run(TALK, out="pilot")
     keys = TALK | {"network.kind": "complete", "groups.all.opinion": [0.5, 1], "seeds": 4}

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import polars as pl
 
@@ -124,10 +124,24 @@ def called(speaker: str | int) -> str:
     return str(speaker) if str(speaker).startswith("broadcast:") else f"agent {speaker}"
 
 
+class _Rest(str):
+    """A line that stands for several."""
+
+    lines: int
+
+    def __new__(cls, lines: int) -> Self:
+        rest = super().__new__(cls, f"… and {lines:,} more.")
+        rest.lines = lines
+        return rest
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.lines,)
+
+
 def some(lines: Sequence[str], most: int = SPELLED_OUT) -> list[str]:
     """The first lines, and how many are left out."""
-    more = len(lines) - most
-    return [*lines[:most], f"… and {more:,} more."] if more > 1 else list(lines)
+    more = sum(line.lines if isinstance(line, _Rest) else 1 for line in lines[most:])
+    return [*lines[:most], _Rest(more)] if more > 1 else list(lines)
 
 
 def _heading(name: str) -> str:

@@ -371,7 +371,7 @@ class Run:
         """Whether any agent ever says something other than its opinion."""
         return any("conformity" in phase.agents.traits for phase in self.phases)
 
-    @property
+    @cached_property
     def topics(self) -> list[Dimension]:
         """A row for each two-sided topic and each option, as its control words them."""
         return self.settings.sides(self.control)

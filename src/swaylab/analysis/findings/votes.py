@@ -14,6 +14,8 @@ from swaylab.analysis.stats.estimates import Estimate, around, proportion
 from swaylab.numerics.options import leaders, votes
 from swaylab.spec.registry import register
 
+_NAMED = 4  # options in one sentence; the table has them all
+
 
 @register("votes")
 class Votes(Analysis):
@@ -83,6 +85,8 @@ class Votes(Analysis):
             )
             ties = f" The lead was tied in {tied:,} of {len(options[0].runs):,}." if tied else ""
             shown = parts[:1] if len(parts) == 2 else parts  # the second mirrors the first
+            if len(parts) > _NAMED + 1:
+                shown = [*parts[:_NAMED], f"none of the other {len(parts) - _NAMED} took more"]
             section.sentences.append(labelled(label, f"{'; '.join(shown)}.{ties}"))
         section.sentences = _alone(voted) + some(section.sentences)
         section.data["votes"] = frame(points).drop("error", "freedom", "among")

@@ -165,7 +165,7 @@ def stubbornness(panel: Panel, rules: Sequence[Rule]) -> Stubbornness:
     foreign = bool(panel.scored.any())  # whose channel and noise are not known
     kappa = _one_value(log, foreign and log.starts_vary)
     if kappa and foreign and log.faithful:
-        kappa = around(kappa.mean, math.nan, 1)
+        kappa = None if kappa.low <= 0 or kappa.mean <= 0 else around(kappa.mean, math.nan, 1)
     return Stubbornness(rules[at], kappa, faithful=log.faithful)
 
 

@@ -19,6 +19,7 @@ from swaylab.numerics.stay_or_step import CUT, SAME, Movement, likelihood
 from swaylab.spec.rules import Opening, StayOrStep
 
 _MOST_ATTRACTORS = 150
+_FEWEST_STAYS = 10  # from which to say who stays
 _THETA = "θ of "
 _ALWAYS = 30.0  # the log-odds of one who always moves
 _WITHOUT_ATTRACTOR = "no attractor"
@@ -236,6 +237,8 @@ class StepLearner(Learner):
     def _who_stays(self, found: dict[str, Estimate]) -> str:
         if not self._stayed.any():
             return "No answer stayed exactly as it was."
+        if self._stayed.sum() < _FEWEST_STAYS:
+            return f"Only {self._stayed.sum()} of {len(self.x):,} answers stayed as they were."
         more = {
             "beta": "where little pulls it",
             "h": "after an unchanged round",
@@ -275,7 +278,8 @@ class StepLearner(Learner):
         if len(gaps) < 2:
             return {}, {}
         noise = self._gaps(b="back") if self._judged else {}
-        best = Maximum(StepModel(self, gaps | noise, True))
+        # Without a term of its own, a pull back to one's start would be credited to some speakers.
+        best = Maximum(StepModel(self, gaps | noise | self._gaps(c="anchor"), True))
         names = dict(enumerate(name.removeprefix(FROM) for name in gaps))
         pulls = {name: best.combined({at: 1}) for at, name in names.items()}
         pairs = combinations(names, 2)

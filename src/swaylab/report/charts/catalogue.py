@@ -8,6 +8,7 @@ import polars as pl
 from swaylab.report.charts.marks import CATEGORIES, Key, Spec, legend
 
 Drawing = Callable[[pl.DataFrame], Spec]
+_MOST_SERIES = 6 * len(CATEGORIES)
 
 
 class Chart(NamedTuple):
@@ -21,13 +22,17 @@ class Chart(NamedTuple):
     def spec(self, frame: pl.DataFrame) -> Spec:
         """With its key. More series than there are colours are drawn in several parts."""
         frames = [frame]
+        keys = [key for key in self.keys if key.shown_in(frame)]
         if self.series:
             names = frame[self.series].drop_nulls().unique(maintain_order=True).to_list()
+            if len(names) > _MOST_SERIES:
+                note = f"The first {_MOST_SERIES} of {len(names):,} series. The CSV has them all."
+                keys.append(Key(note, colour="white"))
+                names = names[:_MOST_SERIES]
             column = pl.col(self.series)
             most = len(CATEGORIES)
             parts = [names[at : at + most] for at in range(0, len(names), most)]
             frames = [frame.filter(column.is_in(part) | column.is_null()) for part in parts]
-        keys = [key for key in self.keys if key.shown_in(frame)]
         charts = [*map(self.draw, frames or [frame]), *([legend(keys)] if keys else [])]
         return {"vconcat": charts, "spacing": 14, "resolve": {"scale": {"color": "independent"}}}
 
