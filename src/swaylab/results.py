@@ -401,7 +401,7 @@ class Results:
         'Where opinions went'
         """
         with Journal(self._path) as journal:
-            return Summary(findings(journal), every_table=False)
+            return Summary(findings(journal))
 
     def report(self, *, run: int | None = None, findings: Summary | None = None) -> Path:
         """Write the page, figures, tables and methods into the folder, and give the page's path.

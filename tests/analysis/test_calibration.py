@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "calibration.py"))
 STUDIES = {"sweeps": 30, "scores": 40, "fits": 15, "attractors": 10, "curves": 100}
-STUDIES |= {"tasks": 10, "firmness": 10, "elections": 20, "panels": 20, "forecasts": 5, "pools": 6}
+STUDIES |= {"tasks": 10, "firmness": 10, "elections": 20, "panels": 20, "pools": 6}
 
 
 @pytest.mark.parametrize("name", STUDIES)

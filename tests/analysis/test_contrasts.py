@@ -51,7 +51,7 @@ def test_a_sweep_is_paired_by_seed_for_everyone_and_each_group(run, cli):
     ours = table.filter(group="b", measure="final_mean").row(0, named=True)
     p = assert_paired(ours, np.diff(means["opinion"].to_numpy().reshape(2, 5), axis=0)[0])
     assert p < ours["p_adjusted"] <= 8 * p * 1.001
-    assert "kappa=16 against 1: the final mean opinion is lower by" in said(results, "contrasts")
+    assert "of a at 16 against 1: the final mean opinion is lower by" in said(results, "contrasts")
     assert cli("export", results.folder, "contrasts").out.startswith(
         "key,value,baseline,topic,group,measure,effect,low,high,p_adjusted,pairs,option\n"
     )

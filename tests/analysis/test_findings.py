@@ -277,8 +277,9 @@ def test_a_stopped_study_counts_the_runs_that_its_findings_rest_on(run):
 @pytest.mark.slow
 def test_an_isolated_control_alone_brings_no_degroot_finding(run):
     keys = CONTEXT | {"controls.isolated": True}
-    assert "degroot" in run(keys).findings()["findings"]
-    assert "degroot" not in run(keys | {"feed.size": 2}).findings()["findings"]
+    assert "degroot" in run(keys).findings()["findings"]["consensus"]["parts"]
+    fed = run(keys | {"feed.size": 2}).findings()["findings"]
+    assert "degroot" not in fed["consensus"].get("parts", {})
 
 
 def test_an_estimate_at_its_bound_prints_as_a_number():

@@ -91,7 +91,10 @@ def test_a_drift_towards_firm_agents_is_no_attractor_even_in_a_bare_table(run, c
     for each in (results, bare):
         (fit,) = cli("fit", each.folder, "--json")["fits"]
         assert fit["attractor"] is None
-    assert "differ in how firm" in fit["sentences"][2]
+    if firm.get("kappa") == "inf":
+        assert "36 agents never moved" in str(fit["warnings"])
+    else:
+        assert "differ in how firm" in fit["sentences"][2]
 
 
 def test_a_nonlinear_rule_is_no_attractor(run, cli):

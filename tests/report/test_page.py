@@ -20,7 +20,7 @@ HOSTILE = (
 def test_exploring_by_keyboard_and_mouse(run, visit):
     results = run(OWN | {"seeds": 2, "sweep": {"groups.all.kappa": [1, 4]}})
     page = visit(results)
-    assert page.locator("h2").first.inner_text() == "Did it make a difference?"
+    assert page.locator("h2").first.inner_text() == "The answer"
     page.select_option("#run", "0")
     page.select_option("#agent", "2")
     before = page.locator("#network circle").first.get_attribute("fill")

@@ -216,7 +216,7 @@ def test_findings_are_printed_under_a_limit_on_virtual_memory(gigabytes, visit, 
     run = "run town-hall --set channel.kind=exact --out out"
     command = f'ulimit -v {gigabytes << 20}; "$0" -m swaylab {run}'
     done = subprocess.run(["bash", "-c", command, sys.executable], capture_output=True, text=True)
-    assert done.returncode == 0 and "The mean opinion" in done.stdout, done.stderr
+    assert done.returncode == 0 and "began at" in done.stdout, done.stderr
     page = visit(tmp_path / "out" / "report.html")
     drawn = page.locator("img").count() > 0
     assert drawn != ("ulimit -v" in done.stdout) and drawn != (
@@ -298,5 +298,6 @@ def test_an_election_is_coloured_by_vote(run, visit):
     page = visit(results)
     assert page.inner_text("#legend").split() == ["park", "homes", "market"]
     fills = [each.get_attribute("fill") for each in page.locator("#network circle").all()]
-    votes = results.opinions(round=0)["opinion"].to_numpy().reshape(3, -1).argmax(axis=0)
+    shares = results.opinions(round=0).pivot("option", index="agent", values="opinion")
+    votes = shares.drop("agent").to_numpy().argmax(axis=1)
     assert len(set(zip(fills, votes, strict=True))) == len(set(votes)) == len(set(fills))

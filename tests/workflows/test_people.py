@@ -100,7 +100,7 @@ def test_a_known_kappa_comes_back_through_rounding_and_noise(run, cli, kappa, ro
     noise = np.random.default_rng(0).normal(0, 0.06, true.height)
     true.with_columns((10 * (pl.col("opinion") + noise)).round().clip(0, 10)).write_csv("panel.csv")
     cli("import", "panel.csv", "--out", "people", "--scale", 0, 10)
-    cli("fit", "people", "--save", "fitted.toml")
+    cli("fit", "people", "--save", "fitted.toml", "--mind", "belief")
     saved = tomllib.loads(Path("fitted.toml").read_text())
     assert (
         saved["groups"]["imported"]["kappa"] == pytest.approx(kappa, rel=0.2)
@@ -148,7 +148,7 @@ def test_agents_and_people_by_hand(run, cli):
 def test_one_room_gives_its_published_errors_and_calibrated_agents_beat_the_placebo(cli, data):
     items = ["--rounds", "Q[2-6]?", "T2Q[2-6]?"]
     cli("import", data / "people" / "one-room.csv", "--out", "people", *ROOM, *items)
-    (joint,) = cli("fit", "people", "--save", "room.toml", "--json")["together"]
+    (joint,) = cli("fit", "people", "--save", "room.toml", "--mind", "belief", "--json")["together"]
     errors = {
         "no-change": 0.295,
         "degroot": 0.256,

@@ -9,6 +9,7 @@ from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import joined, labelled
 from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Levels
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, holm, p_text
+from swaylab.io.cells import number
 from swaylab.spec import keys
 from swaylab.spec.study_spec import BEFORE_THE_FORK
 from swaylab.wording import count
@@ -29,10 +30,11 @@ _KEYS = {
     "network.kind": "the network",
     "network.p": "the density of edges",
     "network.degree": "the number of neighbours",
+    "rewiring.rate": "the rate of rewiring",
     "rounds": "the number of rounds",
 }
 _OF_A_GROUP = {"count": "number", "kappa": "stubbornness", "opinion": "starting view"}
-_OPINIONS = ("final_mean", "start_mean", "free_mean")
+_OPINIONS = ("final_mean", "start_mean", "free_mean", "free_start")
 _DISTANCES = ("change", "final_sd", "start_sd")
 
 
@@ -68,6 +70,8 @@ class Phrases:
                 return f"the {'share' if size == 'share' else 'number'} of agents under “{name}”"
             case ["interventions", name, own]:
                 return f"the {own.replace('_', '-')} of “{name}”{self._whom(name)}"
+            case ["links", place, "strength"]:
+                return f"the strength of link {place}"
             case ["prompts", role]:
                 return f"the {role} prompt"
             case [table, name] if key not in _KEYS and table in ("feed", "channel", "network"):
@@ -117,8 +121,12 @@ class Phrases:
         for key, value, baseline in parts:
             if key == "control":
                 value, baseline = _CONTROLS.get(value, (value, baseline))
-            what = "" if key in SELF_EVIDENT else f"{self.key(key)} at "
-            names.append(f"{what}{value} against {baseline}")
+            if key in SELF_EVIDENT:
+                names.append(f"{value} against {baseline}")
+            elif number(value) is None:
+                names.append(f"{self.key(key)}, {value} against {baseline}")
+            else:
+                names.append(f"{self.key(key)} at {value} against {baseline}")
         return " · ".join([CROSSED.join(names), *self._where(each)])
 
     def _where(self, each: Contrast) -> list[str]:

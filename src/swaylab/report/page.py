@@ -68,6 +68,7 @@ def draw_all(found: Findings) -> dict[str, str]:
         return {
             name: figures.draw(name, frame, found.mark, found.scale)
             for name, frame in frames.items()
+            if frame.height
         }
     except figures.Undrawable as error:
         found.notes.append(str(error))

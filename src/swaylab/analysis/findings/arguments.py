@@ -68,7 +68,7 @@ class ArgumentSpread(Analysis):
         watched = singled_out(history.run) if history.cascades else []
         names = sorted(history.cascades, key=lambda name: [*watched, name].index(name))
         return {
-            REACH + name: percentage(f"share reached by “{name}”", compared=name in watched)
+            REACH + name: percentage(f"share newly reached by “{name}”", compared=name in watched)
             for name in names
         }
 

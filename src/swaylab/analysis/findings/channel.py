@@ -34,7 +34,7 @@ class Distortion(Analysis):
     measures: ClassVar = {
         "utterances": size("number of utterances"),
         "r": size("correlation of the opinion meant with its evidence", -1, 1),
-        "self_report_r": size("same correlation with self-reports", -1, 1),
+        "self_report_r": size("correlation of beliefs with self-reports", -1, 1),
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:

@@ -144,8 +144,9 @@ def _method(found: list[Contrast], runs: Sequence[RunMeasures], words: Phrases) 
         f"t tests paired by {unit}" if c.pairs else "Welch's t tests" for c in tested
     )
     first = joined(dict.fromkeys(words.measure(each.measure) for each in found if each.primary))
+    polarised = any(each.measure == "polarisation" for each in tested)
     return (
         f"Conditions were compared by {' and '.join(tests)}, with Holm's adjustment within two "
         f"families: the effects on everyone's {first or 'outcome'}, at the 5% level, and all "
-        "other contrasts, at 1%. Polarisation is the index of Morales et al. (2015)."
-    )
+        "other contrasts, at 1%."
+    ) + " Polarisation is the index of Morales et al. (2015)." * polarised

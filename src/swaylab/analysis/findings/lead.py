@@ -179,7 +179,7 @@ def _subject(runs: Sequence[RunMeasures], name: str, words: Phrases) -> str:
     subject = f"“{text}”" if stated and len(text) <= _QUOTED else row.topic
     if row.option and row.truth is None and name == "final_mean":
         return f"{subject} (as a share for {row.option})"
-    if row.answered or name != "final_mean":
+    if row.answered or name not in ("final_mean", "free_mean"):
         return subject
     return f"{subject} ({words.scale[0]:g} against, {words.scale[1]:g} for)"
 

@@ -152,13 +152,14 @@ def _overview(journal: Journal, stated: _Stated) -> str:
         drawn = "a seeded sample of " if tasks["count"] else ""
         number = count(len({run.entry.task for run in runs}), "task")
         topics = {f"{drawn}{number} from {tasks['file']}": None}
+    lengths = sorted({len(run.means) - 1 for run in runs})
     return (
         f"With swaylab {_listed(s['versions'].get('swaylab') for s in sittings)} ({dates}), we "
         f"{'analysed' if journal.imported else 'simulated'} "
         f"{count(len({run.entry.run for run in runs}), 'run')} in "
         f"{count(len({run.entry.condition for run in runs}), 'condition')}, each of "
         f"{_listed(f'{size:,}' for size in sorted({run.agents for run in runs}))} agents over "
-        f"{_listed(sorted({len(run.means) - 1 for run in runs}))} rounds. "
+        f"{_listed(lengths)} {'round' if lengths == [1] else 'rounds'}. "
         f"{'Topics' if len(topics) > 1 else 'Topic'}: {'; '.join(topics)}."
     )
 

@@ -23,15 +23,19 @@ class Minority(Analysis):
     position = 90
     measures: ClassVar = {
         "committed_share": share("share of agents who cannot move"),
-        "free_mean": share("final mean opinion of the rest"),
+        "free_start": share("first mean opinion of the uncommitted"),
+        "free_mean": share("final mean opinion of the uncommitted", start="free_start"),
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:
         """Among the confederates, and those who have a final opinion."""
         present = ~np.isnan(history.final) | history.run.phases[-1].agents.confederates
         committed = np.where(present, ~history.free, np.nan)
-        free_mean = average(history.final[history.free])
-        return {"committed_share": average(committed), "free_mean": free_mean}
+        return {
+            "committed_share": average(committed),
+            "free_start": average(history.start[history.free]),
+            "free_mean": average(history.final[history.free]),
+        }
 
     def applies(self, observed: StudyMeasures) -> bool:
         sided = (run for run in observed.runs if not run.row.answered)

@@ -23,8 +23,8 @@ class AgainstTheory(Analysis):
     position = 110
     measures: ClassVar = {
         "expected_mean": share("mean at the end of the expected path"),
-        "expected_sd": share("spread there"),
-        "expected_free_mean": share("mean there of those who can move"),
+        "expected_sd": share("spread at the end of the expected path"),
+        "expected_free_mean": share("expected final mean of those who can move"),
         "path_rmse": share("distance from the expected path"),
         "fixed_mean": share("mean at the fixed point"),
         "fixed_rmse": share("distance from the fixed point"),

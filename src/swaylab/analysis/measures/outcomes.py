@@ -105,4 +105,10 @@ def _by_design(runs: Sequence[RunMeasures]) -> str:
     for name, question in runs[0].entry.settings.questions.items():
         if question.opinion and question_measure(name, question) in runs[0].values:
             return question_measure(name, question)
-    return "change" if any(run["left"] >= 0 for run in runs) else "final_mean"
+    if any(run["left"] >= 0 for run in runs):
+        return "change"
+    # The mean of everyone would count the view that an intervention gave to some as an effect.
+    committing = any(mark.kind == "commit" for run in runs for mark in run.annotations)
+    return (
+        "free_mean" if committing and all(run["free_mean"] >= 0 for run in runs) else "final_mean"
+    )

@@ -20,6 +20,7 @@ from swaylab.spec.rules import Opening, StayOrStep
 
 _MOST_ATTRACTORS = 150
 _FEWEST_STAYS = 10  # from which to say who stays
+_SHOWS_NOISE = 4  # steps of one agent, from which errors in any answers can be told from movement
 _THETA = "θ of "
 _ALWAYS = 30.0  # the log-odds of one who always moves
 _WITHOUT_ATTRACTOR = "no attractor"
@@ -115,7 +116,7 @@ class StepLearner(Learner):
         lengths = steps.group_by("run", "agent", maintain_order=True).len()["len"].to_numpy()
         self.starts: Ints = np.append(0, np.cumsum(lengths)).astype(np.int64)
         self.updates = max(steps.group_by("trace", "agent").len()["len"], default=0)
-        self._judged = judged
+        self._noisy = judged or self.updates >= _SHOWS_NOISE
         if steps.height:
             self._prepare()
 
@@ -161,7 +162,7 @@ class StepLearner(Learner):
         return {name: gap for name, gap in gaps.items() if gap.any()}
 
     def model(self, rival: str | None = None) -> Likelihood:
-        noise = self._gaps(b="back") if self._judged else {}
+        noise = self._gaps(b="back") if self._noisy else {}
         heard = self._gaps(a="heard")
         gaps, attracted, stays = {
             None: (heard | noise, True, True),
@@ -229,9 +230,7 @@ class StepLearner(Learner):
             )
         lines += self._attractor(found)
         if "b" in found and found["b"].low > 0:
-            lines.append(
-                f"It takes back {found['b']:.0%} of its last change, as the judge's error."
-            )
+            lines.append(f"It takes back {found['b']:.0%} of its last change, as after an error.")
         return [*lines, self.influence()]
 
     def _who_stays(self, found: dict[str, Estimate]) -> str:
@@ -277,7 +276,7 @@ class StepLearner(Learner):
         gaps = self._gaps(**{name: name for name in self._steps.columns if name.startswith(FROM)})
         if len(gaps) < 2:
             return {}, {}
-        noise = self._gaps(b="back") if self._judged else {}
+        noise = self._gaps(b="back") if self._noisy else {}
         # Without a term of its own, a pull back to one's start would be credited to some speakers.
         best = Maximum(StepModel(self, gaps | noise | self._gaps(c="anchor"), True))
         names = dict(enumerate(name.removeprefix(FROM) for name in gaps))

@@ -11,6 +11,7 @@ from scipy import special
 from swaylab.numerics.arrays import Floats
 
 ALPHA = 0.05
+_ROUNDING = 1e-12
 
 
 class Estimate(NamedTuple):
@@ -28,7 +29,8 @@ class Estimate(NamedTuple):
         spec = re.sub(r"^(\+?)(?=[.,])", r"\1z", spec or ".2f")  # never a negative zero
         if math.isnan(self.mean):
             return "unknown"
-        interval = "" if math.isnan(self.low) else f" [{self.low:{spec}}, {self.high:{spec}}]"
+        varies = self.high - self.low > _ROUNDING  # runs that all agree give no interval
+        interval = f" [{self.low:{spec}}, {self.high:{spec}}]" if varies else ""
         fewer = f" (in {self.runs:,} of {self.among:,} runs)" if self.among > self.runs else ""
         return f"{self.mean:{spec}}{interval}{fewer}"
 

@@ -154,8 +154,8 @@ def _dates(cells: Sequence[str]) -> bool:
 
 def in_time_order(cells: Sequence[str]) -> bool:
     """Whether a column without a name reads as times: dates, or whole numbers that rise from 0."""
-    rising = all(map(str.isdecimal, cells)) and list(cells) == sorted(cells, key=int)
-    return _dates(cells) or (rising and len(set(cells)) > 2 and int(cells[0]) == 0)
+    rising = all(map(str.isdecimal, cells)) and list(cells) == sorted(cells, key=float)
+    return _dates(cells) or (rising and len(set(cells)) > 2 and float(cells[0]) == 0)
 
 
 def _is_header(first: list[str], rest: list[list[str]]) -> bool:

@@ -104,9 +104,11 @@ class Context(Mind):
         if not stated.worded:
             weights = stated.trait(name, "self_weight")
             return f"Context agents followed DeGroot's rule exactly, with self-weight {weights}."
+        words = stated.setting(lambda s: s.context.words)
+        length = "as a bare answer" if words == "0" else f"with a limit of {words} words"
         return (
-            "For context agents, the model wrote each message from a prompt, with a limit of "
-            f"{stated.setting(lambda s: s.context.words)} words. Messages were shown in "
+            f"For context agents, the model wrote each message from a prompt, {length}. "
+            "Messages were shown in "
             f"{stated.setting(lambda s: _ORDER[s.context.shuffle])}, "
             f"{stated.setting(lambda s: _NAMES[s.context.names])}."
         )

@@ -32,16 +32,16 @@ class Consensus(Analysis):
         "halving_time": size("time in which the spread halved"),
         "late_rate": size("spread's late factor a round"),
         "floor": share("floor to which the spread decays"),
-        "decay_height": share("height of that decay"),
-        "decay_rate": size("rate of that decay"),
-        "decay_r2": size("R² of that decay", -math.inf, 1),
+        "decay_height": share("height of the spread's decay"),
+        "decay_rate": size("rate of the spread's decay"),
+        "decay_r2": size("R² of the spread's decay", -math.inf, 1),
         "degroot_mean": share("mean at DeGroot's limit"),
-        "degroot_rmse": share("distance from that limit"),
-        "three_classes": share("share of agents in its third of the scale"),
-        "two_classes": share("share of agents in its half of the scale"),
+        "degroot_rmse": share("distance from DeGroot's limit"),
+        "three_classes": share("share of agents in the same third as DeGroot's limit"),
+        "two_classes": share("share of agents in the same half as DeGroot's limit"),
         "density": share("share of possible edges"),
         "lambda2": share("second eigenvalue"),
-        "halving_theory": size("halving time that follows from it"),
+        "halving_theory": size("halving time that follows from λ₂"),
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:

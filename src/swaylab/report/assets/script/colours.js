@@ -20,8 +20,11 @@ function ballot() {
   return state.colour === "vote" ? rows : [];
 }
 
+// An option that goes by a letter is given with its text.
+const optionText = (topic) => (topic.option.length === 1 && topic.for && topic.for !== topic.option ? `${topic.option}: ${topic.for}` : topic.option);
+
 function levels() {
-  if (ballot().length) return ballot().map((row) => state.run.topics[row].option);
+  if (ballot().length) return ballot().map((row) => optionText(state.run.topics[row]));
   return [...new Set(state.run.columns[state.colour])].filter((level) => level !== null).sort();
 }
 
@@ -57,7 +60,7 @@ export function drawLegend() {
   const sides = topic.option ? [`no share for ${topic.option}`, `all for ${topic.for ?? topic.option}`] : [topic.against ?? "against", topic.for ?? "for"];
   $("against").textContent = topic.span ? opinionText(0, topic) : `${low}: ${sides[0]}`;
   $("for").textContent = topic.span ? opinionText(WHOLE, topic) : `${high}: ${sides[1]}`;
-  $("question").textContent = [topic.question, topic.truth && `The right answer is ${topic.truth}.`].filter(Boolean).join(" ");
+  $("question").textContent = [topic.question && `“${topic.question}”`, topic.truth && `The right answer is ${topic.truth}.`].filter(Boolean).join(" ");
   $("ramp").style.background = `linear-gradient(to right, ${page.ramp})`;
   $("legend").replaceChildren(...levels().map((level, at) => make("span", {}, swatch(category(at)), level)));
 }

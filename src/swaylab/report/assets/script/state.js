@@ -30,7 +30,7 @@ function read(address) {
     run,
     lacking: Object.keys(held).filter((name) => given(name) !== undefined && !held[name].includes(given(name))).map((name) => [name, given(name)]),
     absent: given("run") !== undefined && !named(given("run")) ? given("run") : null,
-    topic: placeOf(held.topic, "topic", 0),
+    topic: placeOf(held.topic, "topic", Math.max(0, run.topics.findIndex(({ option, truth }) => option && option === truth))),
     agent: placeOf(held.agent, "agent", liveliest(run)),
     frame: placeOf(held.round, "round", 0),
     argument: placeOf(run.arguments.map(({ name }) => name), "argument", 0),
