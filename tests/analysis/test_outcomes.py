@@ -358,3 +358,19 @@ def test_many_topics_are_counted_rightly_and_their_figure_says_what_it_leaves_ou
     )
     results.report()
     assert "The first 48 of 180 series" in Path("out/figures/fixed_point.svg").read_text()
+
+
+def test_every_sentence_on_an_imports_means_and_spreads_is_on_its_own_scale():
+    rows = [(t, a, x) for t, xs in enumerate([(1, 4, 7), (3, 4, 5)]) for a, x in enumerate(xs)]
+    pl.DataFrame(rows, ["round", "agent", "opinion"], orient="row").write_csv("t.csv")
+    results = swaylab.import_results("t.csv", "out", scale=(1, 7))
+    for section in ("lead", "outcome", "consensus"):
+        assert "from 2.45 to 0.82" in said(results, section)
+    assert "from 4.00 to 4.00" in said(results, "outcome")
+
+
+def test_those_whom_an_intervention_commits_are_left_out_of_the_answer(run):
+    bots = {"kind": "commit", "opinion": 1, "share": 0.5}
+    keys = {"groups.all": {"count": 10, "opinion": 0.2, "kappa": 1e6}, "seeds": 3}
+    results = run(keys | {"interventions.bots": bots})
+    assert "of the uncommitted began at 0.20 and ended at 0.20" in said(results, "lead")

@@ -8,7 +8,7 @@ from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.section import joined, labelled
 from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Levels
-from swaylab.analysis.stats.estimates import ALPHA, Estimate, holm, p_text
+from swaylab.analysis.stats.estimates import ALPHA, Estimate, estimate, holm, p_text
 from swaylab.io.cells import number
 from swaylab.spec import keys
 from swaylab.spec.study_spec import BEFORE_THE_FORK
@@ -96,6 +96,10 @@ class Phrases:
             found = found.scaled(self.sign_of(name) * abs(high - low))
         found = found if interval else found._replace(low=math.nan)
         return format(found, ".0%" if defined(name, self._runs).percent else _decimals(found, 2))
+
+    def one(self, name: str, value: float) -> str:
+        """A single value of a measure, in the user's own units."""
+        return self.value(name, estimate([value]))
 
     def _difference(self, name: str, effect: Estimate) -> tuple[Estimate, str, str]:
         """In the user's own units, with its format and its unit."""

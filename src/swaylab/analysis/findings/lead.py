@@ -114,7 +114,7 @@ class _Topic:
         (cell,) = self.cells
         end = f"at {self._words.value(self.name, cell[self.name])}"
         if mean and cell.poles:
-            return [f"{began}.", labelled("", outcome.at_poles(cell))]
+            return [f"{began}.", labelled("", outcome.at_poles(cell, self._words))]
         theirs = [o for o in originals if (o.topic, o.group) == (cell.runs[0].topic, None)]
         original = clustered((o.seed, o.values.get(self.name, math.nan)) for o in theirs)
         if original.runs:
@@ -124,7 +124,12 @@ class _Topic:
         if mean and not theirs and cell.runs[0].agents > 1:
             start, final = (self._words.value(n, cell[n], False) for n in ("start_sd", "final_sd"))
             lines.append(
-                " ".join([f"Their spread went from {start} to {final}.", *outcome.states(cell)])
+                " ".join(
+                    [
+                        f"Their spread went from {start} to {final}.",
+                        *outcome.states(cell, self._words),
+                    ]
+                )
             )
         return lines
 

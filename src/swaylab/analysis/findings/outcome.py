@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.findings.lineage import own_scale
 from swaylab.analysis.measures import shape
 from swaylab.analysis.measures.definitions import Measure, share, size
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.shape import AGREED
 from swaylab.analysis.measures.stored import SAMPLED
+from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import SPELLED_OUT, Section, some
 from swaylab.analysis.stats.cells import RunGroup, column, marked, per_run
 from swaylab.analysis.stats.estimates import Estimate, average, spread
@@ -104,6 +106,7 @@ class Outcomes(Analysis):
             c for c in observed.opinions if len(c.runs[0].row.among) != 2 or not c.runs[0].row.place
         ]
         section = Section("outcome", "Where opinions went", aside=True)
+        words = Phrases(observed.runs, own_scale(observed.journal))
         warnings = []
         for cell in groups:
             measures = ("start_mean", "final_mean", "final_sd", "final_variance")
@@ -118,7 +121,9 @@ class Outcomes(Analysis):
                 warnings.append(cell.says("no agent has an opinion at both the start and the end."))
                 continue
             if len(groups) <= SPELLED_OUT:
-                section.sentences.append(cell.says(" ".join([_path(cell), *states(cell)])))
+                section.sentences.append(
+                    cell.says(" ".join([_path(cell, words), *states(cell, words)]))
+                )
             if len(groups) == 1 and shape["edge_agreement"].runs:
                 agreement = f"{shape['edge_agreement']:z.2f}"
                 section.sentences.append(
@@ -129,10 +134,10 @@ class Outcomes(Analysis):
         if apart:
             widest = max(apart, key=_apart)
             finals = column(widest.runs, "final_mean")
+            ends = (words.one("final_mean", pick(finals)) for pick in (np.nanmin, np.nanmax))
             others = f" So did those of {count(len(apart) - 1, 'other case')}." if apart[1:] else ""
             remark = widest.says(
-                f"runs ended as far apart as {np.nanmin(finals):.2f} and {np.nanmax(finals):.2f}, "
-                f"which their mean hides.{others}"
+                f"runs ended as far apart as {' and '.join(ends)}, which their mean hides.{others}"
             )
             led = "final_mean" in observed.comparison.focus.values()
             (section.warnings if led else section.sentences).append(remark)
@@ -142,11 +147,13 @@ class Outcomes(Analysis):
                     (c for c in groups if c[name].runs), key=lambda cell: cell[name].mean
                 )
                 section.sentences += [
-                    f"The final {what} ranged from {low[name]} "
-                    f"({low.label}) to {high[name]} ({high.label})."
+                    f"The final {what} ranged from {words.value(name, low[name])} "
+                    f"({low.label}) to {words.value(name, high[name])} ({high.label})."
                     for low, high in zip(ranked[:1], ranked[-1:], strict=True)
                 ]
-            section.sentences += some([cell.says(_path(cell)) for cell in groups if cell.poles])
+            section.sentences += some(
+                [cell.says(_path(cell, words)) for cell in groups if cell.poles]
+            )
         if any(cell.poles for cell in groups):
             section.method = "Runs that ended at a pole were counted, with Wilson's interval."
         if any(run.paths is not None for cell in groups for run in cell.runs):
@@ -167,32 +174,37 @@ def _apart(cell: RunGroup) -> float:
     return width if width > _RUNS_APART else 0
 
 
-def at_poles(cell: RunGroup) -> str:
+def at_poles(cell: RunGroup, words: Phrases) -> str:
     """Where a condition's runs ended, if that was at the ends of the scale."""
     seen = cell.poles.seen if cell.poles else []
-    ends = " and ".join(f"{pole.runs:,} near {pole.level:.2f} ({pole.share:.0%})" for pole in seen)
+    ends = " and ".join(
+        f"{pole.runs:,} near {words.one('final_mean', pole.level)} ({pole.share:.0%})"
+        for pole in seen
+    )
     unseen = "" if seen[1:] else " Further runs may end at the other."
     known = cell.where(lambda run: not math.isnan(run["final_mean"])).runs
     return f"runs ended at a pole: of {count(len(known), 'run')}, {ends}.{unseen}"
 
 
-def _path(cell: RunGroup) -> str:
+def _path(cell: RunGroup, words: Phrases) -> str:
     known = cell.where(lambda run: not math.isnan(run["final_mean"])).runs
     fewest, most = (pick(run.agents for run in known) for pick in (min, max))
     agents = count(most, "agent") if fewest == most else f"{fewest:,} to {most:,} agents"
+    mean, sd = (words.one(name, cell[name].mean) for name in ("start_mean", "start_sd"))
+    final, final_sd = (words.value(name, cell[name]) for name in ("final_mean", "final_sd"))
     if all(run.one_wave for run in known):
         runs = count(len(known), "run")
-        return f"the mean opinion was {cell['final_mean']}, over {runs} of {agents}."
+        return f"the mean opinion was {final}, over {runs} of {agents}."
     if cell.poles:
-        return f"from a mean opinion of {cell['start_mean'].mean:.2f}, {at_poles(cell)}"
-    spread = f", and its spread from {cell['start_sd'].mean:.2f} to {cell['final_sd']}"
+        return f"from a mean opinion of {mean}, {at_poles(cell, words)}"
+    spread = f", and its spread from {sd} to {final_sd}"
     return (
-        f"the mean opinion went from {cell['start_mean'].mean:.2f} to {cell['final_mean']}"
+        f"the mean opinion went from {mean} to {final}"
         f"{spread if most > 1 else ''}, over {count(len(known), 'run')} of {agents}."
     )
 
 
-def states(cell: RunGroup) -> list[str]:
+def states(cell: RunGroup, words: Phrases) -> list[str]:
     """Whatever the runs ended in that has a name."""
     if cell.runs[0].row.estimate or cell.runs[0].one_wave:
         return []
@@ -206,18 +218,19 @@ def states(cell: RunGroup) -> list[str]:
 
     periods = sorted({int(run["period"]) for run in cell.runs if not steady(run)})
     on = " on this option's share" if cell.runs[0].row.option else ""
+    least = words.one("final_sd", AGREED)
     claims: dict[str, Callable[[RunMeasures], bool]] = {
-        f"That is consensus{on} {{}}: the spread fell below {AGREED}.": lambda run: (
+        f"That is consensus{on} {{}}: the spread fell below {least}.": lambda run: (
             agreed(run, "final_sd") and not agreed(run, "start_sd")
         ),
-        f"The spread was below {AGREED} at both ends {{}}.": lambda run: (
+        f"The spread was below {least} at both ends {{}}.": lambda run: (
             agreed(run, "final_sd") and agreed(run, "start_sd")
         ),
         f"Agents ended in two camps{on} {{}}.": lambda run: steady(run) and run.in_two_camps,
         f"Opinions oscillate {{}}, and repeat every "
         f"{' or '.join(map(str, periods))} rounds.": lambda run: not steady(run),
     }
-    return [words.format(runs) for words, holds in claims.items() if (runs := cell.how_many(holds))]
+    return [text.format(runs) for text, holds in claims.items() if (runs := cell.how_many(holds))]
 
 
 def _shape(cell: RunGroup) -> dict[str, Estimate]:

@@ -1,5 +1,6 @@
 """The outcomes on which runs are compared, and the one that a study is about."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from swaylab.analysis.measures.definitions import defined
@@ -108,7 +109,9 @@ def _by_design(runs: Sequence[RunMeasures]) -> str:
     if any(run["left"] >= 0 for run in runs):
         return "change"
     # The mean of everyone would count the view that an intervention gave to some as an effect.
-    committing = any(mark.kind == "commit" for run in runs for mark in run.annotations)
+    committing = any(
+        run.acts and not math.isclose(run["free_mean"], run["final_mean"]) for run in runs
+    )
     return (
         "free_mean" if committing and all(run["free_mean"] >= 0 for run in runs) else "final_mean"
     )

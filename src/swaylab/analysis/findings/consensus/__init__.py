@@ -14,11 +14,12 @@ from swaylab.analysis.findings.consensus.disagreement import disagreement
 from swaylab.analysis.findings.consensus.distribution import distribution
 from swaylab.analysis.findings.consensus.halving import halving
 from swaylab.analysis.findings.consensus.weighting import weighting
-from swaylab.analysis.findings.lineage import scale_points
+from swaylab.analysis.findings.lineage import own_scale, scale_points
 from swaylab.analysis.measures import decay
 from swaylab.analysis.measures.definitions import share, size
 from swaylab.analysis.measures.degroot import against_degroot
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section
 from swaylab.spec.registry import register
 
@@ -60,7 +61,8 @@ class Consensus(Analysis):
     def find(self, observed: StudyMeasures) -> Section:
         judged = observed.judged
         about = [cell for cell in judged if cell.runs[0].about_degroot]
-        section = disagreement([cell for cell in judged if cell.runs[0].agents > 1])
+        words = Phrases(observed.runs, own_scale(observed.journal))
+        section = disagreement([cell for cell in judged if cell.runs[0].agents > 1], words)
         section.aside = not (about or judged[0].runs[0].entry.settings.imported)
         parts = [
             against_the_limit(about),

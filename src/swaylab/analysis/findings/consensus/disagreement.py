@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from swaylab.analysis.measures import decay
+from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section, some
 from swaylab.analysis.stats.cells import RunGroup, marked
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average, holm, settled
@@ -17,7 +18,7 @@ _FITS = 0.8  # R² of the mean curve, below which no decay is spoken of
 _DECAY = ("floor", "decay_rate", "decay_r2", "late_rate")
 
 
-def disagreement(cells: list[RunGroup]) -> Section:
+def disagreement(cells: list[RunGroup], words: Phrases) -> Section:
     """With a decay only where the study is about DeGroot."""
     section = Section("consensus", "How disagreement changed")
     groups = [cell for cell in cells if cell["start_sd"].runs]
@@ -42,7 +43,7 @@ def disagreement(cells: list[RunGroup]) -> Section:
         }
         row = cell.row("start_sd", "final_sd", **measures, lambda2=cell["lambda2"], **more)
         section.rows.append(row)
-        section.sentences.append(cell.says(_sentence(cell, change, p, fit)))
+        section.sentences.append(cell.says(_sentence(cell, change, p, fit, words)))
         exact = cell.where(lambda r: r.channel.faithful and r["lambda2"] < 1 and r["late_rate"] < 1)
         if fit and exact.runs:
             rates = f"{exact['late_rate']:.3f} a round, where λ₂ is {exact['lambda2']:.3f}"
@@ -61,17 +62,23 @@ def disagreement(cells: list[RunGroup]) -> Section:
     return section
 
 
-def _sentence(cell: RunGroup, change: Estimate, p: float, fit: dict[str, float]) -> str:
-    ends = f"from {cell['start_sd'].mean:.2f} to {cell['final_sd'].mean:.2f}"
+def _sentence(
+    cell: RunGroup, change: Estimate, p: float, fit: dict[str, float], words: Phrases
+) -> str:
+    start, final = (words.one(name, cell[name].mean) for name in ("start_sd", "final_sd"))
+    ends = f"from {start} to {final}"
     if not (change.mean or change.error > 0):
-        return f"the standard deviation ended where it began, at {cell['final_sd'].mean:.2f}."
+        return f"the standard deviation ended where it began, at {final}."
     if p >= ALPHA:
         return f"the standard deviation went {ends}, a change that these runs do not establish."
     way = "went" if math.isnan(p) else "fell" if change.mean < 0 else "rose"
-    sentence = f"the standard deviation {way} {ends}, a change of {change:+.3f}."
+    sentence = (
+        f"the standard deviation {way} {ends}, a change of {words.signed('final_sd', change)}."
+    )
     if fit:
+        floor = fit["floor"] * abs(words.scale[1] - words.scale[0])
         sentence += (
-            f" The mean curve fits a decay to a floor of {fit['floor']:z.3f}, with an R² of "
+            f" The mean curve fits a decay to a floor of {floor:z.3f}, with an R² of "
             f"{fit['decay_r2']:.3f}."
         )
     return sentence
