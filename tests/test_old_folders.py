@@ -15,10 +15,11 @@ from polars.testing import assert_frame_equal
 import swaylab
 
 FIXTURES = ROOT / "tests" / "fixtures"
-FORMAT_1, FORMAT_2, FINAL = (
-    FIXTURES / name for name in ("format-1/studies", "format-2", "format-2-final")
-)
-RECIPES = {each: runpy.run_path(str(each / "cases.py")) for each in (FORMAT_1, FORMAT_2, FINAL)}
+FORMATS = [
+    FIXTURES / name for name in ("format-1/studies", "format-2", "format-2-final", "format-3")
+]
+FORMAT_1, FORMAT_2, FINAL, FORMAT_3 = FORMATS
+RECIPES = {each: runpy.run_path(str(each / "cases.py")) for each in FORMATS}
 EVERY = [folder / case for folder, recipe in RECIPES.items() for case in recipe["CASES"]]
 command = RECIPES[FINAL]["command"]
 
@@ -38,7 +39,7 @@ def assert_tables():
 def test_it_opens_whole_and_is_left_as_it_was(case, cli):
     copy(case)
     assert_tables()
-    assert "outcome" in cli("report", "out", "--json")["findings"]
+    assert "lead" in cli("report", "out", "--json")["findings"]
     assert Path("out/journal.sqlite").read_bytes() == (case / "out/journal.sqlite").read_bytes()
 
 
@@ -136,3 +137,10 @@ def test_under_a_rule_that_has_changed_it_is_continued_by_a_fork(case, cli, serv
     cli("fork", "out", "--round", 2, "--out", "on", "--set", "rounds=5", *command(url)[-2:])
     assert swaylab.load("on").opinions(round=2).equals(swaylab.load("out").opinions(round=2))
     assert len(final(swaylab.load("on"))) and swaylab.load("on").opinions()["round"].max() == 5
+
+
+def test_a_saved_rule_gives_the_runs_that_it_gave():
+    copy(FORMAT_3 / "choices")
+    again = swaylab.run(FORMAT_3 / "choices.toml", "again")
+    assert_frame_equal(again.opinions(), pl.read_parquet("tables/opinions.parquet"))
+    assert set(swaylab.run(FORMAT_3 / "steps.toml", "steps").runs()["status"]) == {"done"}
