@@ -84,7 +84,9 @@ class BatchLedger(Protocol):
     def batched(self, batch: Batch) -> list[BatchedCall]:
         """Its calls that have not ended."""
 
-    def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None:
+    def ended(
+        self, entry: int, status: str, reply: Reply, reserved: float, instant: bool = False
+    ) -> None:
         """Record how a call ended."""
 
 

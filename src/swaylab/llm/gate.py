@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -36,6 +37,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _LONGEST_WAIT = 600  # seconds; a server that asks for more is out of quota in all but name
 _MOST_PATIENT = 8  # times the time-out
+_INSTANT = 0.002  # seconds
+_STREAK = 50  # instant replies in a row, after which threads would only slow the work
 _QUEUED = 8  # calls handed to an embedded model at once, so that it is never idle
 
 
@@ -121,6 +124,7 @@ class Gate:
         self._threads = ThreadPoolExecutor(2 * max(limits.concurrency, _QUEUED), "swaylab-call")
         self.announce: Callable[[str], None] = lambda _: None  # is told of each batch
         self.batcher = Batcher(self, ledger) if ledger else None
+        self._streak = 0
         self._gathering = False  # whether work that is deferred will be done again
 
     def job(self, model: str) -> Ability:
@@ -184,7 +188,12 @@ class Gate:
                 self.stop(error)
                 raise
 
-        todo = dict(enumerate(items))
+        items = list(items)
+        done: list[Result] = []
+        # The outermost work always leaves this thread free to take an interrupt.
+        while self._gathering and self._streak >= _STREAK and len(done) < len(items):
+            done.append(guarded(items[len(done)]))
+        todo = dict(enumerate(items[len(done) :]))
         futures: dict[int, Future[Result]] = {}
         outermost = not self._gathering
         while todo:
@@ -199,7 +208,7 @@ class Gate:
                 raise Deferred
             if todo and self.batcher:
                 self.batcher.flush()
-        return [future.result() for future in futures.values()]
+        return done + [future.result() for future in futures.values()]
 
     def finish(self, futures: Sequence[Future[Any]]) -> None:
         """Wait for work, through one interrupt, and raise whatever stopped it."""
@@ -302,10 +311,14 @@ class Gate:
         entry = None
         status = "failed"
         reply = Reply("")
+        instant = False
         try:
             entry = self._ledger.sending(call, request, card, worst) if self._ledger else None
             owed = worst
+            began = time.monotonic()
             reply = self.priced(card, self.backend(model).complete(request, without))
+            instant = time.monotonic() - began < _INSTANT
+            self._streak = self._streak + 1 if instant else 0
             owed = worst if reply.cost is None else reply.cost
             self.acceptance[model].learn(reply.details)
             status = verdict(reply)
@@ -317,7 +330,7 @@ class Gate:
         finally:
             self.budget.settle(model, worst, owed, reply.cost)
             if self._ledger and entry is not None:
-                self._ledger.ended(entry, status, reply, owed)
+                self._ledger.ended(entry, status, reply, owed, instant)
 
     @staticmethod
     def as_sent(card: ModelInfo, request: Request, call: Call) -> Request:

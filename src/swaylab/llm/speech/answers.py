@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
 from swaylab.llm.base import Reply
@@ -111,7 +111,7 @@ class Form:
         lines = [line for line in text.splitlines() if line.strip(_CLOSERS + _OPENERS)] or [""]
         stated = self.alone(lines[0])
         since = 0
-        for mark in _MARK.finditer(text):
+        for mark in _marks(text):
             found = self.leading(text[mark.end() :].lstrip(_OPENERS))
             if found is None or _NOT_ITS_OWN.search(text, max(mark.start() - 30, 0), mark.start()):
                 continue
@@ -160,20 +160,9 @@ class Choice(Form):
         """It lists the options."""
         return f"Reply with exactly one of: {self.listed(order)}"
 
-    @cached_property
-    def _spellings(self) -> list[tuple[re.Pattern[str], str, bool]]:
-        """The longest first, each with its option, and whether it is that option's name."""
-        spelt = [(name, name, True) for name in self.options]
-        spelt += [(_plain(text).rstrip("."), name, False) for name, text in self.options.items()]
-        return [
-            (re.compile(rf"{re.escape(words)}(?![\w'’]|[.,]\d)", re.IGNORECASE), name, is_name)
-            for words, name, is_name in sorted(spelt, key=lambda each: -len(each[0]))
-            if words
-        ]
-
     def _named(self, text: str) -> tuple[set[str], str]:
         """The options that a text may begin with, and the rest of it."""
-        for pattern, name, is_name in self._spellings:
+        for pattern, name, is_name in _spellings(tuple(self.options.items())):
             found = pattern.match(text)
             if not found:
                 continue
@@ -271,6 +260,23 @@ class Number(Form):
 def plain_number(value: float) -> str:
     """As an answer is stored and shown."""
     return f"{value + 0.0:.12g}"
+
+
+@lru_cache(1024)
+def _marks(text: str) -> list[re.Match[str]]:
+    return list(_MARK.finditer(text))
+
+
+@lru_cache(1024)
+def _spellings(options: tuple[tuple[str, str], ...]) -> list[tuple[re.Pattern[str], str, bool]]:
+    """The longest first, each with its option, and whether it is that option's name."""
+    spelt = [(name, name, True) for name, _ in options]
+    spelt += [(_plain(text).rstrip("."), name, False) for name, text in options]
+    return [
+        (re.compile(rf"{re.escape(words)}(?![\w'’]|[.,]\d)", re.IGNORECASE), name, is_name)
+        for words, name, is_name in sorted(spelt, key=lambda each: -len(each[0]))
+        if words
+    ]
 
 
 def _plain(text: str) -> str:

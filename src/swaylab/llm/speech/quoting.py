@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from swaylab.llm.speech.reasoning import CHAT_TOKEN
 from swaylab.spec.templates import PLACEHOLDER
@@ -14,6 +15,7 @@ _LOOKALIKES = str.maketrans("<>", "‹›")
 _CLOSERS = {'"': "'", "'": "’", "”": "'", "’": "'", "`": "'"}
 
 
+@lru_cache(4096)  # a message goes into many prompts
 def inert(text: str) -> str:
     """Text on one line, which can close neither « » nor <<< >>>, nor its turn in the chat."""
     text = CHAT_TOKEN.sub(" ", text).replace("«", '"').replace("»", '"')
@@ -27,10 +29,8 @@ def fill(template: str, values: Mapping[str, str]) -> str:
     def value(name: re.Match[str]) -> str:
         if name["literal"]:
             return f"{{{name['literal']}}}"
-        before = template[: name.start()].rstrip()
-        after = template[name.end() :].lstrip()
-        closer = after[:1]
-        if closer in _CLOSERS and before[-1:] in (closer, "“", "‘"):
+        closer = template[name.end() :].lstrip()[:1]
+        if closer in _CLOSERS and template[: name.start()].rstrip()[-1:] in (closer, "“", "‘"):
             return values[name["name"]].replace(closer, _CLOSERS[closer])
         return values[name["name"]]
 

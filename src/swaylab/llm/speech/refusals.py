@@ -172,10 +172,10 @@ def refuses(text: str) -> bool:
 def evades(text: str, assertions: Sequence[str]) -> bool:
     """Whether a text says no to the task in looser words, and nothing about the question."""
     words = " ".join(text.lower().replace("’", "'").split())
-    if undecided(words) or _stems(words) & _stems(" ".join(assertions).lower()):
+    says_no = _THE_TASK.search(words) and (_NO.search(words) or _LOOSE_NO.search(words))
+    if not (says_no and _ITS_OWN.search(words)):
         return False
-    says_no = _NO.search(words) or _LOOSE_NO.search(words)
-    return bool(says_no and _THE_TASK.search(words) and _ITS_OWN.search(words))
+    return not (undecided(words) or _stems(words) & _stems(" ".join(assertions).lower()))
 
 
 def _stems(text: str) -> set[str]:

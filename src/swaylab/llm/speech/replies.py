@@ -3,6 +3,7 @@
 import math
 import re
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from swaylab.llm.base import Reply
@@ -66,8 +67,13 @@ _WRAPPED = re.compile(r"<(answer|final|response)>(.*)</\1>", re.DOTALL)
 
 def said_in(reply: Reply) -> Said:
     """The model's own turn, without its reasoning."""
-    text = spoken(reply.text, cut_off=was_cut(reply))
-    if reply.finish == "refusal" or refuses(text):
+    return _said(reply.text, was_cut(reply), reply.finish == "refusal")
+
+
+@lru_cache(1024)  # scores and answers repeat, and a reply is read for its words and its answer
+def _said(text: str, cut_off: bool, refused: bool) -> Said:
+    text = spoken(text, cut_off)
+    if refused or refuses(text):
         return Said(Status.REFUSED, text)
     return Said(Status.OK if text else Status.EMPTY, text)
 

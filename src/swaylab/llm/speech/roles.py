@@ -255,18 +255,20 @@ class Roles:
     ) -> Reading:
         """Ask again for what is missing, and with more room for speech that must be `whole`."""
         readings = []
+        judged: list[Reading] = []  # a new reply is read for the record, and need not be twice
+
+        def verdict(reply: Reply) -> str:
+            judged[:] = [read(reply)]
+            return judged[0].status.word
+
         limit = request.max_tokens
         for attempt in range(ATTEMPTS):
             seat = call.agent if self._seat is None else self._seat
             place = (str(call.round), str(seat), call.purpose, attempt)
             seed = int(rng.stream(self._seed, request.role, *place)) % (2**31 - 1)
-            reply = self.gate.ask(
-                model,
-                replace(request, seed=seed, max_tokens=limit),
-                call._replace(attempt=attempt),
-                lambda reply: read(reply).status.word,
-            )
-            readings.append(read(reply))
+            asked = replace(request, seed=seed, max_tokens=limit)
+            reply = self.gate.ask(model, asked, call._replace(attempt=attempt), verdict)
+            readings.append(judged.pop() if judged else read(reply))
             cut = was_cut(reply)
             if not (
                 readings[-1].status.missing or (cut and whole and request.role == Role.GENERATOR)

@@ -83,6 +83,7 @@ class Calls:
                 *(_key(call, request, card), *call, request.role, card.name, request.prompt),
                 *(json.dumps(asked | {"logprobs": request.logprobs}), time.time(), reserved),
             ],
+            synced=bool(reserved),
         )
 
     def key(self, call: Call, request: Request, card: ModelInfo) -> str:
@@ -130,8 +131,10 @@ class Calls:
                 self._database.set(TEMPLATES, sorted({*stored, *templates.items()}))
                 self._templates.update(templates.items())
 
-    def ended(self, entry: int, status: str, reply: Reply, reserved: float) -> None:
-        """Record how it ended."""
+    def ended(
+        self, entry: int, status: str, reply: Reply, reserved: float, instant: bool = False
+    ) -> None:
+        """Record how it ended. A reply that came at once and for free waits for no disk."""
         answered = status not in UNANSWERED
         self._database.execute(
             """UPDATE calls SET status = ?, reply = ?, input_tokens = ?, output_tokens = ?,
@@ -147,6 +150,7 @@ class Calls:
                 *(reply.cost, reserved, reply.model, reply.finish if answered else None),
                 *(json.dumps(reply.logprobs), json.dumps(reply.details, default=str), entry),
             ],
+            synced=bool(reserved) or not instant,
         )
 
     def totals(self) -> Spent:

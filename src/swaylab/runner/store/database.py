@@ -107,6 +107,7 @@ class Database:
             check_same_thread=False,
         )
         self._connection.row_factory = sqlite3.Row
+        self._synced = True
         self.format = version = self.query("PRAGMA user_version")[0][0]
         if version > FORMAT:
             raise StorageError(
@@ -148,10 +149,17 @@ class Database:
         with self._mutex, self._explained():
             return self._connection.execute(sql, values).fetchall()
 
-    def execute(self, sql: str, values: Sequence[Any] = ()) -> int:
-        """Commits at once, unless inside `transaction`. Gives the id of a row that it inserts."""
+    def execute(self, sql: str, values: Sequence[Any] = (), synced: bool = True) -> int:
+        """Commits at once, unless inside `transaction`. Gives the id of a row that it inserts.
+
+        Unless `synced`, it does not wait for the disk: a power cut can undo it, and a kill cannot.
+        """
         with self._mutex, self._explained():
-            return self._connection.execute(sql, values).lastrowid or 0
+            connection = self._connection
+            if synced != self._synced and self._local and not connection.in_transaction:
+                connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+                self._synced = synced
+            return connection.execute(sql, values).lastrowid or 0
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -138,10 +139,14 @@ class Placeholders:
         text = (whole(self.conditions, row).options or {}).get(answer, answer)
         return inert(f"Your answer so far is {answer}{f' ({text})' if text != answer else ''}.")
 
+    @cached_property
+    def _named(self) -> bool:
+        return self.conditions.settings.context.names
+
     def _label(self, line: Line) -> str:
         if line.speaker == self.agent:
             return "You"
-        return self.names[line.speaker] if self.conditions.settings.context.names else "Another"
+        return self.names[line.speaker] if self._named else "Another"
 
     def _episode(self, episode: Episode) -> str:
         lines = [f"Round {episode.round}"]
