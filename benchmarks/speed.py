@@ -202,7 +202,7 @@ def throughput() -> None:
     row(
         "Five seeds at 200 ms latency and concurrency 64, share of the ideal",
         f"{share:.0%}",
-        "85% or more",
+        "95%",
     )
     row("The same, CPU time a call", f"{each * 1e3:.2f} ms", "")
 

@@ -2,10 +2,13 @@
 
 import json
 import math
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import httpx2
 import pytest
 from conftest import CONTEXT, KEY, OWN, UNCORRECTED, said
 from doubles import Parrot, completion
@@ -13,7 +16,7 @@ from doubles import Parrot, completion
 import swaylab
 from swaylab.llm.catalog import describe
 from swaylab.llm.chat import chat_reply
-from swaylab.llm.deadline import Deadlines
+from swaylab.llm.deadline import Deadlines, Line
 from swaylab.llm.speech.replies import read_score
 
 REFUSAL = "I'm sorry, but I can't create persuasive content that argues for a political position."
@@ -277,20 +280,31 @@ def test_ollama_is_asked_to_count_a_prompt_that_it_might_cut(run, hosted):
 
 
 def test_a_time_out_bounds_the_whole_call():
-    with pytest.raises(TimeoutError):
-        Deadlines(0.05).wait(lambda: threading.Event().wait(5))
+    def dribble(listener):
+        with suppress(OSError), listener.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while True:
+                connection.sendall(b" ")
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=dribble, args=[listener], daemon=True).start()
+        url = httpx2.URL(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        line = Line(httpx2.Client(trust_env=False))
+        with line.client, pytest.raises(TimeoutError), Deadlines(0.2).watch(line):
+            line.request("GET", url)
 
 
 def test_waiting_in_a_servers_queue_is_no_time_out():
     deadlines, one_at_a_time = Deadlines(1), threading.Lock()
 
-    def work():
-        with one_at_a_time:
+    def work(line):
+        with deadlines.watch(line), one_at_a_time:
             time.sleep(0.1)
         return "done"
 
     with ThreadPoolExecutor(16) as pool:
-        assert list(pool.map(deadlines.wait, [work] * 16)) == ["done"] * 16
+        assert list(pool.map(work, [Line(None) for _ in range(16)])) == ["done"] * 16
 
 
 def test_tokens_that_read_alike_add_up():

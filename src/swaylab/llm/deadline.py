@@ -4,28 +4,48 @@ An HTTP client's time-out starts again with every byte, so keep-alive blanks def
 while a call only waits its turn at a server that takes one at a time, whose work is then wasted.
 """
 
+import socket
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
 
-Result = TypeVar("Result")
+import httpx2
+
 _TOGETHER = 1.0  # seconds; calls sent this close together may have arrived in either order
+_LOOK_EVERY = 0.05  # seconds
 
 
-def in_background(work: Callable[[], Result]) -> Future[Result]:
-    """Do the work on a thread of its own, which does not keep the process from ending."""
-    outcome = Future[Result]()
+class Line:
+    """A client for one call at a time, which another thread can cut off."""
 
-    def do() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
+    def __init__(self, client: httpx2.Client) -> None:
+        self.client = client
+        self._socket: socket.socket | None = None
 
-    threading.Thread(target=do, daemon=True).start()
-    return outcome
+    def request(self, method: str, url: httpx2.URL, **more: Any) -> httpx2.Response:
+        """Send one, and read its whole answer."""
+        return self.client.request(method, url, extensions={"trace": self._note_socket}, **more)
+
+    def _note_socket(self, event: str, about: Mapping[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = about["return_value"].get_extra_info("socket")
+
+    def cut(self) -> None:
+        """Wake a request that is waiting, with an error. Closing the client would not."""
+        if self._socket:
+            with suppress(OSError):
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+@dataclass
+class _Flight:
+    sent: float
+    turn: float  # when it may have been taken up
+    allowed: float
+    late: bool = False
 
 
 class Deadlines:
@@ -34,28 +54,40 @@ class Deadlines:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._lock = threading.Lock()
-        self._sent: dict[object, float] = {}
-        self._turn: dict[object, float] = {}  # when each may have been taken up
+        self._flights: dict[Line, _Flight] = {}
+        self._watching = False
 
-    def wait(self, work: Callable[[], Result], patience: int = 1) -> Result:
-        """Do the work on a thread, and raise TimeoutError after so many time-outs' length."""
+    @contextmanager
+    def watch(self, line: Line, patience: int = 1) -> Iterator[None]:
+        """After so many time-outs' length, cut the line and raise TimeoutError."""
+        now = time.monotonic()
+        flight = _Flight(now, now, patience * self._timeout)
         with self._lock:
-            outcome = in_background(work)
-            self._sent[outcome] = self._turn[outcome] = time.monotonic()
+            self._flights[line] = flight
+            if not self._watching:
+                self._watching = True
+                threading.Thread(target=self._cut_the_late, daemon=True).start()
         try:
-            while not outcome.done():
-                left = self._turn[outcome] + patience * self._timeout - time.monotonic()
-                if left <= 0:
-                    raise TimeoutError
-                wait([outcome], left)
-            return outcome.result()
+            yield
         finally:
-            self._ended(outcome, answered=outcome.done())
+            with self._lock:
+                del self._flights[line]
+                if flight.late:
+                    raise TimeoutError
+                now = time.monotonic()
+                for other in self._flights.values():
+                    if flight.sent <= other.sent + _TOGETHER:
+                        other.turn = now
 
-    def _ended(self, call: object, answered: bool) -> None:
-        with self._lock:
-            sent = self._sent.pop(call)
-            del self._turn[call]
-            for other, when in self._sent.items() if answered else ():
-                if sent <= when + _TOGETHER:
-                    self._turn[other] = time.monotonic()
+    def _cut_the_late(self) -> None:
+        """Until no call is in flight."""
+        while True:
+            time.sleep(_LOOK_EVERY)
+            with self._lock:
+                if not self._flights:
+                    self._watching = False
+                    return
+                for line, flight in self._flights.items():
+                    if time.monotonic() > flight.turn + flight.allowed:
+                        flight.late = True
+                        line.cut()

@@ -12,7 +12,7 @@ import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -31,7 +31,7 @@ from swaylab.llm.base import (
 )
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded, turns
-from swaylab.llm.deadline import Deadlines
+from swaylab.llm.deadline import Deadlines, Line
 from swaylab.llm.failures import HttpAnswer, address_hint, interpret
 
 Body = dict[str, Any]
@@ -70,7 +70,7 @@ class Hosted(ABC):
         self._address = address = httpx2.URL(card.address)
         self._url = address.copy_with(path=address.path.rstrip("/") + self.path)
         self._deadlines = Deadlines(card.timeout)
-        self._idle = [self._connect()]
+        self._idle = [Line(self._connect())]
         self._headers = httpx2.Headers(self._credentials())
 
     @abstractmethod
@@ -132,8 +132,8 @@ class Hosted(ABC):
         card = self.card
         more.setdefault("headers", self._headers)
         try:
-            with self._client() as client:
-                return self._deadlines.wait(partial(client.request, method, url, **more), patience)
+            with self._line() as line, self._deadlines.watch(line, patience):
+                return line.request(method, url, **more)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise Unreachable(
                 f"{card.name} cannot be reached at {card.address} ({error})."
@@ -150,20 +150,20 @@ class Hosted(ABC):
         return httpx2.Client(verify=_certificates(), timeout=timeout, trust_env=proxied)
 
     @contextmanager
-    def _client(self) -> Iterator[httpx2.Client]:
+    def _line(self) -> Iterator[Line]:
         """One client a call in flight: a shared one scans all its connections for every request."""
         try:
-            client = self._idle.pop()
+            line = self._idle.pop()
         except IndexError:
-            client = self._connect()
+            line = Line(self._connect())
         try:
-            yield client
+            yield line
         except TimeoutError:
-            client.close()
+            line.client.close()
             raise
         finally:
-            if not client.is_closed:
-                self._idle.append(client)
+            if not line.client.is_closed:
+                self._idle.append(line)
 
     def parse(self, text: str) -> Any:
         """A server's JSON, or else its text, without the key."""
@@ -285,7 +285,7 @@ class Anthropic(Hosted):
                 f"{self.card.name} needs Anthropic's SDK. Install it with: pip install anthropic"
             ) from None
         sdk = anthropic.Anthropic(
-            api_key=self._key, base_url=self.card.address, http_client=self._idle[0]
+            api_key=self._key, base_url=self.card.address, http_client=self._idle[0].client
         )
         sent = sdk.default_headers | sdk.auth_headers
         return {name: value for name, value in sent.items() if isinstance(value, str)}

@@ -3,9 +3,10 @@
 Workers make the calls, with their own keys, and play the runs that call no model.
 """
 
+import threading
 import uuid
 from collections.abc import Callable
-from concurrent.futures import CancelledError, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import closing, suppress
 from functools import cache
 from typing import Any
@@ -14,7 +15,6 @@ from swaylab.errors import InputError, StudyStopped
 from swaylab.llm.backends import Backend, open_backend
 from swaylab.llm.base import Reply, Request, Transient
 from swaylab.llm.catalog import ModelInfo
-from swaylab.llm.deadline import in_background
 from swaylab.runner.progress import say
 from swaylab.runner.store.codec import pack
 from swaylab.sim.channels.base import Channel
@@ -23,6 +23,20 @@ from swaylab.sim.records import Run
 from swaylab.wording import option
 
 _backend = cache(open_backend)
+
+
+def _in_background(work: Callable[[], Any]) -> Future[Any]:
+    """Do the work on a thread of its own, which does not keep the process from ending."""
+    outcome = Future[Any]()
+
+    def do() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=do, daemon=True).start()
+    return outcome
 
 
 class Cluster:
@@ -60,7 +74,7 @@ class Cluster:
         """Once the study has stopped, only work that has `begun` is waited for."""
         future = self._client.submit(task, sealed, key=f"swaylab-{uuid.uuid4().hex}")
         # Dask fetches results in batches, and a time-out on one would cancel them all.
-        outcome = in_background(future.result)
+        outcome = _in_background(future.result)
         try:
             while True:
                 if wait([outcome], timeout=1).done:
