@@ -13,6 +13,8 @@ from doubles import Talker
 
 import swaylab
 from swaylab import InputError, Reply, StudyStopped
+from swaylab.spec.schema import Tasks
+from swaylab.spec.tasks import read_tasks
 
 BOTS = {
     "seeds": 4,
@@ -374,3 +376,10 @@ def test_those_whom_an_intervention_commits_are_left_out_of_the_answer(run):
     keys = {"groups.all": {"count": 10, "opinion": 0.2, "kappa": 1e6}, "seeds": 3}
     results = run(keys | {"interventions.bots": bots})
     assert "of the uncommitted began at 0.20 and ended at 0.20" in said(results, "lead")
+
+
+@pytest.mark.parametrize("header", ["C,B,A", "option_10,option_2,option_1"])
+def test_options_follow_their_columns_names_and_not_their_places(header):
+    Path("t.csv").write_text(f"answer,{header},question\nA,Bonn,Rome,Paris,Which is French?\n")
+    (task,), _ = read_tasks(Path("t.csv"), Tasks(file="t.csv"))
+    assert task.topic["options"] == {"A": "Paris", "B": "Rome", "C": "Bonn"}

@@ -99,7 +99,8 @@ def _options(table: Table, spec: Tasks) -> list[list[str]]:
         columns = ["options"]
     else:
         columns = [column for column in table.columns if _ONE_OPTION.fullmatch(column)]
-        columns = columns if len(columns) > 1 else []
+        # A truth of "B" means the column of that name, wherever it stands.
+        columns = sorted(columns, key=lambda name: (len(name), name)) if len(columns) > 1 else []
     rows = zip(*map(table.words, columns), strict=True) if columns else [()] * len(table)
     found = [_split(cells[0]) if len(cells) == 1 else list(cells) for cells in rows]
     for each in found:
