@@ -16,7 +16,7 @@ from doubles import Parrot, completion
 import swaylab
 from swaylab.llm.catalog import describe
 from swaylab.llm.chat import chat_reply
-from swaylab.llm.deadline import Deadlines, Line
+from swaylab.llm.deadline import Connection, Deadlines
 from swaylab.llm.speech.replies import read_score
 
 REFUSAL = "I'm sorry, but I can't create persuasive content that argues for a political position."
@@ -290,7 +290,7 @@ def test_a_time_out_bounds_the_whole_call():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=dribble, args=[listener], daemon=True).start()
         url = httpx2.URL(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        line = Line(httpx2.Client(trust_env=False))
+        line = Connection(httpx2.Client(trust_env=False))
         with line.client, pytest.raises(TimeoutError), Deadlines(0.2).watch(line):
             line.request("GET", url)
 
@@ -304,7 +304,7 @@ def test_waiting_in_a_servers_queue_is_no_time_out():
         return "done"
 
     with ThreadPoolExecutor(16) as pool:
-        assert list(pool.map(work, [Line(None) for _ in range(16)])) == ["done"] * 16
+        assert list(pool.map(work, [Connection(None) for _ in range(16)])) == ["done"] * 16
 
 
 def test_tokens_that_read_alike_add_up():

@@ -18,7 +18,7 @@ _TOGETHER = 1.0  # seconds; calls sent this close together may have arrived in e
 _LOOK_EVERY = 0.05  # seconds
 
 
-class Line:
+class Connection:
     """A client for one call at a time, which another thread can cut off."""
 
     def __init__(self, client: httpx2.Client) -> None:
@@ -42,6 +42,8 @@ class Line:
 
 @dataclass
 class _Flight:
+    """A call that has been sent, and has not ended."""
+
     sent: float
     turn: float  # when it may have been taken up
     allowed: float
@@ -54,16 +56,16 @@ class Deadlines:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._lock = threading.Lock()
-        self._flights: dict[Line, _Flight] = {}
+        self._flights: dict[Connection, _Flight] = {}
         self._watching = False
 
     @contextmanager
-    def watch(self, line: Line, patience: int = 1) -> Iterator[None]:
-        """After so many time-outs' length, cut the line and raise TimeoutError."""
+    def watch(self, connection: Connection, patience: int = 1) -> Iterator[None]:
+        """After so many time-outs' length, cut the connection and raise TimeoutError."""
         now = time.monotonic()
         flight = _Flight(now, now, patience * self._timeout)
         with self._lock:
-            self._flights[line] = flight
+            self._flights[connection] = flight
             if not self._watching:
                 self._watching = True
                 threading.Thread(target=self._cut_the_late, daemon=True).start()
@@ -71,7 +73,7 @@ class Deadlines:
             yield
         finally:
             with self._lock:
-                del self._flights[line]
+                del self._flights[connection]
                 if flight.late:
                     raise TimeoutError
                 now = time.monotonic()
@@ -87,7 +89,7 @@ class Deadlines:
                 if not self._flights:
                     self._watching = False
                     return
-                for line, flight in self._flights.items():
+                for connection, flight in self._flights.items():
                     if time.monotonic() > flight.turn + flight.allowed:
                         flight.late = True
-                        line.cut()
+                        connection.cut()

@@ -31,7 +31,7 @@ from swaylab.llm.base import (
 )
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded, turns
-from swaylab.llm.deadline import Deadlines, Line
+from swaylab.llm.deadline import Connection, Deadlines
 from swaylab.llm.failures import HttpAnswer, address_hint, interpret
 
 Body = dict[str, Any]
@@ -70,7 +70,7 @@ class Hosted(ABC):
         self._address = address = httpx2.URL(card.address)
         self._url = address.copy_with(path=address.path.rstrip("/") + self.path)
         self._deadlines = Deadlines(card.timeout)
-        self._idle = [Line(self._connect())]
+        self._idle = [Connection(self._connect())]
         self._headers = httpx2.Headers(self._credentials())
 
     @abstractmethod
@@ -132,8 +132,8 @@ class Hosted(ABC):
         card = self.card
         more.setdefault("headers", self._headers)
         try:
-            with self._line() as line, self._deadlines.watch(line, patience):
-                return line.request(method, url, **more)
+            with self._connection() as connection, self._deadlines.watch(connection, patience):
+                return connection.request(method, url, **more)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise Unreachable(
                 f"{card.name} cannot be reached at {card.address} ({error})."
@@ -150,20 +150,20 @@ class Hosted(ABC):
         return httpx2.Client(verify=_certificates(), timeout=timeout, trust_env=proxied)
 
     @contextmanager
-    def _line(self) -> Iterator[Line]:
+    def _connection(self) -> Iterator[Connection]:
         """One client a call in flight: a shared one scans all its connections for every request."""
         try:
-            line = self._idle.pop()
+            connection = self._idle.pop()
         except IndexError:
-            line = Line(self._connect())
+            connection = Connection(self._connect())
         try:
-            yield line
+            yield connection
         except TimeoutError:
-            line.client.close()
+            connection.client.close()
             raise
         finally:
-            if not line.client.is_closed:
-                self._idle.append(line)
+            if not connection.client.is_closed:
+                self._idle.append(connection)
 
     def parse(self, text: str) -> Any:
         """A server's JSON, or else its text, without the key."""
