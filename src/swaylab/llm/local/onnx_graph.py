@@ -1,5 +1,6 @@
 """Writing a network for ONNX Runtime, which chooses the processor's instructions as it runs."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _DOMAINS = {"": 17, "com.microsoft": 1}
+_ROTATED_TOGETHER = 64  # entries
 _WRITTEN_IN = 2**16  # bytes; a larger array is handed over as it is, and not copied into the graph
 
 
@@ -42,18 +44,35 @@ class Graph:
         return output
 
     def linear(self, x: str, weight: NDArray[Any], bias: NDArray[Any], exact: bool = False) -> str:
-        """x Wᵀ + b. In eight bits, each token and each output has a scale of its own."""
+        """x Wᵀ + b. In eight bits, each token and each output has a scale of its own.
+
+        A few huge entries would leave the others hardly any of the eight bits. So x and W are
+        first rotated alike, which spreads such entries out and does not change the product.
+        """
         if exact or not self._levels:
             return self.node("Add", self.node("MatMul", x, weight.T.copy()), bias)
+        from scipy.linalg import hadamard
+
+        block = math.gcd(weight.shape[1], _ROTATED_TOGETHER)
+        rotation = hadamard(block, np.float32) / np.float32(block**0.5)
         if x not in self._scaled:
-            size = self.node("ReduceMax", self.node("Abs", x), axes=[-1])
-            size = self.node("Add", size, np.array(1e-20, np.float32))
-            self._scaled[x] = self.node("Div", x, size), size
+            self._scaled[x] = self._scale(self._rotate(x, rotation))
         scaled, size = self._scaled[x]
+        weight = (weight.reshape(-1, block) @ rotation).reshape(weight.shape)
         steps = np.maximum(np.abs(weight).max(axis=1), 1e-20) / self._levels
         rounded = np.rint(weight / steps[:, None]).astype(np.int8).T.copy()
         product = self.node("com.microsoft.DynamicQuantizeMatMul", scaled, rounded, steps)
         return self.node("Add", self.node("Mul", product, size), bias)
+
+    def _rotate(self, x: str, rotation: NDArray[np.float32]) -> str:
+        blocks = self.node("Reshape", x, np.array([-1, len(rotation)], np.int64))
+        return self.node("Reshape", self.node("MatMul", blocks, rotation), self.node("Shape", x))
+
+    def _scale(self, x: str) -> tuple[str, str]:
+        """Each token divided by its largest entry, and that entry."""
+        size = self.node("ReduceMax", self.node("Abs", x), axes=[-1])
+        size = self.node("Add", size, np.array(1e-20, np.float32))
+        return self.node("Div", x, size), size
 
     def session(self, output: str, threads: int) -> Any:
         """Ready to run. The graph's own copy of the weights is let go."""
