@@ -302,13 +302,13 @@ def live(folder, *assignments):
         for name in "QM"
         for share in (0.17, 0.34)
     }
-    for name, study, piloted, scenarios in (
-        ("talk", swaylab.Study(talk), {"scenarios": starts, "seeds": 4}, others),
-        ("conventions", game, {"seeds": 12}, games),
+    for name, study, piloted, scenarios, runs in (
+        ("talk", swaylab.Study(talk), {"scenarios": starts, "seeds": 4}, others, 2),
+        ("conventions", game, {"seeds": 12}, games, 8),
     ):
         study = study.set(keys)
         pilot = swaylab.run(study.set(piloted), Path(folder, f"{name}-pilot"))
-        study = study.set({"scenarios": scenarios, "seeds": [21, 22]})
+        study = study.set({"scenarios": scenarios, "seeds": list(range(21, 21 + runs))})
         real = swaylab.run(study, Path(folder, f"{name}-live"))
         forecast = swaylab.run(study, SCRATCH / name, forecast=pilot)
         print(f"{name}: a pilot of {pilot.calls().height} calls", forecast.compare(real), sep="\n")

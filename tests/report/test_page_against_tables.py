@@ -197,6 +197,7 @@ def test_an_audit_tells_its_pairs_apart(visit, cli, hosted, tmp_path):
     assert "it holds none" in cli("report", "audit", "--run", 0, status=2).err
     words = visit(tmp_path / "audit" / "report.html").inner_text("main")
     assert "`" not in words and "transit" in words and "utterances" in words
+    assert "In detail" not in words  # its answer has no more to it
     assert pl.read_csv("audit/figures/transfer.csv")["series"].n_unique() >= 4
 
 
