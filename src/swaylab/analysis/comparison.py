@@ -69,7 +69,25 @@ class Comparison:
 
     @cached_property
     def contrasts(self) -> list[Contrast]:
-        """Every effect against a baseline. Of two options, one only mirrors the other."""
+        """Every effect against a baseline."""
+        ps = iter(self._family[len(self._by_variant) :])
+        return [c._replace(p_adjusted=next(ps)) if c.primary else c for c in self._overall]
+
+    @cached_property
+    def variants(self) -> list[tuple[Levels, Contrast]]:
+        """Each primary effect in each variant."""
+        tested = zip(self._by_variant, self._family, strict=False)
+        return [(variant, each._replace(p_adjusted=p)) for (variant, each), p in tested]
+
+    @cached_property
+    def _family(self) -> list[float]:
+        """The primary effects' p, in each variant and then over all of them, adjusted together."""
+        overall = [each.effect for each in self._overall if each.primary]
+        return holm([*(each.effect for _, each in self._by_variant), *overall])
+
+    @cached_property
+    def _overall(self) -> list[Contrast]:
+        """Of two options, one only mirrors the other."""
         focus = self.focus
         two = {run.topic: run.row for run in self.runs if len(run.row.among) == 2}
         leading = {row.topic for topic, row in two.items() if topic in focus}
@@ -89,25 +107,20 @@ class Comparison:
         return Measures(self.focus, measures, coarse=names - smooth)
 
     @cached_property
-    def variants(self) -> list[tuple[Levels, Contrast]]:
-        """Each primary effect in each variant, as one family.
-
-        Where nothing else varies, the effect is the change from the start to the end.
-        """
+    def _by_variant(self) -> list[tuple[Levels, Contrast]]:
+        """Where nothing else varies, the effect is the change from the start to the end."""
         keys = [key for key in self.incidental if key in self.baselines]
         baselines = {k: v for k, v in self.baselines.items() if k not in keys}
         rows = [each for each in self.outcomes if each.group is None] if keys else []
         if not baselines:
             baselines = dict([START])
             rows = [end for each in rows for end in self._both_ends(each)]
-        found = [
+        return [
             (variant, each)
             for variant, same in grouped(rows, lambda row: _among(row.levels, keys)).items()
             for each in contrasts(same, baselines, self._terms([]))
             if each.primary
         ]
-        ps = holm([each.effect for _, each in found])
-        return [(v, each._replace(p_adjusted=p)) for (v, each), p in zip(found, ps, strict=True)]
 
     def _both_ends(self, outcome: Outcome) -> list[Outcome]:
         name = self.focus.get(outcome.topic)

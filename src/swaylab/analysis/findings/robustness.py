@@ -59,7 +59,8 @@ class Robustness(Analysis):
         )
         section.method = (
             "Each effect was also estimated within each variant of "
-            f"{joined(comparison.incidental)}, with Holm's adjustment over all of those."
+            f"{joined(comparison.incidental)}, with Holm's adjustment over all of those and "
+            "their averages."
         )
         return section
 
