@@ -10,9 +10,11 @@ import polars as pl
 import pytest
 from conftest import OWN, said, study
 from doubles import Talker
+from scipy import stats
 
 import swaylab
 from swaylab import InputError, Reply, StudyStopped
+from swaylab.runner.store.journal import Journal
 from swaylab.spec.schema import Tasks
 from swaylab.spec.tasks import read_tasks
 
@@ -257,6 +259,25 @@ def test_robustness_gives_one_verdict_and_a_row_for_each_variant(run):
     assert np.sign(table["effect"][:3]).to_list() == [1, 1, -1]
     results.report()
     assert (results.folder / "figures/specifications.svg").is_file()
+
+
+def test_an_own_measure_reads_each_run_a_fixed_number_of_times(monkeypatch):
+    loads = []
+    load = Journal.load
+    monkeypatch.setattr(Journal, "load", lambda *given: loads.append(1) or load(*given))
+    keys = {"seeds": 30, "groups.all.jitter": 0.1}
+    swaylab.run(study(keys), "out", measures={"rows": lambda one: one.opinions().height})
+    assert 30 <= len(loads) <= 5 * 30
+
+
+def test_the_variants_and_their_average_are_one_family_of_tests(run):
+    keys, models = flipping({"A": 0.004, "B": 0.008})
+    results = run(keys | {"robustness.channel.tilt": models})
+    average = results.contrasts().filter(key="groups.all.kappa", measure="final_mean")
+    family = pl.concat([results.robustness().drop("variant"), average])
+    errors = (family["high"] - family["effect"]) / stats.t.ppf(0.975, 5)
+    least = 2 * stats.t.sf((family["effect"] / errors).abs().max(), 5)
+    assert family.height == 3 and family["p_adjusted"].min() == pytest.approx(3 * least)
 
 
 def test_a_plain_sweep_never_leads_with_an_average_of_opposite_effects(run):

@@ -39,6 +39,7 @@ _OF_A_RUN: dict[str, Callable[[View], Iterator[Columns]]] = {
 
 # These follow a folder's own columns, which so keep the places that they had without them.
 _LAST = {"agents": ("confederate", "treated")}
+_NAMED: dict[str, bool] = {}  # remembered, or reading a folder run by run would load all for each
 
 
 def _runs(journal: Journal, run: int | None) -> pl.DataFrame:
@@ -76,11 +77,14 @@ def _robustness(comparison: Comparison) -> pl.DataFrame:
 
 def _any_named(journal: Journal) -> bool:
     """Whether any id in the folder is not a whole number, so that all ids must be text."""
-    different = {(e.phases[0].agents, id(e.settings)): e for e in journal.entries() if e.phases}
-    runs = map(journal.load, different.values())
-    return any(
-        run.broadcasters or id_column(run.phases[0].agents.ids, 0).dtype == TEXT for run in runs
-    )
+    key = journal.digest_of_runs()
+    if key not in _NAMED:
+        entries = {(e.phases[0].agents, id(e.settings)): e for e in journal.entries() if e.phases}
+        _NAMED[key] = any(
+            run.broadcasters or id_column(run.phases[0].agents.ids, 0).dtype == TEXT
+            for run in map(journal.load, entries.values())
+        )
+    return _NAMED[key]
 
 
 def _attributes(journal: Journal, entries: list[Entry]) -> dict[str, Any]:

@@ -162,14 +162,14 @@ class Database:
             return connection.execute(sql, values).lastrowid or 0
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, synced: bool = True) -> Iterator[None]:
         """Commit all that is done within, or none of it."""
         with self._mutex:
             if self._connection.in_transaction:
                 yield
                 return
             try:
-                self.execute("BEGIN IMMEDIATE" if self.writing else "BEGIN")
+                self.execute("BEGIN IMMEDIATE" if self.writing else "BEGIN", synced=synced)
                 yield
                 self.execute("COMMIT")
             except BaseException:

@@ -1,5 +1,6 @@
 """The journal: a study, its runs, each network once, and every round."""
 
+import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -144,7 +145,7 @@ class Journal(Database):
 
     def start(self, run: Run) -> None:
         """Store a run's networks and agents."""
-        with self.transaction():
+        with self.transaction(synced=False):
             phases = [
                 StoredPhase(
                     start,
@@ -158,8 +159,11 @@ class Journal(Database):
             self.execute(update, [json.dumps(phases), run.id])
 
     def add_rounds(self, run: int, rounds: Iterable[tuple[int, bytes]], done: bool) -> None:
-        """Store packed rounds by number. With `done`, they are the run's last."""
-        with self.transaction():
+        """Store packed rounds by number. With `done`, they are the run's last.
+
+        It waits for no disk, since a round can be played again from its stored calls.
+        """
+        with self.transaction(synced=False):
             for number, data in rounds:
                 self.execute("REPLACE INTO rounds VALUES (?, ?, ?)", [run, number, data])
             if done:
@@ -167,7 +171,10 @@ class Journal(Database):
 
     def entries(self, run: int | None = None) -> list[Entry]:
         """Every run, or one, as it is listed."""
-        rows = self.query("SELECT * FROM runs WHERE ?1 IS NULL OR run = ?1 ORDER BY run", [run])
+        if run is None:
+            rows = self.query("SELECT * FROM runs ORDER BY run")
+        else:
+            rows = self.query("SELECT * FROM runs WHERE run = ?", [run])
         if run is not None and not rows:
             low, high = self.query("SELECT min(run), max(run) FROM runs")[0]
             held = "it holds none" if low is None else f"its runs are {low} to {high}"
@@ -184,6 +191,11 @@ class Journal(Database):
             )
             for row in rows
         ]
+
+    def digest_of_runs(self) -> str:
+        """It changes whenever any run's settings, networks or agents do."""
+        (listed,) = self.query("SELECT group_concat(settings || phases) FROM runs")[0]
+        return hashlib.sha256((listed or "").encode()).hexdigest()
 
     def earlier(self, entry: Entry) -> list[tuple[int, Settings]]:
         """Of a forked run, each earlier phase's settings, with the round in which it ended."""
