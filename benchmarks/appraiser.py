@@ -10,7 +10,6 @@ refusals.csv are model-written and model-labelled. Never tune to them.
 
 import random
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -59,15 +58,6 @@ def labels(data):
         print(f"{name}: {figure}; {off_topic.sum()} taken to be off the topic", flush=True)
 
 
-def speed(data):
-    """Run it with another commit's `src` on PYTHONPATH to compare the two."""
-    table = pl.read_csv(Path(data, "stance", "debate-claims.csv")).sample(45, seed=0)
-    read(table[:5])
-    began = time.perf_counter()
-    read(table[5:])
-    print(f"{40 / (time.perf_counter() - began):.1f} texts a second")
-
-
 def concessions():
     table = pl.read_csv(HERE / "concessions.csv")
     pairs, torn = table.filter(pl.col("side") != "torn"), table.filter(side="torn")
@@ -97,5 +87,5 @@ def refusals(data):
 
 
 if __name__ == "__main__":
-    parts = {"labels": labels, "speed": speed, "concessions": concessions, "refusals": refusals}
+    parts = {"labels": labels, "concessions": concessions, "refusals": refusals}
     parts[sys.argv[1]](*sys.argv[2:])

@@ -396,11 +396,15 @@ def reading() -> None:
             )
 
 
+def extract(commit: str, folder: str) -> None:
+    archive = subprocess.check_output(["git", "archive", commit], cwd=TESTS.parent)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+
+
 def beside(commit: str, names: list[str]) -> None:
     """Each benchmark from both trees in turn, twice: the first time compiles and fills caches."""
     with tempfile.TemporaryDirectory() as old:
-        archive = subprocess.check_output(["git", "archive", commit], cwd=TESTS.parent)
-        subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
+        extract(commit, old)
         print(f"| What | Measured | {commit} | Target |\n| --- | --- | --- | --- |")
         for name in names:
             for _ in range(2):

@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,11 @@ class ModelInfo:
     def model(self) -> str:
         """Its name at its provider."""
         return self.name.partition("/")[2]
+
+    @cached_property
+    def behaviour(self) -> dict[str, Any]:
+        """The stated settings that can change a reply, which every call's key includes."""
+        return self.stated.behaviour
 
     @property
     def address(self) -> str:

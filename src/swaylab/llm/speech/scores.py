@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from swaylab.llm.speech.reasoning import reasoning_ends
 
@@ -49,6 +50,7 @@ def value_of(token: str, high: float) -> float:
     return value * high / 100 if high in (1, 100) else math.nan
 
 
+@lru_cache(1024)  # scores repeat
 def unwrapped(text: str) -> str:
     """The answer within a JSON object, a tag or a box; or else the text, without its markup."""
     text = re.sub(r"```\w*|[`*$]", " ", text).replace("−", "-").strip()
@@ -78,6 +80,7 @@ def position(written: str, value: float, high: float) -> re.Match[str] | None:
     return next(iter(named or same), None)
 
 
+@lru_cache(1024)
 def stated(text: str, low: float, high: float, cut_off: bool) -> float | None:
     """A number that stands alone, leads the reply, or closes it under a label such as "Score:"."""
     top = rf"\+?{high:g}(?:\.0+)?(?![.,]?\d)"

@@ -36,7 +36,7 @@ def _key(call: Call, request: Request, card: ModelInfo) -> str:
         "hypotheses": list(request.hypotheses) or None,
         "temperature": request.temperature,
         "max_tokens": request.max_tokens,
-        **{f"models.{name}": value for name, value in card.stated.behaviour.items()},
+        **{f"models.{name}": value for name, value in card.behaviour.items()},
     }
     stated = sorted(item for item in fields.items() if item[1] is not None)
     return f"2:{hashlib.sha256(json.dumps(stated).encode()).hexdigest()[:32]}"
