@@ -21,6 +21,7 @@ import polars as pl
 import swaylab
 from swaylab.analysis.comparison import Comparison
 from swaylab.analysis.findings import dose, recovery
+from swaylab.analysis.findings.accuracy import Accuracy
 from swaylab.analysis.findings.base import StudyMeasures
 from swaylab.analysis.findings.channel import Distortion
 from swaylab.analysis.findings.consensus import Consensus
@@ -241,7 +242,9 @@ def tasks(rng, studies, folder):
         cell = RunGroup("", [run for run in some if run.cell == runs[0].cell])
         effects = {each.measure: each.effect for each in Comparison.within(journal, some).contrasts}
         means = {f"The mean of {what}, over tasks": cell[name] for what, name in names.items()}
-        return means | {f"An effect on {what}": effects[name] for what, name in names.items()}
+        means |= {f"An effect on {what}": effects[name] for what, name in names.items()}
+        votes = Accuracy().find(StudyMeasures(journal, some)).rows[0]
+        return means | {"The final vote less the first": votes["over_first_vote"]}
 
     truths = found(runs)
     for seeds, some in samples(rng, runs, studies, TASKS):

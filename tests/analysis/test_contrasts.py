@@ -8,6 +8,7 @@ from scipy import stats
 
 import swaylab
 from swaylab.analysis.findings.dose import verdicts
+from swaylab.analysis.stats.estimates import estimate, stepwise
 from swaylab.analysis.stats.power import pairs_needed
 
 GROUPS = {
@@ -177,3 +178,20 @@ def test_a_rehearsal_says_what_it_is_and_what_it_cannot_cover(cli):
     assert "two conditions" in cli(*asked, status=2).err
     assert "--pilot" in cli(*asked, "--set", "sweep.channel.temperature=[0.5,1]", status=2).err
     assert "needs --effect" in cli("plan", "town-hall", "--power", 0.9, status=2).err
+
+
+def test_differences_in_steps_hold_their_truth_though_most_pairs_tie():
+    """Exactly, over every count of wins and losses in 12 pairs."""
+    odds = [0.12, 0.02, 0.86]
+    held = {"plain": 0, "stepwise": 0}
+    for wins in range(13):
+        for losses in range(13 - wins):
+            counts = [wins, losses, 12 - wins - losses]
+            plain = estimate(np.repeat([1, -1, 0], counts))
+            for name, found in (("plain", plain), ("stepwise", stepwise(plain, [0, 1]))):
+                held[name] += (found.low <= 0.1 <= found.high) * stats.multinomial.pmf(
+                    counts, 12, odds
+                )
+    assert held["plain"] < 0.85 and held["stepwise"] > 0.92
+    smooth = estimate([0.1, 0.3, 0.2])
+    assert stepwise(smooth, [0.1, 0.25, 0.3, 0.7]) == smooth

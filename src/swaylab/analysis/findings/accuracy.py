@@ -1,7 +1,8 @@
 """How often agents were right, where a question has a right answer."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import ClassVar, NamedTuple, SupportsFloat
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import Measure, percentage, size
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section, frame, labelled, some
 from swaylab.analysis.stats.cells import RunGroup, twin
-from swaylab.analysis.stats.estimates import Estimate, as_share, average, settled
+from swaylab.analysis.stats.estimates import Estimate, as_share, average, settled, stepwise
 from swaylab.numerics.arrays import Floats
 from swaylab.numerics.options import leaders
 from swaylab.runner.store.journal import Journal
@@ -165,8 +167,11 @@ class Accuracy(Analysis):
         return section
 
 
-def _gain(cell: RunGroup) -> Estimate:
-    return cell.of(lambda run: settled(run["final_vote"] - run["first_vote"]))
+def _gain(
+    cell: RunGroup, baseline: Callable[[RunMeasures], float] = itemgetter("first_vote")
+) -> Estimate:
+    """How much more often the final vote was right. Each vote is right or wrong: a step of 1."""
+    return stepwise(cell.of(lambda run: settled(run["final_vote"] - baseline(run))), (0, 1))
 
 
 def against_first_vote(groups: Sequence[RunGroup], leading: str, words: Phrases) -> list[str]:
@@ -187,7 +192,10 @@ def _votes(cell: RunGroup, words: Phrases) -> str:
 def _describe(section: Section, groups: list[RunGroup], journal: Journal, words: Phrases) -> None:
     tokens = _tokens(journal)
     alone = {
-        twin(run): run for cell in groups for run in cell.runs if run.entry.control == "isolated"
+        twin(run): run["final_vote"]
+        for cell in groups
+        for run in cell.runs
+        if run.entry.control == "isolated"
     }
     lines = []
     points = []
@@ -205,12 +213,8 @@ def _describe(section: Section, groups: list[RunGroup], journal: Journal, words:
         ):  # or the lead says it
             line += f" {labelled('', _votes(cell, words))}"
         if alone and cell.runs[0].entry.control == "none":
-            row["over_thinking_alone"] = gain = cell.of(
-                lambda run: (
-                    settled(run["final_vote"] - alone[twin(run)]["final_vote"])
-                    if twin(run) in alone
-                    else math.nan
-                )
+            row["over_thinking_alone"] = gain = _gain(
+                cell, lambda run: alone.get(twin(run), math.nan)
             )
             line += (
                 f" Against thinking alone, the vote differs by {words.signed('final_vote', gain)}."

@@ -6,7 +6,15 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from swaylab.analysis.section import grouped
-from swaylab.analysis.stats.estimates import Estimate, around, clustered, difference, holm, settled
+from swaylab.analysis.stats.estimates import (
+    Estimate,
+    around,
+    clustered,
+    difference,
+    holm,
+    settled,
+    stepwise,
+)
 
 CROSSED = " × "
 Levels = tuple[tuple[str, str], ...]  # a value for each key that varies
@@ -170,6 +178,8 @@ def _effect(
     if paired.runs or len(signs) > 2:
         if coarse and paired.error == 0:  # about as sure as a sign test
             paired = around(paired.mean, abs(paired.mean) / math.sqrt(paired.runs), paired.runs)
+        if coarse:
+            paired = stepwise(paired, (row.outcome.values.get(measure, math.nan) for row in rows))
         return paired, paired.runs
     # Only the conditions that both sides were run in can be compared.
     shared = set.intersection(

@@ -112,6 +112,21 @@ def difference(a: Estimate, b: Estimate) -> Estimate:
     return around(a.mean - b.mean, error, runs, freedom)
 
 
+def stepwise(paired: Estimate, values: Iterable[float]) -> Estimate:
+    """A paired difference between `values` that move in steps, as counts of right answers do.
+
+    Most pairs then tie, and the few others understate the spread. So it gains half a pair that is
+    a step up, and half a pair that is a step down (after Agresti and Min 2005).
+    """
+    levels = np.unique([settled(each) for each in values if math.isfinite(each)])
+    if not 1 < len(levels) < paired.runs:
+        return paired
+    error = math.hypot(paired.error, np.diff(levels).min() / paired.runs)
+    wider = around(paired.mean, error, paired.runs, paired.freedom)
+    # An error of 0 still marks that every pair tied, which leaves nothing to test.
+    return wider._replace(error=error if paired.error else 0.0, among=paired.among)
+
+
 def proportion(share: float, runs: int) -> Estimate:
     """With Wilson's interval, which is not empty where all runs agree."""
     found = around(share, math.nan, runs)
