@@ -318,7 +318,8 @@ class Gate:
             began = time.monotonic()
             reply = self.priced(card, self.backend(model).complete(request, without))
             instant = time.monotonic() - began < _INSTANT
-            self._streak = self._streak + 1 if instant else 0
+            # One slow reply may be a pause of this process, so it takes a few to end a streak.
+            self._streak = min(self._streak + 1, 4 * _STREAK) if instant else self._streak // 2
             owed = worst if reply.cost is None else reply.cost
             self.acceptance[model].learn(reply.details)
             status = verdict(reply)
