@@ -57,9 +57,9 @@ class Weights(Mapping[str, NDArray[np.float32]]):
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
         path, offset, entry = self._places[name]
-        tensor = np.fromfile(
-            path, _STORED_AS[entry["dtype"]], math.prod(entry["shape"]), offset=offset
-        )
+        # Mapped, so that only those rows of an embedding table that are used take memory.
+        size = math.prod(entry["shape"])
+        tensor = np.asarray(np.memmap(path, _STORED_AS[entry["dtype"]], "r", offset, size))
         if entry["dtype"] == "BF16":  # the upper half of a float32
             tensor = (tensor.astype(np.uint32) << 16).view(np.float32)
         return tensor.astype(np.float32, copy=False).reshape(entry["shape"])
