@@ -12,9 +12,10 @@ from types import SimpleNamespace
 
 import proclimits
 import pytest
+from conftest import CONTEXT, study
 
 import swaylab
-from swaylab.llm.local import library, processor
+from swaylab.llm.local import library, processor, prompt_cache
 
 COMMIT = "a" * 40
 CONFIG = {"model_type": "llama", "hidden_size": 64, "intermediate_size": 64, "vocab_size": 9}
@@ -142,6 +143,26 @@ def test_what_would_be_converted_wrongly_is_refused(tmp_path, changes, reason):
         (tmp_path / "it" / name).write_bytes(content)
     with pytest.raises(swaylab.InputError, match=reason):
         library.find("it", Path())
+
+
+def test_a_plan_counts_on_no_more_cache_than_there_is_memory_for(tmp_path, monkeypatch):
+    (tmp_path / "it").mkdir()
+    shape = {"hidden_size": 4096, "num_attention_heads": 32, "num_hidden_layers": 32}
+    for name, content in repository(**shape, max_position_embeddings=10**5).items():
+        (tmp_path / "it" / name).write_bytes(content)
+    assert library.token_bytes_of(library.find("it", Path())) == 2 * 32 * 4096 * 34 / 32
+    keys = {"channel.kind": "language", "channel.generator": "local/it", "rounds": 20}
+    keys |= {"channel.judge": "ollama/x"} | CONTEXT | {"groups.all.memory": "inf"}
+
+    def generator(free):
+        monkeypatch.setattr(prompt_cache, "free_memory", lambda: free)
+        table = study(keys).plan()["findings"]["cost"]["table"]
+        return next(row for row in table if row["role"] == "generator")
+
+    roomy, tight = generator(1e12), generator(2e9)
+    assert roomy["cached_tokens"] > 0.8 * roomy["input_tokens"]
+    assert tight["cached_tokens"] < 0.1 * tight["input_tokens"]
+    assert tight["seconds"] > 3 * roomy["seconds"]
 
 
 def test_a_containers_or_jobs_limits_are_seen(run, monkeypatch):

@@ -18,7 +18,7 @@ import swaylab
 from swaylab.llm import backends
 from swaylab.llm.base import Request
 from swaylab.llm.catalog import describe
-from swaylab.llm.local import convert, library
+from swaylab.llm.local import convert, gguf_file, library, prompt_cache
 from swaylab.spec.model_schema import DEFAULT_APPRAISER
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("local models")]
@@ -83,6 +83,16 @@ def test_context_agents_talk_through_real_models(gguf, run):
     first = results.utterances(round=0, agent=1)["text"].item()
     assert " ".join(first.split()) in results.calls(round=1, agent=0)["prompt"][0]
     assert results.opinions()["opinion"].is_between(0, 1).all()
+
+
+def test_the_cache_grows_to_hold_every_agents_history(gguf, run, monkeypatch):
+    from_config = library.token_bytes_of(library.find(SMALLEST, Path()))
+    assert gguf_file.header(gguf).token_bytes == from_config == 2 * 30 * 3 * 64 * 34 / 32
+    monkeypatch.setattr(prompt_cache, "USUAL", 2**20)  # less than one history
+    keys = {"groups.all.memory": "inf", "rounds": 5, "context.words": 10, "limits.max_missing": 1}
+    usage = run(LOCAL | CONTEXT | keys).findings()["findings"]["usage"]["table"]
+    generator = next(row for row in usage if row["role"] == "generator")
+    assert generator["cached_tokens"] > 0.5 * generator["input_tokens"]
 
 
 def test_the_appraiser_reads_sides_ignores_small_talk_and_reads_long_texts_whole(gguf):

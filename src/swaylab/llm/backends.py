@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from swaylab.errors import InputError, StudyStopped
 from swaylab.llm.base import Model, Reply, Request, Transient
 from swaylab.llm.catalog import ModelInfo
-from swaylab.llm.local import library
+from swaylab.llm.local import library, prompt_cache
 from swaylab.llm.local.source import Ability, ModelSource
 
 
@@ -79,7 +79,11 @@ def needs(card: ModelInfo) -> Needs:
     """What a local model will take."""
     source = library.find(card.model, card.base)
     size = library.size_of(source)
-    return Needs(card.name, source.repository, size.left, source.memory(size.whole))
+    memory = source.memory(size.whole)
+    if card.histories:
+        histories = card.histories * library.token_bytes_of(source)
+        memory += prompt_cache.size(histories) - prompt_cache.USUAL
+    return Needs(card.name, source.repository, size.left, memory)
 
 
 def open_backend(card: ModelInfo) -> Backend:
@@ -100,11 +104,8 @@ def open_backend(card: ModelInfo) -> Backend:
     with _loading:
         source = library.find(card.model, card.base)
         path = library.fetch(source)
-        key = (
-            path,
-            card.threads,
-            (card.room, card.spec.model_dump_json()) if source.job == "generate" else None,
-        )
+        sized = (card.room, card.histories, card.spec.model_dump_json())
+        key = (path, card.threads, sized if source.job == "generate" else None)
         backend = _loaded.get(key)
         if backend is None:
             backend = _loaded[key] = runners[source.job](card, path, source)

@@ -40,6 +40,7 @@ class ModelInfo:
     timeout: float = 120.0
     threads: int | None = None  # for a local model; None: a thread for each core
     room: int = 1024  # tokens that a local model should make room for
+    histories: int = 0  # tokens of agents' growing memories, which a local model should cache
 
     @property
     def model(self) -> str:

@@ -48,6 +48,7 @@ class Demand:
     fresh: float = 0  # the part of `read` that no cached prompt covers
     cached: float = 0  # the part of it that is an agent's memory, and was read before
     stored: float = 0  # the part that is new to that memory
+    histories: dict[int | None, float] = field(default_factory=dict)  # at their longest, by run
     turns: int = 1  # the calls of an agent's round that must follow one another
     written: float = 0
     limit: float = 0
@@ -216,6 +217,7 @@ class CallCounter:
             demand.cached += self._times * cached
             demand.stored += self._times * (lasting - cached)
             demand.fresh -= self._times * cached
+            demand.histories[call.run] = demand.histories.get(call.run, 0) + lasting - cached
 
     def _usual(self, request: Request, call: Call) -> Reply:
         topic = call.purpose.partition(", ")[0]

@@ -36,9 +36,10 @@ def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str
         read = scale * demand.read
         written = scale * demand.written + thinking / 8
         batched = limits.batch and card.provider.batches
+        served = model_set.share_served(model, demands)
         # A batch's calls are too far apart for a cache to last.
         cached = (
-            scale * demand.cached
+            scale * served * demand.cached
             if (card.provider.batches or card.provider.embedded) and not batched
             else 0
         )
@@ -55,7 +56,8 @@ def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str
         elif model_set.job(model) != "generate":
             seconds = read / _ENTAIL / cores()
         elif card.provider.embedded:
-            seconds = (demand.fresh / _PREFILL + written / _DECODE) / cores()
+            fresh = demand.fresh + (1 - served) * demand.cached
+            seconds = (fresh / _PREFILL + written / _DECODE) / cores()
         else:
             each = _LATENCY + written / calls / _STREAM
             seconds = max(

@@ -1,19 +1,21 @@
 """The models of a study: which plays each role, and what it is found to accept."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from heapq import nlargest
 from pathlib import Path
 
 from swaylab.errors import InputError
 from swaylab.llm import backends
 from swaylab.llm.base import Model, Role
 from swaylab.llm.catalog import ModelInfo, check_endpoints, describe
-from swaylab.llm.local import library
+from swaylab.llm.local import library, prompt_cache
 from swaylab.llm.local.processor import free_memory
-from swaylab.llm.local.source import Ability
+from swaylab.llm.local.source import Ability, ModelSource
 from swaylab.llm.speech.roles import check_job
 from swaylab.runner.counter import Demand, Demands
 from swaylab.spec.model_schema import ModelSettings
@@ -83,8 +85,26 @@ class ModelSet:
                     f'larger context under [models."{name}"] if the model has one.'
                 )
             room = min(1024 * math.ceil(rooms[name] / 800), context or math.inf)
-            cards[name] = replace(card, room=int(room))
+            cards[name] = replace(card, room=int(room), histories=self._histories(name, demands))
         return cards
+
+    def share_served(self, name: str, demands: Demands) -> float:
+        """The share of what an embedded model could cache that this machine has memory for."""
+        tokens = self._histories(name, demands)
+        source = self._source(name) if tokens else None
+        return prompt_cache.share_served(tokens * library.token_bytes_of(source)) if source else 1
+
+    def _histories(self, name: str, demands: Demands) -> int:
+        """The most tokens of growing memories that an embedded model is to hold at once."""
+        if name in self.own or not self.card(name).provider.embedded:
+            return 0
+        by_run: dict[int | None, float] = defaultdict(float)
+        for (_, model), demand in demands.items():
+            for run, tokens in demand.histories.items() if model == name else ():
+                by_run[run] += tokens
+        hosted = any(not self.card(model).provider.embedded for _, model in demands)
+        abreast = self.limits.concurrency if hosted else 1
+        return round(sum(nlargest(abreast, by_run.values())))
 
     def downloads(self, cards: Mapping[str, ModelInfo]) -> list[str]:
         """What the embedded models will fetch and take up, in sentences."""
@@ -110,11 +130,16 @@ class ModelSet:
             return None  # it reads a long text in parts
         if not card.provider.embedded or card.spec.context or name in self.own:
             return card.context
+        source = self._source(name, look_up=need > _ANY_MODEL_HOLDS)
+        return library.context_of(source) if source else None
+
+    def _source(self, name: str, look_up: bool = True) -> ModelSource | None:
+        card = self.card(name)
         source = library.at_hand(card.model, card.base)
-        if source is None and need > _ANY_MODEL_HOLDS:
+        if source is None and look_up:
             with suppress(InputError):  # a plan works without a network too
                 source = library.find(card.model, card.base)
-        return library.context_of(source) if source else None
+        return source
 
 
 def _check_suits(card: ModelInfo, role: Role, demand: Demand) -> None:

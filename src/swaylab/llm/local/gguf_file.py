@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from swaylab.llm.local import prompt_cache
+
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 _HEAD = 2**20  # bytes, within which the model's shape is listed: a key, a type, a value
 
@@ -18,6 +20,7 @@ class Header(NamedTuple):
     architecture: str
     context: int | None
     head_size: int | None
+    token_bytes: float  # in a cache of prompts; 0 if the file does not say
 
 
 def header(path: Path) -> Header:
@@ -34,7 +37,14 @@ def header(path: Path) -> Header:
     width = number(architecture + b".embedding_length")
     heads = number(architecture + b".attention.head_count")
     size = number(b".attention.key_length") or (width // heads if width and heads else None)
-    return Header(architecture.decode(errors="replace"), number(b".context_length"), size)
+    layers = number(architecture + b".block_count")
+    cached_heads = number(architecture + b".attention.head_count_kv") or heads
+    return Header(
+        architecture.decode(errors="replace"),
+        number(b".context_length"),
+        size,
+        prompt_cache.token_bytes(layers or 0, cached_heads or 0, size or 0),
+    )
 
 
 def parts(name: str) -> list[str]:

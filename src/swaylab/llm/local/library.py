@@ -10,7 +10,7 @@ from pathlib import Path
 
 from swaylab.errors import InputError
 from swaylab.io.write import replacing, write_file
-from swaylab.llm.local import gguf_file, hub
+from swaylab.llm.local import gguf_file, hub, prompt_cache
 from swaylab.llm.local.contents import check_runnable, choose
 from swaylab.llm.local.source import ModelSource, cache_folder
 from swaylab.llm.secrets import secret
@@ -69,6 +69,19 @@ def context_of(source: ModelSource) -> int | None:
     if source.config or source.path is None:
         return source.config.get("max_position_embeddings")
     return gguf_file.header(source.path).context
+
+
+def token_bytes_of(source: ModelSource) -> float:
+    """What a generator's token takes in a cache of prompts; 0 if that cannot be known yet."""
+    config = source.config
+    if not config:
+        return gguf_file.header(source.path).token_bytes if source.path else 0
+    heads = config["num_attention_heads"]
+    return prompt_cache.token_bytes(
+        config["num_hidden_layers"],
+        config.get("num_key_value_heads") or heads,
+        config.get("head_dim") or config["hidden_size"] // heads,
+    )
 
 
 def size_of(source: ModelSource) -> hub.Size:

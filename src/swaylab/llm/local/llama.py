@@ -11,15 +11,13 @@ from swaylab.llm.base import Reply, Request
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded
 from swaylab.llm.failures import HttpAnswer, interpret
-from swaylab.llm.local import gguf_file
+from swaylab.llm.local import gguf_file, prompt_cache
 from swaylab.llm.local.processor import cores, spin_briefly, turn
 from swaylab.llm.local.source import ModelSource
 
 # llama.cpp batches only adjacent slots, so a few that stay busy beat one for each stance.
 _SLOTS = 4
 _SLOT_TOKENS = 8192  # shared out among the slots
-_PREFIX_CACHE_MIB = 512  # prompts already read, which any slot can take up
-_BLOCK = 32  # a quantised cache needs a head's size to be a multiple of this
 _ERRORS = 1  # llama.cpp's verbosity
 
 # SmolLM3's own template thinks, and tells the model today's date. This is what that one gives
@@ -54,10 +52,10 @@ class Llama:
         # a seed always gives the same text and a resumed study matches an uninterrupted one.
         params.kv_unified = False
         params.flash_attn_type = llama.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_ENABLED
-        if not (header.head_size or 0) % _BLOCK:
+        if not (header.head_size or 0) % prompt_cache.BLOCK:
             params.cache_type_k = params.cache_type_v = llama.ggml_type.GGML_TYPE_Q8_0
         params.load_mode = llama.llama_load_mode.LLAMA_LOAD_MODE_NONE  # or weights are held twice
-        params.cache_ram_mib = _PREFIX_CACHE_MIB
+        params.cache_ram_mib = int(prompt_cache.size(card.histories * header.token_bytes) / 2**20)
         params.slot_prompt_similarity = 0.0  # or a slot with a poor match never looks in the cache
         params.warmup = False
         params.verbosity = -1
