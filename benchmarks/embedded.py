@@ -2,7 +2,7 @@
 
 python benchmarks/embedded.py COMMIT DATA     DATA is the folder of public data sets
 
-The models must have been downloaded and converted before.
+Install that commit's dependencies too, and download and convert the models, before.
 """
 
 import os
