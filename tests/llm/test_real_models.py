@@ -90,6 +90,7 @@ def test_the_cache_grows_to_hold_every_agents_history(gguf, run, monkeypatch):
     assert gguf_file.header(gguf).token_bytes == from_config == 2 * 30 * 3 * 64 * 34 / 32
     monkeypatch.setattr(prompt_cache, "USUAL", 2**20)  # less than one history
     keys = {"groups.all.memory": "inf", "rounds": 5, "context.words": 10, "limits.max_missing": 1}
+    keys |= {"channel.judge": "mine", "network": {"kind": "ring", "degree": 2}}
     usage = run(LOCAL | CONTEXT | keys).findings()["findings"]["usage"]["table"]
     generator = next(row for row in usage if row["role"] == "generator")
     assert generator["cached_tokens"] > 0.5 * generator["input_tokens"]
