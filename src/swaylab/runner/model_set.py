@@ -60,6 +60,10 @@ class ModelSet:
         """Whether it runs here, and not behind an address."""
         return name in self.own or self.card(name).provider.embedded
 
+    def _embedded(self, name: str) -> bool:
+        """Whether swaylab loads it, which it does not if the user gave an object of that name."""
+        return name not in self.own and self.card(name).provider.embedded
+
     def _job(self, name: str) -> Ability:
         return "generate" if name in self.own else backends.job(self.card(name))
 
@@ -96,7 +100,7 @@ class ModelSet:
 
     def _histories(self, name: str, demands: Demands) -> int:
         """The most tokens of growing memories that an embedded model is to hold at once."""
-        if name in self.own or not self.card(name).provider.embedded:
+        if not self._embedded(name):
             return 0
         by_run: dict[int | None, float] = defaultdict(float)
         for (_, model), demand in demands.items():
@@ -111,7 +115,7 @@ class ModelSet:
         lines = []
         memory = 0.0
         for name, card in cards.items():
-            if not card.provider.embedded or name in self.own:
+            if not self._embedded(name):
                 continue
             needs = backends.needs(card)
             memory += needs.memory
@@ -128,7 +132,7 @@ class ModelSet:
         card = self.card(name)
         if self.job(name) != "generate":
             return None  # it reads a long text in parts
-        if not card.provider.embedded or card.spec.context or name in self.own:
+        if not self._embedded(name) or card.spec.context:
             return card.context
         source = self._source(name, look_up=need > _ANY_MODEL_HOLDS)
         return library.context_of(source) if source else None

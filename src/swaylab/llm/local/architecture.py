@@ -51,6 +51,11 @@ def head_size(config: dict[str, Any]) -> int:
     return config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
 
 
+def key_value_heads(config: dict[str, Any]) -> int:
+    """How many heads have keys and values of their own, which the others share."""
+    return config.get("num_key_value_heads") or config["num_attention_heads"]
+
+
 def check_config(config: dict[str, Any], name: object) -> None:
     """Refuse a model that the conversion would get wrong."""
     if any("Classification" in each for each in config.get("architectures") or ()):

@@ -8,7 +8,13 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from swaylab.llm.local.architecture import Unconvertible, head_size, rope_of, splitter_of
+from swaylab.llm.local.architecture import (
+    Unconvertible,
+    head_size,
+    key_value_heads,
+    rope_of,
+    splitter_of,
+)
 from swaylab.llm.local.source import FOUR_BITS_FROM_WIDTH
 from swaylab.llm.local.weights import Weights
 
@@ -26,7 +32,7 @@ def convert(folder: Path, target: Path) -> None:
     heads = config["num_attention_heads"]
     layers = config["num_hidden_layers"]
     size = head_size(config)
-    kv_heads = config.get("num_key_value_heads") or heads
+    kv_heads = key_value_heads(config)
     architecture = config["model_type"]
     writer = gguf.GGUFWriter(target, architecture)
     writer.add_context_length(config["max_position_embeddings"])

@@ -11,6 +11,7 @@ from pathlib import Path
 from swaylab.errors import InputError
 from swaylab.io.write import replacing, write_file
 from swaylab.llm.local import gguf_file, hub, prompt_cache
+from swaylab.llm.local.architecture import head_size, key_value_heads
 from swaylab.llm.local.contents import check_runnable, choose
 from swaylab.llm.local.source import ModelSource, cache_folder
 from swaylab.llm.secrets import secret
@@ -76,12 +77,8 @@ def token_bytes_of(source: ModelSource) -> float:
     config = source.config
     if not config:
         return gguf_file.header(source.path).token_bytes if source.path else 0
-    heads = config["num_attention_heads"]
-    return prompt_cache.token_bytes(
-        config["num_hidden_layers"],
-        config.get("num_key_value_heads") or heads,
-        config.get("head_dim") or config["hidden_size"] // heads,
-    )
+    layers = config["num_hidden_layers"]
+    return prompt_cache.token_bytes(layers, key_value_heads(config), head_size(config))
 
 
 def size_of(source: ModelSource) -> hub.Size:
