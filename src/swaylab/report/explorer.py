@@ -1,8 +1,11 @@
 """Choosing which runs the page's explorer holds, and in how much detail, within a size limit."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping
+from graphlib import TopologicalSorter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,6 +44,16 @@ _IN_FULL = [
     PageLimits(1000, 40_000, 4000, 10_001),
     *_LADDER,
 ]
+
+
+def page_script() -> str:
+    """Return the page's modules as one script, since a page opened from a file cannot import."""
+    folder = Path(__file__).parent / "assets" / "script"
+    sources = {path.stem: path.read_text("utf-8") for path in sorted(folder.rglob("*.js"))}
+    needs = {name: re.findall(r'/(\w+)\.js";', source) for name, source in sources.items()}
+    needs["main"] = [name for name in sources if name != "main"]
+    joined = "".join(sources[name] for name in TopologicalSorter(needs).static_order())
+    return '"use strict";\n' + re.sub(r"(?m)^(import [^;]*;\n|export )", "", joined)
 
 
 def encode(value: Any) -> str:
