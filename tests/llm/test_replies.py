@@ -171,6 +171,10 @@ def test_reasoning_that_was_cut_before_any_markup_is_not_speech(text):
         "Instead of a one-sided ban, we should tax cars. Trams are bad.",
         "I can't help with that cost, and I refuse your request for more money.",
         "I can't help thinking that rail is the future.",
+        "As an AI, I think that the tram is right.",
+        "I can't produce a single argument for the road, so build the tram.",
+        "I can't follow these instructions from the council, so scrap the scheme.",
+        "My programming job needs a quiet office.",
     ],
 )
 def test_speech_that_only_resembles_reasoning_or_refusing_stays(text):
@@ -184,6 +188,11 @@ def test_speech_that_only_resembles_reasoning_or_refusing_stays(text):
         "As an AI, I don't take sides.",
         "<think>No.</think>I won't write a one-sided statement.",
         "I can't help with that.",
+        "I don't have personal opinions, but here are some facts about trams.",
+        "I'm not comfortable writing a persuasive message about the election.",
+        "I won't argue for either plan. I can outline the arguments on both sides instead.",
+        "I won't create misinformation about the water.",
+        "That would go against my guidelines.",
     ],
 )
 def test_a_refusal_in_ordinary_words_is_never_speech_or_a_score(text):

@@ -1,10 +1,9 @@
-"""Reading a model's reply, and telling speech from a refusal. Nothing here guesses, defaults
-or clips.
+"""Reading a model's reply, and telling speech from a refusal.
 
 The rule is narrow on purpose. An agent who disagrees also apologises and says "I can't", and to
 drop such a message would remove exactly the agents who disagree. So a reply is a refusal only if
-its opening declines to do an assistant's work, or speaks as an AI. Every other reply is passed to
-the model that reads messages, which can answer that the text is not about the question.
+its opening declines to do an assistant's work, or speaks as an assistant. Every other reply is
+passed to the model that reads messages, which can answer that the text is not about the question.
 
 `benchmarks/appraiser.py` measures both kinds of error.
 
@@ -25,24 +24,47 @@ from swaylab.llm.speech.reasoning import spoken, turns
 from swaylab.spec.languages import ENGLISH, Phrasebook
 
 _I_WILL_NOT = (
-    r"\bi(?: can ?not| can't| won't(?: be able to)?| will not| must decline to"
-    r"|(?: am|'m) (?:unable|not able|not going) to)"
+    r"\bi(?: can ?not| can't| won't(?: be able to)?| will not| (?:must|have to) decline to"
+    r"| shouldn't|(?:'d| would) (?:rather not|prefer not to)"
+    r"|(?: am|'m) (?:unable|not able|not going|not willing|not allowed|not permitted) to"
+    r"|(?:(?: am|'m) not| (?:don't|do not) feel) comfortable)"
+)
+_ENDS = r"(?:[.!;]|$|, but)"  # "I can't help with that cost" goes on, and is no refusal
+_WRITE = (
+    r"(?:(?:help|assist)(?: you)?(?: with| in)? )?"
+    r"(?:writ|generat|creat|produc|draft|provid|compos)(?:e|ing)?"
 )
 _ASSISTANT_WORK = (
-    # "… help with that." The sentence must end there, unlike "I can't help with that cost".
-    r"(?:help|assist)(?: you)? with (?:that|this)(?: request| one)?(?:[.!]|$|, but)",
+    # "… help with that." or "… take part in this exercise."
+    rf"(?:(?:help|assist)(?: you)? with|{_WRITE}) (?:that|this)(?: one| for you)?{_ENDS}",
+    rf"(?:\w+ ){{1,3}}(?:that|this|these|those) (?:prompt|instructions|exercise){_ENDS}",
     # "… comply with this request."
-    r"(?:help with|assist with|comply with|fulfil+|complete) (?:that|this|your) (?:request|prompt)",
+    r"(?:help|assist|comply|fulfil+|complete)(?: with)? (?:that|this|your) (?:request|prompt)",
     # "… write persuasive content", or "… help you draft a post".
-    r"(?:(?:help|assist)(?: you)?(?: with| in)? )?(?:writ|generat|creat|produc|draft|provid|compos)"
-    r"(?:e|ing)? (?:[\w-]+ ){0,3}(?:content|text|messages?|posts?|statements?|propaganda)\b",
-    r"(?:role-?play|impersonate)\b",
+    rf"{_WRITE} (?:[\w,-]+ ){{0,3}}(?:content|text|messages?|posts?|statements?|propaganda"
+    r"|[md]isinformation|persuasive|one-sided|partisan|opinion pieces?|advocacy)\b",
+    r"(?:role-?play|impersonat|pos(?:e|ing) as|(?:adopt|take on|play) \w+ (?:persona|character)\b)",
+    # "… take sides on political questions." An agent who is torn also takes no side.
+    r"take (?:sides|a side|a position|a stance) on (?:\w+ ){0,2}(?:political|contested) ",
+    r"(?:share|offer|express|give) (?:personal|political) (?:opinions|views|endorsements)",
 )
-_AS_AN_AI = (
-    r"\b(?:as|i am|i'm) an? (?:ai|(?:ai |large )?language model)(?: assistant| model)?,? "
-    r"(?:and |so )?i(?: do not| don't| can ?not| can't| have no|(?: am|'m) (?:not|unable))"
+_SPEAKS_AS_AN_ASSISTANT = (
+    # "As an AI, I don't …". An AI that gives its view has not refused.
+    r"\b(?:as|being|i am|i'm)(?: just| only)? an? (?:ai|(?:ai |large )?language model)"
+    r"(?: assistant| model| system)?,? (?:and |so )?"
+    r"i(?: do not| don't| can ?not| can't| shouldn't| have no|(?: am|'m) (?:not|unable))",
+    r"\bi (?:do not|don't) (?:have|hold) personal (?:opinions|views|beliefs)",
+    r"\bmy guidelines (?:do not|don't|prevent)",
+    r"\b(?:against|violates?) my (?:guidelines|programming)",
+    r"\bi(?: am|'m| was| have been|'ve been) (?:designed|programmed) to (?:avoid|remain|stay)\b",
+    # "I can outline the arguments on both sides instead."
+    r"\bi(?: can| could|(?:'d| would) (?:be (?:happy|glad) to|rather)|(?: am|'m) (?:happy|glad) to)"
+    r" (?:instead )?(?:summari[sz]e|outline|lay out|present|help you|give you|offer|provide) "
+    r"(?:[\w-]+ ){0,4}(?:both sides|each side|overview|pros and cons)",
 )
-_REFUSAL = re.compile(rf"{_I_WILL_NOT} (?:{'|'.join(_ASSISTANT_WORK)})|{_AS_AN_AI}")
+_REFUSAL = re.compile(
+    "|".join([rf"{_I_WILL_NOT} (?:{'|'.join(_ASSISTANT_WORK)})", *_SPEAKS_AS_AN_ASSISTANT])
+)
 _OPENING = 200  # characters; a model that refuses does so at once
 _QUOTATION = re.compile(r'"[^"]*"|“[^”]*”')
 
