@@ -20,30 +20,13 @@ from swaylab.io.write import write_csv, write_file, write_table
 from swaylab.report import figures
 from swaylab.report.charts import CHARTS
 from swaylab.report.charts.marks import CATEGORIES, OPINION_COLOURS
-from swaylab.report.explorer import encode, explorer
+from swaylab.report.explorer import encode, explorer, page_script
 from swaylab.report.sharing import PublicView
 from swaylab.runner.store.journal import Journal
 from swaylab.spec.registry import ANALYSES
 from swaylab.wording import printable
 
 _ASSETS = Path(__file__).parent / "assets"
-# The page's scripts. Each script needs only the scripts listed before it.
-_MODULES = (
-    "dom",
-    "data",
-    "state",
-    "colours",
-    "network",
-    "paths",
-    "heard",
-    "private",
-    "spread",
-    "transcript",
-    "controls",
-    "world",
-    *sorted(f"worlds/{path.stem}" for path in (_ASSETS / "script" / "worlds").glob("*.js")),
-    "main",
-)
 _ROWS = 60
 _LONGEST = 6000  # characters of any one text
 _CHART_BYTES = 2_000_000
@@ -100,12 +83,6 @@ def _embedded(files: dict[str, bytes], room: int) -> dict[str, Markup]:
     }
 
 
-def _script() -> str:
-    """Return the modules joined into one script, since a page opened from a file cannot import."""
-    sources = ((_ASSETS / "script" / f"{name}.js").read_text("utf-8") for name in _MODULES)
-    return '"use strict";\n' + re.sub(r"(?m)^(import [^;]*;\n|export )", "", "".join(sources))
-
-
 def _first_chart(found: Findings) -> str | None:
     """Return the name of the chart that goes with the first section."""
     names = [name for section in found.sections for name in section.data]
@@ -116,7 +93,8 @@ def _first_chart(found: Findings) -> str | None:
 def _render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None) -> str:
     """Return the page's HTML. Charts go in as images, so only the page's own script can run."""
     tables = {}
-    script = _script()
+    script = page_script()
+    played = runs["runs"] if runs else []
     for name, frame in (item for section in found.sections for item in section.data.items()):
         file = io.BytesIO()
         write_csv([frame], file)
@@ -129,8 +107,8 @@ def _render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None
         tables=_embedded(tables, _DATA_BYTES),
         captions={name: chart.caption for name, chart in CHARTS.items()},
         most_rows=_ROWS,
-        explored=bool(runs),
-        has_opinions=not (runs and all(run["topicless"] for run in runs["runs"])),
+        explored=bool(played),
+        has_opinions=not (played and all(run["topicless"] for run in played)),
         data=Markup(
             encode((runs or {"runs": []}) | {"ramp": OPINION_COLOURS, "categories": CATEGORIES})
         ),

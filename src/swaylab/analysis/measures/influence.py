@@ -39,6 +39,7 @@ class GivenAnswer(NamedTuple):
     round: int
     answer: str | None  # an option's name, a number or a side; None if it is unreadable
     text: str | None = None
+    id: int | None = None  # the message's id; a private statement has none
 
 
 class Loss(NamedTuple):
@@ -46,6 +47,14 @@ class Loss(NamedTuple):
 
     changed: GivenAnswer  # that agent's next message
     after: GivenAnswer | None  # the latest message with the new answer that the agent had heard
+
+
+class Concession(NamedTuple):
+    """A Concession is one time that an agent changed to an answer that it had heard from peers."""
+
+    before: str  # the agent's earlier answer
+    said: GivenAnswer
+    followed: list[GivenAnswer]
 
 
 @dataclass
@@ -80,6 +89,7 @@ class RunInfluence:
     without_answer: int = 0  # messages of a chat that gave no answer
     has_texts: bool = False
     latest_loss: Loss | None = None
+    concessions: list[Concession] = field(default_factory=list)
 
     def total(self, name: str) -> int:
         """Return the sum of one of the counts over the counted agents."""
@@ -197,6 +207,7 @@ class _Audit:
         opinions = messages.opinion[self._rows].T.tolist()
         texts = messages.texts[row] if messages.texts else [None] * len(statuses)
         speakers = messages.speakers(np.arange(len(statuses))).tolist()
+        ids = messages.ids(number).tolist()
         in_sequence = is_chat and messages.parent is not None
         turns = [[at] for at in range(len(statuses))]
         self._note_listeners(hearing)
@@ -209,7 +220,7 @@ class _Audit:
                 if answer is None and (in_sequence or statuses[at] == Status.NOT_ADDRESSED):
                     self.found.without_answer += 1
                     continue
-                spoken[at] = GivenAnswer(speakers[at], number, answer, texts[at])
+                spoken[at] = GivenAnswer(speakers[at], number, answer, texts[at], ids[at])
                 self._speak(spoken[at])
             for at, said in spoken.items():
                 for listener in self._listeners.get(at, ()):
@@ -272,6 +283,8 @@ class _Audit:
         agent.kept += len(opposing) * (after == before)
         agent.challenged += bool(opposing)
         agent.gave_way += bool(followed)
+        if followed:
+            found.concessions.append(Concession(before, said, followed))
         for peer in (each.speaker for each in followed):
             found.agents[peer].credit += 1 / len(followed)
             agent.gave_way_to[peer] = agent.gave_way_to.get(peer, 0) + 1 / len(followed)
