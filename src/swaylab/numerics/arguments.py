@@ -1,5 +1,6 @@
 """Compiled kernels for arguments: how agents learn, choose and weigh them, and whom they answer."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +83,7 @@ def learn(
             else:
                 odds = 1.0 if credit is None else credit[start + place]
                 if bias[listener] > 0:
-                    odds *= min(np.exp(bias[listener] * sides[argument] * (2 * x - 1)), 1.0)
+                    odds *= math.exp(min(bias[listener] * sides[argument] * (2 * x - 1), 0.0))
                 if odds < 1 and unit(own_luck, speaker) >= odds:
                     continue
                 since[listener, argument] = round_ + 1
@@ -151,7 +152,8 @@ def weigh(held: Held, sides: Ints, strengths: Floats, uptake: Floats) -> Floats:
     for agent in range(len(uptake)):
         if uptake[agent] != last_uptake:
             last_uptake = uptake[agent]
-            weights = sides * np.log1p(strengths * last_uptake)
+            for argument in range(len(sides)):
+                weights[argument] = sides[argument] * math.log1p(strengths[argument] * last_uptake)
         for place in range(held.size[agent]):
             totals[agent] += weights[held.order[agent, place]]
     return totals

@@ -55,7 +55,7 @@ def watts_strogatz(
                 break
 
 
-@njit(cache=True)
+@njit(lambda size, links, _: size * links, cache=True)
 def barabasi_albert(size: int, links: int, key: np.uint64) -> Pairs:
     """Return a scale-free network, grown from a star by preferential attachment.
 
@@ -81,7 +81,7 @@ def barabasi_albert(size: int, links: int, key: np.uint64) -> Pairs:
     return sources, targets
 
 
-@njit(cache=True)
+@njit(lambda bounds, p, *_: bounds[-1] * (len(p) + bounds[-1] * p.max()), cache=True)
 def blocks(bounds: Ints, p: Floats, directed: bool, key: np.uint64) -> Pairs:
     """Return a stochastic block model, in which every edge is drawn independently.
 

@@ -124,12 +124,14 @@ def in_parallel(work: Callable[[int, int], object], hearing: Hearing) -> None:
 
     Listeners are independent, so the number of threads cannot change a result.
     """
-    import numba
-
     starts = hearing.starts
     agents = len(starts) - 1
     edges = int(starts[-1])
-    threads = min(numba.config.NUMBA_NUM_THREADS, edges // _EDGES_PER_THREAD)  # type: ignore[attr-defined]
+    threads = edges // _EDGES_PER_THREAD
+    if threads > 1:
+        import numba
+
+        threads = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     if threads < 2:
         work(0, agents)
         return

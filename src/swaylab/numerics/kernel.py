@@ -10,7 +10,7 @@ import numpy as np
 
 from swaylab.numerics.arrays import Floats, Ints
 from swaylab.numerics.belief import Beliefs, Rule, credence, hear, new_log, steps_per_utterance
-from swaylab.numerics.compiling import njit
+from swaylab.numerics.compiling import never_small, njit
 from swaylab.numerics.hearing import Hearing, in_parallel
 from swaylab.numerics.rng import bits
 
@@ -134,7 +134,7 @@ def _sum_sparse(
     _absorb(held, terms, low, sums)
 
 
-@njit(cache=True, nogil=True)
+@njit(never_small, cache=True, nogil=True)
 def _sum_complete(
     low: int, high: int, evidence: Floats, key: np.uint64, terms: StepTerms, held: TopicArrays
 ) -> None:
@@ -216,7 +216,7 @@ def _step_round(
                 for topic in range(len(w)):
                     argument = force.read[topic, speaker]
                     if argument >= 0 and abs(evidence[topic, speaker] - view[topic]) <= bound:
-                        repeated = force.repetition ** float(times[argument])
+                        repeated = np.float64(force.repetition) ** float(times[argument])
                         w[topic] *= force.strengths[argument] * min(repeated, _HEAVIEST)
                         force.times[listener, argument] += 1
             logged = hear(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swaylab.numerics.arrays import Flags, Floats, Ints
-from swaylab.numerics.compiling import njit
+from swaylab.numerics.compiling import never_small, njit
 from swaylab.numerics.rng import bits, unit
 
 SAME = 1e-9  # two answers that are this close count as equal
@@ -74,7 +74,7 @@ def _student(key: np.uint64) -> float:
         attempt += 1
 
 
-@njit(cache=True, nogil=True)
+@njit(never_small, cache=True, nogil=True)
 def advance(
     x: Floats,
     pull: Floats,
@@ -137,7 +137,7 @@ def _cell(
     return max(chance, 1e-14), by_centre, by_scale
 
 
-@njit(cache=True, nogil=True)
+@njit(never_small, cache=True, nogil=True)
 def likelihood(
     x: Floats,
     after: Floats,
