@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -121,9 +122,12 @@ def study(options: Namespace) -> swaylab.Study:
     return swaylab.Study(options.study, changes(options), small=options.small)
 
 
-def show(options: Namespace, summary: swaylab.Summary) -> None:
+def show(options: Namespace, summary: swaylab.Summary, in_full: bool = False) -> None:
     """Print a summary as text, or as JSON if --json was given."""
-    print(json.dumps(summary, indent=1) if options.json else summary, flush=True)
+    if options.json:
+        print(json.dumps(summary, indent=1), flush=True)
+    else:
+        print(summary.in_full() if in_full else summary, flush=True)
 
 
 def publish(
@@ -138,15 +142,26 @@ def publish(
         in_full: Whether to print every finding with its table.
     """
     found = results.findings()
-    page = results.report(run=run, findings=found)
-    found["page"] = str(page)
-    if in_full and not options.json:
-        print(found.in_full(), flush=True)
-    else:
-        show(options, found)
-    point_to(options, page)
+    found["page"] = str(results._path / "report.html")
+    show_then_draw(options, found, lambda: results.report(run=run, findings=found), in_full)
 
 
-def point_to(options: Namespace, page: Path) -> None:
-    """Print where the page is. With --json this goes to standard error, so the JSON stays valid."""
-    print(printable(f"\nOpen {page}"), file=sys.stderr if options.json else sys.stdout)
+def show_then_draw(
+    options: Namespace, found: swaylab.Summary, draw: Callable[[], Path], in_full: bool = False
+) -> None:
+    """Print findings at once, then write their page and figures, and say where the page is.
+
+    Args:
+        options: The command's parsed arguments.
+        found: The findings.
+        draw: Writes the page, and returns its path.
+        in_full: Whether to print every finding with its table.
+    """
+    noted = len(found.found.notes)
+    try:
+        show(options, found, in_full)
+    finally:  # the page is written even if nobody reads the output, as under `| head`
+        page = draw()
+    # With --json the last lines go to standard error, so that the JSON stays valid.
+    for line in [*found.found.notes[noted:], f"Open {page}"]:
+        print(f"\n{printable(line)}", file=sys.stderr if options.json else sys.stdout)

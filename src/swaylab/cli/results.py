@@ -55,11 +55,7 @@ def _compare(options: Namespace) -> None:
         )
     baseline = dict(map(parse_assignment, options.baseline))
     found = swaylab.load(options.folder).compare(options.other, baseline=baseline, by=options.by)
-    try:
-        page = found.report(options.folder / "comparison")
-    finally:  # also where the folder cannot be written to
-        common.show(options, found)
-    common.point_to(options, page)
+    common.show_then_draw(options, found, lambda: found.report(options.folder / "comparison"))
 
 
 def _add_export_arguments(parser: ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """Drawing charts, and saving them as SVG, PDF or PNG files."""
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from swaylab.report.charts.marks import CONFIG, MUTED
 from swaylab.spec.topics.scale import Scale
 
 ENDINGS = (".svg", ".pdf", ".png")
+_TRANSLUCENT = re.compile(r"<(?:path|line) [^>]* opacity=[^>]*>")
 _DRAW_IN_SUBPROCESS = (
     "import json, sys, vl_convert as v;"
     "print(json.dumps(v.vegalite_to_svg(json.load(sys.stdin), allowed_base_urls=[])))"
@@ -92,8 +94,19 @@ def save(svg: str, path: Path) -> None:
         with _rendering():
             import vl_convert
 
+            flat = _TRANSLUCENT.sub(_with_translucent_paint, svg)
             is_png = ending == ".png"
             content = (
-                vl_convert.svg_to_png(svg, scale=2.5) if is_png else vl_convert.svg_to_pdf(svg)
+                vl_convert.svg_to_png(flat, scale=2.5) if is_png else vl_convert.svg_to_pdf(flat)
             )
     write_file(path, content)
+
+
+def _with_translucent_paint(shape: re.Match[str]) -> str:
+    """Return a shape's tag, with its opacity moved to its paint if it has only one paint.
+
+    The shape looks the same. But a renderer draws each shape that has an `opacity` on a whole
+    layer of its own, which made a PNG of fifty lines ten times slower.
+    """
+    paints = re.findall(r' (fill|stroke)(?:="(?!none")|-opacity=)', shape[0])
+    return shape[0].replace(" opacity=", f" {paints[0]}-opacity=") if len(paints) == 1 else shape[0]
