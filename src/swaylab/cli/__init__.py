@@ -66,6 +66,18 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _collect_garbage_late() -> None:
+    """Put off the first search for garbage, since nearly all that imports create lasts for good."""
+
+    def collect_as_usual(*_: object) -> None:
+        gc.callbacks.remove(collect_as_usual)
+        gc.set_threshold(20_000)
+
+    gc.set_threshold(300_000)  # new objects; a small study makes fewer
+    gc.callbacks.append(collect_as_usual)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Do the command that the arguments name, and return the exit status.
 
@@ -76,9 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     spin_briefly()
-    # Nearly all that imports create lasts until the end, so searching it for garbage wastes time.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    _collect_garbage_late()
     parser = build_parser()
     options = parser.parse_args(arguments)
     if "main" not in options:

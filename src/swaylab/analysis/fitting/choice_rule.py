@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse, special
+import scipy
+from scipy import sparse
 
 from swaylab.analysis.fitting.learner import PLACEBO, Learner, Likelihood
 from swaylab.analysis.fitting.resampling import HeldOutError, folds
@@ -44,7 +45,9 @@ class ChoiceModel(Likelihood):
         return shared + deviations - np.mean(deviations, axis=0)
 
     def _log_chances(self, p: Floats) -> Floats:
-        return special.log_softmax(np.einsum("cof,of->co", self._features, self.weights(p)), axis=1)
+        return scipy.special.log_softmax(
+            np.einsum("cof,of->co", self._features, self.weights(p)), axis=1
+        )
 
     def squared_errors(self, p: Floats) -> Floats:
         """Return each unit's summed squared error in the forecast chance of an option."""
@@ -137,11 +140,13 @@ class ChoiceLearner(Learner):
             [np.ones(len(facts)), facts[:, : len(self._facts)].reshape(len(facts), -1)]
         )
         sums = (features * self._weights(self.fitted().p)).sum(axis=1)
-        rivals = special.softmax(np.where(np.arange(len(sums)) == option, -np.inf, sums))
+        rivals = scipy.special.softmax(np.where(np.arange(len(sums)) == option, -np.inf, sums))
         slopes = ((np.arange(len(sums)) == option) - rivals)[:, None] * features
         odds = self.fitted().combined(dict(enumerate(_by_parameter(slopes))))
-        odds = odds.scaled(1, sums[option] - special.logsumexp(np.delete(sums, option)) - odds.mean)
-        mean, low, high = special.expit(odds[:3]).tolist()
+        odds = odds.scaled(
+            1, sums[option] - scipy.special.logsumexp(np.delete(sums, option)) - odds.mean
+        )
+        mean, low, high = scipy.special.expit(odds[:3]).tolist()
         return odds._replace(mean=mean, low=low, high=high)
 
     def parameters(self) -> dict[str, Estimate]:

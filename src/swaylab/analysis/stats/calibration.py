@@ -5,7 +5,6 @@ In each function, `p` holds the model's scores and `labels` holds the labels. Bo
 
 import numpy as np
 import scipy
-from scipy.special import xlogy
 
 from swaylab.analysis.section import Section, frame
 from swaylab.analysis.stats.estimates import pearson
@@ -21,7 +20,9 @@ def fit_tau(p: Floats, labels: Floats) -> float:
 
     def loss(log_tau: float) -> float:
         q = np.clip(calibrated(p, float(np.exp(log_tau))), 1e-12, 1 - 1e-12)
-        return float(-(xlogy(labels, q) + xlogy(1 - labels, 1 - q)).mean())
+        return float(
+            -(scipy.special.xlogy(labels, q) + scipy.special.xlogy(1 - labels, 1 - q)).mean()
+        )
 
     return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))
 

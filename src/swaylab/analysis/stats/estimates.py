@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, SupportsFloat
 
 import numpy as np
-from scipy import special
+import scipy
 
 from swaylab.numerics.arrays import Floats
 
@@ -55,7 +55,7 @@ class Estimate(NamedTuple):
         """Return the p-value of a two-sided t test that the mean is 0."""
         if not self.error > 0:
             return math.nan if math.isnan(self.error) else float(self.mean == 0)
-        return float(2 * special.stdtr(self.freedom, -abs(self.mean) / self.error))
+        return float(2 * scipy.special.stdtr(self.freedom, -abs(self.mean) / self.error))
 
 
 def around(mean: float, error: float, runs: int, freedom: float | None = None) -> Estimate:
@@ -68,7 +68,7 @@ def around(mean: float, error: float, runs: int, freedom: float | None = None) -
         freedom: The degrees of freedom, by default one less than `runs`.
     """
     freedom = runs - 1 if freedom is None else freedom
-    half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error if freedom > 0 else math.nan
+    half = float(scipy.special.stdtrit(freedom, 1 - ALPHA / 2)) * error if freedom > 0 else math.nan
     return Estimate(mean, mean - half, mean + half, error, runs, freedom)
 
 
@@ -166,7 +166,7 @@ def proportion(share: float, runs: int) -> Estimate:
     found = around(share, math.nan, runs)
     if runs < 2:
         return found
-    added = float(special.ndtri(1 - ALPHA / 2)) ** 2 / runs
+    added = float(scipy.special.ndtri(1 - ALPHA / 2)) ** 2 / runs
     centre = (share + added / 2) / (1 + added)
     half = math.sqrt(added * share * (1 - share) + added**2 / 4) / (1 + added)
     return found._replace(low=settled(centre - half), high=settled(centre + half))
@@ -318,14 +318,16 @@ def pairs_needed_unsure(
         power: The chance of detecting the effect, from 0 to 1.
         alpha: The significance level.
     """
-    shares = np.sqrt(special.chdtri(freedom, (np.arange(100) + 0.5) / 100) / freedom)
+    shares = np.sqrt(scipy.special.chdtri(freedom, (np.arange(100) + 0.5) / 100) / freedom)
     return _fewest(effect / sd * shares, power, alpha) if sd else 2
 
 
 def _fewest(sizes: Floats, power: float, alpha: float) -> int:
     def enough(pairs: int) -> bool:
-        critical = special.stdtrit(pairs - 1, 1 - alpha / 2)
-        below, above = special.nctdtr(pairs - 1, sizes * pairs**0.5, [[-critical], [critical]])
+        critical = scipy.special.stdtrit(pairs - 1, 1 - alpha / 2)
+        below, above = scipy.special.nctdtr(
+            pairs - 1, sizes * pairs**0.5, [[-critical], [critical]]
+        )
         # The noncentral t has no value far out in its tails, where nothing is left.
         missed = np.nan_to_num(above) - np.nan_to_num(below)
         return bool(1 - missed.mean() >= power)

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, around, estimate, settled
 from swaylab.numerics.arrays import Flags, Floats
@@ -179,6 +179,8 @@ def people_needed(
     def enough(people: int) -> bool:
         explained = correlation**2 * max(1 - people / respondents, 0)
         error = sd * math.sqrt((1 - explained) / people)
-        return bool(error * special.stdtrit(people - 2, [1 - ALPHA / 2, power]).sum() <= margin)
+        return bool(
+            error * scipy.special.stdtrit(people - 2, [1 - ALPHA / 2, power]).sum() <= margin
+        )
 
     return bisect_left(range(2**62), True, lo=FEWEST_REAL, key=enough)
