@@ -22,6 +22,10 @@ _WITH_THOUSANDS = re.compile(
 )
 _WITH_DECIMALS = re.compile(r"[-+−]?\d*([.,])\d+(?:[eE][-+]?\d+)? ?%?")
 _LABELLED = re.compile(r"\(?([-−]?\d+)(?: ?[-–.:=)] ?| (?=[A-Z(]))\(?[^\W\d]{2}.*|\D+ \((-?\d+)\)")
+_TIME_TITLE = re.compile(
+    r"(\w+_)?(time|timestamp|timestep|ts|unixts|date|datetime|created|year|day|wave|period|step"
+    r"|turn|round|tick|epoch|iter|iteration)(_(at|utc|id|no|number))?"
+)
 _NARROWED = {0: None} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 
 
@@ -32,17 +36,13 @@ def is_blank(cell: str) -> bool:
 
 def as_cell(value: object) -> str:
     """Return a value from a typed file, such as JSON or Parquet, as a text file would hold it."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
     if isinstance(value, float):
-        return (
-            ""
-            if math.isnan(value)
-            else str(int(value))
-            if value.is_integer()
-            else repr(float(value))
-        )
+        return str(int(value)) if value.is_integer() else repr(float(value))
     if isinstance(value, list | dict | bool):
         return json.dumps(value, default=str)
-    return "" if value is None else well_formed(str(value))
+    return well_formed(str(value))
 
 
 def as_list(cell: str) -> list[str]:
@@ -176,10 +176,4 @@ def is_total(cells: Sequence[str]) -> bool:
 
 def is_time(title: str) -> bool:
     """Return whether a column's name says that the column holds times or rounds."""
-    words = "time|timestamp|timestep|ts|unixts|date|datetime|created|year|day|wave|period|step|turn"
-    return bool(
-        re.fullmatch(
-            rf"(\w+_)?({words}|round|tick|epoch|iter|iteration)(_(at|utc|id|no|number))?",
-            heading(title),
-        )
-    )
+    return bool(_TIME_TITLE.fullmatch(heading(title)))

@@ -1,6 +1,8 @@
 """Read the files of a folder as one table, in which each row carries its file's name."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from swaylab.errors import InputError
@@ -9,18 +11,7 @@ from swaylab.io.nested import DOCUMENT
 from swaylab.io.table import Table
 
 FILE = "file"  # the title by which a user refers to the column of file names
-_ENDINGS = {
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".xlsx",
-    ".parquet",
-    ".sav",
-    ".dta",
-    ".db",
-}
+_ENDINGS = re.compile(r"(?i)\.(csv|tsv|json|jsonl|ndjson|xlsx|parquet|sav|dta|db)")
 
 
 def files_in(path: Path) -> dict[str, Path]:
@@ -34,7 +25,7 @@ def files_in(path: Path) -> dict[str, Path]:
         found = sorted(
             file
             for file in path.glob(pattern)
-            if file.suffix.lower() in _ENDINGS and not file.name.startswith((".", "~$"))
+            if _ENDINGS.fullmatch(file.suffix) and not file.name.startswith((".", "~$"))
         )
         names = [file.relative_to(path).with_suffix("").as_posix() for file in found]
         if len({file.name for file in found}) == 1 and pattern != "*":
@@ -59,13 +50,9 @@ def stacked(path: Path, tables: Mapping[str, Table]) -> Table:
     columns = {DOCUMENT: [name for name, table in tables.items() for _ in table.places]}
     for column in first.columns:
         columns[column] = [cell for table in tables.values() for cell in table.columns[column]]
-    return Table(
-        str(path),
-        columns,
-        [place for table in tables.values() for place in table.places],
-        [note for table in tables.values() for note in table.notes][:5],
-        first.titles | {DOCUMENT: FILE},
-        first.labels,
-        first.shared,
-        first.decimal_comma,
+    places = [place for table in tables.values() for place in table.places]
+    notes = [note for table in tables.values() for note in table.notes][:5]
+    titles = first.titles | {DOCUMENT: FILE}
+    return replace(
+        first, name=str(path), columns=columns, places=places, notes=notes, titles=titles
     )

@@ -49,7 +49,12 @@ def flat(text: str, path: object) -> Table:
 
 def numbered(items: Sequence[Any], path: object) -> list[tuple[str, Any]]:
     """Return each item of a file's list with its place, such as "log.json, item 3"."""
-    return [(f"{path}, item {number}", item) for number, item in enumerate(items, 1)]
+    return [(item_at(path, (index,)), item) for index, item in enumerate(items)]
+
+
+def item_at(where: object, place: Place) -> str:
+    """Return how a message names a place within a file's lists, such as "log.json, item 3.1"."""
+    return f"{where}, item {'.'.join(str(index + 1) for index in place)}"
 
 
 def records_in(value: Any) -> list[Any] | None:
@@ -118,7 +123,7 @@ def _rows(
                 "lists."
             )
     deepest = max(paths.values(), key=lambda steps: steps.count(EACH), default=[])
-    enclosing = enclosing_values(content, deepest) if annotate else {}
+    enclosing = _enclosing_values(content, deepest) if annotate else {}
     for row, place in enumerate(place for place in places if len(place) == depth):
         record: dict[str, Any] = {
             name: place[int(fields[name][1:]) - 1] for name in fields if name not in found
@@ -130,7 +135,7 @@ def _rows(
         if annotate:
             outer = (place[:length] for length in range(depth + 1))
             record |= annotate([enclosing[each] for each in outer if each in enclosing])
-        yield f"{where}, item {'.'.join(str(index + 1) for index in place)}", record
+        yield item_at(where, place), record
 
 
 def steps_of(path: str) -> list[str]:
@@ -138,7 +143,12 @@ def steps_of(path: str) -> list[str]:
     return re.findall(r"\[\]|[^.\[\]]+", path)
 
 
-def enclosing_values(content: Any, steps: list[str]) -> dict[Place, Any]:
+def reached(content: Any, path: str) -> dict[Place, Any]:
+    """Return each value that a path such as `messages[].score` reaches, by its place."""
+    return dict(walk(content, steps_of(path)))
+
+
+def _enclosing_values(content: Any, steps: list[str]) -> dict[Place, Any]:
     """Return the whole document, and each item of every list that a path enters, by place."""
     ends = [0, *(at + 1 for at, step in enumerate(steps) if step == EACH)]
     return {place: item for end in ends for place, item in walk(content, steps[:end])}

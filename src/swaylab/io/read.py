@@ -18,7 +18,7 @@ from swaylab.io.folders import FILE, files_in, stacked
 from swaylab.io.rows import HEADER_WITHIN, SEPARATORS, Row, first_rows, rows
 from swaylab.io.sheets import Sheet, sheets
 from swaylab.io.table import Table
-from swaylab.io.text import as_text, read_bytes
+from swaylab.io.text import decode, read_bytes, unpasted
 from swaylab.wording import count, option
 
 _NO_SEPARATOR = "\x1f"  # stands for the separator of a table with one column
@@ -86,24 +86,17 @@ def read_table(
         table = stacked(path, tables)
         fields = dict.fromkeys(fields.keys() - paths.keys(), FILE)
     elif path.is_dir():
-        tables = {name: _read_file(file, merit, encoding) for name, file in files.items()}
-        table = stacked(path, tables)
-        table.separator = next(iter(tables.values())).separator
+        table = stacked(path, {k: _read_file(file, merit, encoding) for k, file in files.items()})
     else:
         table = _read_file(path, merit, encoding)
     table = shaping(table)
     for name in table.shared:
         if merit([name]) or name.partition(".")[0] in (*known, *aliases):
             raise InputError(f"{path}: two columns stand for {name!r}. Remove or rename one.")
-    taken = {*fields, *map(heading, fields.values()), *table.columns}
+    named = list(map(heading, fields.values()))
     for alias, name in aliases.items():
-        if (
-            name not in taken
-            and alias in table.columns
-            and alias not in map(heading, fields.values())
-        ):
+        if name not in {*fields, *named, *table.columns} and alias in table.columns.keys() - named:
             fields[name] = alias
-            taken.add(name)
     table = table.with_fields(fields, asked_by)
     absent = [name for name in required if name not in table.columns]
     if absent:
@@ -118,14 +111,13 @@ def read_table(
 
 def _read_file(path: Path, merit: Merit, encoding: str | None) -> Table:
     data = read_bytes(path)
-    book = sheets(data, path)
-    if book is not None:
-        return from_sheets(book, path, merit)
-    notes = list[str]()
-    text = as_text(data, path, encoding, notes)
-    table = nested.flat(text, path) if nested.is_json(text) else from_delimited(text, path, merit)
-    table.notes[:0] = notes
-    return table
+    reader = TableReader(path, merit)
+    if (book := sheets(data, path)) is not None:
+        return reader.from_sheets(book)
+    text = unpasted(decode(data, path, encoding, reader.notes))
+    if nested.is_json(text):
+        return replace(nested.flat(text, path), notes=reader.notes)
+    return reader.from_delimited(text)
 
 
 class _Header(NamedTuple):
@@ -136,182 +128,137 @@ class _Header(NamedTuple):
     width: int
 
 
-def _best_header(top: Iterable[Row], merit: Merit) -> _Header:
-    """Return the first of the rows with the most merit."""
-    candidates = (_Header(merit(cells), line, len(cells)) for line, cells in top)
-    return max(candidates, key=lambda header: header.merit, default=_Header(-1, 0, 0))
-
-
-def from_sheets(
-    book: Sequence[Sheet],
-    path: Path,
-    merit: Merit,
-    headless: Namer | None = None,
-    *,
-    survey: bool = True,
-) -> Table:
-    """Return the first visible sheet that has the wanted columns, as a table.
+class TableReader:
+    """A TableReader finds the header in one file, and makes a table of the rows below it.
 
     Args:
-        book: The sheets of a workbook, or the tables of a database or statistical file.
         path: The file, for messages.
         merit: Counts the wanted column names in a row.
-        headless: Names the columns of a sheet that has no header.
-        survey: Whether rows below the header may be a survey tool's extra headers.
+        headless: Names the columns of a file that has no header. Where this is given, the file is
+            no survey, and so no row is taken for a survey tool's extra header.
     """
 
-    def header_of(sheet: Sheet) -> _Header:
-        return _best_header(sheet.rows[:HEADER_WITHIN], merit)
+    def __init__(self, path: Path, merit: Merit, headless: Namer | None = None) -> None:
+        self.notes = list[str]()  # on what was left out; the table takes this list
+        self._path = path
+        self._merit = merit
+        self._headless = headless
+        self._unit = "line"  # what messages call a row
 
-    sheet = max(book, key=lambda s: (not s.hidden, header_of(s).merit), default=Sheet("", []))
-    others = [each.name + " (hidden)" * each.hidden for each in book if each is not sheet]
-    notes = []
-    if others:
-        notes.append(f"Of {path.name}, only {sheet.name} was read, and not: {listed(others)}.")
-    line, names = _named_by(headless, sheet.rows[:HEADER_WITHIN])
-    if names:
-        return _below_names(names, line, sheet.rows, path, "row", notes)
-    header_line = header_of(sheet).line  # 0 in a typed file, which keeps its names apart
-    return _as_table(sheet, header_line, path, "row", notes, survey and header_line > 0)
+    def from_sheets(self, book: Sequence[Sheet]) -> Table:
+        """Return the first visible sheet that has the wanted columns, as a table."""
+        self._unit = "row"
+        empty = Sheet("", [])
+        sheet = max(book, key=lambda s: (not s.hidden, self._header(s.rows).merit), default=empty)
+        if others := [each.name + " (hidden)" * each.hidden for each in book if each is not sheet]:
+            self.notes.append(
+                f"Of {self._path.name}, only {sheet.name} was read, and not: {listed(others)}."
+            )
+        if start := self._without_header(sheet.rows[:HEADER_WITHIN]):
+            return self._table(sheet.rows, *start)
+        labels = {heading(column): labels for column, labels in sheet.labels.items()}
+        return replace(self._table(sheet.rows, self._header(sheet.rows).line), labels=labels)
 
-
-def from_delimited(
-    text: str, path: Path, merit: Merit, headless: Namer | None = None, *, survey: bool = True
-) -> Table:
-    """Return delimited text as a table, with its separator and its header row found.
-
-    Args:
-        text: The whole file.
-        path: The file, for messages.
-        merit: Counts the wanted column names in a row.
-        headless: Names the columns of a file that has no header.
-        survey: Whether rows below the header may be a survey tool's extra headers.
-    """
-    notes = list[str]()
-    tops = {separator: first_rows(text, separator) for separator in SEPARATORS}
-    rectangular = [separator for separator, top in tops.items() if _is_rectangular(top)]
-    # The comma is tried last, since a row of another kind may end in a decimal comma.
-    for separator in reversed(rectangular or tops):
-        line, names = _named_by(headless, tops[separator])
-        if names:
-            body = [*rows(text, separator, path, notes)]
-            table = _below_names(names, line, body, path, "line", notes)
-            return replace(table, separator=separator)
-    # Prose in a cell may hold a wanted name, so spaces are tried only where nothing else fits.
-    if not rectangular:
-        tops[" "] = first_rows(text, " ")
-    headers = {separator: _best_header(top, merit) for separator, top in tops.items()}
-    separator, header = max(
-        headers.items(),
-        key=lambda item: (item[1].merit, item[0] != " ", -item[1].line, item[1].width),
-    )
-    lines = text.split("\n")
-    if header.width == 1:
-        ending = lines[header.line - 1].rstrip()[-1:]
-        separator = ending if ending and ending in SEPARATORS else _NO_SEPARATOR
-    kept = list[Row]()
-    comments = list[Row]()
-    for line, cells in rows(text, separator, path, notes):
-        is_comment = (
-            header.width > 1
-            and line > header.line
-            and re.fullmatch(rf"# [^{separator}]*", lines[line - 1])
+    def from_delimited(self, text: str) -> Table:
+        """Return delimited text as a table, with its separator found."""
+        tops = {separator: first_rows(text, separator) for separator in SEPARATORS}
+        rectangular = [separator for separator, top in tops.items() if _is_rectangular(top)]
+        # The comma is tried last, since a row of another kind may end in a decimal comma.
+        for separator in reversed(rectangular or tops):
+            if start := self._without_header(tops[separator]):
+                table = self._table([*rows(text, separator, self._path, self.notes)], *start)
+                return replace(table, separator=separator)
+        # Prose in a cell may hold a wanted name, so spaces are tried only where nothing else fits.
+        if not rectangular:
+            tops[" "] = first_rows(text, " ")
+        separator, header = max(
+            ((separator, self._header(top)) for separator, top in tops.items()),
+            key=lambda item: (item[1].merit, item[0] != " ", -item[1].line, item[1].width),
         )
-        (comments if is_comment else kept).append((line, list(map(as_written, cells))))
-    notes += _left_out(path, comments, "a comment")
-    table = _as_table(Sheet("", kept), header.line, path, "line", notes, survey)
-    return replace(table, decimal_comma=separator != "," or header.width == 1, separator=separator)
+        lines = text.split("\n")
+        if header.width == 1:
+            ending = lines[header.line - 1].rstrip()[-1:]
+            separator = ending if ending and ending in SEPARATORS else _NO_SEPARATOR
+        kept, comments = list[Row](), list[Row]()
+        for line, cells in rows(text, separator, self._path, self.notes):
+            in_body = header.width > 1 and line > header.line
+            is_comment = in_body and re.fullmatch(rf"# [^{separator}]*", lines[line - 1])
+            (comments if is_comment else kept).append((line, list(map(as_written, cells))))
+        self._note_left_out(comments, "a comment")
+        table = self._table(kept, header.line)
+        comma_is_free = separator != "," or header.width == 1
+        return replace(table, decimal_comma=comma_is_free, separator=separator)
 
+    def _header(self, found: Sequence[Row]) -> _Header:
+        """Return the first of the top rows with the most merit."""
+        top = (_Header(self._merit(cells), n, len(cells)) for n, cells in found[:HEADER_WITHIN])
+        return max(top, key=lambda header: header.merit, default=_Header(-1, 0, 0))
 
-def _named_by(headless: Namer | None, top: Sequence[Row]) -> tuple[int, list[str] | None]:
-    """Return the line of the first row of several cells, and column names if it is no header."""
-    line, cells = next((row for row in top if len(row[1]) > 1), (0, []))
-    is_widest = cells and all(len(other) <= len(cells) for _, other in top)
-    titles = sum(number < line for number, _ in top)
-    return line, headless(cells) if headless and is_widest and 2 * titles < len(top) else None
+    def _without_header(self, top: Sequence[Row]) -> tuple[int, list[str]] | None:
+        """Return the first line of data and names for the columns, if the file has no header."""
+        line, cells = next((row for row in top if len(row[1]) > 1), (0, []))
+        is_widest = cells and all(len(other) <= len(cells) for _, other in top)
+        titles = sum(number < line for number, _ in top)
+        names = self._headless and is_widest and 2 * titles < len(top) and self._headless(cells)
+        return (line, names) if names else None
 
+    def _note_left_out(self, found: Sequence[Row], what: str) -> None:
+        if found:
+            lines = listed((str(line) for line, _ in found), 5)
+            self.notes.append(f"{self._path}, {self._unit} {lines}: left out as {what}.")
 
-def _below_names(
-    names: list[str], first: int, found: list[Row], path: Path, unit: str, notes: list[str]
-) -> Table:
-    """Return the table of a file without a header, whose data begin in line `first`."""
-    notes += _left_out(path, [row for row in found if row[0] < first], "a title", unit)
-    body = [row for row in found if row[0] >= first]
-    return _as_table(Sheet("", [(-1, names), *body]), -1, path, unit, notes, survey=False)
+    def _table(self, found: list[Row], start: int, names: list[str] | None = None) -> Table:
+        """Return a file's rows as a table, without the rows that hold no data.
+
+        Args:
+            found: All the rows of the file.
+            start: The line of the header. It is 0 in a typed file, which keeps its names apart.
+            names: The column names of a file with no header, whose data then begin in `start`.
+        """
+        path = self._path
+        if not found:
+            raise InputError(f"{path} is empty.")
+        self._note_left_out([row for row in found if row[0] < start], "a title")
+        body = [row for row in found if row[0] >= start]
+        titles = names or [cell.strip() for cell in body.pop(0)[1]]
+        header = list(map(heading, titles))
+        alike = (row for row in body if heading(row[1][0]) == header[0])
+        repeats = [row for row in alike if list(map(heading, row[1])) == header]
+        body = [row for row in body if not repeats or row[1] != repeats[0][1]]
+        self._note_left_out(repeats, "a repeated header")
+        if has_row_names(titles, body):
+            header, titles = ["", *header], ["", *titles]
+        for line, cells in body:
+            if len(cells) > len(header):
+                raise InputError(
+                    f"{path}, {self._unit} {line}: {len(cells)} cells under {len(header)} column "
+                    "names. Put quotation marks around any cell that holds the separator."
+                )
+            cells += [""] * (len(header) - len(cells))
+        extra = _extra_headers(header, body) if start and not self._headless else 0
+        self._note_left_out(body[:extra], "part of a survey's header")
+        body = body[extra:]
+        if body and is_total(body[-1][1]) and header[0] != "text":
+            self._note_left_out([body.pop()], "a row of totals")
+        unnamed = sum(not key and any(row[at] for _, row in body) for at, key in enumerate(header))
+        if unnamed:
+            self.notes.append(f"{path}: left out {count(unnamed, 'column')} without a name.")
+        shared = {key: 0 for key, n in Counter(header).items() if key and n > 1}
+        for at, key in enumerate(header):
+            if key in shared:
+                shared[key] += 1
+                titles[at] = f"{titles[at]} ({shared[key]})"
+                header[at] = heading(titles[at])
+        columns = {key: [cells[at] for _, cells in body] for at, key in enumerate(header) if key}
+        places = [f"{path}, {self._unit} {line}" for line, _ in body]
+        spelled = dict(zip(header, titles, strict=True))
+        return Table(str(path), columns, places, self.notes, spelled, shared=list(shared))
 
 
 def _is_rectangular(top: Sequence[Row]) -> bool:
     """Return whether the first row has several cells, and most rows have as many."""
     widths = [len(cells) for _, cells in top]
     return len(widths) > 1 and widths[0] > 1 and 2 * widths.count(widths[0]) > len(widths)
-
-
-def _left_out(name: object, found: Sequence[Row], what: str, unit: str = "line") -> list[str]:
-    lines = listed((str(line) for line, _ in found), 5)
-    return [f"{name}, {unit} {lines}: left out as {what}."] if found else []
-
-
-def _as_table(
-    sheet: Sheet, start: int, path: Path, unit: str, notes: list[str], survey: bool
-) -> Table:
-    """Return the rows below a header as a table, without the rows that hold no data.
-
-    Args:
-        sheet: All the rows of the file.
-        start: The number of the header row.
-        path: The file, for messages.
-        unit: What messages call a row: "line" or "row".
-        notes: The notes so far. The table takes this list, and adds what it leaves out.
-        survey: Whether rows below the header may be a survey tool's extra headers.
-    """
-    name = str(path)
-    if not sheet.rows:
-        raise InputError(f"{name} is empty.")
-    titles = [cell.strip() for cell in dict(sheet.rows)[start]]
-    header = list(map(heading, titles))
-    body = [row for row in sheet.rows if row[0] > start]
-    notes += _left_out(name, [row for row in sheet.rows if row[0] < start], "a title", unit)
-    repeats = [
-        row
-        for row in body
-        if heading(row[1][0]) == header[0] and list(map(heading, row[1])) == header
-    ]
-    body = [row for row in body if not repeats or row[1] != repeats[0][1]]
-    notes += _left_out(name, repeats, "a repeated header", unit)
-    if has_row_names(titles, body):
-        header = ["", *header]
-        titles = ["", *titles]
-    for line, cells in body:
-        if len(cells) > len(header):
-            raise InputError(
-                f"{name}, {unit} {line}: {len(cells)} cells under {len(header)} column names. "
-                "Put quotation marks around any cell that holds the separator."
-            )
-        cells += [""] * (len(header) - len(cells))
-    extra = _extra_headers(header, body) if survey else 0
-    notes += _left_out(name, body[:extra], "part of a survey's header", unit)
-    body = body[extra:]
-    if body and is_total(body[-1][1]) and header[0] != "text":
-        notes += _left_out(name, [body.pop()], "a row of totals", unit)
-    unnamed = sum(not key and any(cells[at] for _, cells in body) for at, key in enumerate(header))
-    if unnamed:
-        notes.append(f"{name}: left out {count(unnamed, 'column')} without a name.")
-    shared = [key for key, n in Counter(header).items() if key and n > 1]
-    seen = Counter[str]()
-    for at, key in enumerate(header):
-        if key in shared:
-            seen[key] += 1
-            titles[at] = f"{titles[at]} ({seen[key]})"
-            header[at] = heading(titles[at])
-    return Table(
-        name,
-        {key: [cells[at] for _, cells in body] for at, key in enumerate(header) if key},
-        [f"{name}, {unit} {line}" for line, _ in body],
-        notes,
-        dict(zip(header, titles, strict=True)),
-        {heading(column): labels for column, labels in sheet.labels.items()},
-        shared,
-    )
 
 
 def has_row_names(header: Sequence[str], body: Sequence[Row]) -> bool:
@@ -328,29 +275,17 @@ def _extra_headers(header: Sequence[str], body: Sequence[Row]) -> int:
             return extra
         if extra == 1 and _is_subheading(header, body[0][1]):
             return extra
-        above, below = (
-            zip(*(cells for _, cells in part), strict=True)
-            for part in (body[:extra], body[extra:][:200])
-        )
-        over_numbers = [
-            words
-            for words, cells in zip(above, below, strict=True)
-            if (given := [cell for cell in cells if not is_blank(cell.strip())])
-            and None not in map(number, given)
-        ]
-        top_rows = [
-            [cell for cell in row if not is_blank(cell.strip())]
-            for row in zip(*over_numbers, strict=True)
-        ]
-        worded = all(row and all(number(cell) is None for cell in row) for row in top_rows)
-        if (
-            len(body) > extra + 1
-            and top_rows
-            and worded
-            and (len(top_rows[0]) > 1 or top_rows[0][0].count(" ") > 1)
-        ):
+        below = [_filled(row[at] for _, row in body[extra:][:200]) for at in range(len(header))]
+        numeric = [at for at, cells in enumerate(below) if cells and None not in map(number, cells)]
+        above = [_filled(row[at] for at in numeric) for _, row in body[:extra]]
+        worded = all(row and all(number(cell) is None for cell in row) for row in above)
+        if worded and len(body) > extra + 1 and (above[0][1:] or above[0][0].count(" ") > 1):
             return extra
     return 0
+
+
+def _filled(cells: Iterable[str]) -> list[str]:
+    return [cell for cell in cells if not is_blank(cell.strip())]
 
 
 def _is_subheading(header: Sequence[str], cells: Sequence[str]) -> bool:

@@ -39,11 +39,11 @@ def rows(text: str, separator: str, name: object, notes: list[str] | None = None
         try:
             for cells in reader:
                 spanned = lines[done : first + reader.line_num]
-                if (
-                    notes is not None
-                    and len(spanned) > 1
-                    and _like_rows(spanned, separator, len(cells))
-                ):
+                # Each line that a quotation spans may look like a whole row by itself.
+                like_rows = spanned[1:] and {x.count(separator) for x in spanned} == {
+                    len(cells) - 1
+                }
+                if notes is not None and like_rows:
                     if separator == "\t" and cells[1:]:  # such files seldom quote their cells
                         raise csv.Error
                     notes.append(
@@ -72,16 +72,16 @@ def rows(text: str, separator: str, name: object, notes: list[str] | None = None
                 yield done, cells
 
 
-def _like_rows(lines: list[str], separator: str, width: int) -> bool:
-    """Return whether each of the lines that a quotation spans could be a whole row by itself."""
-    return all(line.count(separator) == width - 1 for line in lines)
-
-
 def trimmed(cells: list[str]) -> list[str]:
     """Remove the empty cells at the end of a row, in place, and return the row."""
     while cells and not cells[-1].strip():
         cells.pop()
     return cells
+
+
+def cell_at(cells: list[str], place: int) -> str:
+    """Return a row's cell in a column, or "" if the row ends before that column."""
+    return cells[place] if place < len(cells) else ""
 
 
 def first_rows(text: str, separator: str) -> list[Row]:

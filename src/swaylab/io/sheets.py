@@ -14,7 +14,7 @@ import polars as pl
 from swaylab.errors import InputError
 from swaylab.io.cells import as_cell, listed
 from swaylab.io.rows import Row, trimmed
-from swaylab.io.text import DATA_LIMIT, MEGABYTE
+from swaylab.io.text import check_size
 
 CELL_LIMIT = 100_000_000
 
@@ -87,10 +87,7 @@ def _workbook(data: bytes, path: Path) -> list[Sheet]:
                     f"{path} is a zip archive of {listed(archive.namelist(), 3)}, and no "
                     "workbook. Unpack it first."
                 )
-            if sum(each.file_size for each in archive.infolist()) > DATA_LIMIT:
-                raise InputError(
-                    f"{path} is larger than the limit of {DATA_LIMIT // MEGABYTE:,} MB."
-                )
+            check_size(sum(each.file_size for each in archive.infolist()), path)
             for part in (name for name in archive.namelist() if "worksheets/" in name):
                 # The reader pads a sheet up to its farthest cell, which could exhaust memory.
                 places = re.findall(rb' r="([A-Z]+)(\d+)"', archive.read(part))

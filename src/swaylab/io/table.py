@@ -32,7 +32,7 @@ _NO_ANSWER = re.compile(
     r"answered|ascertained)|inapplicable|prefer not to|skipped|missing|can.?t choose)\b"
 )
 _SENTINELS = {-1, -2, -3, -4, -5, -6, -7, -8, -9, -66, -77, -88, -97, -98, -99, -999, -9999}
-_HIGH_SENTINELS = {997, 998, 999, 9998, 9999}
+_SENTINELS |= {997, 998, 999, 9998, 9999}
 _FAR_BELOW = 0.2  # a code such as 999 is missing only if every answer is below this share of it
 
 
@@ -68,23 +68,17 @@ class Column(NamedTuple):
         codes = cells - words - set(self.labels)
         if not others:
             return words | codes
-        return words | {
-            c for c in codes if not min(others) - 1 <= (code(c) or 0) <= max(others) + 1
-        }
+        low, high = min(others) - 1, max(others) + 1
+        return words | {cell for cell in codes if not low <= (code(cell) or 0) <= high}
 
     def sentinels(self) -> set[str]:
         """Return the usual missing codes, such as −9 or 999, if no other value is near them."""
-        usual = {c for c in self.cells if number(c) in _SENTINELS | _HIGH_SENTINELS} - set(
-            self.labels
-        )
+        usual = {c for c in self.cells if number(c) in _SENTINELS and c not in self.labels}
         others = self._numbers(set(self.cells) - usual)
         if not others or min(others) < 0 or -max(others) in self._numbers(usual):
             return set()
-        return {
-            cell
-            for cell in usual
-            if not min(others) - 1 <= (number(cell) or 0) <= max(others) / _FAR_BELOW
-        }
+        low, high = min(others) - 1, max(others) / _FAR_BELOW
+        return {cell for cell in usual if not low <= (number(cell) or 0) <= high}
 
     @staticmethod
     def _numbers(cells: Iterable[str]) -> list[float]:
@@ -118,18 +112,11 @@ class Table:
     def of(cls, name: str, placed: Iterable[tuple[str, Mapping[str, Any]]]) -> "Table":
         """Return a table called `name` from records, each given with its place in the file."""
         records = list(placed)
-        titles = {
-            heading(as_cell(key)): key for key in dict.fromkeys(k for _, r in records for k in r)
-        }
+        keys = map(as_cell, dict.fromkeys(key for _, record in records for key in record))
+        titles = {heading(key): key for key in keys}
         spelled = [{heading(as_cell(key)): value for key, value in r.items()} for _, r in records]
         columns = {key: [as_cell(record.get(key)) for record in spelled] for key in titles}
-        return cls(
-            name,
-            columns,
-            [place for place, _ in records],
-            [],
-            {k: as_cell(v) for k, v in titles.items()},
-        )
+        return cls(name, columns, [place for place, _ in records], titles=titles)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -184,6 +171,13 @@ class Table:
             labels={name: self.labels[key] for name, key in keys if key in self.labels},
         )
 
+    def numbered_by(self, column: str, note: str) -> "Table":
+        """Return the table. If it lacks a `column` of ids, add the row numbers and the `note`."""
+        if column not in self.columns:
+            self.columns[column] = list(map(str, range(len(self))))
+            self.notes.append(note)
+        return self
+
     def taken(self, rows: Sequence[int]) -> "Table":
         """Return a copy with only the given rows."""
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
@@ -214,19 +208,16 @@ class Table:
         values = Column(set(cells) - blanks, labels)
         title = self.title(column)
         if isinstance(self.missing, Mapping):
-            own = (
-                codes for name, codes in self.missing.items() if _matches_any(name, title, column)
-            )
+            own = (v for name, v in self.missing.items() if _matches_any(name, title, column))
             named = values.matching(each for codes in own for each in codes)
         else:
             named = values.matching(self.missing)
-            real = (
-                set()
-                if of_opinions
-                else named - values.apart_from_answers(named) - values.labelled_as_missing()
-            )
-            self._note(real - set(labels), title, "lies among the other values, and is an answer")
-            named -= real
+            if not of_opinions:
+                real = named - values.apart_from_answers(named) - values.labelled_as_missing()
+                self._note(
+                    real - set(labels), title, "lies among the other values, and is an answer"
+                )
+                named -= real
         found = values.labelled_as_missing() | (set() if of_opinions else values.sentinels())
         found &= different - named
         self._note({labels.get(cell, cell) for cell in found}, title, "is taken as no answer")
@@ -248,10 +239,8 @@ class Table:
         """Return a column in words: a label for each code, and "" where there is no answer."""
         cells = self.words(column)
         labels = self.labels.get(column, {})
-        gaps = self._missing_cells(column, cells, False) - {
-            "None",
-            "none",
-        }  # an answer, as to "Religion?"
+        # "None" is an answer, as to the question "Religion?"
+        gaps = self._missing_cells(column, cells, False) - {"None", "none"}
         return ["" if cell in gaps else labels.get(cell, cell) for cell in cells]
 
     def numbers(
@@ -280,31 +269,22 @@ class Table:
         title = self.title(column)
         if high >= 1000:
             cells = self._without_thousands(cells, title)
-        values = dict.fromkeys(
-            () if required else self._missing_cells(column, cells, of_opinions), np.nan
-        )
-        for row, cell in enumerate(cells):
-            if cell not in values:
-                value = read(cell)
-                if value is None:
-                    raise self.error(row, f"{title} {cell[:60]!r} is not a number. {mend}".strip())
-                if not low <= value <= high:
-                    problem = f"{title} is {cell}, but must lie from {low:g} to {high:g}. {mend}"
-                    raise self.error(row, problem.strip())
-                values[cell] = value
-        return np.array([values[cell] for cell in cells], float)
+        gaps = set() if required else self._missing_cells(column, cells, of_opinions)
+        values = {cell: read(cell) for cell in dict.fromkeys(cells) if cell not in gaps}
+        for cell, value in values.items():
+            if value is None or not low <= value <= high:
+                outside = f"is {cell}, but must lie from {low:g} to {high:g}"
+                problem = f"{cell[:60]!r} is not a number" if value is None else outside
+                raise self.error(cells.index(cell), f"{title} {problem}. {mend}".strip())
+        return np.array([values.get(cell, np.nan) for cell in cells], float)
 
     def _without_thousands(self, cells: list[str], title: str) -> list[str]:
         """Return cells without thousands separators. Refuse a cell that has two readings."""
         marks = decimal_marks(cells)
-        plain = {}
-        for row, cell in enumerate(cells):
-            if cell not in plain:
-                rewritten = without_thousands(cell, marks, self.separator)
-                if rewritten is None:
-                    raise self.error(row, f"{title} {cell!r} {AMBIGUOUS}")
-                plain[cell] = rewritten
-        return [plain[cell] for cell in cells]
+        plain = {cell: without_thousands(cell, marks, self.separator) for cell in set(cells)}
+        for row in (row for row, cell in enumerate(cells) if plain[cell] is None):
+            raise self.error(row, f"{title} {cells[row]!r} {AMBIGUOUS}")
+        return [plain[cell] or "" for cell in cells]
 
     def opinions(self, column: str, scale: Scale, mend: str) -> NDArray[np.float64]:
         """Return a column of answers as opinions from 0 to 1, with NaN where there is no answer.

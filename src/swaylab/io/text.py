@@ -32,12 +32,10 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 def read_bytes(path: Path, limit: int = DATA_LIMIT) -> bytes:
     """Return a file's contents, unpacked if it is gzip or bzip2, up to `limit` bytes."""
-    too_large = InputError(f"{path} is larger than the limit of {limit // MEGABYTE:,} MB.")
     try:
         if not path.is_file():
             raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}.")
-        if path.stat().st_size > limit:
-            raise too_large
+        check_size(path.stat().st_size, path, limit)
         with path.open("rb") as file:
             magic = file.read(3)
             file.seek(0)
@@ -47,12 +45,17 @@ def read_bytes(path: Path, limit: int = DATA_LIMIT) -> bytes:
             data = bytearray()
             while chunk := packed.read(MEGABYTE):
                 data += chunk
-                if len(data) > limit:
-                    raise too_large
+                check_size(len(data), path, limit)
             return bytes(data)
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path} cannot be read: {reason}.") from error
+
+
+def check_size(size: int, path: Path, limit: int = DATA_LIMIT) -> None:
+    """Refuse the file at `path` if its `size` in bytes is above the `limit`."""
+    if size > limit:
+        raise InputError(f"{path} is larger than the limit of {limit // MEGABYTE:,} MB.")
 
 
 def decode(
@@ -105,28 +108,19 @@ def _legacy_encoding(data: bytes) -> str:
 
 
 def read_text(path: Path, limit: int = DATA_LIMIT, notes: list[str] | None = None) -> str:
-    """Return a file's text, cleaned as by `as_text`.
+    """Return a file's text, cleaned as by `unpasted`.
 
     Args:
         path: The file, which may be compressed.
         limit: The most bytes to accept.
         notes: A list that gains a note if the file is not UTF-8.
     """
-    return as_text(read_bytes(path, limit), path, notes=notes)
+    return unpasted(decode(read_bytes(path, limit), path, notes=notes))
 
 
-def as_text(
-    data: bytes, name: object, encoding: str | None = None, notes: list[str] | None = None
-) -> str:
-    """Return decoded text without what pasting adds: no-break spaces and a chat's code fence.
-
-    Args:
-        data: The file's contents.
-        name: The file's name or path, for messages.
-        encoding: The encoding that the user stated. Without one, the encoding is detected.
-        notes: A list that gains a note if a detected encoding is not UTF-8.
-    """
-    text = decode(data, name, encoding, notes).replace("\u00a0", " ")
+def unpasted(text: str) -> str:
+    """Return a text without what pasting adds: no-break spaces and a chat's code fence."""
+    text = text.replace("\u00a0", " ")
     fenced = text.startswith("```") and re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text)
     return fenced[1] if fenced else text
 
@@ -143,6 +137,14 @@ def parse_json(text: str, name: object) -> Any:
         raise InputError(f"{name}: not valid JSON ({error}).") from error
     check_nesting(value, name)
     return value
+
+
+def json_or_none(text: str) -> Any:
+    """Return the value in a text that may be JSON, or None if the text is not JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
 
 
 def too_deep(name: object) -> InputError:

@@ -11,12 +11,12 @@ import polars as pl
 
 from swaylab.errors import InputError
 from swaylab.io.cells import BLANKS, ambiguous, heading, listed
-from swaylab.io.graphs.collector import Collector, is_sign
+from swaylab.io.graphs.collector import Collector, are_plain_weights, is_sign
 from swaylab.io.graphs.guessing import ColumnValues
 from swaylab.io.graphs.layout import commonest_width, find_layout
 from swaylab.io.graphs.records import Reading, Records
 from swaylab.io.graphs.tabular import prepare_text
-from swaylab.io.rows import first_rows
+from swaylab.io.rows import cell_at, first_rows
 from swaylab.io.text import decode
 from swaylab.numerics.arrays import Ints
 
@@ -29,12 +29,8 @@ def read_bulk(data: bytes, collector: Collector) -> Records | None:
     head = data[:_HEAD_BYTES].rpartition(b"\n")[0]
     reading = collector.reading
     plain = Reading(reading.format and "edges", reading.columns, weighted=reading.weighted)
-    if (
-        reading != plain
-        or not head.strip()
-        or b"\0" in head
-        or set(reading.columns) - {"source", "target"}
-    ):
+    further_roles = set(reading.columns) - {"source", "target"}
+    if reading != plain or further_roles or not head.strip() or b"\0" in head:
         return None
     text, separator, directed = prepare_text(decode(head, collector.name), collector)
     top = first_rows(text, separator)
@@ -60,31 +56,23 @@ def read_bulk(data: bytes, collector: Collector) -> Records | None:
         found = find_layout(top, read_columns, collector)
     except (InputError, pl.exceptions.PolarsError):
         return None  # the ordinary reader, which also skips comments and totals, may know better
-    first = top[0][1]
-    named = [
-        at for name in collector.weights for at, t in enumerate(found.titles) if heading(t) == name
-    ]
-    weight = named[0] if named else found.guessed_weight
+    named = collector.weight_among(found.titles)
+    weight = found.titles.index(named) if named else found.guessed_weight
     used = [found.source, found.target, *([] if weight is None else [weight])]
-    body = [row for row in top if row[0] > found.skip]
     unused = [title for at, title in enumerate(found.titles) if title and at not in used]
-    if (
-        not body
-        or (
-            first == [first[0], first[0], first[-1]]
-            and first[-1].isdecimal()
-            and int(first[-1][:18]) > len(top)
-        )
-        or (unused and (weight is None or "type" in map(heading, unused)))
-        or any(map(is_sign, unused))
-        or any(re.search(r"[\[,;|]", "".join(cells[found.target :][:1])) for _, cells in body)
-    ):
-        return None
-    whole = all(
-        cell.isdecimal()
-        for _, cells in body
-        for cell in (cells * 2)[found.source :][:1] + (cells * 2)[found.target :][:1]
+    body = [cells for line, cells in top if line > found.skip]
+    first, size = top[0][1], top[0][1][-1]
+    counts_edges = first == [first[0], first[0], size] and size.isdecimal()
+    unusual = (
+        not body,
+        counts_edges and int(size[:18]) > len(top),  # as in Matrix Market with no banner
+        unused and (weight is None or "type" in map(heading, unused) or any(map(is_sign, unused))),
+        any(re.search(r"[\[,;|]", cell_at(cells, found.target)) for cells in body),
+        weight is not None and ambiguous([cell_at(cells, weight) for cells in body]) is not None,
     )
+    if any(unusual):
+        return None
+    whole = all(cell_at(cells, at).isdecimal() for cells in body for at in used[:2] if cells[at:])
     ends = pl.Int64 if whole and not _has_leading_zeros(data) else pl.String
     kinds = dict.fromkeys(used, pl.Float64) | dict.fromkeys(used[:2], ends)
     try:
@@ -95,26 +83,17 @@ def read_bulk(data: bytes, collector: Collector) -> Records | None:
     weights = None if weight is None else frame[:, 2].to_numpy()
     if frame.null_count().sum_horizontal().item() or not frame.height:
         return None
-    if (
-        weight is not None
-        and weights is not None
-        and (
-            not ((weights >= 0) & (weights < 1e150)).all()
-            or ambiguous([cells[weight] for _, cells in body]) is not None
-        )
-    ):
+    if weights is not None and not are_plain_weights(weights):
         return None
     both = pl.concat([frame[:, 0], frame[:, 1]])
     numbered = _index_numbers(both) if ends is pl.Int64 else _index_names(both)
     if numbered is None:
         return None
-    notes = collector.notes + (
-        [f"Of each edge, these were left out: {listed(unused)}."] if unused else []
-    )
-    sources, targets = numbered[1].reshape(2, -1)
-    return Records(
-        numbered[0], sources, targets, weights, directed, notes=notes, hearer=found.hearer
-    )
+    notes = collector.notes
+    notes += [f"Of each edge, these were left out: {listed(unused)}."] if unused else []
+    ids, positions = numbered
+    sources, targets = positions.reshape(2, -1)
+    return Records(ids, sources, targets, weights, directed, notes=notes, hearer=found.hearer)
 
 
 def _has_leading_zeros(data: bytes) -> bool:

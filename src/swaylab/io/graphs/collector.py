@@ -3,7 +3,7 @@
 Weights, signs, relations and two-mode networks are handled here, alike for every format.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,8 @@ RELATION = "relation"
 _WEIGHT_TITLES = ("weight", "weights", "edge_weight", "value", "strength", "count")
 _RELATION_TITLES = (RELATION, "relationship", "type", "tie_type", "kind", "layer")
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_ADVICE_ON_SIGNS = ' For a signed network, add negative = "drop" or "absolute" under [network].'
+HEAVIEST = 1e150  # larger weights would overflow when they are summed
 _MOST_PAIRS = 100_000_000  # when a two-mode network is reduced to one mode
 
 
@@ -44,6 +46,11 @@ class Edge(NamedTuple):
 def _amount(cell: str) -> float | None:
     """Return a cell as a number, with yes and true as 1; or None, if it is no number."""
     return _FLAGS.get(cell.strip().lower(), number(cell))
+
+
+def are_plain_weights(weights: np.ndarray) -> bool:
+    """Return whether weights can be used as they are, with no error or note about any."""
+    return bool(((weights >= 0) & (weights < HEAVIEST)).all())
 
 
 def is_sign(title: str) -> bool:
@@ -71,7 +78,7 @@ class Collector:
         self.nodes: dict[str, dict[str, Any]] = {}
         self._edges: list[Edge] = []
 
-    def error(self, line: int | None, problem: str) -> InputError:
+    def error(self, problem: str, line: int | None = None) -> InputError:
         """Return an error that names the file, and the line if that is known."""
         return InputError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
 
@@ -79,9 +86,9 @@ class Collector:
         """Declare a node, with its attributes."""
         node = identifier(node)
         if not node:
-            raise self.error(None, "a node has no id.")
+            raise self.error("a node has no id.")
         if node in self.nodes:
-            raise self.error(None, f"node {node!r} is declared twice.")
+            raise self.error(f"node {node!r} is declared twice.")
         self.nodes[node] = dict(attributes or {})
 
     def edge(
@@ -104,7 +111,7 @@ class Collector:
         source = identifier(source)
         target = identifier(target)
         if not source or not target:
-            raise self.error(line, "an edge needs both a source and a target.")
+            raise self.error("an edge needs both a source and a target.", line)
         self._edges.append(Edge(source, target, values, directed, line))
 
     def records(self, directed: bool | None = None, named: Iterable[str] = ()) -> Records:
@@ -119,48 +126,39 @@ class Collector:
         linked = {end for edge in self._edges for end in edge[:2]}
         ids = list(self.nodes) or natural(linked | set(filter(None, map(identifier, named))))
         if not ids:
-            raise self.error(None, "there are no nodes or edges in it.")
+            raise self.error("there are no nodes or edges in it.")
         self._check_spelling(ids)
         index = {node: position for position, node in enumerate(ids)}
         for edge in self._edges:
-            undeclared = [end for end in edge[:2] if end not in index]
-            if undeclared:
-                end = undeclared[0]
-                raise self.error(edge.line, f"an edge names {end!r}, which is not a declared node.")
+            for end in (end for end in edge[:2] if end not in index):
+                raise self.error(f"an edge names {end!r}, which is not a declared node.", edge.line)
         titles = dict.fromkeys(title for edge in self._edges for title in edge.values)
         unused = [title for title in titles if any(self._cells(title))]
         weight = self._choose_relation(unused) or self._column_named("weight", titles)
-        ends = (
-            np.array([(index[e.source], index[e.target]) for e in self._edges], np.int32)
-            .reshape(-1, 2)
-            .T
-        )
-        weight = weight or next(
-            (t for name in self.weights for t in unused if heading(t) == name), None
-        )
-        sign = next(
-            (t for t in unused if t != weight and is_sign(t) and any(self._is_negative(t))), None
-        )
+        weight = weight or self.weight_among(unused)
+        signs = (t for t in unused if t != weight and is_sign(t) and any(self._is_negative(t)))
+        sign = next(signs, None)
+        pairs = [(index[edge.source], index[edge.target]) for edge in self._edges]
+        ends = np.array(pairs, np.int32).reshape(-1, 2).T
         unused = [title for title in unused if title not in (weight, sign)]
         if unused:
             self._note_unused(unused, weight, ends, len(ids))
         weights = self._weights(weight, sign) if weight or sign else None
-        kinds = np.array(
-            [directed if e.directed is None else e.directed for e in self._edges] or [directed]
-        )
+        ways = [directed if edge.directed is None else edge.directed for edge in self._edges]
+        kinds = np.array(ways or [directed])
         directed = True if True in kinds else False if False in kinds else None
         if directed and (both := np.flatnonzero(np.equal(kinds, False))).size:
             ends = np.hstack([ends, ends[::-1, both]])
             weights = None if weights is None else np.append(weights, weights[both])
         attributes = list(self.nodes.values()) or None
-        records = Records(
-            ids, ends[0], ends[1], weights, directed, _labels(self.nodes), self.notes, attributes
-        )
-        return (
-            records
-            if self.two_mode is None and not self.reading.two_mode
-            else self._one_mode(records)
-        )
+        labels = [_label(each) or node for node, each in self.nodes.items()] or None
+        records = Records(ids, ends[0], ends[1], weights, directed, labels, self.notes, attributes)
+        is_two_mode = self.two_mode is not None or self.reading.two_mode
+        return self._one_mode(records) if is_two_mode else records
+
+    def weight_among(self, titles: Sequence[str]) -> str | None:
+        """Return the title that best names a column of weights, if any title does."""
+        return next((t for name in self.weights for t in titles if heading(t) == name), None)
 
     def _cells(self, title: str) -> Iterable[str]:
         return (as_cell(edge.values.get(title)).strip() for edge in self._edges)
@@ -176,9 +174,7 @@ class Collector:
         for title in titles:
             if heading(title) in (heading(str(named)), f"column_{named}"):
                 return title
-        raise self.error(
-            None, f"network.columns.{role}: there is no {named!r}, but: {listed(titles)}."
-        )
+        raise self.error(f"network.columns.{role}: there is no {named!r}, but: {listed(titles)}.")
 
     def _choose_relation(self, unused: list[str]) -> str | None:
         """Keep only the edges of the relations that the user asked for.
@@ -188,27 +184,19 @@ class Collector:
         """
         wanted = list(map(heading, self.reading.relation))
         column = self._column_named(RELATION, unused)
-        kinds = {
-            t: list(dict.fromkeys(self._cells(t)))
-            for t in unused
-            if wanted or t in (column, RELATION)
-        }
+        considered = (t for t in unused if wanted or t in (column, RELATION))
+        kinds = {title: list(dict.fromkeys(self._cells(title))) for title in considered}
         if not wanted:
             column = column or (RELATION if self.layered and RELATION in kinds else None)
             if column and len(kinds[column]) > 1:
                 raise self.error(
-                    None,
                     f"it holds several relations: {listed(kinds[column])}. Choose one, or a "
-                    "list to merge, "
-                    f'under [network]: relation = "{kinds[column][0]}"',
+                    f'list to merge, under [network]: relation = "{kinds[column][0]}"'
                 )
             unused[:] = [title for title in unused if title != column]
             return None
-        holding = [
-            t
-            for t in ([column] if column else unused)
-            if set(wanted) <= set(map(heading, kinds[t]))
-        ]
+        candidates = [column] if column else unused
+        holding = [t for t in candidates if set(wanted) <= set(map(heading, kinds[t]))]
         if holding:
             chosen = [heading(cell) in wanted for cell in self._cells(holding[0])]
             self._edges = [edge for edge, kept in zip(self._edges, chosen, strict=True) if kept]
@@ -222,7 +210,7 @@ class Collector:
             return own[0]
         known = kinds.get(column or RELATION) or unused
         raise self.error(
-            None, f"it has no relation {listed(self.reading.relation)}, but: {listed(known)}."
+            f"it has no relation {listed(self.reading.relation)}, but: {listed(known)}."
         )
 
     def _note_unused(
@@ -237,22 +225,13 @@ class Collector:
         marks = [title for title in numeric if 0 in amounts[title]]
         line = f'columns = {{ weight = "{(marks or numeric or [""])[0]}" }}'
         alone = [amounts[title] for title in numeric] == [{0, 1}] and len(unused) == 1
-        if (
-            not weight
-            and self.reading.weighted
-            and marks
-            and (alone or _lists_every_pair(ends, size))
-        ):
+        lacks_weight = self.reading.weighted and not weight
+        if lacks_weight and marks and (alone or _lists_every_pair(ends, size)):
             raise self.error(
-                None,
                 f"{listed(marks)} may say which rows are ties. Under [network], add {line}; or "
-                "weighted = false, if every row is a tie.",
+                "weighted = false, if every row is a tie."
             )
-        advice = (
-            f" To weight the edges, add {line}."
-            if numeric and not weight and self.reading.weighted
-            else ""
-        )
+        advice = f" To weight the edges, add {line}." if numeric and lacks_weight else ""
         for title in (t for t in unused if heading(t) in _RELATION_TITLES):
             kinds = list(dict.fromkeys(self._cells(title)))
             if len(kinds) > 1:
@@ -269,30 +248,22 @@ class Collector:
         doubtful = ambiguous([each if isinstance(each, str) else "" for each in given])
         if doubtful is not None:
             raise self.error(
-                self._edges[doubtful].line, f"the weight {given[doubtful]!r} {AMBIGUOUS}"
+                f"the weight {given[doubtful]!r} {AMBIGUOUS}", self._edges[doubtful].line
             )
+        negative = self.reading.negative
         weights = [1.0 if each is None else _amount(str(each)) for each in given]
         for edge, written, weight in zip(self._edges, given, weights, strict=True):
-            if (
-                weight is None
-                or not abs(weight) < 1e150
-                or (weight < 0 and not self.reading.negative)
-            ):
-                problem = f"the weight of {edge.source} → {edge.target} is {str(written)[:40]!r}"
-                signed = (
-                    ' For a signed network, add negative = "drop" or "absolute" under [network].'
-                )
-                advice = signed if (weight or 0) < 0 else ""
-                limit = "below the limit of 1e150" if (weight or 0) > 0 else "a number from 0 up"
-                raise self.error(edge.line, f"{problem}, but must be {limit}.{advice}")
+            if weight is not None and abs(weight) < HEAVIEST and (weight >= 0 or negative):
+                continue
+            problem = f"the weight of {edge.source} → {edge.target} is {str(written)[:40]!r}"
+            limit = "below the limit of 1e150" if (weight or 0) > 0 else "a number from 0 up"
+            advice = _ADVICE_ON_SIGNS if (weight or 0) < 0 else ""
+            raise self.error(f"{problem}, but must be {limit}.{advice}", edge.line)
         found = np.array(weights, float)
-        negative = int((found < 0).sum())
-        if negative:
-            fate = (
-                "given a weight of 0" if self.reading.negative == "drop" else "taken by their size"
-            )
-            self.notes.append(f"{count(negative, 'negative tie')} {fate}, as asked.")
-        return np.maximum(found, 0) if self.reading.negative == "drop" else np.abs(found)
+        if below_zero := int((found < 0).sum()):
+            fate = "given a weight of 0" if negative == "drop" else "taken by their size"
+            self.notes.append(f"{count(below_zero, 'negative tie')} {fate}, as asked.")
+        return np.maximum(found, 0) if negative == "drop" else np.abs(found)
 
     def _keep_modes_apart(self) -> None:
         """Rename the second mode's nodes if the two modes use the same ids."""
@@ -309,9 +280,8 @@ class Collector:
         size = len(records.ids)
         if choice is None:
             raise self.error(
-                None,
                 'it is a two-mode network. Under [network], add two_mode = "first" or "second" to '
-                'tie the nodes of that mode through the other, or "both" to make agents of all.',
+                'tie the nodes of that mode through the other, or "both" to make agents of all.'
             )
         if choice == "both":
             return records
@@ -322,20 +292,19 @@ class Collector:
         modes = np.split(np.arange(size), [self.two_mode or 0])
         kept = modes[choice == "second"] if self.two_mode else np.unique(own)
         if (np.bincount(other).astype(float) ** 2).sum() > _MOST_PAIRS:
-            raise self.error(
-                None, f"its projection has more than the limit of {_MOST_PAIRS:,} pairs."
-            )
+            raise self.error(f"its projection has more than the limit of {_MOST_PAIRS:,} pairs.")
         member = (sparse.csr_array((np.ones(len(own)), (own, other)), (size, size))[kept] > 0) * 1.0
         shared = sparse.triu(member @ member.T, 1).tocoo()
         ids, labels, attributes = (
             each and [each[at] for at in kept]
             for each in (records.ids, records.labels, records.attributes)
         )
-        notes = [
-            *records.notes,
-            f"Nodes of the {choice} mode are tied by how many of the other they share.",
-        ]
-        return Records(ids, shared.row, shared.col, shared.data, False, labels, notes, attributes)  # type: ignore[arg-type]
+        self.notes.append(
+            f"Nodes of the {choice} mode are tied by how many of the other they share."
+        )
+        return Records(
+            ids, shared.row, shared.col, shared.data, False, labels, self.notes, attributes
+        )  # type: ignore[arg-type]
 
     def _check_spelling(self, ids: list[str]) -> None:
         """Note ids that look like slips, and refuse a blank such as NA among numbered nodes."""
@@ -345,19 +314,16 @@ class Collector:
             line = next((edge.line for edge in self._edges if words[0] in edge[:2]), None)
             if words[0].lower() in BLANKS or words[0].startswith("#"):
                 raise self.error(
-                    line, f"{words[0]!r} is not an id. Fill it in, or remove the line."
+                    f"{words[0]!r} is not an id. Fill it in, or remove the line.", line
                 )
             self.notes.append(
                 f"Most ids are numbers, but {words[0]!r} on line {line} is a node too."
             )
 
 
-def _labels(nodes: Mapping[str, Mapping[str, Any]]) -> list[str] | None:
-    def label(attributes: Mapping[str, Any]) -> str:
-        named = {heading(key): value for key, value in attributes.items()}
-        return identifier(as_cell(named.get("label") or named.get("name")))
-
-    return [label(attributes) or node for node, attributes in nodes.items()] or None
+def _label(attributes: Mapping[str, Any]) -> str:
+    named = {heading(key): value for key, value in attributes.items()}
+    return identifier(as_cell(named.get("label") or named.get("name")))
 
 
 def _lists_every_pair(ends: np.ndarray, size: int) -> bool:

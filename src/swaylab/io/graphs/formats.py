@@ -1,19 +1,22 @@
-"""Read GML, GraphML, GEXF, node-link JSON and Matrix Market, through NetworkX and SciPy.
+"""Read GML, node-link JSON, GraphML, GEXF and Matrix Market.
 
-Those libraries refuse many real files, so each file is first repaired or simplified.
+NetworkX parses the first two and SciPy the last. They refuse many real files, so each file is first
+repaired. GraphML and GEXF are taken straight from their XML, since NetworkX cannot read a file that
+mixes directed and undirected edges.
 """
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
+from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
 
 from swaylab.errors import InputError
 from swaylab.io.cells import as_cell, as_list, listed
-from swaylab.io.graphs.collector import Collector
+from swaylab.io.graphs.collector import Collector, are_plain_weights
 from swaylab.io.graphs.headings import hearer
 from swaylab.io.graphs.layout import named_ends
 from swaylab.io.graphs.records import NODE_LIMIT, Reading, Records, matrix_records
@@ -24,6 +27,7 @@ _DIRECTION = "swaylab-way"
 _DIRECTED = {"true": True, "directed": True, "false": False, "undirected": False, "mutual": False}
 _NEIGHBOURS = {"neighbors", "neighbours", "adjacency", "following", "follows"}
 _BOOKKEEPING = ("id", "key", "networkx_key", "graphics", "LabelGraphics", _DIRECTION)
+Attributes = dict[str, Any]  # of a node or an edge, by title
 
 
 def from_networkx(
@@ -43,13 +47,15 @@ def from_networkx(
 
 def _collect_graph(graph: Any, collector: Collector, directed: bool | None) -> Records:
     for node, attributes in graph.nodes(data=True):
-        collector.node(
-            str(node), {str(k): v for k, v in attributes.items() if k not in _BOOKKEEPING}
-        )
+        collector.node(str(node), _data(attributes))
     for source, target, attributes in graph.edges(data=True):
-        values = {str(k): v for k, v in attributes.items() if k not in _BOOKKEEPING}
-        collector.edge(str(source), str(target), values, _DIRECTED.get(attributes.get(_DIRECTION)))
+        way = _DIRECTED.get(attributes.get(_DIRECTION))
+        collector.edge(str(source), str(target), _data(attributes), way)
     return collector.records(directed)
+
+
+def _data(attributes: Attributes) -> Attributes:
+    return {str(key): value for key, value in attributes.items() if key not in _BOOKKEEPING}
 
 
 def _parse_with_networkx(read: Callable[[Any], Any], kind: str, name: object) -> Any:
@@ -88,13 +94,16 @@ def read_gml(text: str, collector: Collector) -> Records:
         text = re.sub(r"\bmultigraph\s+0", "", text)
         text = re.sub(r"\bgraph(\s*)\[", r"graph\1[ multigraph 1 ", text, count=1)
     collector.weights = ("weight", "value")
-    graph = _parse_with_networkx(lambda nx: nx.parse_gml(text, label=None), "GML", collector.name)
-    directed = graph.is_directed()
-    if not directed and any(way for *_, way in graph.edges(data="directed")):  # as Gephi writes it
-        text = re.sub(r"\bgraph\s*\[", "graph [ directed 1 ", text, count=1)  # to keep ends apart
-        graph = _parse_with_networkx(
+
+    def parse(text: str) -> Any:
+        return _parse_with_networkx(
             lambda nx: nx.parse_gml(text, label=None), "GML", collector.name
         )
+
+    graph = parse(text)
+    directed = graph.is_directed()
+    if not directed and any(way for *_, way in graph.edges(data="directed")):  # as Gephi writes it
+        graph = parse(re.sub(r"\bgraph\s*\[", "graph [ directed 1 ", text, count=1))
     for *_, attributes in graph.edges(data=True):
         attributes[_DIRECTION] = {0: "false", 1: "true"}.get(attributes.pop("directed", None))
     return _collect_graph(graph, collector, directed)
@@ -113,9 +122,8 @@ def read_node_link(data: dict[str, Any], collector: Collector) -> Records:
         collector.weights = ("w",)
     if not ends:
         raise collector.error(
-            None,
             f"which of {listed(titles)} are a link's two ends? Say so under [network], with "
-            'columns = { source = "…", target = "…" }.',
+            'columns = { source = "…", target = "…" }.'
         )
     named = {"source": titles[ends[0]], "target": titles[ends[1]]}
 
@@ -163,8 +171,7 @@ def _links(data: dict[str, Any], collector: Collector) -> list[dict[str, Any]]:
                 ]
     if not (isinstance(links, list) and links and isinstance(links[0], dict)):
         raise collector.error(
-            None,
-            "node-link JSON needs `links` or `edges` beside its `nodes`, or `neighbors` in each.",
+            "node-link JSON needs `links` or `edges` beside its `nodes`, or `neighbors` in each."
         )
     return links
 
@@ -175,28 +182,23 @@ def read_xml(text: str, collector: Collector) -> Records:
     collector.weights = ("weight",)
     graphs = list(root.iter("graph"))
     if root.tag not in ("graphml", "gexf") or not graphs:
-        raise collector.error(None, "of XML, only GraphML and GEXF with a graph are read.")
+        raise collector.error("of XML, only GraphML and GEXF with a graph are read.")
     if root.find(".//hyperedge") is not None:
-        raise collector.error(None, "hyperedges cannot be read.")
+        raise collector.error("hyperedges cannot be read.")
     if len(root.findall("graph")) > 1:
         collector.notes.append(f"Its {len(root.findall('graph'))} graphs were merged.")
-    declared = [node.get("id", "") for node in root.iter("node")]
-    if len(set(declared)) < len(declared):
-        for node in declared:
-            collector.node(node)  # names the one that is there twice
-    for end in {
-        edge.get(end, "") for edge in root.iter("edge") for end in ("source", "target")
-    } - set(declared):
-        if declared:
-            raise collector.error(None, f"an edge names {end!r}, which is not a declared node.")
-    way = (graphs[0].get("edgedefault") or graphs[0].get("defaultedgetype") or "").lower()
-    data, kind = (
-        (_plain_graphml(root), "GraphML") if root.tag == "graphml" else (_plain_gexf(root), "GEXF")
-    )
-    graph = _parse_with_networkx(
-        lambda nx: getattr(nx, f"read_{root.tag}")(io.BytesIO(data)), kind, collector.name
-    )
-    return _collect_graph(graph, collector, _DIRECTED.get(way))
+    attributes_of = _graphml_attributes if root.tag == "graphml" else _gexf_attributes
+    nodes, edges = (list(attributes_of(root, tag)) for tag in ("node", "edge"))
+    ends = [(edge.get("source", ""), edge.get("target", "")) for edge, _ in edges]
+    for node, attributes in nodes:
+        collector.node(node.get("id", ""), _data(attributes))
+    for end in () if nodes else dict.fromkeys(chain.from_iterable(ends)):
+        collector.node(end)
+    for (source, target), (edge, attributes) in zip(ends, edges, strict=True):
+        own_way = edge.get("directed" if root.tag == "graphml" else "type", "")
+        collector.edge(source, target, _data(attributes), _DIRECTED.get(own_way.lower()))
+    way = graphs[0].get("edgedefault") or graphs[0].get("defaultedgetype") or ""
+    return collector.records(_DIRECTED.get(way.lower()))
 
 
 def _parse_xml(text: str, collector: Collector) -> Element:
@@ -213,83 +215,51 @@ def _parse_xml(text: str, collector: Collector) -> Element:
             if depth > NESTING_LIMIT:
                 raise too_deep(collector.name)
     except DefusedXmlException:
-        raise collector.error(None, "XML entities are not allowed.") from None
+        raise collector.error("XML entities are not allowed.") from None
     except ParseError as error:
         raise collector.error(
-            error.position[0], f"not valid XML ({str(error).partition(':')[0]})."
+            f"not valid XML ({str(error).partition(':')[0]}).", error.position[0]
         ) from error
     return root
 
 
-def _copy_element(item: Element, into: Element, keys: tuple[str, ...]) -> Element:
-    return SubElement(into, item.tag, {key: item.attrib[key] for key in keys if key in item.attrib})
-
-
-def _plain_graphml(root: Element) -> bytes:
-    """Return the document as one directed graph with text attributes, which NetworkX can read."""
-    flat = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
-    keys = {key.get("id", ""): key for key in root.iter("key")} | {_DIRECTION: Element("key")}
-    for name, key in keys.items():
-        title = key.get("attr.name") or (
-            "label" if key.get("yfiles.type") == "nodegraphics" else name
+def _graphml_attributes(root: Element, tag: str) -> Iterator[tuple[Element, Attributes]]:
+    """Yield each node or edge of a GraphML document, with the attributes that are not empty."""
+    keys = {key.get("id", ""): key for key in root.iter("key")}
+    titles = {
+        name: key.get("attr.name")
+        or ("label" if key.get("yfiles.type") == "nodegraphics" else name)
+        for name, key in keys.items()
+    }
+    own_keys = (name for name, key in keys.items() if key.get("for", "all") in (tag, "all"))
+    defaults = {name: keys[name].findtext("default", "").strip() for name in own_keys}
+    for item in root.iter(tag):
+        given = {d.get("key", ""): "".join(d.itertext()).strip() for d in item.findall("data")}
+        yield (
+            item,
+            {titles[k]: text for k, text in (defaults | given).items() if text and k in keys},
         )
-        SubElement(flat, "key", {"id": name, "attr.name": title, "attr.type": "string"})
-    graph = SubElement(flat, "graph", edgedefault="directed")
-    for item in (*root.iter("node"), *root.iter("edge")):
-        values = {
-            n: k.findtext("default")
-            for n, k in keys.items()
-            if k.get("for", "all") in (item.tag, "all")
-        }
-        values |= {
-            d.get("key", ""): "".join(d.itertext())
-            for d in item.findall("data")
-            if d.get("key") in keys
-        }
-        copy = _copy_element(item, graph, ("id",) if item.tag == "node" else ("source", "target"))
-        for name, value in (values | {_DIRECTION: item.get("directed", "").lower()}).items():
-            if value and value.strip():
-                SubElement(copy, "data", key=name).text = value.strip()
-    return tostring(flat)
 
 
-def _plain_gexf(root: Element) -> bytes:
-    """Return the document as one directed graph with text attributes, which NetworkX can read."""
-    flat = Element("gexf", xmlns="http://www.gexf.net/1.2draft", version="1.2")
-    graph = SubElement(flat, "graph", defaultedgetype="directed")
-    for tag, keys in (("node", ("id", "label")), ("edge", ("source", "target"))):
-        declared = root.findall(f".//attributes[@class='{tag}']/attribute")
-        titles = {a.get("id", ""): a.get("title") or a.get("id", "") for a in declared}
-        defaults = {titles[a.get("id", "")]: a.findtext("default") for a in declared}
-        used = dict[str, None]()
-        items = SubElement(graph, f"{tag}s")
-        for item in root.iter(tag):
-            given = item.findall("attvalues/attvalue")
-            values = defaults | {
-                titles.get(k := v.get("for") or v.get("id", ""), k): v.get("value") for v in given
-            }
-            own = {
-                "weight": item.get("weight"),
-                "kind": item.get("kind"),
-                _DIRECTION: item.get("type", "").lower(),
-            }
-            holder = SubElement(_copy_element(item, items, keys), "attvalues")
-            for title, value in (values | {k: v for k, v in own.items() if v}).items():
-                if value:
-                    used[title] = None
-                    SubElement(holder, "attvalue", {"for": title, "value": value})
-        listing = SubElement(graph, "attributes", {"class": tag})
-        for title in used:
-            SubElement(listing, "attribute", id=title, title=title, type="string")
-    return tostring(flat)
+def _gexf_attributes(root: Element, tag: str) -> Iterator[tuple[Element, Attributes]]:
+    """Yield each node or edge of a GEXF document, with the attributes that are not empty."""
+    declared = root.findall(f".//attributes[@class='{tag}']/attribute")
+    titles = {a.get("id", ""): a.get("title") or a.get("id", "") for a in declared}
+    defaults = {titles[a.get("id", "")]: a.findtext("default") for a in declared}
+    for item in root.iter(tag):
+        values = dict(defaults)
+        for given in item.findall("attvalues/attvalue"):
+            key = given.get("for") or given.get("id", "")
+            values[titles.get(key, key)] = given.get("value")
+        values |= {key: item.get(key) for key in ("weight", "kind") if item.get(key)}
+        label = {"label": item.get("label")} if tag == "node" else {}
+        yield item, {title: value for title, value in values.items() if value} | label
 
 
 def read_matrix_market(text: str, collector: Collector) -> Records:
     """Return the network in a Matrix Market file. Nodes are numbered from 1, as in the file."""
     from scipy.io import mminfo, mmread
 
-    name = collector.name
-    reading = collector.reading
     data = re.sub(r"^\s*%+\s*MatrixMarket", "%%MatrixMarket", text, flags=re.IGNORECASE).encode()
     data = data.replace(b"\0", b"?").rstrip() + b"\n"
     try:
@@ -302,15 +272,12 @@ def read_matrix_market(text: str, collector: Collector) -> Records:
             raise ValueError(f"it promises {entries:,} entries, and is too short to hold them")
         matrix = mmread(io.BytesIO(data), spmatrix=False)
     except (ValueError, OverflowError, RuntimeError) as error:
-        raise InputError(f"{name} is not a usable Matrix Market file: {error}") from error
+        raise InputError(f"{collector.name} is not a usable Matrix Market file: {error}") from None
     dense = isinstance(matrix, np.ndarray)
     sources, targets = matrix.nonzero() if dense else matrix.coords
     weights = (matrix[sources, targets] if dense else matrix.data).astype(float)
-    if (
-        height != width
-        or reading != Reading(weighted=reading.weighted)
-        or not ((weights >= 0) & (weights < 1e150)).all()
-    ):
+    plain = collector.reading == Reading(weighted=collector.reading.weighted)
+    if not (plain and height == width and are_plain_weights(weights)):
         collector.two_mode = 0 if height != width else None
         for source, target, weight in zip(sources + 1, targets + 1, weights.tolist(), strict=True):
             collector.edge(str(source), str(target), {"weight": weight})

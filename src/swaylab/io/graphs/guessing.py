@@ -12,6 +12,7 @@ and the ordinary reader, therefore see the same facts.
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
@@ -163,14 +164,8 @@ class ColumnValues:
 
 def columns_of(body: Sequence[Row], width: int) -> list[ColumnValues]:
     """Return the first `width` columns of these rows. A short row ends in blank cells."""
-    return [
-        ColumnValues(
-            pl.Series(
-                [cells[at] if at < len(cells) else None for _, cells in body], dtype=pl.String
-            )
-        )
-        for at in range(width)
-    ]
+    columns = ([cells[at] if cells[at:] else None for _, cells in body] for at in range(width))
+    return [ColumnValues(pl.Series(cells, dtype=pl.String)) for cells in columns]
 
 
 class Nominations(NamedTuple):
@@ -180,6 +175,7 @@ class Nominations(NamedTuple):
     nominees: list[int]  # the places of the columns that name others
 
 
+@dataclass
 class Guesser:
     """A Guesser reads the roles of a table's columns from their values.
 
@@ -190,17 +186,10 @@ class Guesser:
         collector: What the user said of the file, and the place for notes and errors.
     """
 
-    def __init__(
-        self,
-        titles: Sequence[str],
-        columns: Sequence[ColumnValues],
-        headed: bool,
-        collector: Collector,
-    ) -> None:
-        self._titles = titles
-        self._columns = columns
-        self._headed = headed
-        self._collector = collector
+    titles: Sequence[str]
+    columns: Sequence[ColumnValues]
+    headed: bool
+    collector: Collector
 
     def usual_ends(self) -> Pair:
         """Return the first two columns that are not plainly times, weights or row numbers."""
@@ -209,19 +198,19 @@ class Guesser:
 
     def ends(self) -> Pair:
         """Return the places of the source and the target, or ask if two readings are plausible."""
-        reading = self._collector.reading
+        reading = self.collector.reading
         candidates = self._candidates()
         usual = (candidates[0], candidates[1])
-        if reading.two_mode or self._collector.two_mode is not None:
+        if reading.two_mode or self.collector.two_mode is not None:
             return usual  # the two modes share no nodes, so the values tell nothing
         if not reading.format and (found := self.nominations()):
             raise self._ask_about_lists(found)
-        ids = [at for at in candidates if self._columns[at].could_be_ids]
+        ids = [at for at in candidates if self.columns[at].could_be_ids]
         others = [pair for pair in combinations(ids, 2) if pair != usual]
         rivals = [pair for pair in others if self._rivals(pair, usual)]
         rivals.sort(key=lambda pair: (self._loops(pair), -self._likeness(pair)))
-        names = [at for at in ids if not self._columns[at].numeric]
-        first, second = (self._columns[at] for at in usual)
+        names = [at for at in ids if not self.columns[at].numeric]
+        first, second = (self.columns[at] for at in usual)
         if first.whole and not second.numeric and rivals == [tuple(names[:2])]:
             return rivals[0]  # a number before two columns that share their names is no node
         if rivals:
@@ -237,12 +226,12 @@ class Guesser:
 
     def nominations(self) -> Nominations | None:
         """Return the reading in which each row is one person who names several others, if any."""
-        places = [at for at in range(len(self._titles)) if not self._is_time_or_weight(at)]
-        for person in sorted(places, key=lambda at: heading(self._titles[at]) != "id"):
-            own = self._columns[person]
+        places = [at for at in range(len(self.titles)) if not self._is_time_or_weight(at)]
+        for person in sorted(places, key=lambda at: heading(self.titles[at]) != "id"):
+            own = self.columns[person]
             if not own.could_be_ids or len(own.distinct) < 3:
                 continue
-            title = heading(self._titles[person])
+            title = heading(self.titles[person])
             # Without a title to say otherwise, a last column of row numbers is a time.
             anywhere = own.unique and is_id_title(title)
             others = [at for at in places if at > person or (anywhere and at != person)]
@@ -263,42 +252,42 @@ class Guesser:
 
         Numbered titles are a series such as friend1 and friend2, but not node1 and node2.
         """
-        own = self._columns[person]
-        answers = {at: self._columns[at].without_codes(own) for at in others}
+        own = self.columns[person]
+        answers = {at: self.columns[at].without_codes(own) for at in others}
         drawn = [at for at in others if answers[at].share_among(own) >= _WITH_A_ROW]
         nominees = [at for at in drawn if answers[at].reach_into(own) > 0.5]
         stems = {self._stem(at) for at in nominees} - {"", self._stem(person)}
         series = [at for at in others if self._stem(at) in stems]
         # The last nominations are often left blank, and the few that remain reach few people.
-        sparse = [at for at in drawn if nominees and self._columns[at].cells.has_nulls()]
-        numbered = len(series) > 1 and not is_heading(self._titles[series[0]])
+        sparse = [at for at in drawn if nominees and self.columns[at].cells.has_nulls()]
+        numbered = len(series) > 1 and not is_heading(self.titles[series[0]])
         return sorted({*nominees, *series, *sparse}), numbered
 
     def weight(self, ends: Pair) -> int | None:
         """Return the place of the column after the ends, if that column holds weights."""
         at = max(ends) + 1
-        if at >= len(self._titles) or is_bookkeeping(self._titles[at]):
+        if at >= len(self.titles) or is_bookkeeping(self.titles[at]):
             return None
-        column = self._columns[at]
+        column = self.columns[at]
         if not column.mostly_numbers:
             return None
         ordinal = "The third column" if at == 2 else f"Column {at + 1}"
         if self._holds_times(at, ends):
-            self._collector.notes.append(f"{ordinal} was taken as times, and not as weights.")
+            self.collector.notes.append(f"{ordinal} was taken as times, and not as weights.")
             return None
-        self._collector.notes.append(f"{ordinal} was taken as weights (see network.weighted).")
+        self.collector.notes.append(f"{ordinal} was taken as weights (see network.weighted).")
         return at
 
     def _holds_times(self, at: int, ends: Pair) -> bool:
         """Return whether a column of numbers tells when, or ask if it could as well be weights."""
-        column = self._columns[at]
+        column = self.columns[at]
         years_or_days = column.lies_within(1800, 2100) or column.lies_within(18000101, 21001231)
         if column.epoch or (column.whole and years_or_days):
             return True
         if not column.numeric or len(column.distinct) < 2:
             return False
         # A list of contacts has the same pair again and again, and a weighted list has it once.
-        again = self._columns[ends[0]].repeats_with(self._columns[ends[1]])
+        again = self.columns[ends[0]].repeats_with(self.columns[ends[1]])
         many = len(column.cells) > _ORDERED_BY_CHANCE
         if not column.filled.is_sorted():  # a clock's readings are large, and near each other
             return again and many and column.lies_within(10_000, 3 * column.distinct[0])
@@ -308,48 +297,47 @@ class Guesser:
             return False
         if column.filled[0] > 1 and (column.unique or column.filled[0] >= 10):
             return True
-        raise self._collector.error(
-            None,
-            f"{self._titles[at]} never falls, so it could hold times or weights. Under [network], "
-            f"add weighted = false for times, or columns = {{ weight = {self._key(at)} }}.",
+        raise self.collector.error(
+            f"{self.titles[at]} never falls, so it could hold times or weights. Under [network], "
+            f"add weighted = false for times, or columns = {{ weight = {self._key(at)} }}."
         )
 
     def _candidates(self) -> list[int]:
         """Return the places of the columns that are not plainly times, weights or row numbers."""
-        epochs = sum(column.epoch for column in self._columns)
+        epochs = sum(column.epoch for column in self.columns)
 
         def set_aside(at: int) -> bool:
-            column = self._columns[at]
+            column = self.columns[at]
             return (
-                not self._titles[at]
+                not self.titles[at]
                 or self._is_time_or_weight(at)
                 or column.calendar
                 or (column.epoch and epochs == 1)  # several such columns may be long ids
                 or (column.rising and not column.whole)
-                or (column.unique and is_bookkeeping(self._titles[at]) and self._is_label(at))
+                or (column.unique and is_bookkeeping(self.titles[at]) and self._is_label(at))
             )
 
-        kept = [at for at in range(len(self._columns)) if not set_aside(at)]
+        kept = [at for at in range(len(self.columns)) if not set_aside(at)]
         return kept if kept[1:] else [0, 1]
 
     def _is_label(self, at: int) -> bool:
         """Return whether a column such as `id` labels the edges: two later columns are alike."""
-        later = [each for each in range(at + 1, len(self._columns)) if self._titles[each]]
-        later = [each for each in later if self._columns[each].could_be_ids]
-        if heading(self._titles[at]) != "id":
+        later = [each for each in range(at + 1, len(self.columns)) if self.titles[each]]
+        later = [each for each in later if self.columns[each].could_be_ids]
+        if heading(self.titles[at]) != "id":
             return len(later) > 1
         best = max(map(self._likeness, combinations(later, 2)), default=0)
         return best >= _ALIKE and all(self._likeness((at, each)) < best for each in later)
 
     def _is_time_or_weight(self, at: int) -> bool:
-        return is_time(self._titles[at]) or heading(self._titles[at]) in self._collector.weights
+        return is_time(self.titles[at]) or heading(self.titles[at]) in self.collector.weights
 
     def _rivals(self, pair: Pair, usual: Pair) -> bool:
         """Return whether the values make `pair` a plausible reading beside the `usual` ends."""
         likeness, usual_likeness = self._likeness(pair), self._likeness(usual)
         loops, usual_loops = self._loops(pair), self._loops(usual)
-        first, second = (self._columns[at] for at in usual)
-        ours = [self._columns[at] for at in pair]
+        first, second = (self.columns[at] for at in usual)
+        ours = [self.columns[at] for at in pair]
         many_loops = _SLIPS * len(first.cells)
         if likeness < _UNLIKE or loops > many_loops + usual_loops:
             return False
@@ -384,7 +372,7 @@ class Guesser:
         No two columns then share values, but the last is either no likely weight, or its ids
         continue where the middle column's ids stop.
         """
-        first, middle, last = (self._columns[at] for at in places)
+        first, middle, last = (self.columns[at] for at in places)
         if not (first.numeric and middle.numeric and last.numeric) or last.epoch:
             return False
         doubtful = first.likeness(middle) < _UNLIKE or (first.rising and first.loops_with(middle))
@@ -397,18 +385,18 @@ class Guesser:
         return bool(adjoining or (narrow and not last.rising))
 
     def _likeness(self, pair: Pair) -> float:
-        return self._columns[pair[0]].likeness(self._columns[pair[1]])
+        return self.columns[pair[0]].likeness(self.columns[pair[1]])
 
     def _loops(self, pair: Pair) -> int:
-        return self._columns[pair[0]].loops_with(self._columns[pair[1]])
+        return self.columns[pair[0]].loops_with(self.columns[pair[1]])
 
     def _all_differ(self, places: Sequence[int]) -> bool:
         """Return whether, in nearly every row, any two of these columns name different people."""
-        most = _SLIPS * len(self._columns[0].cells)
-        own = self._columns[places[0]]
+        most = _SLIPS * len(self.columns[0].cells)
+        own = self.columns[places[0]]
 
         def repeats(a: int, b: int) -> int:
-            first, second = self._columns[a], self._columns[b]
+            first, second = self.columns[a], self.columns[b]
             codes = first.codes_for_nobody(own)
             if not (codes and second.numeric):
                 return first.loops_with(second)
@@ -418,36 +406,34 @@ class Guesser:
 
     def _is_interval(self, pair: Pair) -> bool:
         """Return whether the two columns could be a start and an end: the first is never later."""
-        start, end = (self._columns[at] for at in pair)
+        start, end = (self.columns[at] for at in pair)
         return start.numeric and end.numeric and (start.cells <= end.cells).all()
 
     def _stem(self, at: int) -> str:
         """Return a numbered title without its number, such as "friend" for friend2; or else ""."""
-        found = re.fullmatch(r"(.*?)_?\d+", heading(self._titles[at]))
-        return found[1] if found and self._headed else ""
+        found = re.fullmatch(r"(.*?)_?\d+", heading(self.titles[at]))
+        return found[1] if found and self.headed else ""
 
     def _key(self, at: int) -> str:
         """Return a column as the user would write it in `network.columns`."""
-        return f'"{self._titles[at]}"' if self._headed and self._titles[at] else str(at + 1)
+        return f'"{self.titles[at]}"' if self.headed and self.titles[at] else str(at + 1)
 
     def _columns_line(self, source: int, target: int) -> str:
         """Return the line of a study file that names these ends and any likely weight."""
-        fractions = [at for at, c in enumerate(self._columns) if c.numeric and not c.whole]
+        fractions = [at for at, c in enumerate(self.columns) if c.numeric and not c.whole]
         weight = f", weight = {self._key(fractions[0])}" if len(fractions) == 1 else ""
         return f"columns = {{ source = {self._key(source)}, target = {self._key(target)}{weight} }}"
 
     def _ask_about_ends(self, likeliest: Pair) -> InputError:
-        return self._collector.error(
-            None,
-            f"which of {listed(self._titles)} are an edge's two ends? Say so under [network], "
-            f"such as: {self._columns_line(*likeliest)}",
+        return self.collector.error(
+            f"which of {listed(self.titles)} are an edge's two ends? Say so under [network], "
+            f"such as: {self._columns_line(*likeliest)}"
         )
 
     def _ask_about_lists(self, found: Nominations) -> InputError:
-        nominees = listed(self._titles[at] for at in found.nominees)
-        return self._collector.error(
-            None,
+        nominees = listed(self.titles[at] for at in found.nominees)
+        return self.collector.error(
             f"each row could be one person who names several others, in {nominees}. If so, add "
             'format = "adjacency" under [network]. If each row is one edge, name its two ends, '
-            f"such as: {self._columns_line(found.person, found.nominees[0])}",
+            f"such as: {self._columns_line(found.person, found.nominees[0])}"
         )

@@ -30,9 +30,8 @@ class EdgeLayout(NamedTuple):
     @property
     def hearer(self) -> int | None:
         """Return the end that hears the other, as 0 or 1, if the header says so."""
-        return (
-            hearer(self.titles[self.source], self.titles[self.target]) if self.titles[1:] else None
-        )
+        titles = self.titles
+        return hearer(titles[self.source], titles[self.target]) if titles[1:] else None
 
 
 def commonest_width(rows: list[Row]) -> int:
@@ -80,8 +79,7 @@ def find_layout(top: list[Row], read_columns: ColumnReader, collector: Collector
     if titles[2:] and len(stated) < 2 and not attributes_follow:
         guesser = Guesser(titles, read_columns(skip, len(titles)), skip != 0, collector)
         ends = guesser.usual_ends() if stated else guesser.ends()
-        weight_named = any(heading(title) in collector.weights for title in titles)
-        if reading.weighted and not reading.columns and not weight_named:
+        if reading.weighted and not reading.columns and not collector.weight_among(titles):
             weight = guesser.weight(ends)
     source, target = stated.get("source", ends[0]), stated.get("target", ends[1])
     return EdgeLayout(skip, titles, source, target, skip != 0, weight)
@@ -105,9 +103,7 @@ def _place(role: str, titles: list[str], collector: Collector) -> int:
     for at, title in enumerate(titles):
         if given == at + 1 or heading(str(given)) == heading(title):
             return at
-    raise collector.error(
-        None, f"network.columns.{role}: there is no {given!r}, but: {listed(titles)}."
-    )
+    raise collector.error(f"network.columns.{role}: there is no {given!r}, but: {listed(titles)}.")
 
 
 def _is_header(first: list[str], rest: list[list[str]]) -> bool:

@@ -35,9 +35,7 @@ def read_matrix(table: list[Row], collector: Collector) -> Records | None:
         names, body = labelled
     elif len(heads) == len(table) > 3 and not heads[0] and _only_numbers(table[1:]):
         if not certain:
-            raise collector.error(
-                None, f"its rows and columns have different names. {_ADVICE_ON_NAMES}"
-            )
+            raise collector.error(f"its rows and columns have different names. {_ADVICE_ON_NAMES}")
         names = [cells[0] for _, cells in table[1:]]
         body = [(n, c[1:]) for n, c in table[1:]]
     elif not certain and len(heads) <= _WIDEST_LIST and _begins_with_names(table[1:]):
@@ -55,23 +53,20 @@ def read_matrix(table: list[Row], collector: Collector) -> Records | None:
     elif certain or _like_a_matrix(heads, table):
         raise _not_square(heads, table, collector)
     elif len(table) == 3 and all(cells[i : i + 1] == ["0"] for i, (_, cells) in enumerate(table)):
-        raise collector.error(
-            None, 'set network.format to "edges" or "matrix": it could be either.'
-        )
+        raise collector.error('set network.format to "edges" or "matrix": it could be either.')
     else:
         return None
     if not certain and not labelled and _could_be_a_list(body):
         raise collector.error(
-            None,
             'it has as many rows as columns. Under [network], add format = "matrix" if it is an '
             'adjacency matrix, format = "edges" if each row is an edge, or format = "adjacency" if '
-            "each row is a person who names others.",
+            "each row is a person who names others."
         )
     for node in names:
         collector.node(node)
     for line, cells in body:
         if len(cells) != len(names):
-            raise collector.error(line, f"expected {len(names)} numbers, found {len(cells)}.")
+            raise collector.error(f"expected {len(names)} numbers, found {len(cells)}.", line)
     _collect_edges(names, names, body, collector)
     return matrix_records(collector.records(True))
 
@@ -79,7 +74,7 @@ def read_matrix(table: list[Row], collector: Collector) -> Records | None:
 def _not_square(heads: list[str], table: list[Row], collector: Collector) -> InputError:
     shape = f"{len(table)} rows and {len(heads)} columns"
     return collector.error(
-        None, f"an adjacency matrix must be square, but this has {shape}. {_ADVICE_ON_SHAPE}"
+        f"an adjacency matrix must be square, but this has {shape}. {_ADVICE_ON_SHAPE}"
     )
 
 

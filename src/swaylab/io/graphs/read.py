@@ -13,7 +13,8 @@ from swaylab.io.graphs.tabular import read_delimited, read_rows
 from swaylab.io.nested import documents, flat
 from swaylab.io.read import read_table
 from swaylab.io.sheets import sheets
-from swaylab.io.text import as_text, read_bytes
+from swaylab.io.table import Table
+from swaylab.io.text import decode, read_bytes, unpasted
 
 
 def _read_json(text: str, collector: Collector) -> Records:
@@ -25,9 +26,8 @@ def _read_json(text: str, collector: Collector) -> Records:
     titles = list(map(table.title, table.columns))
     if not named_ends(titles, collector):
         raise collector.error(
-            None,
             "of JSON, only node-link data and records with a source and a target are read. This "
-            f"has: {listed(titles)}.",
+            f"has: {listed(titles)}."
         )
     body = enumerate(map(list, zip(*table.columns.values(), strict=True)), 1)
     return read_rows([(-1, titles), *body], collector)
@@ -70,22 +70,25 @@ def read_records(path: Path, reading: Reading | None = None, nodes: Path | None 
     if not (tied if records.weights is None else tied & (records.weights > 0)).any():
         raise InputError(" ".join([f"{path} gives no edge between two nodes.", *records.notes]))
     if nodes is not None:
-        table = read_table(
-            nodes, ["id"], {"index": "id", "node": "id", "node_id": "id"}, encoding=reading.encoding
-        )
-        ids = list(map(identifier, table.words("id", required=True)))
-        cells = {table.title(name): table.answers(name) for name in table.columns if name != "id"}
-        described = dict(zip(records.ids, records.attributes or (), strict=False))
-        for row, node in enumerate(ids):
-            described[node] = described.get(node, {}) | {k: v[row] for k, v in cells.items()}
-        labels = dict(
-            zip(ids, table.words("label" if "label" in table.columns else "name"), strict=True)
-        )
-        records.ids = list(dict.fromkeys([*records.ids, *ids]))
-        records.labels = [identifier(labels.get(node, "")) or node for node in records.ids]
-        records.attributes = [described.get(node, {}) for node in records.ids]
-        records.notes += table.notes
+        aliases = dict.fromkeys(("index", "node", "node_id"), "id")
+        _add_nodes(records, read_table(nodes, ["id"], aliases, encoding=reading.encoding))
     return records
+
+
+def _add_nodes(records: Records, table: Table) -> None:
+    """Give the records the nodes of a table, with their labels and attributes."""
+    ids = list(map(identifier, table.words("id", required=True)))
+    cells = {table.title(name): table.answers(name) for name in table.columns if name != "id"}
+    described = dict(zip(records.ids, records.attributes or (), strict=False))
+    for row, node in enumerate(ids):
+        described[node] = described.get(node, {}) | {k: v[row] for k, v in cells.items()}
+    labels = dict(
+        zip(ids, table.words("label" if "label" in table.columns else "name"), strict=True)
+    )
+    records.ids = list(dict.fromkeys([*records.ids, *ids]))
+    records.labels = [identifier(labels.get(node, "")) or node for node in records.ids]
+    records.attributes = [described.get(node, {}) for node in records.ids]
+    records.notes += table.notes
 
 
 def _read(path: Path, reading: Reading) -> Records:
@@ -101,10 +104,12 @@ def _read(path: Path, reading: Reading) -> Records:
             collector.notes.append(f"The sheet {sheet.name} was read, and not: {listed(others)}.")
         return read_rows(sheet.rows, collector)
     large = len(data) > bulk.FROM
-    if large:  # its first lines tell its kind, and an edge list need never be decoded whole
-        text = data[:40_000].decode("ascii", "ignore").replace("\0", "")
-    else:
-        text = as_text(data, path, reading.encoding, collector.notes)
+
+    def decoded() -> str:
+        return unpasted(decode(data, path, reading.encoding, collector.notes))
+
+    # The first lines tell a file's kind, so a large edge list need never be decoded whole.
+    text = data[:40_000].decode("ascii", "ignore").replace("\0", "") if large else decoded()
     reader = next((reader for sign, reader in _READERS if re.search(sign, text[:20_000])), None)
     if reader is None:
         _refuse_unreadable(path, text[:20_000])
@@ -114,9 +119,7 @@ def _read(path: Path, reading: Reading) -> Records:
         )
     if large and not reader and (records := bulk.read_bulk(data, Collector(path, reading))):
         return records
-    if large:
-        text = as_text(data, path, reading.encoding, collector.notes)
-    return (reader or read_delimited)(text, collector)
+    return (reader or read_delimited)(decoded() if large else text, collector)
 
 
 def _refuse_unreadable(path: Path, text: str) -> None:

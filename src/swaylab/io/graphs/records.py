@@ -63,15 +63,14 @@ class Records:
             notes.append("The source says that it is undirected, so edges go both ways.")
         elif directed is False and self.directed:
             notes.append("Directed edges were made to go both ways, as asked.")
-        one_way = self.directed is not False and bool(
-            self.directed if directed is None else directed
+        one_way = bool(
+            self.directed if directed is None else directed and self.directed is not False
         )
-        weights = self.weights if weighted else None
         loops = self.sources == self.targets
         empty = ~loops & (False if self.weights is None else self.weights == 0)
         kept = ~(loops | empty)
         ends = (self.sources[kept], self.targets[kept])[:: -1 if reverse else 1]
-        weights = None if weights is None else weights[kept]
+        weights = self.weights[kept] if weighted and self.weights is not None else None
         network = Network.from_pairs(len(self.ids), ends[0], ends[1], weights, one_way)
         repeats = len(ends[0]) - int(network.starts[-1]) // (1 if one_way else 2)
         for count, what in (
@@ -81,10 +80,7 @@ class Records:
         ):
             if count:
                 notes.append(f"{count:,} {what.format('' if count == 1 else 's')}.")
-        network.ids = self.ids
-        network.labels = self.labels
-        network.notes = notes
-        return network
+        return replace(network, ids=self.ids, labels=self.labels, notes=notes)
 
 
 def natural(ids: set[str] | Sequence[str]) -> list[str]:
@@ -110,6 +106,5 @@ def matrix_records(records: Records) -> Records:
         records.notes.append("Row a, column b means that b hears a (see network.reverse).")
         return records
     half = records.sources <= records.targets
-    sources = records.sources[half]
-    targets = records.targets[half]
+    sources, targets = records.sources[half], records.targets[half]
     return replace(records, sources=sources, targets=targets, weights=weights[half], directed=False)

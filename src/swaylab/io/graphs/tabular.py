@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ from swaylab.io.graphs.headings import following, hearer, is_heading
 from swaylab.io.graphs.layout import EdgeLayout, commonest_width, find_layout, named_ends
 from swaylab.io.graphs.matrix import read_matrix
 from swaylab.io.graphs.records import NODE_LIMIT, Records
-from swaylab.io.rows import HEADER_WITHIN, SEPARATORS, Row, first_rows, rows
+from swaylab.io.rows import HEADER_WITHIN, SEPARATORS, Row, cell_at, first_rows, rows
 
 # A line such as "#rail,#roads" is an edge between hashtags, not a comment.
 _COMMENT = re.compile(r"^[ \t]*(?:#(?![\w/!?]+[,;\t])|%|//|sep=.$).*$", re.MULTILINE)
@@ -73,7 +73,7 @@ def read_rows(table: list[Row], collector: Collector, directed: bool | None = No
         directed: Whether the file says that its edges are directed; None if it does not say.
     """
     if not table:
-        raise collector.error(None, "there are no edges in it.")
+        raise collector.error("there are no edges in it.")
     top = table[:HEADER_WITHIN]
     form = collector.reading.format
     if form == "adjacency" and "target" not in collector.reading.columns:
@@ -115,89 +115,69 @@ def _read_edges(table: list[Row], collector: Collector, directed: bool | None) -
         return columns_of(rows_after(skip)[: -1 if is_total(table[-1][1]) else None], width)
 
     found = find_layout(table[:HEADER_WITHIN], read_columns, collector)
-    guessed_weight = found.guessed_weight
-    if guessed_weight is not None:
-        collector.weights = (heading(found.titles[guessed_weight]),)
-    place = collector.reading.columns.get("weight")
-    if isinstance(place, int) and place <= len(found.titles):
-        collector.reading = collector.reading._replace(
-            columns={**collector.reading.columns, "weight": found.titles[place - 1]}
-        )
+    if found.guessed_weight is not None:
+        collector.weights = (heading(found.titles[found.guessed_weight]),)
+    columns = collector.reading.columns
+    if isinstance(place := columns.get("weight"), int) and place <= len(found.titles):
+        by_title = {**columns, "weight": found.titles[place - 1]}
+        collector.reading = collector.reading._replace(columns=by_title)
     body = rows_after(found.skip)
     if body and is_total(body[-1][1]):
         collector.notes.append(f"Line {body.pop()[0]} was left out as a row of totals.")
     _refuse_lists_of_targets(found, body, collector)
     body, sources = _split_lists_of_targets(found, body, collector)
-    ends = (found.source, found.target)
-    size = len(found.titles)
-    others = [
-        (at, title)
-        for at, title in enumerate(found.titles)
-        if title and at not in ends and any(any(cells[at : at + 1]) for _, cells in body)
-    ]
-    direction_at = next(
-        (
-            at
-            for at, title in others
-            if heading(title) == "type"
-            and all(heading("".join(cells[at:][:1])) in ("", *_DIRECTED) for _, cells in body)
-        ),
-        None,
-    )
-    others = [(at, title) for at, title in others if at != direction_at]
-    for line, cells in body:
-        if cells[2:] and cells[2].startswith("{"):  # as NetworkX writes them
-            collector.edge(
-                cells[0], cells[1], _attributes(cells[2:], line, collector.error), None, line
-            )
-            continue
-        if not max(ends) < len(cells) <= size:
-            advice = (
-                ""
-                if found.headed
-                else ' If it lists a node\'s neighbours, add format = "adjacency".'
-            )
-            raise collector.error(
-                line,
-                f"expected {size} fields, found {len(cells)}: {' '.join(cells)[:60]!r}.{advice}",
-            )
-        cells = cells + [""] * (size - len(cells))
-        kind = None if direction_at is None else _DIRECTED.get(heading(cells[direction_at]))
-        collector.edge(
-            cells[ends[0]], cells[ends[1]], {title: cells[at] for at, title in others}, kind, line
-        )
+    others = _collect_edges(found, body, collector)
     records = collector.records(directed, sources)
     records.hearer = found.hearer
-    if (
-        not found.headed
-        and guessed_weight is None
-        and others
-        and not collector.reading.columns
-        and "{" not in "".join(body[0][1])
-    ):
+    unexplained = others and not (found.headed or columns) and found.guessed_weight is None
+    if unexplained and "{" not in "".join(body[0][1]):
         records.notes.append('If each row lists a node\'s neighbours, add format = "adjacency".')
     return records
 
 
-def _attributes(
-    cells: list[str], line: int, error: Callable[[int, str], Exception]
-) -> dict[str, Any]:
+def _collect_edges(found: EdgeLayout, body: list[Row], collector: Collector) -> dict[int, str]:
+    """Add each row as an edge, and return the titles of the columns of values, by their places."""
+    others = {}
+    direction_at = None  # the place of a column like Gephi's, which says "Directed" in each row
+    for at, title in enumerate(found.titles):
+        column = (cell_at(cells, at) for _, cells in body)
+        values = set(column) - {""} if title and at not in (found.source, found.target) else set()
+        may_direct = values and direction_at is None and heading(title) == "type"
+        if may_direct and set(map(heading, values)) <= {"", *_DIRECTED}:
+            direction_at = at
+        elif values:
+            others[at] = title
+    size = len(found.titles)
+    for line, cells in body:
+        if cell_at(cells, 2).startswith("{"):  # as NetworkX writes them
+            collector.edge(cells[0], cells[1], _attributes(cells[2:], line, collector), None, line)
+            continue
+        if not max(found.source, found.target) < len(cells) <= size:
+            problem = f"expected {size} fields, found {len(cells)}: {' '.join(cells)[:60]!r}."
+            advice = ' If it lists a node\'s neighbours, add format = "adjacency".'
+            raise collector.error(problem if found.headed else problem + advice, line)
+        way = None if direction_at is None else _DIRECTED.get(heading(cell_at(cells, direction_at)))
+        given = {title: cell_at(cells, at) for at, title in others.items()}
+        collector.edge(cells[found.source], cells[found.target], given, way, line)
+    return others
+
+
+def _attributes(cells: list[str], line: int, collector: Collector) -> dict[str, Any]:
     """Return an edge's attributes from cells that spell a Python dictionary."""
     for joint in (" ", ","):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             written = re.sub(r"np\.\w+\(([^)]*)\)", r"\1", joint.join(cells))
             return {str(key): value for key, value in dict(ast.literal_eval(written)).items()}
-    raise error(line, f"cannot read the attributes {' '.join(cells)[:60]!r}.")
+    raise collector.error(f"cannot read the attributes {' '.join(cells)[:60]!r}.", line)
 
 
 def _read_adjacency(table: list[Row], collector: Collector, directed: bool | None) -> Records:
     """Return the network in a table whose rows each hold a node and then its targets."""
-    if following(table[0][1]) not in (None, (0, 1)):
-        source, target = (table[0][1][at] for at in following(table[0][1]) or ())
+    if (ends := following(table[0][1])) and ends != (0, 1):
+        source, target = (table[0][1][at] for at in ends)
         raise collector.error(
-            None,
             "it has other columns than a node and its ties. Under [network], add "
-            f'columns = {{ source = "{source}", target = "{target}" }}.',
+            f'columns = {{ source = "{source}", target = "{target}" }}.'
         )
     header = table[0][1] if _is_adjacency_header(table[0][1], table[1:]) else []
     if header:
@@ -208,7 +188,7 @@ def _read_adjacency(table: list[Row], collector: Collector, directed: bool | Non
     for source, (line, (_, *cells)) in zip(sources, table, strict=True):
         if any(cell.startswith("{") for cell in cells):
             raise collector.error(
-                line, "a multiline adjacency list is not read. Save it as GraphML."
+                "a multiline adjacency list is not read. Save it as GraphML.", line
             )
         named = [each for cell in cells for each in _nodes_in(cell, known) or [cell.strip(": ")]]
         targets = [each for each in named if each in known or not is_blank(each.strip("[]"))]
@@ -256,7 +236,7 @@ def _split_lists_of_targets(
     at = found.target
     sources = [cells[found.source] for _, cells in body if cells[found.source :]]
     known = set(sources)
-    cells = ["".join(cells[at:][:1]).strip() for _, cells in body]
+    cells = [cell_at(cells, at).strip() for _, cells in body]
     if not any(_nodes_in(cell, known) or cell == "[]" for cell in cells):
         return body, []
     collector.notes.append(f"Each row lists several ties, in {found.titles[at]}.")
@@ -295,10 +275,9 @@ def _refuse_lists_of_targets(found: EdgeLayout, body: list[Row], collector: Coll
         return
     stems = [re.sub(r"_?\d+$", "", heading(title)) for title in found.titles[found.source :][:3]]
     numbered = found.headed and len(stems) == 3 and stems[0] != stems[1] == stems[2]
-    cells = (cell for _, cells in body for cell in cells[found.target :][:1])
+    cells = (cell_at(cells, found.target) for _, cells in body)
     if numbered or any(_nodes_in(cell, sources)[1:] for cell in cells):
         raise collector.error(
-            None,
             'each row seems to name several others. Under [network], add format = "adjacency"; or '
-            'format = "edges", if each row is one edge.',
+            'format = "edges", if each row is one edge.'
         )

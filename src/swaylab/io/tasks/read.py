@@ -88,14 +88,10 @@ class _ParsedRow:
     """A _ParsedRow holds the parts of one record, and what its truth turns out to mean."""
 
     record: Record
-    id: str
-    question: str
+    task: Task  # without its options and its truth
     options: TaskOptions
     truth: str
     truth_column: str
-    shared: tuple[str, ...]
-    hidden: tuple[str, ...]
-    quoted: dict[str, str]
     right: int | None = None  # the index of the option that the truth names
     amount: float | None = None  # the number that the truth gives, if there are no options
 
@@ -131,9 +127,9 @@ def read_questions(
     layout = _Layout(file, path, named, further)
     rows = [layout.row(record) for record in file.records]
     _check_nothing_given_away(rows, further)
-    if len({row.id for row in rows} - {""}) < len(rows):
+    if len({row.task.id for row in rows} - {""}) < len(rows):
         for number, row in enumerate(rows, 1):
-            row.id = str(number)
+            row.task = row.task._replace(id=str(number))
     # Rows whose options are not already marked as right or wrong need their truth to name one.
     keyed = [row for row in rows if row.options.texts and row.options.right is None]
     way = truth_as or ("index" if all(map(_is_index, keyed)) else None)
@@ -257,9 +253,8 @@ class _Layout:
             for name in (further.shared, further.deal)
         )
         quoted = {name: self._paragraphs(record, [name]) for name in further.quoted}
-        return _ParsedRow(
-            record, identifier, question, options, truth, column, shared, hidden, quoted
-        )
+        task = Task(identifier, question, {}, "", shared, hidden, quoted)
+        return _ParsedRow(record, task, options, truth, column)
 
     def _paragraphs(self, record: Record, names: Sequence[str]) -> str:
         """Return the text of the first of these columns that has any. A list becomes its lines."""
@@ -284,9 +279,7 @@ class _Layout:
         """Return the options of a row that scores each of them, or else no options."""
         if named := self._named.get("options") or self._named.get("truth"):
             is_scored = heading(named[0]).endswith(("_targets", "_scores"))
-            return (
-                finding.from_scores(self._first(record, named)[1]) if is_scored else TaskOptions()
-            )
+            return finding.from_scores(self._first(record, named)[1] if is_scored else None)
         cell = self._first(record, self._names["scores"])[1]
         for pair in _SPLIT_SCORES if cell is None else ():
             cell = cell or self._object(record, pair)
@@ -307,9 +300,8 @@ class _Layout:
             return finding.from_list(self._values(record, columns))
         cell = self._first(record, self._names["options"])[1]
         if cell is None and not columns:
-            cell = self._object(record, _SPLIT_OPTIONS) or self._object(
-                record, {key: f"question.{name}" for key, name in _SPLIT_OPTIONS.items()}
-            )
+            nested = {key: f"question.{name}" for key, name in _SPLIT_OPTIONS.items()}
+            cell = self._object(record, _SPLIT_OPTIONS) or self._object(record, nested)
         if cell is not None or columns:
             self.from_lists = True
             return finding.from_cell(cell)
@@ -369,16 +361,16 @@ def _tasks_of(rows: Sequence[_ParsedRow], path: Path, notes: list[str], deals: b
     surplus = [0.0] * len(LETTERS)
     left_out = defaultdict[str, list[str]](list)
     for row in rows:
-        if not row.question:
+        if not row.task.question:
             result: Task | str = "no question"
-        elif deals and not row.hidden:
+        elif deals and not row.task.hidden:
             result = "no facts to deal"
         elif row.options.texts:
             result = _choice_task(row, lopsided, surplus)
         else:
             result = _open_task(row)
         if isinstance(result, Task):
-            tasks.append(result._replace(shared=row.shared, hidden=row.hidden, quoted=row.quoted))
+            tasks.append(result)
         else:
             place = row.record.place.removeprefix(str(path)).lstrip(", /\\")
             left_out[result].append(place or path.name)
@@ -439,17 +431,17 @@ def _choice_task(row: _ParsedRow, lopsided: bool, surplus: list[float]) -> Task 
         texts = [text.lower() for text in texts]  # the same task, however the file spells it
     # The file's own letters stay, unless they give the answer away and no text relies on them.
     order = list(range(len(texts)))
-    if (row.shared or row.hidden) and not _relies_on_letters(row):
-        order = evened_out(row.question, texts, right, surplus)
+    if (row.task.shared or row.task.hidden) and not _relies_on_letters(row):
+        order = evened_out(row.task.question, texts, right, surplus)
     elif marked is not None or (lopsided and not _relies_on_letters(row)):
-        order = dealt(row.question, texts)
+        order = dealt(row.task.question, texts)
     lettered = {letter: texts[index] for letter, index in zip(LETTERS, order, strict=False)}
-    return Task(row.id, row.question, lettered, LETTERS[order.index(right)])
+    return row.task._replace(options=lettered, truth=LETTERS[order.index(right)])
 
 
 def _relies_on_letters(row: _ParsedRow) -> bool:
     """Return whether an option names others by letter, or the question lists lettered items."""
-    _, inside = finding.from_question(row.question, numbered=False)
+    _, inside = finding.from_question(row.task.question, numbered=False)
     return names_letters(row.options.texts) or bool(inside.labels)
 
 
@@ -459,4 +451,4 @@ def _open_task(row: _ParsedRow) -> Task | str:
         return "an answer key but no options"
     if row.amount is None:
         return "no truth that is clearly one number"
-    return Task(row.id, row.question, {}, row.amount)
+    return row.task._replace(truth=row.amount)

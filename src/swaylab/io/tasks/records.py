@@ -18,7 +18,7 @@ from swaylab.errors import InputError
 from swaylab.io import nested
 from swaylab.io.cells import as_cell, heading, listed, number
 from swaylab.io.folders import files_in
-from swaylab.io.read import Merit, from_delimited, from_sheets
+from swaylab.io.read import Merit, TableReader
 from swaylab.io.sheets import sheets
 from swaylab.io.text import NESTING_LIMIT, decode, read_bytes
 from swaylab.numerics.written import read_value
@@ -92,22 +92,21 @@ def read_records(
         paths: The columns or JSON paths that the user named, with the question's first, or "".
         encoding: The encoding of a text file, or None to detect it.
     """
+
+    def headless(cells: Sequence[str]) -> list[str] | None:
+        return None if merit(list(cells)) > 1 else _mmlu_columns(cells)
+
     found = QuestionFile()
     for file in files_in(path).values():
         data = read_bytes(file)
-        book = sheets(data, file)
-        text = "" if book is not None else decode(data, file, encoding, found.notes)
-        if nested.is_json(text):
+        reader = TableReader(file, merit, headless)
+        if (book := sheets(data, file)) is not None:
+            table = reader.from_sheets(book)
+        elif not nested.is_json(text := decode(data, file, encoding, found.notes)):
+            table = reader.from_delimited(text)
+        else:
             _add_json(found, nested.documents(text, file), merit, paths)
             continue
-
-        def headless(cells: Sequence[str]) -> list[str] | None:
-            return None if merit(list(cells)) > 1 else _mmlu_columns(cells)
-
-        if book is None:
-            table = from_delimited(text, file, merit, headless, survey=False)
-        else:
-            table = from_sheets(book, file, merit, headless, survey=False)
         for name in table.shared:
             if merit([name]) or len(name) == 1:
                 raise InputError(f"{file}: two columns stand for {name!r}. Remove or rename one.")
@@ -124,9 +123,8 @@ def _mmlu_columns(cells: Sequence[str]) -> list[str] | None:
     """Return names for the columns, if a first row is a question, any options, and an answer."""
     letters = list(string.ascii_uppercase[: max(len(cells) - 2, 0)])
     last = cells[-1].strip()
-    answered = (
-        last.upper() in letters if letters else (read_value(last), number(last)) != (None, None)
-    )
+    is_amount = read_value(last) is not None or number(last) is not None
+    answered = last.upper() in letters if letters else is_amount
     asks = re.search(r"[ ?？。]", cells[0].strip()) and len(cells) > 1
     return ["question", *letters, "truth"] if answered and asks else None
 
@@ -145,19 +143,14 @@ def _add_json(
         if not prefix:
             found.add(where, content)
             continue
-        outer = {
-            path: dict(nested.walk(content, nested.steps_of(path)))
-            for path in paths
-            if not path.startswith(prefix)
-        }
-        for place, item in nested.walk(content, nested.steps_of(prefix)):
+        outer = {p: nested.reached(content, p) for p in paths if not p.startswith(prefix)}
+        for place, item in nested.reached(content, prefix).items():
             values = {
                 path: reached.get(place[: path.count(nested.EACH)])
                 for path, reached in outer.items()
                 if reached
             }
-            position = ".".join(str(index + 1) for index in place)
-            found.add(f"{where}, item {position}", item, prefix=prefix, outer=values)
+            found.add(nested.item_at(where, place), item, prefix=prefix, outer=values)
 
 
 def _json_records(where: str, content: Any, merit: Merit, notes: list[str]) -> Iterator[Any]:

@@ -19,9 +19,8 @@ _MEANINGS = {
     "position": "counted from 1",
 }
 # Spreadsheets write a Boolean value in their own language.
-_BOOLEANS = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True) | dict.fromkeys(
-    ("false", "falsch", "faux", "falso"), False
-)
+_TRUE = ("true", "wahr", "vrai", "verdadero")
+_FALSE = ("false", "falsch", "faux", "falso")
 _ASKS = re.compile(
     r"(?is).*[?？]|(?:is|are|was|were|do|does|did|can|could|will|would|has|have|had|should) "
 )
@@ -36,12 +35,10 @@ def two_way(question: str, truth: str) -> TaskOptions:
     word = truth.lower().rstrip(".")
     if word in ("yes", "no"):
         return TaskOptions(["yes", "no"], right=[int(word == "no")])
-    if word not in _BOOLEANS:
+    if word not in _TRUE + _FALSE:
         return TaskOptions()
     asks = _ASKS.match(question) and "true or false" not in question.lower()
-    return TaskOptions(
-        ["yes", "no"] if asks else ["true", "false"], right=[int(not _BOOLEANS[word])]
-    )
+    return TaskOptions(["yes", "no"] if asks else ["true", "false"], right=[int(word in _FALSE)])
 
 
 def final_answer(solution: str) -> str | None:
@@ -64,9 +61,8 @@ def amounts(truths: Sequence[str], separator: str) -> list[float | None]:
     marks = decimal_marks(digits)
     # Where commas also separate cells or LaTeX lists, "1,3" may be two answers.
     comma_is_free = separator not in ("", ",") or any(re.search(r"\.\d{3},", d) for d in digits)
-    if any("\\" in truth for truth in truths) or not (
-        comma_is_free and (marks or separator == ";")
-    ):
+    is_latex = any("\\" in truth for truth in truths)
+    if is_latex or not (comma_is_free and (marks or separator == ";")):
         marks = {"."}
     values = []
     for final, part in zip(finals, parts, strict=True):

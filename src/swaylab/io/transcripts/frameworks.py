@@ -3,12 +3,11 @@
 Each function is the `read` of one `LogReader`: it returns None for a value of another layout.
 """
 
-import json
 import re
-from contextlib import suppress
 from typing import Any
 
 from swaylab.io.cells import as_cell
+from swaylab.io.text import json_or_none
 from swaylab.io.transcripts.conversation import (
     Chat,
     LogReader,
@@ -216,10 +215,8 @@ def _agents_input_list(value: Any, _: str) -> list[Chat] | None:
 
 def _handed_to(item: Record) -> str:
     """Return the agent whom the output of a hand-off names, or "" for any other item."""
-    if item.get("type") == "function_call_output":
-        with suppress(ValueError, RecursionError):
-            return as_cell(inside(json.loads(as_cell(item.get("output"))), "assistant"))
-    return ""
+    output = item.get("output") if item.get("type") == "function_call_output" else None
+    return as_cell(inside(json_or_none(as_cell(output)), "assistant"))
 
 
 def _inspect_sample(value: Any, _: str) -> list[Chat] | None:

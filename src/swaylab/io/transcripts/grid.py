@@ -57,9 +57,8 @@ def arrange(
     counts["cells"] += math.prod(shape)
     counts["shifted"] += first > 0
     meets = "partner" in table.columns
-    if counts["cells"] > max(_CELL_LIMIT // 100, 20 * len(answers.row)) and not (
-        meets or answers.turns
-    ):
+    takes_turns = meets or answers.turns
+    if not takes_turns and counts["cells"] > max(_CELL_LIMIT // 100, 20 * len(answers.row)):
         raise InputError(f"{table.name}: its runs would be nearly all gaps. Check round and agent.")
     if counts["cells"] > _CELL_LIMIT:
         raise InputError(
@@ -85,7 +84,7 @@ def arrange(
         np.where(source < 0, np.nan, each[source]) for each in (answers.opinion, answers.signal)
     )
     found = Transcript(agents, topics, opinions, said.reshape(shape), signals=signals)
-    found.uneven = (meets or answers.turns) and bool((source < 0).any())
+    found.uneven = takes_turns and bool((source < 0).any())
     if meets:
         pairs = []
         for at in places:
@@ -151,9 +150,7 @@ def network_of(lists: Mapping[str, Iterable[str]], run: str, counts: Counter[str
         counts["renumbered"] += 1
     kept = [(places[other], places[agent]) for agent, other in ties if other in places]
     counts["strangers"] += len(ties) - len(kept)
-    sources, targets = (
-        np.array([pair for pair in set(kept) if pair[0] != pair[1]], int).reshape(-1, 2).T
-    )
+    sources, targets = np.array([(a, b) for a, b in set(kept) if a != b], int).reshape(-1, 2).T
     return Network.from_pairs(len(agents), sources, targets, None, True)
 
 
@@ -169,10 +166,8 @@ def _shifted(ties: list[tuple[str, str]], agents: Sequence[str], run: str) -> li
             mutual = sum((other + shift, agent - shift) in pairs for agent, other in pairs)
             return mutual, sum(other + shift in ids for _, other in pairs)
 
-        best, *others = sorted((each for each, _ in shifts.most_common(_SHIFTS_TRIED)), key=merit)[
-            ::-1
-        ]
-        alone = not others or merit(best) > merit(others[0])
+        *others, best = sorted((shift for shift, _ in shifts.most_common(_SHIFTS_TRIED)), key=merit)
+        alone = not others or merit(best) > merit(others[-1])
         if alone and merit(best)[1] >= _MATCHED * len(pairs):
             return [(agent, str(int(other) + best)) for agent, other in ties]
     stranger = min(listed - set(agents))

@@ -17,7 +17,15 @@ from typing import Any, NamedTuple
 from swaylab.errors import InputError
 from swaylab.io import nested
 from swaylab.io.cells import as_cell, listed
-from swaylab.io.text import DATA_LIMIT, MEGABYTE, as_text, parse_json, read_bytes, read_text
+from swaylab.io.text import (
+    DATA_LIMIT,
+    MEGABYTE,
+    decode,
+    parse_json,
+    read_bytes,
+    read_text,
+    unpasted,
+)
 from swaylab.io.transcripts import frameworks, papers, spans
 from swaylab.io.transcripts.conversation import Chat, LogReader, has, inside, is_list_of
 from swaylab.wording import count
@@ -92,15 +100,11 @@ def read_log(path: Path, truth_path: str = "", encoding: str | None = None) -> L
             f"The user asked {count(len(tasks) - len(spoken), 'further question')} within a chat. "
             "Each question is read as a conversation of its own."
         )
-    _number_repeated_names(tasks)
-    return Log(layout, tasks, notes)
-
-
-def _number_repeated_names(chats: list[Chat]) -> None:
     seen = Counter[str]()
-    for chat in chats:
+    for chat in tasks:
         seen[chat.name] += 1
         chat.name += f" ({seen[chat.name]})" if seen[chat.name] > 1 else ""
+    return Log(layout, tasks, notes)
 
 
 def _files(path: Path) -> dict[str, Path]:
@@ -133,7 +137,7 @@ def _load(file: Path, encoding: str | None) -> Any:
         return _sessions(file)
     if not re.match(rb"[\s\0\xef\xbb\xbf\xff\xfe]*([\[{]|[\d :-]{21}task_name=)", data[:200]):
         return None
-    text = as_text(data, file, encoding)
+    text = unpasted(decode(data, file, encoding))
     if text[0].isdecimal():
         return frameworks.crew_entries(text)
     try:
@@ -253,8 +257,7 @@ def _add_labels(chat: Chat, record: dict[str, Any], truth_path: str) -> None:
         return as_cell(next(given, None))
 
     if truth_path:
-        stated = (value for _, value in nested.walk(record, nested.steps_of(truth_path)))
-        chat.truth = as_cell(next(stated, chat.truth))
+        chat.truth = as_cell(next(iter(nested.reached(record, truth_path).values()), chat.truth))
     chat.truth = chat.truth or first(_TRUTH_KEYS)
     chat.task = chat.task or first(_TASK_KEYS)
     chat.name = chat.name or first((*_THREAD_KEYS, "id"))

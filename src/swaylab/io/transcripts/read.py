@@ -103,10 +103,5 @@ def _read_rows(path: Path, layout: Layout) -> Table:
     )
     table = table.with_missing(layout.missing, option("missing"))
     table.worded = layout.answers or layout.options
-    table = reshaping.from_file_names(table)
-    if "agent" not in table.columns:
-        table.columns["agent"] = list(map(str, range(len(table))))
-        table.notes.append(
-            f"Each row is one agent, numbered from 0 (see {option('field', 'agent=COLUMN')})."
-        )
-    return table
+    note = f"Each row is one agent, numbered from 0 (see {option('field', 'agent=COLUMN')})."
+    return reshaping.from_file_names(table).numbered_by("agent", note)

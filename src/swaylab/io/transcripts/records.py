@@ -15,20 +15,8 @@ from swaylab.numerics.network import Network
 from swaylab.wording import option
 
 FIELDS = (
-    "run",
-    "round",
-    "agent",
-    "opinion",
-    "text",
-    "topic",
-    "condition",
-    "model",
-    "network",
-    "option",
-    "group",
-    "truth",
-    "partner",
-    "neighbours",
+    *("run", "round", "agent", "opinion", "text", "topic", "condition", "model", "network"),
+    *("option", "group", "truth", "partner", "neighbours"),
 )
 OPTION_MARK = "\x1f"  # stands between a topic and its option in `Transcript.topics`
 

@@ -9,7 +9,7 @@ from typing import Any
 from swaylab.errors import InputError
 from swaylab.io.cells import heading, identifier, is_time, listed, number
 from swaylab.io.folders import FILE
-from swaylab.io.nested import DOCUMENT, EACH, steps_of, walk
+from swaylab.io.nested import DOCUMENT, EACH, reached
 from swaylab.io.table import Table
 from swaylab.wording import count, option
 
@@ -42,7 +42,7 @@ class RowFilter:
         """Return the value of each plain key, from the innermost JSON object that has the key."""
         self._annotated = True
         return {
-            key: next((v for each in enclosing[::-1] for _, v in walk(each, steps_of(key))), None)
+            key: next((v for each in enclosing[::-1] for v in reached(each, key).values()), None)
             for key in self._keys
         }
 

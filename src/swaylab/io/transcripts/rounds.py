@@ -175,20 +175,14 @@ def columns_by_item(table: Table, given: Sequence[str], fields: Collection[str])
     rounds = []
     for pattern in given:
         parts = re.findall(r"\[\w(?:-?\w)*\]|.", pattern)
-        for span in (
-            span
-            for span in re.findall(r"\w-\w", "".join(p for p in parts if p[1:]))
-            if span[0] > span[2]
-        ):
-            raise InputError(f"{option('rounds')}: the range {span} runs backwards.")
+        for low, high in re.findall(r"(\w)-(\w)", "".join(part for part in parts if part[1:])):
+            if low > high:
+                raise InputError(f"{option('rounds')}: the range {low}-{high} runs backwards.")
         wild = "".join(
             {"*": "(.*)", "?": "(.)"}.get(p) or (f"({p})" if p[1:] else re.escape(p)) for p in parts
         )
-        matches = (
-            (re.fullmatch(wild, table.title(c), re.IGNORECASE), c)
-            for c in table.columns
-            if c not in fields
-        )
+        free = (column for column in table.columns if column not in fields)
+        matches = ((re.fullmatch(wild, table.title(c), re.IGNORECASE), c) for c in free)
         rounds.append({tuple(map(str.lower, m.groups())): column for m, column in matches if m})
     for at, found in enumerate(rounds):  # Q* fits Q1_post too, but Q*_post is meant to
         for other in (each for each in rounds if len(each) < len(found)):

@@ -1,11 +1,9 @@
 """Split a table of answers into runs, and give each run its condition, attributes and truths."""
 
-import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from swaylab.errors import InputError
 from swaylab.io.cells import as_list, identifier, listed, lookalikes
 from swaylab.io.graphs.records import natural
 from swaylab.io.table import Table
+from swaylab.io.text import json_or_none
 from swaylab.io.transcripts.grid import TableAnswers, arrange, network_of
 from swaylab.io.transcripts.records import FIELDS, OPTION_MARK, Layout, Transcript
 from swaylab.io.transcripts.rounds import (
@@ -74,7 +73,7 @@ def split_into_runs(table: Table, layout: Layout) -> tuple[list[Transcript], lis
         run.name = f"{condition} {name}" if names_repeat else name
         run.condition = condition
         run.model = " + ".join(sorted({models[row] for row in rows} - {""}))
-        run.matrix = next((_parse_matrix(matrices[row]) for row in rows if matrices[row]), None)
+        run.matrix = next((json_or_none(matrices[row]) for row in rows if matrices[row]), None)
         run.signals = run.signals if layout.signals else None
         if truths is not None:
             topic_rows = [(answers.topic[at], answers.row[at]) for at in places]
@@ -202,13 +201,6 @@ def _signals(table: Table, layout: Layout, rounds: int) -> tuple[Floats, list[st
     return np.concatenate(shown + [np.full(len(table), np.nan)] * (rounds - len(shown))), columns
 
 
-def _parse_matrix(cell: str) -> Any:
-    try:
-        return json.loads(cell)
-    except (ValueError, RecursionError):
-        return None
-
-
 def _long_answers(
     table: Table, layout: Layout, speakers: Sequence[Hashable], topics: Sequence[str]
 ) -> tuple[TableAnswers, list[str]]:
@@ -255,13 +247,11 @@ def _wide_answers(
     size = len(table)
     opinions = np.concatenate([_opinions(table, column, layout) for column in used])
     rounds = np.tile(np.arange(len(items[0])), len(items)).repeat(size).tolist()
-    topics = [
-        " ".join(
-            filter(None, [topic, "" if topic and len(items) == 1 else table.title(columns[0])])
-        )
-        for columns in items
-        for topic in list(named) * len(columns)
-    ]
+    topics = []
+    for columns in items:
+        title = table.title(columns[0])
+        own = [f"{topic} {title}" if topic and items[1:] else topic or title for topic in named]
+        topics += own * len(columns)
     signals, shown = _signals(table, layout, len(used))
     if shown and items[1:]:
         raise InputError(f"{option('signals')} is for a table of one item, or with a topic column.")
@@ -282,9 +272,8 @@ def _one_value_each(
         if len(values) < len(given):
             varying.append(table.title(column))
         else:
-            kept[column if column.strip() == "group" else table.title(column)] = [
-                values.get(each, "") for each in people
-            ]
+            title = column if column.strip() == "group" else table.title(column)
+            kept[title] = [values.get(each, "") for each in people]
     if varying:
         table.notes.append(
             f"These columns differ within an agent, and are left out: {listed(varying)}."

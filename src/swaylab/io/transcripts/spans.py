@@ -3,12 +3,12 @@
 A trace is a tree of spans. A model's output belongs to the nearest agent at or above its span.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from swaylab.io.cells import as_cell
+from swaylab.io.text import json_or_none
 from swaylab.io.transcripts.conversation import (
     Chat,
     LogReader,
@@ -161,10 +161,7 @@ def _messages(given: Any) -> list[Record]:
     """Return the messages in an attribute, which is a list, a list as JSON, or a plain text."""
     if not isinstance(given, str):
         return records_at(given)
-    try:
-        return records_at(json.loads(given)) or [{"content": given}]
-    except (ValueError, RecursionError):
-        return [{"content": given}]
+    return records_at(json_or_none(given)) or [{"content": given}]
 
 
 READERS = (

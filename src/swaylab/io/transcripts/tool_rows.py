@@ -11,7 +11,6 @@ A mark may lie within a wrapper, such as LangChain's `data` and `kwargs`. A mess
 beside a tool call is a turn, and only its words are kept.
 """
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +20,7 @@ from typing import Any
 from swaylab.errors import InputError
 from swaylab.io.cells import as_cell, heading, is_blank, listed
 from swaylab.io.table import Table
+from swaylab.io.text import json_or_none
 from swaylab.wording import count
 
 KIND = "<no_turn>"  # the column in which `annotate` says why a row of nested JSON is no turn
@@ -61,6 +61,7 @@ _KINDS = {
 _SPEAKERS = {"tool": _OUTPUT, "function": _OUTPUT, "computerterminal": _OUTPUT}
 _SPEAKERS |= {"toolresult": _OUTPUT, "toolcall": _CALL, "functioncall": _CALL}
 _SPEAKERS |= {"system": "system message"}
+_EXACT_MARKS = {("role", "developer"): "developer", ("type", "reasoning"): "hidden reasoning"}
 _EXECUTED = re.compile(r"exitcode: -?\d+ \(execution (succeeded|failed)\)")  # by AutoGen's executor
 _ARGUMENTS = {"toolcalls", "functioncall", "args", "arguments", "input"}
 
@@ -164,11 +165,7 @@ class ToolFilter:
         if not isinstance(value, str):
             return ""
         if _TYPE_KEY.fullmatch(key):
-            special = {
-                ("role", "developer"): "developer",
-                ("type", "reasoning"): "hidden reasoning",
-            }
-            return special.get((key, value)) or _kind_named(value)
+            return _EXACT_MARKS.get((key, value)) or _kind_named(value)
         return _SPEAKERS.get(_letters(value), "") if key in _SPEAKER_KEYS else ""
 
     def _kind(self, cells: Sequence[tuple[str, Any]]) -> str:
@@ -201,10 +198,7 @@ def _kind_named(label: str) -> str:
 def _parts(content: Any) -> list[Any]:
     """Return the parts of content that is a list, or a list written as JSON; or else none."""
     if isinstance(content, str) and content.startswith(('[{"', '["')):
-        try:
-            content = json.loads(content)
-        except (ValueError, RecursionError):
-            return []
+        content = json_or_none(content)
     return content if isinstance(content, list) else []
 
 
