@@ -193,3 +193,9 @@ def test_a_bad_agent_table_is_refused_by_line(tmp_path, rows, message):
     (tmp_path / "people.csv").write_text(f"id,opinion\n{rows}\n")
     with pytest.raises(swaylab.InputError, match=message):
         swaylab.run(study({"agents": "people.csv"}))
+
+
+def test_lists_of_ties_under_a_header_of_one_cell_are_refused_with_their_line(tmp_path):
+    (tmp_path / "ties.csv").write_text('follower,\n1,2\n2,"1,3"\n2,4\n')
+    with pytest.raises(swaylab.InputError, match="line 2: expected 1 fields, found 2"):
+        read_records(tmp_path / "ties.csv")

@@ -115,7 +115,8 @@ def log_runs(log: Log, options: ImportOptions, notes: list[str]) -> Iterator[Imp
                 chat.task[_QUESTION_LENGTH:]
             )
         is_chat = chat.turns[0].round is None
-        yield ImportedRun(run, "all", values, rounds, uneven=is_chat, statement=chat.task)
+        condition = chat.condition or "all"
+        yield ImportedRun(run, condition, values, rounds, uneven=is_chat, statement=chat.task)
     if unread_truths:
         notes.append(
             f"Left out {count(unread_truths, 'right answer')} of another kind than the agents give."

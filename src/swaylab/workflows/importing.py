@@ -12,7 +12,7 @@ import numpy as np
 from swaylab.errors import InputError
 from swaylab.io.cells import without_ids
 from swaylab.io.graphs.records import Reading
-from swaylab.io.transcripts.logs import Log, read_log
+from swaylab.io.transcripts.logs import LABELS, Log, read_log
 from swaylab.io.transcripts.records import Layout
 from swaylab.llm.base import Role
 from swaylab.llm.gate import Call
@@ -228,12 +228,12 @@ def _stored_defaults(folder: Path) -> dict[str, Any]:
 def _framework_log(source: Path, options: ImportOptions) -> Log | None:
     """Return the conversations in a source, unless the user's flags describe it as a table."""
     layout = options.layout
-    fields = {name: path for name, path in layout.fields.items() if name != "truth"}
+    fields = {name: path for name, path in layout.fields.items() if name not in LABELS}
     as_table = layout._replace(fields=fields, options=(), estimates=False, keep=(), encoding=None)
     if as_table != Layout() or options.network or options.self_weight is not None:
         return None
     layout._replace(fields={}, scored=bool(options.scorer or options.sides)).check()
-    return read_log(source, layout.fields.get("truth", ""), layout.encoding)
+    return read_log(source, layout.fields, layout.encoding)
 
 
 def _store(journal: Journal, imported: ImportedRun, rounds: list[bytes]) -> None:

@@ -237,7 +237,7 @@ def _split_lists_of_targets(
     sources = [cells[found.source] for _, cells in body if cells[found.source :]]
     known = set(sources)
     cells = [cell_at(cells, at).strip() for _, cells in body]
-    if not any(_nodes_in(cell, known) or cell == "[]" for cell in cells):
+    if not (found.titles[at:] and any(_nodes_in(cell, known) or cell == "[]" for cell in cells)):
         return body, []
     collector.notes.append(f"Each row lists several ties, in {found.titles[at]}.")
     return [

@@ -52,6 +52,7 @@ class Chat:
     unnamed: int = 0  # agents' messages whose speaker the log does not name
     # What the user wrote after the task, each with the number of turns before it.
     prompts: list[tuple[int, str]] = field(default_factory=list)
+    condition: str = ""  # the user's label for the team's set-up, such as the model's name
 
     def say(self, speaker: Any, content: Any, round_: int | None = None) -> None:
         """Add a message, unless the message is a user's or holds no speech.
@@ -106,7 +107,8 @@ class Chat:
         for at, prompt in self.prompts:
             if at > start and part.task and _is_new_task(prompt, part.task, self.turns[start:at]):
                 yield replace(part, turns=self.turns[start:at], truth="")
-                part, start = Chat(self.name, prompt, hears=self.hears), at
+                part = Chat(self.name, prompt, hears=self.hears, condition=self.condition)
+                start = at
         yield replace(part, turns=self.turns[start:]) if start else self
 
 

@@ -9,7 +9,7 @@ import re
 import sqlite3
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,6 +40,7 @@ _PARTS_TRIED = 200  # a list whose first items hold no conversation is a table, 
 _TRUTH_KEYS = ("truth", "ground_truth", "target", "correct_answer", "expected_answer", "expected")
 _TASK_KEYS = ("question", "task")
 _THREAD_KEYS = ("conversation_id", "thread_id", "session_id", "chat_id", "task_id")
+LABELS = ("truth", "condition")  # what the user may point to beside each conversation
 _TABLE_KEYS = {"opinion", "text", "choice", "answer", "vote"}
 _BETWEEN_VALUES = re.compile(r"\s*")
 Found = Iterator[tuple[LogReader, Chat]]
@@ -53,12 +54,12 @@ class Log(NamedTuple):
     notes: list[str]  # for the user, on how the log was read
 
 
-def read_log(path: Path, truth_path: str = "", encoding: str | None = None) -> Log | None:
+def read_log(path: Path, labels: Mapping[str, str] = {}, encoding: str | None = None) -> Log | None:
     """Return the conversations in a file or a folder, or None if no reader recognises any.
 
     Args:
         path: The file or the folder.
-        truth_path: Where the user keeps each conversation's right answer, such as "meta.label".
+        labels: Where the user keeps any of the `LABELS`, such as {"truth": "meta.label"}.
         encoding: The encoding of the files, or None to detect it.
     """
     readers: dict[LogReader, None] = {}
@@ -66,7 +67,7 @@ def read_log(path: Path, truth_path: str = "", encoding: str | None = None) -> L
     skipped = []
     files = _files(path)
     for name, file in files.items():
-        found = list(_search(_load(file, encoding), file.name, truth_path))
+        found = list(_search(_load(file, encoding), file.name, labels))
         skipped += [] if found else [name]
         for number, (reader, chat) in enumerate(found, 1):
             readers[reader] = None
@@ -83,6 +84,12 @@ def read_log(path: Path, truth_path: str = "", encoding: str | None = None) -> L
         advice = " ".join(dict.fromkeys(reader.advice for reader in readers))
         raise InputError(f"{path} is a log in the {layout} layout, but {problem}. {advice}".strip())
     tasks = [part for chat in spoken for part in chat.by_task() if part.turns]
+    unlabelled = [chat.name for chat in tasks if not chat.condition]
+    if "condition" in labels and unlabelled:
+        raise InputError(
+            f"{path} has no {labels['condition']!r} beside the messages of "
+            f"{count(len(unlabelled), 'conversation')} ({listed(unlabelled, 3)})."
+        )
     messages = sum(len(chat.turns) for chat in tasks)
     notes = [
         f"Read {count(len(tasks), 'conversation')} with {count(messages, 'message')} by agents, "
@@ -212,13 +219,13 @@ def _sessions(file: Path) -> list[Any] | None:
     return [{"session_id": name, "items": items} for name, items in sessions.items()]
 
 
-def _search(value: Any, file: str, truth_path: str, depth: int = 0) -> Found:
+def _search(value: Any, file: str, labels: Mapping[str, str], depth: int = 0) -> Found:
     """Yield each conversation within a JSON value, with the reader that recognised it.
 
     Args:
         value: A file's contents, or a part of them.
         file: The file's name.
-        truth_path: Where the user keeps the right answer, or "" for the usual keys.
+        labels: Where the user keeps any of the `LABELS`.
         depth: How many objects and lists enclose the value.
     """
     if not isinstance(value, dict | list) or depth > _DEPTH:
@@ -241,23 +248,24 @@ def _search(value: Any, file: str, truth_path: str, depth: int = 0) -> Found:
         parts = main or (value.values() if isinstance(value, dict) else value)
         found = []
         for number, part in enumerate(parts):
-            found += _search(part, file, truth_path, depth + 1)
+            found += _search(part, file, labels, depth + 1)
             if number == _PARTS_TRIED and not found:
                 break
     if len(found) == 1 and isinstance(value, dict):
-        _add_labels(found[0][1], value, truth_path)
+        _add_labels(found[0][1], value, labels)
     yield from found
 
 
-def _add_labels(chat: Chat, record: dict[str, Any], truth_path: str) -> None:
-    """Give a conversation the truth, the task and the id that were saved beside its messages."""
+def _add_labels(chat: Chat, record: dict[str, Any], labels: Mapping[str, str]) -> None:
+    """Give a conversation the labels, the task and the id that were saved beside it."""
 
     def first(keys: tuple[str, ...]) -> str:
         given = (record[key] for key in keys if isinstance(record.get(key), str | int | float))
         return as_cell(next(given, None))
 
-    if truth_path:
-        chat.truth = as_cell(next(iter(nested.reached(record, truth_path).values()), chat.truth))
+    for label, path in labels.items():
+        for value in list(nested.reached(record, path).values())[:1]:
+            setattr(chat, label, as_cell(value))
     chat.truth = chat.truth or first(_TRUTH_KEYS)
     chat.task = chat.task or first(_TASK_KEYS)
     chat.name = chat.name or first((*_THREAD_KEYS, "id"))
