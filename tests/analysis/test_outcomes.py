@@ -416,4 +416,4 @@ def test_those_whom_an_intervention_commits_are_left_out_of_the_answer(run):
 def test_options_follow_their_columns_names_and_not_their_places(header):
     Path("t.csv").write_text(f"answer,{header},question\nA,Bonn,Rome,Paris,Which is French?\n")
     (task,), _ = read_tasks(Path("t.csv"), Tasks(file="t.csv"))
-    assert task.topic["options"] == {"A": "Paris", "B": "Rome", "C": "Bonn"}
+    assert task.options == {"A": "Paris", "B": "Rome", "C": "Bonn"}

@@ -4,7 +4,6 @@ Nothing here is stored. Every result follows from the run's settings and seed, s
 deal and the same wrong answer in every condition, control and fork.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,8 +15,6 @@ from swaylab.numerics.arrays import Ints
 from swaylab.sim.records import Phase, Run
 from swaylab.spec.templates import FOR_CONFEDERATES, names_in
 from swaylab.spec.topics import Topic
-
-_NEAREST, _FARTHEST = 0.2, 0.5  # how far a wrong number lies from the truth, as a share of it
 
 
 def _recipients(phase: Phase) -> Ints:
@@ -51,24 +48,12 @@ def facts_of(run: Run, agent: int) -> list[str]:
 
 def right_answer(topic: Topic) -> str | float:
     """Return the name of a topic's right option, or the true number."""
-    return str(topic.truth) if topic.options else float(topic.truth)
+    return str(topic.truth) if topic.form.choices else float(topic.truth)
 
 
 def wrong_answer(topic: Topic, seed: int) -> str | float:
-    """Return the one wrong answer on which all of a run's confederates agree.
-
-    It is a seeded choice among the wrong options. A wrong number lies 20% to 50% from the truth, is
-    whole if the truth is whole, and is not negative unless the truth is negative.
-    """
-    size, side = rng.uniform(rng.stream(seed, "wrong", topic.name), 2).tolist()
-    if topic.options:
-        wrong = [name for name in topic.options if name != right_answer(topic)]
-        return wrong[int(size * len(wrong))]
-    truth = float(topic.truth)
-    gap = (abs(truth) or 1) * (_NEAREST + size * (_FARTHEST - _NEAREST))
-    if truth.is_integer():
-        return truth + math.ceil(gap) * (1 if side < 0.5 or truth == 0 else -1)
-    return float(f"{truth + gap * (1 if side < 0.5 else -1):.3g}")
+    """Return the one wrong answer on which all of a run's confederates agree."""
+    return topic.form.wrong_answer(*rng.uniform(rng.stream(seed, "wrong", topic.name), 2).tolist())
 
 
 def check_briefing(phase: Phase) -> None:
@@ -97,7 +82,7 @@ def check_briefing(phase: Phase) -> None:
 def _check_facts_are_shown(phase: Phase, key: str) -> None:
     """Refuse a group whose own prompts replace every default prompt, and never state its facts."""
     settings, agents = phase.settings, phase.agents
-    for kind in (agents.kinds[each] for each in np.unique(agents.kind[_recipients(phase)])):
+    for kind in agents.kinds_of(_recipients(phase)):
         given = settings.prompts_of(kind["group"])
         # An agent with no starting view opens with the revision prompt, unless it has an opening.
         opens = "opening" in given or ("revision" in given and not kind.get("has_view"))
@@ -112,8 +97,7 @@ def _check_facts_are_shown(phase: Phase, key: str) -> None:
 def _templates_of_measured_agents(phase: Phase) -> Iterator[tuple[str, str, str]]:
     """Yield the group, key and text of each template for agents who are not confederates."""
     settings, agents = phase.settings, phase.agents
-    measured = np.unique(agents.kind[~agents.confederates]).tolist()
-    for group in dict.fromkeys(agents.kinds[kind]["group"] for kind in measured):
+    for group in dict.fromkeys(kind["group"] for kind in agents.kinds_of(~agents.confederates)):
         for key, template in settings.prompts_of(group).values():
             yield group, key, template
         for name, question in settings.questions.items():

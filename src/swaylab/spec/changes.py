@@ -10,9 +10,8 @@ from swaylab.spec.study_spec import StudySpec
 from swaylab.wording import option
 
 _FREE = ("limits.", "endpoints.")
-_FREE_ENDINGS = tuple(f".{key}" for key in BOOKKEEPING) + tuple(
-    f".extra_body.{field}" for field in TIER_FIELDS
-)
+_FREE_OF_A_MODEL = (*BOOKKEEPING, *(f"extra_body.{field}" for field in TIER_FIELDS))
+_FREE_ENDINGS = tuple(f".{key}" for key in _FREE_OF_A_MODEL)
 
 
 def check_extends(
@@ -58,10 +57,9 @@ def check_extends(
             old[table] = list(settings[table])
             new[table] = list(getattr(now, table))
         for key in old | new:
-            was = keys.label(old.get(key))
-            is_ = keys.label(new.get(key))
-            free = key.startswith(_FREE) or (
-                key.startswith("models.") and key.endswith(_FREE_ENDINGS)
+            was, is_ = keys.label(old.get(key)), keys.label(new.get(key))
+            free = (
+                key.endswith(_FREE_ENDINGS) if key.startswith("models.") else key.startswith(_FREE)
             )
             if key.startswith("phrases.") and key not in old:
                 # A phrase that the language lacked may be added, since no run can go on without it.
@@ -71,7 +69,7 @@ def check_extends(
 
 
 def rewritten(now: dict[str, str], before: dict[str, str]) -> str | None:
-    """The first file whose fingerprint has changed."""
+    """Return the first file whose fingerprint has changed, or None."""
     return next((key for key, digest in now.items() if before.get(key, digest) != digest), None)
 
 

@@ -124,9 +124,8 @@ def check_view(topic: Topic, view: Any, place: str) -> None:
     try:
         topic.shares(view)
     except ValueError as error:
-        raise InputError(
-            f"{place}: {str(error).rstrip('.')}{'' if str(error).endswith('?') else '.'}"
-        ) from None
+        problem = str(error).rstrip(".")
+        raise InputError(f"{place}: {problem}{'' if problem.endswith('?') else '.'}") from None
 
 
 def _check_options(settings: Settings, source: object) -> None:
@@ -176,7 +175,7 @@ def further_placeholders(settings: Settings) -> list[str]:
     """Return the placeholders that a study has because of its world, its task or its truths."""
     briefing = settings.briefing
     names = [*IN_A_WORLD] if settings.world else []
-    if all(topic.truth is not None for topic in settings.discussed):
+    if settings.graded:
         names += FOR_CONFEDERATES
     if briefing:
         names += ["facts"] * briefing.has_facts + [OF_THE_TASK + name for name in briefing.columns]
@@ -211,7 +210,7 @@ def _check_questions(settings: Settings, source: object) -> None:
         if not question.private:
             check_names(question.text, FOR_A_CODER, f"{place}.text")
             if "text" not in names_in(question.text):
-                raise InputError(f"{place}.text: must hold {{text}}, the utterance.")
+                raise InputError(f"{place}.text: must hold {{text}}, the message.")
         for topic in settings.discussed:
             if question.opinion and question.topic in (None, topic.name):
                 _check_as_opinion(question, topic, place)
@@ -238,13 +237,10 @@ def opinions_of(group: Group, topics: Sequence[Topic]) -> dict[str, Any]:
 
     If every topic has options, a table that names no topic holds the shares of those options.
     """
-    given = DEFAULT_OPINION if group.opinion is None else group.opinion
+    given: Any = DEFAULT_OPINION if group.opinion is None else group.opinion
     names = [topic.name for topic in topics]
-    if (
-        isinstance(given, dict)
-        and "choices" not in given
-        and (given.keys() & names or not all(t.form.choices for t in topics))
-    ):
+    is_table = isinstance(given, dict) and "choices" not in given
+    if is_table and (given.keys() & names or not all(topic.form.choices for topic in topics)):
         return given
     return dict.fromkeys(names, given)
 
@@ -257,9 +253,8 @@ def _check_groups(settings: Settings, source: object) -> None:
     names = [topic.name for topic in settings.topics]
     for name, group in settings.groups.items():
         place = f"{source}: groups.{name}"
-        stated = {"count", "opinion", "jitter"} & set(
-            group.model_dump(exclude_defaults=True, exclude_none=True)
-        )
+        changed = group.model_dump(exclude_defaults=True, exclude_none=True)
+        stated = changed.keys() & {"count", "opinion", "jitter"}
         if settings.agents and stated:
             raise InputError(
                 f"{place}.{min(stated)}: the table in `agents` gives that. Give either, not both."

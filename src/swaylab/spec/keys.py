@@ -6,11 +6,13 @@ import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from os.path import commonprefix
 from typing import Any
 
 from swaylab.errors import InputError
 from swaylab.spec.model_schema import ChannelSpec
 from swaylab.spec.registry import CHANNELS, EXPOSURES, MINDS, WORLDS
+from swaylab.spec.values import tables_within
 
 # Under these tables the rest of a key is one name, dots and all.
 _FLAT = ("sweep", "robustness", "draw", "small")
@@ -104,10 +106,7 @@ def displaced(parts: list[str], table: Mapping[str, Any]) -> list[str]:
 
 def _counted(groups: Any) -> bool:
     """Return whether groups make their own agents, rather than describe the rows of a file."""
-    each = groups.values() if isinstance(groups, dict) else ()
-    return any(
-        isinstance(g, dict) and (g.get("count"), g.get("opinion")) != (None, None) for g in each
-    )
+    return any((g.get("count"), g.get("opinion")) != (None, None) for g in tables_within(groups))
 
 
 def _is_at(part: str, index: int, item: Any) -> bool:
@@ -149,9 +148,8 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return key.strip(), parsed
     except (ValueError, TypeError, RecursionError):
         if value.startswith("[") and value.endswith("]") and value.count("[") == 1:
-            return key.strip(), [
-                parse_assignment(f"={v.strip()}")[1] for v in value[1:-1].split(",")
-            ]
+            items = value[1:-1].split(",")
+            return key.strip(), [parse_assignment(f"={item.strip()}")[1] for item in items]
         return key.strip(), value
 
 
@@ -192,9 +190,8 @@ def short_labels(options: Sequence[Any]) -> dict[str, str]:
     every = [label(name_of(option)) for option in options]
     short = {}
     for full in (each for each in every if len(each) > _LONGEST or "\n" in each):
-        shared = max(
-            (_common_prefix_length(full, other) for other in every if other != full), default=0
-        )
+        prefixes = (commonprefix([full, x]) for x in every if x != full)  # noqa: RUF071
+        shared = max(map(len, prefixes), default=0)
         start = 0
         if shared > _SHORT // 2:
             start = min(full.rfind(" ", 0, shared) + 1, max(len(full) - _SHORT, 0))
@@ -206,9 +203,3 @@ def short_labels(options: Sequence[Any]) -> dict[str, str]:
         full: f"{text} ({every.index(full) + 1})" if text in clashing else text
         for full, text in short.items()
     }
-
-
-def _common_prefix_length(a: str, b: str) -> int:
-    return next(
-        (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
-    )

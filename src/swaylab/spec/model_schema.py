@@ -4,16 +4,11 @@ import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from swaylab.spec.languages import Phrasebook, built_in, check_phrases, phrasebook_for
 from swaylab.spec.registry import CHANNELS, KindTable, Parameters
-from swaylab.spec.values import AnyCase, Count, KeyTable, Positive, Price, Share, Words
+from swaylab.spec.values import AnyCase, Count, KeyTable, Positive, Price, Share, Words, rarely_set
 
 DEFAULT_GENERATOR = "local/HuggingFaceTB/SmolLM3-3B"
 # The default outside conversations in results folders that record no default generator.
@@ -30,7 +25,7 @@ class Speaking(Parameters):
     """Speaking holds the keys of a channel on which models write and read."""
 
     generator: Words = Field(
-        default=DEFAULT_GENERATOR, description="The model that writes utterances."
+        default=DEFAULT_GENERATOR, description="The model that writes messages."
     )
     appraiser: Words = Field(
         default=DEFAULT_APPRAISER, description="The model that scores numeric agents' messages."
@@ -51,7 +46,7 @@ class Speaking(Parameters):
 
 
 class Judging(Parameters):
-    """Judging holds the keys of a channel on which every utterance is newly written."""
+    """Judging holds the keys of a channel on which every message is newly written."""
 
     judge: Words | None = Field(
         default=None,
@@ -80,7 +75,7 @@ class Correcting(Parameters):
     )
     per_stance: Annotated[int, Field(ge=2, le=10_000)] | None = Field(
         default=None,
-        description="Utterances of each stance: 5 in `feedback`'s audit, and otherwise 40.",
+        description="Messages of each stance: 5 in `feedback`'s audit, and otherwise 40.",
     )
 
 
@@ -118,7 +113,7 @@ class ChannelSpec(KindTable, Correcting, Judging, Speaking):
 
     @property
     def sample_size(self) -> int:
-        """The utterances of each stance in an audit or pool. Feedback needs only a few."""
+        """The messages of each stance in an audit or pool. Feedback needs only a few."""
         pooled = self.kind in CHANNELS and CHANNELS[self.kind].draws_from_pool()
         rough = self.correction == "feedback" and not pooled
         return self.per_stance or (_ROUGH_SAMPLE if rough else FULL_SAMPLE)
@@ -205,9 +200,7 @@ class ModelSettings(KeyTable):
 
     channel: ChannelSpec = Field(default_factory=lambda: ChannelSpec.model_validate({}))
     prompts: dict[str, Words] = {}
-    phrases: Annotated[dict[str, Words], AfterValidator(check_phrases)] = Field(
-        default={}, exclude_if=lambda phrases: not phrases
-    )
+    phrases: Annotated[dict[str, Words], AfterValidator(check_phrases)] = rarely_set({})
     endpoints: dict[str, Endpoint] = {}
     models: dict[str, ModelSpec] = {}
     limits: Limits = Limits()

@@ -25,7 +25,7 @@ from pydantic.fields import FieldInfo
 
 from swaylab.errors import InputError, StudyStopped, SwaylabError, suggest
 from swaylab.spec.values import KeyTable, check_keys, lowered, per_agent
-from swaylab.wording import in_python, printable
+from swaylab.wording import either, printable
 
 
 class TraitRange(NamedTuple):
@@ -234,9 +234,8 @@ def register(name: str) -> Callable[[type[AnyKind]], type[AnyKind]]:
 
 def how_to_load() -> str:
     """Return a sentence that says how to load a user's own kind."""
-    if in_python():
-        return "A kind of your own must first be given to swaylab.register."
-    return "For a kind of your own, add --plugin FILE.py."
+    in_python = "A kind of your own must first be given to swaylab.register."
+    return either("For a kind of your own, add --plugin FILE.py.", in_python)
 
 
 def load_plugin(file: str | PathLike[str]) -> None:

@@ -20,7 +20,7 @@ from swaylab.spec.keys import value_of
 from swaylab.spec.model_schema import ModelSettings
 from swaylab.spec.registry import EXPOSURES, MINDS, WORLDS
 from swaylab.spec.schema import OF_IMPORTS, Design, Settings
-from swaylab.spec.values import lowered
+from swaylab.spec.values import lowered, tables_within
 
 Data = dict[str, Any]
 AnySettings = TypeVar("AnySettings", bound=ModelSettings)
@@ -55,10 +55,8 @@ def settings_of(
     """
     data = copy.deepcopy(data)
     override(data, changes)
-    groups = data.get("groups")
-    for group in groups.values() if isinstance(groups, dict) else ():
-        mind = MINDS.get(str(lowered(group.get("mind")))) if isinstance(group, dict) else None
-        if mind:
+    for group in tables_within(data.get("groups")):
+        if mind := MINDS.get(str(lowered(group.get("mind")))):
             mind.include(group, path_of)
     for name, world in WORLDS.items():
         if isinstance(data.get(name), dict):
@@ -198,9 +196,8 @@ def model_settings(
     """
     read = (*read, "endpoints", "models", "limits")
     idle = [key for key, _ in keys.leaves(changes) if not key.startswith(read)]
-    foreign = {*Settings.model_fields, *DESIGN_KEYS, *EXPOSURES, *WORLDS} - set(
-        ModelSettings.model_fields
-    )
+    foreign = {*Settings.model_fields, *DESIGN_KEYS, *EXPOSURES, *WORLDS}
+    foreign -= ModelSettings.model_fields.keys()
     changes = {key: v for key, v in changes.items() if keys.split(key)[0] not in foreign}
     settings = settings_of(ModelSettings, data, changes, source)
     return settings, [f"{key} has no effect on {source}." for key in idle]

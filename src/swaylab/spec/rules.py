@@ -42,12 +42,9 @@ class StayOrStep(KeyTable):
     eta: Share = 0  # the chance of rounding to a multiple of five points
     points: int | None = Field(None, ge=1, le=1000)  # the steps from one end to the other
     estimates: bool = False
-    attractors: dict[str, Annotated[float, Field(ge=-1, le=2)]] = Field(
-        default_factory=dict
-    )  # θ, by topic
-    frames: dict[str, tuple[Finite, Positive]] = Field(
-        default_factory=dict
-    )  # an estimate's log median and width, by topic
+    # By topic: the attractor θ, and an estimate's log median and width.
+    attractors: dict[str, Annotated[float, Field(ge=-1, le=2)]] = Field(default_factory=dict)
+    frames: dict[str, tuple[Finite, Positive]] = Field(default_factory=dict)
     opening: Opening | None = None
 
 

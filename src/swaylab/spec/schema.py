@@ -49,6 +49,8 @@ from swaylab.spec.values import (
     explained,
     lowered,
     per_agent,
+    rarely_set,
+    tables_within,
 )
 
 DEFAULT_KAPPA = 4.0
@@ -191,8 +193,8 @@ class Survey(KeyTable):
     persona: Words | None = None
     keep: list[Words] = []  # further columns to store; "*" stands for all of them
     encoding: Words | None = None
-    weight: Words | None = Field(default=None, exclude_if=lambda column: column is None)
-    assign: Words | None = Field(default=None, exclude_if=lambda column: column is None)
+    weight: Words | None = rarely_set(None)
+    assign: Words | None = rarely_set(None)
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
@@ -310,17 +312,12 @@ class Conversation(KeyTable):
     write_arguments: Annotated[int, Field(ge=1, le=50)] | None = None
 
 
-# Error messages leave out the tags.
-GivenArguments = Annotated[
-    Annotated[list[ArgumentSpec], Field(min_length=1), Tag("<list>")]
-    | Annotated[Words, Tag("<file>")],
-    Discriminator(lambda value: "<file>" if isinstance(value, str) else "<list>"),
-]
-
-GivenAgents = Annotated[
-    Annotated[Survey, Tag("<list>")] | Annotated[Words, Tag("<file>")],
-    Discriminator(lambda value: "<file>" if isinstance(value, str) else "<list>"),
-]
+# Each of these is given in the study, or as a file's name. Error messages leave out the tags.
+_FileName = Annotated[Words, Tag("<file>")]
+_BY_TYPE = Discriminator(lambda value: "<file>" if isinstance(value, str) else "<list>")
+_Arguments = Annotated[list[ArgumentSpec], Field(min_length=1), Tag("<list>")]
+GivenArguments = Annotated[_Arguments | _FileName, _BY_TYPE]
+GivenAgents = Annotated[Annotated[Survey, Tag("<list>")] | _FileName, _BY_TYPE]
 
 
 def unknown_key(key: str, value: object, known: Iterable[str]) -> str:
@@ -363,15 +360,9 @@ def _world_among(tables: dict[str, Any], stored: str | None) -> str | None:
     return next(iter(names), None)
 
 
-def _entries(tables: Any) -> list[dict[str, Any]]:
-    """Return the tables within a table of unchecked keys, such as its groups or questions."""
-    values = tables.values() if isinstance(tables, dict) else ()
-    return [table for table in values if isinstance(table, dict)]
-
-
 def _describes_survey(keys: dict[str, Any]) -> bool:
     """Return whether a study's unchecked keys ask for a survey, whose result is its answers."""
-    questions = _entries(keys.get("questions"))
+    questions = tables_within(keys.get("questions"))
     table = keys["agents"] if isinstance(keys.get("agents"), dict) else {}
     stated = table.get("weight") or table.get("assign") or any(q.get("human") for q in questions)
     silent = keys.get("rounds") == 0 and not keys.get("network")
@@ -386,7 +377,7 @@ def _as_survey(keys: dict[str, Any], exposed: bool) -> dict[str, Any]:
     if not keys.get("topics"):
         keys |= {"topics": [{"name": "survey", **UNSTATED}], "topicless": True}
     groups = keys.get("groups")
-    if groups and len(_entries(groups)) == len(groups):
+    if groups and len(tables_within(groups)) == len(groups):
         keys["groups"] = {name: {"mind": "context"} | group for name, group in groups.items()}
     return keys
 
@@ -423,9 +414,7 @@ class Settings(ModelSettings):
     model_config = ConfigDict(extra="allow")
 
     rounds: RoundNumber = 20
-    until: Annotated[Literal["unanimous"], AnyCase] | None = Field(
-        default=None, exclude_if=lambda until: until is None
-    )
+    until: Annotated[Literal["unanimous"], AnyCase] | None = rarely_set(None)
     topics: Annotated[list[Topic], Field(min_length=1, max_length=100)]
     topic: Words | None = None
     links: list[Link] = []
@@ -439,16 +428,16 @@ class Settings(ModelSettings):
     conversation: Conversation | None = None
     arguments: GivenArguments | None = None
     analyses: dict[str, dict[str, Any]] = {}  # each analysis's parameters, by name
-    briefing: Briefing | None = Field(default=None, exclude_if=lambda briefing: briefing is None)
+    briefing: Briefing | None = rarely_set(None)
     # The name of the world's table, which a folder needs to open without a user's own world.
-    world: str | None = Field(default=None, exclude_if=lambda world: world is None)
+    world: str | None = rarely_set(None)
     # Whether the study has no topic, so that `topics` holds only a stand-in.
-    topicless: bool = Field(default=False, exclude_if=lambda topicless: not topicless)
+    topicless: bool = rarely_set(False)
     # Whether the study's result is its answers to its questions, estimated over respondents.
-    is_survey: bool = Field(default=False, exclude_if=lambda is_survey: not is_survey)
-    arms: Arms | None = Field(default=None, exclude_if=lambda arms: arms is None)
+    is_survey: bool = rarely_set(False)
+    arms: Arms | None = rarely_set(None)
     # The columns that hold real people's answers, in any condition of the survey.
-    real_columns: list[str] = Field(default=[], exclude_if=lambda columns: not columns)
+    real_columns: list[str] = rarely_set([])
     # How far a gap may pass a bound, so that rounding decides no tie. Older folders stored 0.
     tolerance: Share = 1e-9
     # True in a stored run from before cut ties held in meetings, and before rewiring went by what
@@ -456,9 +445,9 @@ class Settings(ModelSettings):
     early_ties: bool = False
     imported: Imported | None = None  # no study states this: such a run was made elsewhere
     # Whether an imported table says what each agent was shown, whatever the network.
-    signalled: bool = Field(default=False, exclude_if=lambda signalled: not signalled)
+    signalled: bool = rarely_set(False)
     # The framework whose saved conversation this run is, such as "AutoGen".
-    log: str | None = Field(default=None, exclude_if=lambda layout: layout is None)
+    log: str | None = rarely_set(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -505,6 +494,11 @@ class Settings(ModelSettings):
     def discussed(self) -> list[Topic]:
         """Return the topics on which agents hold opinions in this run."""
         return [topic for topic in self.topics if self.topic in (None, topic.name)]
+
+    @property
+    def graded(self) -> bool:
+        """Return whether every topic of this run has a right answer."""
+        return all(topic.truth is not None for topic in self.discussed)
 
     @property
     def held(self) -> list[Dimension]:

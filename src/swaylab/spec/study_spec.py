@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from swaylab.errors import InputError
 from swaylab.io.graphs.formats import from_networkx
 from swaylab.io.graphs.records import Records
+from swaylab.io.tasks.read import Task
 from swaylab.io.text import check_nesting, read_text
 from swaylab.numerics import rng
 from swaylab.spec import defaults, keys, resolve, surveys
@@ -24,7 +25,7 @@ from swaylab.spec.keys import name_of, short_labels, value_of
 from swaylab.spec.model_schema import ChannelSpec
 from swaylab.spec.registry import EXPOSURES, WORLDS
 from swaylab.spec.schema import OF_IMPORTS, RUN_LIMIT, Design, Settings, unknown_key
-from swaylab.spec.tasks import TASK, TaskTopic, add_briefing, read_tasks
+from swaylab.spec.tasks import TASK, add_briefing, read_tasks, topic_of
 from swaylab.wording import either
 
 GRAPH = "<networkx>"  # stands in `network.file` for a graph given from Python
@@ -183,10 +184,9 @@ class StudySpec:
             try:
                 cls(origin, copy.deepcopy(data))
             except InputError as error:
-                in_file = str(error) == str(failure)
+                if str(error) != str(failure):
+                    raise failure from None
             else:
-                in_file = False
-            if not in_file:
                 raise failure
         check = partial(cls, origin)
         raise explained_in_full(failure, data, read_text(path), origin.source, check)
@@ -258,7 +258,7 @@ class StudySpec:
                 raise InputError(f"{source}: {key} is both swept and drawn. Choose one.")
         return sweep
 
-    def _tasks(self) -> Sequence[TaskTopic | None]:
+    def _tasks(self) -> Sequence[Task | None]:
         spec = self.design.tasks
         if spec is None:
             return [None]
@@ -287,10 +287,10 @@ class StudySpec:
                 settings = self._settings(chosen, task)
                 yield _Variant(settings, labels, values | ({TASK: task.id} if task else {}), draw)
 
-    def _settings(self, chosen: Mapping[str, Any], task: TaskTopic | None) -> Settings:
+    def _settings(self, chosen: Mapping[str, Any], task: Task | None) -> Settings:
         source = self.origin.source
         values = {key: value_of(option) for key, option in chosen.items()}
-        data = self.data | ({"topics": [task.topic]} if task else {})
+        data = self.data | ({"topics": [topic_of(task)]} if task else {})
         data = resolve.varied(data, self.design, values, source)
         defaults.fill(data, self.defaults)
         if task:
@@ -298,10 +298,10 @@ class StudySpec:
         if self.design.controls.informed and not (task and task.hidden):
             raise InputError(f"{source}: controls.informed needs tasks.deal, a column of facts.")
         settings = resolve.settings_of(Settings, data, {}, source, self.origin.path)
-        if task and (options := task.topic.get("options")):
-            translated = settings.phrasebook.two_way_options(options)
-            if translated != options:
-                data["topics"] = [task.topic | {"options": translated}]
+        if task and task.options:
+            translated = settings.phrasebook.two_way_options(task.options)
+            if translated != task.options:
+                data["topics"] = [topic_of(task) | {"options": translated}]
                 settings = resolve.settings_of(Settings, data, {}, source, self.origin.path)
         if self.design.controls.swapped and any(t.answered for t in settings.discussed):
             raise InputError(
@@ -332,9 +332,8 @@ class StudySpec:
 
     def _runs_of(self, variant: _Variant) -> Iterator[RunSpec]:
         drawn = bool(self.design.draw) or self.design.draws > 1
-        for control, seed in itertools.product(
-            self._controls_of(variant.settings), self.design.seeds
-        ):
+        controls = self._controls_of(variant.settings)
+        for control, seed in itertools.product(controls, self.design.seeds):
             condition = condition_of(variant.swept, control)
             seed = variant.draw + SEEDS_APART * seed if drawn else seed
             settings = variant.settings.at_random() if control == "random" else variant.settings

@@ -122,10 +122,8 @@ def _check_after(name: str, settings: Settings, place: str) -> None:
         first = settings.questions[other]
         rounds = range(settings.rounds + 1)
         in_time = all(first.due(r, rounds[-1]) for r in rounds if question.due(r, rounds[-1]))
-        same_agents = first.group in (None, question.group) and first.topic in (
-            None,
-            question.topic,
-        )
+        same_group = first.group in (None, question.group)
+        same_agents = same_group and first.topic in (None, question.topic)
         if not (first.private and in_time and same_agents):
             raise InputError(
                 f"{place}: {other} must be put to the same agents, in every round that asks {name}."

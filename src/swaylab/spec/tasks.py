@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from swaylab.errors import InputError
-from swaylab.io.tasks.read import FurtherColumns, read_questions
+from swaylab.io.tasks.read import FurtherColumns, Task, read_questions
 from swaylab.numerics import rng
 from swaylab.spec.schema import Tasks
 from swaylab.spec.templates import OF_THE_TASK, names_in
@@ -13,19 +13,9 @@ from swaylab.spec.templates import OF_THE_TASK, names_in
 TASK = "task"  # the name of every task's topic, and the key that says which task a run has
 
 
-class TaskTopic(NamedTuple):
-    """A TaskTopic is a task's id, the keys of the topic that the task makes, and its facts."""
-
-    id: str
-    topic: dict[str, Any]
-    shared: tuple[str, ...] = ()  # the facts that every agent gets
-    hidden: tuple[str, ...] = ()  # the facts that are dealt out
-    columns: Mapping[str, str] = {}  # the text of each column that a placeholder names
-
-
 def read_tasks(
     path: Path, spec: Tasks, study: Mapping[str, Any] = {}
-) -> tuple[list[TaskTopic], list[str]]:
+) -> tuple[list[Task], list[str]]:
     """Return the study's sample of the tasks in a file, and notes on what was left out.
 
     A larger sample holds every smaller sample, so that a results folder can be extended.
@@ -45,15 +35,16 @@ def read_tasks(
             )
         drawn = rng.permutation(rng.stream(0, "tasks"), len(tasks))[: spec.count]
         tasks = [tasks[index] for index in sorted(drawn.tolist())]
-    topics = []
-    for task in tasks:
-        form = {"options": task.options} if task.options else {"estimate": True}
-        topic = {"name": TASK, "question": task.question, "truth": task.truth, **form}
-        topics.append(TaskTopic(task.id, topic, task.shared, task.hidden, task.quoted))
-    return topics, notes
+    return tasks, notes
 
 
-def add_briefing(data: dict[str, Any], task: TaskTopic, source: object) -> None:
+def topic_of(task: Task) -> dict[str, Any]:
+    """Return the keys of the topic that a task makes."""
+    form = {"options": task.options} if task.options else {"estimate": True}
+    return {"name": TASK, "question": task.question, "truth": task.truth, **form}
+
+
+def add_briefing(data: dict[str, Any], task: Task, source: object) -> None:
     """Add a task's facts to one run's keys, and give a group with no count an agent for each fact.
 
     Only the columns that this run's own prompts name are kept with the run.
@@ -63,7 +54,7 @@ def add_briefing(data: dict[str, Any], task: TaskTopic, source: object) -> None:
         task: The run's task.
         source: What error messages call the study.
     """
-    columns = {name: task.columns[name] for name in _quoted_columns(data) if name in task.columns}
+    columns = {name: task.quoted[name] for name in _quoted_columns(data) if name in task.quoted}
     if task.shared or task.hidden or columns:
         team = _size_team(data, len(task.hidden), source) if task.hidden else None
         facts = {"shared": task.shared, "hidden": task.hidden}

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from swaylab.errors import InputError, suggest
 from swaylab.io.cells import heading
 from swaylab.spec.topics import Topic
-from swaylab.spec.values import AnyCase, Finite, KeyTable, RoundNumber, Words, lowered
+from swaylab.spec.values import AnyCase, Finite, KeyTable, RoundNumber, Words, lowered, rarely_set
 
 # {name} is filled in, and {{name}} stands for itself in single braces.
 _NAME = r"[^\W\d][\w .-]*"
@@ -155,11 +155,9 @@ class Question(KeyTable):
     topic: Words | None = None
     opinion: bool = False
     # The column of the agents' table that holds real people's answers to this question.
-    human: Words | None = Field(default=None, exclude_if=lambda column: column is None)
+    human: Words | None = rarely_set(None)
     # Earlier questions that the agent is reminded of, each with the agent's own answer.
-    after: Annotated[list[Words], BeforeValidator(_one_or_more)] = Field(
-        default=[], exclude_if=lambda names: not names
-    )
+    after: Annotated[list[Words], BeforeValidator(_one_or_more)] = rarely_set([])
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:

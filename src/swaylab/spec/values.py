@@ -46,6 +46,11 @@ AgentId = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int) 
 AnyCase = BeforeValidator(lowered)
 
 
+def rarely_set(default: Any) -> Any:
+    """Return the field of a key that is stored only where it differs from its default."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
 class KeyTable(BaseModel):
     """A KeyTable is a table of a study's keys. An unknown key's error suggests the nearest."""
 
@@ -67,6 +72,12 @@ def check_keys(table: type[BaseModel], data: dict[str, Any]) -> None:
             raise ValueError(f"unknown key {key!r}. {suggest(str(key), fields)}")
         if isinstance(value, bool) and "bool" not in str(fields[key].annotation):
             raise ValueError(f"{key} cannot be true or false")
+
+
+def tables_within(tables: Any) -> list[dict[str, Any]]:
+    """Return the tables within a table of unchecked keys, such as its groups or questions."""
+    values = tables.values() if isinstance(tables, dict) else ()
+    return [table for table in values if isinstance(table, dict)]
 
 
 def check_probabilities(probabilities: Any, options: int) -> None:
@@ -98,9 +109,8 @@ def _view(value: Any) -> Any:
     return value if value is None or named else _number(value, *ANY_NUMBER)
 
 
-def view() -> PlainValidator:
-    """Return a validator for an opinion: a number, an option's name, or shares by option."""
-    return PlainValidator(_view)
+# An opinion: a number, an option's name, or shares by option.
+Opinion = Annotated[Any, PlainValidator(_view)]
 
 
 def per_agent(
@@ -127,9 +137,8 @@ def per_agent(
             return ends
         if isinstance(value, dict) and "choices" in value:
             choices = value["choices"]
-            if set(value) - {"choices", "probabilities"} or not (
-                isinstance(choices, list) and choices
-            ):
+            is_list = isinstance(choices, list) and choices
+            if not is_list or set(value) - {"choices", "probabilities"}:
                 raise ValueError("write {choices = […]}, with probabilities = […] if they differ")
             check_probabilities(value.get("probabilities"), len(choices))
             return {**value, "choices": [scalar(choice) for choice in choices]}

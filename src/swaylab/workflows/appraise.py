@@ -2,9 +2,10 @@
 
 import hashlib
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,7 @@ from swaylab.workflows.job import Job
 
 GRADED = Path(__file__).parent.parent / "llm" / "speech" / "graded.csv"
 _LEAST_LABELS = 10
+T = TypeVar("T")
 
 
 class Appraised(NamedTuple):
@@ -41,6 +43,45 @@ class Appraised(NamedTuple):
     table: pl.DataFrame
     section: Section
     calibration: Calibration | None
+
+
+class CachedJob(NamedTuple):
+    """A CachedJob asks a model about each of some texts, and makes no results folder.
+
+    Replies are journalled in the cache folder until all have come, so that a stop loses none.
+    """
+
+    command: str
+    work: object  # the model and the texts, by which a stopped job is found again
+    settings: ModelSettings
+    models: Mapping[str, Model]  # the user's own, by name
+
+    def ask_each(
+        self, ask: Callable[[Roles, int], T], rows: int, trial: Topic, source: str
+    ) -> list[T]:
+        """Return what `ask` gives for each row, once the user has agreed to the calls.
+
+        Args:
+            ask: Asks the models about the text in one row.
+            rows: The number of rows.
+            trial: The topic on which the model is tried first.
+            source: Where the texts come from, for telling the user what will be sent.
+        """
+
+        def ask_all(gate: Caller) -> list[T]:
+            roles = Roles(gate, self.settings.channel, self.settings.prompts)
+            return gate.map(partial(ask, roles), range(rows))
+
+        digest = hashlib.sha256(repr(self.work).encode()).hexdigest()[:16]
+        with Job(
+            cache_folder() / self.command / digest, self.settings, Path.cwd(), self.models
+        ) as job:
+            ask_all(job.counter.under(self.settings, trial))
+            job.start([PeoplesWords(source)])
+            with job.calling() as (gate, _):
+                answers = ask_all(gate)
+        shutil.rmtree(job.folder, ignore_errors=True)
+        return answers
 
 
 def appraise_file(
@@ -86,28 +127,33 @@ def appraise_file(
             f"{option('save')} needs a `label` column with at least {_LEAST_LABELS} labels from "
             "0 to 1."
         )
-    used_keys: tuple[str, ...] = (
-        "channel.appraiser",
-        "channel.calibration",
-        "channel.language",
-        "phrases",
-        "prompts.appraiser",
-    )
-    used_keys += ("channel.reader",) if listed else ()
-    settings, warnings = model_settings({}, changes, "appraise", used_keys)
+    used = ("channel.appraiser", "channel.calibration", "channel.language", "prompts.appraiser")
+    reader = ("channel.reader",) if listed else ()
+    settings, warnings = model_settings({}, changes, "appraise", (*used, *reader, "phrases"))
     warn(warnings)
     channel = settings.channel
     tau = None
     if channel.calibration:
-        tau = (
-            read_saved(Calibration, Path(channel.calibration))
-            .check(channel.appraiser, channel.calibration)
-            .tau
+        saved = read_saved(Calibration, Path(channel.calibration))
+        tau = saved.check(channel.appraiser, channel.calibration).tau
+    texts = table.columns["text"]
+
+    def score_row(roles: Roles, row: int) -> tuple[Score, int]:
+        """Return a text's score, and the number of the argument that the text makes."""
+        text = texts[row].strip()
+        if not text or refuses(text, roles.phrasebook):
+            return Score(Status.REFUSED if text else Status.EMPTY), NONE
+        call = Call(agent=row)
+        score = roles.appraise(topics[row], text, call)
+        if not about:
+            return score, NONE
+        return score, Reader(roles, arguments).read(
+            about[row], topics[row], text, score.value, call
         )
-    scores, made = zip(
-        *_score(settings, topics, table.columns["text"], arguments, about, path.name, models or {}),
-        strict=True,
-    )
+
+    work = (channel.appraiser, settings.endpoints, topics, texts)
+    job = CachedJob("appraise", work, settings, models or {})
+    scores, made = zip(*job.ask_each(score_row, len(texts), topics[0], path.name), strict=True)
     raw = np.array([score.value for score in scores])
     section = Section("calibration", f"{channel.appraiser} on {path.name}")
     calibration = None
@@ -138,11 +184,7 @@ def appraise_file(
         section.warnings.append(
             f"The model that finds arguments gave no usable answer on {count(unread, 'text')}."
         )
-    columns = {
-        table.titles.get(name, name): cells
-        for name, cells in table.columns.items()
-        if name != "evidence"
-    }
+    columns = {table.title(k): cells for k, cells in table.columns.items() if k != "evidence"}
     return Appraised(pl.DataFrame(columns | added).fill_nan(None), section, calibration)
 
 
@@ -180,51 +222,5 @@ def _arguments(
     sides = {"for": 1, "against": -1}
     for spec in specs:
         require(spec.side, sides, f"{path.name}: {spec.name}", "side")
-    return (
-        [Argument(s.name, s.text, sides[s.side], names.index(s.topic)) for s in specs],
-        about,
-        notes,
-    )
-
-
-def _score(
-    settings: ModelSettings,
-    topics: list[Topic],
-    texts: list[str],
-    arguments: list[Argument],
-    about: list[int],
-    file: str,
-    models: Mapping[str, Model],
-) -> list[tuple[Score, int]]:
-    """Return each text's score and the number of its argument.
-
-    Replies are journalled in the cache folder until all have come, so that a stop loses none.
-    """
-
-    def score_all(gate: Caller) -> list[tuple[Score, int]]:
-        roles = Roles(gate, settings.channel, settings.prompts)
-        reader = Reader(roles, arguments)
-
-        def score_row(row: int) -> tuple[Score, int]:
-            text = texts[row].strip()
-            if not text:
-                return Score(Status.EMPTY), NONE
-            if refuses(text, roles.phrasebook):
-                return Score(Status.REFUSED), NONE
-            call = Call(agent=row)
-            score = roles.appraise(topics[row], text, call)
-            if not about:
-                return score, NONE
-            return score, reader.read(about[row], topics[row], text, score.value, call)
-
-        return gate.map(score_row, range(len(texts)))
-
-    work = repr((settings.channel.appraiser, settings.endpoints, topics, texts))
-    folder = cache_folder() / "appraise" / hashlib.sha256(work.encode()).hexdigest()[:16]
-    with Job(folder, settings, Path.cwd(), models) as job:
-        score_all(job.counter.under(settings, topics[0]))
-        job.start([PeoplesWords(file)])
-        with job.calling() as (gate, _):
-            scores = score_all(gate)
-    shutil.rmtree(folder, ignore_errors=True)
-    return scores
+    arguments = [Argument(s.name, s.text, sides[s.side], names.index(s.topic)) for s in specs]
+    return arguments, about, notes

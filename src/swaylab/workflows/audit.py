@@ -71,14 +71,10 @@ def audit(
             return [_simulated_profile(saved, each) for each in every]
         resources = ChannelResources(saved, gate, lambda _: "", counting=counting)
         manners = dict.fromkeys(topics, Manner(resources.drafting(settings, tau)))
-        for run_spec in {
-            id(t.settings): t for t in study.run_specs[::-1] if t.control == "none"
-        }.values():
-            if run_spec.settings.conversation:
-                run = resources.argued(builder.run(run_spec))
-                manners |= {
-                    topic: resources.manner(run, topic) for topic in run.topics if topic in manners
-                }
+        first_runs = {id(t.settings): t for t in study.run_specs[::-1] if t.control == "none"}
+        for run_spec in (each for each in first_runs.values() if each.settings.conversation):
+            run = resources.argued(builder.run(run_spec))
+            manners |= {t: resources.manner(run, t) for t in run.topics if t in manners}
         return [
             _measured_profile(
                 gate, settings, appraiser, manners, [Speaker(generator, p) for p in personas]

@@ -87,11 +87,8 @@ class PilotRules:
                 f"The pilot {self._journal.folder} has no topic {topic.name}, but: {listed(names)}."
             )
         theirs = same[0].trace.rows
-        worded = not self._journal.imported or theirs[0].for_ not in (
-            UNSTATED["for"],
-            f"({theirs[0].option})",
-            "",
-        )
+        stand_ins = (UNSTATED["for"], f"({theirs[0].option})", "")
+        worded = not self._journal.imported or theirs[0].for_ not in stand_ins
         if _wording(theirs, worded) != _wording(topic.rows, worded):
             raise InputError(
                 f"The topic {topic.name} has other wording or options in the pilot "

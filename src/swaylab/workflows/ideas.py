@@ -4,9 +4,7 @@ The result is the `ideas` table. The table is a file beside the journal, so that
 nothing in the journal, and works on a folder whose format is read-only.
 """
 
-import hashlib
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -30,8 +28,7 @@ from swaylab.errors import InputError, StorageError
 from swaylab.io.read import read_table
 from swaylab.io.write import write_table
 from swaylab.llm.base import Model
-from swaylab.llm.gate import Call, Caller, Gate
-from swaylab.llm.local.source import cache_folder
+from swaylab.llm.gate import Call, Gate
 from swaylab.llm.speech.reader import UNREAD, Argument, Reader
 from swaylab.llm.speech.reasoning import spoken
 from swaylab.llm.speech.replies import Status
@@ -39,7 +36,6 @@ from swaylab.llm.speech.roles import Roles
 from swaylab.report.ideas import idea_findings
 from swaylab.report.tables.view import IDEAS_FILE, SCHEMAS
 from swaylab.runner import replay
-from swaylab.runner.disclosure import PeoplesWords
 from swaylab.runner.model_set import ModelSet
 from swaylab.runner.progress import say, warn
 from swaylab.runner.store.journal import Entry, Journal
@@ -52,10 +48,12 @@ from swaylab.spec.resolve import model_settings
 from swaylab.spec.schema import UNSTATED, Imported
 from swaylab.spec.topics import Topic
 from swaylab.wording import count, option
-from swaylab.workflows.job import Job
+from swaylab.workflows.appraise import CachedJob
 
 _PLACEHOLDER = re.compile(r"\([^()]*\)")  # what an import stores for a text that it was not given
 _ANNOUNCED_FROM = 5000  # sentences; fewer are embedded in about half a minute
+# Before the real work, the model is tried on a topic with two different sides.
+_TRIAL = Topic.model_construct(name="", for_="The plan is good", against="The plan is bad")
 _SUGGESTIONS = (
     "These ideas are suggestions. A small model grouped the sentences that have a similar meaning, "
     "and it often groups them differently from a person. It can also count a sentence that "
@@ -188,7 +186,19 @@ def trace_listed(
     ]
     # The task is read too, since an argument that the task states was raised by no agent.
     asked += [(key, text, np.nan) for key in said if arguments[key] for text in key.task.facts]
-    numbers = _read(asked, arguments, changes, models, journal.folder.name)
+
+    def read(roles: Roles, row: int) -> int:
+        """Return the number of the argument that a sentence makes, or a negative code."""
+        key, text, side = asked[row]
+        subject = " ".join(key.task.subject) or UNSTATED["for"]
+        topic = Topic.model_construct(name="", for_=subject, against=subject)
+        return Reader(roles, arguments[key]).read(0, topic, text, side, Call(agent=row))
+
+    settings, warnings = model_settings({}, changes, "trace", ("channel.reader",))
+    warn(warnings)
+    work = (settings.channel.reader, settings.endpoints, [text for _, text, _ in asked])
+    job = CachedJob("trace", work, settings, models)
+    numbers = job.ask_each(read, len(asked), _TRIAL, journal.folder.name)
     made: dict[_Discussion, dict[str, str]] = defaultdict(dict)
     for (key, text, _), number in zip(asked, numbers, strict=True):
         if number >= 0:
@@ -239,53 +249,6 @@ def _listed_arguments(
     return listed, list(table.notes)
 
 
-def _read(
-    asked: Sequence[tuple[_Discussion, str, float]],
-    arguments: Mapping[_Discussion, list[Argument]],
-    changes: Mapping[str, Any],
-    models: Mapping[str, Model],
-    source: str,
-) -> list[int]:
-    """Return the number of the argument that each sentence makes, or a negative code.
-
-    Replies are journalled in the cache folder until all have come, so that a stop loses none.
-
-    Args:
-        asked: Each sentence, after its discussion and before its side.
-        arguments: The arguments to look for in each discussion.
-        changes: Study keys to set.
-        models: The user's own model objects, by name.
-        source: The name of the results folder, for telling the user what will be sent.
-    """
-    settings, warnings = model_settings({}, changes, "trace", ("channel.reader",))
-    warn(warnings)
-
-    def topic_of(key: _Discussion) -> Topic:
-        subject = " ".join(key.task.subject) or UNSTATED["for"]
-        return Topic.model_construct(name="", for_=subject, against=subject)
-
-    def read_all(gate: Caller) -> list[int]:
-        roles = Roles(gate, settings.channel, settings.prompts)
-
-        def read(row: int) -> int:
-            key, text, side = asked[row]
-            return Reader(roles, arguments[key]).read(0, topic_of(key), text, side, Call(agent=row))
-
-        return gate.map(read, range(len(asked)))
-
-    work = repr((settings.channel.reader, settings.endpoints, [text for _, text, _ in asked]))
-    folder = cache_folder() / "trace" / hashlib.sha256(work.encode()).hexdigest()[:16]
-    # Before the real work, the model is tried on a topic with two different sides.
-    trial = Topic.model_construct(name="", for_="The plan is good", against="The plan is bad")
-    with Job(folder, settings, Path.cwd(), models) as job:
-        read_all(job.counter.under(settings, trial))
-        job.start([PeoplesWords(source)])
-        with job.calling() as (gate, _):
-            numbers = read_all(gate)
-    shutil.rmtree(folder, ignore_errors=True)
-    return numbers
-
-
 def _stored_sentences(journal: Journal, number: int | None) -> Said:
     """Return every sentence that was said in one run, or in all runs, by discussion."""
     said: dict[_Discussion, list[_Sentence]] = defaultdict(list)
@@ -307,7 +270,7 @@ def _stored_sentences(journal: Journal, number: int | None) -> Said:
 
 def _discussion_of(journal: Journal, entry: Entry) -> _Discussion:
     topics = entry.settings.discussed
-    assertions = [text for t in topics for text in (t.for_, t.against, *(t.options or {}).values())]
+    assertions = [text for t in topics for text in t.form.assertions]
     texts = [journal.get(f"task of run {entry.run}", ""), *(topic.question for topic in topics)]
 
     def stated(given: Sequence[str | None]) -> list[str]:

@@ -24,18 +24,21 @@ from swaylab.llm.speech.parsers import ChoiceParser, NumberParser
 from swaylab.llm.speech.replies import Status, said_in
 from swaylab.numerics.network import Network
 from swaylab.sim.log import Messages, RoundRecord, message_ids
-from swaylab.sim.minds.named import JUDGED
-from swaylab.sim.population.agents import kind_of
-from swaylab.sim.population.roster import Agents
 from swaylab.sim.records import Phase, Run
 from swaylab.spec.languages import ENGLISH, Phrasebook
 from swaylab.spec.resolve import settings_of
-from swaylab.spec.schema import UNSTATED, Imported, Settings
+from swaylab.spec.schema import UNSTATED, Settings
 from swaylab.spec.tasks import TASK
 from swaylab.spec.topics import MOST_OPTIONS, Topic
 from swaylab.spec.values import HEAVIEST
 from swaylab.wording import count, option
-from swaylab.workflows.imported_runs import GROUP, ImportedRun, ImportOptions, require_sides
+from swaylab.workflows.imported_runs import (
+    ImportedRun,
+    ImportOptions,
+    imported_agents,
+    imported_keys,
+    require_sides,
+)
 
 # What an answer may be: each option's name with its text, or no options for a number.
 Form = tuple[tuple[str, str], ...]
@@ -98,12 +101,10 @@ def log_runs(log: Log, options: ImportOptions, notes: list[str]) -> Iterator[Imp
         topic = _topic(answers, options)
         rounds = _rounds(chat, team, topic, answers)
         settings = _settings(log.layout, len(team), len(rounds) - 1, bool(options.scorer))
-        phase = Phase(
-            0,
-            settings.model_copy(update={"topics": [topic]}),
-            _network(chat, team),
-            _agents(team, rounds[0]),
-        )
+        settings = settings.model_copy(update={"topics": [topic]})
+        agents = imported_agents(rounds[0].opinion, list(team))
+        agents.traits["self_weight"] = np.full(agents.prior.shape, np.nan)
+        phase = Phase(0, settings, _network(chat, team), agents)
         run = Run(number, number, "none", [phase])
         if options.scorer:
             require_sides(run)
@@ -111,9 +112,8 @@ def log_runs(log: Log, options: ImportOptions, notes: list[str]) -> Iterator[Imp
         values = {"name": chat.name, TASK: task}
         # A task with a known answer is a test question. Any other may be a person's own words.
         if chat.truth and chat.task:
-            values["question"] = chat.task[:_QUESTION_LENGTH] + "…" * bool(
-                chat.task[_QUESTION_LENGTH:]
-            )
+            cut = "…" if chat.task[_QUESTION_LENGTH:] else ""
+            values["question"] = chat.task[:_QUESTION_LENGTH] + cut
         is_chat = chat.turns[0].round is None
         condition = chat.condition or "all"
         yield ImportedRun(run, condition, values, rounds, uneven=is_chat, statement=chat.task)
@@ -228,7 +228,7 @@ def _rounds(
         answers: What was read in the turns, if anything was.
     """
     numbers = _round_numbers(chat.turns, team)
-    names = list(topic.options or ())
+    names = list(topic.form.choices)
     shape = (max(numbers) + 1, len(names) or 1, len(team))
     if shape[0] * shape[2] > _CELL_LIMIT:
         raise InputError(f"{chat.name} is too long for its {len(team):,} agents. Import a part.")
@@ -249,37 +249,18 @@ def _rounds(
             opinions[at] = [name == answer for name in names] or float(answer)
         parents[at] = previous
         previous = int(message_ids(number, np.array(agent)))
-    return [
-        RoundRecord.of(
-            Messages(
-                opinions[number],
-                status=status[number],
-                texts=[texts[number]] * shape[1],
-                parent=parents[number] if is_chat else None,
-            )
-        )
-        for number in range(shape[0])
-    ]
+    said = (
+        Messages(opinion, status=spoke, texts=[row] * shape[1], parent=parent if is_chat else None)
+        for opinion, spoke, row, parent in zip(opinions, status, texts, parents, strict=True)
+    )
+    return list(map(RoundRecord.of, said))
 
 
 @lru_cache(maxsize=256)
 def _settings(layout: str, agents: int, rounds: int, scored: bool) -> Settings:
-    described = {
-        "rounds": rounds,
-        "topics": [{"name": TASK, **UNSTATED}],
-        "network": {"kind": "complete"},
-        "groups": {GROUP: {"count": agents, "mind": JUDGED}},
-        "channel": {"generator": "imported", "judge": "the imported table"},
-        "imported": Imported.TEXTS if scored else Imported.SCORES,
-        "log": layout,
-    }
+    described = imported_keys(agents, scored) | {"rounds": rounds, "log": layout}
+    described |= {"topics": [{"name": TASK, **UNSTATED}], "network": {"kind": "complete"}}
     return settings_of(Settings, described, {}, "import")
-
-
-def _agents(team: tuple[str, ...], first: RoundRecord) -> Agents:
-    traits = {"self_weight": np.full(first.opinion.shape, np.nan)}
-    kinds = [kind_of(GROUP, JUDGED, "")]
-    return Agents(first.opinion.copy(), traits, np.zeros(len(team), np.int32), kinds, list(team))
 
 
 def _network(chat: Chat, team: tuple[str, ...]) -> Network:

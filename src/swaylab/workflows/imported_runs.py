@@ -22,6 +22,7 @@ from swaylab.io.transcripts.records import OPTION_MARK, Layout, Transcript
 from swaylab.llm.base import Model, Reply, Role
 from swaylab.llm.speech.answers import Choice, Number
 from swaylab.llm.speech.replies import Status
+from swaylab.numerics.arrays import Floats
 from swaylab.numerics.network import Network
 from swaylab.sim.log import Messages, RoundRecord
 from swaylab.sim.minds.named import JUDGED
@@ -34,7 +35,7 @@ from swaylab.spec.languages import Phrasebook
 from swaylab.spec.resolve import model_settings, override, settings_of
 from swaylab.spec.schema import UNSTATED, Imported, NetworkSpec, Settings
 from swaylab.spec.study_spec import Origin
-from swaylab.spec.topics import ROUNDING
+from swaylab.spec.topics.forms import ROUNDING
 from swaylab.wording import option
 
 GROUP = "imported"  # the group of agents whose table gives no group
@@ -89,6 +90,28 @@ def require_sides(run: Run) -> None:
         )
 
 
+def imported_keys(agents: int, scored: bool, model: str = "") -> dict[str, Any]:
+    """Return the study keys that every imported run has.
+
+    Args:
+        agents: The number of agents.
+        scored: Whether a model is to score the texts. Otherwise the source gives the opinions.
+        model: The model that wrote the texts, if that is known.
+    """
+    return {
+        "groups": {GROUP: {"count": agents, "mind": JUDGED}},
+        "channel": {"generator": model or "imported", "judge": "the imported table"},
+        "imported": Imported.TEXTS if scored else Imported.SCORES,
+    }
+
+
+def imported_agents(start: Floats, ids: list[str], groups: Sequence[str] = ()) -> Agents:
+    """Return agents with `start` opinions and `ids`, in their `groups` or else in `GROUP`."""
+    names, kind = np.unique(groups or [GROUP] * len(ids), return_inverse=True)
+    kinds = [kind_of(name, JUDGED, "") for name in names.tolist()]
+    return Agents(start.copy(), {}, kind.astype(np.int32), kinds, ids)
+
+
 def transcript_runs(
     source: Path, options: ImportOptions, notes: list[str]
 ) -> Iterator[ImportedRun]:
@@ -115,9 +138,8 @@ def transcript_runs(
         chosen = {k: v for k, v in options.changes.items() if k.startswith("network.")}
         override(keys, chosen)
         spec = validated(NetworkSpec, keys["network"], option("network"))
-        shared = _oriented(
-            Builder(Origin("", "import", Path.cwd())).records(spec), options, spec.weighted
-        )
+        records = Builder(Origin("", "import", Path.cwd())).records(spec)
+        shared = _oriented(records, options, spec.weighted)
     if shared and any(each.ties for each in transcripts):
         raise InputError(f"Give either {option('network')} or a column of neighbours.")
     if shared:
@@ -196,21 +218,18 @@ def _mark_messages_without_opinion(record: RoundRecord) -> RoundRecord:
 
 def _topics(transcript: Transcript, options: ImportOptions) -> list[dict[str, Any]]:
     """Return the study keys of each topic, and set the share of any option not given to 0."""
-    topics: list[dict[str, Any]] = []
-    for name, rows in grouped(
-        range(len(transcript.topics)), lambda at: transcript.topics[at].partition(OPTION_MARK)[0]
-    ).items():
-        named = [transcript.topics[at].partition(OPTION_MARK)[2] for at in rows]
-        if options.layout.estimates:
-            if any(named):
-                raise InputError(f"{option('estimates')}: {name or 'the topic'} has options.")
-            truth = transcript.truths.get(name)
-            asked = {"question": f"({name or 'topic'})", "estimate": True, "truth": truth}
-            topics.append({"name": name or "topic", **asked})
-            continue
+    topics = []
+    parts = [topic.partition(OPTION_MARK) for topic in transcript.topics]
+    for name, rows in grouped(range(len(parts)), lambda at: parts[at][0]).items():
+        named = [parts[at][2] for at in rows]
+        topic: dict[str, Any] = {"name": name or "topic", "truth": transcript.truths.get(name)}
+        topics.append(topic)
         if not any(named):
-            topics.append({"name": name or "topic", **(options.sides or UNSTATED)})
+            estimate = {"question": f"({name or 'topic'})", "estimate": True}
+            topic |= estimate if options.layout.estimates else options.sides or UNSTATED
             continue
+        if options.layout.estimates:
+            raise InputError(f"{option('estimates')}: {name or 'the topic'} has options.")
         shares = transcript.opinions[:, rows]
         totals = np.where(np.isnan(shares).all(axis=1), np.nan, np.nansum(shares, axis=1))
         if options.scorer or not all(named):
@@ -225,10 +244,7 @@ def _topics(transcript: Transcript, options: ImportOptions) -> list[dict[str, An
                 f"{transcript.agents[agent]} sum to {totals[round_, agent]:g}, and must sum to 1."
             )
         transcript.opinions[:, rows] = np.nan_to_num(shares) / totals[:, None]
-        worded = {option: f"({option})" for option in named}
-        topics.append(
-            {"name": name or "topic", "options": worded, "truth": transcript.truths.get(name)}
-        )
+        topic["options"] = {each: f"({each})" for each in named}
     return topics
 
 
@@ -239,12 +255,10 @@ def _phase(transcript: Transcript, shared: Network | None, options: ImportOption
         "rounds": len(transcript.opinions) - 1,
         "topics": _topics(transcript, options),
         "network": {"file": options.network.name} if options.network else {"kind": "complete"},
-        "groups": {GROUP: {"count": size, "mind": JUDGED}},
         "context": {"weighted": True},  # where --self-weight says what the weights were
-        "channel": {"generator": transcript.model or "imported", "judge": "the imported table"},
-        "imported": Imported.TEXTS if options.scorer else Imported.SCORES,
+        "signalled": transcript.signals is not None,
+        **imported_keys(size, bool(options.scorer), transcript.model),
     }
-    described |= {} if transcript.signals is None else {"signalled": True}
     if transcript.meetings is not None:
         met = transcript.meetings >= 0
         number = max(round((transcript.meetings.max(axis=1) + 1).mean()), 1)
@@ -254,12 +268,8 @@ def _phase(transcript: Transcript, shared: Network | None, options: ImportOption
     own = np.full(start.shape, np.nan if options.self_weight is None else options.self_weight)
     attributes = dict(transcript.attributes)
     groups = [identifier(each) or GROUP for each in attributes.pop("group", [""] * size)]
-    names, kind = np.unique(groups, return_inverse=True)
-    kinds = [kind_of(name, JUDGED, "") for name in names.tolist()]
-    agents = Agents(
-        start.copy(), {"self_weight": own}, kind.astype(np.int32), kinds, transcript.agents
-    )
-    agents = agents.with_attributes(attributes)
+    agents = imported_agents(start, transcript.agents, groups).with_attributes(attributes)
+    agents.traits["self_weight"] = own
     network = Network.complete(size)
     if transcript.ties:
         network = transcript.ties

@@ -22,17 +22,19 @@ from swaylab.llm.speech.replies import Status
 from swaylab.numerics.arrays import Floats
 from swaylab.numerics.network import Network
 from swaylab.sim.log import Messages, Response, RoundRecord
-from swaylab.sim.minds.named import JUDGED
-from swaylab.sim.population.agents import kind_of
 from swaylab.sim.population.builder import controlled
-from swaylab.sim.population.roster import Agents
 from swaylab.sim.population.sample import answers_in, weights_in
 from swaylab.sim.records import Phase, Run
 from swaylab.spec.checks import require, validated
-from swaylab.spec.schema import Imported, Settings
+from swaylab.spec.schema import Settings
 from swaylab.spec.templates import Question
 from swaylab.wording import option
-from swaylab.workflows.imported_runs import GROUP, ImportedRun, ImportOptions
+from swaylab.workflows.imported_runs import (
+    ImportedRun,
+    ImportOptions,
+    imported_agents,
+    imported_keys,
+)
 
 _FIELDS = ("simulated", "human", "sampled", "weight", "condition", "question", "agent")
 _ALIASES = {"id": "agent", "agent_id": "agent", "respondent": "agent"}
@@ -75,13 +77,7 @@ def survey_runs(source: Path, options: ImportOptions, notes: list[str]) -> Itera
         firsts = sorted(first_rows.values())
         places = {ids[row]: place for place, row in enumerate(firsts)}
         by_question = grouped(rows, names.__getitem__)
-        agents = Agents(
-            np.full((1, len(firsts)), np.nan),
-            {},
-            np.zeros(len(firsts), np.int32),
-            [kind_of(GROUP, JUDGED, "")],
-            list(places),
-        )
+        agents = imported_agents(np.full((1, len(firsts)), np.nan), list(places))
         owners = [places.get(each, -1) for each in ids]
         if weights is not None:
             agents.weights = _by_respondent(table, "weight", weights, rows, owners, agents.size)
@@ -92,7 +88,8 @@ def survey_runs(source: Path, options: ImportOptions, notes: list[str]) -> Itera
         agents = agents.with_attributes({k: [v[r] for r in firsts] for k, v in attributes.items()})
         record = RoundRecord.of(Messages(agents.prior))
         record.answers = [_response(names[r], owners[r], simulated[r], question) for r in rows]
-        settings = _settings(dict.fromkeys(by_question, question), agents.size)
+        asked = {"questions": {name: question.model_dump() for name in by_question}}
+        settings = validated(Settings, imported_keys(agents.size, scored=False) | asked, "import")
         phase = Phase(0, settings, controlled(Network.complete(agents.size), "isolated"), agents)
         swept = {"condition": condition} if len(by_condition) > 1 else {}
         yield ImportedRun(Run(number, 0, "none", [phase]), condition, {}, [record], swept)
@@ -120,15 +117,13 @@ def _read(source: Path, options: ImportOptions) -> Table:
         ["simulated"],
         _ALIASES,
         layout.fields,
-        option("field", "{}"),
         advice=f"Say where it is with {option('field', '{}=COLUMN')}.",
         known=_FIELDS,
         encoding=layout.encoding,
         shaping=RowFilter(layout.where, layout.fields).matching,
     )
-    if "agent" not in table.columns:
-        table.columns["agent"] = list(map(str, range(len(table))))
-        table.notes.append(f"Each row is one respondent (see {option('field', 'agent=COLUMN')}).")
+    note = f"Each row is one respondent (see {option('field', 'agent=COLUMN')})."
+    table = table.numbered_by("agent", note)
     # A column can bear such a name by chance, as a body weight does, so the user must name it.
     for name in ("weight", "sampled"):
         if name in table.columns and name not in layout.fields:
@@ -191,13 +186,3 @@ def _response(name: str, agent: int, value: float, question: Question) -> Respon
         shares = [float(place == value) for place in range(len(question.choices))]
         return Response(name, agent, 0, Status.OK, question.choices[int(value)], math.nan, shares)
     return Response(name, agent, 0, Status.OK, f"{value:.12g}", float(value), ())
-
-
-def _settings(questions: dict[str, Question], size: int) -> Settings:
-    described = {
-        "questions": {name: question.model_dump() for name, question in questions.items()},
-        "groups": {GROUP: {"count": size, "mind": JUDGED}},
-        "channel": {"generator": "imported", "judge": "the imported table"},
-        "imported": Imported.SCORES,
-    }
-    return validated(Settings, described, "import")

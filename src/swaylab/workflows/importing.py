@@ -65,6 +65,8 @@ def stored_runs(source: Path, options: ImportOptions, notes: list[str]) -> Itera
         raise InputError(
             f"{source} holds results already. To score them again, add {option('judge', 'MODEL')}."
         )
+    sides = options.sides
+    assertions = {"for_": sides["for"], "against": sides["against"]} if sides else {}
     with Journal(source) as journal:
         for entry in (entry for entry in journal.entries() if journal.played(entry.run)):
             run = journal.load(entry)
@@ -96,7 +98,7 @@ def stored_runs(source: Path, options: ImportOptions, notes: list[str]) -> Itera
                 own = np.where(phase.agents.llm_agents, phase.agents.trait("self_weight"), np.nan)
                 agents = replace(phase.agents, kinds=kinds, traits={"self_weight": own})
                 agents = replace(agents, arguments=None, known=None)
-                topics = [t.model_copy(update=_assertions(options)) for t in phase.settings.topics]
+                topics = [t.model_copy(update=assertions) for t in phase.settings.topics]
                 update = {"topics": topics, "rounds": len(rounds) - 1}
                 update |= _without_conversation(phase.settings)
                 run.phases[index] = phase._replace(
@@ -112,12 +114,6 @@ def _without_conversation(settings: Settings) -> dict[str, Any]:
     left = {name: act.without_arguments() for name, act in interventions_of(settings).items()}
     acts = {name: spec for name, spec in left.items() if spec}
     return {"conversation": None, "arguments": None, "interventions": acts, "questions": {}}
-
-
-def _assertions(options: ImportOptions) -> dict[str, str]:
-    return (
-        {"for_": options.sides["for"], "against": options.sides["against"]} if options.sides else {}
-    )
 
 
 def import_results(source: Path, folder: Path, options: ImportOptions) -> None:
@@ -161,13 +157,11 @@ def import_results(source: Path, folder: Path, options: ImportOptions) -> None:
     scorer = options.scorer
     changes = {**options.changes, **({f"channel.{scorer.role}": scorer.model} if scorer else {})}
     # The study keys that take effect in this import; any other change gets a warning.
-    used: tuple[str, ...] = (f"channel.{scorer.role}", f"prompts.{scorer.role}") if scorer else ()
-    used += ("channel.language", "phrases")
-    used += (
-        tuple(f"network.{key}" for key in (*Reading._fields, "nodes")) if options.network else ()
-    )
+    used = ["channel.language", "phrases"]
+    used += [f"channel.{scorer.role}", f"prompts.{scorer.role}"] if scorer else []
+    used += [f"network.{key}" for key in (*Reading._fields, "nodes") if options.network]
     stored = runs[0].run.settings.model_dump(include=set(ModelSettings.model_fields))
-    settings, warnings = model_settings(stored, changes, "import", used)
+    settings, warnings = model_settings(stored, changes, "import", tuple(used))
     # The same import may be resumed in its folder, but a different import may not overwrite it.
     digest = hashlib.sha256(repr(scorer and tuple(scorer)).encode())
     if settings.channel.foreign or settings.phrases:

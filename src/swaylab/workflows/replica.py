@@ -54,9 +54,8 @@ def save_measured(found: FolderFit, path: Path) -> Section:
     files = {}
     named: dict[tuple[int, str], str] = {}
     for number, each in enumerate(rules, 1):
-        learner = learner_of(
-            journal, [p for p in each.parts if p.trace.run.id not in held] or each.parts
-        )
+        fitted_on = [part for part in each.parts if part.trace.run.id not in held]
+        learner = learner_of(journal, fitted_on or each.parts)
         if learner.lacking():
             learner = each.learner
             held -= {part.trace.run.id for part in each.parts}
@@ -67,22 +66,19 @@ def save_measured(found: FolderFit, path: Path) -> Section:
     if replayed:
         study, people = _replaying(journal, runs, held, path, several=len(rules) > 1)
         files |= people
-        groups = {
-            _group(journal, run, name, len(rules) > 1): file for (run, name), file in named.items()
-        }
         study["groups"] = {
-            name: {"mind": Measured.name, "rule": file} for name, file in groups.items()
+            _group(journal, run, name, len(rules) > 1): {"mind": Measured.name, "rule": file}
+            for (run, name), file in named.items()
         }
     else:
         own = {name: file for (run, name), file in named.items() if run == runs[0].id}
         study = _like(journal, runs, own)
-    _write(files | {path: _HEAD * replayed + tomlkit.dumps(study)})
-    section = Section("saved", f"Saved {joined(map(str, [path, *files]))}")
-    fitted = (
-        f"Its agents follow a random rule that was fitted on {count(len(runs) - len(held), 'run')}."
-    )
+    section = _save(path, _HEAD * replayed + tomlkit.dumps(study), files)
+    fitted = count(len(runs) - len(held), "run")
     tested = f" That leaves {len(held)} for `swaylab compare` to test them on." if held else ""
-    section.sentences.append(fitted + tested)
+    section.sentences.append(
+        f"Its agents follow a random rule that was fitted on {fitted}.{tested}"
+    )
     if any(run.settings.signalled and not run.settings.network.file for run in runs):
         section.warnings.append(
             "The table says what was shown and not by whom, so in the study all of a run hear "
@@ -156,10 +152,8 @@ def save_believers(found: FolderFit, path: Path) -> Section:
     groups = dict.fromkeys(kind["group"] for run in runs for kind in run.phases[0].agents.kinds)
     # One seed is enough, since only the order of hearing is left to chance.
     study |= {"seeds": 1, "groups": {name: {"kappa": kappa} for name in groups}, **fitted}
-    _write(people | {path: _HEAD + tomlkit.dumps(study)})
-    section = Section(
-        "saved", f"Saved {joined(map(str, [path, *people]))}", details={"kappa": kappa}
-    )
+    section = _save(path, _HEAD + tomlkit.dumps(study), people)
+    section.details = {"kappa": kappa}
     pull = ", and a broadcast for each topic's attractor" if fit.attracted else ""
     section.sentences.append(
         f"Its agents have κ = {kappa:.3g}{pull}, fitted on {count(len(runs) - len(held), 'run')}. "
@@ -174,13 +168,15 @@ def _held_out(runs: list[Run]) -> set[int]:
     return {run.id for run in runs[-1::-_EVERY]} if len(runs) >= _EVERY else set()
 
 
-def _write(files: dict[Path, str]) -> None:
-    """Write all the files, or none if that would overwrite different content."""
+def _save(path: Path, study: str, beside: dict[Path, str]) -> Section:
+    """Write a study and the files beside it, or none if that would overwrite different content."""
+    files = beside | {path: study}
     for file, text in files.items():
         if file.exists() and file.read_bytes() != text.encode():
             raise InputError(f"{file} exists already, and was left as it is. Move it away first.")
     for file, text in files.items():
         write_file(file, text)
+    return Section("saved", f"Saved {joined(map(str, [path, *beside]))}")
 
 
 def _group(journal: Journal, run: int, name: str, several: bool) -> str:
@@ -261,18 +257,14 @@ def _network(
     for run in runs:
         _, _, network, agents = run.phases[0]
         ids = names[run.id]
-        columns: dict[str, Any] = {
-            name: agents.values(name) for name in (*agents.attributes, "group")
-        }
+        columns: dict[str, Any] = {k: agents.values(k) for k in (*agents.attributes, "group")}
         firsts = journal.round(run.id, 0).opinion[:, : run.size]
         starts = {row.name: values for row, values in zip(run.topics, firsts, strict=True)}
         for row in rows:
-            answers = scale[0] + (scale[1] - scale[0]) * starts.get(
-                row.name, np.full(run.size, np.nan)
-            )
-            columns[f"opinion.{row.name}"] = [
-                None if np.isnan(x) else round(x, 9) for x in answers.tolist()
-            ]
+            opinions = starts.get(row.name, np.full(run.size, np.nan))
+            answers = scale[0] + (scale[1] - scale[0]) * opinions
+            known = [None if np.isnan(x) else round(x, 9) for x in answers.tolist()]
+            columns[f"opinion.{row.name}"] = known
         marks = {"run": run.id, HELD_OUT: "yes" if run.id in held else "no"}
         nodes += [
             {k: v[at] for k, v in columns.items()} | marks | {"id": ids[at]}

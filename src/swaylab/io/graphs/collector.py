@@ -295,16 +295,15 @@ class Collector:
             raise self.error(f"its projection has more than the limit of {_MOST_PAIRS:,} pairs.")
         member = (sparse.csr_array((np.ones(len(own)), (own, other)), (size, size))[kept] > 0) * 1.0
         shared = sparse.triu(member @ member.T, 1).tocoo()
-        ids, labels, attributes = (
-            each and [each[at] for at in kept]
-            for each in (records.ids, records.labels, records.attributes)
-        )
+        ids = [records.ids[at] for at in kept]
+        labels = records.labels and [records.labels[at] for at in kept]
+        attributes = records.attributes and [records.attributes[at] for at in kept]
         self.notes.append(
             f"Nodes of the {choice} mode are tied by how many of the other they share."
         )
         return Records(
             ids, shared.row, shared.col, shared.data, False, labels, self.notes, attributes
-        )  # type: ignore[arg-type]
+        )
 
     def _check_spelling(self, ids: list[str]) -> None:
         """Note ids that look like slips, and refuse a blank such as NA among numbered nodes."""

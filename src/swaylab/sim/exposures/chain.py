@@ -229,9 +229,8 @@ def _as_stored(answer: Any, step: str, agents: int, who: str, *more: Any) -> dic
     if array.shape != (agents,) or array.dtype.kind not in types:
         raise StudyStopped(f"{who}: {step} must return {wanted} for each of {agents:,} agents.")
     if step == "meet":  # meetings are numbered from 0, whatever the exposure's own labels
-        array = np.where(
-            array < 0, -1, np.unique(array, return_inverse=True)[1] - (array < 0).any()
-        )
+        numbers = np.unique(array, return_inverse=True)[1] - (array < 0).any()
+        array = np.where(array < 0, -1, numbers)
     return {"": array}
 
 
@@ -250,11 +249,7 @@ def _checked_agenda(agenda: Any, who: str, meeting: Ints) -> dict[str, Any]:
             f"{who}: an agenda's hosts must name one agent for each meeting, and meet must have "
             "put those agents in no meeting."
         )
-    return {
-        "hosts": hosts,
-        "turns": int(agenda.turns),
-        "together": bool(agenda.together),
-    }
+    return {"hosts": hosts, "turns": int(agenda.turns), "together": bool(agenda.together)}
 
 
 def _from_stored(decided: Mapping[str, Any], key: str) -> Any:

@@ -15,7 +15,6 @@ from swaylab.sim.conditions import Agenda
 from swaylab.sim.exposures.base import Exposure, Occasion, exposures_of
 from swaylab.sim.population.roster import Agents
 from swaylab.sim.records import Run
-from swaylab.spec.checks import require
 from swaylab.spec.registry import Parameters, register
 from swaylab.spec.schema import Settings
 from swaylab.spec.values import Count, Finite, KeyTable, Words
@@ -51,9 +50,8 @@ class Meetings(Exposure):
         """Refuse meetings that cannot be filled, and exposures that would be heard outside them."""
         params = cls.Params.model_validate(run.settings.exposures[cls.name])
         _, settings, network, agents = run.phases[-1]
-        require(params.host, {kind["group"]: 0 for kind in agents.kinds}, "meetings.host", "group")
         hosts = _hosts(params, agents)
-        if params.host and not hosts.any():
+        if params.host and not len(agents.members(params.host, "meetings.host")):
             raise InputError(f"meetings.host: the group {params.host} has no agents.")
         guests = params.size - bool(params.host)
         free = run.size - int(hosts.sum())

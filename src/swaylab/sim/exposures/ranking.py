@@ -75,9 +75,8 @@ def ranks(ranking: Ranking, candidates: Candidates, where: str) -> Floats:
             f"{where} returned {str(answer)[:60]}. It must return {len(candidates.speaker):,} "
             "numbers, one for each in candidates.speaker."
         ) from None
-    return np.unique(np.where(np.isnan(scores), -np.inf, scores), return_inverse=True)[1] / max(
-        len(scores), 1
-    )
+    places = np.unique(np.where(np.isnan(scores), -np.inf, scores), return_inverse=True)[1]
+    return places / max(len(scores), 1)
 
 
 def own_rankings(given: Mapping[str, Ranking], named: Collection[str]) -> dict[str, Ranking]:

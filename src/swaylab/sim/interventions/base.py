@@ -22,8 +22,9 @@ from swaylab.sim.effects import (
     SetOpinion,
     from_stored,
 )
-from swaylab.sim.population.audiences import audience, members, positions
+from swaylab.sim.population.audiences import audience
 from swaylab.sim.population.roster import Agents
+from swaylab.spec.checks import check_view
 from swaylab.spec.registry import INTERVENTIONS, Kind
 from swaylab.spec.schema import InterventionSpec, Settings
 
@@ -84,11 +85,11 @@ class Scene:
 
     def members(self, group: str, key: str = "") -> Ints:
         """Return the positions of a group's agents. An error names the parameter `key`."""
-        return members(f"interventions.{self.name}.{key}".rstrip("."), group, self.phase.agents)
+        return self.phase.agents.members(group, f"interventions.{self.name}.{key}".rstrip("."))
 
     def positions(self, ids: list[str]) -> Ints:
         """Return the positions of the agents with these ids."""
-        return positions(f"interventions.{self.name}", ids, self.phase.agents)
+        return self.phase.agents.positions(ids, f"interventions.{self.name}")
 
 
 class Intervention(Kind):
@@ -210,6 +211,13 @@ class Plain(Intervention):
     """Plain is the base of interventions that theory and fitted models cover by default."""
 
     beyond_fits: ClassVar[str | None] = None
+
+    def check(self, settings: Settings, place: str) -> None:
+        """Refuse a parameter `opinion` that does not suit the form of the intervention's topics."""
+        opinion = getattr(self.params, "opinion", None)
+        for topic in settings.discussed:
+            if opinion is not None and self.spec.topic in (None, topic.name):
+                check_view(topic, opinion, f"{place}.opinion")
 
     def beyond_theory(self, settings: Settings) -> str | None:
         return None

@@ -1,17 +1,16 @@
 """The broadcast intervention: a message from outside the network."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from swaylab.sim.effects import Broadcast, Effect
 from swaylab.sim.interventions.base import Plain, Scene
-from swaylab.spec.checks import check_view
 from swaylab.spec.registry import Parameters, register
 from swaylab.spec.schema import InterventionSpec, Settings
-from swaylab.spec.values import Positive, Words, view
+from swaylab.spec.values import Opinion, Positive, Words
 
 
 @register("broadcast")
@@ -22,7 +21,7 @@ class Broadcasting(Plain):
 
     class Params(Parameters):
         text: Words | None = Field(None, description="The text to repeat in every round.")
-        opinion: Annotated[Any, view()] = Field(None, description="The broadcaster's opinion.")
+        opinion: Opinion = Field(None, description="The broadcaster's opinion.")
         argument: Words | None = Field(None, description="The name of an argument to make.")
         weight: Positive = Field(
             1.0, le=1e9, description="How many of a listener's neighbours it counts as."
@@ -45,12 +44,6 @@ class Broadcasting(Plain):
 
     def effects(self, scene: Scene) -> Iterator[Effect]:
         yield Broadcast(scene.audience, **dict(self.params))
-
-    def check(self, settings: Settings, place: str) -> None:
-        """Refuse an opinion that does not suit the form of the broadcast's topics."""
-        for topic in settings.discussed:
-            if self.params.opinion is not None and self.spec.topic in (None, topic.name):
-                check_view(topic, self.params.opinion, f"{place}.opinion")
 
     def idle(self, scene: Scene) -> str | None:
         """Report a broadcast with no words or argument, if only arguments move its audience."""

@@ -1,16 +1,13 @@
 """The commit intervention: agents hold their opinion whatever they hear."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
 
 from pydantic import Field
 
 from swaylab.sim.effects import Effect, Hold, SetOpinion
 from swaylab.sim.interventions.base import Plain, Scene
-from swaylab.spec.checks import check_view
 from swaylab.spec.registry import Parameters, register
-from swaylab.spec.schema import Settings
-from swaylab.spec.values import view
+from swaylab.spec.values import Opinion
 
 
 @register("commit")
@@ -20,7 +17,7 @@ class Committing(Plain):
     yields = (Hold, SetOpinion)
 
     class Params(Parameters):
-        opinion: Annotated[Any, view()] = Field(
+        opinion: Opinion = Field(
             None, description="An opinion to give the agents before they are held."
         )
 
@@ -29,9 +26,3 @@ class Committing(Plain):
         yield Hold(scene.audience)
         if self.params.opinion is not None:
             yield SetOpinion(scene.audience, self.params.opinion)
-
-    def check(self, settings: Settings, place: str) -> None:
-        """Refuse an opinion that does not suit the form of the intervention's topics."""
-        for topic in settings.discussed:
-            if self.params.opinion is not None and self.spec.topic in (None, topic.name):
-                check_view(topic, self.params.opinion, f"{place}.opinion")

@@ -9,7 +9,7 @@ from swaylab.errors import StudyStopped
 from swaylab.numerics.arrays import Ints
 from swaylab.sim.effects import EFFECTS, POSITIONS, Broadcast, Effect, as_stored
 from swaylab.sim.interventions.base import Intervention, Scene, Setup
-from swaylab.sim.population.audiences import drawn_audiences
+from swaylab.sim.population.audiences import audience
 from swaylab.sim.population.roster import Agents
 from swaylab.sim.records import Phase
 from swaylab.spec.registry import guarded
@@ -41,8 +41,10 @@ def prepared(phase: Phase, seed: int, kept: dict[str, Ints] | None = None) -> Ag
         kept: The audiences that a fork takes over from its original, by intervention.
     """
     agents = replace(phase.agents, audiences={}, effects=None)
-    drawn = drawn_audiences(phase.settings.interventions, agents, phase.network, seed)
-    agents.audiences = {name: (kept or {}).get(name, drawn[name]) for name in drawn}
+    for name, spec in phase.settings.interventions.items():
+        if spec.count is not None or spec.share is not None:  # chance or the network chooses
+            drawn = audience(name, spec, agents, phase.network, seed)
+            agents.audiences[name] = (kept or {}).get(name, drawn)
     phase = phase._replace(agents=agents)
     recorded = {}
     for name, act in phase.interventions.items():

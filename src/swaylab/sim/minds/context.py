@@ -25,6 +25,7 @@ from swaylab.spec.topics.forms import Estimation, Options, TwoSides
 from swaylab.spec.values import AnyCase, Words
 
 _SELF_WEIGHTS = {"self-confident": 0.8, "open-minded": OPEN_MINDED}
+_WHO = "LLM agents (mind = context)"
 _ORDER = {True: "a seeded random order", False: "a fixed order"}
 _NAMES = {True: "with their speakers' names", False: "without names"}
 
@@ -97,11 +98,11 @@ class Context(LLMAgents):
     def methods(cls, name: str, stated: Stated) -> str:
         if not stated.worded:
             weights = stated.trait(name, "self_weight")
-            return f"Context agents followed DeGroot's rule exactly, with self-weight {weights}."
+            return f"{_WHO} followed DeGroot's rule exactly, with self-weight {weights}."
         words = stated.setting(lambda s: s.context.words)
         length = "as a bare answer" if words == "0" else f"with a limit of {words} words"
         return (
-            f"For context agents, the model wrote each message from a prompt, {length}. "
+            f"For {_WHO}, the model wrote each message from a prompt, {length}. "
             "Messages were shown in "
             f"{stated.setting(lambda s: _ORDER[s.context.shuffle])}, "
             f"{stated.setting(lambda s: _NAMES[s.context.names])}."

@@ -72,7 +72,7 @@ class Measured(NumericMind):
     def check(cls, settings: Settings, agents: Agents, members: Flags) -> None:
         """Refuse a group without a rule, or with a rule that does not suit every topic."""
         rules = cls.rules(settings)
-        for group in {agents.kinds[kind]["group"] for kind in np.unique(agents.kind[members])}:
+        for group in (kind["group"] for kind in agents.kinds_of(members)):
             if group not in rules:
                 raise InputError(
                     f'groups.{group}.rule: is required for mind = "measured". Name a file from '

@@ -29,9 +29,9 @@ class Heard:
 
     Args:
         opinion: Each agent's opinion now, in the order of the agents.
-        listener: For each utterance heard, the position in `opinion` of the agent who heard it.
-        evidence: What was read in that utterance, from 0 to 1.
-        weight: The listener's trust in that utterance. One listener's weights sum to 1.
+        listener: For each message heard, the position in `opinion` of the agent who heard it.
+        evidence: What was read in that message, from 0 to 1.
+        weight: The listener's trust in that message. One listener's weights sum to 1.
         speaker: The speaker's position among all agents. Broadcasters come after the agents.
         speaker_group: That speaker's group; for a broadcaster, "broadcast".
         agent: For each entry of `opinion`, that agent's position among all agents.

@@ -58,12 +58,11 @@ class Scripted(Mind):
     @classmethod
     def check(cls, settings: Settings, agents: Agents, members: Flags) -> None:
         """Refuse a script for a task where there is no right answer, or a strategy in no world."""
-        graded = all(topic.truth is not None for topic in settings.discussed)
-        for kind in (agents.kinds[each] for each in np.unique(agents.kind[members])):
+        for kind in agents.kinds_of(members):
             place, script = f"groups.{kind['group']}.script", kind.get("script")
             if script in _ANSWERS and settings.world:
                 raise InputError(f"{place}: “{script}” is no action in [{settings.world}].")
-            if script in _ANSWERS and not graded:
+            if script in _ANSWERS and not settings.graded:
                 raise InputError(
                     f"{place}: “{script}” needs a right answer: [tasks], or a `truth` for every "
                     "topic."

@@ -87,9 +87,8 @@ def from_groups(
             picks = rng.choose(draws, len(spec["choices"]), spec.get("probabilities"))
             return np.array(spec["choices"])[picks]
         if isinstance(spec, list):
-            spread = (
-                np.linspace(spec[0], spec[1], count) if count != 1 else np.array([sum(spec) / 2])
-            )
+            low, high = spec
+            spread = np.linspace(low, high, count) if count != 1 else np.array([(low + high) / 2])
             if not dealt or (key, topic) == ("opinion", topics[0].name):
                 return spread
             return spread[rng.permutation(stream, count)]

@@ -42,9 +42,8 @@ def read_arguments(path: Path) -> Listed:
     specs = [validated(ArgumentSpec, *each) for each in zip(rows, table.places, strict=True)]
     check_distinct(specs, path.name)
     unused = ", ".join(name for name in table.columns if name not in columns)
-    return specs, table.notes + (
-        [f"These columns of {path.name} are not used: {unused}."] if unused else []
-    )
+    table.notes += [f"These columns of {path.name} are not used: {unused}."] if unused else []
+    return specs, table.notes
 
 
 def check_distinct(specs: Sequence[ArgumentSpec], place: str) -> None:
@@ -127,12 +126,8 @@ def _placed(spec: ArgumentSpec, rows: Sequence[Dimension], swapped: bool) -> Arg
     """Return an argument with the row of its topic, and the side or option that it supports."""
     own = [at for at, row in enumerate(rows) if spec.topic in (None, row.topic)]
     named = [option for at in own if (option := rows[at].option)]
-    require(
-        spec.side,
-        named or ("for", "against"),
-        f"arguments.{spec.name}.side",
-        "option" if named else "side",
-    )
+    noun = "option" if named else "side"
+    require(spec.side, named or ("for", "against"), f"arguments.{spec.name}.side", noun)
     place = named.index(spec.side) if named else 0
     against = place == 1 if len(named) == 2 else not named and (spec.side == "for") == swapped
     return Argument(spec.name, spec.text, -1 if against else 1, own[0], spec.strength, place)

@@ -48,16 +48,7 @@ class Builder:
             if spec.columns or spec.relation or spec.negative or spec.two_mode:
                 raise InputError("network: a NetworkX graph is taken as it is. Shape it there.")
             return self._origin.graph
-        columns = spec.columns.model_dump(exclude_none=True) if spec.columns else {}
-        reading = Reading(
-            spec.format,
-            columns,
-            spec.relation or (),
-            spec.negative,
-            spec.two_mode,
-            spec.weighted,
-            spec.encoding,
-        )
+        reading = Reading(**spec.model_dump(include=set(Reading._fields), exclude_none=True))
         nodes = self._origin.path(spec.nodes) if spec.nodes else None
         return read_records(self._origin.path(spec.file or ""), reading, nodes)
 
@@ -206,7 +197,6 @@ def _matched(network: Network, ids: list[str], size: int, settings: Settings) ->
             return placed
     absent = [name for name in network.names() if name not in row]
     raise InputError(
-        f"{settings.survey and settings.survey.file} has no row for {len(absent):,} of the "
-        "nodes in "
-        f"{settings.network.file}, such as {', '.join(map(repr, absent[:3]))}. Add them."
+        f"{settings.survey and settings.survey.file} has no row for {len(absent):,} of the nodes "
+        f"in {settings.network.file}, such as {', '.join(map(repr, absent[:3]))}. Add them."
     )

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from swaylab.errors import InputError, suggest
-from swaylab.io.cells import heading
+from swaylab.io.cells import heading, identifier
 from swaylab.numerics.arrays import Flags, Floats, Ints
+from swaylab.spec.checks import require
 from swaylab.spec.registry import MINDS
 from swaylab.wording import option
 
@@ -42,18 +43,12 @@ class Agents:
 
     def with_attributes(self, columns: Mapping[str, Sequence[str]]) -> "Agents":
         """Return a copy with these attributes, each given as a text for every agent."""
-        places = [
-            {value: at for at, value in enumerate(dict.fromkeys(c))} for c in columns.values()
-        ]
-        codes = (
-            np.array([at[v] for v in c], np.int32)
-            for at, c in zip(places, columns.values(), strict=True)
-        )
-        return replace(
-            self,
-            attributes=dict(zip(columns, codes, strict=True)),
-            levels=list(map(list, places)) or None,
-        )
+        attributes, levels = dict[str, Ints](), []
+        for name, cells in columns.items():
+            places = {value: at for at, value in enumerate(dict.fromkeys(cells))}
+            attributes[name] = np.array([places[cell] for cell in cells], np.int32)
+            levels.append(list(places))
+        return replace(self, attributes=attributes, levels=levels or None)
 
     @property
     def size(self) -> int:
@@ -69,6 +64,22 @@ class Agents:
     def having(self, key: str, value: str) -> Flags:
         """Return a mask of the agents whose `key`, such as "group" or "mind", has this value."""
         return np.array([kind[key] == value for kind in self.kinds])[self.kind]
+
+    def members(self, group: str, asked_by: str) -> Ints:
+        """Return the positions of a group's agents. An error starts with the key `asked_by`."""
+        require(group, {kind["group"]: 0 for kind in self.kinds}, asked_by, "group")
+        return np.flatnonzero(self.having("group", group))
+
+    def positions(self, ids: Sequence[str], asked_by: str) -> Ints:
+        """Return the positions of the agents with some ids. An error starts with `asked_by`."""
+        position = {agent: index for index, agent in enumerate(self.names())}
+        for agent in (agent for agent in ids if identifier(agent) not in position):
+            raise InputError(f"{asked_by}: there is no agent {agent!r}.")
+        return np.array([position[identifier(agent)] for agent in ids], np.int64)
+
+    def kinds_of(self, chosen: Flags | Ints) -> list[dict[str, Any]]:
+        """Return the different kinds of some agents, who are given as a mask or by position."""
+        return [self.kinds[kind] for kind in np.unique(self.kind[chosen])]
 
     @property
     def llm_agents(self) -> Flags:
@@ -139,11 +150,13 @@ class Agents:
 
     def taken(self, order: Ints) -> "Agents":
         """Return the agents at these positions, with their opinions, traits, attributes and ids."""
-        traits = {name: values.take(order, -1) for name, values in self.traits.items()}
-        attributes = {name: codes[order] for name, codes in self.attributes.items()}
-        taken = replace(self, prior=self.prior.take(order, -1), kind=self.kind[order])
-        ids = self.ids and [self.ids[at] for at in order.tolist()]
-        weights = None if self.weights is None else self.weights[order]
-        real_answers = {name: values[order] for name, values in self.real_answers.items()}
-        taken = replace(taken, weights=weights, real_answers=real_answers)
-        return replace(taken, traits=traits, attributes=attributes, ids=ids)
+        return replace(
+            self,
+            prior=self.prior.take(order, -1),
+            traits={name: values.take(order, -1) for name, values in self.traits.items()},
+            kind=self.kind[order],
+            ids=self.ids and [self.ids[at] for at in order.tolist()],
+            attributes={name: codes[order] for name, codes in self.attributes.items()},
+            weights=None if self.weights is None else self.weights[order],
+            real_answers={name: values[order] for name, values in self.real_answers.items()},
+        )

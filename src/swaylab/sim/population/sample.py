@@ -1,6 +1,5 @@
 """Reading a survey's columns: respondents' weights, their conditions and their real answers."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -70,17 +69,16 @@ def _named_arms(table: Table, column: str, names: Sequence[Sequence[str]]) -> In
     loose = {heading(name): arm for name, arm in exact.items()}
     labels = table.labels.get(column, {})
     cells = table.words(column)
-    found: dict[str, float] = {}
-    for row, cell in enumerate(cells):
-        if cell not in found:
-            spellings = (cell, identifier(cell), labels.get(cell, cell))
-            matches = [exact.get(each) for each in spellings]
-            matches += [loose.get(heading(each)) for each in spellings]
-            found[cell] = next((arm for arm in matches if arm is not None), math.nan)
-            if math.isnan(found[cell]):
-                raise table.error(
-                    row,
-                    f"{table.title(column)} {cell[:60]!r} names no condition. The conditions are: "
-                    f"{listed(same[0] for same in names)}.",
-                )
+    found = {}
+    for cell in dict.fromkeys(cells):
+        spellings = (cell, identifier(cell), labels.get(cell, cell))
+        matches = [exact[each] for each in spellings if each in exact]
+        matches += [loose[each] for each in map(heading, spellings) if each in loose]
+        if not matches:
+            raise table.error(
+                cells.index(cell),
+                f"{table.title(column)} {cell[:60]!r} names no condition. The conditions are: "
+                f"{listed(same[0] for same in names)}.",
+            )
+        found[cell] = matches[0]
     return np.array([found[cell] for cell in cells], int)

@@ -16,7 +16,7 @@ from swaylab.io.graphs.headings import is_heading
 from swaylab.io.graphs.records import Records
 from swaylab.io.read import read_table
 from swaylab.io.table import Table
-from swaylab.numerics.arrays import Flags, Floats
+from swaylab.numerics.arrays import Flags, Floats, Ints
 from swaylab.sim.minds.named import mind_named
 from swaylab.sim.population.agents import described, from_groups, kind_of, softened
 from swaylab.sim.population.roster import Agents
@@ -25,7 +25,8 @@ from swaylab.spec.checks import require
 from swaylab.spec.keys import leaves
 from swaylab.spec.registry import MINDS, traits_of
 from swaylab.spec.schema import RANDOM, Group, Settings, Survey
-from swaylab.spec.topics import ROUNDING, Topic, blocks, rows_of
+from swaylab.spec.topics import Topic, blocks, rows_of
+from swaylab.spec.topics.forms import ROUNDING
 from swaylab.spec.values import ANY_NUMBER
 from swaylab.wording import count
 
@@ -43,10 +44,8 @@ def personas(template: str, table: Table) -> list[str]:
     lacking = sum("" in cells for cells in zip(*columns.values(), strict=True))
     if lacking:
         table.notes.append(f"A missing answer is left out of {count(lacking, 'persona')}.")
-    return [
-        _filled(template, {k: cells[row] for k, cells in columns.items()})
-        for row in range(len(table))
-    ]
+    rows = ({slot: cells[row] for slot, cells in columns.items()} for row in range(len(table)))
+    return [_filled(template, answers) for answers in rows]
 
 
 def _filled(template: str, answers: Mapping[str, str]) -> str:
@@ -99,23 +98,13 @@ def table_of_file(path: Path, spec: Survey, nodes: Collection[str] = ()) -> Tabl
         spec: The study's `[agents]` table.
         nodes: The ids of a network file's nodes, to which the rows will be matched.
     """
-    fields = _fields(spec)
+    fields, known, hoped = _fields(spec), _known_fields(), ("id", "opinion")
     table = read_table(
-        path,
-        [],
-        _ALIASES,
-        fields,
-        _ASKED,
-        hoped=("id", "opinion"),
-        known=_known_fields(),
-        encoding=spec.encoding,
+        path, [], _ALIASES, fields, _ASKED, hoped=hoped, known=known, encoding=spec.encoding
     )
     if "id" not in table.columns and nodes:
         table = _with_ids(table, set(nodes))
-    if "id" not in table.columns:
-        table.columns["id"] = list(map(str, range(len(table))))
-        table.notes.append(f"{path.name} has no `id`, so its rows are numbered from 0.")
-    return table
+    return table.numbered_by("id", f"{path.name} has no `id`, so its rows are numbered from 0.")
 
 
 def _with_ids(table: Table, nodes: set[str]) -> Table:
@@ -179,11 +168,8 @@ class Respondents:
         self._is_survey = settings.is_survey
         self._prior = self._opinions(spec) if self._has_views else self._neutral_opinions()
         table = self._table
-        used = {
-            self._column(key, t.name)
-            for key in _known_fields()
-            for t in (*topics, *rows_of(topics))
-        }
+        names = [each.name for each in (*topics, *rows_of(topics))]
+        used = {self._column(key, name) for key in _known_fields() for name in names}
         self.ids = [identifier(cell) for cell in table.words("id", required=True)]
         first: dict[str, int] = {}
         for row, agent in enumerate(self.ids):
@@ -295,11 +281,8 @@ class Respondents:
         kept = np.asarray(~np.isnan(prior).all(axis=0))
         if not kept.any():
             raise InputError(f"{table.name}: nobody has an opinion.")
-        self.dropped = [
-            identifier(each)
-            for each, stays in zip(table.words("id"), kept, strict=True)
-            if not stays
-        ]
+        ids = table.words("id")
+        self.dropped = [identifier(ids[row]) for row in np.flatnonzero(~kept)]
         if self.dropped:
             table.notes.append(
                 f"{count(len(self.dropped), 'row')} of {self._name} with no opinion left out: "
@@ -325,77 +308,68 @@ class Respondents:
             seed: The run's seed.
             dealt: Whether a group's ranges of values are dealt out at random.
         """
+        kinds, kind = self._kinds(groups, own)
+        self._check_numeric([each for each in kinds if not mind_named(each["mind"]).is_llm()])
+        agents = Agents(self._prior, {}, kind, kinds, self.ids, list(self._table.notes))
+        agents.prior = self._starting_opinions(agents.argument_agents)
+        drawn = []  # each group's members, with the traits that the group's own keys give them
+        for name, group in groups.items():
+            members = agents.having("group", name) & agents.having("mind", group.mind)
+            each = from_groups({name: group}, self._topics, [int(members.sum())], seed, dealt)
+            drawn.append((members, each))
+            if "conformity" in each.traits:
+                unset = np.full(self._prior.shape, np.nan)
+                agents.traits.setdefault("conformity", unset)[:, members] = each.trait("conformity")
+        self._add_traits(agents, drawn)
+        agents = replace(agents, weights=self._weights, real_answers=self._real_answers)
+        return agents.with_attributes(self._attributes)
+
+    def _kinds(
+        self, groups: Mapping[str, Group], own: Collection[str]
+    ) -> tuple[list[dict[str, Any]], Ints]:
+        """Return the different kinds of agent in the table, and each row's index among them."""
         table = self._table
         plain = Group(mind="context") if self._is_survey else Group()
-        codes = dict[tuple[str, str, str, bool, tuple[str, ...]], int]()
         for name in groups:
             require(name, self._group_names, f"groups.{name}", f"group in {self._name} named")
-        rows = [
-            (
-                name,
-                mind.lower() or groups.get(name, plain).mind,
-                persona or groups.get(name, plain).persona,
-                bool(weight),
-                openings,
-            )
-            for name, mind, persona, weight, openings in zip(
-                self._groups,
-                table.answers("mind"),
-                self._personas,
-                table.answers("self_weight"),
-                self._openings,
-                strict=True,
-            )
-        ]
-        for row, (name, mind, *_) in enumerate(rows):
-            if mind not in (*MINDS, *own, groups.get(name, plain).mind):
+        minds, weights = table.answers("mind"), table.answers("self_weight")
+        codes = dict[tuple[str, str, str, bool, tuple[str, ...]], int]()
+        kind = np.zeros(len(table), np.int32)
+        for row, name in enumerate(self._groups):
+            group = groups.get(name, plain)
+            mind = minds[row].lower() or group.mind
+            if mind != group.mind and mind not in (*MINDS, *own):
                 raise table.error(row, f"mind must be {', '.join([*MINDS, *own])}, not {mind!r}.")
-        kind = np.array([codes.setdefault(each, len(codes)) for each in rows], np.int32)
-        kinds: list[dict[str, Any]] = [
+            persona = self._personas[row] or group.persona
+            key = name, mind, persona, bool(weights[row]), self._openings[row]
+            kind[row] = codes.setdefault(key, len(codes))
+        return [
             kind_of(name, mind, persona, **_described(groups.get(name, plain), mind))
             | ({"weighted": True} if weighted else {})
             | {"has_view": self._has_views}
             | self._first_messages(openings)
             for name, mind, persona, weighted, openings in codes
-        ]
-        self._check_numeric([each for each in kinds if not mind_named(each["mind"]).is_llm()])
-        argued = np.array([mind_named(each["mind"]).weighs_arguments() for each in kinds])[kind]
-        agents = Agents(
-            self._starting_opinions(argued), {}, kind, kinds, self.ids, list(table.notes)
-        )
-        drawn = [
-            (members, from_groups({name: group}, self._topics, [int(members.sum())], seed, dealt))
-            for name, group in groups.items()
-            for members in [agents.having("group", name) & agents.having("mind", group.mind)]
-        ]
+        ], kind
+
+    def _add_traits(self, agents: Agents, drawn: Sequence[tuple[Flags, Agents]]) -> None:
+        """Give agents each trait from their row, or else as `drawn` for their group, or default."""
         # Where two minds have a trait of one name, the limits of those that are present hold.
         minds = [*MINDS.values(), *map(mind_named, agents.minds)]
         limits = {key: each for mind in minds for key, each in traits_of(mind.Params).items()}
-        for members, each in drawn:
-            if "conformity" in each.traits:
-                unset = np.full(self._prior.shape, np.nan)
-                agents.traits.setdefault("conformity", unset)[:, members] = each.trait("conformity")
         for key, (low, high, by_topic) in limits.items():
             defaults = {mind: mind_named(mind).traits().get(key, np.nan) for mind in agents.minds}
-            default = np.tile(
-                np.array([defaults[each["mind"]] for each in kinds])[kind], (len(self._prior), 1)
-            )
+            by_kind = np.array([defaults[kind["mind"]] for kind in agents.kinds])
+            default = np.tile(by_kind[agents.kind], (len(self._prior), 1))
             grouped = np.zeros(agents.size, bool)
             for members, each in drawn:
                 default[:, members] = each.trait(key)
                 grouped[members] = True
-            given = np.array(
-                [
-                    table.numbers(self._column(key, t.topic, by_topic), low, high)
-                    for t in rows_of(self._topics)
-                ]
-            )
+            columns = (self._column(key, row.topic, by_topic) for row in rows_of(self._topics))
+            given = np.array([self._table.numbers(column, low, high) for column in columns])
             if not np.isnan(default).all():
                 agents.traits[key] = np.where(np.isnan(given + default), default, given)
             if not (self._is_survey and np.isnan(given).all()):  # a survey needs no traits
                 agents.notes += self._notes_on_trait(key, given, default[0], grouped)
-        agents = replace(agents, weights=self._weights, real_answers=self._real_answers)
-        return agents.with_attributes(self._attributes)
 
     def _check_numeric(self, kinds: Sequence[Mapping[str, Any]]) -> None:
         """Refuse numeric agents who lack an opinion, or who have an opening message."""
@@ -426,16 +400,8 @@ class Respondents:
         stated = ~np.isnan(given)
         reads = ~np.isnan(default)
         unset = np.unique(default[~stated.all(axis=0) & reads & ~grouped], return_counts=True)
-        counts = {
-            f"have no {key}, and take {value:g}": number
-            for value, number in zip(*unset, strict=True)
-        }
-        counts[f"have a {key} that their mind ignores"] = (stated.any(axis=0) & ~reads).sum()
-        counts[f"keep their own {key}, whatever their group's"] = (
-            stated.any(axis=0) & reads & grouped
-        ).sum()
-        return [
-            f"{number:,} agents in {self._name} {words}."
-            for words, number in counts.items()
-            if number
-        ]
+        counts = {f"have no {key}, and take {x:g}": n for x, n in zip(*unset, strict=True)}
+        has_own = stated.any(axis=0)
+        counts[f"have a {key} that their mind ignores"] = (has_own & ~reads).sum()
+        counts[f"keep their own {key}, whatever their group's"] = (has_own & reads & grouped).sum()
+        return [f"{n:,} agents in {self._name} {words}." for words, n in counts.items() if n]

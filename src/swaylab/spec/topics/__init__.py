@@ -11,16 +11,11 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from swaylab.errors import suggest
-from swaylab.spec.topics.forms import ROUNDING as ROUNDING
 from swaylab.spec.topics.forms import Estimation, Options, TopicForm, TwoSides
 from swaylab.spec.topics.scale import UNIT_SCALE, Scale
-from swaylab.spec.values import HEAVIEST, KeyTable, Words
+from swaylab.spec.values import HEAVIEST, KeyTable, Words, rarely_set
 
 MOST_OPTIONS = 26  # one for each letter
-
-
-def _unset(value: object) -> bool:
-    return value is None
 
 
 def _named(options: Any) -> Any:
@@ -38,13 +33,11 @@ class Topic(KeyTable):
 
     name: Words
     for_: Words = Field("", alias="for", exclude_if=lambda side: not side)
-    against: Words = Field("", exclude_if=lambda side: not side)
-    options: Annotated[dict[Words, Words] | None, BeforeValidator(_named)] = Field(
-        None, exclude_if=_unset
-    )
-    question: Words | None = Field(None, exclude_if=_unset)
-    estimate: bool = Field(False, exclude_if=lambda estimated: not estimated)
-    truth: Any = Field(None, exclude_if=_unset)  # an option's name, or a number
+    against: Words = rarely_set("")
+    options: Annotated[dict[Words, Words] | None, BeforeValidator(_named)] = rarely_set(None)
+    question: Words | None = rarely_set(None)
+    estimate: bool = rarely_set(False)
+    truth: Any = rarely_set(None)  # an option's name, or a number
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -107,16 +100,9 @@ class Topic(KeyTable):
         """Return the topic's rows: one for each option, or a single row if it has no options."""
         shared = {"topic": self.name, "question": self.question}
         if self.options is None:
-            sides = {"for_": self.for_, "against": self.against}
+            own = {"for_": self.for_, "against": self.against, "estimate": self.estimate}
             return [
-                Dimension.model_construct(
-                    None,
-                    name=self.name,
-                    estimate=self.estimate,
-                    truth=self.truth,
-                    **sides,
-                    **shared,
-                )
+                Dimension.model_construct(None, name=self.name, truth=self.truth, **own, **shared)
             ]
         among = tuple(self.options.values())
         return [

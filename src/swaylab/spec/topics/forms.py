@@ -18,6 +18,7 @@ from swaylab.numerics.options import leaders
 from swaylab.spec.topics.scale import UNIT_SCALE, Scale
 
 ROUNDING = 0.011  # how far shares may miss a sum of 1, as three shares of 0.33 do
+_NEAREST, _FARTHEST = 0.2, 0.5  # how far a wrong number lies from the truth, as a share of it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,11 @@ class TopicForm(ABC):
     def sides(self) -> list[str]:
         """Return the names of the positions that an argument can support."""
         return ["for", "against"]
+
+    @property
+    def assertions(self) -> list[str]:
+        """Return the text of each side or option. An estimate has none."""
+        return list(self.choices.values())
 
     @property
     def statement(self) -> str:
@@ -101,6 +107,10 @@ class TopicForm(ABC):
         """
         raise NotImplementedError(f"{self.name} {self.phrase}, and so has no right answer")
 
+    def wrong_answer(self, size: float, side: float) -> str | float:
+        """Return a plausible wrong answer, which two random numbers from 0 to 1 choose."""
+        raise NotImplementedError(f"{self.name} {self.phrase}, and so has no wrong answer")
+
     def majority_correct(self, answers: Floats) -> float:
         """Return 1 if the commonest answer is right. A tie counts as the share that is right.
 
@@ -135,6 +145,10 @@ class TwoSides(TopicForm):
     @property
     def bipolar(self) -> bool:
         return True
+
+    @property
+    def assertions(self) -> list[str]:
+        return [self.for_, self.against]
 
     @property
     def statement(self) -> str:
@@ -210,6 +224,10 @@ class Options(TopicForm):
         tied = leaders(answers)
         return tied[self.sides.index(self.truth)] / np.maximum(tied.sum(axis=0), 1)
 
+    def wrong_answer(self, size: float, side: float) -> str:
+        wrong = [name for name in self.texts if name != self.truth]
+        return wrong[int(size * len(wrong))]
+
     def _commonest(self, answers: Floats) -> Floats:
         tied = leaders(answers)
         return np.eye(len(tied))[:, leaders((tied / tied.sum(axis=0)).sum(axis=1))]
@@ -243,6 +261,14 @@ class Estimation(TopicForm):
 
     def correct(self, answers: Floats) -> Floats:
         return np.isclose(answers[0], self.truth, rtol=1e-9, atol=0).astype(float)
+
+    def wrong_answer(self, size: float, side: float) -> float:
+        """Return a number 20% to 50% from the truth. It is whole if the truth is whole."""
+        truth = float(self.truth)
+        gap = (abs(truth) or 1) * (_NEAREST + size * (_FARTHEST - _NEAREST))
+        if truth.is_integer():
+            return truth + math.ceil(gap) * (1 if side < 0.5 or truth == 0 else -1)
+        return float(f"{truth + gap * (1 if side < 0.5 else -1):.3g}")
 
     def errors(self, answers: Floats) -> dict[str, float]:
         given = answers[~np.isnan(answers)]
