@@ -114,7 +114,8 @@ def _measures() -> Iterator[str]:
     yield "| Finding | Measure | Meaning |\n| --- | --- | --- |"
     for kind in sorted(ANALYSES.values(), key=lambda kind: kind.position):
         if kind.built_in():
-            yield f"| `{kind.name}` | | {_description(kind)} |"
+            does = _description(kind).removeprefix(f"{kind.__name__} ")
+            yield f"| `{kind.name}` | | {does[0].upper()}{does[1:]} |"
             for name, measure in kind.measures.items():
                 contrasted = " Conditions are compared on this measure." * measure.compared
                 yield f"| | `{name}` | The {measure.description}.{contrasted} |"
