@@ -167,7 +167,7 @@ def appraise(
     >>> appraise("texts.csv", for_="Build it", against="Leave it").table["status"][0]
     'ok'
     """
-    from swaylab.report import figures
+    from swaylab.report import charts, figures
 
     picture = chart_path(save, chart)
     if picture:
@@ -185,7 +185,10 @@ def appraise(
     if fitted and save:
         save_calibration(fitted, Path(save))
     if fitted and picture:
-        figures.save(figures.draw("reliability", section.data["reliability"]), picture)
+        spec = charts.specification(
+            "reliability", section.data["reliability"], Findings("", [], [])
+        )
+        figures.save(figures.draw(spec), picture)
     summary = Summary(Findings(section.title, [], [section]))
     return Appraisal(table, summary, fitted.tau if fitted else None)
 

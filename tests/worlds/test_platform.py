@@ -309,3 +309,12 @@ def test_fit_recovers_numeric_users_and_refuses_llm_users_by_name():
     assert "Friedkin–Johnsen model with stubbornness" in str(play({"seeds": 3}).fit())
     with pytest.raises(swaylab.InputError, match=r"in \[platform\], LLM agents"):
         play(LLM_USERS | {"seeds": 2}, varied(), "llm").fit()
+
+
+def test_complete_segregation_in_every_run_is_claimed():
+    camps = {"left": {"count": 10, "opinion": 0.0}, "right": {"count": 10, "opinion": 1.0}}
+    groups = {name: group | {"kappa": "inf"} for name, group in camps.items()}
+    keys = {"groups": groups, "seeds": 3, "platform.homophily": 200, "platform.active": 20}
+    results = play(keys | {"rounds": 10, "controls.random": False})
+    assert results.measures()["ei_index"].to_list() == [-1, -1, -1]
+    assert "followed their own party more often than by chance" in finding(results)

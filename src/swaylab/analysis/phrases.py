@@ -1,20 +1,26 @@
 """Putting a study's measures, settings and effects into words, in the user's own units."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import polars as pl
 
 from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.measures.measured import RunMeasures, at_the_end
-from swaylab.analysis.section import joined, labelled
-from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Levels
+from swaylab.analysis.section import Findings, Section, joined, labelled, shortened
+from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Levels, PartialEffect
 from swaylab.analysis.stats.estimates import Estimate, estimate, p_text
-from swaylab.analysis.units import common_scale, difference_on, value_on
+from swaylab.analysis.units import common_scale, difference_on, in_own_units, quantity_of, value_on
 from swaylab.spec import keys
-from swaylab.spec.schema import UNSTATED
+from swaylab.spec.schema import UNSTATED, Settings
 from swaylab.spec.study_spec import BEFORE_THE_FORK
+from swaylab.spec.topics.scale import Quantity, Scale
 from swaylab.wording import count
 
+PERCENTAGE = "%"  # the unit of a measure that is shown in percent
 _LONGEST_QUOTATION = 160  # characters of an assertion or a question
 _MOST_PARTS = 4  # an effect with more parts is described by its lowest and its highest
 # The keys whose values can be understood without naming the key.
@@ -37,6 +43,7 @@ _STUDY_KEYS = {
     "rounds": "the number of rounds",
 }
 _GROUP_KEYS = {"count": "number", "kappa": "stubbornness", "opinion": "starting view"}
+_SUPPORT = "support for the option, 0 to 1"
 _MEASURED_OVER_EVERYONE = ("final_mean", "change", "final_sd", "polarisation")
 
 
@@ -58,12 +65,7 @@ class Phrases:
         text = run.row.form.statement
         if not text or text == UNSTATED["for"]:
             return run.row.topic
-        text = " ".join(text.split()).removesuffix(".")
-        if len(text) > _LONGEST_QUOTATION:
-            text = text[:_LONGEST_QUOTATION]
-            spaced = " " in text[_LONGEST_QUOTATION // 2 :]  # some languages use no spaces
-            text = f"{text.rpartition(' ')[0] if spaced else text} …"
-        return f"“{text}”"
+        return _quoted(text)
 
     def measure(self, name: str) -> str:
         """Return what a sentence calls a measure, such as "final mean opinion"."""
@@ -131,6 +133,95 @@ class Phrases:
     def sample(self, size: int) -> str:
         """Return what an interval is taken over, such as "30 questions" or "10 seeds"."""
         return count(size, self._runs[0].replicate_noun if self._runs else "seed")
+
+    # Charts
+
+    def unit(self, name: str) -> str:
+        """Return the unit or scale of a measure for a chart's axis, or "" if it has none."""
+        if defined(name, self._runs).percent:
+            return PERCENTAGE
+        quantity = quantity_of(name)
+        if quantity is Quantity.OTHER or not self._scale_words:
+            return ""
+        if quantity in (Quantity.LEVEL, Quantity.SHIFT):
+            return self._scale_words
+        return "on the scale from {:g} to {:g}".format(*sorted(self.scale))
+
+    @cached_property
+    def _scale_words(self) -> str:
+        meanings = {
+            run.row.form.scale_words or _SUPPORT for run in self._runs if run.row.form.bounded
+        }
+        return "0 to 1" if len(meanings) > 1 else "".join(meanings)
+
+    def for_readers(self, found: Findings) -> Findings:
+        """Return findings in the user's units, whose charts can be read without the study file."""
+        topical = (run for run in self._runs if not run.entry.settings.topicless)
+        discussed = {run.row.form.statement for run in topical}
+        stated = len(discussed) == 1 and not discussed & {"", UNSTATED["for"]}
+        return replace(
+            found,
+            sections=[
+                self._spelled_out(in_own_units(s, Scale(*found.scale))) for s in found.sections
+            ],
+            subject=_quoted(*discussed) if stated else "",
+            scale_words=self._scale_words if discussed else "",
+        )
+
+    def _spelled_out(self, section: Section) -> Section:
+        """Return a finding with whole names, and with words in place of the labels of controls.
+
+        In a chart, every KEY=VALUE is put into words, because its reader has no study file.
+        """
+        in_sentences, in_charts = self._spellings
+
+        def spelled(column: pl.Series) -> pl.Series:
+            return column.replace({text: in_charts(text) for text in column.drop_nulls().unique()})
+
+        def sentence(text: str) -> str:
+            new = in_sentences(text)
+            if new == text:  # the text may be the line from `some`, which must keep its type
+                return text
+            return labelled("", new) if text.startswith("control=") else new
+
+        return replace(
+            section,
+            sentences=list(map(sentence, section.sentences)),
+            warnings=list(map(sentence, section.warnings)),
+            parts=list(map(self._spelled_out, section.parts)),
+            data={
+                name: data.with_columns(map(spelled, data.select(pl.col(pl.String))))
+                for name, data in section.data.items()
+            },
+        )
+
+    @cached_property
+    def _spellings(self) -> tuple[Callable[[str], str], Callable[[str], str]]:
+        """Return the functions that reword the names of conditions in sentences and in charts."""
+        everywhere, in_charts = {}, {}
+        controls = {run.entry.control for run in self._runs} & _CONTROLS.keys()
+        ordinary = _CONTROLS[min(controls)][1] if len(controls) == 1 else "the ordinary runs"
+        one_topic = len({run.row.topic for run in self._runs}) == 1
+        for run in {(run.levels, run.topic): run for run in self._runs}.values():
+            if run.row.option and run.row.truth is None:
+                in_charts[run.topic] = f"{run.row.topic}: " * (not one_topic) + run.row.option
+            for key, value in run.levels:
+                text, whole = value, keys.label(run.entry.values.get(key))
+                if "…" in value and len(whole.split()) == 1:  # a long name, and not a long prompt
+                    text = everywhere[value] = whole
+                if key == "control":
+                    everywhere[f"control={value}"] = _CONTROLS.get(value, [ordinary])[0]
+                    continue
+                if key not in (*SELF_EVIDENT, "topic"):
+                    text = f"{self.heading(key)}: {text}"
+                in_charts[f"{key}={value}"] = in_charts[shortened(f"{key}={value}")] = text
+                in_charts |= {key: self.heading(key)} if "." in key else {}
+        return _replacer(everywhere), _replacer(everywhere | in_charts)
+
+    def heading(self, key: str) -> str:
+        """Return what a chart calls a study key, such as "stubbornness of voters"."""
+        words = self.key(key).removeprefix("the ")
+        return re.sub(r"[._]", " ", words) if words == key else words
 
     # Numbers
 
@@ -234,11 +325,11 @@ class Phrases:
         """Return a sentence on one comparison. It names a direction only if that is significant."""
         if contrast.mixed:
             return self._mixed_effect(contrast)
-        measure, effect = contrast.measure, contrast.effect
+        # With an isolated control, hearing others is the treatment that users ask about.
+        sign = -1 if contrast[:2] == ("control", "isolated") else 1
+        measure, effect = contrast.measure, contrast.effect.scaled(sign)
         outcome = self._outcome(contrast)
         evidence = self._evidence(contrast)
-        if contrast.key == "control" and contrast.value == "isolated":
-            effect = effect.scaled(-1)  # hearing others is the treatment that users ask about
         cause, baseline = self._cause(contrast)
         compared = baseline and f" compared with {baseline}"
         if not (effect.mean or effect.error > 0):
@@ -263,7 +354,16 @@ class Phrases:
                 if shown.low > 0 or shown.high < 0:  # the interval is not adjusted
                     sentence += " after allowing for multiple tests"
             sentence += _bracketed(shown, spec, evidence)
+        parts = contrast.parts if len(contrast.parts) <= _MOST_PARTS else ()
+        if contrast.holds and len({part.holds for part in parts}) > 1:
+            sentence += f". The effect was {self._sizes(measure, parts, sign)}"
         return labelled("", f"{sentence}.")
+
+    def _sizes(self, measure: str, parts: Sequence[PartialEffect], sign: int = 1) -> str:
+        return joined(
+            f"{self.signed(measure, part.effect.scaled(sign))} with {self.variant(part.levels)}"
+            for part in parts
+        )
 
     def _cause(self, contrast: Contrast) -> tuple[str, str]:
         """Return words for what the study changed, and for any baseline that they do not name.
@@ -302,10 +402,7 @@ class Phrases:
         parts = contrast.parts
         ordered = sorted(parts, key=lambda part: part.effect.mean * self.sign_of(contrast.measure))
         shown = parts if len(parts) <= _MOST_PARTS else (ordered[0], ordered[-1])
-        sizes = joined(
-            f"{self.signed(contrast.measure, part.effect)} with {self.variant(part.levels)}"
-            for part in shown
-        )
+        sizes = self._sizes(contrast.measure, shown)
         sizes = sizes if shown is parts else f"between {sizes}"
         significant_signs = {part.effect.mean > 0 for part in parts if part.holds}
         if len(significant_signs) > 1:
@@ -327,6 +424,33 @@ class Phrases:
             f"{self._outcome(contrast)} differed by {size} at {b1} versus {b0} "
             f"(adjusted {p_text(contrast.p_adjusted)}).",
         )
+
+
+def _replacer(words: Mapping[str, str]) -> Callable[[str], str]:
+    """Return a function that replaces each of these phrases in a text, the longest first."""
+    phrases = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
+    return partial(re.compile(rf"(?<!\w)(?:{phrases})(?!\w)").sub, lambda match: words[match[0]])
+
+
+def _quoted(text: str) -> str:
+    """Return an assertion or a question in quotes, shortened if it is long."""
+    text = " ".join(text.split()).removesuffix(".")
+    if len(text) > _LONGEST_QUOTATION:
+        text = text[:_LONGEST_QUOTATION]
+        spaced = " " in text[_LONGEST_QUOTATION // 2 :]  # some languages use no spaces
+        text = f"{text.rpartition(' ')[0] if spaced else text} …"
+    return f"“{text}”"
+
+
+def question_words(name: str, every: Iterable[Settings]) -> str:
+    """Return a question's own words in quotes, or "" if they differ between conditions."""
+    texts = set()
+    for settings in (each for each in every if name in each.questions):
+        text = settings.questions[name].text
+        for topic in settings.discussed[:1] if len(settings.discussed) == 1 else ():
+            text = text.replace("{for}", topic.for_).replace("{against}", topic.against)
+        texts.add(text)
+    return _quoted(*texts) if len(texts) == 1 and not texts & {name, "(imported)"} else ""
 
 
 def _bracketed(found: Estimate, spec: str, evidence: Sequence[str]) -> str:

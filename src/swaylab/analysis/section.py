@@ -99,6 +99,9 @@ class Findings:
     folder: str | None = None  # set if the first section is the answer of this folder's study
     not_shown: list[str] = field(default_factory=list)  # reasons why an analysis is not shown
     scale: tuple[float, float] = (0, 1)  # the numbers for "against" and "for" in the user's data
+    # What an opinion's number means, for the axes of charts. It is empty for estimates.
+    scale_words: str = "0 against, 1 for"
+    subject: str = ""  # what was discussed, which every figure quotes
 
     def to_dict(self) -> dict[str, Any]:
         """Return the findings as `--json` prints them."""

@@ -83,6 +83,11 @@ def scale_notes(*scales: Scale) -> list[str]:
     ]
 
 
+def quantity_of(measure: str) -> Quantity:
+    """Return how a measure changes with the scale of opinions."""
+    return _MEASURES.get(measure, Quantity.OTHER)
+
+
 def value_on(scale: Scale, measure: str, value: Estimate) -> Estimate:
     """Return a value of a measure in the user's units.
 
@@ -91,7 +96,7 @@ def value_on(scale: Scale, measure: str, value: Estimate) -> Estimate:
         measure: The measure's name.
         value: The value as it was measured.
     """
-    return value.scaled(*scale.conversion(_MEASURES.get(measure, Quantity.OTHER)))
+    return value.scaled(*scale.conversion(quantity_of(measure)))
 
 
 def difference_on(scale: Scale, measure: str, difference: Estimate) -> Estimate:
@@ -102,7 +107,7 @@ def difference_on(scale: Scale, measure: str, difference: Estimate) -> Estimate:
         measure: The measure's name.
         difference: The difference as it was measured.
     """
-    factor, _ = scale.conversion(_MEASURES.get(measure, Quantity.OTHER))
+    factor, _ = scale.conversion(quantity_of(measure))
     return difference.scaled(factor)
 
 

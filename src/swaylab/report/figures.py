@@ -8,13 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import polars as pl
-
 from swaylab.errors import InputError, StorageError
 from swaylab.io.write import write_file
-from swaylab.report.charts import CHARTS
-from swaylab.report.charts.marks import CONFIG, MUTED
-from swaylab.spec.topics.scale import Scale
+from swaylab.report.charts.marks import Spec
 
 ENDINGS = (".svg", ".pdf", ".png")
 _TRANSLUCENT = re.compile(r"<(?:path|line) [^>]* opacity=[^>]*>")
@@ -41,25 +37,10 @@ def _rendering() -> Iterator[None]:
 
 
 @_rendering()
-def draw(
-    name: str, frame: pl.DataFrame, mark: str = "", scale: tuple[float, float] = (0, 1)
-) -> str:
-    """Return a chart as SVG text, or raise `Undrawable`.
-
-    Args:
-        name: The chart's key in `CHARTS`.
-        frame: The data that the chart draws.
-        mark: A line for the top corner, such as the notice of a dry run. A figure is often
-            shared without its page, so the figure must carry the notice itself.
-        scale: The values in `frame` that stand for "against" and for "for".
-    """
+def draw(spec: Spec) -> str:
+    """Return a chart from `charts.specification` as SVG text, or raise `Undrawable`."""
     import vl_convert
 
-    spec = CHARTS[name].spec(frame, Scale(*scale))
-    spec |= {"config": CONFIG, "background": "white"}
-    if mark:
-        look = {"anchor": "end", "fontSize": 10, "fontWeight": "normal", "color": MUTED}
-        spec["title"] = {"text": mark, **look}
     if not _virtual_memory_is_limited():
         return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
     # The renderer reserves tens of gigabytes of addresses, and aborts its process if it cannot.

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -18,7 +18,7 @@ from markupsafe import Markup, escape
 from swaylab.analysis.section import Findings
 from swaylab.io.write import write_csv, write_file, write_table
 from swaylab.report import figures
-from swaylab.report.charts import CHARTS
+from swaylab.report.charts import CHARTS, in_one_column, specification, with_dark_mode
 from swaylab.report.charts.marks import CATEGORIES, OPINION_COLOURS
 from swaylab.report.explorer import encode, explorer, page_script
 from swaylab.report.sharing import PublicView
@@ -52,14 +52,23 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters["prose"] = _with_commands
 
 
-def _draw_all(found: Findings, failures: list[str]) -> dict[str, str]:
-    """Return each chart that can be drawn, as SVG. The reasons for others go to `failures`."""
+class _Drawn(NamedTuple):
+    """_Drawn holds a chart as SVG text."""
+
+    wide: str  # as it is saved
+    narrow: str | None  # for a phone, if the chart has plots side by side
+
+
+def _draw_all(found: Findings, failures: list[str]) -> dict[str, _Drawn]:
+    """Return each chart that can be drawn. The reasons for others go to `failures`."""
     charts = {}
-    for section in found.sections:
-        for name, frame in section.data.items():
-            if frame.height:
-                with _noting(failures):
-                    charts[name] = figures.draw(name, frame, found.mark, found.scale)
+    for name, frame in (item for section in found.sections for item in section.data.items()):
+        if frame.height:
+            spec = specification(name, frame, found)
+            narrow = in_one_column(spec)
+            with _noting(failures):
+                wide = figures.draw(spec)
+                charts[name] = _Drawn(wide, None if narrow == spec else figures.draw(narrow))
     return charts
 
 
@@ -83,6 +92,10 @@ def _embedded(files: dict[str, bytes], room: int) -> dict[str, Markup]:
     }
 
 
+def _images(svgs: dict[str, str]) -> dict[str, Markup]:
+    return _embedded({k: with_dark_mode(svg).encode() for k, svg in svgs.items()}, _CHART_BYTES)
+
+
 def _first_chart(found: Findings) -> str | None:
     """Return the name of the chart that goes with the first section."""
     names = [name for section in found.sections for name in section.data]
@@ -90,7 +103,7 @@ def _first_chart(found: Findings) -> str | None:
     return next((name for name in wanted if name in names), None)
 
 
-def _render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None) -> str:
+def _render(found: Findings, charts: dict[str, _Drawn], runs: dict[str, Any] | None) -> str:
     """Return the page's HTML. Charts go in as images, so only the page's own script can run."""
     tables = {}
     script = page_script()
@@ -103,12 +116,12 @@ def _render(found: Findings, charts: dict[str, str], runs: dict[str, Any] | None
         found=found,
         first_chart=_first_chart(found),
         drawn=list(charts),
-        images=_embedded({name: svg.encode() for name, svg in charts.items()}, _CHART_BYTES),
+        images=_images({name: each.wide for name, each in charts.items()}),
+        narrow=_images({name: each.narrow for name, each in charts.items() if each.narrow}),
         tables=_embedded(tables, _DATA_BYTES),
         captions={name: chart.caption for name, chart in CHARTS.items()},
         most_rows=_ROWS,
         explored=bool(played),
-        has_opinions=not (played and all(run["topicless"] for run in played)),
         data=Markup(
             encode((runs or {"runs": []}) | {"ramp": OPINION_COLOURS, "categories": CATEGORIES})
         ),
@@ -162,7 +175,7 @@ def write_report(
         write_file(folder / "methods.txt", f"{printable(shared.methods)}\n")
     failures: list[str] = []
     charts = _draw_all(shared, failures)
-    for name, svg in charts.items():
+    for name, (svg, _) in charts.items():
         for ending in figures.ENDINGS:
             with _noting(failures):
                 figures.save(svg, folder / "figures" / f"{name}{ending}")

@@ -18,7 +18,7 @@ from swaylab.analysis.measures.survey import SurveyAnswers, is_survey
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Findings, joined
 from swaylab.analysis.stats.contrasts import Outcome, levels_of
-from swaylab.analysis.units import in_own_units, own_scale, scale_notes
+from swaylab.analysis.units import own_scale, scale_notes
 from swaylab.errors import InputError
 from swaylab.runner.store.journal import Journal
 from swaylab.spec.checks import require
@@ -80,8 +80,8 @@ def compare(
     notes += scale_notes(*map(own_scale, journals))
     title = f"{other.folder} versus {journal.folder}" if other else f"Effects in {journal.folder}"
     mark = next(filter(None, map(lineage.mark, journals)), "")
-    shown = [in_own_units(section, found.scale) for section in sections]
-    return Findings(title, notes, shown, sections[0].method, mark=mark, scale=found.scale)
+    shown = Findings(title, notes, sections, sections[0].method, mark=mark, scale=found.scale)
+    return words.for_readers(shown)
 
 
 def _nothing_to_compare(journal: Journal) -> InputError:

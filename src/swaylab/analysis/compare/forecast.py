@@ -8,14 +8,14 @@ from swaylab.analysis.findings.measured import band, forecast_measure, leading
 from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.measures.measured import without_controls
 from swaylab.analysis.measures.run import measure_finished
+from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Findings, Section, frame, some
 from swaylab.analysis.stats.cells import RunGroup, cells
-from swaylab.analysis.units import own_scale
+from swaylab.analysis.units import quantity_of, scale_notes
 from swaylab.errors import InputError
 from swaylab.runner.store.journal import Journal
 from swaylab.sim.minds.named import rules_of
 from swaylab.spec.keys import label, leaves
-from swaylab.spec.topics.scale import UNIT_SCALE
 from swaylab.wording import count
 
 _DESIGN = {"rounds", "network", "interventions", "links"}  # must match for a fair check
@@ -48,20 +48,28 @@ def compare_with_live(forecast: Journal, live: Journal) -> Findings:
             "study that was run."
         )
     section = Section("forecast", "The forecast versus live runs")
+    words = Phrases([run for _, cell in pairs for run in cell.runs])
     points = []
     misses = []
     for ours, theirs in pairs:
         name = forecast_measure(predicted, ours)
-        found = band(ours.runs, name)
+        factor, offset = words.scale.conversion(quantity_of(name))
+        found = band(ours.runs, name).scaled(factor, offset)
         ends = np.array([[run[defined(name).start or name], run[name]] for run in theirs.runs])
-        starts, finals = ends[~np.isnan(ends).any(axis=1)].T
+        starts, finals = offset + factor * ends[~np.isnan(ends).any(axis=1)].T
         within = int(((found.low - 1e-9 <= finals) & (finals <= found.high + 1e-9)).sum())
         misses.append([abs(found.mean - finals.mean()), abs(starts.mean() - finals.mean())])
         section.rows.append(
-            theirs.row(forecast=found, live=theirs[name], within=within, error=misses[-1][0])
+            theirs.row(
+                forecast=found,
+                live=theirs[name].scaled(factor, offset),
+                within=within,
+                error=misses[-1][0],
+            )
         )
         section.warnings += _differences(ours, theirs)
         cell = {"cell": ours.label or "all runs", "low": found.low, "high": found.high}
+        cell |= {"measure": words.measure(name), "unit": words.unit(name)}
         points += [cell | {"mean": found.mean, "live": float(each)} for each in finals]
         section.sentences.append(
             ours.says(
@@ -80,10 +88,11 @@ def compare_with_live(forecast: Journal, live: Journal) -> Findings:
     section.warnings = list(dict.fromkeys(section.warnings))
     section.data["checked"] = frame(points)
     notes = [f"{each.folder}: {note}" for each in (forecast, live) for note in lineage.notes(each)]
-    if own_scale(live) != UNIT_SCALE:
-        notes.append("These figures are on a scale from 0 (against) to 1 (for).")
+    notes += scale_notes(words.scale)
     title = f"The forecast {forecast.folder} versus {live.folder}"
-    return Findings(title, notes, [section], mark=lineage.mark(forecast))
+    return words.for_readers(
+        Findings(title, notes, [section], mark=lineage.mark(forecast), scale=words.scale)
+    )
 
 
 def _differences(ours: RunGroup, theirs: RunGroup) -> list[str]:

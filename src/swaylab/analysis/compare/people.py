@@ -15,6 +15,7 @@ from swaylab.runner.store.journal import Journal
 from swaylab.sim.population.survey import HELD_OUT
 from swaylab.sim.records import Run
 from swaylab.spec.schema import Imported
+from swaylab.spec.topics.scale import Scale
 from swaylab.wording import count
 
 _CHANGE = pl.col("after") - pl.col("before")
@@ -140,6 +141,8 @@ def compare_with_people(agents: Journal, people: Journal, by: str | None) -> Fin
         shown,
         " ".join(methods),
         mark=lineage.mark(agents),
+        scale=(low, high),
+        scale_words=Scale(low, high).words,
     )
 
 

@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.findings.outcome import trajectories
 from swaylab.analysis.measures.definitions import Measure, percentage, size
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.phrases import Phrases
@@ -131,18 +132,24 @@ class Accuracy(Analysis):
             section.sentences = some(
                 [cell.says(_crowd_errors(cell, leading, words)) for cell in groups]
             )
+            section.data["estimates"] = trajectories(groups)
+            section.method = (
+                "The crowd's error was the distance of the mean or the median estimate from the "
+                "true value. Unreadable estimates were left out."
+            )
         else:
             _describe(section, groups, observed.journal, words)
+            section.method = (
+                "A majority vote chose the most frequent answer. A tied vote was scored as the "
+                "share of the tied answers that were right, and an unreadable answer was scored "
+                "as wrong."
+            )
         missing = int(np.nansum([run["unreadable"] for cell in groups for run in cell.runs]))
         if missing:
             counted = "are left out" if "error" in leading else "count as wrong"
             section.warnings.append(
                 f"{missing:,} first or final answers are unreadable, and {counted}."
             )
-        section.method = (
-            "A majority vote chose the most frequent answer. A tied vote was scored as the share "
-            "of the tied answers that were right, and an unreadable answer was scored as wrong."
-        )
         return section
 
 
@@ -176,7 +183,8 @@ def gain_over_first_vote(cell: RunGroup, words: Phrases) -> str:
     sample = words.sample(gain.runs)
     if gain.low > 0 or gain.high < 0:
         size = words.by("final_vote", gain, sample)
-        return f"The final vote was {'more' if gain.mean > 0 else 'less'} accurate {size}."
+        way = "more" if gain.mean > 0 else "less"
+        return f"The final vote was {way} accurate than the first, {size}."
     doubt = "" if math.isnan(gain.low) else ", and the 95% interval includes zero"
     return f"The two votes differ by {words.signed('final_vote', gain)} over {sample}{doubt}."
 

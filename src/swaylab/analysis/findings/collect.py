@@ -1,6 +1,7 @@
 """Running every analysis that applies to a results folder, and collecting the findings."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 from swaylab.analysis.findings import lineage, methods
 from swaylab.analysis.findings.base import StudyMeasures, summary
@@ -10,8 +11,9 @@ from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.run import measure_all, measure_finished
 from swaylab.analysis.measures.survey import is_survey
 from swaylab.analysis.measures.world import studied
+from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Findings, Section
-from swaylab.analysis.units import in_own_units, own_scale, scale_notes
+from swaylab.analysis.units import own_scale, scale_notes
 from swaylab.io.cells import without_ids
 from swaylab.runner.store.journal import Entry, Journal
 from swaylab.runner.store.metadata import KeptAnalysis, MadeBy
@@ -54,19 +56,10 @@ def findings(journal: Journal) -> Findings:
     mark = SIMULATED if journal.audit and journal.audit.simulated else lineage.mark(journal)
     paragraph = methods.methods(journal, entries, runs, named) or audit_methods(journal)
     scale = own_scale(journal)
-    sections = [in_own_units(section, scale) for section in named.values()]
     notes += scale_notes(scale)
-    return Findings(
-        title,
-        notes,
-        sections,
-        paragraph,
-        record,
-        mark,
-        str(journal.folder),
-        not_shown,
-        scale,
-    )
+    found = Findings(title, notes, list(named.values()), paragraph, record, mark)
+    found = replace(found, folder=str(journal.folder), not_shown=not_shown, scale=scale)
+    return Phrases(runs).for_readers(found)
 
 
 def _sections(observed: StudyMeasures) -> list[Section]:

@@ -59,7 +59,7 @@ class Consensus(Analysis):
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:
         """Return the measures, if a judge scored every opinion.
 
-        DeGroot's limit is computed only for a run that no intervention disturbed.
+        DeGroot's limit is computed only for a run that no intervention or world disturbed.
         """
         if (
             not history.judged.all()
@@ -68,7 +68,7 @@ class Consensus(Analysis):
         ):
             return {}
         values = decay.measure(history.spreads)
-        if history.theory.undisturbed:
+        if history.theory.undisturbed and not history.run.settings.world:
             start = history.whole_topic[0, history.row.place]
             values |= against_degroot(history.run, start, history.final, history.notes)
         return values

@@ -111,7 +111,7 @@ def _secondary_effects(found: list[Contrast], words: Phrases) -> list[str]:
             what = joined(dict.fromkeys(words.measure(each.measure) for each in same), "or")
             named: Mapping[object, str] = {
                 "group": "difference within a single group",
-                None: f"secondary effect on the {what}",
+                None: f"effect on the {what}",
             }
             not_found.append(named.get(kind, "interaction"))
     if not_found:
@@ -154,6 +154,7 @@ def _plotted(found: list[Contrast], words: Phrases) -> list[dict[str, Any]]:
             "low": effect.low,
             "high": effect.high,
             "established": significant,
+            "unit": words.unit(each.measure),
         }
         for each in ordered
         for name, measured, significant in _plot_points(each, words)

@@ -140,8 +140,12 @@ class DoseResponse(Analysis):
                 )
                 section.answer.append(labelled(each.label, tipping_point))
             points += [
-                {"panel": each.key, "series": each.label or "all runs", "value": dose}
-                | {"measure": words.measure(names[0])}
+                {
+                    "panel": labelled("", words.heading(each.key)),
+                    "series": each.label or "all runs",
+                    "value": dose,
+                }
+                | {"measure": words.measure(names[0]), "unit": words.unit(names[0])}
                 | value_on(words.scale, names[0], cell[names[0]])._asdict()
                 for dose, cell in known
                 if math.isfinite(dose) and len(section.sentences) <= 2 * _PANELS

@@ -52,7 +52,9 @@ class Influence(Analysis):
     position = 26
     counts_committed = False
     measures: ClassVar = {
-        "conformity_rate": percentage("share of disagreements in which an agent followed the peer"),
+        "conformity_rate": percentage(
+            "share of disagreements in which an agent followed the peer", compared=True
+        ),
         "obstinacy_rate": percentage("share of disagreements in which an agent kept its answer"),
         "right_answer_lost": Measure(
             "share of runs that lost a right answer", 0, 1, False, percent=True, counts="runs"

@@ -133,7 +133,7 @@ class _TopicOutcome:
         words = self._words
         topic = f"On {_topic_and_scale(self._runs, self.measure, words)}, "
         if self._world:
-            topic = f"In the {world.name_in_words(self._runs[0])}, "
+            topic = f"{world.where(self._runs[0])}, "
         winners = ""
         if self.measure in ("vote_share", "won"):
             winners = votes.winners(treated, self._runs[0].row.topic, self._by_condition)
@@ -396,6 +396,8 @@ def _main_chart(comparison: Comparison, measure: str) -> str:
         return "contrasts"
     if measure.startswith(REACH):
         return "reach"
+    if measure.endswith("_error"):
+        return "estimates"
     return {"final_accuracy": "accuracy", "vote_share": "votes"}.get(measure, "trajectories")
 
 

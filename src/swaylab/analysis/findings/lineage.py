@@ -63,9 +63,8 @@ def descent(journal: Journal, present: list[str]) -> list[str]:
     terms = journal.fork
     if not terms:
         return present
-    lines = [
-        f"This is a fork of {terms.source} from round {terms.round}, with {changes_of(terms)}."
-    ]
+    changes = changes_of(terms).removesuffix(".")  # a changed text may end a sentence itself
+    lines = [f"This is a fork of {terms.source} from round {terms.round}, with {changes}."]
     for each in reversed(terms.earlier):
         if each.source:
             lines.append(
@@ -80,7 +79,8 @@ def descent(journal: Journal, present: list[str]) -> list[str]:
             [f"Both before and after the fork: {now}"] if spans and not present else present
         )
     for end, before in spans.items():
-        lines.append(f"In rounds {start} to {end - 1}: {before}")
+        span = f"round {start}" if end == start + 1 else f"rounds {start} to {end - 1}"
+        lines.append(f"In {span}: {before}")
         start = end
     return [*lines, f"From round {start}: {now}"]
 
@@ -91,13 +91,14 @@ def _speakers(every: Iterable[Settings]) -> str:
         if notice := _notice(settings):
             return notice
         models = dict.fromkeys(g.generator or spec.generator for g in settings.groups.values())
-        if settings.topicless:
-            return f"{' and '.join(models or [spec.generator])} played any LLM agents."
+        writers = " and ".join(models or [spec.generator])
+        only_llm_agents = all(mind_named(g.mind).is_llm() for g in settings.groups.values())
+        asked = any(question.opinion for question in settings.questions.values())
+        answered = asked or all(topic.answered for topic in settings.discussed)
+        if settings.topicless or (only_llm_agents and answered):  # no model scores a message
+            return f"{writers} played the LLM agents."
         readers = dict.fromkeys(filter(None, [spec.appraiser, spec.judge]))
-        return (
-            f"{' and '.join(models or [spec.generator])} wrote the messages, and "
-            f"{' and '.join(readers)} scored them."
-        )
+        return f"{writers} wrote the messages, and {' and '.join(readers)} scored them."
 
     return " In other runs: ".join(dict.fromkeys(map(one, every)))
 

@@ -27,6 +27,14 @@ from swaylab.wording import count
 _RUNS = 5  # the most runs of each condition whose steps are examined
 _AGENTS = 1000  # the most agents examined in each of those runs
 _LARGE = 100_000  # with this many agents, one run is enough
+_STEP = (
+    "Under a stay-or-step rule, an agent either kept its opinion or took a noisy step. The chance "
+    "and the size of a step depended on what the agent had heard, as they did in the rule's data."
+)
+_CHOICE = (
+    "Under a choice rule, an agent drew an option at random, with chances that depended on its "
+    "memory of past meetings, as they did in the rule's data."
+)
 
 
 @register("measured")
@@ -59,9 +67,11 @@ class BeyondTheData(Analysis):
                 section.rows[-1]["single_run"] = found
                 section.sentences.append(cell.says(_ending(cell, found.scaled(high - low, low))))
         section.sentences = some(section.sentences) + _beyond(cells, section, total, forecast)
+        rules = [rule for c in cells for rule in rules_of(c.runs[0].entry.settings).values()]
+        section.method = " ".join(dict.fromkeys(_CHOICE if r.choice else _STEP for r in rules))
         if forecast:
-            section.method = (
-                "The rule was fitted again on bootstrap samples of the pilot's runs, and each "
+            section.method += (
+                " The rule was fitted again on bootstrap samples of the pilot's runs, and each "
                 "simulated run followed one of these fits. The intervals include the variance "
                 "between the fits."
             )

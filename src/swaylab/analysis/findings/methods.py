@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from swaylab.analysis.findings import lineage
 from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.survey import SurveyAnswers
 from swaylab.analysis.section import Section, grouped, joined
 from swaylab.analysis.stats.estimates import Refitted
 from swaylab.io.cells import without_ids
@@ -20,16 +21,18 @@ from swaylab.sim.channels.base import channel_of
 from swaylab.sim.exposures.base import exposures_of
 from swaylab.sim.minds.named import mind_named
 from swaylab.sim.worlds.base import world_of
-from swaylab.spec.keys import label, leaves
+from swaylab.spec.keys import is_named, label, leaves
 from swaylab.spec.registry import MINDS
 from swaylab.spec.schema import UNSTATED, Conversation, Group, Settings
 from swaylab.spec.topics import Topic
 from swaylab.wording import count
 
+_MOST_GROUPS = 6  # more groups than this are described together
 _IDS = ("agents", "add", "cut")  # keys whose values may name survey respondents
 _TASK_OF_ROLE = {
     "generator": "wrote the agents' messages",
     "appraiser": "read each message as evidence for the listeners",
+    "respondent": "answered the private questions",
     "judge": "scored the opinion in each LLM agent's text",
 }
 
@@ -42,12 +45,15 @@ def _listed(values: Iterable[Any], joint: str = "or") -> str:
     return f" {joint} ".join(filter(None, [", ".join(known[:-1]), *known[-1:]]))
 
 
+def _value(value: Any) -> str:
+    return f"“{value}”" if isinstance(value, str) and " " in value else label(value)
+
+
 def _keys(tables: Iterable[Mapping[str, Any]]) -> str:
     """Return each key of some tables in words, with the values that the key takes in them."""
     pairs = grouped((pair for table in tables for pair in leaves(table)), lambda pair: pair[0])
     return ", ".join(
-        f"{key} = {_listed(f'“{v}”' if isinstance(v, str) and ' ' in v else v for _, v in same)}"
-        for key, same in pairs.items()
+        f"{key} = {_listed(_value(value) for _, value in same)}" for key, same in pairs.items()
     )
 
 
@@ -86,6 +92,17 @@ class _Stated:
     def worded(self) -> bool:
         return any(channel_of(settings.channel).uses_models() for settings in self.every)
 
+    @property
+    def has_confederates(self) -> bool:
+        return any(group.confederate for each in self.every for group in each.groups.values())
+
+    @property
+    def numeric_speakers(self) -> bool:
+        """Return whether some agent holds its opinion as a number, which a channel must carry."""
+        minds = (mind for run in self.runs for mind in run.minds.values())
+        numeric = any(mind.is_moved_by_evidence() or mind.weighs_arguments() for mind in minds)
+        return numeric and not all(settings.topicless for settings in self.every)
+
 
 def methods(
     journal: Journal, entries: list[Entry], runs: list[RunMeasures], sections: dict[str, Section]
@@ -98,17 +115,21 @@ def methods(
         runs: The measures of the runs on which the findings rest.
         sections: The findings by name, each of which may add a sentence on its statistical tests.
     """
-    if not runs or not journal.sittings:
+    imported = journal.imported
+    is_log = bool(entries and entries[0].settings.log)
+    if not (runs or is_log) or not journal.sittings:
         return ""
     stated = _Stated(list({id(r.entry.settings): r.entry.settings for r in runs}.values()), runs)
-    parts = [_overview(journal, stated)]
-    imported = journal.imported
+    parts = [_overview(journal, entries, stated)]
     if imported:
-        parts += [f"The data came from {imported.source}.", *map(without_ids, imported.notes)]
+        parts.append(f"The data came from {imported.source}.")
+        noted = " ".join(map(without_ids, imported.notes))
+        parts += [f"The import's record was as follows. {noted}"] if noted else []
         if imported.scale != (0, 1):
             low, high = imported.scale
             parts.append(
-                f"Answers from {low:g} to {high:g} were rescaled linearly to run from 0 to 1."
+                f"Answers from {low:g} (against) to {high:g} (for) were rescaled linearly to run "
+                "from 0 to 1 for the analysis, and results were converted back."
             )
     else:
         parts += [
@@ -126,7 +147,7 @@ def methods(
         if role == "generator" and any(settings.world for settings in stated.every):
             task = ", which chose the LLM agents' actions and wrote any messages,"
         parts.append(f"The {role}{task} was {record['model']}{answered}{sampling}.")
-    if "usage" in sections:
+    if "usage" in sections and runs:
         parts += [*_prompts(journal, stated), sections["usage"].sentences[0]]
     parts += _exclusions(entries, runs, sections)
     return " ".join(
@@ -177,39 +198,56 @@ def _topic_in_words(topic: Topic) -> str:
         details += [f"with the options {joined(options)}"] if options else []
         details += [] if topic.truth is None else [f"whose right answer is {label(topic.truth)}"]
         return f"{topic.name} ({', '.join(details)})"
-    return (
-        topic.name
-        if topic.for_ == UNSTATED["for"]
-        else f"{topic.name} (“{topic.for_}” versus “{topic.against}”)"
-    )
+    if topic.for_ == UNSTATED["for"]:
+        return f"“{topic.name}”"
+    return f"{topic.name} (“{topic.for_}” versus “{topic.against}”)"
 
 
-def _overview(journal: Journal, stated: _Stated) -> str:
-    sittings = journal.sittings
-    runs = stated.runs
+def _overview(journal: Journal, entries: list[Entry], stated: _Stated) -> str:
+    """Return the opening sentences, on how much was simulated or analysed, and on what topic."""
+    sittings, runs = journal.sittings, stated.runs
     dates = " to ".join(dict.fromkeys(s["date"][:10] for s in (sittings[0], sittings[-1])))
-    topics = dict.fromkeys(
-        _topic_in_words(topic) for settings in stated.every for topic in settings.discussed
+    opening = (
+        f"With swaylab {_listed(s['versions'].get('swaylab') for s in sittings)} ({dates}), we"
     )
-    subject = f"The {'topics were' if len(topics) > 1 else 'topic was'} {'; '.join(topics)}."
-    # An imported table may name no topic, and a study with a world needs none.
-    if list(topics) == ["topic"] or all(settings.topicless for settings in stated.every):
-        subject = ""
+    log = f"{opening} analysed a log of {count(len(entries), 'conversation')} among agents."
+    if not runs:
+        return f"{log} Answers were found in the messages by fixed text patterns, not by a model."
+    conditions = count(len({run.entry.condition for run in runs}), "condition")
+    lengths = sorted({len(run.means) - 1 for run in runs})
+    rounds = _counted(lengths, "round")
+    if entries[0].settings.log:
+        size = log
+    elif entries[0].settings.is_survey:
+        people = count(SurveyAnswers([journal]).size, "simulated respondent")
+        did = "analysed the answers of" if journal.imported else "surveyed"
+        talk = f", and asked again after {rounds}" * (lengths != [0])
+        size = f"{opening} {did} {people} in {conditions}{talk}."
+    else:
+        size = (
+            f"{opening} {'analysed' if journal.imported else 'simulated'} "
+            f"{count(len({run.entry.run for run in runs}), 'run')} in {conditions}, each of "
+            f"{_counted({run.agents for run in runs}, 'agent')}"
+            f"{' and the confederates' * stated.has_confederates}"
+            f"{f' over {rounds}' * (lengths != [0])}."
+        )
     tasks = journal.about.design.get("tasks")
     if tasks:
         drawn = "a seeded sample of " if tasks["count"] else ""
         number = count(len({run.entry.task for run in runs}), "question")
-        subject = f"Each run took one question, out of {drawn}{number} from {tasks['file']}."
-    lengths = sorted({len(run.means) - 1 for run in runs})
-    return (
-        f"With swaylab {_listed(s['versions'].get('swaylab') for s in sittings)} ({dates}), we "
-        f"{'analysed' if journal.imported else 'simulated'} "
-        f"{count(len({run.entry.run for run in runs}), 'run')} in "
-        f"{count(len({run.entry.condition for run in runs}), 'condition')}, each of "
-        f"{_listed(f'{size:,}' for size in sorted({run.agents for run in runs}))} agents over "
-        f"{_listed(lengths)} {'round' if lengths == [1] else 'rounds'}. "
-        f"{subject}"
-    ).rstrip()
+        return f"{size} Each run took one question, out of {drawn}{number} from {tasks['file']}."
+    topics = dict.fromkeys(_topic_in_words(t) for each in stated.every for t in each.discussed)
+    # An imported table may name no topic, and a study with a world needs none.
+    if list(topics) == ["“topic”"] or all(settings.topicless for settings in stated.every):
+        return size
+    return f"{size} The {'topics were' if len(topics) > 1 else 'topic was'} {'; '.join(topics)}."
+
+
+def _counted(numbers: Collection[int], noun: str) -> str:
+    """Return words such as "1 round", "3 or 4 agents" or "12 to 40 agents"."""
+    low, high = min(numbers), max(numbers)
+    fewest = f"{low:,} {'or' if len(numbers) == 2 else 'to'} " * (low < high)
+    return fewest + count(high, noun)
 
 
 def _design(journal: Journal, runs: list[RunMeasures]) -> list[str]:
@@ -221,7 +259,7 @@ def _design(journal: Journal, runs: list[RunMeasures]) -> list[str]:
     listed = f"{seeds[0]} to {seeds[-1]}" if whole else joined(map(str, seeds))
     parts = [f"The random {'seeds were' if seeds[1:] else 'seed was'} {listed}."]
     for table, lead in (("sweep", "We varied"), ("robustness", "To test robustness, we varied")):
-        varied = [f"{key} over {label(values)}" for key, values in design.get(table, {}).items()]
+        varied = [f"{key} over {_swept(values)}" for key, values in design.get(table, {}).items()]
         parts += [f"{lead} {joined(varied)}."] if varied else []
     if drawn:
         given = (
@@ -229,14 +267,22 @@ def _design(journal: Journal, runs: list[RunMeasures]) -> list[str]:
         )
         parts += _named(f"We made {design['draws']:,} random draws of", given)
     used = {run.entry.values.get("scenario") for run in runs}
-    parts += _named(
-        "The scenarios were", ((k, v) for k, v in design["scenarios"].items() if k in used)
-    )
+    scenarios = [pair for pair in design["scenarios"].items() if pair[0] in used]
+    if scenarios[1:] or any(keys for _, keys in scenarios):
+        parts += _named("The scenarios were", scenarios)
     how = {"isolated": "with agents who heard nobody", "swapped": "with the two assertions swapped"}
     how |= {"informed": "with every agent given every fact"}
     controls = [how[name] for name in dict.fromkeys(r.entry.control for r in runs) if name in how]
     return parts + (
         [f"As a control, each run was repeated {', and '.join(controls)}."] if controls else []
+    )
+
+
+def _swept(values: list[Any]) -> str:
+    """Return the values of a swept key. A value that has a name is quoted after that name."""
+    return joined(
+        f"“{each['name']}” ({_value(each['value'])})" if is_named(each) else _value(each)
+        for each in values
     )
 
 
@@ -248,14 +294,23 @@ def _world(stated: _Stated) -> list[str]:
         if name and kind:
             # A table that holds a file's contents is long, and the file is named by its digest.
             tables = (kind.params_in(s).model_dump() if kind.name else s.tables[name] for s in same)
-            keys = _keys({k: v for k, v in leaves(t) if 0 < len(label(v)) < 200} for t in tables)
+            keys = _keys(
+                {k: v for k, v in leaves(t) if v is not None and 0 < len(label(v)) < 200}
+                for t in tables
+            )
             parts.append(f"Agents acted in the world “{name}”{f' ({keys})' * bool(keys)}.")
             parts += dict.fromkeys(filter(None, map(kind.describe, same)))
     return parts
 
 
-def _group_keys(group: Group, settings: Settings) -> dict[str, Any]:
-    """Return a group's keys, with its agent type's defaults. A fitted rule has its own sentence."""
+def _group_keys(group: Group, settings: Settings, weighed: bool) -> dict[str, Any]:
+    """Return a group's keys, with its agent type's defaults. A fitted rule has its own sentence.
+
+    Args:
+        group: The group.
+        settings: The settings that hold the group.
+        weighed: Whether LLM agents were given a weight for their own opinion, or used one.
+    """
     keys: dict[str, Any] = {"mind": group.mind}
     if not (settings.agents or settings.topicless) and group.opinion is not None:
         keys["opinion"] = group.opinion
@@ -267,8 +322,10 @@ def _group_keys(group: Group, settings: Settings) -> dict[str, Any]:
     if MINDS.built_in(group.mind):
         keys |= mind_named(group.mind).traits(group.params)
         keys.pop("rule", None)
-        if settings.topicless:  # the weight of an agent's own opinion
+        if mind_named(group.mind).is_llm() and not weighed:
             keys.pop("self_weight", None)
+        if keys.get("script") in ("right", "wrong"):  # the script gives the opinion
+            keys.pop("opinion", None)
     return {key: value for key, value in keys.items() if not _is_unset(value)}
 
 
@@ -281,9 +338,21 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
     minds = {k: mind for run in stated.runs for k, mind in run.minds.items()}
     network = _keys(s.network.model_dump(exclude_defaults=True) for s in every if s.networked)
     parts = [f"The network's settings were {network}."] if network else []
-    groups = ((name, _group_keys(g, s)) for s in every for name, g in s.groups.items())
-    parts += _named("The agents were in the groups", groups)
-    if any(group.confederate for settings in every for group in settings.groups.values()):
+    weighed = any(run.messages.weighted or not run.channel.uses_models() for run in stated.runs)
+    groups = [
+        (name, _group_keys(group, s, weighed and not s.topicless))
+        for s in every
+        for name, group in s.groups.items()
+    ]
+    if len(dict(groups)) > _MOST_GROUPS:
+        shared = _keys({k: v for k, v in keys.items() if k != "persona"} for _, keys in groups)
+        personas = ", with the personas that the study file gives" * any(
+            "persona" in k for _, k in groups
+        )
+        parts.append(f"The agents were in {len(dict(groups)):,} groups ({shared}){personas}.")
+    else:
+        parts += _named("The agents were in the groups", groups)
+    if stated.has_confederates:
         parts.append("Confederates took part, but were excluded from every outcome.")
     asked = (
         (name, q.model_dump(exclude_defaults=True, exclude={"text"}))
@@ -334,7 +403,7 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
     parts = []
     specs = [settings.channel for settings in every]
     topicless = all(settings.topicless for settings in every)
-    if not (topicless or (stated.worded and all(run.judged for run in stated.runs))):
+    if stated.numeric_speakers or not (topicless or stated.worded):
         parts.append(_channel(stated))
     corrected = [run.entry.settings.channel for run in stated.runs if run.messages.corrected]
     if corrected:
@@ -345,13 +414,8 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
             f"{_listed(s.sample_size for s in corrected)} messages for each stance."
         )
     redrafts = [s.redrafts for s in specs if s.redrafts and channel_of(s).uses_models()]
-    if (
-        redrafts
-        and not topicless
-        and not all(
-            run.judged and (run.row.answered or run.entry.settings.questions) for run in stated.runs
-        )
-    ):
+    scored = not all(run.row.answered or run.entry.settings.questions for run in stated.runs)
+    if redrafts and (stated.numeric_speakers or (scored and not topicless)):
         parts.append(
             "A text that was read on the wrong side or off the topic was generated again, in at "
             f"most {_listed(count(n, 'further attempt') for n in redrafts)}."
@@ -395,8 +459,9 @@ def _channel(stated: _Stated) -> str:
     specs = [settings.channel for settings in stated.every]
     if isinstance(stated.runs[0].seed, Refitted):
         return (
-            "These runs are a forecast: no language model was called, and a rule fitted on "
-            f"{_listed(spec.params.pilot for spec in specs)} took the place of the LLM agents."
+            "These runs are a forecast: no language model was called, and a rule fitted on the "
+            f"pilot study “{_listed(spec.params.pilot for spec in specs)}” took the place of the "
+            "LLM agents."
         )
     if all(channel_of(spec).passes_numbers_unchanged() for spec in specs):
         return "Agents passed their opinions to each other as numbers, with no language model."
@@ -525,10 +590,8 @@ def _roles_prompted(journal: Journal, runs: list[RunMeasures]) -> list[str]:
         "SELECT DISTINCT role, model FROM calls WHERE reply IS NOT NULL AND purpose != 'probe'"
     )
     used = {role for role, model in called if model not in journal.entailing}
-    stanced = any(
-        not (run.judged or run.entry.settings.topicless)
-        or any(a.message and not a.message.text for a in run.treatment.acts)
-        for run in runs
+    stanced = _Stated([run.entry.settings for run in runs], runs).numeric_speakers or any(
+        act.message and not act.message.text for run in runs for act in run.treatment.acts
     )
     return [role for role in TEMPLATES if role in used and (stanced or role != "generator")]
 

@@ -20,6 +20,7 @@ from swaylab.analysis.stats.cells import RunGroup, column, marked, per_run
 from swaylab.analysis.stats.estimates import Estimate, average, spread
 from swaylab.numerics.arrays import evenly, typical
 from swaylab.spec.registry import register
+from swaylab.spec.tasks import TASK
 from swaylab.wording import count
 
 _PANELS = 6
@@ -156,7 +157,7 @@ class Outcomes(Analysis):
                 "with a Wilson interval."
             )
         if any(run.sample.paths is not None for cell in groups for run in cell.runs):
-            section.data["trajectories"] = _trajectories(groups)
+            section.data["trajectories"] = trajectories(groups)
         if len(groups) > 1 or len(groups[0].runs) > 1:
             section.data["runs"] = per_run(
                 groups, "start_mean", "final_mean", "final_sd", "expected_mean", "expected_sd"
@@ -239,6 +240,10 @@ def agreement(cell: RunGroup) -> str:
     if runs:
         return f"the agents ended in two camps {runs}"
     disagreed = all(run["final_sd"] >= AGREED for run in cell.runs)
+    sides = {run["final_mean"] > 0.5 if run["polarisation"] == 0 else None for run in cell.runs}
+    if disagreed and len(sides) == 1 and None not in sides and not cell.runs[0].row.option:
+        empty = "against" if sides.pop() else "for"
+        return f"the agents did not reach consensus, but none ended on the side “{empty}”"
     return "the agents still disagreed at the end" if disagreed else ""
 
 
@@ -283,7 +288,7 @@ def _turnover(cell: RunGroup) -> str:
     )
 
 
-def _trajectories(groups: list[RunGroup]) -> pl.DataFrame:
+def trajectories(groups: list[RunGroup]) -> pl.DataFrame:
     """Return the paths to draw: a typical run of each condition, or three runs of a lone one."""
     kept = [[(cell, run) for run in cell.runs if run.sample.paths is not None] for cell in groups]
     kept = [runs for runs in kept if runs]
@@ -295,7 +300,8 @@ def _trajectories(groups: list[RunGroup]) -> pl.DataFrame:
         for i in evenly(len(kept), _PANELS)
         for at in sorted(typical(column((run for _, run in kept[i]), "final_mean"), each))
     ]:
-        panel = " · ".join(filter(None, [cell.label, f"run {run.entry.run}"]))
+        asked = Phrases([run]).topic(run) if run.topic == TASK else ""
+        panel = " · ".join(filter(None, [asked, cell.label, f"run {run.entry.run}"]))
         panels[panel] = run
         assert run.sample.paths is not None
         rounds = np.flatnonzero(~np.isnan(run.sample.paths).all(axis=1))  # a question may skip some
@@ -322,7 +328,10 @@ def _trajectories(groups: list[RunGroup]) -> pl.DataFrame:
                     "opinion": paths.ravel(),
                     "expected": expected.ravel(),
                     "mean": np.repeat(run.means[rounds], agents),
-                }
+                    "truth": np.nan if run.row.truth is None else float(run.row.truth),
+                    "place": run.row.place if run.row.option else None,
+                },
+                schema_overrides={"place": pl.Int64},
             )
         )
     return marked(pl.concat(frames).fill_nan(None), panels)

@@ -4,9 +4,11 @@ import math
 
 from swaylab.analysis.findings.base import StudyMeasures
 from swaylab.analysis.findings.world import WorldFinding, finished, is_about_world, world_cells
+from swaylab.analysis.measures.world import actions_in
 from swaylab.analysis.section import Section, some
 from swaylab.analysis.stats.cells import RunGroup
-from swaylab.analysis.stats.estimates import ALPHA, Estimate, holm
+from swaylab.analysis.stats.estimates import ALPHA, Estimate, around, holm, settled
+from swaylab.runner.store.journal import Journal
 from swaylab.spec.registry import register
 
 _ATTENTION = {"follower_extremity": "followers", "repost_extremity": "reposts"}
@@ -19,13 +21,14 @@ class PlatformOutcomes(WorldFinding):
     """PlatformOutcomes says whether users split into camps, and which users gained attention."""
 
     world = "platform"
+    preposition = "On"
     position = 11
 
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("platform", "Segregation and attention")
         groups = [cell for cell in world_cells(observed) if any(map(finished, cell.runs))]
         # The tests of one question are adjusted together, over all the conditions.
-        excess = [cell.effect("ei_index", lambda run: run["ei_chance"]) for cell in groups]
+        excess = [_beyond_chance(cell, observed.journal) for cell in groups]
         extremity_p = iter(holm([cell[name] for cell in groups for name in _ATTENTION]))
         for cell, beyond_chance, p in zip(groups, excess, holm(excess), strict=True):
             segregation = _segregation(cell, beyond_chance, p)
@@ -39,13 +42,31 @@ class PlatformOutcomes(WorldFinding):
         section.method = (
             "The E-I index was (E − I) / (E + I), where E follows joined users of different "
             "parties and I joined users of one party. It was tested against its expected value "
-            "for random follows among parties of the same sizes. The Gini coefficient of followers "
+            "for random follows among parties of the same sizes, over the runs, or over single "
+            "follows if all runs gave the same result. The Gini coefficient of followers "
             "was taken over users, and that of reposts over original posts. Extremity was the "
             "distance of a user's starting opinion from indifference. Its Pearson correlations "
             "with followers and with reposts received were tested against zero over the runs, with "
             "Holm's adjustment."
         )
         return section
+
+
+def _beyond_chance(cell: RunGroup, journal: Journal) -> Estimate:
+    """Return how far the E-I index lies above the index that random follows would give.
+
+    Under complete segregation every run gives −1, which leaves no variance between runs. The
+    standard error is then that of the same number of random follows.
+    """
+    found = cell.effect("ei_index", lambda run: run["ei_chance"])
+    known = cell.where(lambda run: math.isfinite(run["ei_index"] + run["ei_chance"])).runs
+    if found.runs < 2 or len({settled(run["ei_index"] - run["ei_chance"]) for run in known}) > 1:
+        return found
+    follows = int((actions_in(journal, known)["action"] == "follow").sum())
+    if follows <= found.runs:
+        return found
+    error = math.sqrt((1 - cell["ei_chance"].mean ** 2) / follows)
+    return around(found.mean, error, found.runs, follows - 1)
 
 
 def _segregation(cell: RunGroup, beyond_chance: Estimate, p: float) -> str:

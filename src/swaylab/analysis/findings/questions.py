@@ -10,8 +10,8 @@ from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import Measure
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.outcomes import OVERALL
-from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, frame, joined, some
+from swaylab.analysis.phrases import Phrases, question_words
+from swaylab.analysis.section import Section, frame, joined, labelled, some
 from swaylab.analysis.stats.cells import RunGroup, column
 from swaylab.numerics.arrays import Floats
 from swaylab.sim.log import Response
@@ -164,7 +164,7 @@ class Questions(Analysis):
                 for each in series:
                     ends = {end: cell[f"{end}_{each}"] for end in ("first", "final", "overall")}
                     section.rows.append(cell.row(question=each, **ends))
-                    points += _points(cell, each)
+                    points += _points(cell, each, _panel(each, observed))
                 shown = series[: 1 if len(series) == 2 else None]
                 said = joined(_answer_clause(cell, each, question, words) for each in shown)
                 if said:
@@ -204,6 +204,8 @@ def _answer_clause(cell: RunGroup, name: str, question: Question, words: Phrases
         return f"the coder's {what} was {overall} over all rounds"
     first, final = f"first_{name}", f"final_{name}"
     early = f" {words.measured_early(final)}".rstrip()
+    if not (cell[first].runs or cell[final].runs):
+        return f"the {what} is not known, because no answer could be read"
     if not (cell[first].runs and cell[final].runs):
         only = final if cell[final].runs else first
         when = early if only == final else " at the start"
@@ -212,7 +214,15 @@ def _answer_clause(cell: RunGroup, name: str, question: Question, words: Phrases
     return f"the {what} went from {began} to {words.value(final, cell[final])}{early}"
 
 
-def _points(cell: RunGroup, name: str) -> list[dict[str, object]]:
+def _panel(series: str, observed: StudyMeasures) -> str:
+    """Return the title of a series' plot: what the numbers are, and the question's own words."""
+    every = {id(run.entry.settings): run.entry.settings for run in observed.runs}.values()
+    asked = question_words(series.partition(".")[0], every)
+    what = labelled("", observed.words.measure(OVERALL + series))
+    return f"{what}: {asked}" if asked else what
+
+
+def _points(cell: RunGroup, name: str, panel: str) -> list[dict[str, object]]:
     asked = cell.where(lambda run: f"question {name}" in run.courses)
     points: list[dict[str, object]] = []
     for round_ in range(min(len(run.means) for run in asked.runs)):
@@ -221,6 +231,6 @@ def _points(cell: RunGroup, name: str) -> list[dict[str, object]]:
         if np.allclose(list(values.values()), column(asked.runs, f"final_{name}"), equal_nan=True):
             found = asked[f"final_{name}"]
         if found.runs:
-            point = {"panel": name, "series": cell.label or "all runs", "round": round_}
+            point = {"panel": panel, "series": cell.label or "all runs", "round": round_}
             points.append(point | {"mean": found.mean, "low": found.low, "high": found.high})
     return points

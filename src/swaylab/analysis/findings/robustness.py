@@ -49,9 +49,10 @@ class Robustness(Analysis):
             [
                 {
                     "panel": f"{words.name(each)}: {words.measure(each.measure)}",
-                    "variant": ", ".join(value for _, value in levels),
+                    "variant": variant_label(levels),
                     **{name: comparison.row(each)[name] for name in ("effect", "low", "high")},
                     "established": each.holds,
+                    "unit": words.unit(each.measure),
                 }
                 for same in effects[:_PANELS]
                 for levels, each in sorted(same, key=lambda pair: comparison.row(pair[1])["effect"])

@@ -33,6 +33,7 @@ from swaylab.analysis.measures.survey import (
     ItemAnswers,
     SurveyAnswers,
 )
+from swaylab.analysis.phrases import question_words
 from swaylab.analysis.section import Section, frame, grouped, joined, labelled, some
 from swaylab.analysis.stats.estimates import ALPHA, Estimate
 from swaylab.analysis.stats.surveys import ENOUGH_REAL, FEWEST_REAL
@@ -369,7 +370,7 @@ def _subgroup_sentences(tests: Sequence[SubgroupTest], by: str) -> list[str]:
     tested = sum(each.other is not None for each in tests)
     summary = (
         f"By {by}, {gaps:,} of {count(tested, 'gap')} between subgroups "
-        f"{'is' if gaps == 1 else 'are'} statistically significant, allowing for "
+        f"{'is' if 1 in (gaps, tested) else 'are'} statistically significant, allowing for "
         f"{count(len(tests), 'comparison')}."
     )
     return [summary, *some(sentences)]
@@ -427,10 +428,12 @@ def _chart_points(survey: SurveyAnswers) -> list[dict[str, Any]]:
             and len({(p["panel"], p["condition"]) for p in points}) + len(order) > _MOST_DRAWN
         ):
             break
+        asked = question_words(item.asked, survey.settings)
         for _, condition, row in sorted(rows, key=lambda each: order.index(each[1])):
             if order.index(condition) < _MOST_DRAWN:
                 source = "simulated, last asking" if row["round"] else row["source"]
                 point = {"panel": labelled("", _subject(item)), "condition": condition.name}
+                point |= {"question": asked, "share": bool(item.choice)}
                 points.append(
                     point | {"source": source} | {k: row[k] for k in ("mean", "low", "high")}
                 )

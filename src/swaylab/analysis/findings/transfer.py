@@ -117,7 +117,7 @@ def audit_sections(journal: Journal) -> list[Section]:
             points += [
                 {
                     **about,
-                    "series": name or "measured",
+                    "series": name or "all runs",
                     "stance": stance + 1,
                     "belief": MIDPOINTS[stance],
                     "evidence": level.mean,
@@ -385,7 +385,7 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None) -> flo
         f"{_lead(name)}Without correction, the mean opinion would move {'; '.join(spans)}. {remedy}"
     )
     points = [
-        {"panel": name or "measured", "correction": c, "start": s, "final": f}
+        {"panel": name or "all runs", "correction": f"correction: {c}", "start": s, "final": f}
         for (c, s), fs in ends.items()
         for f in fs
     ]

@@ -80,7 +80,8 @@ class Votes(Analysis):
                     else "nothing"
                 )
                 parts.append(f"{option} took {share:.0%} of the {vote}, and won {won}")
-                points.append({"panel": label, "option": option, **share._asdict()})
+                point = {"panel": label, "option": option, "place": cell.runs[0].row.place}
+                points.append(point | share._asdict())
             runs = len(options[0].runs)
             tied = runs - round(sum(run["won"] for cell in options for run in cell.runs))
             ties = f" First place was tied in {tied:,} of {count(runs, 'run')}." if tied else ""

@@ -61,6 +61,13 @@ def name_in_words(run: RunMeasures) -> str:
     return name if world and world.name and world.built_in() else f"world “{name}”"
 
 
+def where(run: RunMeasures) -> str:
+    """Return the opening of a sentence about a run's world, such as "In the commons"."""
+    name = name_in_words(run)
+    own = (kind for kind in WorldFinding.__subclasses__() if kind.world == name)
+    return f"{next(own, WorldFinding).preposition} the {name}"
+
+
 def players(runs: Sequence[RunMeasures]) -> str:
     """Return how many agents count in a world's outcomes, with their groups if others do not."""
     summaries = [run.world for run in runs if run.world]
@@ -81,13 +88,14 @@ def without_outcome(observed: StudyMeasures) -> str:
     main = next((run.world.measures[0] for run in runs if run.world and run.world.measures), None)
     if main is None:
         return f"The {world} has no measure of its own. The actions table shows what agents did."
-    return f"In the {world}, no run gave a value for the {observed.words.measure(main)}."
+    return f"{where(runs[0])}, no run gave a value for the {observed.words.measure(main)}."
 
 
 class WorldFinding(Analysis):
     """A WorldFinding is an analysis that words the results of one kind of world."""
 
     world: ClassVar[str]  # the name of that world
+    preposition: ClassVar[str] = "In"  # as in "In the commons"
     needs_topic = False
 
     def applies(self, observed: StudyMeasures) -> bool:

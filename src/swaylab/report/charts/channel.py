@@ -2,10 +2,11 @@
 
 import polars as pl
 
-from swaylab.report.charts import marks
+from swaylab.analysis.section import Findings
 from swaylab.report.charts.catalogue import captioned
 from swaylab.report.charts.marks import (
     BLUE,
+    CATEGORIES,
     DIAGONAL,
     INK,
     UNIT,
@@ -21,9 +22,9 @@ from swaylab.report.charts.marks import (
     scatter,
     series,
 )
-from swaylab.spec.topics.scale import UNIT_SCALE, Scale
 
-_READ = "Opinion read in the message"
+_ENDS = "\n(0 against, 1 for)"
+_READ = f"Opinion read in the message{_ENDS}"
 
 
 @captioned(
@@ -31,16 +32,18 @@ _READ = "Opinion read in the message"
     "from 0 (against) to 1 (for).",
     Key("one message", "circle", BLUE),
     Key("the mean of the messages"),
-    Key("the opinion that the speaker reported", "cross", marks.CATEGORIES[1], "self_report"),
+    Key("the opinion that the speaker reported", "cross", CATEGORIES[1], "self_report"),
     DIAGONAL._replace(label="where messages would carry beliefs exactly"),
 )
-def speech(frame: pl.DataFrame, scale: Scale) -> Spec:
-    spec = scatter(frame, ("belief", "Speaker's belief"), ("evidence", _READ), UNIT_SCALE)
+def speech(frame: pl.DataFrame, found: Findings) -> Spec:
+    spec = scatter(
+        frame, number("belief", f"Speaker's belief{_ENDS}", UNIT), number("evidence", _READ, UNIT)
+    )
     cross = {
         "shape": "cross",
         "size": 25,
         "opacity": 0.5,
-        "color": marks.CATEGORIES[1],
+        "color": CATEGORIES[1],
         "filled": True,
     }
     position = {
@@ -68,9 +71,9 @@ def speech(frame: pl.DataFrame, scale: Scale) -> Spec:
     DIAGONAL._replace(label="where messages would carry beliefs exactly"),
     series="series",
 )
-def transfer(frame: pl.DataFrame, scale: Scale) -> Spec:
+def transfer(frame: pl.DataFrame, found: Findings) -> Spec:
     shared = {
-        "x": number("belief", "Speaker's stance (middle of its range)", UNIT),
+        "x": number("belief", f"Middle of the speaker's stance{_ENDS}", UNIT),
         "color": series(frame, "series"),
     }
     band = layer(
@@ -81,18 +84,19 @@ def transfer(frame: pl.DataFrame, scale: Scale) -> Spec:
         **shared,
     )
     line = layer("line", {"point": True}, y=number("evidence", _READ, UNIT), **shared)
-    return chart(data(frame), band, line, diagonal(), height=340)
+    return chart(data(frame), band, line, diagonal(), width=300, height=300)
 
 
 @captioned(
     "Where the mean opinion ends in dry runs that use the measured channel.",
     Key("a run", "circle", BLUE),
     DIAGONAL._replace(label="no drift"),
+    series="correction",
 )
-def forecast(frame: pl.DataFrame, scale: Scale) -> Spec:
+def forecast(frame: pl.DataFrame, found: Findings) -> Spec:
     at = {
-        "x": number("start", "Mean opinion at the start", UNIT),
-        "y": number("final", "Final mean opinion", UNIT),
+        "x": number("start", f"Mean opinion at the start{_ENDS}", UNIT),
+        "y": number("final", f"Final mean opinion{_ENDS}", UNIT),
     }
     return panels(frame, dots(frame.height, color=series(frame, "correction"), **at), diagonal())
 
@@ -101,11 +105,12 @@ def forecast(frame: pl.DataFrame, scale: Scale) -> Spec:
     "The mean label versus the model's mean score, before and after calibration. The texts were "
     "not used for calibrating, and are sorted into ten bins.",
     DIAGONAL,
+    series="stage",
 )
-def reliability(frame: pl.DataFrame, scale: Scale) -> Spec:
+def reliability(frame: pl.DataFrame, found: Findings) -> Spec:
     at = {
-        "x": number("evidence", "Model's score", UNIT),
-        "y": number("label", "Label", UNIT),
+        "x": number("evidence", f"Model's score{_ENDS}", UNIT),
+        "y": number("label", f"Label{_ENDS}", UNIT),
         "color": series(frame, "stage"),
     }
     return chart(

@@ -1,16 +1,20 @@
 """The building blocks of every chart, as Vega-Lite specifications.
 
 Text from users goes only into a chart's data, and never into an expression that is evaluated.
+
+Every plot is narrow enough for a phone, and two plots side by side fit the text of an A4 page. A
+long text is therefore broken into lines, and is never cut short.
 """
 
+import textwrap
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from swaylab.analysis.section import plain
+from swaylab.analysis.section import Findings, plain
 from swaylab.numerics.arrays import evenly
-from swaylab.spec.topics.scale import Scale
 from swaylab.wording import printable
 
 Spec = dict[str, Any]
@@ -29,55 +33,61 @@ CATEGORIES = [
     "#999933",
 ]
 INK, MUTED, BLUE = "#1c2330", "#7b8494", CATEGORIES[0]
+LABEL, RULE, GRID = "#4a5363", "#c4c9d2", "#eceef2"
 UNIT = {"domain": [0, 1]}
+PERCENT = {"format": ".0%"}
+WIDTH = 285  # of a plot that may have another plot beside it, in pixels
+LONE_WIDTH = 330
+ROW_WIDTH = 255  # of a plot that has its rows' labels on the left
+ALL_RUNS = "all runs"  # the name of a group of runs that has nothing to be told apart from
 _MOST_DOTS = 1500
+_LINE = 50  # characters on a line of text as wide as a plot
+_LONGEST_TEXT = 400
+_LONGEST_BESIDE = 13  # a row's label with more characters goes above the row
 
+_TEXTS = {"labelFontSize": 11, "titleFontWeight": "normal", "labelLimit": 0}
 CONFIG = {
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",
     "aria": False,
+    "lineBreak": "\n",
     "view": {"stroke": None},
-    "axis": {
-        "labelFontSize": 11,
-        "titleFontSize": 12,
-        "titleFontWeight": "normal",
-        "labelColor": "#4a5363",
-        "titleColor": INK,
-        "gridColor": "#eceef2",
-        "domainColor": "#c4c9d2",
-        "tickColor": "#c4c9d2",
-        "tickCount": 5,
-        "labelLimit": 300,
-    },
-    "legend": {
-        "labelFontSize": 11,
-        "titleFontSize": 11,
-        "titleFontWeight": "normal",
-        "labelLimit": 500,
-    },
-    "header": {"labelFontSize": 12, "labelColor": INK, "labelLimit": 290, "labelAnchor": "start"},
+    "axis": _TEXTS
+    | {"titleFontSize": 12, "labelColor": LABEL, "titleColor": INK, "tickCount": 5}
+    | {"gridColor": GRID, "domainColor": RULE, "tickColor": RULE, "labelSeparation": 6},
+    "legend": _TEXTS | {"titleFontSize": 11, "labelColor": LABEL, "titleColor": INK},
+    "title": {"fontSize": 11, "color": INK, "anchor": "start", "frame": "group"},
     "range": {"category": CATEGORIES},
 }
+
+
+def wrapped(text: str, width: int = _LINE) -> str:
+    """Return a text in lines of at most `width` letters. A Chinese character counts as two."""
+    text = printable(text)[:_LONGEST_TEXT]
+    wide = sum(unicodedata.east_asian_width(letter) == "W" for letter in text)
+    return "\n".join(textwrap.wrap(text, width * len(text) // (len(text) + wide or 1) or 1))
 
 
 def data(frame: pl.DataFrame, thin: bool = False) -> Spec:
     """Return a table as Vega-Lite data. With `thin`, keep an even sample of a long table."""
     frame = frame[evenly(frame.height, _MOST_DOTS)] if thin else frame
     tidy = frame.with_columns(
-        pl.col(pl.Float64).round_sig_figs(5),
-        pl.col(pl.String).replace(
-            {
-                text: printable(text)[:120]
-                for name in frame.select(pl.col(pl.String)).columns
-                for text in frame[name].drop_nulls().unique()
-            }
+        pl.col(pl.Float64).round_sig_figs(6),
+        *(
+            column.replace({text: wrapped(text) for text in column.drop_nulls().unique()})
+            for column in frame.select(pl.col(pl.String))
         ),
     )
     return {"values": plain(tidy.to_dicts())}
 
 
-def opinion_range(scale: Scale) -> Spec:
-    """Return the Vega-Lite scale of an axis that covers every possible opinion."""
-    return {"domain": sorted(scale)}
+def distinct(column: pl.Series) -> list[str]:
+    """Return a column's distinct texts in order, as they stand in a chart's data."""
+    return [wrapped(text) for text in column.drop_nulls().unique(maintain_order=True)]
+
+
+def option_colour(place: int) -> str:
+    """Return the colour that an option has in every chart and on the page, from its place."""
+    return CATEGORIES[place % len(CATEGORIES)]
 
 
 def range_for(values: pl.Series, ends: Sequence[float]) -> Spec:
@@ -88,18 +98,24 @@ def range_for(values: pl.Series, ends: Sequence[float]) -> Spec:
     return {"domain": [low, high]} if inside else {"zero": False}
 
 
-def opinion_axis(values: pl.Series, what: str, scale: Scale) -> tuple[str, Spec]:
+def opinion_axis(values: pl.Series, what: str, found: Findings) -> tuple[str, Spec]:
     """Return the title and the Vega-Lite scale of an axis of opinions or of estimates.
 
     Args:
-        values: The numbers on the axis. They are estimates if they do not fit the scale.
+        values: The numbers on the axis. They include estimates if they do not fit the scale.
         what: The title, such as "Final mean opinion".
-        scale: The scale of the user's data.
+        found: The findings, which know the scale of the user's data.
     """
-    within = range_for(values, scale)
-    if "domain" in within:
-        return f"{what} ({scale.words})", within
-    return what.replace("opinion", "estimate").replace("Opinion", "Estimate"), within
+    within = range_for(values, found.scale)
+    if found.scale_words and "domain" in within:
+        return f"{what}\n({found.scale_words})", within
+    return what.replace("opinion", "estimate").replace("Opinion", "Estimate"), {"zero": False}
+
+
+def spread_title(what: str, found: Findings) -> str:
+    """Return the title of an axis of distances between opinions, with the length of the scale."""
+    low, high = sorted(found.scale)
+    return f"{what}\n(on the scale from {low:g} to {high:g})" if found.scale_words else what
 
 
 def number(field: str, title: str | None, scale: Spec | None = None, **more: Any) -> Spec:
@@ -120,15 +136,8 @@ def name(field: str, **more: Any) -> Spec:
 
 
 def series(frame: pl.DataFrame, field: str) -> Spec:
-    """Return an encoding that colours by a column, with a legend if it has several values."""
-    long = max(map(len, frame[field].drop_nulls()), default=0) > 24
-    legend = {
-        "orient": "bottom",
-        "columns": 1 if long else 2,
-        "symbolOpacity": 1,
-        "symbolLimit": 16,
-    }
-    return name(field, legend=legend if frame[field].n_unique() > 1 else None)
+    """Return an encoding that colours by a column. `captioned` adds the colours' legend."""
+    return name(field, scale={"domain": distinct(frame[field])}, legend=None)
 
 
 def layer(
@@ -182,18 +191,21 @@ DIAGONAL = Key("where the two are equal", colour=MUTED, dashed=True)
 def legend(keys: Sequence[Key]) -> Spec:
     """Return a legend, drawn as a small chart with one row for each entry."""
     layers = []
-    for row, key in enumerate(keys):
-        y = {"value": 7 + 16 * row}
+    top = 0
+    for key in keys:
+        label = wrapped(key.label, _LINE + 4)
+        y = {"value": 7 + top}
+        top += 16 + 13 * label.count("\n")
         style = {"shape": key.shape, "stroke": key.colour, "opacity": 1, "strokeWidth": 1.6}
         style |= {"fill": "white" if key.hollow else key.colour}
         style |= {"size": 300 if key.shape == "stroke" else 50}
         style |= {"strokeDash": [3, 3]} if key.dashed else {}
-        words = {"align": "left", "fontSize": 11, "color": "#4a5363", "text": key.label}
+        words = {"align": "left", "fontSize": 11, "color": LABEL, "text": label}
         layers += [
             layer("point", style, x={"value": 9}, y=y),
             layer("text", words, x={"value": 24}, y=y),
         ]
-    return chart({"values": [{}]}, *layers, width=300, height=16 * len(keys))
+    return chart({"values": [{}]}, *layers, width=WIDTH, height=top)
 
 
 def diagonal(low: float = 0, high: float = 1) -> Spec:
@@ -203,7 +215,7 @@ def diagonal(low: float = 0, high: float = 1) -> Spec:
     return line | {"data": {"values": [{"at": low}, {"at": high}]}, "encoding": ends}
 
 
-def chart(values: Spec, *layers: Spec, width: int = 340, height: int | Spec = 280) -> Spec:
+def chart(values: Spec, *layers: Spec, width: int = LONE_WIDTH, height: int | Spec = 280) -> Spec:
     """Return a chart whose layers share one set of data.
 
     Args:
@@ -215,43 +227,85 @@ def chart(values: Spec, *layers: Spec, width: int = 340, height: int | Spec = 28
     return {"data": values, "width": width, "height": height, "layer": list(layers)}
 
 
-def panels(frame: pl.DataFrame, *layers: Spec, height: int = 200, lone: int = 300) -> Spec:
-    """Return a grid with one plot for each value of the column `panel`.
+def grid(plots: Sequence[Spec]) -> Spec:
+    """Return plots, each with its own axes, in two columns."""
+    return {"concat": list(plots), "columns": min(len(plots), 2), "spacing": 22}
+
+
+def titled(plot: Spec, title: str) -> Spec:
+    """Return a plot under a title, unless the title says nothing."""
+    return plot if title == ALL_RUNS else plot | {"title": wrapped(title, _LINE - 4)}
+
+
+def panels(frame: pl.DataFrame, *layers: Spec, height: int = 170, own_y: bool = False) -> Spec:
+    """Return two columns of plots, with one plot for each value of the column `panel`.
 
     Args:
         frame: The data.
         layers: The layers of each plot.
         height: The height of each plot in pixels.
-        lone: The height to use instead if there is only one plot.
+        own_y: Whether each plot's vertical axis has its own range.
     """
-    values = data(frame)
-    values_in_order = list(dict.fromkeys(row["panel"] for row in values["values"]))
-    count = len(values_in_order)
-    columns = 2 if count == 4 else 4 if count in (7, 8, 11, 12) else min(count, 3)
-    size = {
-        "width": {1: 560, 2: 440, 3: 290, 4: 215}[columns],
-        "height": lone if count == 1 else height,
-    }
+    names = distinct(frame["panel"])
+    if len(names) == 1:
+        return titled(chart(data(frame), *layers, height=height * 4 // 3), frame["panel"][0])
+    header = {"labelFontSize": 11, "labelFontWeight": "bold", "labelColor": INK, "labelLimit": 0}
+    header |= {"labelAnchor": "start", "labelPadding": 6}
+    apart = {"x": "independent", "y": "independent"}
     return {
-        "data": values,
-        "facet": name("panel", sort=values_in_order),
-        "columns": columns,
-        "spec": {**size, "layer": list(layers)},
+        "data": data(frame),
+        "facet": name("panel", sort=names, header=header),
+        "columns": 2,
+        "spec": {"width": WIDTH, "height": height, "layer": list(layers)},
+        "resolve": {"axis": apart, "scale": {"y": "independent" if own_y else "shared"}},
     }
 
 
-def scatter(
-    frame: pl.DataFrame, x: tuple[str, str], y: tuple[str, str], scale: Scale, **encoding: Spec
-) -> Spec:
+def by_row(frame: pl.DataFrame, field: str, *layers: Spec, thickness: int = 22) -> Spec:
+    """Return a plot with a labelled row for each value of a column.
+
+    Short labels stand beside their rows. Long labels stand above, so that the plot stays narrow.
+
+    Args:
+        frame: The data.
+        field: The column that names the rows.
+        layers: The layers. Those that have an encoding `y`, whatever its value, go into the rows.
+        thickness: The height of one row's marks, in pixels.
+    """
+    labels = distinct(frame[field])
+    beside = max(map(len, labels)) <= _LONGEST_BESIDE
+    axis = {"ticks": False, "domain": False, "labelPadding": 8, "labels": labels != [ALL_RUNS]}
+    axis["grid"] = len(labels) > 6
+    y = name(field, scale={"domain": labels}, axis=axis if beside else None)
+    for each in layers:
+        each["encoding"] |= {"y": y} if "y" in each["encoding"] else {}
+    step = {"step": thickness + 4, "for": "position"}
+    if beside:
+        return chart(data(frame, thin=True), *layers, width=ROW_WIDTH, height=step)
+    lines = {label: label.count("\n") + 1 for label in labels}
+    rows = [{field: label, "up": thickness / 2 + 13 * n - 7} for label, n in lines.items()]
+    style = {"align": "left", "fontSize": 11, "color": INK, "dy": {"expr": "-datum.up"}}
+    # The outline keeps a label readable where a line passes behind it.
+    texts = [
+        layer("text", style | more, x={"value": 0}, y=y, text=name(field))
+        | {"data": {"values": rows}}
+        for more in ({"stroke": "white", "strokeWidth": 4, "strokeJoin": "round"}, {})
+    ]
+    step["step"] = thickness + 8 + 13 * max(lines.values())
+    y["scale"] |= {"type": "band", "paddingInner": 0, "paddingOuter": 0.2, "align": 1}
+    return chart(data(frame, thin=True), *layers, *texts, width=WIDTH + 25, height=step)
+
+
+def scatter(frame: pl.DataFrame, x: Spec, y: Spec, **encoding: Spec) -> Spec:
     """Return a square scatter plot of two opinions, with the line on which they are equal.
 
     Args:
         frame: The data.
-        x: The column and the title of the horizontal axis.
-        y: The column and the title of the vertical axis.
-        scale: The scale of both axes.
+        x: The encoding of the horizontal axis.
+        y: The encoding of the vertical axis.
         encoding: Further Vega-Lite encodings, such as `color`.
     """
-    within = opinion_range(scale)
-    points = dots(frame.height, x=number(*x, within), y=number(*y, within), **encoding)
-    return chart(data(frame, thin=True), points, diagonal(*scale), width=300, height=300)
+    values = pl.concat([frame[axis["field"]].cast(pl.Float64) for axis in (x, y)]).drop_nulls()
+    ends = x["scale"].get("domain") or (min(values, default=0), max(values, default=1))
+    points = dots(frame.height, x=x, y=y, **encoding)
+    return chart(data(frame, thin=True), points, diagonal(*ends), width=300, height=300)

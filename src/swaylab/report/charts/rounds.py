@@ -1,13 +1,18 @@
 """Charts that show how something changes from round to round."""
 
+from dataclasses import replace
+
 import polars as pl
 
+from swaylab.analysis.section import Findings
 from swaylab.report.charts import marks
 from swaylab.report.charts.catalogue import captioned
 from swaylab.report.charts.marks import (
     BLUE,
+    CATEGORIES,
     INK,
     INTERVAL,
+    PERCENT,
     UNIT,
     Key,
     Spec,
@@ -15,8 +20,8 @@ from swaylab.report.charts.marks import (
     name,
     number,
     panels,
+    series,
 )
-from swaylab.spec.topics.scale import Scale
 
 _MOST_MARKS = 6  # interventions that get a label
 
@@ -28,55 +33,54 @@ def round_axis(frame: pl.DataFrame) -> Spec:
     """Return the axis of rounds. In a short run, each round has a tick."""
     last = max(frame["round"])
     ticks = {"values": list(range(last + 1))} if last <= 10 else {}
-    return number("round", "Round", {"nice": False}, axis={"grid": False, "format": "d", **ticks})
+    return number(
+        "round",
+        "Round",
+        {"nice": False, "padding": 8},
+        axis={"grid": False, "format": "d", **ticks},
+    )
 
 
-def _over_rounds(frame: pl.DataFrame, *layers: Spec, height: int = 200) -> Spec:
+def _over_rounds(frame: pl.DataFrame, *layers: Spec, own_y: bool = False) -> Spec:
     """Return a grid of plots, in which each intervention is a labelled band."""
     if "mark" not in frame.columns:
-        return panels(frame, *layers, height=height)
+        return panels(frame, *layers, own_y=own_y)
     for each in layers:
         each["transform"] = [{"filter": "!datum.mark"}, *each.get("transform", [])]
     stacked = {"expr": "-7 - 12 * datum.level"}
-    shade = {"color": marks.CATEGORIES[4]}
+    inwards = {"expr": f"datum.round > {max(frame['round']) / 2} ? 'right' : 'left'"}
+    shade = {"color": CATEGORIES[4]}
     start = round_axis(frame)
     bands = [
         layer("rect", shade | {"opacity": 0.1}, "datum.mark", x=start, x2={"field": "until"}),
         layer("rule", shade | {"strokeWidth": 1.5}, "datum.mark", x=start),
         layer(
             "text",
-            {"align": "left", "fontSize": 10, "color": INK, "limit": 220, "dy": stacked},
+            {"fontSize": 10, "color": INK, "dy": stacked, "align": inwards},
             f"datum.mark && datum.level < {_MOST_MARKS}",
             x=start,
             y={"value": 0},
             text=name("mark"),
         ),
     ]
-    return panels(frame, *bands, *layers, height=height)
+    return panels(frame, *bands, *layers, own_y=own_y)
 
 
 @captioned(
-    "Each agent's opinion in each round. Up to six typical runs are drawn, with up to 60 agents "
-    "from each.",
+    "Each agent's opinion or estimate in each round. Up to six typical runs are drawn, with up to "
+    "60 agents from each.",
     Key("the mean"),
     Key("what theory expects", column="expected", dashed=True),
     _BAND,
 )
-def trajectories(frame: pl.DataFrame, scale: Scale) -> Spec:
+def trajectories(frame: pl.DataFrame, found: Findings) -> Spec:
     along = {"x": round_axis(frame), "detail": name("agent")}
-    title, within = marks.opinion_axis(frame["opinion"], "Opinion", scale)
-    two_sided = "domain" in within
-    starts = frame["start"].drop_nulls()
-    low, high = scale if two_sided else (min(starts), max(starts))
-    side = f"datum.value == {low} ? 'against' : 'for'"
-    steps = [low + (high - low) * at / 4 for at in range(5)]
-    colour = number(
-        "start",
-        "Agent's opinion at the start",
-        {"domain": steps, "range": marks.OPINION_COLOURS, "interpolate": "rgb"},
-        legend={"orient": "bottom", "gradientLength": 180, "values": [low, high]}
-        | ({"labelExpr": side} if two_sided else {}),
-    )
+    title, within = marks.opinion_axis(frame["opinion"], "Opinion", found)
+    colour = _by_start(found)
+    if frame["place"].count() or "domain" not in within:  # the two sides' colours do not apply
+        colours = frame["place"].map_elements(marks.option_colour, pl.String).fill_null(BLUE)
+        frame, colour = frame.with_columns(colour=colours), name("colour", scale=None)
+    truth = {"color": CATEGORIES[1], "strokeWidth": 2, "strokeDash": [6, 3]}
     crowded = frame["agent"].n_unique() > 25
     theory = {
         "color": INK,
@@ -101,6 +105,40 @@ def trajectories(frame: pl.DataFrame, scale: Scale) -> Spec:
             x=along["x"],
             y=number("mean", title, within),
         ),
+        layer(
+            "rule", truth, "datum.round == 0 && datum.agent == 0", y=number("truth", title, within)
+        ),
+        own_y="domain" not in within,
+    )
+
+
+@captioned(
+    "Each agent's estimate in each round, and the true value. Up to six typical runs are drawn, "
+    "with up to 60 agents from each.",
+    Key("one agent", colour=BLUE),
+    Key("the mean"),
+    Key("the true value", colour=CATEGORIES[1], dashed=True),
+    _BAND,
+)
+def estimates(frame: pl.DataFrame, found: Findings) -> Spec:
+    return trajectories(frame, replace(found, scale_words=""))
+
+
+def _by_start(found: Findings) -> Spec:
+    """Return an encoding that colours each agent by its first opinion, between the two sides."""
+    against, for_ = found.scale
+    steps = [against + (for_ - against) * at / 4 for at in range(5)]
+    side = f"datum.value == {against} ? 'against' : 'for'"
+    return number(
+        "start",
+        "Agent's opinion at the start",
+        {"domain": steps, "range": marks.OPINION_COLOURS, "interpolate": "rgb"},
+        legend={
+            "orient": "bottom",
+            "gradientLength": 180,
+            "values": found.scale,
+            "labelExpr": side,
+        },
     )
 
 
@@ -110,15 +148,18 @@ def trajectories(frame: pl.DataFrame, scale: Scale) -> Spec:
     Key("the mean of the runs"),
     Key(
         "a fitted exponential decay",
-        colour=marks.CATEGORIES[1],
+        colour=CATEGORIES[1],
         column="kind",
         kind="fit",
         dashed=True,
     ),
     _BAND,
 )
-def decay(frame: pl.DataFrame, scale: Scale) -> Spec:
-    at = {"x": round_axis(frame), "y": number("sd", "Standard deviation")}
+def decay(frame: pl.DataFrame, found: Findings) -> Spec:
+    at = {
+        "x": round_axis(frame),
+        "y": number("sd", marks.spread_title("Standard deviation", found)),
+    }
     return _over_rounds(
         frame,
         layer(
@@ -131,31 +172,45 @@ def decay(frame: pl.DataFrame, scale: Scale) -> Spec:
         layer("line", {"color": INK, "strokeWidth": 2}, "datum.kind == 'mean'", **at),
         layer(
             "line",
-            {"color": marks.CATEGORIES[1], "strokeDash": [5, 3]},
+            {"color": CATEGORIES[1], "strokeDash": [5, 3]},
             "datum.kind == 'fit'",
             **at,
         ),
-        height=160,
     )
 
 
 @captioned("The share of agents who know each argument.", _BAND, series="argument")
-def reach(frame: pl.DataFrame, scale: Scale) -> Spec:
+def reach(frame: pl.DataFrame, found: Findings) -> Spec:
     at = {
         "x": round_axis(frame),
-        "y": number("share", "Share who know it", UNIT),
-        "color": name("argument", legend={"orient": "bottom", "columns": 2}),
+        "y": number("share", "Share of agents who know it", UNIT, axis=PERCENT),
+        "color": series(frame, "argument"),
     }
     return _over_rounds(frame, layer("line", {"point": True}, **at))
 
 
-def with_intervals(frame: pl.DataFrame, field: str, title: str, scale: Spec, **axis: str) -> Spec:
-    at = {"x": round_axis(frame), "color": marks.series(frame, "series")}
-    low = number("low", title, scale, axis=axis)
+def with_intervals(frame: pl.DataFrame, y: Spec, own_y: bool = False) -> Spec:
+    """Return plots with a line and intervals for each series. The series are set slightly apart.
+
+    Args:
+        frame: The data, with the columns `panel`, `series`, `round`, `low` and `high`.
+        y: The encoding of the vertical axis.
+        own_y: Whether each plot's vertical axis has its own range.
+    """
+    names = frame["series"].unique(maintain_order=True)
+    shifts = {
+        each: min(5, 14 / len(names)) * (at - (len(names) - 1) / 2) for at, each in enumerate(names)
+    }
+    frame = frame.with_columns(shift=pl.col("series").replace_strict(shifts))
+    at = {"x": round_axis(frame), "color": series(frame, "series")}
+    apart = {"xOffset": {"expr": "datum.shift"}}
+    faint = apart | {"opacity": 0.45, "strokeWidth": 2}
     return panels(
         frame,
-        layer("rule", {"opacity": 0.45, "strokeWidth": 2}, y=low, y2={"field": "high"}, **at),
-        layer("line", {"point": True}, y=number(field, title, scale), **at),
+        layer("rule", faint, y=y | {"field": "low"}, y2={"field": "high"}, **at),
+        layer("line", apart, y=y, **at),
+        layer("circle", apart | {"opacity": 1}, y=y, **at),
+        own_y=own_y,
     )
 
 
@@ -165,8 +220,8 @@ def with_intervals(frame: pl.DataFrame, field: str, title: str, scale: Spec, **a
     INTERVAL,
     series="series",
 )
-def accuracy(frame: pl.DataFrame, scale: Scale) -> Spec:
-    return with_intervals(frame, "accuracy", "Right answers", UNIT, format=".0%")
+def accuracy(frame: pl.DataFrame, found: Findings) -> Spec:
+    return with_intervals(frame, number("accuracy", "Right answers", UNIT, axis=PERCENT))
 
 
 @captioned(
@@ -175,6 +230,5 @@ def accuracy(frame: pl.DataFrame, scale: Scale) -> Spec:
     INTERVAL,
     series="series",
 )
-def answers(frame: pl.DataFrame, scale: Scale) -> Spec:
-    chart = with_intervals(frame, "mean", "Mean answer", {"zero": False})
-    return chart | {"resolve": {"scale": {"y": "independent"}}}
+def answers(frame: pl.DataFrame, found: Findings) -> Spec:
+    return with_intervals(frame, number("mean", "Mean answer", {"zero": False}), own_y=True)

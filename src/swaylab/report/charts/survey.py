@@ -2,22 +2,24 @@
 
 import polars as pl
 
+from swaylab.analysis.section import Findings
 from swaylab.report.charts.catalogue import captioned
 from swaylab.report.charts.marks import (
     BLUE,
     CATEGORIES,
     INK,
     MUTED,
+    PERCENT,
     Key,
     Spec,
-    chart,
-    data,
+    by_row,
+    grid,
     layer,
     name,
     number,
+    titled,
+    wrapped,
 )
-from swaylab.spec.topics.scale import Scale
-from swaylab.wording import printable
 
 # Each source has its own shape as well as its own colour. Hollow marks are simulated.
 _SOURCES = (
@@ -36,7 +38,7 @@ _SOURCES = (
     "Each condition's mean answer with its 95% interval, from the highest mean to the lowest.",
     *_SOURCES,
 )
-def ranking(frame: pl.DataFrame, scale: Scale) -> Spec:
+def ranking(frame: pl.DataFrame, found: Findings) -> Spec:
     keys = [key for key in _SOURCES if key.shown_in(frame)]
     sources = [key.kind for key in keys]
 
@@ -48,14 +50,16 @@ def ranking(frame: pl.DataFrame, scale: Scale) -> Spec:
         "shape": by_source([key.shape for key in keys]),
         "fill": by_source(["white" if key.hollow else key.colour for key in keys]),
     }
-    place = {"y": name("condition"), "yOffset": name("source", sort=sources), "stroke": colour}
+    place = {"y": {}, "yOffset": name("source", sort=sources), "stroke": colour}
     plots = []
-    for (title,), rows in frame.group_by("panel", maintain_order=True):
-        x: Spec = {"title": printable(str(title))[:120], "scale": {"zero": False}}
+    for rows in frame.partition_by("panel"):
+        title, question, is_share = rows.select("panel", "question", "share").row(0)
+        x: Spec = {"title": wrapped(title), "scale": {"zero": False}}
+        x |= {"axis": PERCENT} if is_share else {}
         lines = layer(
             "rule", {"strokeWidth": 2}, x=number("low", **x), x2={"field": "high"}, **place
         )
         points = layer("point", {"size": 70, "opacity": 1}, x=number("mean", **x), **place, **marks)
-        height = {"step": 14 + 14 * len(keys), "for": "position"}
-        plots.append(chart(data(rows), lines, points, width=420, height=height))
-    return {"vconcat": plots}
+        plot = by_row(rows, "condition", lines, points, thickness=8 + 12 * len(keys))
+        plots.append(titled(plot, question) if question else plot)
+    return grid(plots)

@@ -2,27 +2,31 @@
 
 import polars as pl
 
+from swaylab.analysis.section import Findings
 from swaylab.report.charts import marks
 from swaylab.report.charts.catalogue import captioned
 from swaylab.report.charts.marks import (
     BLUE,
+    CATEGORIES,
     DIAGONAL,
     INK,
     MUTED,
+    PERCENT,
     UNIT,
+    WIDTH,
     Key,
     Spec,
     chart,
     data,
     diagonal,
     dots,
+    grid,
     layer,
     name,
     number,
     scatter,
     series,
 )
-from swaylab.spec.topics.scale import Scale
 
 
 @captioned(
@@ -33,9 +37,18 @@ from swaylab.spec.topics.scale import Scale
     DIAGONAL,
     series="cell",
 )
-def fixed_point(frame: pl.DataFrame, scale: Scale) -> Spec:
-    colour = {"color": series(frame, "cell")}
-    return scatter(frame, ("fixed", "Fixed point"), ("final", "Final opinion"), scale, **colour)
+def fixed_point(frame: pl.DataFrame, found: Findings) -> Spec:
+    return _against_theory(frame, ("fixed", "Fixed point"), ("final", "Final opinion"), found)
+
+
+def _against_theory(
+    frame: pl.DataFrame, predicted: tuple[str, str], final: tuple[str, str], found: Findings
+) -> Spec:
+    """Return a scatter plot. `predicted` and `final` are each a column with its axis's title."""
+    x, y = (
+        number(c, *marks.opinion_axis(frame[c], title, found)) for c, title in (predicted, final)
+    )
+    return scatter(frame, x, y, color=series(frame, "cell"))
 
 
 @captioned(
@@ -44,14 +57,9 @@ def fixed_point(frame: pl.DataFrame, scale: Scale) -> Spec:
     DIAGONAL,
     series="cell",
 )
-def degroot(frame: pl.DataFrame, scale: Scale) -> Spec:
-    return scatter(
-        frame,
-        ("degroot_mean", "DeGroot's prediction"),
-        ("final_mean", "Final mean opinion"),
-        scale,
-        color=series(frame, "cell"),
-    )
+def degroot(frame: pl.DataFrame, found: Findings) -> Spec:
+    predicted = ("degroot_mean", "DeGroot's prediction")
+    return _against_theory(frame, predicted, ("final_mean", "Final mean opinion"), found)
 
 
 @captioned(
@@ -60,12 +68,12 @@ def degroot(frame: pl.DataFrame, scale: Scale) -> Spec:
     Key("what theory expects", colour=BLUE, column="expected_free_mean"),
     series="series",
 )
-def minority(frame: pl.DataFrame, scale: Scale) -> Spec:
+def minority(frame: pl.DataFrame, found: Findings) -> Spec:
     shared = {
-        "x": number("committed_share", "Share of agents who are committed", axis={"format": ".0%"}),
+        "x": number("committed_share", "Share of agents who are committed", axis=PERCENT),
         "color": series(frame, "series"),
     }
-    title, within = marks.opinion_axis(frame["free_mean"], "Others' mean opinion", scale)
+    title, within = marks.opinion_axis(frame["free_mean"], "Others' mean opinion", found)
     line = layer(
         "line",
         {"strokeWidth": 1.5},
@@ -76,7 +84,6 @@ def minority(frame: pl.DataFrame, scale: Scale) -> Spec:
         data(frame, thin=True),
         line,
         dots(frame.height, y=number("free_mean", title, within), **shared),
-        width=420,
     )
 
 
@@ -86,10 +93,10 @@ def minority(frame: pl.DataFrame, scale: Scale) -> Spec:
     DIAGONAL,
     series="series",
 )
-def recovery(frame: pl.DataFrame, scale: Scale) -> Spec:
+def recovery(frame: pl.DataFrame, found: Findings) -> Spec:
     log = {"type": "log", "base": 2}
     encoding = {
-        "x": number("kappa", "κ that was set", log),
+        "x": number("kappa", "Stubbornness κ that was set", log),
         "y": number("estimate", "Estimated κ", log),
         "color": series(frame, "series"),
     }
@@ -113,54 +120,50 @@ def recovery(frame: pl.DataFrame, scale: Scale) -> Spec:
     "How fast and how far opinions converged in each run, versus the density of the network (the "
     "share of all possible ties that exist)."
 )
-def connectivity(frame: pl.DataFrame, scale: Scale) -> Spec:
+def connectivity(frame: pl.DataFrame, found: Findings) -> Spec:
     both = (
         ("decay_rate", "Rate of convergence per round"),
-        ("final_sd", "Final standard deviation"),
+        ("final_sd", marks.spread_title("Final standard deviation", found)),
     )
-    x = number("density", "Density", UNIT)
-    return {
-        "hconcat": [
-            chart(data(frame, thin=True), dots(frame.height, x=x, y=number(*y)), height=220)
-            for y in both
-        ]
-    }
+    x = number("density", "Density (share of all possible ties)", UNIT)
+    plots = (dots(frame.height, x=x, y=number(*y)) for y in both)
+    return grid([chart(data(frame, thin=True), each, width=WIDTH, height=220) for each in plots])
 
 
 @captioned(
-    "How many rounds the standard deviation of opinions took to halve. λ₂ is the second "
+    "How many rounds the standard deviation of opinions took to halve. λ is the second "
     "eigenvalue of the network: the larger it is, the more slowly opinions mix.",
     Key("a run", "circle", BLUE, "censored", "False"),
     Key(
         "the last round of a run that never halved",
         "triangle-up",
-        marks.CATEGORIES[1],
+        CATEGORIES[1],
         "censored",
         "True",
         hollow=True,
     ),
-    Key("what theory expects: ln 2 / −ln λ₂", colour=MUTED, column="theory"),
+    Key("what theory expects: ln 2 / −ln λ", colour=MUTED, column="theory"),
 )
-def halving(frame: pl.DataFrame, scale: Scale) -> Spec:
-    x = number("lambda2", "λ₂", {"zero": False})
+def halving(frame: pl.DataFrame, found: Findings) -> Spec:
+    x = number("lambda2", "Second eigenvalue of the network, λ", {"zero": False})
     title = "Rounds to halve"
     symlog = {"type": "symlog"}
+    ticks = {"values": [step * 10**power for power in range(5) for step in (1, 2, 5)]}
     return chart(
         data(frame, thin=True),
         layer(
             "line",
             {"color": MUTED, "interpolate": "monotone"},
             x=x,
-            y=number("theory", title, symlog),
+            y=number("theory", title, symlog, axis=ticks),
         ),
         dots(frame.height, x=x, y=number("rounds", title, symlog))
         | {"transform": [{"filter": "!datum.censored"}]},
         layer(
             "point",
-            {"shape": "triangle-up", "color": marks.CATEGORIES[1]},
+            {"shape": "triangle-up", "color": CATEGORIES[1]},
             "datum.censored",
             x=x,
             y=number("rounds", title, symlog),
         ),
-        width=420,
     )

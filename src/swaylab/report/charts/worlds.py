@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from swaylab.analysis.section import Findings
 from swaylab.report.charts.catalogue import captioned
 from swaylab.report.charts.marks import (
     BLUE,
@@ -11,16 +12,18 @@ from swaylab.report.charts.marks import (
     MUTED,
     Key,
     Spec,
+    chart,
+    data,
+    grid,
     layer,
     name,
     number,
     panels,
+    titled,
 )
 from swaylab.report.charts.rounds import round_axis, with_intervals
-from swaylab.spec.topics.scale import Scale
 
-_OWN_Y_AXES = {"resolve": {"scale": {"y": "independent"}}}
-_MOST_LABELLED_ROUNDS = 16  # with more rounds, the cells are too narrow for their numbers
+_MOST_LABELLED_ROUNDS = 12  # with more rounds, the cells are too narrow for their numbers
 
 
 @captioned(
@@ -29,7 +32,7 @@ _MOST_LABELLED_ROUNDS = 16  # with more rounds, the cells are too narrow for the
     Key("one run", colour=BLUE),
     Key("a run of agents who choose at random", "stroke", MUTED, "kind", "random", dashed=True),
 )
-def world_by_round(frame: pl.DataFrame, scale: Scale) -> Spec:
+def world_by_round(frame: pl.DataFrame, found: Findings) -> Spec:
     at = {"x": round_axis(frame), "y": number("value", None), "detail": name("run")}
     short = frame["round"].n_unique() <= 30
     layers = []
@@ -39,25 +42,25 @@ def world_by_round(frame: pl.DataFrame, scale: Scale) -> Spec:
         layers.append(layer("line", style | {"strokeDash": dash, "strokeWidth": 1.5}, rows, **at))
         # A run that ended in its first round has no line, and shows only as a dot.
         layers += [layer("circle", style | {"size": 28}, rows, **at)] if short else []
-    return panels(frame, *layers) | _OWN_Y_AXES
+    return panels(frame, *layers, own_y=True)
 
 
 @captioned(
     "What each agent chose in each round of a typical run. Where an agent named several amounts "
     "for one action in a round, their sum is shown. Up to six conditions are drawn."
 )
-def choices(frame: pl.DataFrame, scale: Scale) -> Spec:
+def choices(frame: pl.DataFrame, found: Findings) -> Spec:
     labelled = frame["round"].n_unique() <= _MOST_LABELLED_ROUNDS
     at = {
         "x": {"field": "round", "type": "ordinal", "title": "Round"}
         | {"axis": {"labelAngle": 0, "labelOverlap": True}},
-        "y": name("agent", title="Agent (group)"),
+        "y": name("agent"),
     }
     cell = {"stroke": "white", "opacity": 0.75}
     bottom = {"orient": "bottom"}
     layers = []
     if frame["amount"].count():
-        shade = number("amount", "Amount", {"range": ["#eef4fa", "#5aa3d6"]}, legend=bottom)
+        shade = number("amount", "Amount", {"range": ["#5aa3d618", "#5aa3d6"]}, legend=bottom)
         layers.append(layer("rect", cell, "isValid(datum.amount)", fill=shade, **at))
         figure = {"field": "amount", "type": "quantitative", "format": ".4~r"}
         text = layer("text", {"color": INK}, "isValid(datum.amount)", text=figure, **at)
@@ -65,8 +68,11 @@ def choices(frame: pl.DataFrame, scale: Scale) -> Spec:
     if frame["amount"].null_count():
         colour = name("action", legend=bottom | {"columns": 3}, scale={"range": CATEGORIES})
         layers.append(layer("rect", cell, "!isValid(datum.amount)", color=colour, **at))
-    height = 22 * frame["agent"].n_unique()
-    return panels(frame, *layers, height=height, lone=height)
+    plots = [
+        titled(chart(data(each), *layers, width=220, height={"step": 20}), each["panel"][0])
+        for each in frame.partition_by("panel")
+    ]
+    return grid(plots)
 
 
 @captioned(
@@ -74,5 +80,5 @@ def choices(frame: pl.DataFrame, scale: Scale) -> Spec:
     INTERVAL,
     series="series",
 )
-def plays(frame: pl.DataFrame, scale: Scale) -> Spec:
-    return with_intervals(frame, "mean", "Mean", {}) | _OWN_Y_AXES
+def plays(frame: pl.DataFrame, found: Findings) -> Spec:
+    return with_intervals(frame, number("mean", "Mean over runs"), own_y=True)
