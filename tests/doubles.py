@@ -62,6 +62,14 @@ class Parrot:
         return answer(prompt, request.seed, **self.behaviour) if spoilt is None else spoilt
 
 
+def key_by_run(patch):
+    """Have calls stored as release 0.3 stored them, under keys that hold their run."""
+    from swaylab.runner.store import calls  # a benchmark's server needs nothing of swaylab
+
+    key = calls._key
+    patch.setattr(calls, "_key", lambda call, *more: key(call._replace(who=None), *more))
+
+
 def completion(text, model="parrot", finish="stop", **more):
     choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish}
     usage = {"prompt_tokens": 100, "completion_tokens": 10}

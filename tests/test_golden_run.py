@@ -95,7 +95,8 @@ def rows_of(table):
 
 
 def check(name, results):
-    calls = results.calls().drop_nulls("agent").sort("run", "round", "agent", "purpose", "prompt")
+    calls = pl.concat(results.calls(run=run) for run in results.runs()["run"])
+    calls = calls.drop_nulls("agent").sort("run", "round", "agent", "purpose", "prompt")
     found = {table: rows_of(getattr(results, table)()) for table in TABLES}
     found["prompts of agent 0"] = calls.filter(pl.col("agent").cast(str) == "0", run=0)[
         "prompt"

@@ -197,6 +197,15 @@ def keys(model, **more):
 DIRECT = {"limits.batch": False}
 
 
+def test_a_call_that_conditions_share_goes_into_one_batch_once(run, provider):
+    late = {"kind": "broadcast", "opinion": 0.5, "from_round": 2}
+    more = {"interventions.ad": late, "sweep": {"interventions.ad.opinion": [0, 1]}, "rounds": 3}
+    results = run(keys(MODELS[0], **more))
+    # Three seeds have six agents in three rounds, and two adverts. Each message is also read.
+    assert len(provider.paid) == 3 * (6 * 3 + 2) * 2 == results.calls().drop_nulls("run").height
+    assert results.utterances().equals(run(keys(MODELS[0], **more) | DIRECT).utterances())
+
+
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("more", [{}, CONTEXT, {"channel.correction": "feedback"}])
 def test_all_runs_advance_together_to_the_same_results_at_half_the_price(

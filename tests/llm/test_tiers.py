@@ -2,7 +2,7 @@
 
 import pytest
 from conftest import study
-from doubles import answer, completion
+from doubles import answer, completion, key_by_run
 
 import swaylab
 from swaylab.llm.base import Reply
@@ -82,6 +82,7 @@ def test_calls_stored_under_keys_that_held_the_tier_are_not_paid_for_again(
     with monkeypatch.context() as patch, pytest.raises(swaylab.StudyStopped, match="cap of"):
         with_tier = property(lambda s: s.model_dump(exclude_none=True, exclude=set(BOOKKEEPING)))
         patch.setattr(ModelSpec, "behaviour", with_tier)
+        key_by_run(patch)
         run(changes | extra(service_tier="flex", **others) | {"limits.max_calls": 9}, out="out")
     run(changes | (extra(**others) if others else {}) | FLEX, out="out")
     assert len(server.seen) == 14

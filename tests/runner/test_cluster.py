@@ -77,6 +77,15 @@ def test_a_killed_worker_changes_no_table_and_caps_hold(client, serve, run, monk
     assert_same_tables(results, run(serve().keys | changes))
 
 
+def test_workers_make_a_call_that_conditions_share_once(client, serve):
+    server = serve(latency=0.02)
+    client.register_plugin(tie_key_to(server.url))
+    late = act(kind="broadcast", opinion=0.5, from_round=1) | {"rounds": 2, "limits.max_calls": 99}
+    sweep = study(server.keys | UNCORRECTED | late | {"sweep.interventions.it.opinion": [0, 1]})
+    swaylab.run(sweep, "out", scheduler=client.scheduler.address)
+    assert len(server.seen) == 2 + (6 * 2 + 2) * 2
+
+
 def test_runs_without_calls_are_picked_up_after_a_worker_is_lost(client, run, monkeypatch):
     from swaylab.runner.store.journal import Journal
 

@@ -34,7 +34,7 @@ from swaylab.llm.batch_apis import (
 from swaylab.llm.budget import Budget
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import Acceptance, as_sent
-from swaylab.llm.ledger import Batch, BatchedCall, Ledger, Prepared, Waiting, failure_record, priced
+from swaylab.llm.ledger import Asked, Batch, BatchedCall, Ledger, Prepared, failure_record, priced
 from swaylab.spec.model_schema import Limits
 from swaylab.wording import option
 
@@ -118,7 +118,7 @@ class Batcher:
         self._undeleted = [batch for batch in batches if batch.files is not None]
         # The next four collections know each call by its key in the ledger.
         self._sent = {call.key for batch in self._open for call in ledger.batched(batch)}
-        self._waiting: dict[str, Waiting] = {}
+        self._waiting: dict[str, Asked] = {}
         self._direct: set[str] = set()  # calls that must find out which settings a model takes
         self._failures = Counter[str]()
         self._sizes: dict[str, _BatchSize] = defaultdict(_BatchSize)  # by model
@@ -129,14 +129,13 @@ class Batcher:
         """Whether any call may have to wait. A direct run also waits for a batch already sent."""
         return self._sender.limits.batch or bool(self._open)
 
-    def defer(self, waiting: Waiting) -> None:
+    def defer(self, asked: Asked) -> None:
         """Raise `Deferred`, unless the call is to be made directly."""
-        card, request, call, _ = waiting
-        key = self._ledger.key(call, request, card)
+        key, card, _, call, _ = asked
         wanted = self._sender.limits.batch and card.provider.batches and call.purpose != "probe"
         if key in self._sent or (wanted and key not in self._direct):
             with self._lock:
-                self._waiting[key] = waiting
+                self._waiting[key] = asked
             raise Deferred
 
     def tidy(self) -> None:
@@ -173,7 +172,7 @@ class Batcher:
         backend = cast("Hosted", self._sender.backend(model))
         return BATCH_APIS[self._sender.cards[model].provider.protocol](backend)
 
-    def _send(self, model: str, calls: list[Waiting]) -> None:
+    def _send(self, model: str, calls: list[Asked]) -> None:
         """Put as many of a model's calls into batches as the caps and the provider allow."""
         sender = self._sender
         api = self._api(model)
@@ -184,8 +183,8 @@ class Batcher:
             sender.pause(wait)
         part: list[Prepared] = []
         part_bytes = 0
-        for waiting in calls[: size.most]:
-            card, request, call, _ = waiting
+        for asked in calls[: size.most]:
+            _, card, request, call, _ = asked
             reserved = sender.budget.commit(card, request, first=not (self._open or part))
             if reserved is None:
                 break
@@ -198,7 +197,7 @@ class Batcher:
                 self._create(model, part)
                 part = []
                 part_bytes = 0
-            part.append(Prepared(waiting, reserved, body, details))
+            part.append(Prepared(asked, reserved, body, details))
             part_bytes += call_bytes
         if part:
             self._create(model, part)

@@ -1,7 +1,8 @@
 """The gate through which every call to a model passes.
 
-The gate answers a repeated call from the ledger. For a new call it enforces the caps and the pace,
-records the call, retries after passing failures, and drops optional settings that a model rejects.
+The gate answers a repeated call from the ledger, also when another run of the same seed made the
+call or is making it now. For a new call the gate enforces the caps and the pace, records the call,
+retries after passing failures, and drops optional settings that a model rejects.
 """
 
 import random
@@ -13,6 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any, Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 from swaylab.errors import InputError, StudyStopped
 from swaylab.llm.backends import Backend, job, open_backend
@@ -30,8 +32,8 @@ from swaylab.llm.batching import Batcher, Deferred
 from swaylab.llm.budget import Budget, Pace
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import Acceptance, as_sent
+from swaylab.llm.ledger import Asked, Ledger, Spent, failure_record, priced
 from swaylab.llm.ledger import Call as Call
-from swaylab.llm.ledger import Ledger, Spent, Waiting, failure_record, priced
 from swaylab.llm.local.processor import cores
 from swaylab.llm.local.source import Ability
 from swaylab.spec.model_schema import Limits
@@ -49,6 +51,9 @@ _QUEUED = 8  # calls handed to an embedded model at once, so that it is never id
 
 class Caller(Protocol):
     """A Caller is what a role needs of the gate. A counter of calls can stand in for the gate."""
+
+    # Returns a short text that stands for the beginning of a long history. Only a counter has this.
+    abridge: Callable[[str], str] | None
 
     def job(self, model: str) -> Ability:
         """Return what a model can do: generate, entail or embed."""
@@ -93,7 +98,8 @@ class Gate:
     ) -> None:
         self.cards = cards
         self.limits = limits
-        self._ledger = ledger
+        self.ledger = ledger
+        self.abridge: Callable[[str], str] | None = None
         self._backends = dict(own or {})
         self._opener = opener or open_backend
         self._jobs = {name: job(card) for name, card in cards.items() if name not in self._backends}
@@ -109,6 +115,9 @@ class Gate:
             require_prices(self.unpriced)
         self.abandoned = False  # whether calls in flight are no longer waited for
         self._opening = threading.Lock()
+        # A lock for each call that is being answered, by its key, and one that guards these locks.
+        self._answering = WeakValueDictionary[str, threading.Lock]()
+        self._finding_lock = threading.Lock()
         self._stopped = threading.Event()
         self._reason: BaseException | None = None
         self._paces = {}
@@ -237,13 +246,31 @@ class Gate:
             call: Which call this is.
             verdict: Gives the status under which a reply is recorded, such as "ok" or "refused".
         """
-        if self._ledger and (reply := self._ledger.recall(call, request, self.cards[model])):
-            self.on_reply(model, request, call, True)
-            return reply
-        if self.batcher and self.batcher.active:
-            if not self._gathering:
-                return self.map(lambda _: self.ask(model, request, call, verdict), [None])[0]
-            self.batcher.defer(Waiting(self.cards[model], request, call, verdict))
+        card = self.cards[model]
+        if self.ledger is None:
+            return self._retrying(Asked("", card, request, call, verdict))
+        if self.batcher and self.batcher.active and not self._gathering:
+            return self.map(lambda _: self.ask(model, request, call, verdict), [None])[0]
+        asked = Asked(self.ledger.key(call, request, card), card, request, call, verdict)
+        with self._finding_lock:
+            answering = self._answering.setdefault(asked.key, threading.Lock())
+        with answering:  # another run that asks the same waits here, and then finds the reply
+            if recalled := self.ledger.recall(asked):
+                if not recalled.shared:
+                    self.on_reply(model, request, call, True)
+                return recalled.reply
+            if self.batcher and self.batcher.active:
+                self.batcher.defer(asked)
+            try:
+                return self._retrying(asked)
+            except StudyStopped as error:
+                self.stop(error)  # before a waiting run can send the failed call again
+                raise
+
+    def _retrying(self, asked: Asked) -> Reply:
+        """Send a call at the model's pace, until it is answered or has failed too often."""
+        _, card, request, call, _ = asked
+        model = card.name
         pace = self._paces[model]
         acceptance = self.acceptance[model]
         failures = 0
@@ -251,7 +278,7 @@ class Gate:
         while True:
             with pace.slot() as sent:
                 try:
-                    reply = self._negotiate(model, request, call, verdict, acceptance.rejected)
+                    reply = self._negotiate(asked._replace(request=request), acceptance.rejected)
                 except Unsupported as refusal:  # of a setting that the model took before
                     failure = Transient(
                         f"{refusal.cause} Earlier calls had that setting, so it stays."
@@ -265,11 +292,9 @@ class Gate:
                             request, patience=min(2 * request.patience, _MOST_PATIENT)
                         )
                     if isinstance(error, Aborted) and failures and request.seed:
-                        request = replace(
-                            request, seed=request.seed - 1
-                        )  # the seed may be at fault
+                        request = replace(request, seed=request.seed - 1)  # it may be at fault
                 except StudyStopped as error:
-                    if self._ledger:  # before the slot is free for the study's next call
+                    if self.ledger:  # before the slot is free for the study's next call
                         self.stop(error)
                     raise
                 else:
@@ -281,46 +306,30 @@ class Gate:
             # A wrong address should not take minutes to report.
             nobody_there = call.purpose == "probe" and isinstance(failure, Unreachable)
             retries = min(self.limits.retries, 2) if nobody_there else self.limits.retries
-            if failures > retries or (failure.wait or 0) > _LONGEST_WAIT:
-                asked = (
-                    f" It asks for a wait of {failure.wait:,.0f} s."
-                    if (failure.wait or 0) >= 1
-                    else ""
-                )
-                raise StudyStopped(f"{failure.cause} Tried {failures} times.{asked}")
+            wanted_wait = failure.wait or 0
+            if failures > retries or wanted_wait > _LONGEST_WAIT:
+                wanted = f" It asks for a wait of {wanted_wait:,.0f} s." if wanted_wait >= 1 else ""
+                raise StudyStopped(f"{failure.cause} Tried {failures} times.{wanted}")
             backoff = min(0.25 * 2**failures, 30) * random.uniform(0.5, 1)
             self._stopped.wait(backoff if failure.wait is None else failure.wait)
 
-    def _negotiate(
-        self,
-        model: str,
-        request: Request,
-        call: Call,
-        verdict: Callable[[Reply], str],
-        without: frozenset[str],
-    ) -> Reply:
+    def _negotiate(self, asked: Asked, without: frozenset[str]) -> Reply:
         """Send a call, leaving out the fewest further settings with which the model takes it."""
         try:
-            return self._send(model, request, call, verdict, without)
+            return self._send(asked, without)
         except Unsupported as refusal:
             # Where the error names its setting, the next error may name another.
             named = len(refusal.suspects) == 1
-            for remedy in self.acceptance[model].remedies(refusal.suspects):
+            for remedy in self.acceptance[asked.card.name].remedies(refusal.suspects):
                 with suppress(Unsupported):
                     send = self._negotiate if named else self._send
-                    return send(model, request, call, verdict, without | remedy)
+                    return send(asked, without | remedy)
             raise
 
-    def _send(
-        self,
-        model: str,
-        request: Request,
-        call: Call,
-        verdict: Callable[[Reply], str],
-        without: frozenset[str],
-    ) -> Reply:
+    def _send(self, asked: Asked, without: frozenset[str]) -> Reply:
         """Make one attempt at a call, within the caps, and record how it ends."""
-        card = self.cards[model]
+        _, card, request, call, verdict = asked
+        model = card.name
         worst = self.budget.reserve(card, request)
         request = as_sent(card, request, call.attempt)
         owed = 0.0
@@ -329,7 +338,7 @@ class Gate:
         reply = Reply("")
         instant = False
         try:
-            entry = self._ledger.sending(call, request, card, worst) if self._ledger else None
+            entry = self.ledger.sending(asked, worst) if self.ledger else None
             owed = worst
             began = time.monotonic()
             reply = priced(card, self.backend(model).complete(request, without))
@@ -346,8 +355,8 @@ class Gate:
             raise
         finally:
             self.budget.settle(model, worst, owed, reply.cost)
-            if self._ledger and entry is not None:
-                self._ledger.ended(entry, status, reply, owed, instant)
+            if self.ledger and entry is not None:
+                self.ledger.ended(entry, status, reply, owed, instant)
 
 
 def require_prices(unpriced: Sequence[str]) -> None:

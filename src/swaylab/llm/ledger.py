@@ -14,13 +14,26 @@ from swaylab.llm.catalog import ModelInfo
 
 
 class Call(NamedTuple):
-    """A Call identifies one use of a model. A repeated call is answered from the ledger."""
+    """A Call identifies one use of a model. A repeated call is answered from the ledger.
+
+    Args:
+        run: The number of the run that asks, or None for a call that serves all runs.
+        round: The round in which the call is made.
+        agent: The position of the agent whom the call is for.
+        purpose: What tells this call from the agent's other calls in the round.
+        attempt: How many unusable replies this call has had.
+        who: The agent's id, with the seed of the run's draws. Where two runs make the same request
+            with the same `who`, one reply serves both runs. Without `who`, no other run is served.
+        guest: For a host, the guest whose conversation the prompt recalls.
+    """
 
     run: int | None = None
     round: int | None = None
     agent: int | None = None
     purpose: str = ""
     attempt: int = 0
+    who: tuple[int, str] | None = None
+    guest: int | None = None
 
     @property
     def repeats(self) -> bool:
@@ -36,19 +49,27 @@ class Spent(NamedTuple):
     dearest: Mapping[str, float] = {}  # the highest bill from each model
 
 
-class Waiting(NamedTuple):
-    """A Waiting call has been asked for, and is to be answered by a batch."""
+class Asked(NamedTuple):
+    """Asked holds all that the gate knows about one call."""
 
+    key: str  # the digest by which the ledger knows the call
     card: ModelInfo
     request: Request
     call: Call
     verdict: Callable[[Reply], str]  # gives the status under which a reply is recorded
 
 
+class Recalled(NamedTuple):
+    """Recalled is a reply that the ledger already held."""
+
+    reply: Reply
+    shared: bool  # whether the reply was paid for by another run
+
+
 class Prepared(NamedTuple):
     """A Prepared call is ready to be put into a batch."""
 
-    waiting: Waiting
+    asked: Asked
     reserved: float  # the most that the call can cost, in US dollars
     body: dict[str, Any]  # what is sent
     details: dict[str, Any]  # what is recorded of its settings
@@ -89,24 +110,11 @@ class Ledger(Protocol):
             card: The model that is asked.
         """
 
-    def recall(self, call: Call, request: Request, card: ModelInfo) -> Reply | None:
-        """Return the stored reply to this very call, if there is one.
+    def recall(self, asked: Asked) -> Recalled | None:
+        """Return the stored reply to a call, if there is one, and note which run has used it."""
 
-        Args:
-            call: Which call this is.
-            request: What is asked.
-            card: The model that is asked.
-        """
-
-    def sending(self, call: Call, request: Request, card: ModelInfo, reserved: float) -> int:
-        """Record a call before it is sent, and return the number of its entry.
-
-        Args:
-            call: Which call this is.
-            request: What is asked.
-            card: The model that is asked.
-            reserved: The most that the call can cost, in US dollars.
-        """
+    def sending(self, asked: Asked, reserved: float) -> int:
+        """Record a call and the most that it can cost, and return the number of its entry."""
 
     def ended(
         self, entry: int, status: str, reply: Reply, reserved: float, instant: bool = False
@@ -120,6 +128,9 @@ class Ledger(Protocol):
             reserved: The US dollars that the call counts for against the budget.
             instant: Whether the reply came at once. If it was also free, no disk is waited for.
         """
+
+    def run_ended(self, run: int) -> None:
+        """Free whatever was kept in memory for a run's later calls."""
 
     def totals(self) -> Spent:
         """Return what has been spent."""

@@ -1,29 +1,23 @@
-"""Counting the calls and tokens that runs will need, by playing the runs with made-up replies.
+"""Counting calls and their tokens, and making up a reply to each call.
 
-The counter stands in for the gate, so an estimate rests on the very prompts that a run would send.
+The counter stands in for the gate, so an estimate rests on the very prompts that a job would send.
 """
 
+import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from itertools import pairwise
-from operator import itemgetter
 from typing import NamedTuple
 
 from swaylab.llm.base import Reply, Request, Role, estimate_tokens
 from swaylab.llm.gate import Call, Item, Result
 from swaylab.llm.local.source import Ability
 from swaylab.llm.speech.correction import Curve
-from swaylab.llm.speech.quoting import inert
-from swaylab.llm.speech.roles import ATTEMPTS, SCALES, UTTERANCE_TOKENS, message_tokens
+from swaylab.llm.speech.roles import ATTEMPTS, SCALES
 from swaylab.numerics.belief import MIDPOINTS
-from swaylab.sim.channels.base import channel_of
 from swaylab.sim.channels.resources import ChannelFiles, ChannelResources
-from swaylab.sim.loop import Code, Simulation
-from swaylab.sim.minds.named import kinds_of_mind
-from swaylab.sim.records import Run
 from swaylab.spec.languages import Phrasebook
 from swaylab.spec.languages.detection import looks_foreign
 from swaylab.spec.model_schema import ModelSettings
@@ -32,7 +26,9 @@ from swaylab.spec.topics import Topic
 _UTTERANCE = 35  # tokens in a usual utterance of a numeric agent
 _OF_ITS_LIMIT = 0.75  # the share of its output limit that an LLM agent usually fills
 _SCORE = 4  # tokens in a score
-_FILLER = "wug "  # one token by the estimate
+FILLER = "wug "  # one token by the estimate
+# What stands for an abridged history: a digest of its text, and then the fields of its `_Size`.
+_ABRIDGED = re.compile("\ue000\\w+ (\\d+) (\\d+) (\\d+)\ue001")
 
 
 class Casting(NamedTuple):
@@ -56,7 +52,7 @@ class Demand:
     # How many prompts begin with a growing memory, by the tokens of that memory which were in the
     # agent's previous prompt, and by all its tokens.
     memories: Counter[tuple[int, int]] = field(default_factory=Counter)
-    histories: dict[int | None, float] = field(default_factory=dict)  # all memories' peak, by run
+    histories: dict[Hashable, float] = field(default_factory=dict)  # all memories' peak, by run
     turns: int = 1  # the calls of an agent's round that must follow one another
     written: float = 0  # in all the replies
     limit: float = 0  # the sum of the output limits
@@ -72,18 +68,45 @@ class Demand:
 Demands = dict[Casting, Demand]
 
 
+@dataclass(eq=False)
+class Asker:
+    """An Asker is the run, or the job without runs, whose calls are being counted."""
+
+    settings: ModelSettings
+    topic: Topic
+    times: int = 1  # how many calls each call stands for; 0 while its calls are paid for already
+    quotable: list[tuple[str, int]] = field(default_factory=list)  # texts, each with its tokens
+    sampling: str = ""  # the settings that change a reply, and that a request may not show
+    # If `steered`, two runs share a call only while they have the same `past`. That is a hash of
+    # all that the run's agents were asked to write, and of the settings that were in force.
+    steered: bool = False
+    past: int = 0
+    memories: dict[Hashable, float] = field(default_factory=dict)  # the tokens of each agent's
+
+
+class _Size(NamedTuple):
+    """A _Size holds what the length of a text does not show, in tokens."""
+
+    hidden: int  # in the history that was abridged
+    slack: int  # by how much the made-up replies that the text quotes could have been longer
+    quoted: int  # in those replies
+
+
 class CallCounter:
     """A CallCounter stands in for the gate. It counts each call, and makes up a usual reply."""
 
+    asker: Asker
+
     def __init__(self, job: Callable[[str], Ability]) -> None:
         self.demands: Demands = {}
-        self._lasting: dict[object, float] = {}  # the tokens of each agent's memory
         self.job = job
+        self.abridge: Callable[[str], str] | None = self._abridge
         self.examples: dict[str, Request] = {}  # by template or role
-        self._slack: dict[str, int] = {}  # each reply given, and how much longer it could have been
+        self.shared: list[object] = []  # the calls of this round that an earlier run has made too
+        self._made_up: dict[str, _Size] = {}  # by the ending of each kind of made-up message
         self._asked: set[object] = set()
-        self._times = 1  # how many rounds the round being played stands for
-        self._quotable: list[tuple[str, int]] = []
+        self._in_round: set[int] | None = None  # a hash of each call, if runs may share calls
+        self._written: list[int] = []  # the hashes of the calls that are not yet in `asker.past`
 
     def resources(self, saved: ChannelFiles) -> ChannelResources:
         """Return the audits and pools for runs to share. Nothing in them is kept or fitted."""
@@ -91,82 +114,26 @@ class CallCounter:
             saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), counting=True
         )
 
-    def count(self, run: Run, resources: ChannelResources, code: Code, start: int = 0) -> None:
-        """Count a run's calls. Of the rounds under the same conditions, only the first is played.
-
-        Args:
-            run: The run to count.
-            resources: What `resources` returned.
-            code: The user's own kinds.
-            start: The first round to count, since earlier rounds are already stored.
-        """
-        self.under(run.settings, run.topics[0])
-        kind = channel_of(run.settings.channel)
-        last = run.settings.rounds
-        if not kind.uses_models():
-            return
-        run = resources.argued(run)
-        self._quotable = self._longest_cues(run)
-        channel = kind.open(run, resources)
-        if not kind.speaks_each_round():
-            return
-        acts = [act for phase in run.phases for act in phase.settings.interventions.values()]
-        changes = {0, *(phase.start for phase in run.phases), *(act.from_round for act in acts)}
-        changes |= {act.to_round + 1 for act in acts if act.to_round is not None}
-        reach = int(
-            min(max(mind.looks_back(run) for mind in kinds_of_mind(run.phases[0].agents)), last)
-        )
-        firsts = {start, last, *(change + gap for change in changes for gap in range(reach + 1))}
-        for question in run.settings.questions.values():
-            asked = question.rounds if isinstance(question.rounds, list) else [0]
-            firsts.update(round_ + gap for round_ in asked for gap in (0, 1))
-        # No mind's rule changes who speaks, so a user's own is spared these made-up rounds.
-        # Made-up replies agree at once, but real replies may never do so, so all rounds count.
-        simulation = Simulation(run.under(until=None), code._replace(minds={}))
-        if simulation.world or simulation.exposures.taking("speakers", "meet"):
-            firsts = set(range(last + 1))
-
-        def sampled() -> Iterable[int]:
-            for first, end in pairwise([*sorted(r for r in firsts if r <= last), last + 1]):
-                self._times = end - first if first >= start else 0
-                yield first
-
-        for _ in simulation.play(channel, rounds=sampled()):
-            pass
-
-    def _longest_cues(self, run: Run) -> list[tuple[str, int]]:
-        """Return the longest message and argument that a prompt may quote, each with its tokens.
-
-        They are needed because the rounds that are played may never happen to draw them.
-        """
-        settings = run.settings
-        if settings.conversation is None:
-            return []
-        scripts = [each.text or "" for phase in run.phases for each in phase.messages.values()]
-        spoken = UTTERANCE_TOKENS * min(settings.belief.topics_per_utterance, len(run.topics))
-        if run.phases[-1].agents.llm_agents.any():
-            spoken = max(spoken, message_tokens(settings.context.words, settings.phrasebook))
-        script = inert(max(scripts, key=len, default=""))
-        argument = inert(max((each.text for each in run.arguments), key=len, default=""))
-        message = max(
-            (script, estimate_tokens(script)), (_FILLER * spoken, spoken), key=itemgetter(1)
-        )
-        return [message, (argument, estimate_tokens(argument))]
-
     def under(self, settings: ModelSettings, topic: Topic) -> "CallCounter":
         """Return this counter, set to count the next calls under these settings and this topic."""
-        self._settings = settings
-        self._topic = topic
-        self._times = 1
-        self._quotable = []
+        self.asker = Asker(settings, topic)
         return self
+
+    def begin_round(self, several: bool) -> None:
+        """Begin a round of one run, or of `several` runs of one seed, which may share calls."""
+        self._in_round = set() if several else None
+        self.shared = []
 
     def room(self, model: str) -> None:
         """Return no limit, so that no history is dropped and a plan sees whole prompts."""
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Do the work, one item after another."""
-        return list(map(work, items))
+        results = list(map(work, items))
+        if self._written:
+            self.asker.past = hash((self.asker.past, *self._written))
+            self._written = []
+        return results
 
     def ask(
         self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
@@ -179,21 +146,51 @@ class CallCounter:
             call: Which call this is.
             verdict: Not used, since nothing is recorded.
         """
+        asker = self.asker
         prompt = request.prompt
-        reply = self._usual(request, call)
-        shared = (model, call, prompt) if call.run is None else None
-        if request.role == Role.EMBEDDER and not self._times:  # later rounds reuse this reply
-            demand = Demand(self._settings, self._topic, calls=1)
-            self.demands.setdefault(Casting(request.role, model), demand)
-        if self._times and shared not in self._asked:  # else the journal would answer it
-            if shared:
-                self._asked.add(shared)
+        casting = Casting(request.role, model)
+        mark = 0
+        paid = False  # by another run, so that the journal would answer the call
+        if call.run is None:
+            paid = (model, call, prompt) in self._asked
+            self._asked.add((model, call, prompt))
+        elif call.who and self._in_round is not None:
+            settings = request.temperature, request.max_tokens, request.seed, asker.sampling
+            mark = hash((casting, call.who, call.purpose, prompt, settings, asker.past))
+            paid = mark in self._in_round
+            self._in_round.add(mark)
+            if paid:
+                self.shared.append((asker, call.who, call.purpose, request.role))
+            broadcaster = call.who[1].startswith("broadcast:")
+            if asker.steered and request.role == Role.GENERATOR and not broadcaster:
+                self._written.append(mark)
+        reply = self._usual(request, call, mark)
+        # A model whose replies are all stored is needed all the same, to look the replies up.
+        if casting not in self.demands and (asker.times or request.role == Role.EMBEDDER):
+            self.demands[casting] = Demand(asker.settings, asker.topic)
+        if asker.times:
             self._keep_example(request)
-            casting = Casting(request.role, model)
-            self._add(casting, request, prompt, reply.output_tokens or 0)
-            self.demands[casting].repeats += self._times * call.repeats
-            self._add_memory(casting, request, call)
+            times = 0 if paid else asker.times
+            self._add(casting, request, call, reply.output_tokens or 0, times)
         return reply
+
+    def _abridge(self, history: str) -> str:
+        """Return a short stand-in for a history, so that long runs take no longer for each call."""
+        hidden, slack, quoted = self._size(history)
+        digest = hashlib.sha256(history.encode(errors="replace")).hexdigest()[:16]
+        shown = len(_ABRIDGED.sub("", history).encode(errors="replace"))
+        return f"\ue000{digest} {hidden + round(shown / 4)} {slack} {quoted}\ue001"
+
+    def _size(self, text: str) -> _Size:
+        hidden = slack = quoted = 0
+        for ending, size in self._made_up.items():
+            replies = text.count(ending)
+            slack += replies * size.slack
+            quoted += replies * size.quoted
+        for found in _ABRIDGED.findall(text) if "\ue000" in text else ():
+            more = _Size(*map(int, found))
+            hidden, slack, quoted = hidden + more.hidden, slack + more.slack, quoted + more.quoted
+        return _Size(hidden, slack, quoted)
 
     def _keep_example(self, request: Request) -> None:
         """Keep the longest prompt of each kind, for a plan to show."""
@@ -204,75 +201,80 @@ class CallCounter:
 
     def shown(self, text: str) -> str:
         """Return an example prompt with a mark in the place of each made-up reply."""
-        return re.sub(rf"\([^()]*\) (?:{_FILLER})+\.", "[a model's reply]", text)
+        text = _ABRIDGED.sub("[earlier rounds]", text)
+        return re.sub(rf"\([^()]*\) \w{{6}}z (?:{FILLER})*\.", "[a model's reply]", text)
 
-    def _add(self, casting: Casting, request: Request, prompt: str, written: int) -> None:
-        demand = self.demands.setdefault(casting, Demand(self._settings, self._topic))
+    def _add(
+        self, casting: Casting, request: Request, call: Call, written: int, times: int
+    ) -> None:
+        """Add a call to its role's demand, so many `times`. Its reply has `written` tokens."""
+        demand = self.demands[casting]
+        prompt = request.prompt
         texts = [turn["content"] for turn in request.messages]
+        hidden, slack, quoted = self._size(prompt)
         if request.hypotheses:
             read = sum(estimate_tokens(texts[0] + each) - 8 for each in request.hypotheses)
         else:
-            read = sum(estimate_tokens(text) - 4 for text in texts) + 4
-        slack = sum(prompt.count(text) * more for text, more in self._slack.items())
+            read = sum(estimate_tokens(text) - 4 for text in texts) + 4 + hidden
         limit = request.max_tokens if written else 0
         demand.hottest = max(demand.hottest, request.temperature)
-        self._add_language(demand, request)
-        demand.calls += self._times
-        demand.read += self._times * read
-        demand.written += self._times * written
-        demand.limit += self._times * limit
+        self._add_language(demand, request, times)
+        demand.calls += times
+        demand.repeats += times * call.repeats
+        demand.read += times * read
+        demand.written += times * written
+        demand.limit += times * limit
         longer = slack
         if request.from_stance:
-            longer = max(slack, sum(n for text, n in self._quotable if text not in prompt))
+            longer = max(slack, sum(n for text, n in self.asker.quotable if text not in prompt))
         demand.longest = max(demand.longest, read + longer + limit)
-        quoted = sum(prompt.count(text) * estimate_tokens(text) for text in self._slack)
         demand.utmost = max(demand.utmost, read - quoted + ATTEMPTS * (quoted + longer + limit))
         if slack or request.example:  # it quotes a reply, and so is new every time
-            demand.fresh += self._times * read
-        elif (casting, prompt) not in self._asked:
+            demand.fresh += times * read
+        elif times and (casting, prompt) not in self._asked:
             self._asked.add((casting, prompt))
             demand.fresh += read
+        turn = call.purpose.rpartition(", turn ")[2]
+        demand.turns = max(demand.turns, int(turn) + 1 if turn.isdecimal() else 1)
+        if request.lasting:
+            new = len(texts[-1]) - request.lasting[-1]
+            self._add_memory(demand, call, estimate_tokens(prompt) + hidden - new / 4, times)
 
-    def _add_language(self, demand: Demand, request: Request) -> None:
+    def _add_language(self, demand: Demand, request: Request, times: int) -> None:
         """Note a call's language, and the phrases that the study must give for the call."""
-        channel = self._settings.channel
+        channel = self.asker.settings.channel
         phrasebook = channel.phrasebook
         if not phrasebook.english:
             demand.languages.add(str(phrasebook.foreign))
         elif request.hypotheses and not channel.language:
             texts = (request.messages[0]["content"], " ".join(request.hypotheses[:2]))
-            demand.foreign_calls += self._times * any(map(looks_foreign, texts))
+            demand.foreign_calls += times * any(map(looks_foreign, texts))
         if not phrasebook.is_complete:
             is_speech = request.role == Role.GENERATOR and not request.example
             sent = request.prompt + "".join(request.hypotheses)
             lacking = phrasebook.lacking(sent, ["reads_refusal"] * is_speech)
             demand.lacking.setdefault(phrasebook, set()).update(lacking)
 
-    def _add_memory(self, casting: Casting, request: Request, call: Call) -> None:
-        """Count what an agent's previous prompt left in a cache, and what this prompt adds."""
-        demand = self.demands[casting]
-        turn = call.purpose.rpartition(", turn ")[2]
-        demand.turns = max(demand.turns, int(turn) + 1 if turn.isdecimal() else 1)
-        if request.lasting:
-            new = len(request.messages[-1]["content"]) - request.lasting[-1]
-            lasting = estimate_tokens(request.prompt) - new / 4
-            agent = (call.run, call.agent, call.purpose.partition(", ")[0])
-            cached = min(self._lasting.get(agent, 0), lasting)
-            self._lasting[agent] = lasting
-            demand.cached += self._times * cached
-            demand.memories[round(cached), round(lasting)] += self._times
-            demand.fresh -= self._times * cached
-            demand.histories[call.run] = demand.histories.get(call.run, 0) + lasting - cached
+    def _add_memory(self, demand: Demand, call: Call, lasting: float, times: int) -> None:
+        """Count what an agent's previous prompt left in a cache, of so many `lasting` tokens."""
+        asker = self.asker
+        agent = (call.agent, call.purpose.partition(", ")[0])
+        cached = min(asker.memories.get(agent, 0), lasting)
+        asker.memories[agent] = lasting
+        demand.cached += times * cached
+        demand.memories[round(cached), round(lasting)] += times
+        demand.fresh -= times * cached
+        demand.histories[asker] = demand.histories.get(asker, 0) + lasting - cached
 
-    def _usual(self, request: Request, call: Call) -> Reply:
-        """Return a made-up reply of the usual form and size."""
+    def _usual(self, request: Request, call: Call, mark: int = 0) -> Reply:
+        """Return a made-up reply of the usual form and size. Messages differ by their `mark`."""
         topic = call.purpose.partition(", ")[0]
         if request.example and "…" not in request.example:
             return Reply(request.example, output_tokens=_SCORE)
         if request.hypotheses:
             # Clear enough to need no second reading; about the topic only if it was spoken of.
             spoken_of = call.run is None or f"({topic})" in request.prompt
-            entailed = 18 if spoken_of or _FILLER not in request.prompt else -9
+            entailed = 18 if spoken_of or FILLER not in request.prompt else -9
             logits = [[9 * (place % 2), 0, entailed] for place in range(len(request.hypotheses))]
             return Reply(json.dumps([{"characters": 1, "logits": logits}]))
         if request.role == Role.EMBEDDER:
@@ -284,6 +286,7 @@ class CallCounter:
         limit = request.max_tokens
         tokens = _UTTERANCE if request.from_stance else round(_OF_ITS_LIMIT * limit)
         sampled = call.run is None and request.from_stance
-        text = f"({'' if sampled else topic}) {_FILLER * (tokens - 3)}."
-        self._slack[text] = limit - tokens + 8
+        ending = f"z {FILLER * (tokens - 5)}."
+        text = f"({'' if sampled else topic}) {mark % 2**24:06x}{ending}"
+        self._made_up[ending] = _Size(0, limit - tokens + 8, estimate_tokens(text))
         return Reply((request.example or "…").replace("…", text), output_tokens=tokens)

@@ -42,7 +42,7 @@ def by_role(demands: Demands, model_set: ModelSet, rounds: int) -> list[dict[str
     for casting, demand in demands.items():
         card = model_set.card(casting.model)
         calls, read, written = _usage(card, demand)
-        scale = calls / demand.calls
+        scale = calls / max(demand.calls, 1)
         batched = model_set.limits.batch and card.provider.batches
         if batched:  # a batch's calls are too far apart for a cache to last, and are not marked
             cached = stored = 0.0
@@ -91,7 +91,7 @@ def planned_work(demands: Demands, model_set: ModelSet, rounds: int) -> dict[Cas
     return {
         casting: Work(
             demand.calls - demand.repeats,
-            _seconds(casting, demands, model_set, rounds) / demand.calls,
+            _seconds(casting, demands, model_set, rounds) / max(demand.calls, 1),
         )
         for casting, demand in demands.items()
     }
@@ -100,7 +100,7 @@ def planned_work(demands: Demands, model_set: ModelSet, rounds: int) -> dict[Cas
 def _usage(card: ModelInfo, demand: Demand) -> tuple[float, float, float]:
     """Return a role's calls, tokens read and tokens written, with its trial and any reasoning."""
     calls = demand.calls + 1
-    scale = calls / demand.calls
+    scale = calls / max(demand.calls, 1)
     reasoning = _USUAL_REASONING * (card.spec.reasoning_tokens or 0) * calls
     return calls, scale * demand.read, scale * demand.written + reasoning
 

@@ -131,7 +131,7 @@ class ModelSet:
         """Return the most tokens of growing memories that an embedded model is to hold at once."""
         if not self._embedded(name):
             return 0
-        by_run: dict[int | None, float] = defaultdict(float)
+        by_run: dict[object, float] = defaultdict(float)
         for (_, model), demand in demands.items():
             for run, tokens in demand.histories.items() if model == name else ():
                 by_run[run] += tokens

@@ -1,9 +1,8 @@
-"""Everything that is checked and counted before a run is played, including its memory and disk
-space.
-"""
+"""All that is checked and counted before a run is played, including its memory and disk space."""
 
 import shutil
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +10,11 @@ from swaylab.errors import InputError
 from swaylab.llm.local.processor import free_memory
 from swaylab.llm.speech.profile import Sampled
 from swaylab.numerics.network import WRITTEN_OUT_UP_TO
-from swaylab.runner.counter import CallCounter
+from swaylab.runner.counter import CallCounter, Demands
+from swaylab.runner.counting import Counted, RunCounter
 from swaylab.runner.disclosure import PeoplesWords, of_survey
 from swaylab.runner.model_set import ModelSet
+from swaylab.runner.store.journal import Entry
 from swaylab.sim.agents.interview import check_respondents
 from swaylab.sim.briefing import check_briefing
 from swaylab.sim.channels.base import channel_of
@@ -56,7 +57,8 @@ class Preflight:
         self.saved = saved
         self.code = code or Code.registered()
         self.counter = counter or CallCounter(model_set.job)
-        self._resources = self.counter.resources(saved)
+        self._run_counter = RunCounter(self.counter, saved, self.code)
+        self._uncounted: dict[int, list[Counted]] = defaultdict(list)  # by seed
         self.networks: dict[str, str] = {}  # a line about each network, as first built
         self.words: dict[PeoplesWords, None] = {}  # people's words that models will be sent
         self.rounds = 0  # the most rounds that any run has left
@@ -64,7 +66,7 @@ class Preflight:
         self._idle: list[dict[str, str]] = []
 
     def expect(self, run: Run, played: int = 0, sampled: Sampled | None = None) -> None:
-        """Raise now any error that would stop a run midway, and count the run's remaining calls.
+        """Raise now any error that would stop a run midway, and note the run for `count`.
 
         Args:
             run: The run to check.
@@ -98,8 +100,23 @@ class Preflight:
             self.new_forks.append(run)
         start = max(phase.start, played - 1)
         self.rounds = max(self.rounds, settings.rounds - start)
-        self._resources.earlier = {run.id: sampled} if sampled else {}
-        self.counter.count(run, self._resources, self.code, start)
+        if channel_of(settings.channel).speaks_each_round():
+            self._uncounted[run.seed].append(Counted(run, start, sampled))
+        else:  # such a run shares no calls of its own, and may be too large to keep
+            self._run_counter.count([Counted(run, start, sampled)])
+
+    def share_with(self, entry: Entry, load: Callable[[Entry], Run]) -> None:
+        """Note a stored run. If it has finished, the runs of its seed may reuse its calls."""
+        live = channel_of(entry.settings.channel).speaks_each_round()
+        if entry.status == "done" and live and entry.stream_seed in self._uncounted:
+            finished = Counted(load(entry), entry.settings.rounds + 1)
+            self._uncounted[entry.stream_seed].append(finished)
+
+    def count(self) -> Demands:
+        """Count the remaining calls of the runs that are expected, and return all demands."""
+        for seed in list(self._uncounted):
+            self._run_counter.count(self._uncounted.pop(seed))
+        return self.counter.demands
 
     @property
     def warnings(self) -> list[str]:

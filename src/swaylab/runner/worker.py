@@ -67,9 +67,10 @@ class Worker:
                 with self._starting:
                     (entry,) = self._journal.entries(entry.run)
             run = self._started_run(entry, build)
-            self._play(
-                run, _open_channel(self._journal, entry, run, self._resources), bool(entry.task)
-            )
+            channel = _open_channel(self._journal, entry, run, self._resources)
+            self._play(run, channel, bool(entry.task))
+            if gate.ledger:
+                gate.ledger.run_ended(run.id)
 
         threads = ThreadPoolExecutor(self._runs_at_once(entries))
         try:

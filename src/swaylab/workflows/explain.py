@@ -1,5 +1,6 @@
 """`swaylab explain`: tracing one agent's opinion back to the messages heard, and its actions."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import pairwise
 from operator import itemgetter
@@ -17,6 +18,7 @@ from swaylab.report.tables.rounds import actions
 from swaylab.report.tables.view import View
 from swaylab.runner.replay import Replay, texts
 from swaylab.runner.store.journal import Journal
+from swaylab.runner.store.prompts import PromptReader
 from swaylab.sim.log import RoundRecord, RoundResult
 from swaylab.sim.minds.base import Anchor
 from swaylab.sim.state import State
@@ -106,14 +108,15 @@ def _by_actions(view: View, agent: int, talk: Replay | None) -> Section:
     frames = [pl.DataFrame(columns) for columns in actions(view)]
     section.rows = [row for frame in frames for row in frame.fill_nan(None).to_dicts()]
     done = grouped(section.rows, itemgetter("round"))
-    prompts = grouped(
-        view.journal.query(
-            """SELECT round, prompt FROM calls WHERE run = ? AND agent = ?
-            AND purpose LIKE '%action %' ORDER BY round, purpose, id""",
-            [view.run.id, agent],
-        ),
-        itemgetter("round"),
+    calls = view.journal.query(
+        """SELECT id, round, prompt FROM uses JOIN calls USING (id) WHERE uses.run = ?
+        AND uses.agent = ? AND purpose LIKE '%action %' ORDER BY round, purpose, id""",
+        [view.run.id, agent],
     )
+    reader = PromptReader(view.journal)
+    shown: dict[int, list[str]] = defaultdict(list)
+    for entry, round_, stored in calls:
+        shown[round_] += (reader.whole(entry, stored) or "").splitlines()
     said = {
         played.conditions.round: _meetings(view, played, 0, agent)
         for played in (talk.rounds(np.array([agent])) if talk else ())
@@ -122,7 +125,7 @@ def _by_actions(view: View, agent: int, talk: Replay | None) -> Section:
     seen: set[str] = set()
     for round_ in sorted(done.keys() | {number for number, lines in said.items() if lines}):
         # A prompt repeats the rules and the history, so only its new lines are listed.
-        lines = [line for call in prompts.get(round_, ()) for line in call["prompt"].splitlines()]
+        lines = shown[round_]
         new = [line for line in dict.fromkeys(lines) if line.strip() and line not in seen]
         seen = set(lines) or seen
         deeds = "; ".join(map(_action_in_words, done.get(round_, ()))) or "no action"

@@ -229,6 +229,10 @@ def fork(
             preflight = Preflight(job.model_set, _channel_files(parent, origin), code, job.counter)
             defaults = folder_defaults(parent)
             warnings = _checked(preflight, job.earlier, branches, begun, defaults)
+            for original, run_spec, _ in branches:
+                was, now = original.settings, run_spec.settings
+                if (was.channel, was.tables) == (now.channel, now.tables):  # so it can be played
+                    preflight.share_with(original, parent.load)
             journal = start(job, preflight)
             with journal.transaction():
                 if not begun:
@@ -417,7 +421,7 @@ def _enter(
         if was.get(name, ModelSpec()).behaviour != now.get(name, ModelSpec()).behaviour
     ]
     new = [each.run for each in branches if each.run.id not in begun]
-    Calls(journal).inherit(parent, [None, *(each.run.id for each in branches)], but=changed)
+    Calls(journal).inherit(parent, [each.run.id for each in branches], but=changed)
     for original, run_spec, run in branches:
         journal.enter(run.id, original.key, run_spec)
     if any(run.phases[-1].start for run in new):

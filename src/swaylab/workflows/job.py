@@ -190,7 +190,7 @@ class Job:
             try:
                 gate.map(partial(try_role, gate, journal, casting), [demand])
             except Unusable:
-                Calls(journal).forget_trials(*casting)
+                journal.forget_trials(*casting)
                 raise
         known = {(record["role"], record["model"]): record for record in journal.models}
         for record in provenance(journal, self.cards):

@@ -18,6 +18,7 @@ from swaylab.llm.catalog import BATCH_SHARE
 from swaylab.llm.local import hub
 from swaylab.numerics import markov
 from swaylab.runner.counter import CallCounter, Demands
+from swaylab.runner.counting import Counted, RunCounter
 from swaylab.runner.disclosure import disclosures
 from swaylab.runner.estimate import (
     UNASKED,
@@ -175,8 +176,8 @@ def plan(
             preflight.expect(run)
             if sampled:
                 samples.append(SampledRun(run_spec.condition, run))
+    demands = preflight.count()
     refuse_settings_without_effect(study, builder, preflight, isinstance(study, ForecastSpec))
-    demands = preflight.counter.demands
     cards = model_set.cards(demands)
     check_batches(cards, model_set)
     try:
@@ -211,12 +212,11 @@ def plan(
     if wanted.effect is not None and not survey:
 
         def cost(sized: StudySpec) -> list[dict[str, Any]]:
-            counter = Preflight(model_set, preflight.saved, code)
-            for run_spec in (
-                t for t in sized.run_specs if channel_of(t.settings.channel).uses_models()
-            ):
-                counter.expect(builder.run(run_spec))
-            return by_role(counter.counter.demands, model_set, first.settings.rounds)
+            resized = Preflight(model_set, preflight.saved, code)
+            for run_spec in sized.run_specs:
+                if channel_of(run_spec.settings.channel).uses_models():
+                    resized.expect(builder.run(run_spec))
+            return by_role(resized.count(), model_set, first.settings.rounds)
 
         sections.insert(0, seeds_section(study, wanted.effect, wanted.power, wanted.pilot, cost))
     if pilot is not None:
@@ -342,9 +342,9 @@ def _agreement(
             continue
         counter = CallCounter(model_set.job)
         rounds = math.ceil(rounds)
-        resources = counter.resources(saved)
+        run_counter = RunCounter(counter, saved, Code.registered())
         for _ in range(runs_in[condition]):
-            counter.count(run.under(rounds=rounds), resources, Code.registered())
+            run_counter.count([Counted(run.under(rounds=rounds))])
         rows = by_role(counter.demands, model_set, rounds)
         calls = sum(row["calls"] for row in rows)
         cost = (

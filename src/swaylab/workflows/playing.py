@@ -54,6 +54,9 @@ class Objects(NamedTuple):
 
 def start(job: Job, preflight: Preflight) -> Journal:
     """Report what the checks found, start the job, and return the job's journal."""
+    for entry in job.earlier.entries() if job.earlier else ():
+        preflight.share_with(entry, job.journal.load)
+    preflight.count()
     refuse_fork_without_effect(preflight, preflight.new_forks)
     for line in preflight.networks.values():
         say(line)

@@ -220,14 +220,15 @@ def stream(
 
     yield pl.DataFrame(schema=schema)
     if table == "calls" and run is None and name is None:
-        yield from map(shaped, calls(journal, None, round_, None))
+        yield from map(shaped, calls(journal, round_))
     found = name is None or not started
     for entry in started:
         view = View(journal, journal.load(entry), round_, name, columns_of, named)
         found |= bool(len(view.chosen))
-        pieces = (
-            calls(journal, entry.run, round_, view) if table == "calls" else _OF_A_RUN[table](view)
-        )
+        if table == "calls":
+            pieces = calls(journal, round_, view, borrowed=run is not None)
+        else:
+            pieces = _OF_A_RUN[table](view)
         for columns in _joined(pieces):
             yield shaped({"run": entry.run} | columns)
     if not found:

@@ -154,6 +154,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "asked": TEXT,
         "details": TEXT,
         "label_mass": FLOAT,
+        "shared_with": TEXT,
     },
     "arguments": {
         "run": INT,

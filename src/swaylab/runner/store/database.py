@@ -36,6 +36,11 @@ _SCHEMA = (
     "CREATE INDEX calls_by_run ON calls (run)",
     f"PRAGMA user_version = {FORMAT}",
 )
+# A call is listed once in `calls`, under one run. This table holds the further runs that use it.
+_SHARED = "shared (call INTEGER, run INTEGER, agent INTEGER, PRIMARY KEY (run, call)) WITHOUT ROWID"
+# This view has a row for each call and each run that uses the call.
+_USES = """uses AS SELECT id, run, agent, 0 AS borrowed FROM calls
+    UNION ALL SELECT call, run, agent, 1 FROM shared"""
 
 
 def address(path: PurePath) -> str:
@@ -132,6 +137,11 @@ class Database:
                 for statement in _SCHEMA:
                     self.execute(statement)
             self.format = FORMAT
+        self.execute("PRAGMA temp_store = MEMORY")
+        if not self.query("SELECT 1 FROM sqlite_master WHERE name = 'shared'"):
+            self.execute(f"CREATE {'' if self.writing else 'TEMP'} TABLE {_SHARED}")
+            self.execute("CREATE INDEX shared_by_call ON shared (call)")
+        self.execute(f"CREATE TEMP VIEW {_USES}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -14,10 +14,10 @@ from swaylab.io.write import write_file
 from swaylab.llm.speech.correction import parse_saved, serialise
 from swaylab.llm.speech.profile import Profile, Sampled
 from swaylab.numerics.network import Network
-from swaylab.runner.store.calls import TEMPLATES
 from swaylab.runner.store.codec import Record, pack, unpack
 from swaylab.runner.store.database import Database, how_to_fork
 from swaylab.runner.store.metadata import (
+    TEMPLATES,
     About,
     AuditTerms,
     ForkTerms,
@@ -229,6 +229,13 @@ class Journal(Database):
             """SELECT 1 FROM rounds UNION ALL
             SELECT 1 FROM calls
             WHERE (finish IS NOT NULL OR status = 'batched') AND purpose != 'probe' LIMIT 1"""
+        )
+
+    def forget_trials(self, role: str, model: str) -> None:
+        """Forget a model's failed trials in a role, so that the next start tries them again."""
+        self.execute(
+            "UPDATE calls SET key = NULL WHERE purpose = 'probe' AND role = ? AND model = ?",
+            [role, model],
         )
 
     def forget_runs(self) -> None:

@@ -11,6 +11,7 @@ from swaylab.runner.store.database import Database
 from swaylab.spec.schema import Design
 
 Value = TypeVar("Value")
+TEMPLATES = "templates"  # the key under which the templates that were sent are stored
 
 
 class MadeBy(StrEnum):

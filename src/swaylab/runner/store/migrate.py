@@ -12,9 +12,9 @@ import numpy as np
 
 from swaylab.llm.speech.agent_prompts import Situation, templates_for
 from swaylab.numerics.network import Network
-from swaylab.runner.store.calls import TEMPLATES
 from swaylab.runner.store.codec import assemble, decode, pack, unpack
 from swaylab.runner.store.database import FORMAT, Database
+from swaylab.runner.store.metadata import TEMPLATES
 from swaylab.sim.log import RoundRecord
 from swaylab.sim.population.roster import Agents
 from swaylab.spec import defaults
@@ -46,7 +46,6 @@ _UNUSED = {"weight": 1.0, "add": [], "cut": []}
 _ENTAILING = """SELECT DISTINCT model FROM calls WHERE reply LIKE '[{"characters"%'"""
 # SQLite looks a name up among the temporary tables first.
 _COPIES = (
-    "PRAGMA temp_store = MEMORY",
     "CREATE TEMP TABLE meta (key TEXT PRIMARY KEY, value TEXT)",
     "INSERT INTO meta SELECT * FROM main.meta",
     "CREATE TEMP TABLE runs AS SELECT * FROM main.runs",

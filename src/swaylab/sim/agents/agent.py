@@ -56,6 +56,8 @@ class LLMAgents(Mind):
             place = voice.said.messages.place(message)
             company = company_of(rows.start, place)
             call = call_about(conditions, place.speaker, rows.start, str(place))
+            if company and company.guests:
+                call = call._replace(guest=company.guests[0])
             voice.read(message, rows, write(voice, author, rows.start, company, call))
             return message
 
@@ -75,7 +77,7 @@ class LLMAgents(Mind):
             return None
         model = conditions.phase.generator_of(offer.agent)
         form = offer.form()
-        prompt, limit = self.author(conditions).action(offer, label, roles.gate.room(model))
+        prompt, limit = self.author(conditions).action(offer, label, roles.gate)
         call = call_about(conditions, offer.agent, 0, f", {label}")
         usual = offer.usual_reply(conditions.round)
         answer = roles.act(model, prompt, limit, form, call, usual)
@@ -109,7 +111,7 @@ def write(voice: Voice, author: Author, topic: int, company: Company | None, cal
     conditions = voice.conditions
     assert call.agent is not None
     model = conditions.phase.generator_of(call.agent)
-    draft = author.message(topic, call.agent, company, voice.roles.gate.room(model))
+    draft = author.message(topic, call.agent, company, voice.roles.gate)
     form = form_for(whole(conditions, conditions.topics[topic]))
     if form:
         written = _with_answer(voice, model, draft, form, call)

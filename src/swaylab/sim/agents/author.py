@@ -2,12 +2,14 @@
 
 import copy
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from swaylab.llm.gate import Caller
 from swaylab.llm.speech import agent_prompts
 from swaylab.llm.speech.agent_prompts import Prompt, Situation, Template, Templates
 from swaylab.llm.speech.answers import Choice, form_for, form_of
@@ -15,7 +17,7 @@ from swaylab.llm.speech.roles import answer_tokens, message_tokens
 from swaylab.numerics.arrays import Flags, Floats
 from swaylab.numerics.belief import stance_of
 from swaylab.sim.actions import Offer
-from swaylab.sim.agents.memory import Company, Line, Listened, Memories, Memory, in_order
+from swaylab.sim.agents.memory import Abridged, Company, Line, Listened, Memories, Memory, in_order
 from swaylab.sim.agents.placeholders import (
     Placeholders,
     answer_as_message,
@@ -30,6 +32,7 @@ from swaylab.spec.templates import Question, names_in
 
 _NOTE_WORDS = 60  # the length of notes if context.words is 0
 _ANSWER_LINE = 8  # the tokens allowed for a closing "Answer: …" line
+_ABRIDGED_AT_ONCE = 20  # episodes
 
 
 class Draft(NamedTuple):
@@ -116,6 +119,7 @@ class Author:
             agent,
             self._views,
             self._names,
+            memory,
             episodes=episodes[len(episodes) - shown :],
             others=memory.unanswered,
             partners=_speakers(memory.unanswered, agent),
@@ -125,14 +129,14 @@ class Author:
             words=self._conditions.settings.context.words,
         )
 
-    def message(self, topic: int, agent: int, company: Company | None, room: int | None) -> Draft:
+    def message(self, topic: int, agent: int, company: Company | None, gate: Caller) -> Draft:
         """Return the prompt or fixed text for an agent's next message.
 
         Args:
             topic: The topic's first row.
             agent: The agent's position.
             company: The agent's meeting so far, or None outside meetings.
-            room: How many tokens the agent's model can hold, or None if that is unknown.
+            gate: Knows how many tokens the agent's model can hold.
         """
         conditions = self._conditions
         memory = self.memories.of(topic, agent, company.guests if company else ())
@@ -164,9 +168,9 @@ class Author:
             limit = limit + _ANSWER_LINE if values.words else answer_tokens(form)
         elif opens and "stance" in names_in(template.text):
             stance = int(stance_of(self._views[topic, agent]))
-        prompt = _fitted(templates.system, template, values, room, limit)
-        grows = len(values.episodes) < self._spans[topic, agent] and not prompt.shortened
-        if grows and values.episodes:
+        grows = 0 < len(values.episodes) < self._spans[topic, agent]
+        prompt = self._fitted(templates.system, template, values, gate, limit)
+        if grows and values.episodes and not prompt.shortened:
             lasting = agent_prompts.lasting(
                 templates.system, template, prompt, values("history"), self._phrasebook
             )
@@ -191,13 +195,13 @@ class Author:
             return None
         return answer_as_message(conditions, held_answer(conditions, topic, agent, self._views))
 
-    def action(self, offer: Offer, label: str, room: int | None) -> tuple[Prompt, int]:
+    def action(self, offer: Offer, label: str, gate: Caller) -> tuple[Prompt, int]:
         """Return the prompt that puts a world's offer to an agent, and the reply's token limit.
 
         Args:
             offer: What the agent may do.
             label: What tells this offer from the agent's others in the round.
-            room: The tokens that the agent's model can hold, if that is known.
+            gate: Knows how many tokens the agent's model can hold.
         """
         conditions, agent, form = self._conditions, offer.agent, offer.form()
         templates = self._templates_of(0, agent)
@@ -218,7 +222,7 @@ class Author:
         limit = answer_tokens(form) + templates.act.given * message_tokens(
             values.words, self._phrasebook
         )
-        return _fitted(templates.system, templates.act, values, room, limit), limit
+        return self._fitted(templates.system, templates.act, values, gate, limit), limit
 
     def reflecting(self) -> Iterator[Listened]:
         """Yield the agents who listened in the round before and who keep private notes."""
@@ -227,7 +231,7 @@ class Author:
             if free and self._templates_of(each.topic, each.agent).reflect:
                 yield each
 
-    def reflection(self, listened: Listened, room: int | None) -> tuple[Prompt, int]:
+    def reflection(self, listened: Listened, gate: Caller) -> tuple[Prompt, int]:
         """Return the prompt for an agent's new notes, and the reply's limit in tokens."""
         topic, agent, guests, episode = listened
         templates = self._templates_of(topic, agent)
@@ -238,7 +242,7 @@ class Author:
         values.words = values.words or _NOTE_WORDS
         values.place = ("notes", *guests)
         limit = message_tokens(values.words, self._phrasebook)
-        return _fitted(templates.system, templates.reflect, values, room, limit), limit
+        return self._fitted(templates.system, templates.reflect, values, gate, limit), limit
 
     def question(
         self,
@@ -247,7 +251,7 @@ class Author:
         topic: int,
         agent: int,
         said: str | None,
-        room: int | None,
+        gate: Caller,
         earlier: Mapping[str, str | None],
     ) -> Prompt:
         """Return the prompt that asks an agent a private question, with its persona and memory.
@@ -258,7 +262,7 @@ class Author:
             topic: The topic's first row.
             agent: The agent's position.
             said: The message that the agent has just sent in this round, if any.
-            room: How many tokens the agent's model can hold, or None if that is unknown.
+            gate: Knows how many tokens the agent's model can hold.
             earlier: The agent's answer to each question in `question.after`, or None for none.
         """
         form = form_of(question)
@@ -286,26 +290,49 @@ class Author:
             f"questions.{name}", f"{context}{question.text}", False, self._phrasebook
         )
         allowed = form.allowed(order, self._phrasebook)
-        return _fitted(system, template, values, room, answer_tokens(form), allowed)
+        return self._fitted(system, template, values, gate, answer_tokens(form), allowed)
+
+    def _fitted(
+        self,
+        system: Template | None,
+        template: Template,
+        values: Placeholders,
+        gate: Caller,
+        limit: int,
+        ending: str = "",
+    ) -> Prompt:
+        """Return a filled-in prompt, dropping the oldest history until prompt and reply fit."""
+        room = gate.room(self._conditions.phase.generator_of(values.agent))
+        room = room and room - limit
+        remembers = values.episodes and "history" in names_in(template.text, system and system.text)
+        if remembers and gate.abridge:
+            _abridge(values, gate.abridge)
+        episodes = values.episodes
+
+        def without(oldest: int) -> Prompt:
+            values.episodes = episodes[oldest:]
+            return agent_prompts.composed(system, template, values, ending)
+
+        prompt = without(0)
+        if not remembers or agent_prompts.fits(prompt, room):
+            return prompt
+        fits = partial(agent_prompts.fits, room=room)
+        dropped = bisect_left(range(len(episodes)), True, key=lambda oldest: fits(without(oldest)))
+        return without(dropped)._replace(shortened=True)
 
 
 def _speakers(lines: Sequence[Line], but: int) -> list[int]:
     return list(dict.fromkeys(line.speaker for line in lines if line.speaker != but))
 
 
-def _fitted(
-    system: Template | None,
-    template: Template,
-    values: Placeholders,
-    room: int | None,
-    limit: int,
-    ending: str = "",
-) -> Prompt:
-    """Return a filled-in prompt, dropping the oldest history until prompt and reply fit `room`."""
-    remembers = "history" in names_in(template.text, system and system.text)
-    whole_history = len(values.episodes)
-    while True:
-        prompt = agent_prompts.composed(system, template, values, ending)
-        if not (remembers and values.episodes) or agent_prompts.fits(prompt, room and room - limit):
-            return prompt._replace(shortened=len(values.episodes) < whole_history)
-        values.episodes = values.episodes[1:]
+def _abridge(values: Placeholders, abridge: Callable[[str], str]) -> None:
+    """Replace all but the last few episodes by a short text, which the agent's memory keeps."""
+    episodes = values.episodes
+    first, done, values.earlier = values.memory.abridged
+    if first is not episodes[0]:  # the agent has forgotten how its history began
+        done, values.earlier = 0, ""
+    while len(episodes) - done > _ABRIDGED_AT_ONCE:
+        values.earlier = abridge(values.history(episodes[done : done + _ABRIDGED_AT_ONCE]))
+        done += _ABRIDGED_AT_ONCE
+    values.memory.abridged = Abridged(episodes[0], done, values.earlier)
+    values.episodes = episodes[done:]

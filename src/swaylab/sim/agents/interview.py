@@ -143,10 +143,11 @@ class Interview:
         topic, agent, guests, _ = listened
         roles = self._voice.roles
         model = self._conditions.phase.generator_of(agent)
-        prompt, limit = author.reflection(listened, roles.gate.room(model))
+        prompt, limit = author.reflection(listened, roles.gate)
         self._shortened.append(prompt.shortened)
         purpose = f", notes on {guests[0]}" if guests else ", notes"
         call = call_about(self._conditions, agent, topic, purpose)
+        call = call._replace(guest=guests[0] if guests else None)
         status, text = roles.say(model, prompt, limit, call)
         return Note(agent, topic, guests, text) if status is Status.OK else None
 
@@ -265,8 +266,7 @@ class Interview:
         author = self._author_of(agent)
         question = conditions.settings.questions[name]
         earlier = {each: answers[asking._replace(name=each)].answer for each in question.after}
-        room = roles.gate.room(model)
-        prompt = author.question(name, question, topic, agent, just_said, room, earlier)
+        prompt = author.question(name, question, topic, agent, just_said, roles.gate, earlier)
         self._shortened.append(prompt.shortened)
         form = form_of(question)
         call = call_about(conditions, agent, topic, f", question {name}")

@@ -35,12 +35,23 @@ class Line(NamedTuple):
     weight: float = 1.0  # the listener's trust in the speaker
 
 
-class Episode(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Episode:
     """An Episode is what an agent said and heard in a round or meeting, in the order shown."""
 
     round: int
     lines: Sequence[Line]
     payoff: float = math.nan
+    # Its text in prompts, with the first round of the phase under whose settings it was worded.
+    worded: tuple[int, str] = (-1, "")
+
+
+class Abridged(NamedTuple):
+    """Abridged is what stands for an agent's earliest episodes while calls are only counted."""
+
+    first: Episode | None = None
+    episodes: int = 0
+    text: str = ""
 
 
 @dataclass
@@ -53,6 +64,7 @@ class Memory:
     spoke_in: int = -1  # the round of that message
     notes: str = ""
     stated: str | None = None  # the agent's first opinion, if it gave that in private
+    abridged: Abridged = field(default_factory=Abridged)
 
 
 class Company(NamedTuple):
@@ -124,10 +136,10 @@ class Memories:
         parts = [held[guest] for guest in guests or held if guest in held]
         if len(parts) <= 1:
             return parts[0] if parts else Memory()
-        episodes = {id(episode): episode for part in parts for episode in part.episodes}
+        episodes = dict.fromkeys(episode for part in parts for episode in part.episodes)
         last = max(parts, key=attrgetter("spoke_in"))
         notes = " ".join(dict.fromkeys(part.notes for part in parts if part.notes))
-        ordered = deque(sorted(episodes.values(), key=attrgetter("round")))
+        ordered = deque(sorted(episodes, key=attrgetter("round")))
         return Memory(ordered, last.unanswered, last.own, last.spoke_in, notes)
 
     def companies(self, conditions: Conditions) -> Callable[[int, Place], Company | None]:

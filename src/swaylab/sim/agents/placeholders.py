@@ -17,7 +17,7 @@ from swaylab.llm.speech.quoting import inert, verbatim
 from swaylab.numerics import rng
 from swaylab.numerics.arrays import Floats
 from swaylab.numerics.belief import stance_of
-from swaylab.sim.agents.memory import Episode, Line
+from swaylab.sim.agents.memory import Episode, Line, Memory
 from swaylab.sim.briefing import facts_of, right_answer, wrong_answer
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.population.roster import Agents
@@ -126,7 +126,9 @@ class Placeholders:
     agent: int
     views: Floats  # the opinions that {stance} states, with the shape (rows, speakers)
     names: Callable[[int], str]  # gives a speaker's name
+    memory: Memory
     episodes: Sequence[Episode] = ()
+    earlier: str = ""  # stands for the episodes before those, while calls are only counted
     others: Sequence[Line] = ()
     partners: Sequence[int] = ()
     own: str = ""
@@ -160,7 +162,7 @@ class Placeholders:
             case "others":
                 return self._others()
             case "history":
-                return "\n".join(map(self._episode, self.episodes))
+                return self.history(self.episodes)
             case "score" | "words":
                 return self._number(getattr(self, name))
             case "round":
@@ -230,6 +232,16 @@ class Placeholders:
         if line.speaker == self.agent:
             return self._phrasebook("you")
         return self.names(line.speaker) if self._named else self._phrasebook("another")
+
+    def history(self, episodes: Sequence[Episode]) -> str:
+        """Return the text of some episodes, after `earlier`. Each episode is worded only once."""
+        phase = self.conditions.phase.start
+        texts = [self.earlier] if self.earlier else []
+        for episode in episodes:
+            if episode.worded[0] != phase:
+                episode.worded = phase, self._episode(episode)
+            texts.append(episode.worded[1])
+        return "\n".join(texts)
 
     def _episode(self, episode: Episode) -> str:
         lines = [self._phrasebook("round", round=episode.round)]

@@ -120,7 +120,9 @@ def call_about(conditions: Conditions, agent: int, row: int, detail: str) -> Cal
         row: A row of the topic that the call is about.
         detail: What tells this call from the agent's others on that topic, such as ", notes".
     """
-    return Call(conditions.run.id, conditions.round, agent, conditions.topics[row].topic + detail)
+    run = conditions.run
+    purpose = conditions.topics[row].topic + detail
+    return Call(run.id, conditions.round, agent, purpose, who=(run.seed, run.name_of(agent)))
 
 
 class Explanations(Protocol[T]):
