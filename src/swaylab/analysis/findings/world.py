@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import polars as pl
-from scipy import special
+import scipy
 
 from swaylab.analysis.comparison import Comparison
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
@@ -267,7 +267,7 @@ def _difference(cell: RunGroup, name: str, control: Callable[[RunMeasures], floa
     differences = {settled(run[name] - control(run)) for run in cell.runs}
     if len(differences) > 1 or found.runs < 2 or not found.mean:
         return found
-    t_value = -float(special.stdtrit(found.runs - 1, 0.5 ** min(found.runs, 50)))
+    t_value = -float(scipy.special.stdtrit(found.runs - 1, 0.5 ** min(found.runs, 50)))
     limit = defined(name, cell.runs).width
     return around(found.mean, abs(found.mean) / t_value, found.runs).within(-limit, limit)
 
