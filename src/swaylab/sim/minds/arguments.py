@@ -11,8 +11,8 @@ rescaled to sum to 1.
 import math
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import expit, logit, softmax
 
 from swaylab.errors import InputError
 from swaylab.numerics.arrays import Flags, Floats, Ints
@@ -105,10 +105,10 @@ class Arguments(NumericMind):
         gains = np.array([weigh(*each) for each in enumerate(self._uptake)]) - self._at_start
         for gain, start in ((gains[rows], self.state.prior[rows]) for rows in self._blocks):
             if len(gain) == 1:
-                moved = expit(logit(start) + gain)
+                moved = scipy.special.expit(scipy.special.logit(start) + gain)
             else:
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    moved = softmax(np.log(start) + gain, axis=0)
+                    moved = scipy.special.softmax(np.log(start) + gain, axis=0)
             held.append(np.where((np.abs(gain) < _ROUNDING).all(axis=0), start, moved))
         return np.vstack(held)
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from swaylab.numerics import rng
 from swaylab.numerics.arrays import Flags, Floats
@@ -29,7 +29,7 @@ class Stepping:
         self._start = start
         self._topic = start.rows[0].topic
         speakers = len(start.told)
-        self._z = special.ndtri(rng.uniform(rng.stream(start.seed, "restlessness"), speakers))
+        self._z = scipy.special.ndtri(rng.uniform(rng.stream(start.seed, "restlessness"), speakers))
         self._change = np.full(speakers, np.nan)  # each speaker's last change
 
     def follow(self, rule: StayOrStep, attractor: Floats) -> None:
@@ -54,7 +54,7 @@ class Stepping:
             return views[None]
         draws = rng.uniform(rng.stream(self._start.seed, "opening", self._topic), len(views))
         told = np.where(self._start.told, self._placed(views), 0)
-        x = opening.intercept + opening.slope * told + opening.noise * special.ndtri(draws)
+        x = opening.intercept + opening.slope * told + opening.noise * scipy.special.ndtri(draws)
         if self._frame:
             return self._frame.values(x)[None]
         points = self._rule.points
@@ -111,7 +111,7 @@ class Choosing:
         """Return first choices, drawn by each agent's shares, or else by the rule's bias alone."""
         rows, views, told, seed = self._start
         self.reset(told, views)
-        chances = np.where(told, views, special.softmax(self._bias, axis=0))
+        chances = np.where(told, views, scipy.special.softmax(self._bias, axis=0))
         return drawn(chances, rng.uniform(rng.stream(seed, "opening", rows[0].topic), len(told)))
 
     def reset(self, agents: Flags, views: Floats) -> None:
@@ -132,5 +132,5 @@ class Choosing:
         sums = self._bias + np.einsum("aofl,ofl->oa", self._memory.facts[agents], self._weights)
         chosen = opinion.copy()
         draws = rng.uniform(key, len(agents))[agents]
-        chosen[:, agents] = drawn(special.softmax(sums, axis=0), draws)
+        chosen[:, agents] = drawn(scipy.special.softmax(sums, axis=0), draws)
         return chosen
