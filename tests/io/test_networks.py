@@ -5,7 +5,8 @@ import pytest
 from conftest import study
 
 import swaylab
-from swaylab.io.graphs import bulk, collector
+from swaylab.io.graphs import bulk
+from swaylab.io.graphs.collector import Collector
 from swaylab.io.graphs.read import read_records
 
 
@@ -129,7 +130,7 @@ def test_the_fast_reader_equals_the_slow(tmp_path, monkeypatch):
     )
     slow = read(tmp_path, text, None)
     monkeypatch.setattr(bulk, "FROM", 0)
-    monkeypatch.setattr(collector.Collector, "edge", None)
+    monkeypatch.setattr(Collector, "edge", None)
     fast = read(tmp_path, text, None)
     assert (edges_of(fast), fast.summary) == (edges_of(slow), slow.summary)
 

@@ -15,7 +15,7 @@ _SEATS_ALIKE = ("complete", "erdos-renyi", "none")
 _SEATS_GIVEN = ("blocks", "star", None)
 
 
-def seeds(design: Design, every: Sequence[Settings]) -> int:
+def default_seeds(design: Design, every: Sequence[Settings]) -> int:
     """Return the default number of seeds: several if runs are free and not replicated already."""
     free = all(settings.channel.simulated for settings in every)
     return _FREE_SEEDS if free and design.draws == 1 and not design.tasks else 1

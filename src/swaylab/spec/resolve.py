@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from swaylab.errors import InputError
-from swaylab.spec import keys, surveys
+from swaylab.spec import keys
 from swaylab.spec.checks import check_settings, require, validated
 from swaylab.spec.keys import value_of
 from swaylab.spec.model_schema import ModelSettings
 from swaylab.spec.registry import EXPOSURES, MINDS, WORLDS
 from swaylab.spec.schema import OF_IMPORTS, Design, Settings
+from swaylab.spec.surveys import check_survey_condition
 from swaylab.spec.values import lowered, tables_within
 
 Data = dict[str, Any]
@@ -63,7 +64,7 @@ def settings_of(
             world.include(data[name], path_of)
     settings = validated(kind, data, source)
     if isinstance(settings, Settings):
-        surveys.check_condition(settings, source)
+        check_survey_condition(settings, source)
     check_settings(settings, source)
     return settings
 

@@ -18,13 +18,15 @@ from swaylab.io.graphs.records import Records
 from swaylab.io.tasks.read import Task
 from swaylab.io.text import check_nesting, read_text
 from swaylab.numerics import rng
-from swaylab.spec import defaults, keys, resolve, surveys
+from swaylab.spec import keys, resolve
 from swaylab.spec.checks import validated
+from swaylab.spec.defaults import confederated, default_seeds, fill, seated
 from swaylab.spec.file import BUNDLED, explained_in_full, locate, parse
 from swaylab.spec.keys import name_of, short_labels, value_of
 from swaylab.spec.model_schema import ChannelSpec
 from swaylab.spec.registry import EXPOSURES, WORLDS
 from swaylab.spec.schema import OF_IMPORTS, RUN_LIMIT, Design, Settings, unknown_key
+from swaylab.spec.surveys import with_survey_keys
 from swaylab.spec.tasks import TASK, add_briefing, read_tasks, topic_of
 from swaylab.wording import either
 
@@ -137,9 +139,9 @@ class StudySpec:
         self.warnings = [*self.key_warnings, *self._task_notes]
         stated = [variant.settings for variant in variants]
         swept = [variant.swept for variant in variants]
-        stated = surveys.completed(stated, swept, self.design, self.origin.source)
-        self.settings = defaults.confederated(defaults.seated(stated))
-        self.defaults = {"seeds": defaults.seeds(self.design, self.settings), **self.defaults}
+        stated = with_survey_keys(stated, swept, self.design, self.origin.source)
+        self.settings = confederated(seated(stated))
+        self.defaults = {"seeds": default_seeds(self.design, self.settings), **self.defaults}
         if "seeds" not in self.data:
             seeds = list(range(self.defaults["seeds"]))
             self.design = self.design.model_copy(update={"seeds": seeds})
@@ -292,7 +294,7 @@ class StudySpec:
         values = {key: value_of(option) for key, option in chosen.items()}
         data = self.data | ({"topics": [topic_of(task)]} if task else {})
         data = resolve.varied(data, self.design, values, source)
-        defaults.fill(data, self.defaults)
+        fill(data, self.defaults)
         if task:
             add_briefing(data, task, source)
         if self.design.controls.informed and not (task and task.hidden):

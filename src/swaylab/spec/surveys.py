@@ -17,7 +17,7 @@ from swaylab.spec.schema import RANDOM, Arms, Design, Settings
 from swaylab.spec.templates import attributes_in
 
 
-def completed(
+def with_survey_keys(
     every: Sequence[Settings], swept: Sequence[Mapping[str, str]], design: Design, source: str
 ) -> list[Settings]:
     """Return each variant's settings with `arms` and `real_columns`, after checking the survey.
@@ -94,7 +94,7 @@ def _check_design(every: Sequence[Settings], design: Design, source: str) -> Non
             )
 
 
-def check_condition(settings: Settings, source: object) -> None:
+def check_survey_condition(settings: Settings, source: object) -> None:
     """Raise an InputError if one condition's questions or survey keys break a rule."""
     for name, question in settings.questions.items():
         place = f"{source}: questions.{name}"

@@ -10,9 +10,9 @@ from swaylab.errors import InputError
 from swaylab.runner.store.journal import Journal
 from swaylab.spec.checks import require
 from swaylab.wording import option
-from swaylab.workflows import replica
+from swaylab.workflows.replica import save_believers, save_measured
 
-_SAVERS = {"measured": replica.save_measured, "belief": replica.save_believers}
+_SAVERS = {"measured": save_measured, "belief": save_believers}
 
 
 def fit(

@@ -149,7 +149,7 @@ def _possible_forms(
     chat: Chat, truth: str, layout: Layout, phrasebook: Phrasebook
 ) -> Iterator[Form]:
     """Yield the forms that a conversation's answers may have, the likeliest first."""
-    if layout.options or layout.estimates:
+    if layout.answered:
         yield tuple((name, name) for name in layout.options)
         return
     if listed := _options_in(chat.task):

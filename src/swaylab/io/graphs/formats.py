@@ -30,17 +30,9 @@ _BOOKKEEPING = ("id", "key", "networkx_key", "graphics", "LabelGraphics", _DIREC
 Attributes = dict[str, Any]  # of a node or an edge, by title
 
 
-def from_networkx(
-    graph: Any, name: object = "The graph", reading: Reading | None = None
-) -> Records:
-    """Return the nodes and edges of a NetworkX graph.
-
-    Args:
-        graph: The graph. Its edges' `weight` attribute is used.
-        name: What errors should call the graph.
-        reading: What the user says about the graph.
-    """
-    collector = Collector(name, reading or Reading())
+def from_networkx(graph: Any) -> Records:
+    """Return the nodes and edges of a NetworkX graph. Its edges' `weight` attribute is used."""
+    collector = Collector("The graph", Reading())
     collector.weights = ("weight",)
     return _collect_graph(graph, collector, graph.is_directed())
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from swaylab.errors import InputError
 from swaylab.io.cells import identifier, listed
-from swaylab.io.graphs import bulk, formats, sociometric
+from swaylab.io.graphs import bulk, formats
 from swaylab.io.graphs.collector import Collector
 from swaylab.io.graphs.layout import named_ends
 from swaylab.io.graphs.records import Reading, Records
+from swaylab.io.graphs.sociometric import read_dl, read_pajek
 from swaylab.io.graphs.tabular import read_delimited, read_rows
 from swaylab.io.nested import documents, flat
 from swaylab.io.read import read_table
@@ -38,8 +39,8 @@ _READERS = (
     (r"\A\s*<", formats.read_xml),
     (r"\A\s*[{\[]\s*[\"{\[]", _read_json),
     (r"(?i)\A\s*%+\s*MatrixMarket", formats.read_matrix_market),
-    (r"(?i)\A\s*dl[\s,]+(n[rcm]?|format|title)\b", sociometric.read_dl),
-    (r"(?im)^[ \t]*\*vertices\b", sociometric.read_pajek),
+    (r"(?i)\A\s*dl[\s,]+(n[rcm]?|format|title)\b", read_dl),
+    (r"(?im)^[ \t]*\*vertices\b", read_pajek),
     (r"(?m)^[ \t]*graph\s*\[", formats.read_gml),
 )
 # These formats are refused by name, since they would be misread as tables of edges.

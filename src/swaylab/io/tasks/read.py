@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 from swaylab.errors import InputError
 from swaylab.io.cells import heading, listed
 from swaylab.io.tasks import options as finding
-from swaylab.io.tasks import truths
 from swaylab.io.tasks.options import LETTERS, TaskOptions, dealt, evened_out, names_letters
 from swaylab.io.tasks.records import QuestionFile, Record, as_text, read_records, structured
+from swaylab.io.tasks.truths import amounts, final_answer, naming_way, right_option, two_way
 from swaylab.wording import count
 
 # The usual names of each part of a task, best first. A row uses the first that holds a value.
@@ -109,7 +109,7 @@ def read_questions(
         path: The file, or a folder of files.
         columns: The user's column or path for any of "question", "truth", "passage" and "id", and
             the user's list of columns for "options".
-        truth_as: How the file names a right option (see `truths.naming_way`), or None to find out.
+        truth_as: How the file names a right option (see `naming_way`), or None to find out.
         encoding: The encoding of a text file, or None to detect it.
         further: The columns of facts, and the columns that prompts name.
     """
@@ -133,14 +133,14 @@ def read_questions(
     # Rows whose options are not already marked as right or wrong need their truth to name one.
     keyed = [row for row in rows if row.options.texts and row.options.right is None]
     way = truth_as or ("index" if all(map(_is_index, keyed)) else None)
-    way = way or truths.naming_way(
+    way = way or naming_way(
         [(row.truth, row.options) for row in keyed], path.name, file.notes, layout.from_lists
     )
     for row in keyed:
-        row.right = truths.right_option(row.truth, row.options, way)
+        row.right = right_option(row.truth, row.options, way)
     open_rows = [row for row in rows if not row.options.texts]
-    amounts = truths.amounts([row.truth for row in open_rows], file.records[0].separator)
-    for row, amount in zip(open_rows, amounts, strict=True):
+    found = amounts([row.truth for row in open_rows], file.records[0].separator)
+    for row, amount in zip(open_rows, found, strict=True):
         row.amount = amount
     tasks = _tasks_of(rows, path, file.notes, bool(further.deal))
     unused = [
@@ -238,13 +238,13 @@ class _Layout:
             options = self._options(record, column, truth)
         question, options = _without_listed_options(question, options, column, truth)
         if not options.texts:
-            options = truths.two_way(question, truth)
+            options = two_way(question, truth)
         passage = self._paragraphs(record, self._names["passage"])
         if question and passage not in question:
             question = f"{passage}\n\n{question}"
         if re.search(r"\bnumber0\b", question):  # SVAMP's CSV files keep the numbers apart
-            amounts = as_text(self._first(record, ["numbers"])[1]).split()
-            for index, amount in enumerate(amounts):
+            numbers = as_text(self._first(record, ["numbers"])[1]).split()
+            for index, amount in enumerate(numbers):
                 question = re.sub(rf"\bnumber{index}\b", amount.replace("\\", ""), question)
         identifier = as_text(self._first(record, self._names["id"])[1])
         further = self._further
@@ -268,7 +268,7 @@ class _Layout:
         """Return the column that holds a row's truth, and the truth. A list of one is its item."""
         column, value = self._first(record, self._names["truth"])
         truth = as_text(structured(value))
-        final = truths.final_answer(truth)
+        final = final_answer(truth)
         if final and re.fullmatch(r"\(?[A-Z]\)?", final):
             return column, final
         if column == "solution" and " " in truth and final is None:
@@ -337,9 +337,9 @@ def _without_listed_options(
     if options.texts:
         same = [text.split() for text in inside.texts] == [text.split() for text in options.texts]
         return (stem if same else question), options
-    if not inside.texts or (inside.labels and truths.right_option(truth, inside, "letter") is None):
+    if not inside.texts or (inside.labels and right_option(truth, inside, "letter") is None):
         return question, options  # the labels mark the parts of an open question
-    right = None if inside.labels else truths.right_option(truth, inside, "text")
+    right = None if inside.labels else right_option(truth, inside, "text")
     return stem, inside if right is None else inside._replace(right=[right])
 
 

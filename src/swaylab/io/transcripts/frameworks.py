@@ -1,4 +1,4 @@
-"""Readers for the conversations that agent frameworks save. Traces are read in `spans.py`.
+"""Readers for the conversations that agent frameworks save.
 
 Each function is the `read` of one `LogReader`: it returns None for a value of another layout.
 """
@@ -266,7 +266,7 @@ _LANGCHAIN_ADVICE = (
 )
 _AUTOGEN_ADVICE = 'Save result.model_dump(mode="json") of the result that team.run returns.'
 _CREWAI_ADVICE = 'Run the crew with output_log_file="log.json", and import that file.'
-READERS = (
+FRAMEWORK_READERS = (
     LogReader("Inspect AI", _inspect_sample, "Run the evaluation without --no-log-samples."),
     LogReader("AutoGen", _autogen_state, _AUTOGEN_ADVICE),
     LogReader("AutoGen", _autogen_messages, _AUTOGEN_ADVICE),

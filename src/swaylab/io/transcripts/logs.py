@@ -1,7 +1,7 @@
 """Find the saved conversations of agent frameworks in a file or a folder, with no help from flags.
 
 This module opens files and offers their contents to each `LogReader`. To support another layout,
-write one function in `frameworks.py`, `spans.py` or `papers.py`, and list it in their `READERS`.
+write one function like those in `frameworks.py`, and list it in `FRAMEWORK_READERS`.
 """
 
 import json
@@ -26,11 +26,13 @@ from swaylab.io.text import (
     read_text,
     unpasted,
 )
-from swaylab.io.transcripts import frameworks, papers, spans
 from swaylab.io.transcripts.conversation import Chat, LogReader, has, inside, is_list_of
+from swaylab.io.transcripts.frameworks import FRAMEWORK_READERS, crew_entries
+from swaylab.io.transcripts.papers import PAPER_READERS
+from swaylab.io.transcripts.spans import TRACE_READERS
 from swaylab.wording import count
 
-READERS = (*papers.READERS, *spans.READERS, *frameworks.READERS)
+READERS = (*PAPER_READERS, *TRACE_READERS, *FRAMEWORK_READERS)
 _JSON = {".json", ".jsonl", ".ndjson"}
 _PICKLES = {".pkl", ".pickle"}
 _ENDINGS = {*_JSON, ".eval", ".txt", ".log", ".db", ".sqlite", ".sqlite3"}
@@ -146,7 +148,7 @@ def _load(file: Path, encoding: str | None) -> Any:
         return None
     text = unpasted(decode(data, file, encoding))
     if text[0].isdecimal():
-        return frameworks.crew_entries(text)
+        return crew_entries(text)
     try:
         values = list(_json_values(text))
     except (ValueError, RecursionError):

@@ -77,7 +77,7 @@ def _who_and_when(value: Any, _: str) -> list[Chat] | None:
     return [chat]
 
 
-READERS = (
+PAPER_READERS = (
     LogReader("Du et al. debate", _du),
     LogReader("Debate or Vote", _debate_or_vote),
     LogReader("ReConcile", _reconcile),

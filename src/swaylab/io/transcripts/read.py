@@ -30,7 +30,7 @@ def read_transcripts(
     """
     layout.check()
     table = _read_rows(path, layout)
-    if (layout.options or layout.estimates) and not layout.wide:
+    if layout.answered and not layout.wide:
         for column in sorted({"opinion", "truth"} & table.columns.keys()):
             _replace_replies_by_answers(table, column, answer_in)
     return split_into_runs(table, layout)
@@ -79,7 +79,7 @@ def _read_rows(path: Path, layout: Layout) -> Table:
         table = table if layout.wide else tools.turns(table)
         table = reshaping.agents_from_columns(table, layout.fields)
         has_answers = {"opinion", *aliases} & {*table.columns, *layout.fields}
-        if (layout.options or layout.estimates) and not (has_answers or layout.wide):
+        if layout.answered and not (has_answers or layout.wide):
             replies = table.columns.get(heading(layout.fields.get("text", "text")))
             replies = replies or table.columns.get("text")
             table.columns |= {"opinion": replies} if replies else {}

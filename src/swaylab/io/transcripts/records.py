@@ -45,6 +45,11 @@ class Layout(NamedTuple):
         """
         return bool(self.rounds) and "round" not in self.fields
 
+    @property
+    def answered(self) -> bool:
+        """Return whether each opinion is an answer to a question: an option or an estimate."""
+        return bool(self.options or self.estimates)
+
     def check(self) -> None:
         """Refuse an unknown field, and settings that contradict each other."""
         for name in self.fields:
@@ -58,7 +63,7 @@ class Layout(NamedTuple):
             raise InputError(
                 f"{option('estimates')} are in their own units, on no scale and unscored."
             )
-        if "truth" in self.fields and not (self.estimates or self.options):
+        if "truth" in self.fields and not self.answered:
             raise InputError(f"A truth needs {option('estimates')} or {option('options')}.")
         numeric = self.estimates or on_a_scale or self.signals or self.scored
         if self.options and (numeric or "option" in self.fields):

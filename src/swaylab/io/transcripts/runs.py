@@ -64,7 +64,8 @@ def split_into_runs(table: Table, layout: Layout) -> tuple[list[Transcript], lis
         table.notes.append("Rows of different conditions are kept in different runs.")
     models = table.answers("model")
     matrices = table.words("network")
-    truths = _opinions(table, "truth", layout) if _has_truth(table, layout) else None
+    has_truth = layout.answered and "truth" in table.columns
+    truths = _opinions(table, "truth", layout) if has_truth else None
     counts = Counter[str]()
     transcripts = []
     for (name, condition), places in sorted(by_run.items(), key=lambda pair: order[pair[0][0]]):
@@ -124,15 +125,11 @@ def _runs_with_conditions(
     return list(zip(names, labels, strict=True))
 
 
-def _has_truth(table: Table, layout: Layout) -> bool:
-    return "truth" in table.columns and bool(layout.estimates or layout.options)
-
-
 def _attributes(
     table: Table, layout: Layout, people: Sequence[object], used: Sequence[str]
 ) -> dict[str, list[str]]:
     """Return the group and the other columns that are to be stored, with a cell for each row."""
-    taken = [name for name in FIELDS if name != "truth" or _has_truth(table, layout)]
+    taken = [name for name in FIELDS if name != "truth" or layout.answered]
     spare = [column for column in table.columns if column not in (*taken, *used)]
     # Keeping "text" only lets the page show the texts, which are no attribute.
     named = [title for title in layout.keep if title.lower() != "text"]

@@ -164,7 +164,7 @@ def _messages(given: Any) -> list[Record]:
     return records_at(json_or_none(given)) or [{"content": given}]
 
 
-READERS = (
+TRACE_READERS = (
     LogReader(
         "OpenAI Agents SDK trace",
         _agents_trace,
