@@ -1,7 +1,7 @@
 """The command line.
 
-Each command is a thin call of the Python interface. The command modules import nothing heavy until
-a command runs, so that `swaylab --help` starts at once.
+Each command is a thin call of the Python interface. Nothing heavy is imported until a command
+runs, so that `swaylab --help` starts at once.
 """
 
 import argparse
@@ -12,18 +12,13 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib import import_module
 from typing import NoReturn
 
 import swaylab
-from swaylab.cli import results, studies, texts
+from swaylab.cli.commands import COMMANDS
 from swaylab.errors import StudyStopped, SwaylabError
 from swaylab.llm.local.processor import spin_briefly
 from swaylab.wording import on_command_line, printable
-
-# Each command's two functions: one adds its arguments to a parser, and one does the command.
-# The second function's docstring is the command's help.
-COMMANDS = studies.COMMANDS | results.COMMANDS | texts.COMMANDS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,7 +32,7 @@ class _Version(argparse.Action):
     """This action looks up the version only when it is asked for, since the lookup is slow."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        print(f"swaylab {import_module('importlib.metadata').version('swaylab')}")
+        print(f"swaylab {swaylab.__version__}")
         parser.exit()
 
 
@@ -55,13 +50,6 @@ def build_parser() -> argparse.ArgumentParser:
         summary = do.__doc__
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         add_arguments(command)
-        command.add_argument(
-            "--plugin",
-            action="append",
-            default=[],
-            metavar="FILE.py",
-            help="load a Python file with your own code, such as an agent type; may be repeated",
-        )
         command.set_defaults(main=do)
     return parser
 
