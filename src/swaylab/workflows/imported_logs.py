@@ -37,6 +37,7 @@ from swaylab.workflows.imported_runs import (
     ImportOptions,
     imported_agents,
     imported_keys,
+    require_language,
     require_sides,
 )
 
@@ -86,7 +87,9 @@ def log_runs(log: Log, options: ImportOptions, notes: list[str]) -> Iterator[Imp
         )
     tasks: dict[str, str] = {}
     unread_truths = 0
-    phrasebook = options.phrasebook
+    phrasebook = options.channel.phrasebook
+    if not options.scorer:
+        require_language([t.text for chat in log.conversations for t in chat.turns], options)
     for number, chat in enumerate(log.conversations):
         chat.truth = chat.truth if options.truth is None else options.truth
         answers = None if options.scorer else _read_answers(chat, options.layout, phrasebook)

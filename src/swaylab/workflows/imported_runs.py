@@ -7,7 +7,6 @@ agents and a network.
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +31,8 @@ from swaylab.sim.population.roster import Agents
 from swaylab.sim.records import Phase, Run
 from swaylab.spec.checks import validated
 from swaylab.spec.languages import Phrasebook
+from swaylab.spec.languages.detection import looks_foreign
+from swaylab.spec.model_schema import ChannelSpec
 from swaylab.spec.resolve import model_settings, override, settings_of
 from swaylab.spec.schema import UNSTATED, Imported, NetworkSpec, Settings
 from swaylab.spec.study_spec import Origin
@@ -63,10 +64,10 @@ class ImportOptions:
     models: Mapping[str, Model] = field(default_factory=dict)  # the user's own, by name
 
     @property
-    def phrasebook(self) -> Phrasebook:
-        """The words and numbers by which replies are read, if the user states a language."""
+    def channel(self) -> ChannelSpec:
+        """The channel's keys, which hold any language that the user stated for the replies."""
         stated = {k: v for k, v in self.changes.items() if k.startswith(("channel", "phrases"))}
-        return model_settings({}, stated, "import", ())[0].phrasebook
+        return model_settings({}, stated, "import", ())[0].channel
 
 
 class ImportedRun(NamedTuple):
@@ -112,6 +113,18 @@ def imported_agents(start: Floats, ids: list[str], groups: Sequence[str] = ()) -
     return Agents(start.copy(), {}, kind.astype(np.int32), kinds, ids)
 
 
+def require_language(replies: list[str], options: ImportOptions) -> None:
+    """Refuse to read another language's answers by English rules, which take 330.000 for 330."""
+    sample = replies[:: len(replies) // 2000 + 1]
+    # A short reply never looks foreign, so a quarter of the replies is enough.
+    if not options.channel.language and 4 * sum(map(looks_foreign, sample)) > len(sample):
+        raise InputError(
+            "The messages do not look like English, and answers and numbers are read by the rules "
+            f"of a language. State the language, as in {option('set', 'channel.language=German')}. "
+            "If the messages are English, state that instead."
+        )
+
+
 def transcript_runs(
     source: Path, options: ImportOptions, notes: list[str]
 ) -> Iterator[ImportedRun]:
@@ -123,8 +136,17 @@ def transcript_runs(
         notes: The list to which notes on how the source was read are added.
     """
     layout = options.layout._replace(scored=bool(options.scorer))
-    answer_in = partial(_answer_in, layout.options, options.phrasebook)
-    transcripts, remarks = read_transcripts(source, layout, answer_in)
+    phrasebook = options.channel.phrasebook
+    replies = []
+
+    def answer_in(reply: str) -> str | None:
+        replies.append(reply)
+        return _answer_in(layout.options, phrasebook, reply)
+
+    try:
+        transcripts, remarks = read_transcripts(source, layout, answer_in)
+    finally:  # the wrong language is also the likely cause of any error in reading the replies
+        require_language(replies, options)
     notes += remarks
     if options.scorer and len({topic for each in transcripts for topic in each.topics}) > 1:
         raise InputError(
