@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from swaylab.spec import json_schema
+from swaylab.spec.file import SCHEMA_FILE
 from swaylab.spec.keys import label
 from swaylab.spec.model_schema import ChannelSpec
 from swaylab.spec.registry import (
@@ -137,4 +137,6 @@ def page() -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(page(), "utf-8")
-    json_schema.FILE.write_text(json_schema.study_schema(), "utf-8")
+    from json_schema import study_schema  # the file beside this one
+
+    SCHEMA_FILE.write_text(study_schema(), "utf-8")

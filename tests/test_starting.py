@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import tomllib
 from pathlib import Path
 
@@ -9,11 +10,10 @@ import jsonschema
 import pytest
 
 import swaylab
-from swaylab.spec import json_schema
-from swaylab.spec.file import BY_PAPER, BY_QUESTION, bundled
+from swaylab.spec.file import BY_PAPER, BY_QUESTION, SCHEMA_FILE, bundled
 
 SIDES = {"for_": 'Vaccines are "safe"', "against": "Vaccines are dangerous"}
-VALIDATOR = jsonschema.Draft7Validator(json.loads(json_schema.FILE.read_text("utf-8")))
+VALIDATOR = jsonschema.Draft7Validator(json.loads(SCHEMA_FILE.read_text("utf-8")))
 WRONG = """\
 rounds = -1
 sedes = 3
@@ -71,7 +71,8 @@ def test_it_can_be_like_any_bundled_study_and_fits_the_schema(like):
 
 
 def test_the_schema_is_what_the_kinds_declare_and_marks_stray_keys():
-    assert json_schema.FILE.read_text("utf-8") == json_schema.study_schema()
+    generator = runpy.run_path(str(Path(__file__).parent.parent / "docs" / "json_schema.py"))
+    assert SCHEMA_FILE.read_text("utf-8") == generator["study_schema"]()
     marked = " ".join(error.message for error in VALIDATOR.iter_errors(tomllib.loads(WRONG)))
     assert "'cont'" in marked
     assert "3 is not" in marked

@@ -19,6 +19,7 @@ from swaylab.io.text import STUDY_LIMIT, check_nesting, read_text, too_deep
 from swaylab.spec.checks import require
 
 BUNDLED = Path(__file__).parent / "bundled"
+SCHEMA_FILE = Path(__file__).with_name("study.schema.json")  # written by docs/kinds.py
 
 # The bundled studies, by the question that they answer.
 BY_QUESTION = {

@@ -12,7 +12,7 @@ import tomlkit
 from swaylab.errors import InputError
 from swaylab.io.write import write_file
 from swaylab.sim.minds.named import mind_named
-from swaylab.spec import json_schema
+from swaylab.spec.file import SCHEMA_FILE
 from swaylab.spec.study_spec import StudySpec
 
 SCHEMA = "swaylab.schema.json"  # beside the study, where editors look for its keys
@@ -154,7 +154,7 @@ def _for_any_topic(bundled: Path) -> str:
 
 def write_schema(study_file: Path) -> None:
     """Put the JSON Schema beside a new study, so that the study names no path of this machine."""
-    write_file(study_file.with_name(SCHEMA), json_schema.FILE.read_bytes())
+    write_file(study_file.with_name(SCHEMA), SCHEMA_FILE.read_bytes())
 
 
 def _without_tasks(study: Any) -> None:

@@ -73,13 +73,13 @@ class Records:
         weights = self.weights[kept] if weighted and self.weights is not None else None
         network = Network.from_pairs(len(self.ids), ends[0], ends[1], weights, one_way)
         repeats = len(ends[0]) - int(network.starts[-1]) // (1 if one_way else 2)
-        for number, what in (
+        for edges, what in (
             (repeats, "repeated edge{} merged"),
             (np.count_nonzero(loops), "self-loop{} dropped"),
             (np.count_nonzero(empty), "edge{} of weight 0 dropped"),
         ):
-            if number:
-                notes.append(f"{number:,} {what.format('' if number == 1 else 's')}.")
+            if edges:
+                notes.append(f"{edges:,} {what.format('' if edges == 1 else 's')}.")
         return replace(network, ids=self.ids, labels=self.labels, notes=notes)
 
 

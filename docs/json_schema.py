@@ -1,11 +1,11 @@
 """The JSON Schema of a study's keys, with which an editor completes keys and marks unknown ones.
 
-The schema is looser than swaylab's own checks, so it never marks a study that would run.
+`kinds.py` writes the schema into the package. The schema is looser than swaylab's own checks, so it
+never marks a study that would run.
 """
 
 import json
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
@@ -14,7 +14,6 @@ from pydantic.fields import FieldInfo
 from swaylab.spec.registry import EXPOSURES, WORLDS, KindTable
 from swaylab.spec.schema import OF_IMPORTS, Design, Settings
 
-FILE = Path(__file__).with_name("study.schema.json")
 Schema = dict[str, Any]
 
 
