@@ -15,6 +15,7 @@ from swaylab.report import figures
 from swaylab.report.layout import layouts
 
 NEVER = {"numba", "networkx", "scipy.optimize", "scipy.stats", "pandas", "onnxruntime", "xllamacpp"}
+NEVER |= {"numpy.f2py.crackfortran", "unittest"}  # which SciPy would load through NumPy
 DRY = ["--set", "channel.kind=exact"]
 LIST_MODULES = """
 import sys
@@ -40,6 +41,11 @@ def loaded_by(*arguments):
 )
 def test_a_short_command_loads_no_heavy_library(command, also_not):
     assert loaded_by(*command) & (NEVER | also_not) == set()
+
+
+def test_a_plugin_can_still_use_the_tools_of_numpy_that_are_deferred():
+    Path("mine.py").write_text("from numpy.testing import assert_equal\nassert_equal(1, 1)\n")
+    assert "unittest" in loaded_by("init", "--plugin", "mine.py")
 
 
 def test_a_small_study_of_llm_agents_loads_no_heavy_library(serve):

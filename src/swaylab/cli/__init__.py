@@ -12,6 +12,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import util
 from typing import NoReturn
 
 import swaylab
@@ -66,6 +67,20 @@ def _collect_garbage_late() -> None:
     atexit.register(gc.freeze)
 
 
+def _defer_numpy_tools() -> None:
+    """Keep NumPy's Fortran and testing tools from loading until they are used.
+
+    SciPy asks NumPy for every name, and these two would then take a twentieth of a short command.
+    """
+    import numpy
+
+    for name in ("f2py", "testing"):
+        if name not in vars(numpy) and (spec := util.find_spec(f"numpy.{name}")) and spec.loader:
+            spec.loader = util.LazyLoader(spec.loader)
+            sys.modules[spec.name] = vars(numpy)[name] = util.module_from_spec(spec)
+            spec.loader.exec_module(vars(numpy)[name])
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Do the command that the arguments name, and return the exit status.
 
@@ -83,6 +98,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 0
     try:
+        _defer_numpy_tools()
         with on_command_line():
             for file in options.plugin:
                 swaylab.load_plugin(file)
