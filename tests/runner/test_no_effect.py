@@ -9,6 +9,8 @@ from doubles import Talker
 
 import swaylab
 from swaylab.errors import InputError
+from swaylab.runner import no_effect
+from swaylab.runner.dry_play import DryPlay
 from swaylab.spec.registry import STORED
 from swaylab.spec.schema import Settings
 
@@ -187,3 +189,16 @@ def test_a_forecast_needs_a_pilot_with_as_many_turns(run, tmp_path):
 def test_tolerance_is_no_key_of_a_study():
     with pytest.raises(InputError, match="unknown key 'tolerance'"):
         study({"tolerance": 0})
+
+
+def test_each_of_many_swept_values_is_played_once(monkeypatch):
+    plays = []
+    monkeypatch.setattr(no_effect, "DryPlay", lambda *given: plays.append(1) or DryPlay(*given))
+    texts = [f"Rail is best, for reason {number}." for number in range(40)]
+    study(TALK | AD | {"sweep.interventions.ad.text": texts}).plan(models={"mine": Talker()})
+    assert 40 <= len(plays) < 50
+
+
+def test_two_identical_conditions_are_found_among_many_that_differ(run):
+    with pytest.raises(InputError, match="the conditions 7 and 9 would be identical"):
+        run(TALK | {"sweep.groups.all.memory": [7, 0, 1, 2, 9]}, Talker())

@@ -5,10 +5,11 @@ setting are given a dry play, and the setting is refused if the plays are identi
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import combinations, cycle, islice, pairwise
+from itertools import chain, combinations, cycle, islice, pairwise
 from typing import Any, NamedTuple
 
 from swaylab.errors import InputError, SwaylabError
@@ -89,6 +90,29 @@ class Comparer:
             if or_with_models and not self.alike(*self._with_models(pair, attempt)):
                 return False
         return True
+
+    def lookalikes(self, runs: Mapping[str, RunSpec]) -> list[list[str]]:
+        """Return the groups of two or more named runs whose dry plays cannot be told apart.
+
+        Each run is played once, and only until it differs from all the others. Comparing every
+        pair instead would take time in proportion to the square of the number of runs.
+        """
+
+        def digests(run_spec: RunSpec) -> Iterator[bytes]:
+            play = self.play(run_spec)
+            if self.can_play(play.run):
+                with suppress(SwaylabError):  # `alike` decides about a run that cannot be played
+                    yield from play.digests()
+
+        unplayed = {name: digests(run_spec) for name, run_spec in runs.items()}
+        groups = [list(runs)]
+        for _ in range(max(each.settings.rounds for each in runs.values()) + 1):
+            parts: dict[object, list[str]] = defaultdict(list)
+            for number, group in enumerate(groups):
+                for name in group:
+                    parts[number, next(unplayed[name], None)].append(name)
+            groups = [part for part in parts.values() if len(part) > 1]
+        return groups
 
     def alike(self, first: DryPlay, second: DryPlay) -> bool:
         """Return whether two dry plays are identical. Where that cannot be known, they are not."""
@@ -237,7 +261,13 @@ def _check_compared(
         steps = list(pairwise(by_value))
         same = steps[0] if steps and all(map(alike, steps)) else None
     else:
-        same = next(filter(alike, combinations(by_value, 2)), None)
+        arms = runs[0].settings.arms
+        firsts = {
+            value: _changed(each[0], arms=arms) if arms else each[0]
+            for value, each in by_value.items()
+        }
+        suspects = (combinations(values, 2) for values in comparer.lookalikes(firsts))
+        same = next(filter(alike, chain.from_iterable(suspects)), None)
     if same is None:
         return
     pairs = pairs_of(*same)

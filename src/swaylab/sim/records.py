@@ -39,14 +39,14 @@ class Phase(NamedTuple):
     @property
     def viewless(self) -> Flags:
         """Return a mask of the LLM agents whose prompts give them no starting opinion."""
-
-        def untold(kind: Mapping[str, Any]) -> bool:
-            templates = (text for _, text in self.settings.prompts_of(kind["group"]).values())
-            return kind.get("has_view") is False and "stance" not in names_in(*templates)
-
-        spoken = not self.settings.channel.simulated
-        viewless = np.array([spoken and untold(kind) for kind in self.agents.kinds])
-        return viewless[self.agents.kind] & self.agents.llm_agents
+        agents = self.agents
+        if self.settings.channel.simulated:
+            return np.zeros(agents.size, bool)
+        groups, codes = agents.groups
+        prompts = (self.settings.prompts_of(group).values() for group in groups)
+        told = np.array(["stance" in names_in(*(text for _, text in each)) for each in prompts])
+        viewless: Flags = agents.llm_agents & ~agents.has_view & ~told[codes]
+        return viewless
 
     def split(self, name: str) -> dict[str, Ints]:
         """Return the agents for each value of a column, filling in the default generator."""

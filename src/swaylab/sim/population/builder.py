@@ -9,6 +9,7 @@ import numpy as np
 from swaylab.errors import InputError
 from swaylab.io.graphs.read import read_records
 from swaylab.io.graphs.records import Reading, Records
+from swaylab.io.table import Table
 from swaylab.numerics.network import Network
 from swaylab.sim.interventions.scene import prepared
 from swaylab.sim.population.agents import from_groups
@@ -19,7 +20,7 @@ from swaylab.sim.population.seating import seated
 from swaylab.sim.population.survey import Respondents, table_of_file, table_of_nodes
 from swaylab.sim.records import Phase, Run
 from swaylab.spec.file import BUNDLED
-from swaylab.spec.schema import NetworkSpec, Settings
+from swaylab.spec.schema import NetworkSpec, Settings, Survey
 from swaylab.spec.study_spec import GRAPH, Origin, RunSpec
 
 
@@ -36,6 +37,7 @@ class Builder:
         self._own_minds = tuple(own_minds)
         self._file = cache(self._read_network)
         self.records = lru_cache(maxsize=1)(self._read_records)
+        self._read: dict[object, Table] = {}
         self._tables: dict[object, Respondents] = {}
         self._agents: tuple[object, Agents] | None = None
         self._arguments = cache(read_arguments)
@@ -70,16 +72,21 @@ class Builder:
         read_by = spec, settings.discussed, settings.arms, settings.real_columns and real
         key = (repr(read_by), settings.network.file and settings.network)
         if key not in self._tables:
+            self._tables[key] = Respondents(self._rows(settings, spec), spec, settings)
+        return self._tables[key]
+
+    def _rows(self, settings: Settings, spec: Survey) -> Table:
+        """Return the rows of a table of agents, which are read once for all the conditions."""
+        key = repr(spec), settings.network.file and settings.network
+        if key not in self._read:
             if spec.file:
                 network = self.given_network(settings)
                 nodes = network.names() if network else ()
-                table = table_of_file(self._table_path(spec.file), spec, nodes)
+                self._read[key] = table_of_file(self._table_path(spec.file), spec, nodes)
             else:
-                table = table_of_nodes(
-                    self.records(settings.network), settings.network.file or "", spec
-                )
-            self._tables[key] = Respondents(table, spec, settings)
-        return self._tables[key]
+                file = settings.network.file or ""
+                self._read[key] = table_of_nodes(self.records(settings.network), file, spec)
+        return self._read[key]
 
     def _table_path(self, name: str) -> Path:
         """Return the path of a table of agents: the user's file, or else a bundled table."""

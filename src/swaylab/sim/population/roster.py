@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,20 @@ class Agents:
         """Return the different kinds of some agents, who are given as a mask or by position."""
         return [self.kinds[kind] for kind in np.unique(self.kind[chosen])]
 
-    @property
+    # Each agent of a table is a kind of its own, and these three are needed in every round.
+    @cached_property
+    def groups(self) -> tuple[list[str], Ints]:
+        """Return the names of the groups, and each agent's index into those names."""
+        places: dict[str, int] = {}
+        codes = np.array([places.setdefault(kind["group"], len(places)) for kind in self.kinds])
+        return list(places), codes[self.kind]
+
+    @cached_property
+    def has_view(self) -> Flags:
+        """Return a mask of the agents who were given a starting opinion."""
+        return np.array([kind.get("has_view", True) for kind in self.kinds], bool)[self.kind]
+
+    @cached_property
     def llm_agents(self) -> Flags:
         """Return a mask of the LLM agents, whose opinions are read from their own words."""
         minds = (MINDS.get(kind["mind"]) for kind in self.kinds)

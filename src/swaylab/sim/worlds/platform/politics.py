@@ -31,10 +31,9 @@ class Politics:
 
     def __init__(self, run: Run, attribute: str | None) -> None:
         agents = run.phases[0].agents
-        has_view = np.array([kind.get("has_view", True) for kind in agents.kinds])[agents.kind]
         shares = agents.prior[next(iter(blocks(run.topics)))]
         shares = np.vstack([shares, 1 - shares]) if len(shares) == 1 else shares
-        shares = np.where(has_view & run.topics[0].form.bounded, shares, np.nan)
+        shares = np.where(agents.has_view & run.topics[0].form.bounded, shares, np.nan)
         highest, indifferent = shares.max(axis=0), 1 / len(shares)
         tied = (shares > highest - _TIED).sum(axis=0) > 1
         self.extremity = (highest - indifferent) / (1 - indifferent)

@@ -1,7 +1,8 @@
 """What an LLM agent sees on a platform: its timeline, the news, and an author's profile."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from swaylab.errors import InputError
@@ -54,8 +55,9 @@ class Screen:
     show: Collection[str]
     name_of: Callable[[int], str]
     conditions: Conditions
+    _shown: dict[Post, str] = field(default_factory=dict)  # many timelines hold the same posts
 
-    @property
+    @cached_property
     def phrase(self) -> Phrasebook:
         """The phrases of the study's language."""
         return self.conditions.settings.phrasebook
@@ -103,12 +105,14 @@ class Screen:
         return self.phrase(name, count=number)
 
     def _post(self, post: Post) -> str:
-        counts = ""
-        if "counts" in self.show:
-            followers = self._count(self.board.followers[post.author], "follower")
-            counts = f" ({followers}, {self._count(post.reposts, 'repost')})"
-        name = self.name_of(post.author)
-        return self.phrase("platform_post", name=name, counts=counts, text=inert(post.text))
+        if post not in self._shown:
+            counts = ""
+            if "counts" in self.show:
+                followers = self._count(self.board.followers[post.author], "follower")
+                counts = f" ({followers}, {self._count(post.reposts, 'repost')})"
+            name, text = self.name_of(post.author), inert(post.text)
+            self._shown[post] = self.phrase("platform_post", name=name, counts=counts, text=text)
+        return self._shown[post]
 
     def _profile(self, author: int) -> str:
         phrase, agents = self.phrase, self.conditions.phase.agents
