@@ -59,17 +59,15 @@ class _Drawn(NamedTuple):
     narrow: str | None  # for a phone, if the chart has plots side by side
 
 
-def _draw_all(found: Findings, failures: list[str]) -> dict[str, _Drawn]:
-    """Return each chart that can be drawn. The reasons for others go to `failures`."""
-    charts = {}
+def _drawn(found: Findings, failures: list[str]) -> Iterator[tuple[str, _Drawn]]:
+    """Yield each chart that can be drawn, by name. The reasons for others go to `failures`."""
     for name, frame in (item for section in found.sections for item in section.data.items()):
         if frame.height:
             spec = specification(name, frame, found)
             narrow = in_one_column(spec)
             with _noting(failures):
                 wide = figures.draw(spec)
-                charts[name] = _Drawn(wide, None if narrow == spec else figures.draw(narrow))
-    return charts
+                yield name, _Drawn(wide, None if narrow == spec else figures.draw(narrow))
 
 
 @contextmanager
@@ -146,7 +144,7 @@ def notebook_page(found: Findings, journal: Journal) -> str:
     public = PublicView(journal)
     shared = public.findings(found)
     failures: list[str] = []
-    charts = _draw_all(shared, failures)
+    charts = dict(_drawn(shared, failures))
     shared.notes += map(public.prose, failures)
     return _render(shared, charts, explorer(journal, public=public))
 
@@ -174,11 +172,12 @@ def write_report(
     if shared.methods:
         write_file(folder / "methods.txt", f"{printable(shared.methods)}\n")
     failures: list[str] = []
-    charts = _draw_all(shared, failures)
-    for name, (svg, _) in charts.items():
+    charts = {}
+    for name, chart in _drawn(shared, failures):  # saved one by one, which takes less memory
+        charts[name] = chart
         for ending in figures.ENDINGS:
             with _noting(failures):
-                figures.save(svg, folder / "figures" / f"{name}{ending}")
+                figures.save(chart.wide, folder / "figures" / f"{name}{ending}")
     found.notes += failures
     shared.notes += map(public.prose, failures)
     write_file(folder / "report.html", _render(shared, charts, runs))
