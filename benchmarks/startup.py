@@ -9,14 +9,13 @@ server on this machine that answers at once, and the server's own time is not co
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
 import tempfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Thread
+
+from mock_server import Mock
 
 HERE = Path(__file__).resolve().parent.parent
 STUDY = """
@@ -29,7 +28,7 @@ channel = {{ {channel} }}
 endpoints.lab.url = "{url}"
 """
 NUMERIC = {"agents": "kappa = 2", "channel": 'kind = "exact"'}
-LLM = {"agents": 'mind = "context"', "channel": 'generator = "lab/writer", judge = "lab/judge"'}
+LLM = {"agents": 'mind = "context"', "channel": 'generator = "lab/writer", judge = "lab/rater"'}
 # Each case has a description, the command's arguments, and the keys of s.toml if it needs a study.
 CASES = {
     "new": ("`new`", ["new", "trams", "--for", "Trams are good", "--against", "Trams are bad"], {}),
@@ -39,29 +38,6 @@ CASES = {
     "llm": ("6 LLM agents × 3 rounds", ["run", "s.toml"], {"count": 6, "rounds": 3, **LLM}),
     "fifty": ("50 LLM agents × 10 messages", ["run", "s.toml"], {"count": 50, "rounds": 9, **LLM}),
 }
-
-
-class Mock(BaseHTTPRequestHandler):
-    """The Mock answers a chat request at once, with a score or a sentence."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_: object) -> None:
-        pass
-
-    def do_POST(self) -> None:
-        asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        seed = asked.get("seed") or 0
-        text = f"On trams I hold view number {seed}, and I have held that view for some time."
-        text = str(seed % 7 - 3) if asked["model"] == "judge" else text
-        choice = {"message": {"content": text}, "finish_reason": "stop"}
-        usage = {"prompt_tokens": 50, "completion_tokens": 10}
-        body = json.dumps({"model": asked["model"], "choices": [choice], "usage": usage}).encode()
-        self.send_response(200)
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
 
 
 def measure(checkout: Path, case: str, url: str, first: bool) -> tuple[float, float]:
@@ -92,10 +68,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, metavar="N")
     parser.add_argument("--first", action="store_true")
     options = parser.parse_args()
-    ThreadingHTTPServer.request_queue_size = 128
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Mock)
-    Thread(target=server.serve_forever, daemon=True).start()
-    url = f"http://127.0.0.1:{server.server_port}/v1"
+    url = f"{Mock().root}/v1"
     checkouts = [HERE, options.against.resolve()] if options.against else [HERE]
     print("| Command | This checkout | The other | Ratio of times |\n| --- | --- | --- | --- |")
     for case in options.names:
