@@ -2,18 +2,22 @@
 
 import itertools
 import json
+import runpy
 import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
-from conftest import OWN, UNCORRECTED, study
+from conftest import OWN, ROOT, UNCORRECTED, study
 from doubles import Parrot, completion, key_by_run
 
 import swaylab
 from swaylab import Reply, StudyStopped
+from swaylab.analysis.stats.contrasts import Measures, Outcome, contrasts
+from swaylab.runner import counting
 from swaylab.runner.counter import CallCounter
 
 TALKERS = OWN | UNCORRECTED | {"groups.all": {"count": 4, "mind": "context", "opinion": [0, 1]}}
@@ -90,6 +94,17 @@ def test_tasks_and_respondents_in_different_arms_share_nothing(run, tmp_path):
         plan = survey.plan(models={"mine": model})
         swaylab.run(survey, f"survey-{calls}", models={"mine": model})
         assert len(model.requests) == calls + 1 == plan["findings"]["cost"]["calls"]
+
+
+def test_two_offers_to_one_agent_get_two_answers():
+    @swaylab.register("twice")
+    class Twice(swaylab.World):
+        def step(self, step):
+            step.ask([swaylab.Offer(0, options=["stay", "quit"])] * 2)
+
+    keys = {"channel": {"generator": "mine"}, "groups": {"all": {"mind": "context", "count": 2}}}
+    keys |= {"twice": {}, "rounds": 1, "seeds": 1}
+    assert swaylab.run(keys, "out", models={"mine": Unseeded()}).calls(round=0).height == 2
 
 
 def test_a_run_is_exported_whole_and_yet_no_cost_is_counted_twice(run):
@@ -207,6 +222,34 @@ def test_the_runs_of_a_fork_share_calls_with_each_other_and_with_the_original(ru
     assert not model.requests
 
 
+@pytest.mark.slow
+def test_paired_intervals_hold_the_truth_although_pairs_share_their_past(tmp_path):
+    coverage = runpy.run_path(str(ROOT / "benchmarks" / "shared_calls.py"))["coverage"]
+    for name, _, _, held in coverage(tmp_path, seeds=100, studies=500, sizes=(5,)):
+        assert held[5] >= 0.92, name
+        assert held[5] <= 0.98 or "few runs" in name, name
+
+
+@pytest.mark.parametrize("pairs", [3, 5, 20])
+@pytest.mark.parametrize("changed", [0.1, 0.3, 1])
+def test_an_interval_holds_an_effect_that_changes_only_some_seeds(pairs, changed):
+    """A run that is changed at all is drawn anew, as with a model that ignores seeds."""
+    dice = np.random.default_rng(0)
+    held = []
+    for _ in range(2000):
+        before = dice.normal(0, 1, pairs)
+        after = np.where(dice.random(pairs) < changed, dice.normal(1, 1, pairs), before)
+        outcomes = [
+            Outcome((("key", level),), seed, "topic", None, {"mean": value})
+            for level, values in (("a", before), ("b", after))
+            for seed, value in enumerate(values)
+        ]
+        (found,) = contrasts(outcomes, {"key": "a"}, Measures({"topic": "mean"}))
+        held.append(found.effect.low <= changed <= found.effect.high)
+    assert np.mean(held) >= 0.92 - 2 * np.std(held) / np.sqrt(len(held))
+    assert np.mean(held) <= 0.98 or changed < 1
+
+
 GROWING = TALKERS | {"groups.all.memory": 1000}
 HOSTED = {
     "groups.bot": {"count": 1, "mind": "context", "memory": 1000},
@@ -237,8 +280,7 @@ def test_stored_prompts_grow_linearly_and_are_exported_whole(run, keys):
     assert last.equals(results.calls().filter(round=59)["prompt"])
 
 
-@pytest.mark.parametrize("keys", [{}, {"meetings": {"turns": 2}}])
-def test_a_plan_reads_no_more_text_for_each_call_in_a_longer_run(monkeypatch, keys):
+def test_a_plan_reads_no_more_text_for_each_call_in_a_longer_run(monkeypatch):
     ask = CallCounter.ask
     read = []
 
@@ -249,15 +291,26 @@ def test_a_plan_reads_no_more_text_for_each_call_in_a_longer_run(monkeypatch, ke
     monkeypatch.setattr(CallCounter, "ask", measuring)
     for rounds in (40, 200):
         read.append(0)
-        planned(GROWING | keys | {"rounds": rounds})
+        planned(GROWING | {"meetings": {"turns": 2}, "rounds": rounds})
     assert read[1] < 5.2 * read[0]
 
 
-def test_an_abridged_history_counts_as_many_tokens_as_the_whole(monkeypatch):
-    def tokens():
-        plan = study(GROWING | {"rounds": 70}).plan(models={"mine": Unseeded()})
-        return plan["findings"]["cost"]["input_tokens"]
+@pytest.mark.parametrize("memory", [1000, 30])
+def test_a_plan_that_abridges_and_skips_counts_as_many_tokens_as_the_whole(monkeypatch, memory):
+    def totals():
+        keys = GROWING | ADVERTS | {"rounds": 70, "groups.all.memory": memory}
+        cost = study(keys).plan(models={"mine": Unseeded()})["findings"]["cost"]
+        return cost["calls"], cost["input_tokens"]
 
-    abridged = tokens()
+    calls, tokens = totals()
     monkeypatch.setattr(CallCounter, "_abridge", None)
-    assert abridged == pytest.approx(tokens(), rel=0.002)
+    monkeypatch.setattr(counting, "_changing_rounds", lambda _: set(range(72)))
+    assert totals() == (calls, pytest.approx(tokens, rel=0.002))
+
+
+def test_a_plan_plays_few_of_the_rounds_in_which_only_a_memory_grows(monkeypatch):
+    begin = CallCounter.begin_round
+    played = []
+    monkeypatch.setattr(CallCounter, "begin_round", lambda *given: played.append(begin(*given)))
+    assert planned(GROWING | {"rounds": 400}) == 2 + 401 * 4 * 2
+    assert len(played) < 20

@@ -45,6 +45,7 @@ class Demand:
     settings: ModelSettings  # with the topic, enough to try the role once
     topic: Topic
     calls: float = 0
+    shared: int = 0  # further calls, which another run makes too and so are not among `calls`
     repeats: float = 0  # the part of `calls` that writes or scores further drafts
     read: float = 0  # in all the prompts
     fresh: float = 0  # the part of `read` that no cached prompt covers
@@ -81,7 +82,8 @@ class Asker:
     # all that the run's agents were asked to write, and of the settings that were in force.
     steered: bool = False
     past: int = 0
-    memories: dict[Hashable, float] = field(default_factory=dict)  # the tokens of each agent's
+    # The round of each agent's last prompt, and the tokens of the memory in that prompt.
+    memories: dict[Hashable, tuple[int, float]] = field(default_factory=dict)
 
 
 class _Size(NamedTuple):
@@ -171,6 +173,7 @@ class CallCounter:
         if asker.times:
             self._keep_example(request)
             times = 0 if paid else asker.times
+            self.demands[casting].shared += (asker.times - times) * (call.run is not None)
             self._add(casting, request, call, reply.output_tokens or 0, times)
         return reply
 
@@ -259,12 +262,15 @@ class CallCounter:
         """Count what an agent's previous prompt left in a cache, of so many `lasting` tokens."""
         asker = self.asker
         agent = (call.agent, call.purpose.partition(", ")[0])
-        cached = min(asker.memories.get(agent, 0), lasting)
-        asker.memories[agent] = lasting
+        round_ = call.round or 0
+        earlier_round, earlier = asker.memories.get(agent, (round_, 0))
+        asker.memories[agent] = round_, lasting
+        grown = max(lasting - earlier, 0)
+        cached = lasting - grown / max(round_ - earlier_round, 1)  # some rounds are not played
         demand.cached += times * cached
         demand.memories[round(cached), round(lasting)] += times
         demand.fresh -= times * cached
-        demand.histories[asker] = demand.histories.get(asker, 0) + lasting - cached
+        demand.histories[asker] = demand.histories.get(asker, 0) + grown
 
     def _usual(self, request: Request, call: Call, mark: int = 0) -> Reply:
         """Return a made-up reply of the usual form and size. Messages differ by their `mark`."""

@@ -1,7 +1,8 @@
 """Counting the calls of runs by playing the runs, with a `CallCounter` in place of the gate.
 
 The runs of one seed are played side by side, a round at a time, so that a call which they share is
-counted once. A round that would only repeat the round before it is not played, but multiplied.
+counted once. Where rounds differ only by a memory that grows evenly, the middle round of a stretch
+is played, and stands for the whole stretch.
 """
 
 from bisect import bisect_right
@@ -9,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from swaylab.errors import SwaylabError
 from swaylab.llm.base import estimate_tokens
@@ -24,7 +27,6 @@ from swaylab.sim.exposures.base import exposures_of
 from swaylab.sim.log import RoundResult
 from swaylab.sim.loop import Code, Simulation
 from swaylab.sim.minds.base import Mind
-from swaylab.sim.minds.named import kinds_of_mind
 from swaylab.sim.records import Run
 from swaylab.sim.worlds.base import world_of
 from swaylab.sim.worlds.playing import WorldInPlay
@@ -119,13 +121,16 @@ class RunCounter:
         shared_before: list[object] | None = None
         steady = False  # whether the last two rounds had the same calls in common
         while round_ <= last:
-            stands_for_more = not several or (steady and round_ not in needed)
-            end = in_order[bisect_right(in_order, round_)] if stands_for_more else round_ + 1
+            alike = round_ not in needed and (steady or not several)
+            # No stretch is much longer than the past, since a provider caches only long prompts.
+            room = min(in_order[bisect_right(in_order, round_)] - round_, round_) if alike else 1
+            middle = round_ + (room - 1) // 2
+            end = 2 * middle + 1 - round_
             counter.begin_round(several)
             for play in plays:
                 if round_ <= play.counted.run.settings.rounds:
                     counter.asker = play.asker
-                    play.advance(round_, end - round_, steered)
+                    play.advance(middle, end - round_, steered)
             steady = round_ not in needed and counter.shared == shared_before
             shared_before = None if round_ in needed else counter.shared
             round_ = end
@@ -214,8 +219,12 @@ def _changing_rounds(counted: Counted) -> set[int]:
     acts = [act for phase in run.phases for act in phase.settings.interventions.values()]
     changes = {0, *(phase.start for phase in run.phases), *(act.from_round for act in acts)}
     changes |= {act.to_round + 1 for act in acts if act.to_round is not None}
-    reach = min(max(mind.looks_back(run) for mind in kinds_of_mind(run.phases[0].agents)), last)
-    rounds = {change + gap for change in changes for gap in range(int(reach) + 1)}
+    # A change works its way through each length of memory.
+    spans = {1}
+    for agents in (phase.agents for phase in run.phases if "memory" in phase.agents.traits):
+        spans.update(np.unique(agents.trait("memory")).tolist())
+    gaps = {0, 1, *(int(span) + more for span in spans if span < last for more in (0, 1))}
+    rounds = {change + gap for change in changes for gap in gaps}
     for question in run.settings.questions.values():
         asked = question.rounds if isinstance(question.rounds, list) else [0]
         rounds.update(round_ + gap for round_ in asked for gap in (0, 1))

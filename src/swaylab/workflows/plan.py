@@ -79,6 +79,11 @@ def costs(demands: Demands, model_set: ModelSet, rounds: int) -> Section:
         "Tokens are estimated from the prompts. More calls are made if a call fails, if a message "
         "argues for the wrong side and is written again, or if a message is hard to score."
     )
+    if shared := sum(demand.shared for demand in demands.values()):
+        section.sentences.append(
+            f"Conditions with the same seed share their calls until they differ, which saves at "
+            f"least {count(shared, 'call')}."
+        )
     specs = (getattr(demand.settings, "conversation", None) for demand in demands.values())
     if any(spec and spec.redrafts for spec in specs):
         section.sentences.append(

@@ -11,7 +11,13 @@ from typing import Any
 import numpy as np
 
 from swaylab.analysis.compare.power import Pilot, check_effect_and_power, needed, pilot_in
+from swaylab.analysis.findings.base import StudyMeasures
+from swaylab.analysis.findings.world import versus_random
+from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.measures.run import measure_finished
+from swaylab.analysis.measures.world import RANDOM
 from swaylab.analysis.section import Section
+from swaylab.analysis.stats.contrasts import Contrast
 from swaylab.analysis.stats.estimates import ALPHA, pairs_needed_unsure
 from swaylab.errors import InputError
 from swaylab.llm.speech.profile import APPROXIMATE
@@ -58,7 +64,7 @@ def seeds_section(
         varying, source = _dry_run(study)
     else:
         with Journal(pilot) as journal:
-            varying = pilot_in(journal, study.design.outcome)
+            varying = _pilot(study, journal, study.design.outcome)
             source = f"the pilot in {pilot}"
     found = varying.contrasts
     family = _count_comparisons(study) or len(found)
@@ -102,15 +108,40 @@ def seeds_section(
 
 
 def _count_comparisons(study: StudySpec) -> int:
-    """Return how many comparisons on its outcome the study will test."""
+    """Return how many comparisons on its outcome the study will test as one family.
+
+    A world's random control is tested apart from all others, and so is not among them.
+    """
     design = study.design
     topics = {t.name for settings in study.settings for t in settings.discussed}
     sizes = {key: len(values) for key, values in design.sweep.items()}
     if design.scenarios and "scenario" not in {*sizes, *design.draw}:
         sizes["scenario"] = len(design.scenarios)
     across = sizes.pop("topic", 1) - 1
-    steps = sum(size - 1 for size in sizes.values()) + sum(bool(on) for _, on in design.controls)
+    controls = {run_spec.control for run_spec in study.run_specs} - {"none", RANDOM}
+    steps = sum(size - 1 for size in sizes.values()) + len(controls)
     return steps * len(topics) + across
+
+
+def _only_versus_random(study: StudySpec) -> bool:
+    """Return whether a study compares nothing but its agents with agents who choose at random."""
+    has_control = any(run_spec.control == RANDOM for run_spec in study.run_specs)
+    return has_control and not _count_comparisons(study)
+
+
+def _pilot(study: StudySpec, journal: Journal, outcome: str | None = None) -> Pilot:
+    """Return the comparisons in a results folder that show how much the study's runs will vary."""
+    if _only_versus_random(study):
+        observed = StudyMeasures(journal, measure_finished(journal, None))
+        main = [outcome] if outcome else observed.comparison.focus.values()
+        found = [e for e in versus_random(observed) if e.measure in main and e.difference.runs > 1]
+        contrasts = [
+            Contrast("control", RANDOM, "none", "", None, e.measure, e.difference, 0, (), True)
+            for e in found
+        ]
+        if found:
+            return Pilot(contrasts, defined(found[0].measure, found[0].cell.runs))
+    return pilot_in(journal, outcome)
 
 
 def _replicate_noun(study: StudySpec) -> str:
@@ -148,7 +179,7 @@ def _cost_with_seeds(study: StudySpec, seeds: int, cost: Callable[[StudySpec], R
 
 def _dry_run(study: StudySpec) -> tuple[Pilot, str]:
     """Do a dry run of a study, and return the dry run as a pilot with words that describe it."""
-    if not _count_comparisons(study):
+    if not (_count_comparisons(study) or _only_versus_random(study)):
         raise InputError(
             f"{option('effect')} needs two conditions to compare. Sweep a key, add scenarios or "
             f"a control, or name a fork with {option('pilot')}."
@@ -171,7 +202,7 @@ def _dry_run(study: StudySpec) -> tuple[Pilot, str]:
     with tempfile.TemporaryDirectory() as folder:
         run_study(_resized(study, seeds, **changes), Path(folder), Objects(), None)
         with Journal(Path(folder)) as journal:
-            return pilot_in(journal), source
+            return _pilot(study, journal), source
 
 
 def _check_dry_run_serves(study: StudySpec, builder: Builder) -> None:

@@ -13,6 +13,7 @@ from swaylab.analysis.section import grouped
 from swaylab.analysis.stats.estimates import (
     ALPHA,
     Estimate,
+    allowing_for_ties,
     clustered,
     difference,
     holm,
@@ -220,13 +221,15 @@ def _effect(
         value = outcome.values.get(measure, math.nan)
         if math.isfinite(value):
             blocks.setdefault((outcome.seed, others), {}).setdefault(corner, []).append(value)
-    differences = (
+    differences = [
         (seed, sum(signs[at] * sum(v) / len(v) for at, v in block.items()))
         for (seed, _), block in blocks.items()
         if len(block) == len(signs)
-    )
-    values = (row.outcome.values.get(measure, math.nan) for row in rows)
+    ]
+    values = [row.outcome.values.get(measure, math.nan) for row in rows]
     paired = paired_effect(differences, limit, values if measure in terms.coarse else None)
+    if measure in terms.leading.values() and len(signs) == 2:
+        paired = allowing_for_ties(paired, differences, values).within(-limit, limit)
     if paired.runs or len(signs) > 2:
         return paired, paired.runs
     # Only the conditions that both sides were run in can be compared.

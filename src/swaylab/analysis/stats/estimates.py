@@ -140,6 +140,38 @@ def stepwise(paired: Estimate, values: Iterable[float]) -> Estimate:
     return wider._replace(error=error if paired.error else 0.0, among=paired.among)
 
 
+def allowing_for_ties(
+    paired: Estimate, differences: Iterable[tuple[Hashable, float]], values: Sequence[float]
+) -> Estimate:
+    """Return a paired difference, widened if the two runs of some pair ended exactly alike.
+
+    Two runs of a seed are identical until their conditions differ, and some conditions differ in
+    only a few seeds. A t interval is then too narrow, and has no width if all pairs tie. So half a
+    pair is added on each side, as in `stepwise`. Its size is the root mean square of the observed
+    differences, with the usual difference between two independent runs counted as one of them.
+
+    Args:
+        paired: The mean of the differences.
+        differences: Each difference, after the seed of its pair.
+        values: The values that were subtracted from each other.
+    """
+    by_seed: dict[Hashable, list[float]] = {}
+    for seed, difference in differences:
+        by_seed.setdefault(seed, []).append(settled(difference))
+    untied = np.array([sum(same) / len(same) for same in by_seed.values() if any(same)])
+    if paired.runs < 2 or len(untied) == len(by_seed):
+        return paired
+    step = math.sqrt((untied @ untied + 2 * spread(np.array(values)) ** 2) / (len(untied) + 1))
+    plain = estimate([*untied, *[0] * (len(by_seed) - len(untied))])
+    error = settled(math.hypot(plain.error, step / paired.runs))
+    wider = around(paired.mean, max(error, paired.error), paired.runs, paired.freedom)
+    return paired._replace(
+        low=min(wider.low, paired.low),
+        high=max(wider.high, paired.high),
+        error=paired.error and wider.error,  # 0 still marks that every pair tied
+    )
+
+
 def paired_effect(
     differences: Iterable[tuple[Hashable, float]],
     limit: float = math.inf,

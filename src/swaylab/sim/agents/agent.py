@@ -19,7 +19,6 @@ from swaylab.sim.agents.placeholders import whole
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.log import RoundRecord, RoundResult
 from swaylab.sim.minds.base import Explanations, Mind, T, Voice, Written, call_about
-from swaylab.sim.records import Run
 from swaylab.sim.state import State
 from swaylab.spec.topics import blocks
 
@@ -31,15 +30,20 @@ class LLMAgents(Mind):
         super().__init__(name, members, state)
         self._told = np.zeros(state.opinion.shape, bool)  # where an intervention gave a view
         self._memories = Memories(members, 0)
+        self._choosing: tuple[Conditions, Author] | None = None  # serves all offers of a round
 
     def reconfigure(self, conditions: Conditions) -> None:
         super().reconfigure(conditions)
         for where, _ in conditions.new_views:
             self._told |= where
         if conditions.round == 0:  # a fork may lengthen a memory, so enough is kept from the start
-            self._memories = Memories(self.members, longest_memory(conditions.run, self.name))
+            every = (phase.agents for phase in conditions.run.phases)
+            spans = (each.trait("memory")[:, each.having("mind", self.name)] for each in every)
+            longest = max(float(np.fmax(span, 1).max(initial=1)) for span in spans)
+            self._memories = Memories(self.members, longest)
 
     def author(self, conditions: Conditions) -> Author:
+        self._memories.skip_to(conditions.round)
         return Author(conditions, self.state, self._memories, self.state.prior, self._told)
 
     def observe(self, played: RoundResult, turn: Ints) -> None:
@@ -77,7 +81,9 @@ class LLMAgents(Mind):
             return None
         model = conditions.phase.generator_of(offer.agent)
         form = offer.form()
-        prompt, limit = self.author(conditions).action(offer, label, roles.gate)
+        if self._choosing is None or self._choosing[0] is not conditions:
+            self._choosing = conditions, self.author(conditions)
+        prompt, limit = self._choosing[1].action(offer, label, roles.gate)
         call = call_about(conditions, offer.agent, 0, f", {label}")
         usual = offer.usual_reply(conditions.round)
         answer = roles.act(model, prompt, limit, form, call, usual)
@@ -156,9 +162,3 @@ def _with_verdict(voice: Voice, model: str, draft: Draft, topic: int, call: Call
     if said.status is Status.OK and judged:
         opinion = (verdict or roles.judge(about, said.text, call)).value
     return Written(said, opinion, draft.stance, drafts)
-
-
-def longest_memory(run: Run, mind: str) -> float:
-    """Return the most episodes that any agent with this mind is shown, in any phase of a run."""
-    spans = (p.agents.trait("memory")[:, p.agents.having("mind", mind)] for p in run.phases)
-    return max(float(np.fmax(span, 1).max(initial=1)) for span in spans)

@@ -116,6 +116,7 @@ class Memories:
         self._open: dict[tuple[int, int, int], list[Line]] = defaultdict(list)
         self.scores: dict[tuple[int, int], float] = defaultdict(float)  # by topic and agent
         self.latest: list[Listened] = []
+        self._ended = 0  # the last round that has been turned into episodes
 
     def _for_guests(self, topic: int, agent: int, guests: Guests) -> list[Memory]:
         held = self._held[topic, agent]
@@ -176,6 +177,15 @@ class Memories:
             if status == Status.OK:
                 self._for_guests(topic, agent, ())[0].stated = text
 
+    def skip_to(self, round_: int) -> None:
+        """Fill the rounds that a count of calls has left out with copies of the last round."""
+        skipped = range(self._ended + 1, round_)[-(self._most or 0) :]
+        for held in self._held.values() if skipped else ():
+            for episodes in (memory.episodes for memory in held.values()):
+                if episodes and (last := episodes[-1]).round == self._ended:
+                    episodes.extend(Episode(each, last.lines, last.payoff) for each in skipped)
+        self._ended = max(self._ended, round_ - 1)
+
     def observe(self, played: RoundResult, turn: Ints) -> None:
         """Add the messages of one turn for their speakers, and for those they were delivered to."""
         conditions, _, delivery = played
@@ -206,6 +216,7 @@ class Memories:
         assert messages.texts is not None
         attended = _attended(conditions)
         self.latest = []
+        self._ended = conditions.round
         for (topic, agent, meeting), lines in sorted(self._open.items()):
             own = [line.message for line in lines if line.speaker == agent]
             payoff = math.nan

@@ -25,7 +25,6 @@ from swaylab.sim.agents.author import Author
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.log import Delivery, RoundRecord, RoundResult
 from swaylab.sim.population.roster import Agents
-from swaylab.sim.records import Run
 from swaylab.sim.state import State
 from swaylab.spec.registry import MINDS, Kind, traits_of
 from swaylab.spec.rules import MeasuredRule
@@ -244,11 +243,6 @@ class Mind(Kind):
     def idle(cls, settings: Settings) -> dict[str, str | None]:
         """Return the keys that this type may ignore, each with why it does so here, or None."""
         return {}
-
-    @classmethod
-    def looks_back(cls, run: Run) -> float:
-        """Return for how many rounds these agents' prompts keep growing."""
-        return 1
 
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:

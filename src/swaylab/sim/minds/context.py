@@ -10,13 +10,12 @@ from pydantic import Field
 
 from swaylab.errors import InputError
 from swaylab.numerics.arrays import Flags, Floats, Ints
-from swaylab.sim.agents.agent import LLMAgents, longest_memory
+from swaylab.sim.agents.agent import LLMAgents
 from swaylab.sim.agents.placeholders import OPEN_MINDED
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.log import RoundResult
 from swaylab.sim.minds.base import Pull, Stated
 from swaylab.sim.population.roster import Agents
-from swaylab.sim.records import Run
 from swaylab.spec.checks import agents_templates, further_placeholders
 from swaylab.spec.registry import Parameters, SharedTrait, Trait, register
 from swaylab.spec.schema import Settings
@@ -83,16 +82,6 @@ class Context(LLMAgents):
             raise InputError("memory must be a whole number. To vary it, use {choices = […]}.")
         for key, template in agents_templates(settings):
             check_for_agent(template, agents.attributes, key, further_placeholders(settings))
-
-    @classmethod
-    def looks_back(cls, run: Run) -> float:
-        """Return the longest memory, plus one round if agents keep notes."""
-        notes = any(
-            "reflect" in phase.settings.prompts_of(kind["group"])
-            for phase in run.phases
-            for kind in phase.agents.kinds
-        )
-        return longest_memory(run, cls.name) + notes
 
     @classmethod
     def methods(cls, name: str, stated: Stated) -> str:

@@ -6,6 +6,7 @@ world uses a Step to ask agents for their actions, to let them talk, and to stor
 
 import math
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -126,14 +127,21 @@ class Step:
     def _decide(self, offers: Sequence[Offer]) -> list[Decision]:
         draw = self.draws(f"choice {self._asked}")
         draws = [draw() for _ in offers]
+        # A label tells an agent's calls apart, so a repeated offer gets an answer of its own.
+        labels = []
+        seen = Counter[tuple[int, int]]()
+        for offer in offers:
+            seen[offer.agent, offer.target] += 1
+            repeat = seen[offer.agent, offer.target]
+            towards = f" towards {offer.target}" * (offer.target >= 0)
+            labels.append(f"action {self._asked}{towards}" + f", offer {repeat}" * (repeat > 1))
 
         def decide(place: int) -> Decision:
             offer = offers[place]
             decision = None
             if not self.at_random:
                 mind = next(mind for mind in self._minds if mind.members[offer.agent])
-                label = f"action {self._asked}" + f" towards {offer.target}" * (offer.target >= 0)
-                decision = mind.choose(self.conditions, offer, self.roles, label)
+                decision = mind.choose(self.conditions, offer, self.roles, labels[place])
             random_choice = math.floor(draws[place] * (len(offer.options) or offer.most + 1))
             return decision or Decision(random_choice)
 
