@@ -1,6 +1,7 @@
-"""Fixtures that open a page in headless Chromium."""
+"""Fixtures that open a page in headless Chromium or Firefox, and ways to read what it shows."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -19,6 +20,28 @@ def browser():
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
         yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture(scope="module")
+def firefox():
+    from selenium import webdriver
+
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    driver = os.environ.get("GECKODRIVER") or shutil.which("geckodriver")
+    if not (program and driver):
+        pytest.skip("Firefox or geckodriver is not on PATH")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program
+    options.add_argument("-headless")
+    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as opened:
+        opened.set_script_timeout(120)
+        yield opened
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Leave the static charts out of a page, since drawing them takes most of the time."""
+    monkeypatch.setattr("swaylab.report.page._drawn", lambda *_: ())
 
 
 @pytest.fixture
@@ -43,14 +66,26 @@ def visit(browser):
     assert problems == []
 
 
+# Reads the tables in an element. A heading loses its scale, and a speaker loses its role.
+READ_ROWS = """name => [...document.querySelectorAll(`#${name} tbody tr`)].map(row => {
+    const heads = [...row.closest("table").querySelectorAll("th")];
+    return Object.fromEntries([...row.cells].map((cell, at) => {
+        const bare = cell.cloneNode(true);
+        bare.querySelectorAll(".role").forEach(role => role.remove());
+        return [heads[at].textContent.replace(/ \\(.*\\)$/, ""), bare.textContent];
+    }));
+})"""
+SHOW_ALL = """name => {
+    for (let more; (more = document.querySelector(`#${name} button.more`)); ) more.click();
+}"""
+
+
 def rows(page, name):
-    """The table in an element, as a dictionary a row."""
-    return page.evaluate(
-        """name => {
-            const all = (part, within) => [...within.querySelectorAll(part)];
-            const box = document.getElementById(name), heads = all("th", box);
-            return all("tbody tr", box).map(row => Object.fromEntries(
-                all("td", row).map((cell, at) => [heads[at].textContent, cell.textContent])));
-        }""",
-        name,
-    )
+    """Return the whole table in an element, with a dictionary for each row."""
+    page.evaluate(SHOW_ALL, name)
+    return page.evaluate(READ_ROWS, name)
+
+
+def id_of(name):
+    """Return the id in the tables of a numbered agent whom the page names."""
+    return re.sub(r"^Agent ", "", name)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from browsing import browser, visit  # noqa: F401
+from browsing import browser, firefox, no_figures, visit  # noqa: F401
 from doubles import AGAINST, FOR, Parrot, Server
 from hypothesis import settings
 

@@ -6,7 +6,7 @@ import io
 import networkx as nx
 import polars as pl
 import pytest
-from browsing import rows
+from browsing import id_of, rows
 from conftest import CONTEXT, OWN, argument
 from doubles import AGAINST, Parrot, answer
 
@@ -17,6 +17,7 @@ HOSTILE = (
 )
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_exploring_by_keyboard_and_mouse(run, visit):
     results = run(OWN | {"seeds": 2, "sweep": {"groups.all.kappa": [1, 4]}})
     page = visit(results)
@@ -28,23 +29,23 @@ def test_exploring_by_keyboard_and_mouse(run, visit):
     page.keyboard.press("ArrowRight")
     assert page.locator("#network circle").first.get_attribute("fill") != before
     step = results.events(run=0, round=1, agent=2).row(0, named=True)
-    cells = page.locator("#heard tbody tr").first.locator("td").all_inner_texts()
-    assert cells[1] == results.utterances(run=0, round=1, agent=step["speaker"])["text"].item()
-    assert float(cells[4].replace("−", "-")) == pytest.approx(
-        step["after"] - step["before"], abs=1e-3
+    first = rows(page, "heard")[0]
+    assert first["Said"] == results.utterances(run=0, round=1, agent=step["speaker"])["text"].item()
+    assert float(first["Moved by"].replace("−", "-")) == pytest.approx(
+        step["after"] - step["before"], abs=1e-4
     )
-    page.fill("#search", cells[1][-20:])
+    page.fill("#search", first["Said"][-20:])
     assert page.locator("#transcript tbody tr").count() == 1
     page.locator("#network circle").nth(4).click()
-    assert "agent 4" in page.inner_text("#who")
+    assert "Agent 4" in page.inner_text("#who")
     page.locator("#paths").click(position={"x": 40, "y": 20})
-    assert "agent 5" in page.inner_text("#who")
+    assert "Agent 5" in page.inner_text("#who")
     assert page.inner_text("#at") == "Round 0"
     page.focus("#play")
     page.keyboard.press("Enter")
     page.locator("#at", has_text="Round 4").wait_for()
     page.select_option("#run", str(results.runs().filter(condition="groups.all.kappa=4")["run"][0]))
-    assert "κ = 4" in page.inner_text("#who")
+    assert "κ = 4" in page.inner_text("#about")
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -56,7 +57,7 @@ def test_context_agents_and_every_chart_in_three_formats(run, visit):
         "sweep": {"context.weighted": [True, False]},
     }
     results = run(OWN | CONTEXT | changes)
-    assert "itself" in visit(results).inner_text("#heard")
+    assert "the chosen agent" in visit(results).inner_text("#heard")
     for chart in (
         "trajectories",
         "runs",
@@ -71,6 +72,7 @@ def test_context_agents_and_every_chart_in_three_formats(run, visit):
             assert (results.folder / "figures" / f"{chart}.{ending}").read_bytes().startswith(magic)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_large_study_is_summarised(run, visit):
     changes = {
         "network": {"kind": "barabasi-albert", "degree": 20},
@@ -83,6 +85,7 @@ def test_a_large_study_is_summarised(run, visit):
     assert "--run 0" in page.inner_text("#sampled")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_long_texts_do_not_overfill_the_page(run, visit):
     wordy = Parrot(
         lambda r: (
@@ -92,7 +95,7 @@ def test_long_texts_do_not_overfill_the_page(run, visit):
         )
     )
     page = visit(run(OWN | {"groups.all.count": 40, "rounds": 15}, wordy))
-    assert "cut here" in page.locator("#transcript td.words").first.inner_text()
+    assert "cut here" in page.locator("#transcript td.words").first.text_content()
 
 
 def test_hostile_text_stays_text_everywhere(run, visit, cli):
@@ -136,6 +139,7 @@ def test_hostile_text_stays_text_everywhere(run, visit, cli):
         assert first["text"].startswith(HOSTILE)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_conversation_is_threaded_and_an_argument_is_traced(run, visit):
     name = "<img src=x onerror=alert(1)>"
     ring = {"network": {"kind": "ring"}, "rounds": 6}
@@ -143,21 +147,25 @@ def test_a_conversation_is_threaded_and_an_argument_is_traced(run, visit):
     page, said = visit(results, "round=6&agent=3"), results.utterances()
     shown = rows(page, "transcript")
     assert sorted(
-        (r["Round"], r["Agent"], r["Answers"], r["Said"], r["Argument"]) for r in shown
+        (r["Round"], id_of(r["Speaker"]), id_of(r["Replies to"]), r["Said"], r["Argument"])
+        for r in shown
     ) == sorted(
         tuple("" if cell is None else str(cell) for cell in row)
         for row in said.select("round", "agent", "reply_to", "text", "argument_read").rows()
     )
     for at, line in enumerate(shown):
-        if line["Answers"]:
+        if line["Replies to"]:
             above = next(r for r in shown[at::-1] if int(r["Round"]) < int(line["Round"]))
-            assert above["Agent"] == line["Answers"]
+            assert above["Speaker"] == line["Replies to"]
     known = {row["agent"]: row for row in results.knowledge().to_dicts()}
     way, agent = [], 3
     while (source := known[agent]["source"]) is not None:
         round_ = known[agent]["from_round"] - 1
         text = said.filter(round=round_, agent=source)["text"].item()
-        way.insert(0, {"Round": str(round_), "From": str(source), "To": str(agent), "Said": text})
+        way.insert(
+            0,
+            {"Round": str(round_), "From": f"Agent {source}", "To": f"Agent {agent}", "Said": text},
+        )
         agent = source
     assert len(way) >= 2
     assert rows(page, "path") == way

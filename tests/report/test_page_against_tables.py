@@ -7,7 +7,7 @@ import sys
 
 import polars as pl
 import pytest
-from browsing import rows
+from browsing import id_of, rows
 from conftest import BASE, CONTEXT, OWN, act, argument
 from doubles import Talker
 
@@ -23,6 +23,7 @@ def offered(page, name):
 
 
 @pytest.mark.parametrize(("conditions", "seeds"), [(4, 5), (16, 2), (40, 2)])
+@pytest.mark.usefixtures("no_figures")
 def test_every_condition_is_there_and_a_missing_run_is_named(run, visit, conditions, seeds):
     results = run({"seeds": seeds, "sweep": {"groups.all.kappa": list(range(1, conditions + 1))}})
     page, total = visit(results), conditions * seeds
@@ -43,11 +44,12 @@ def test_every_condition_is_there_and_a_missing_run_is_named(run, visit, conditi
     assert page.input_value("#run") == str(absent)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_long_transcript_is_searched_whole(run, visit):
     results = run(OWN | CONTEXT | {"rounds": 120})
     page, texts = visit(results), results.utterances()["text"]
+    page.select_option("#order", "all")
     assert page.inner_text("#hits").startswith(f"{len(texts)} messages")
-    page.click("#more")
     assert len(rows(page, "transcript")) == len(texts) > 500
     count = texts.str.contains(texts[7][-9:], literal=True).sum()
     page.fill("#search", texts[7][-9:])
@@ -66,9 +68,8 @@ def test_interventions_are_marked_and_a_linked_step_names_its_topic(run, visit):
     assert "ad: broadcast in rounds 5 to 8" in page.inner_text("#marks")
     assert "vow: commit in rounds 12" in page.inner_text("#marks")
     steps = results.events(round=6, agent=2).filter(topic="parks", listener="2")
-    assert [(row["Speaker"], row["Via"] or "parks") for row in rows(page, "heard")] == steps.select(
-        "speaker", "via"
-    ).rows()
+    shown = [(id_of(r["Speaker"]), r["Through the topic"] or "parks") for r in rows(page, "heard")]
+    assert shown == steps.select(pl.col("speaker").str.strip_prefix("broadcast:"), "via").rows()
     page.fill("#round", "12")
     assert "vow moved it from" in page.inner_text("#heard")
     drawn = (results.folder / "figures" / "trajectories.svg").read_text("utf-8")
@@ -85,6 +86,7 @@ def test_interventions_are_marked_and_a_linked_step_names_its_topic(run, visit):
         {"feed": {"size": 2}},
     ],
 )
+@pytest.mark.usefixtures("no_figures")
 def test_a_context_agent_is_shown_what_its_prompt_held(run, visit, changes):
     results = run(OWN | CONTEXT | changes)
     shown = rows(visit(results, "agent=0&round=1"), "heard")
@@ -110,6 +112,7 @@ def test_a_context_agent_is_shown_what_its_prompt_held(run, visit, changes):
         },
     ],
 )
+@pytest.mark.usefixtures("no_figures")
 def test_the_network_is_that_of_the_round(run, visit, changes):
     results = run(changes)
     page, drawings = visit(results), set()
@@ -126,6 +129,7 @@ def test_the_network_is_that_of_the_round(run, visit, changes):
     assert len(drawings) > 1
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_feed_votes_and_groups_are_shown(run, visit):
     topic = {"name": "mayor", "options": {"ann": "Ann", "bo": "Bo", "cy": "Cy"}}
     groups = {
@@ -137,20 +141,21 @@ def test_a_feed_votes_and_groups_are_shown(run, visit):
     assert "ann 75%, bo 25%, cy 0%" in page.inner_text("#votes")
     assert "feed" in page.inner_text("#who")
     fed = results.heard().filter(round=0, listener=1)["speaker"]
-    assert sorted(int(row["Speaker"]) for row in rows(page, "heard")) == sorted(fed)
+    assert {int(id_of(row["Speaker"])) for row in rows(page, "heard") if row["Speaker"]} == set(fed)
     fills = [each.get_attribute("fill") for each in page.locator("#network circle").all()]
     assert fills[0] == fills[1] == fills[2] != fills[3]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_view_survives_reloading_and_going_back(run, visit):
     page = visit(run(TWO | {"seeds": 3}))
     page.select_option("#run", "2")
-    page.select_option("#topic", "1")
+    page.select_option("#measure", "1")
     page.fill("#round", "3")
 
     def view():
         return [
-            page.input_value(f"#{name}") for name in ("run", "topic", "round")
+            page.input_value(f"#{name}") for name in ("run", "measure", "round")
         ], page.inner_html("#paths")
 
     chosen = view()
@@ -163,6 +168,7 @@ def test_the_view_survives_reloading_and_going_back(run, visit):
 
 
 @pytest.mark.parametrize("change", ["channel.kind=exact", "channel.generator=lab/other"])
+@pytest.mark.usefixtures("no_figures")
 def test_a_fork_says_who_spoke_when(run, visit, cli, serve, change):
     run(serve().keys, out="original")
     cli("fork", "original", "--round", 2, "--out", "fork", "--set", change)
@@ -175,11 +181,12 @@ def test_a_fork_says_who_spoke_when(run, visit, cli, serve, change):
     assert "The fork, from round 2" in page.inner_text("#marks")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_an_import_has_its_own_scale_and_a_fair_sample(visit, cli, data):
     cli("import", data / "transcripts" / "climate-dyads.csv", "--scale", 1, 5, "--out", "dyads")
     results = swaylab.load("dyads")
     page = visit(results)
-    assert page.locator("#paths rect:not(.band)").count() == 5
+    assert page.locator("#paths .bar").count() == 5
     assert "(for)" not in page.inner_text("#explorer")
     assert page.locator("details").count() == 0
     shown = [int(name.split()[0].rstrip(":")) for name in offered(page, "run")]
@@ -208,9 +215,9 @@ def test_an_audit_tells_its_pairs_apart(visit, cli, hosted, tmp_path):
 
 
 def test_a_figure_is_saved_with_its_data_and_numbers_are_rounded_once(run, visit):
-    results = run({"groups.all.opinion": 0.8047})
+    results = run({"groups.all.opinion": 0.80449})
     page = visit(results)
-    assert page.inner_text("#who").endswith("holding 0.80")
+    assert "0.804 in round 0" in page.inner_text("#holding")
     for ending in ("svg", "csv"):
         link = page.get_attribute(f'a[download="trajectories.{ending}"]', "href")
         saved = base64.b64decode(link.partition(",")[2])
@@ -231,6 +238,7 @@ def test_findings_are_printed_under_a_limit_on_virtual_memory(gigabytes, visit, 
     assert drawn != ("ulimit -v" in page.inner_text("header"))
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_conditions_show_the_same_seeds_and_the_commands_work_as_printed(run, visit, cli):
     keys = {"seeds": 40, "rounds": 1, "sweep.groups.all.kappa": [1, 2], "network.kind": "ring"}
     results = run(keys | {"groups.all.jitter": 0.1}, out="results/my study")
@@ -243,11 +251,14 @@ def test_conditions_show_the_same_seeds_and_the_commands_work_as_printed(run, vi
     cli(*shlex.split(page.inner_text("#held code"))[1:])
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_search_says_when_texts_were_cut_and_never_finds_the_mark(run, visit):
-    page = visit(run(OWN | CONTEXT | {"rounds": 1}, Talker(words=500)), "search=cut here")
-    assert page.inner_text("#hits").startswith("0 messages. In 12 long texts, only the first 2,000")
+    page = visit(run(OWN | CONTEXT | {"rounds": 1}, Talker(words=2500)), "search=cut here")
+    assert page.inner_text("#hits").startswith("At least 0 messages")
+    assert "In 12 long texts, only the first 12,000" in page.inner_text("#hits")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_message_is_marked_where_it_moves_and_read_as_it_counted(run, visit):
     third = {"name": "tax", "for": "More tax", "against": "Less tax"}
     keys = {
@@ -256,22 +267,26 @@ def test_a_message_is_marked_where_it_moves_and_read_as_it_counted(run, visit):
     }
     results = run(keys | act(kind="broadcast", opinion=0.9, topic="transit"))
     page = visit(results, "topic=parks&agent=0&round=0")
-    (heard,) = (row for row in rows(page, "heard") if row["Speaker"] == "broadcast:it")
+    (heard,) = (row for row in rows(page, "heard") if row["Speaker"] == "it")
     events = results.events(agent=0, round=0).filter(speaker="broadcast:it", topic="parks")
     assert float(heard["Read as"]) == pytest.approx(events["evidence"].item()) == 0.1
     for topic, marks in (("parks", 1), ("tax", 0)):
-        page.select_option("#topic", label=topic)
+        page.select_option("#measure", label=f"opinions on “{topic}”")
         assert page.locator("#marks li").count() == marks
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_context_agent_is_shown_what_was_read_and_no_hidden_belief(run, visit):
     keys = OWN | CONTEXT | {"groups.b": {"count": 1, "opinion": 0.88}, "channel.correction": "none"}
     results = run(keys)
-    (heard,) = (r for r in rows(visit(results, "agent=0&round=0"), "heard") if r["Speaker"] == "6")
+    (heard,) = (
+        r for r in rows(visit(results, "agent=0&round=0"), "heard") if r["Speaker"] == "Agent 6"
+    )
     evidence = results.utterances(agent=6, round=0)["evidence"].item()
-    assert float(heard["Scored"]) == pytest.approx(evidence, abs=0.006) != 0.88
+    assert float(heard["Read as"]) == pytest.approx(evidence, abs=0.006) != 0.88
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_large_runs_sample_holds_those_who_were_reached(run, visit):
     keys = {
         "groups.all.count": 3000,
@@ -279,10 +294,11 @@ def test_a_large_runs_sample_holds_those_who_were_reached(run, visit):
         "arguments": [argument("air", known_by=[1234])],
     }
     results = run(keys | act(kind="commit", opinion=1, agents=[2777]))
-    shown = {name.split()[0] for name in offered(visit(results), "agent")}
+    shown = {name.split()[1] for name in offered(visit(results), "agent")}
     assert {"2777", *map(str, results.knowledge()["agent"])} <= shown
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_rewired_network_is_laid_out_anew_and_back_undoes_a_jump(run, visit):
     keys = {"groups.all.count": 30, "rounds": 12, "rewiring.rate": 0.5, "network.directed": True}
     page = visit(
@@ -299,10 +315,11 @@ def test_a_rewired_network_is_laid_out_anew_and_back_undoes_a_jump(run, visit):
     assert (page.input_value("#agent"), page.input_value("#round")) == ("3", "2")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_an_election_is_coloured_by_vote(run, visit):
     results = run({"topics": [{"name": "site", "options": ["park", "homes", "market"]}]})
     page = visit(results)
-    assert page.inner_text("#legend").split() == ["park", "homes", "market"]
+    assert page.inner_text("#legend").split() == ["[P]", "park", "[H]", "homes", "[M]", "market"]
     fills = [each.get_attribute("fill") for each in page.locator("#network circle").all()]
     shares = results.opinions(round=0).pivot("option", index="agent", values="opinion")
     votes = shares.drop("agent").to_numpy().argmax(axis=1)

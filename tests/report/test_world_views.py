@@ -5,7 +5,7 @@ import re
 
 import polars as pl
 import pytest
-from browsing import rows
+from browsing import id_of, rows
 from doubles import Talker
 
 import swaylab
@@ -34,6 +34,7 @@ def data_of(results):
     return re.search(r'<script id="data" type="application/json">(.*?)</script>', page)[1]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_platform_gives_up_old_visits_to_fit_the_page(monkeypatch):
     results = platform({"rounds": 150, "controls.random": False})
     monkeypatch.setattr(explorer, "BUDGET", 30_000)
@@ -46,6 +47,7 @@ def test_a_platform_gives_up_old_visits_to_fit_the_page(monkeypatch):
 
 
 @pytest.mark.real
+@pytest.mark.usefixtures("no_figures")
 def test_a_platform_shows_a_timeline_a_chain_of_reposts_and_the_growing_network(visit):
     results = platform()
     page = visit(results, "run=0&agent=2")
@@ -56,7 +58,7 @@ def test_a_platform_shows_a_timeline_a_chain_of_reposts_and_the_growing_network(
     page.locator("#timeline button.chain", has_text=re.compile("^[1-9]")).first.click()
     post = next(id_ for id_, text in texts.items() if f"“{text}”" in page.inner_text("#chain"))
     reposts = results.actions(run=0).filter(action="repost", target=post)
-    chain = {(int(row["Reposted by"]), int(row["Round"])) for row in rows(page, "chain")}
+    chain = {(int(id_of(row["Reposted by"])), int(row["Round"])) for row in rows(page, "chain")}
     assert chain == set(reposts.select("agent", "round").rows())
     assert page.get_attribute("#ties", "d").count("M") == results.edges(run=0).height
     page.fill("#round", "0")
@@ -65,9 +67,10 @@ def test_a_platform_shows_a_timeline_a_chain_of_reposts_and_the_growing_network(
 
 
 @pytest.mark.real
+@pytest.mark.usefixtures("no_figures")
 def test_any_other_world_shows_its_numbers_and_each_choice(visit):
     fishers = {"count": 2, "mind": "scripted", "script": [30]}
     study = swaylab.Study({"commons": {}, "rounds": 3, "groups": {"all": fishers}})
     page = visit(swaylab.run(study, "out"), "run=0&round=1")
-    assert "stock: 80" in page.text_content("#world")
+    assert "Stock, by round. In round 1: 80" in page.text_content("#world")
     assert [row["Amount"] for row in rows(page, "choices")] == ["30", "30"]

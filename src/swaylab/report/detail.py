@@ -1,40 +1,49 @@
 """Building the data with which the page's explorer plays one run.
 
 The run's cast is the list of speakers that the page knows: the agents drawn, then other speakers.
+Who heard what is copied from the message log (`spoken.py`), and each value is put into the user's
+units by the axis of its topic or question (`values.py`).
 """
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.findings.lineage import scale_points
 from swaylab.io.cells import heading
+from swaylab.llm.speech.replies import Status
 from swaylab.numerics.arrays import Floats, Ints, evenly
-from swaylab.numerics.options import votes
+from swaylab.numerics.network import Network
 from swaylab.report.layout import grown_layout, layouts, neighbourhood
 from swaylab.report.respondents import NOT_SHOWN
 from swaylab.report.sharing import PublicView
-from swaylab.report.spoken import Spoken
+from swaylab.report.spoken import IDS_PER_ROUND, Spoken
 from swaylab.report.tables.view import View
+from swaylab.report.values import Axis, Columns
 from swaylab.report.worlds.base import Page, PageView
 from swaylab.runner.replay import Learning, Replay
 from swaylab.runner.store.journal import Journal
-from swaylab.sim.agents.interview import opinion_questions
 from swaylab.sim.annotations import annotations_of
+from swaylab.sim.briefing import facts_of
+from swaylab.sim.conditions import Conditions
 from swaylab.sim.exposures.base import most_heard, thinned_by_exposure
 from swaylab.sim.exposures.chain import Exposures
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.knowledge import Knowledge
+from swaylab.sim.log import Response, RoundRecord, RoundResult
+from swaylab.sim.minds.named import JUDGED, mind_named
 from swaylab.sim.population.roster import Agents
 from swaylab.sim.records import Run
 from swaylab.sim.schedule import Schedule
-from swaylab.spec.schema import UNSTATED
 from swaylab.spec.topics import blocks
+from swaylab.spec.topics.scale import Scale
 
 CUT = "… [cut here; the export has it whole]"
-_BINS = 20
 _LEVELS = 12  # values of an attribute, at most, for colouring by it
 _WORLD_BYTES = 2_000_000  # for the view of one run's world
 _TIES = 6000  # among the agents drawn, in any one round
+_LONGEST_LABEL = 2000  # characters of a question, an option or a fact
+_GROUPS_OF_EVERYONE = ("all", "everyone", "agents", "imported")  # these names tell no role
 
 
 class PageLimits(NamedTuple):
@@ -52,27 +61,33 @@ def cut(text: object, most: int) -> str:
     return text if len(text) <= most else text[:most] + CUT
 
 
-def _parts(values: Floats) -> Any:
-    """Return values in whole ten-thousandths, truncated so that the page rounds only once."""
-    whole = np.trunc(np.nan_to_num(values * 10_000 * (1 + 1e-12))).astype(int).astype(object)
-    return np.where(np.isnan(values), None, whole).tolist()  # type: ignore[call-overload]
+def page_name(run: Run, speaker: int) -> str:
+    """Return a speaker's name, unless the study has given the speaker a `name` of its own."""
+    id_ = cut(run.shown_as(speaker), 80)
+    if speaker >= run.size:
+        return id_.removeprefix("broadcast:")
+    return f"Agent {id_}" if id_.removeprefix("#").isdecimal() else id_
 
 
-def _traits(agents: Agents, topic: int, agent: int) -> str:
-    """Return an agent's type and numeric traits on one topic, in words."""
+def _type_of(agents: Agents, agent: int) -> str:
     mind = agents.kinds[agents.kind[agent]]["mind"]
+    return "LLM agent" if mind == JUDGED else f"{cut(mind, 80)} agent"
+
+
+def _traits(agents: Agents, row: int, agent: int) -> str:
+    """Return an agent's type and its numeric traits on one row, in words."""
     kind = agents.kinds[agents.kind[agent]]
-    values = {name: agents.trait(name)[topic, agent] for name in agents.traits}
-    if mind_named(mind).is_llm() and not kind.get("weighted", True):
+    values = {name: agents.trait(name)[row, agent] for name in agents.traits}
+    if mind_named(kind["mind"]).is_llm() and not kind.get("weighted", True):
         values.pop("self_weight", None)  # the agent's prompt states no weight
     if values.get("kappa") == np.inf:
-        return "committed"
+        return "committed agent"
     named = [
-        f"{'κ =' if name == 'kappa' else name.replace('_', '-')} {value:.3g}"
+        f"{'stubbornness κ =' if name == 'kappa' else name.replace('_', '-')} {value:.3g}"
         for name, value in values.items()
         if np.isfinite(value)
     ]
-    return ", ".join([f"{cut(mind, 80)} mind", *named])
+    return ", ".join([_type_of(agents, agent), *named])
 
 
 def _reached(journal: Journal, run: Run) -> list[Ints]:
@@ -105,342 +120,410 @@ class Detail:
         self, view: View, world: PageView | None, limits: PageLimits, public: PublicView
     ) -> None:
         self._public = public
-        self.view = view
+        self._view = view
         self._world = world
         self._world_shows_hearing = bool(world and world.shows_hearing)
-        self.limits = limits
-        run = self.run = self.view.run
-        self.rounds = evenly(self.view.played, limits.rounds).tolist()
-        rows = len(run.topics)
-        self.shown: Ints = np.arange(run.size)
+        self._limits = limits
+        run = self._run = view.run
+        self._blocks = blocks(run.topics)
+        self._rounds = evenly(view.played, limits.rounds).tolist()
+        self._shown: Ints = np.arange(run.size)
         if run.size > limits.agents:
             notable = _reached(view.journal, run) + (world.notable() if world else [])
             network = world.network() if world else run.phases[0].network
-            self.shown = neighbourhood(network, limits.agents, notable)
-        degrees = np.max([phase.network.degree[self.shown] for phase in run.phases], axis=0)
+            self._shown = neighbourhood(network, limits.agents, notable)
+        self._detailed = self._with_room_for_hearing()
+        self._cast = {agent: at for at, agent in enumerate(self._shown.tolist())}
+        self._texts: dict[str, int] = {}
+        self._hosts: set[int] = set()
+        # The fewest bytes needed. Where a world shows the hearing, most of the room goes to it.
+        self.least = len(self._shown) * (5 * len(self._rounds) + 20) * len(run.topics)
+        self.least *= 3 if self._world_shows_hearing else 1
+
+    def _with_room_for_hearing(self) -> Ints:
+        """Return the agents for whom the page can hold everything that they heard."""
+        run, shown = self._run, self._shown
+        degrees = np.max([phase.network.degree[shown] for phase in run.phases], axis=0)
         limits_heard = [most_heard(phase.settings) or 0 for phase in run.phases]
         if all(limits_heard):
             degrees = np.full(len(degrees), max(limits_heard))
         # What an LLM agent heard takes no room for steps, unless a feed changes it every round.
-        free = self.view.judged[self.shown] & (
-            len(self.shown) == run.size
+        free = self._view.judged[shown] & (
+            len(shown) == run.size
             and not any(thinned_by_exposure(phase.settings) for phase in run.phases)
         )
-        load = np.cumsum((degrees + 1) * np.where(free, 0.5, len(self.rounds) * rows))
-        self.detailed = self.shown[load <= limits.steps]  # the page shows all that these heard
-        self.least = len(self.shown) * (5 * len(self.rounds) + 20) * rows  # the fewest bytes needed
-        self.least *= 3 if self._world_shows_hearing else 1  # most of the room goes to the world
-        self.cast = {
-            agent: at
-            for at, agent in enumerate([*self.shown.tolist(), *range(run.size, run.width)])
-        }
-        self.texts: dict[str, int] = {}
-        self._spans = np.array([self._span(at) for at in range(rows)])
-
-    def _span(self, row: int) -> tuple[float, float]:
-        """Return the values at the ends of the page's scale: 0 and 1, or an estimate's range."""
-        topic = self.run.topics[row]
-        if topic.form.bounded:
-            return 0, 1
-        journal = self.view.journal
-        records = (journal.round(self.run.id, round_) for round_ in self.rounds)
-        given = [each.opinion[row] for record in records for each in (record, record.messages)]
-        values = np.concatenate([*given, [np.nan if topic.truth is None else topic.truth]])
-        values = values[~np.isnan(values)]
-        low = float(values.min()) if len(values) else 0
-        return low, max(float(values.max(initial=low)), low + 1e-9)
-
-    def _unit(self, values: Floats) -> Floats:
-        """Return values, given as (topics, agents), rescaled to the page's scale from 0 to 1."""
-        low, high = self._spans.T[:, :, None]
-        return (values - low) / (high - low)
-
-    def _held(self, values: Floats) -> Any:
-        return _parts(self._unit(values))
+        load = np.cumsum((degrees + 1) * np.where(free, 0.5, len(self._rounds) * len(run.topics)))
+        return shown[load <= self._limits.steps]
 
     def _member(self, speaker: int) -> int:
-        return self.cast.setdefault(speaker, len(self.cast))
+        return self._cast.setdefault(speaker, len(self._cast))
 
     def _text(self, text: str | None) -> int | None:
         """Return the number under which the page holds a text. Every message passes here."""
         if not text:
             return None
-        hidden = self.run.settings.imported and self._public.words.withholds_imported_texts
+        hidden = self._run.settings.imported and self._public.words.withholds_imported_texts
         shown = NOT_SHOWN if hidden else self._public.message(text)
-        return self.texts.setdefault(cut(shown, self.limits.characters), len(self.texts))
+        return self._texts.setdefault(cut(shown, self._limits.characters), len(self._texts))
 
-    def data(self, room: int) -> dict[str, Any]:
-        """Return the run's data as JSON values. A world's view adapts to `room`, in bytes."""
-        run = self.run
-        agents = self.run.phases[-1].agents
-        if self._world and self._world_shows_hearing:
-            connections, steps = self._connections_of(self._world), []
-        else:
-            connections, steps = self._connections(), self._steps()  # both add speakers to the cast
-        ties = [tie for tie in connections["ties"] if tie[0] < len(self.shown)]
-        names = [row.name for row in run.topics]
-        kinds = [agents.kinds[kind] for kind in agents.kind[self.shown]]
-        personas = {group.persona for group in run.settings.groups.values()}  # never a respondent's
+    def _label(self, text: str) -> str:
+        """Return a text that the study's author wrote, in the form in which it may be shared."""
+        return cut(self._public.label(text), _LONGEST_LABEL)
+
+    def _records(self) -> Iterator[RoundRecord]:
+        return (self._view.journal.round(self._run.id, round_) for round_ in self._rounds)
+
+    def _axis(self, rows: slice, scale: Scale) -> Axis:
+        axis = Axis.of_topic(self._run.topics[rows.start], scale)
+        if self._run.settings.topicless:
+            return replace(axis, noun="starting opinion", poles=())
+        axis = replace(axis, question="") if self._run.settings.imported else axis
+        return axis.spanning(record.opinion[rows] for record in self._records())
+
+    def data(self, room: int, scale: Scale) -> dict[str, Any]:
+        """Return the run's data as JSON values.
+
+        Args:
+            room: How many bytes the data may take. A world's view may use half of them.
+            scale: The scale of the user's own data.
+        """
+        run = self._run
+        axes = [self._axis(rows, scale) for rows in self._blocks]
+        room = min(room // 2, _WORLD_BYTES)
+        page = Page(self._shown, self._rounds, room, axes, self._member, self._text)
+        measures, spoken = _Measures(self._view, page), Spoken(self._view, page)
+        connections = _Connections(self._view, page, spoken, self._limits)
+        for conditions, record, played, knowledge in self._replayed():
+            if conditions.round in self._rounds:
+                measures.add(conditions, record)
+                spoken.add_said(conditions, record)
+                hosts = conditions.agenda.hosts
+                self._hosts.update(() if hosts is None else hosts.tolist())
+                is_chat = run.settings.log and record.messages.parent is not None
+                if played and len(self._detailed) and (is_chat or not conditions.final):
+                    spoken.add_heard(played, self._detailed)
+            if played and knowledge:
+                connections.add(played, knowledge)
+        network = connections.data(self._world if self._world_shows_hearing else None)
         return {
             "run": run.id,
             "size": run.size,
-            "topicless": run.settings.topicless,
-            "directed": run.phases[-1].network.directed or self._world_shows_hearing,
-            "layouts": grown_layout(len(self.shown), ties)
-            if self._world_shows_hearing
-            else layouts(len(self.shown), ties, self.view.played - 1),
-            "opposed": [
-                [names.index(link.from_), names.index(link.to)]
-                for link in run.settings.links
-                if link.strength < 0 and {link.from_, link.to} <= set(names)
-            ],
-            "standing": list(opinion_questions(run.settings)),
-            "cutAt": self.limits.characters,
-            "played": self.view.played,
-            "rounds": self.rounds,
+            "played": self._view.played,
+            "rounds": self._rounds,
+            "lastRound": run.settings.rounds,
+            "cutAt": self._limits.characters,
             "conversing": any(phase.settings.conversation for phase in run.phases),
-            "topics": [
-                {
-                    "name": cut(row.name, 80),
-                    "option": row.option and cut(row.option, 80),
-                    "first": at - row.place,
-                }
-                | ({} if row.form.bounded else {"span": self._spans[at].tolist()})
-                | (
-                    {"question": cut(row.question, 2000)}
-                    if row.question and not run.settings.imported
-                    else {}
-                )
-                | ({} if row.truth is None else {"truth": cut(row.truth, 80)})
-                | (
-                    {}
-                    if row.for_ in (UNSTATED["for"], f"({row.option})", "")
-                    else {"for": cut(row.for_, 200), "against": cut(row.against, 200)}
-                )
-                for at, row in enumerate(run.topics)
-            ],
-            "agents": [
-                {
-                    "group": cut(kind["group"], 80),
-                    "confederate": bool(kind.get("confederate")),
-                    "judged": bool(self.view.judged[agent]),
-                    "stepwise": mind_named(kind["mind"]).has_anchor(),
-                    "persona": cut(kind["persona"], 300) if kind["persona"] in personas else "",
-                    "traits": []
-                    if run.settings.imported
-                    else [_traits(agents, t, agent) for t in range(len(run.topics))],
-                    "detailed": bool(agent in self.detailed),
-                }
-                | ({"start": self._start(agent)} if run.settings.topicless else {})
-                for agent, kind in zip(self.shown.tolist(), kinds, strict=True)
-            ],
-            "columns": {
-                cut(name, 80): [
-                    None
-                    if (value := levels[code]) is None
-                    else cut(self._public.label(str(value)), 80)
-                    for code in codes[self.shown]
-                ]
-                for name in self._columns()
-                for levels, codes in [agents.column(name)]
-                if 1 < len(levels) <= _LEVELS
-            },
-            "marks": [
-                {
-                    "name": cut(m.name, 80),
-                    "kind": m.kind,
-                    "first": m.first,
-                    "last": m.last,
-                    "whom": cut(m.whom, 120),
-                }
-                | {"topics": [at for at, row in enumerate(run.topics) if row.topic in m.topics]}
-                | {"touched": np.flatnonzero(np.isin(self.shown, m.touched)).tolist()}
-                for m in annotations_of(run)
-            ],
+            "fed": Exposures(run, {}, {}).taking("show"),
+            "topics": [axis.described(self._label) for axis in axes],
+            **measures.data(self._label),
+            **spoken.data(),
+            **network,
+            "steps": self._steps(axes).data(),
+            "agents": list(map(self._agent, self._shown.tolist())),
+            "columns": self._colourings(),
+            "marks": self._marks(),
             "arguments": [
-                {
-                    "name": cut(a.name, 80),
-                    "text": cut(self._public.message(a.text), 300),
-                    "topic": a.row,
-                }
+                {"name": cut(a.name, 80), "text": cut(self._public.message(a.text), 300)}
+                | {"topic": self._topic_of(a.row)}
                 for a in run.arguments
             ],
-            "steps": steps,
-            **connections,
-            **self._speech(),
-            "world": self._of_world(room),
-            "names": [cut(run.shown_as(speaker), 80) for speaker in self.cast],
-            "texts": list(self.texts),
+            "world": self._world
+            and {"view": self._world.name, "replacesHearing": self._world.shows_hearing}
+            | self._world.data(page),
+            # All the entries above may add to the cast and to the texts.
+            "cast": self._names().data(),
+            "texts": list(self._texts),
         }
 
-    def _start(self, agent: int) -> Any:
-        """Return the opinion that the study gave an agent, or None if the study gave it none."""
-        agents = self.run.phases[0].agents
-        has_view = agents.kinds[agents.kind[agent]].get("has_view", True)
-        return _parts(agents.prior[0, [agent]])[0] if has_view else None
+    def _replayed(
+        self,
+    ) -> Iterator[tuple[Conditions, RoundRecord, RoundResult | None, Knowledge | None]]:
+        """Yield each round, with its deliveries and knowledge unless a world shows the hearing."""
+        if self._world_shows_hearing:
+            schedule = Schedule(self._run)
+            for round_, record in zip(self._rounds, self._records(), strict=True):
+                yield schedule.at(round_), record, None, None
+            return
+        listeners = None if self._run.arguments else self._shown[:0]
+        for played, knowledge in Learning(self._view.journal, self._run).knowledge(listeners):
+            yield played.conditions, played.said, played, knowledge
 
-    def _of_world(self, room: int) -> dict[str, Any] | None:
-        """Return the data of the world's view, which may take half of the run's room."""
-        if self._world is None:
-            return None
-        page = Page(self.shown, self.rounds, min(room // 2, _WORLD_BYTES), self._member, self._text)
-        own = {"view": self._world.name, "replacesHearing": self._world.shows_hearing}
-        return own | self._world.data(page)
+    def _topic_of(self, row: int) -> int:
+        return next(topic for topic, rows in enumerate(self._blocks) if row < rows.stop)
 
-    def _connections_of(self, world: PageView) -> dict[str, Any]:
-        """Return the ties that a world made among the agents drawn."""
-        drawn = {agent: at for at, agent in enumerate(self.shown.tolist())}
-        ties = [
-            [drawn[speaker], drawn[listener], *span]
-            for speaker, listener, *span in world.ties()
-            if speaker in drawn and listener in drawn
-        ]
-        most = min(_TIES, self.limits.steps + 1000)
-        nothing: dict[str, Any] = {"fed": {}, "selected": False, "known": [], "reach": []}
-        kept = [ties[at] for at in evenly(len(ties), most)]
-        return nothing | {"ties": kept, "thinned": len(ties) > most}
+    def _steps(self, axes: list[Axis]) -> Columns:
+        """Return each update of a numeric agent, with the id of the message that caused it."""
+        table = Columns()
+        listeners = self._detailed[: 0 if self._world_shows_hearing else None]
+        topic_of = np.array(list(map(self._topic_of, range(len(self._run.topics)))))
+        for steps in Replay(self._view.journal, self._run).steps(listeners):
+            rows = steps.indices("topic")
+            ids = steps.played.messages.ids(steps.round)[steps.indices("utterance")]
+            for topic, axis in enumerate(axes if steps.round in self._rounds else ()):
+                at = topic_of[rows] == topic
+                evidence, before, after = (
+                    steps.columns[name][at] for name in ("evidence", "before", "after")
+                )
+                table.extend(
+                    int(at.sum()),
+                    round=steps.round,
+                    listener=list(map(self._member, steps.indices("listener")[at].tolist())),
+                    message=(ids[at] - steps.round * IDS_PER_ROUND).tolist(),
+                    topic=topic,
+                    option=(rows[at] - self._blocks[topic].start).tolist(),
+                    via=topic_of[steps.indices("via")[at]].tolist(),
+                    read=axis.levels(evidence),
+                    before=axis.levels(before),
+                    moved=axis.shifts(before, after),
+                )
+        return table
 
-    def _columns(self) -> list[str]:
+    def _agent(self, agent: int) -> dict[str, Any]:
+        """Return what the page says about one of the agents that it draws."""
+        run, phase = self._run, self._run.phases[-1]
+        kind = phase.agents.kinds[phase.agents.kind[agent]]
+        personas = {group.persona for group in run.settings.groups.values()}  # never a respondent's
+        judged = bool(self._view.judged[agent])
+        hidden = run.settings.briefing.hidden if run.settings.briefing and judged else ()
+        described = {
+            "confederate": bool(kind.get("confederate")),
+            "judged": judged,
+            "stepwise": mind_named(kind["mind"]).has_anchor(),
+            "detailed": bool(agent in self._detailed),
+            "persona": cut(kind["persona"], 300) if kind["persona"] in personas else "",
+            "model": self._label(kind["generator"] or ""),
+            "facts": [self._label(fact) for fact in facts_of(run, agent) if fact in hidden],
+            "traits": not run.settings.imported
+            and [_traits(phase.agents, rows.start, agent) for rows in self._blocks],
+        }
+        return {key: value for key, value in described.items() if value}
+
+    def _names(self) -> Columns:
+        """Return each speaker of the cast with its id, as commands take it, its name and role."""
+        run, agents = self._run, self._run.phases[-1].agents
+        table = Columns()
+        own = next((name for name in self._public_columns() if heading(name) == "name"), "")
+        names, codes = agents.column(own)
+        for speaker in self._cast:
+            name, roles = page_name(run, speaker), ["broadcast"]
+            if speaker < run.size:
+                name = cut(self._public.label(names[codes[speaker]] or name), 80)
+                kind = agents.kinds[agents.kind[speaker]]
+                roles = [cut(kind["group"], 80)]
+                if kind["group"] in _GROUPS_OF_EVERYONE:
+                    usual = "simulated respondent" if run.settings.is_survey else ""
+                    roles = [] if run.settings.imported else [usual or _type_of(agents, speaker)]
+                roles += ["host"] * (speaker in self._hosts)
+                roles += ["confederate"] * bool(kind.get("confederate"))
+            role = ", ".join(dict.fromkeys(roles))
+            table.add(id=cut(run.shown_as(speaker), 80), name=name, role=role)
+        return table
+
+    def _public_columns(self) -> list[str]:
         """Return the attributes that the page may show. A table's column must be kept by name."""
-        survey = self.run.settings.survey
-        imported = self.view.journal.imported
-        named = set(
-            map(heading, [*(survey.keep if survey else ()), *(imported.keep if imported else ())])
-        )
-        attributes = self.run.phases[-1].agents.attributes
-        return ["group", "mind", "generator", *(n for n in attributes if heading(n) in named)]
+        survey, imported = self._run.settings.survey, self._view.journal.imported
+        kept = [*(survey.keep if survey else ()), *(imported.keep if imported else ())]
+        attributes = self._run.phases[-1].agents.attributes
+        return [name for name in attributes if heading(name) in map(heading, kept)]
 
-    def _connections(self) -> dict[str, Any]:
-        """Return ties and knowledge as spans of rounds, and what a feed delivered in each round."""
-        ties = _Spans()
-        known = _Spans()
-        fed = {}
-        reach = []
-        before = None
-        thinned = False
-        for (conditions, _, delivery), knowledge in Learning(self.view.journal, self.run).knowledge(
-            None if self.run.arguments else self.shown[:0]
-        ):
-            network = delivery.ties
-            if network is not before:
-                before = network
-                pairs = []
-                among = []
-                for listener in self.shown.tolist():
-                    complete = network.speakers is None and listener not in self.detailed
-                    speakers = (
-                        self.shown[self.shown != listener]
-                        if complete
-                        else network.heard_by(listener)[0]
-                    )
-                    if listener in self.detailed and not thinned_by_exposure(conditions.settings):
-                        pairs += [
-                            (self._member(each), self.cast[listener]) for each in speakers.tolist()
-                        ]
-                    else:
-                        near = speakers[np.isin(speakers, self.shown) | (speakers >= self.run.size)]
-                        among += [(self.cast[each], self.cast[listener]) for each in near.tolist()]
-                most = min(_TIES, self.limits.steps + 100)
-                thinned |= len(among) > most
-                ties.hold(conditions.round, pairs + [among[at] for at in evenly(len(among), most)])
-            if delivery.standing is not None and conditions.round in self.rounds:
-                heard = (delivery.network.heard_by(each)[0].tolist() for each in self.detailed)
-                fed[conditions.round] = [list(map(self._member, each)) for each in heard]
-            if self.run.arguments:
-                since = knowledge.since[self.shown]
-                source = knowledge.source[self.shown]
-                held = zip(*np.nonzero(since >= 0), strict=True)
-                known.hold(
-                    conditions.round,
-                    [
-                        (
-                            int(a),
-                            int(n),
-                            None if source[a, n] < 0 else self._member(int(source[a, n])),
-                            int(since[a, n]),
-                        )
-                        for a, n in held
-                    ],
-                )
-                reach += [(knowledge.since[: self.run.size] >= 0).sum(axis=0).tolist()] * (
-                    conditions.round in self.rounds
-                )
-        last = self.view.played - 1
-        spans = [
-            [agent, number, source, first, end]
-            for agent, number, source, _, first, end in known.ended(last)
+    def _colourings(self) -> dict[str, list[str | None]]:
+        """Return each drawn agent's value of each attribute by which agents can be coloured."""
+        found = {}
+        for name in ("group", "mind", "generator", *self._public_columns()):
+            levels, codes = self._run.phases[-1].agents.column(name)
+            if 1 < len(levels) <= _LEVELS:
+                labels = [level and cut(self._public.label(level), 80) for level in levels]
+                found[cut(name, 80)] = [labels[code] for code in codes[self._shown]]
+        return found
+
+    def _marks(self) -> list[dict[str, Any]]:
+        topics = [self._run.topics[rows.start].topic for rows in self._blocks]
+        return [
+            {
+                "name": cut(mark.name, 80),
+                "kind": mark.kind,
+                "first": mark.first,
+                "last": mark.last,
+                "whom": cut(mark.whom, 120),
+                "topics": [at for at, topic in enumerate(topics) if topic in mark.topics],
+                "touched": np.flatnonzero(np.isin(self._shown, mark.touched)).tolist(),
+            }
+            for mark in annotations_of(self._run)
         ]
-        return {
-            "ties": ties.ended(last),
-            "thinned": thinned,
-            "fed": fed,
-            "selected": Exposures(self.run, {}, {}).taking("show"),
-            "known": spans,
-            "reach": reach,
-        }
 
-    def _steps(self) -> list[list[int]]:
-        """Return rows of round, listener, speaker, topic, topic heard, before, move, utterance."""
-        rows = []
-        for steps in Replay(self.view.journal, self.run).steps(self.detailed):
-            if steps.round in self.rounds:
-                columns = [
-                    steps.indices(name).tolist() for name in ("listener", "speaker", "topic", "via")
-                ]
-                before = steps.columns["before"]
-                after = steps.columns["after"]
-                utterances = steps.indices("utterance").tolist()
-                each = zip(
-                    *columns, _parts(before), _parts(after - before), utterances, strict=True
-                )
-                kept = (
-                    -1 if steps.played.messages.speaker is None else None
-                )  # without turns it is the speaker
-                rows += [
-                    [steps.round, self.cast[a], self._member(b), *rest[:kept]]
-                    for a, b, *rest in each
-                ]
-        return rows
 
-    def _speech(self) -> dict[str, Any]:
-        """Return each round's opinions, evidence, distribution and votes, and what was said."""
-        run = self.run
-        cast = np.array(list(self.cast))
-        schedule = Schedule(self.run)
-        found: dict[str, list[Any]] = {
-            name: [] for name in ("opinions", "evidence", "counts", "votes", "sets")
-        }
-        spoken = Spoken(self.view, self._member, self._text, self._held)
-        counted = np.flatnonzero(~run.phases[-1].agents.confederates)
-        points = len(scale_points(self.view.journal))
-        edges = (
-            (np.arange(points + 1) - 0.5) / (points - 1) if points else np.linspace(0, 1, _BINS + 1)
-        )
-        for round_ in self.rounds:
-            conditions = schedule.at(round_)
-            record = self.view.journal.round(run.id, round_)
-            everyone = self._unit(record.opinion[:, counted])
-            evidence = record.latest.evidence
-            same = evidence is record.opinion or self._world_shows_hearing
-            found["opinions"].append(self._held(record.opinion[:, cast]))
-            found["evidence"].append(
-                None if same or evidence is None else self._held(evidence[:, cast])
-            )
-            found["counts"].append(
-                [np.histogram(row[~np.isnan(row)], edges)[0].tolist() for row in everyone]
-            )
-            if any(row.option for row in run.topics):
-                found["votes"].append(
-                    _parts(np.concatenate([votes(everyone[rows]) for rows in blocks(run.topics)]))
-                )
+class _Measures:
+    """_Measures collects what can be plotted by round: opinions, and answers to questions."""
+
+    def __init__(self, view: View, page: Page) -> None:
+        self._run = view.run
+        self._page = page
+        self._blocks = blocks(view.run.topics)
+        self._counted = ~view.run.phases[-1].agents.confederates
+        # Each topic's values and summaries by round, and the rounds in which nobody was asked.
+        self._opinions: list[dict[str, Any]] = [
+            {"values": {}, "summaries": {}, "unasked": []} for _ in self._blocks
+        ]
+        self._own: set[int] = set()  # the topics with opinions that no question gave
+        # By question and topic, the question's axis and the answers of each round.
+        self._questions: dict[tuple[str, int], tuple[Axis, dict[int, list[Response]]]] = {}
+        self._sets = Columns()
+
+    def add(self, conditions: Conditions, record: RoundRecord) -> None:
+        round_, size, drawn = conditions.round, self._run.size, self._page.agents
+        for topic, (rows, axis) in enumerate(zip(self._blocks, self._page.axes, strict=True)):
+            found = self._opinions[topic]
+            opinion = record.opinion[rows, :size]
+            own = np.True_ if record.unjudged is None else ~record.unjudged[rows.start, :size]
+            if (own & ~np.isnan(opinion[0])).any():
+                self._own.add(topic)
+            found["values"][round_] = axis.values(opinion[:, drawn])
+            found["summaries"][round_] = axis.summary(opinion[:, self._counted])
+            if not (found["summaries"][round_] or (own & record.asked()[rows.start, :size]).any()):
+                found["unasked"].append(round_)
             if record.replaced is not None:
-                was = self._unit(record.replaced[:, self.shown])
-                found["sets"] += [
-                    [round_, agent, topic, _parts(was[topic])[agent]]
-                    for topic, agent in np.argwhere(~np.isnan(was)).tolist()
-                ]
-            spoken.add(conditions, record, cast)
-        return found | {"said": spoken.said, "answers": spoken.answers, "notes": spoken.notes}
+                for agent, before in enumerate(axis.values(record.reached[rows, drawn])):
+                    if not np.isnan(record.replaced[rows, drawn[agent]]).all():
+                        self._sets.add(round=round_, agent=agent, topic=topic, before=before)
+        firsts = [rows.start for rows in self._blocks]
+        for answer in record.answers:
+            question = conditions.settings.questions[answer.question]
+            key = answer.question, firsts.index(answer.topic)
+            if question.private and key not in self._questions:
+                row = conditions.topics[answer.topic]
+                self._questions[key] = Axis.of_question(answer.question, question, row), {}
+            if question.private:
+                self._questions[key][1].setdefault(round_, []).append(answer)
+
+    def data(self, shared: Callable[[str], str]) -> dict[str, Any]:
+        """Return the measures, of which the first is shown when the page opens."""
+        measures = [
+            {"topic": topic, **self._opinions[topic]}
+            for topic in sorted(self._own)
+            if not self._run.settings.topicless
+        ]
+        questions = self._run.settings.questions
+        stand_ins = {name for name, question in questions.items() if question.opinion}
+        for name, topic in sorted(self._questions, key=lambda key: key[0] not in stand_ins):
+            measures.append(
+                {"topic": topic} | self._of_question(*self._questions[name, topic], shared)
+            )
+        return {"measures": measures, "sets": self._sets.data(), "starts": self._starts()}
+
+    def _of_question(
+        self, axis: Axis, by_round: dict[int, list[Response]], shared: Callable[[str], str]
+    ) -> dict[str, Any]:
+        """Return a question's axis, values and summaries, and the answers in the agents' words."""
+        options, drawn = list(axis.options), self._page.agents
+        stored: dict[int, Floats] = {}
+        replies = {}
+        for round_, answers in by_round.items():
+            stored[round_] = np.full((len(options) or 1, self._run.size), np.nan)
+            for each in (each for each in answers if each.answer is not None):
+                chosen = [option == each.answer for option in options]
+                stored[round_][:, each.agent] = chosen or each.value
+            words = {each.agent: each.answer or Status(each.status).word for each in answers}
+            replies[round_] = [words.get(agent) for agent in drawn.tolist()]
+        axis = axis.spanning(stored.values())
+        return {
+            "axis": axis.described(shared),
+            "values": {round_: axis.values(each[:, drawn]) for round_, each in stored.items()},
+            "summaries": {round_: axis.summary(each) for round_, each in stored.items()},
+            "unasked": [round_ for round_ in self._page.rounds if round_ not in stored],
+            "replies": replies,
+        }
+
+    def _starts(self) -> list[Any] | None:
+        """Return the opinions that a study without a topic gave its agents, if it gave any."""
+        agents, drawn = self._run.phases[0].agents, self._page.agents
+        has_view = np.array([kind.get("has_view", True) for kind in agents.kinds], bool)
+        given = has_view[agents.kind[drawn]]
+        if not (self._run.settings.topicless and given.any()):
+            return None
+        return self._page.axes[0].levels(np.where(given, agents.prior[0, drawn], np.nan))
+
+
+class _Connections:
+    """_Connections collects the ties among the drawn agents, and who knew which argument."""
+
+    def __init__(self, view: View, page: Page, spoken: Spoken, limits: PageLimits) -> None:
+        self._view = view
+        self._page = page
+        self._spoken = spoken
+        self._most_ties = min(_TIES, limits.steps + 1000)
+        self._thinned = False
+        self._ties, self._known = _Spans(), _Spans()
+        self._reach: list[list[int]] = []
+        self._before: RoundResult | None = None
+        self._lessons: dict[tuple[int, int, int], tuple[int | None, int | None]] = {}
+
+    def add(self, played: RoundResult, knowledge: Knowledge) -> None:
+        round_ = played.conditions.round
+        if self._before is None or played.delivery.ties is not self._before.delivery.ties:
+            self._ties.hold(round_, self._thin(self._pairs(played.delivery.ties)))
+        if self._view.run.arguments:
+            since, source = (each[: self._view.run.size] for each in knowledge.known())
+            held = []
+            for at, argument in np.argwhere(since[self._page.agents] >= 0).tolist():
+                place = self._page.agents[at], argument
+                held.append((at, argument, int(since[place])))
+                if held[-1] not in self._lessons:
+                    message = int(knowledge.taught_by[place])
+                    self._lessons[held[-1]] = self._lesson(int(source[place]), message)
+            self._known.hold(round_, held)
+            self._reach += [(since >= 0).sum(axis=0).tolist()] * (round_ in self._page.rounds)
+        self._before = played
+
+    def _lesson(self, source: int, message: int) -> tuple[int | None, int | None]:
+        """Return who taught an argument in the round before, and the id of that message."""
+        if source < 0 or self._before is None:
+            return None, None
+        conditions, said, delivery = self._before
+        record = said if delivery.shown is None else RoundRecord.of(delivery.shown)
+        self._spoken.add_messages(conditions, record, np.array([message]))
+        return self._page.member(source), int(record.messages.ids(conditions.round)[message])
+
+    def _pairs(self, network: Network) -> list[Any]:
+        """Return each tie among the drawn agents, as the speaker's and the listener's place."""
+        drawn = self._page.agents
+        if network.speakers is None:
+            return [(a, b) for b in range(len(drawn)) for a in range(len(drawn)) if a != b]
+        listeners, speakers, _ = network.hearing.edges(drawn)
+        among = np.isin(speakers, drawn)
+        ends = (drawn.searchsorted(each[among]).tolist() for each in (speakers, listeners))
+        return list(zip(*ends, strict=True))
+
+    def _thin(self, ties: list[Any]) -> list[Any]:
+        self._thinned |= len(ties) > self._most_ties
+        return [ties[at] for at in evenly(len(ties), self._most_ties)]
+
+    def data(self, world: PageView | None) -> dict[str, Any]:
+        """Return the ties and the knowledge. If a world is given, the ties are those it made."""
+        last, size = self._view.played - 1, len(self._page.agents)
+        ties = self._ties.ended(last)
+        if world:
+            drawn = {agent: at for at, agent in enumerate(self._page.agents.tolist())}
+            made = (tie for tie in world.ties() if tie[0] in drawn and tie[1] in drawn)
+            ties = self._thin([[drawn[a], drawn[b], *span] for a, b, *span in made])
+        known = Columns()
+        for agent, argument, since, first, end in self._known.ended(last):
+            source, message = self._lessons[agent, argument, since]
+            known.add(
+                agent=agent,
+                argument=argument,
+                first=first,
+                last=end,
+                by=source,
+                message=message,
+            )
+        return {
+            "ties": ties,
+            "thinned": self._thinned,
+            "directed": self._view.run.phases[-1].network.directed or bool(world),
+            "layouts": grown_layout(size, ties) if world else layouts(size, ties, last),
+            "known": known.data(),
+            "reach": self._reach,
+        }
 
 
 class _Spans:

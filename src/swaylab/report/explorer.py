@@ -4,25 +4,29 @@ import json
 import re
 import shlex
 from collections.abc import Mapping
+from functools import partial
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from swaylab.analysis.findings.lineage import scale_points
-from swaylab.analysis.section import grouped, plain, shortened
+from swaylab.analysis.section import grouped, plain
 from swaylab.analysis.stats.estimates import average
 from swaylab.analysis.units import own_scale
 from swaylab.numerics.arrays import typical
-from swaylab.report.detail import CUT, Detail, PageLimits, cut
+from swaylab.report.detail import CUT, Detail, PageLimits
+from swaylab.report.opening import condition_name, opening_lists, task_name
 from swaylab.report.sharing import PublicView, folder_name
+from swaylab.report.spoken import IDS_PER_ROUND
 from swaylab.report.tables.view import View
 from swaylab.report.worlds import view_of_world
 from swaylab.runner.store.journal import Entry, Journal
+from swaylab.spec.topics.scale import Scale
 
 BUDGET = 5_500_000  # bytes
 _RUNS = 64  # at most, unless there are more conditions
+_LISTED_RUNS = 200  # in place of that, where the page opens on a list of tasks or conversations
 # Beyond this many runs, more are added only while the page has fewer than this many bytes.
 _ALWAYS_RUNS = 24
 _LIGHT_PAGE = 2_500_000
@@ -31,7 +35,7 @@ _CONDITIONS = 200  # at most so many conditions get a run on the page
 _LISTED_CONDITIONS = 2000  # at most so many are named in the menu
 # Levels of detail, from the most to the least. A run gets the first level that fits.
 _LADDER = [
-    PageLimits(agents=200, steps=40_000, characters=2000, rounds=1001),
+    PageLimits(agents=200, steps=40_000, characters=12_000, rounds=1001),
     PageLimits(200, 8000, 1000, 1001),
     PageLimits(200, 2000, 600, 1001),
     PageLimits(100, 600, 400, 301),
@@ -66,9 +70,7 @@ def encode(value: Any) -> str:
 def explorer(
     journal: Journal, whole: int | None = None, public: PublicView | None = None
 ) -> dict[str, Any] | None:
-    """Return the explorer's data, or None if no run can be shown.
-
-    Conditions take turns, so that each condition has one run before any has two.
+    """Return the data of the page's script, or None if there is no run and no list to show.
 
     Args:
         journal: The results folder's journal.
@@ -76,63 +78,108 @@ def explorer(
         public: The filter of private details. By default, one is made from the journal.
     """
     public = public or PublicView(journal)
+    lists = opening_lists(journal, public)
     entries = [entry for entry in journal.entries() if journal.played(entry.run)]
     # A survey in which nobody talks has nothing to play.
     entries = [each for each in entries if each.settings.rounds or not each.settings.is_survey]
     conditions = grouped(entries, lambda entry: entry.condition)
-    every = list(conditions.values())[:_CONDITIONS]
-    shown = _representative(journal, every[0], -(-_RUNS // len(conditions))) if every else []
-    order = {(entry.seed, entry.task): turn for turn, entry in enumerate(shown)}
-    queues = [_paired(journal, same, order) for same in every]
-    wanted = [
-        q[turn] for turn in range(_RUNS) for q in queues if turn < len(q) and q[turn].run != whole
-    ]
-    runs = []
-    room = BUDGET
-    for entry in [] if whole is None else journal.entries(whole):
-        if journal.played(entry.run) and (
-            fitted := _fit_run(journal, public, entry, _IN_FULL, room)
-        ):
-            runs.append(fitted[0])
-            room -= fitted[1]
-    ladder = _LADDER
-    for turn, entry in enumerate(wanted[: max(_RUNS, len(queues))]):
-        conditions_left = len(queues) - turn
-        if conditions_left <= 0 and sum(run["played"] for run in runs) > _MOST_ROUNDS:
-            break
-        fitted = _fit_run(
-            journal,
-            public,
-            entry,
-            ladder if conditions_left > 0 else ladder[:1],
-            room // max(conditions_left, 1),
-        )
-        if conditions_left <= 0 and (
-            fitted is None or (turn >= _ALWAYS_RUNS and BUDGET - room > _LIGHT_PAGE)
-        ):
-            break
-        if fitted:
-            runs.append(fitted[0])
-            room = room - fitted[1]
-            ladder = fitted[2]
-    if not runs:
+    listed = [row["run"] for row in (*lists["switches"], *lists["tasks"])]
+    winner = next((item["rows"][0]["run"] for item in lists["ranked"]), None)
+    queues = _queues(journal, list(conditions.values()), listed, winner) if entries else []
+    room = BUDGET - len(encode(lists).encode())
+    runs = _fitted_runs(journal, public, queues, whole, room, _LISTED_RUNS if listed else _RUNS)
+    if not (runs or lists["ranked"]):
         return None
+    held = [run["run"] for run in runs]
     return {
         "runs": sorted(runs, key=lambda run: run["run"]),
-        "first": runs[0]["run"],
+        "lists": lists,
+        "first": next(iter(held), None),
         "whole": whole,
         "total": len(entries),
         "conditions": [
-            [cut(shortened(public.label(name)), 200), same[0].run]
-            for name, same in conditions.items()
-        ][:_LISTED_CONDITIONS],
+            [condition_name(same[0], public), same[0].run]
+            for same in list(conditions.values())[:_LISTED_CONDITIONS]
+        ],
         "conditionCount": len(conditions),
+        "outcome": journal.about.design.get("outcome"),
         "folder": shlex.quote(folder_name(str(journal.folder.resolve()))),
-        "absent": next((e.run for e in entries if e.run not in {r["run"] for r in runs}), None),
+        "absent": next((entry.run for entry in entries if entry.run not in held), None),
         "cut": CUT,
-        "scale": list(own_scale(journal)),
-        "points": scale_points(journal),
+        "idsPerRound": IDS_PER_ROUND,
     }
+
+
+def _queues(
+    journal: Journal, conditions: list[list[Entry]], listed: list[int], winner: int | None
+) -> list[list[Entry]]:
+    """Return each condition's runs, in the order in which they get a place on the page.
+
+    The first queue is of the condition that the study's title asks about. Findings take the first
+    condition as the baseline and the controls for comparison, so that is the last of the others.
+
+    Args:
+        journal: The results folder's journal.
+        conditions: The runs of each condition.
+        listed: The runs that the page's opening lists name, the most notable first.
+        winner: In a survey, a run of the condition that ranks first, which is then asked about.
+    """
+
+    def standing(same: list[Entry]) -> tuple[bool, ...]:
+        done = any(entry.status == "done" for entry in same)
+        return any(entry.run == winner for entry in same), same[0].control == "none", done
+
+    asked_about = max(reversed(conditions), key=standing)
+    others = [same for same in conditions if same is not asked_about][: _CONDITIONS - 1]
+    by_run = {entry.run: entry for entry in asked_about}
+    most = -(-(_LISTED_RUNS if listed else _RUNS) // len(conditions))
+    shown = [by_run[run] for run in listed if run in by_run]
+    shown += _representative(journal, asked_about, most)
+    pairs = list(dict.fromkeys((entry.seed, entry.task) for entry in shown))[:most]
+    order = {pair: turn for turn, pair in enumerate(pairs)}
+    return [_paired(journal, same, order) for same in (asked_about, *others)]
+
+
+def _fitted_runs(
+    journal: Journal,
+    public: PublicView,
+    queues: list[list[Entry]],
+    whole: int | None,
+    room: int,
+    most: int,
+) -> list[dict[str, Any]]:
+    """Return the data of as many runs as fit. Each condition has one run before any has two.
+
+    Args:
+        journal: The results folder's journal.
+        public: The filter of private details.
+        queues: Each condition's runs.
+        whole: The number of a run that comes first and gets all the room that it needs.
+        room: How many bytes the runs may take together.
+        most: The largest number of runs, unless there are more conditions.
+    """
+    wanted = [q[turn] for turn in range(most) for q in queues if q[turn:] and q[turn].run != whole]
+    fit = partial(_fit_run, journal, public, own_scale(journal))
+    runs = []
+    for entry in [] if whole is None else journal.entries(whole):
+        if journal.played(entry.run) and (fitted := fit(entry, _IN_FULL, room)):
+            runs.append(fitted[0])
+            room -= fitted[1]
+    ladder = _LADDER
+    for turn, entry in enumerate(wanted[: max(most, len(queues))]):
+        conditions_left = len(queues) - turn
+        optional = conditions_left <= 0
+        heavy = turn >= _ALWAYS_RUNS and BUDGET - room > _LIGHT_PAGE
+        if optional and (heavy or sum(run["played"] for run in runs) > _MOST_ROUNDS):
+            break
+        fitted = fit(entry, ladder[:1] if optional else ladder, room // max(conditions_left, 1))
+        if fitted:
+            runs.append(fitted[0])
+            room -= fitted[1]
+            ladder = fitted[2]
+        elif optional:
+            break
+    return runs
 
 
 def _paired(journal: Journal, entries: list[Entry], order: Mapping[Any, int]) -> list[Entry]:
@@ -153,19 +200,27 @@ def _representative(journal: Journal, entries: list[Entry], most: int) -> list[E
 
 
 def _fit_run(
-    journal: Journal, public: PublicView, entry: Entry, ladder: list[PageLimits], room: int
+    journal: Journal,
+    public: PublicView,
+    scale: Scale,
+    entry: Entry,
+    ladder: list[PageLimits],
+    room: int,
 ) -> tuple[dict[str, Any], int, list[PageLimits]] | None:
     """Return a run in the most detail that fits, its bytes, and the levels from that one down."""
     view = View(journal, journal.load(entry), None, None)
     world = view_of_world(view)
+    about = {
+        "condition": condition_name(entry, public),
+        "task": task_name(entry, public),
+        "seed": None if entry.settings.imported else entry.seed,
+        "finished": entry.status == "done",
+        "topicless": entry.settings.topicless,
+    }
     for rung, limits in enumerate(ladder):
         detail = Detail(view, world, limits, public)
         if detail.least <= room:
-            data = detail.data(room) | {
-                "condition": cut(shortened(public.label(entry.condition)), 200)
-            }
-            seed = None if entry.settings.imported else entry.seed
-            data |= {"seed": seed, "task": entry.task and cut(entry.task, 40)}
+            data = detail.data(room, scale) | about
             size = len(encode(data).encode())
             if size <= room:
                 return data, size, ladder[rung:]

@@ -6,15 +6,17 @@ from typing import Any, ClassVar, NamedTuple
 from swaylab.numerics.arrays import Ints
 from swaylab.numerics.network import Network
 from swaylab.report.tables.view import View
+from swaylab.report.values import Axis
 
 
 class Page(NamedTuple):
-    """A Page is what a view may use of the page that is being built.
+    """A Page is what a world's view, or the copy of the log, may use of the page being built.
 
     Attributes:
         agents: The agents that the page draws.
         rounds: The rounds that the page's slider stops at.
         room: About how many bytes the view may add, with its texts.
+        axes: For each topic, what puts its values into the form in which they are shown.
         member: Returns the number under which the page knows an agent.
         text: Returns the number under which the page holds a text. Every text must pass through
             this function, which removes what may not be shared.
@@ -23,6 +25,7 @@ class Page(NamedTuple):
     agents: Ints
     rounds: list[int]
     room: int
+    axes: list[Axis]
     member: Callable[[int], int]
     text: Callable[[str | None], int | None]
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from swaylab.numerics.arrays import Ints, evenly
+from swaylab.numerics.arrays import Floats, Ints, evenly
 from swaylab.numerics.network import Network
 from swaylab.report.tables.view import View
 from swaylab.report.worlds.base import Page, PageView
 from swaylab.runner.replay import Learning, texts
 from swaylab.sim.log import RoundResult
+from swaylab.spec.topics import blocks
 
 _MOST_REPOSTED = 20  # so many of the most reposted posts come first, whoever saw them
 _LONGEST_CHAIN = 300  # reposts of one post
@@ -27,7 +28,7 @@ class _Post:
     author: int
     round: int
     text: str
-    evidence: float
+    evidence: Floats  # on each row of the first topic
     parent: int
     reposts: list[tuple[int, int, int]] = field(default_factory=list)  # round, user and source
 
@@ -73,11 +74,12 @@ class PlatformView(PageView):
             for row in range(len(conditions.topics))
         ]
         authors = messages.speakers(places).tolist()
+        rows = blocks(conditions.topics)[0]
+        read = (np.nan * messages.opinion if messages.evidence is None else messages.evidence)[rows]
         for place, id_ in enumerate(messages.ids(conditions.round).tolist()):
             text = " ".join(dict.fromkeys(filter(None, (row[place] for row in by_row))))
-            evidence = np.nan if messages.evidence is None else messages.evidence[0, place]
             parent = -1 if messages.parent is None else int(messages.parent[0, place])
-            self._posts[id_] = _Post(authors[place], conditions.round, text, evidence, parent)
+            self._posts[id_] = _Post(authors[place], conditions.round, text, read[:, place], parent)
 
     def _add_visits(self, played: RoundResult) -> None:
         round_, stored = played.conditions.round, played.said.actions
@@ -171,7 +173,6 @@ class PlatformView(PageView):
                 user in self._visits and len(kept) == len(every)
                 for user, kept, every in zip(page.agents.tolist(), visits, of_each, strict=True)
             ],
-            "scaled": self.view.run.topics[0].form.bounded and not self.view.run.settings.topicless,
         }
 
     def _posts_of(self, visit: _Visit) -> list[int]:
@@ -200,12 +201,11 @@ def _post_row(post: _Post, places: dict[int, int], page: Page) -> list[Any]:
         [round_, page.member(user), None if source < 0 else page.member(source)]
         for round_, user, source in post.reposts[:_LONGEST_CHAIN]
     ]
-    opinion = int(post.evidence * 10_000 * (1 + 1e-12)) if np.isfinite(post.evidence) else None
     return [
         page.member(post.author),
         post.round,
         page.text(post.text),
-        opinion,
+        page.axes[0].values(post.evidence[:, None])[0],
         places.get(post.parent),
         len(post.reposts),
         chain,

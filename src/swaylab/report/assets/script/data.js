@@ -1,57 +1,39 @@
-// The runs that the page holds. Opinions are whole ten-thousandths, cut and not rounded.
-import { $, make } from "./dom.js";
+// The runs that the page holds. report/detail.py has already decided who heard which message, and
+// has put every value into the user's units, so this file only unpacks and indexes the data.
+import { $, groupBy, make } from "./dom.js";
 
 export const page = JSON.parse($("data").textContent);
-export const WHOLE = 10000;
 
-export function fixed(value, digits = 2) {
-  if (value === null || value === undefined) return "–";
-  return (Math.round(value / 10 ** (4 - digits)) / 10 ** digits).toFixed(digits);
-}
-
-// An estimate in its own units, which are as exact as the page's scale allows.
-export function estimateText(value, [low, high]) {
-  const digits = Math.max(0, Math.min(8, 2 - Math.floor(Math.log10(high - low))));
-  return (low + ((high - low) * value) / WHOLE).toLocaleString("en", { maximumFractionDigits: digits });
-}
-
-// Opinions are shown on the scale of the user's own data, whose ends stand for against and for.
-const [AGAINST, FOR] = page.scale ?? [0, 1];
-export const onScale = (value) => AGAINST * WHOLE + (FOR - AGAINST) * value;
-
-export function opinionText(value, topic = {}, digits = 2) {
-  if (value === null || value === undefined) return "–";
-  if (topic.span) return estimateText(value, topic.span);
-  const place = (value / WHOLE) * (page.points.length - 1);
-  const onPoint = page.points.length && Math.abs(place - Math.round(place)) < 0.005;
-  return onPoint ? page.points[Math.round(place)] : fixed(onScale(value), digits);
-}
-
-// A change of opinion, with its sign.
-export function changeText(change) {
-  const shown = (FOR - AGAINST) * change;
-  return `${shown < 0 ? "−" : "+"}${fixed(Math.abs(shown), 3)}`;
-}
-
-export const number = (value) => value.toLocaleString("en");
 export const quoted = (word) => (/^[\w.@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 export const command = (words) => make("code", {}, `swaylab ${words.replace("DIR", () => page.folder)}`);
 
-for (const run of page.runs) {
-  run.said = run.said.map(([round, by, topic, text, status, stance, answers, argument, within = []]) => {
-    const [meeting = -1, turn = -1, column, opinion, evidence, payoff] = within;
-    return { round, by, topic, words: run.texts[text] ?? "", status, stance, answers, argument, meeting, turn, column, opinion, evidence, payoff };
+// Turns a table that is stored by column into one object for each row.
+function records({ length, same, varying }) {
+  const columns = Object.entries(varying);
+  return Array.from({ length }, (_, at) => ({ ...same, ...Object.fromEntries(columns.map(([name, cells]) => [name, cells[at]])) }));
+}
+
+// Unpacks a run when it is first looked at.
+export function opened(run) {
+  if (run.messageOf) return run;
+  for (const name of ["cast", "messages", "private", "steps", "sets", "known"]) run[name] = records(run[name]);
+  for (const line of [...run.messages, ...run.private]) line.words = run.texts[line.text] ?? "";
+  for (const message of run.messages) message.round = Math.floor(message.id / page.idsPerRound);
+  for (const measure of run.measures) measure.axis ??= run.topics[measure.topic];
+  const meetingOf = (message) => message.meeting ?? Number.MAX_SAFE_INTEGER; // a broadcast follows the meetings
+  run.messages.sort((a, b) => a.round - b.round || meetingOf(a) - meetingOf(b) || a.turn - b.turn || a.id - b.id);
+  const byId = new Map(run.messages.map((message) => [`${message.id} ${message.topic}`, message]));
+  const byRound = groupBy(run.messages, (message) => message.round);
+  const steps = groupBy(run.steps, (step) => `${step.round} ${step.listener} ${step.topic}`);
+  return Object.assign(run, {
+    messageOf: (id, topic) => byId.get(`${id} ${topic}`),
+    messagesIn: (round) => byRound.get(round) ?? [],
+    // The ids of the messages that were sent to an agent, or null if the page does not hold them.
+    sentTo: (round, agent) => run.lists[run.heard[round]?.[agent]]?.map((id) => round * page.idsPerRound + id) ?? null,
+    stepsOf: (round, agent, topic) => steps.get(`${round} ${agent} ${topic}`) ?? [],
+    tiesIn: (round) => run.ties.filter(([, , first, last]) => first <= round && round <= last),
+    // The messages that are worth listing, which leaves out bare numbers.
+    said: run.messages.filter((message) => message.words || !message.delivered || run.conversing),
+    meets: run.messages.some((message) => message.meeting !== null),
   });
-  run.answers = run.answers.map(([round, by, topic, question, answer, about, place]) => (
-    { round, by, topic, about, place, question: run.texts[question], words: `${run.texts[question]}: ${run.texts[answer]}` }));
-  run.notes = run.notes.map(([round, by, topic, text, guests]) => ({ round, by, topic, words: run.texts[text], guests }));
-  run.meets = run.said.some((line) => line.meeting >= 0);
-  const coded = Map.groupBy(run.answers.filter(({ about }) => about), ({ round, by, topic, about }) => `${round} ${by} ${topic} ${about}`);
-  run.codesOf = ({ round, by, topic, meeting, turn }) => (
-    coded.get(`${round} ${by} ${run.topics[topic].first} ${[meeting, meeting < 0 ? -1 : turn]}`) ?? []).map(({ words }) => words).join("; ");
-  const lines = new Map(run.said.map((line) => [`${line.round} ${line.by} ${line.topic}`, line]));
-  run.saidBy = (round, by, topic) => lines.get(`${round} ${by} ${topic}`);
-  run.tiesIn = (round) => run.ties.filter(([, , first, last]) => first <= round && round <= last);
-  run.opinionAt = (frame, topic, by) => run.opinions[frame][topic][by] ?? null;
-  run.evidenceAt = (frame, topic, by) => (run.evidence[frame] ?? run.opinions[frame])[topic][by] ?? null;
 }

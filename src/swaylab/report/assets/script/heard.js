@@ -1,98 +1,111 @@
-// What the chosen agent was given in the chosen round, and what that did.
-import { marked } from "./colours.js";
-import { changeText, command, opinionText, quoted, WHOLE } from "./data.js";
-import { $, caption, make, table } from "./dom.js";
-import { delivered } from "./network.js";
-import { jump, roundNow, state } from "./state.js";
+// Who the chosen agent is, which messages it got in the chosen round, and what those did to it.
+import { marksHere } from "./chart.js";
+import { command, page, quoted } from "./data.js";
+import { $, caption, fill, groupBy, hide, make, number, table } from "./dom.js";
+import { fullName, speaker, wordsOf } from "./names.js";
+import { measureNow, roundNow, state, topicNow, valueOf } from "./state.js";
+import { heading, marked, numberText, valueText } from "./values.js";
 
-export function speaker(agent, round) {
-  const { names, agents, rounds } = state.run;
-  if (agent >= agents.length) return names[agent];
-  const click = () => {
-    jump({ agent, frame: rounds.includes(round) ? rounds.indexOf(round) : state.frame });
-    ($("hearing").hidden ? $("world").querySelector(".scroll") : $("heard")).focus();
+export const payoffOf = ({ payoff }) => (payoff ?? null) !== null && number(payoff);
+
+// The messages that the agent wrote and was sent, with a table for each of its meetings.
+function exchanges(sent) {
+  const { run, agent } = state;
+  const axis = run.topics[topicNow()];
+  const earlier = sent.filter((id) => id < roundNow() * page.idsPerRound).map((id) => run.messageOf(id, topicNow()));
+  const own = run.messagesIn(roundNow()).filter(({ id, by, topic }) => topic === topicNow() && (by === agent || sent.includes(id)));
+  const columns = {
+    Speaker: ({ by, round }) => [speaker(by, round), by === agent && make("small", { class: "role" }, " the chosen agent")],
+    Said: (message) => wordsOf(message),
+    [heading(axis, "Read as")]: ({ read }) => !run.topicless && marked(axis, read),
+    Payoff: payoffOf,
+    Coded: ({ codes }) => codes,
   };
-  return make("button", { type: "button", click }, names[agent]);
-}
-
-// Each of the chosen agent's meetings in this round, as a conversation.
-function meetings() {
-  const { run, agent, topic } = state;
-  const lines = run.said.filter((line) => line.round === roundNow() && line.topic === topic);
-  const own = new Set(lines.filter((line) => line.by === agent).map((line) => line.meeting));
-  const heard = lines.filter((line) => (line.meeting < 0 ? delivered().includes(line.by) : own.has(line.meeting)));
-  const row = (line) => [
-    line.by === agent ? "itself" : speaker(line.by, roundNow()), line.words || line.status,
-    line.opinion === null ? "" : marked(line.opinion), line.payoff ?? "", run.codesOf(line)];
-  const shown = [...Map.groupBy(heard, (line) => line.meeting)].flatMap(([meeting, same]) => [
-    caption(meeting < 0 ? "Outside any meeting" : `Meeting ${meeting}`),
-    table(["Speaker", "Said", "Opinion", "Payoff", "Coded"], same.map(row)),
+  return [...groupBy([...earlier.filter(Boolean), ...own], ({ meeting }) => meeting)].map(([meeting, same]) => [
+    run.meets && caption(meeting === null ? "Outside any meeting" : `Meeting ${meeting}`),
+    table(same, columns, { isNow: ({ by }) => by === agent }),
   ]);
-  return shown.length ? shown : [caption("This agent met nobody in this round.")];
 }
 
-function byWords() {
-  const { run, agent, frame, topic } = state;
-  const line = (by) => run.saidBy(roundNow(), by, topic);
-  // A listener never sees a numeric agent's opinion, but only what a model reads in its words.
-  const read = (by) => (run.agents[by]?.judged ? run.opinionAt(frame, topic, by) : null) ?? run.evidenceAt(frame, topic, by);
-  const audible = (by) => (line(by) ? ["ok", "unreadable"].includes(line(by).status) && line(by).words : read(by) !== null);
-  const row = (by) => [by === agent ? "itself" : speaker(by, roundNow()), line(by)?.words, marked(read(by))];
-  return [table(["Speaker", "Said", "Scored"], [agent, ...delivered().filter(audible)].map(row))];
-}
-
-function bySteps(stepwise) {
-  const { run, agent, frame, topic } = state;
-  const steps = run.steps.filter((step) => step[0] === roundNow() && step[1] === agent && step[3] === topic);
-  const move = ([, , , , , before, moved]) => [opinionText(before, {}, 3), changeText(moved)];
-  const about = (by, via, column) => {
-    const inTurn = column === undefined ? null : run.said.find((line) => line.round === roundNow() && line.topic === via && line.column === column);
-    const line = inTurn ?? run.saidBy(roundNow(), by, via);
-    const evidence = inTurn ? inTurn.evidence : run.evidenceAt(frame, via, by);
-    const opposed = evidence !== null && run.opposed.some(([from, to]) => from === via && to === topic);
-    return [speaker(by, roundNow()), line?.words, marked(opposed ? WHOLE - evidence : evidence)];
-  };
-  const rows = steps.map((step) => [
-    ...about(step[2], step[4], step[7]), ...(stepwise ? move(step) : ["", ""]), step[4] === topic ? "" : run.topics[step[4]].name]);
-  if (rows.length && !stepwise) rows.push(["together", "", "", ...move(steps[0])]);
-  const counted = new Set(steps.map((step) => step[2]));
-  const idle = delivered().filter((by) => !counted.has(by) && run.evidenceAt(frame, topic, by) !== null);
-  rows.push(...idle.map((by) => [...about(by, topic), "", "did not count"]));
-  const headings = ["Speaker", "Said", "Read as", "Opinion before", "Moved by", "Via"];
-  return [rows.length ? table(headings, rows) : caption("This agent heard nothing on this topic in this round.")];
+// The steps by which messages moved a numeric agent, and the messages that did not count.
+function steps(sent) {
+  const { run, agent, option } = state;
+  const axis = run.topics[topicNow()];
+  const { stepwise } = run.agents[agent];
+  const taken = run.stepsOf(roundNow(), agent, topicNow()).map((step) => (
+    { ...step, message: run.messageOf(roundNow() * page.idsPerRound + step.message, step.via) }));
+  const counted = new Set(taken.map(({ message }) => message?.id));
+  const idle = sent.filter((id) => !counted.has(id)).map((id) => run.messageOf(id, topicNow())).filter((message) => message && (message.read !== null || !message.delivered));
+  const shown = taken.filter((step) => option < 0 || step.option === option);
+  // An agent who weighs a round's messages together makes one move on each option.
+  const sums = stepwise ? [] : [...groupBy(shown, (step) => step.option).values()].map(([step]) => ({ ...step, message: null, sum: true }));
+  const rows = [...shown, ...sums, ...idle.map((message) => ({ message, idle: true }))];
+  if (!rows.length) return caption("This agent heard nothing on this topic in this round.");
+  // A message makes a step on each option, and is quoted only beside the first.
+  const opens = (step) => step.message && (!step.option || option >= 0);
+  const moves = (step) => !step.idle && (stepwise || step.sum);
+  const titled = (words) => (axis.options.length ? `${words} (share, 0 to 1)` : heading(axis, words));
+  const signed = (moved) => `${moved < 0 ? "−" : "+"}${numberText({ decimals: axis.decimals && axis.decimals + 1 }, Math.abs(moved))}`;
+  const readAs = ({ idle: unheeded, message, read }) => (unheeded ? marked(axis, message.read) : axis.options.length ? numberText(axis, read) : marked(axis, read));
+  return table(rows, {
+    Speaker: (step) => (step.sum ? "All together" : opens(step) && speaker(step.message.by, roundNow())),
+    Said: (step) => opens(step) && wordsOf(step.message),
+    Option: (step) => axis.options[step.option]?.name,
+    [titled("Read as")]: (step) => !step.sum && step.read !== null && readAs(step),
+    [titled("Before")]: (step) => moves(step) && numberText(axis, step.before),
+    "Moved by": (step) => (step.idle ? "did not count" : moves(step) && signed(step.moved)),
+    "Through the topic": ({ via, sum }) => !sum && via !== topicNow() && run.topics[via]?.name,
+  });
 }
 
 function interventions() {
-  const { run, agent, frame, topic } = state;
-  const own = run.marks.filter((mark) => mark.touched.includes(agent) && mark.topics.includes(topic));
-  const holding = own.filter((mark) => mark.first <= roundNow() && roundNow() <= mark.last);
-  const sets = run.sets.filter(([round, each, row]) => each === agent && row === topic && [0, 1].includes(round - roundNow()));
+  const { run, agent } = state;
+  const axis = run.topics[topicNow()];
+  const opinions = run.measures.find(({ topic, replies }) => topic === topicNow() && !replies)?.values;
+  const own = marksHere().filter(({ touched }) => touched.includes(agent));
+  const sets = run.sets.filter((set) => set.agent === agent && set.topic === topicNow() && [0, 1].includes(set.round - roundNow()));
   return [
-    ...holding.map((mark) => caption(`${mark.name} (${mark.kind}) applies to this agent in this round.`)),
-    ...sets.map(([round, , , before]) => {
-      const causes = own.filter((mark) => mark.first === round).map((mark) => mark.name).join(" and ") || "an intervention";
-      const after = run.opinionAt(frame + round - roundNow(), topic, agent);
-      return caption(`As round ${round} began, ${causes} moved it from ${opinionText(before, run.topics[topic])} to ${opinionText(after, run.topics[topic])}.`);
+    own.filter(({ first, last }) => first <= roundNow() && roundNow() <= last).map(({ name, kind }) => caption(`${name} (${kind}) applies to this agent in this round.`)),
+    sets.map(({ round, before }) => {
+      const causes = own.filter(({ first }) => first === round).map(({ name }) => name).join(" and ") || "an intervention";
+      const [from, to] = [before, opinions?.[round][agent] ?? null].map((value) => (value === null ? "none" : valueText(axis, value)));
+      return caption(`As round ${round} began, ${causes} moved it from ${from} to ${to}.`);
     }),
   ];
 }
 
+// The agent's value in this round, and the next value that it had.
+function change() {
+  const { run, agent } = state;
+  const next = run.rounds.find((round) => round > roundNow() && valueOf(agent, round) !== null);
+  const parts = [roundNow(), next].filter((round) => round !== undefined && valueOf(agent, round) !== null);
+  if (!parts.length) return null;
+  const { axis, replies } = measureNow();
+  const values = parts.map((round, at) => [at > 0 && ", and ", marked(axis, valueOf(agent, round)), ` in round ${round}`]);
+  return make("p", { id: "holding" }, `Its ${heading(axis, replies ? `answer to “${axis.name}”` : axis.noun)} was `, values, ".");
+}
+
 export function drawHeard() {
-  const { run, agent, frame, topic } = state;
-  if (run.world?.replacesHearing) return;
-  const who = run.agents[agent];
-  const about = [who.group, who.confederate && "a confederate", who.persona, who.traits[topic]].filter(Boolean).join(", ");
-  const verb = run.selected && run.fed[roundNow()] ? "got from its feed" : "heard";
-  $("who").textContent = `What agent ${run.names[agent]} (${about}) ${verb} in round ${roundNow()}, holding ${opinionText(run.opinionAt(frame, topic, agent), run.topics[topic])}`.replace(/, holding –$/, "");
-  let content;
-  if (frame === run.rounds.length - 1) {
-    content = [caption("This is the last round. Go back to see what moved this agent.")];
-  } else if (!who.detailed) {
-    content = [caption("What this agent heard did not fit on the page. See ", command(`explain DIR --run ${run.run} --agent ${quoted(run.names[agent])}`), ", or ", command(`report DIR --run ${run.run}`), ".")];
-  } else if (run.meets) {
-    content = [...meetings(), ...(who.judged ? [] : bySteps(who.stepwise))];
-  } else {
-    content = who.judged ? byWords() : bySteps(who.stepwise);
-  }
-  $("heard").replaceChildren(...interventions(), ...content);
+  const { run, agent } = state;
+  hide("hearing", run.world?.replacesHearing || (run.topicless && !run.said.length));
+  if ($("hearing").hidden) return;
+  const { persona, traits, model, facts, judged, detailed } = run.agents[agent];
+  const sent = run.sentTo(roundNow(), agent);
+  const last = run.finished && state.frame === run.rounds.length - 1 && !sent;
+  $("who").textContent = `What ${fullName(agent)} ${run.fed ? "got from its feed" : "said and heard"} in round ${roundNow()}`;
+  fill("about",
+    caption([traits && `Type: ${traits[topicNow()]}.`, model && `Model: ${model}.`, persona && `Persona: ${persona}`].filter(Boolean).join(" ")),
+    facts && caption(`Of the task’s hidden facts, it was given: ${facts.map((fact) => `“${fact}”`).join(" ")}`),
+    change(),
+    page.lists.switches.filter((each) => each.run === run.run && each.id === run.cast[agent].id).map(({ round, from, to, following }) => (
+      make("p", {}, `In round ${round}, it gave way to ${following}, and changed from ${from} to ${to}.`))));
+  const talk = judged || run.meets || !run.finished ? exchanges(sent ?? []) : [];
+  const elsewhere = ["What this agent heard did not fit on the page. See ", command(`explain DIR --run ${run.run} --agent ${quoted(run.cast[agent].id)}`), ", or ", command(`report DIR --run ${run.run}`), "."];
+  const moved = !judged && state.frame < run.rounds.length - 1;
+  fill("heard",
+    interventions(),
+    talk,
+    !detailed ? caption(elsewhere) : moved && steps(sent ?? []),
+    last ? caption("This is the last round, in which nobody listens any more. Go back to see what moved this agent.") : (
+      detailed && !moved && !talk.length && caption("This agent said and heard nothing in this round.")));
 }

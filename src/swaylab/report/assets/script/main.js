@@ -1,14 +1,14 @@
 // Starts the page.
-import { drawLegend } from "./colours.js";
 import { connectControls, drawControls } from "./controls.js";
 import { page } from "./data.js";
-import { $ } from "./dom.js";
+import { $, hide } from "./dom.js";
 import { drawHeard } from "./heard.js";
-import { drawNetwork } from "./network.js";
-import { drawPaths } from "./paths.js";
+import { drawLegend, drawNetwork } from "./network.js";
+import { drawOpening } from "./opening.js";
+import { drawPaths, drawQuestion } from "./paths.js";
 import { drawPrivate } from "./private.js";
 import { drawSpread } from "./spread.js";
-import { restore, watch } from "./state.js";
+import { restore, show, state, watch } from "./state.js";
 import { drawTranscript } from "./transcript.js";
 import { drawWorld } from "./world.js";
 
@@ -28,13 +28,25 @@ for (const link of document.querySelectorAll('a[href^="#"]')) {
   });
 }
 
+if (page.lists && $("opening")) drawOpening();
+
 if (page.runs.length) {
   connectControls();
-  for (const draw of [drawControls, drawLegend, drawNetwork, drawPaths, drawHeard, drawPrivate, drawSpread, drawWorld]) watch(draw);
-  watch((changed) => changed("run", "topic", "search", "order") && drawTranscript());
+  // Two charts share a row, so each is drawn only once it is known whether the other is shown.
+  watch(() => {
+    hide("paths-view", !state.run.measures.length);
+    hide("ties-view", !state.run.measures.length && !state.run.ties.length && !state.run.meets);
+  });
+  for (const draw of [drawControls, drawQuestion, drawLegend, drawNetwork, drawPaths, drawWorld, drawHeard, drawPrivate, drawSpread, drawTranscript]) watch(draw);
   for (const moment of ["pageshow", "hashchange"]) addEventListener(moment, restore);
   restore();
+  hide("unstarted", true);
+  let width = innerWidth;
+  addEventListener("resize", () => {
+    if (width !== innerWidth) show({});
+    width = innerWidth;
+  });
   // A shared address opens at its view, once the figures above it have their sizes.
   const shared = location.hash.includes("=") && performance.getEntriesByType("navigation")[0]?.type === "navigate";
-  if (shared) addEventListener("load", () => $("explorer").scrollIntoView());
+  if (shared) addEventListener("load", () => $(state.search ? "talk" : "explorer").scrollIntoView());
 }

@@ -1,80 +1,142 @@
-// Opinions by round, with the interventions, and everyone's distribution in the chosen round.
-import { colour, colourOf } from "./colours.js";
-import { fixed, number, onScale, opinionText, page, WHOLE } from "./data.js";
-import { $, make } from "./dom.js";
-import { jump, roundNow, state } from "./state.js";
+// What is measured, and how it changed by round: each agent's value, or each option's votes.
+import { chart, marksHere } from "./chart.js";
+import { page } from "./data.js";
+import { $, capital, count, fill, make, section, table } from "./dom.js";
+import { speaker } from "./names.js";
+import { agentColour } from "./network.js";
+import { jump, measureNow, roundNow, state, topicNow, valueOf } from "./state.js";
+import { category, colourOf, heading, marked, numberText, truthText } from "./values.js";
 
-const PLOT = { left: 46, right: 446, top: 24, bottom: 358, bars: 458, barWidth: 78 };
+const HEIGHT = 340;
+const BAR = 60; // pixels, of the longest bar of the distribution
+const [GRID_AGENTS, GRID_ROUNDS] = [30, 8]; // at most, for the table of answers by round
+let plot = null;
 
-export const x = (round) => PLOT.left + ((PLOT.right - PLOT.left) * round) / Math.max(state.run.rounds.at(-1), 1);
-const y = (opinion) => PLOT.bottom - ((PLOT.bottom - PLOT.top) * opinion) / WHOLE;
-const marksHere = () => state.run.marks.filter((mark) => mark.topics.includes(state.topic) && mark.first <= state.run.rounds.at(-1));
+const measuredRounds = () => state.run.rounds.filter((round) => measureNow().summaries[round]);
 
-// Levels are pairs of a height and its label.
-export function axes(levels, top, bottom) {
-  const last = state.run.rounds.at(-1);
-  const rounds = last <= 10 ? [...Array(last + 1).keys()] : [0, Math.floor(last / 2), last];
-  const starts = Map.groupBy(marksHere().entries(), ([, mark]) => mark.first);
+// The number that is plotted for an agent: its value, or its percentage for the chosen option.
+function height(agent, round) {
+  const value = valueOf(agent, round);
+  return Array.isArray(value) ? 100 * value[state.option + 1] : value;
+}
+
+// Says what was asked or discussed, what the numbers mean, and what the right answer is.
+export function drawQuestion() {
+  const { run } = state;
+  const topic = run.topics[topicNow()];
+  const axis = measureNow()?.axis ?? topic;
+  const line = (label, ...words) => make("p", { class: "asked" }, make("strong", {}, `${label}: `), words);
+  const sides = topic.poles[0]?.startsWith("“") && `${topic.poles[1]} versus ${topic.poles[0]}`;
+  const question = topic.question || page.lists.tasks.find((task) => task.run === run.run)?.question;
+  fill("question",
+    (question || sides) && line(question ? "Question" : "Topic", question || sides),
+    axis !== topic && line(`Asked in private (${axis.name})`, axis.question, axis.meaning && ` (Answers run from ${axis.meaning}.)`),
+    topic.truth !== null && line("Right answer", truthText(topic), " ✓"));
+}
+
+function votesByRound() {
+  const { axis, summaries } = measureNow();
+  const rounds = measuredRounds();
+  plot = chart($("paths"), { ends: [0, 100] }, { height: HEIGHT - 60, unit: "%" });
+  $("plotted").textContent = `Each option's share of all the ${axis.noun}s, by round`;
+  return axis.options.map((_, option) => {
+    const points = rounds.map((round) => [round, summaries[round][option]]);
+    const right = option === axis.truth;
+    // Lines are set slightly apart, or one would hide another that has the same share.
+    const apart = { transform: `translate(0,${((option % 5) - Math.min(axis.options.length - 1, 4) / 2) * 1.5})` };
+    return [
+      plot.line(points, { stroke: category(option), "stroke-width": right ? 4 : 2, ...apart }),
+      points.filter(([round]) => rounds.length <= 12 || round === roundNow()).map((point) => plot.dot(...point, { fill: category(option), r: right ? 6 : 4, ...apart })),
+    ];
+  });
+}
+
+// How all the agents who count are distributed in the chosen round.
+function bars() {
+  const { axis, summaries } = measureNow();
+  const counts = summaries[roundNow()] ?? [];
+  const thickness = Math.min((plot.bottom - plot.top) / counts.length - 2, 16);
   return [
-    ...marksHere().flatMap((mark) => [
-      make("rect", { x: x(mark.first), y: top, width: x(Math.min(mark.last, last)) - x(mark.first), height: bottom - top, class: "band", "fill-opacity": 0.1, "stroke-width": 0 }),
-      make("line", { x1: x(mark.first), x2: x(mark.first), y1: top, y2: bottom, class: "band", "stroke-width": 1.5 }),
-    ]),
-    ...[...starts].map(([first, same]) => make("text", { x: x(first), y: top - 6, class: "numbered", "text-anchor": "middle" }, same.map(([at]) => at + 1).join(","))),
-    ...levels.flatMap(([at, label]) => [
-      make("line", { x1: PLOT.left, x2: PLOT.right, y1: at, y2: at, class: "grid" }),
-      make("text", { x: PLOT.left - 6, y: at + 4, "text-anchor": "end" }, label),
-    ]),
-    ...rounds.map((round) => make("text", { x: x(round), y: bottom + 18, "text-anchor": "middle" }, String(round))),
-    make("text", { x: (PLOT.left + PLOT.right) / 2, y: bottom + 36, "text-anchor": "middle" }, "Round"),
-    make("line", { x1: x(roundNow()), x2: x(roundNow()), y1: top, y2: bottom, class: "tie", "stroke-dasharray": "3 3" }),
+    counts.map((agents, bin) => {
+      const middle = (axis.edges[bin] + axis.edges[bin + 1]) / 2;
+      const look = { x: plot.right + 12, y: plot.y(middle) - thickness / 2, height: thickness, width: (BAR * agents) / Math.max(...counts), fill: colourOf(axis, middle) };
+      return make("rect", { ...look, class: "bar" }, make("title", {}, count(agents, "agent")));
+    }),
+    counts.length > 0 && make("text", { x: plot.right + 12, y: plot.bottom + 38 }, "All agents"),
   ];
 }
 
-// A line breaks where its agent's opinion is missing, but not in a round in which nobody's was asked.
-function trace(agent) {
-  const { run, topic } = state;
-  const frames = [...run.rounds.keys()].filter((frame) => run.counts[frame][topic].some(Boolean));
-  const at = (place) => (place < 0 ? null : run.opinionAt(frames[place], topic, agent));
-  const point = (frame, place) => `${at(place - 1) === null ? "M" : "L"}${x(run.rounds[frame]).toFixed(1)},${y(at(place)).toFixed(1)}`;
-  return frames.map((frame, place) => (at(place) === null ? "" : point(frame, place))).join("");
+function truthLine(axis) {
+  const y = plot.y(axis.truth);
+  return [
+    make("line", { id: "truth", x1: plot.left, x2: plot.right, y1: y, y2: y, class: "ink", "stroke-dasharray": "6 4", "stroke-width": 1.5 }),
+    make("text", { x: plot.left + 6, y: y - 6, class: "name strong" }, `Truth: ${numberText(axis, axis.truth)}`),
+  ];
 }
 
-function bars() {
-  const counts = state.run.counts[state.frame][state.topic];
-  const middle = (bin) => WHOLE * (page.points.length ? bin / (counts.length - 1) : (bin + 0.5) / counts.length);
-  const height = Math.min((PLOT.bottom - PLOT.top) / counts.length - 2, 24);
-  return counts.map((count, bin) => make("rect", {
-    x: PLOT.bars, y: y(middle(bin)) - height / 2, height, width: (PLOT.barWidth * count) / Math.max(...counts, 1), fill: colour(middle(bin)),
-  }, make("title", {}, `${number(count)} agents`)));
+function agentsByRound() {
+  const { run, agent, option } = state;
+  const { axis } = measureNow();
+  const rounds = measuredRounds();
+  const shares = option >= 0;
+  plot = chart($("paths"), shares ? { ends: [0, 100] } : axis, { height: HEIGHT, ...(shares ? { unit: "%" } : { beside: BAR + 14 }) });
+  const what = shares ? `share for ${axis.options[option].name}` : heading(axis, axis.noun);
+  $("plotted").textContent = `Each agent's ${what}, by round${axis.logarithmic ? ", on a logarithmic scale" : ""}. The bold line is ${run.cast[agent].name}.`;
+  const pointsOf = (each) => rounds.map((round) => [round, height(each, round)]);
+  const look = run.agents.length > 40 ? { "stroke-width": 1, opacity: 0.55 } : { "stroke-width": 2, opacity: 0.85 };
+  const path = (each) => {
+    const known = pointsOf(each).filter(([, value]) => value !== null);
+    const colour = known.length && agentColour(each, known[0][0]);
+    const dots = rounds.length * run.agents.length <= 150 || known.length === 1 ? known : [];
+    return colour && [plot.line(pointsOf(each), { stroke: colour, ...look }), dots.map((point) => plot.dot(...point, { fill: colour, r: 3 }))];
+  };
+  const now = height(agent, roundNow());
+  return [
+    run.agents.map((_, each) => path(each)),
+    plot.line(pointsOf(agent), { class: "ink", "stroke-width": 3 }),
+    now !== null && plot.dot(roundNow(), now, { r: 5, fill: agentColour(agent), stroke: "var(--ink)", "stroke-width": 2 }),
+    !shares && [bars(), axis.truth !== null && truthLine(axis)],
+  ];
+}
+
+// A small run's answers are easiest to follow as a table, with a row for each agent.
+function answersByRound() {
+  const { run } = state;
+  const { axis, replies } = measureNow();
+  const rounds = measuredRounds();
+  const answered = replies || axis.noun !== "opinion";
+  if (!answered || !rounds.length || run.agents.length > GRID_AGENTS || rounds.length > GRID_ROUNDS) return null;
+  const columns = rounds.map((round) => [`Round ${round}`, (agent) => marked(axis, valueOf(agent, round))]);
+  const agents = [...run.agents.keys()].filter((agent) => rounds.some((round) => valueOf(agent, round) !== null));
+  return section("answers", `Each agent's ${heading(axis, replies ? `answer to “${axis.name}”` : axis.noun)}`,
+    table(agents, { Agent: (agent) => speaker(agent), ...Object.fromEntries(columns) }, { most: 8, isNow: (agent) => agent === state.agent }));
 }
 
 export function drawPaths() {
-  const { run, topic, frame, agent } = state;
-  const quarters = [0, 0.25, 0.5, 0.75, 1].map((at) => (run.topics[topic].span ? opinionText(at * WHOLE, run.topics[topic]) : String(onScale(at * WHOLE) / WHOLE)));
-  const labels = page.points.length ? page.points : quarters;
-  const look = run.agents.length > 40 ? { "stroke-width": 1, opacity: 0.55 } : { "stroke-width": 1.8, opacity: 0.85 };
-  const now = run.opinionAt(frame, topic, agent);
-  const stroke = (each) => (!Object.hasOwn(run.columns, state.colour) && run.opinionAt(0, topic, each) === null ? "var(--muted)" : colourOf(each, 0));
-  $("paths").replaceChildren(
-    ...axes(labels.map((label, at) => [y((WHOLE * at) / (labels.length - 1)), label]), PLOT.top, PLOT.bottom),
-    make("text", { x: PLOT.bars, y: PLOT.bottom + 36 }, "All agents"),
-    ...run.agents.map((_, each) => make("path", { d: trace(each), fill: "none", stroke: stroke(each), ...look })),
-    make("path", { d: trace(agent), class: "ink", "stroke-width": 2.5 }),
-    ...(now === null ? [] : [make("circle", { cx: x(roundNow()), cy: y(now), r: 5, fill: colour(now), stroke: "var(--ink)", "stroke-width": 2 })]),
-    ...bars(),
-  );
-  $("marks").replaceChildren(...marksHere().map(({ name, kind, first, last, whom }) => make("li", {},
+  const measure = measureNow();
+  fill("marks", marksHere().map(({ name, kind, first, last, whom }) => make("li", {},
     kind === "fork" ? `The fork, from round ${first}.` : `${name}: ${kind} in rounds ${first} to ${last}, for ${whom}. The agents that it affects have a ring.`)));
-  const shares = run.topics.flatMap((each, row) => (
-    each.option && each.first === run.topics[topic].first ? [`${each.option} ${Math.round(100 * fixed(run.votes[frame][row]))}%`] : []));
-  $("votes").textContent = shares.length ? `Votes in round ${roundNow()}: ${shares.join(", ")}` : "";
+  fill("by-round", measure && answersByRound());
+  fill("unasked");
+  if (!measure) return;
+  const { axis, summaries, unasked } = measure;
+  const drawn = axis.options.length && state.option < 0 ? votesByRound() : agentsByRound();
+  fill("paths", plot.frame, drawn);
+  const votes = axis.options.length ? summaries[roundNow()]?.map((share, at) => `${axis.options[at].name} ${share}%`) : null;
+  fill("votes", votes && `${capital(axis.noun)}s in round ${roundNow()}: ${votes.join(", ")}.`,
+    votes && measure.values[roundNow()].some((value) => value && !value.slice(1).includes(1)) && " An agent votes for the option to which it gives the largest share. That share is in brackets after its vote.");
+  if (summaries[roundNow()]) return;
+  const known = measuredRounds();
+  const reason = unasked.includes(roundNow()) ? "nobody was asked" : "none could be read in the replies";
+  fill("unasked", `No agent has ${axis.noun === "vote" ? "a" : "an"} ${axis.noun} in round ${roundNow()}, because ${reason}.`,
+    known.length > 0 && known.length <= GRID_ROUNDS && ` See ${known.length > 1 ? "rounds" : "round"} ${known.join(", ")}.`);
 }
 
 export function pickPoint(event) {
-  const { run, topic } = state;
+  const { run } = state;
   const point = new DOMPoint(event.clientX, event.clientY).matrixTransform($("paths").getScreenCTM().inverse());
   const nearest = (items, distance) => items.reduce((best, _, at) => (distance(at) < distance(best) ? at : best), 0);
-  const frame = nearest(run.rounds, (at) => Math.abs(x(run.rounds[at]) - point.x));
-  jump({ frame, agent: nearest(run.agents, (at) => Math.abs(y(run.opinionAt(frame, topic, at) ?? 9 * WHOLE) - point.y)) });
+  const frame = nearest(run.rounds, (at) => Math.abs(plot.x(run.rounds[at]) - point.x));
+  const gap = (agent) => (height(agent, run.rounds[frame]) === null ? Infinity : Math.abs(plot.y(height(agent, run.rounds[frame])) - point.y));
+  jump(measureNow().axis.options.length && state.option < 0 ? { frame } : { frame, agent: nearest(run.agents, gap) });
 }

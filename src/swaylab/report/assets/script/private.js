@@ -1,47 +1,46 @@
 // The chosen agent's notes and private answers, beside what it said in public.
-import { WHOLE } from "./data.js";
-import { $, make, table } from "./dom.js";
-import { axes, x } from "./paths.js";
-import { state } from "./state.js";
+import { chart } from "./chart.js";
+import { $, fill, hide, make, table } from "./dom.js";
+import { fullName, wordsOf } from "./names.js";
+import { roundNow, state, topicNow } from "./state.js";
+import { fraction } from "./values.js";
 
-const GAP = { top: 24, bottom: 158 };
-
-// Its answers to the first question that has a scale, against what was read in its public words.
-function drawGap(answers) {
-  const { run, agent, topic } = state;
-  const height = (place) => GAP.bottom - (GAP.bottom - GAP.top) * place;
-  const curve = (points, colour) => [
-    make("path", { d: points.map(([round, place], at) => `${at ? "L" : "M"}${x(round)},${height(place)}`).join(""), fill: "none", stroke: colour, "stroke-width": 2 }),
-    ...points.map(([round, place]) => make("circle", { cx: x(round), cy: height(place), r: 4, fill: colour })),
-  ];
-  const asked = answers.filter(({ question }) => question === answers[0].question);
-  const spoken = run.said.filter((line) => line.by === agent && line.topic === topic).map((line) => {
-    const frame = run.rounds.indexOf(line.round);
-    const scored = run.standing.includes(asked[0]?.question) ? null : line.opinion ?? run.opinionAt(frame, topic, agent);
-    return [line.round, line.evidence ?? run.evidence[frame]?.[topic][agent] ?? scored];
-  }).filter(([, read]) => read !== null);
-  $("gap").hidden = !asked.length;
-  if (!asked.length) return;
-  const inPublic = spoken.length ? " Orange: the opinion that a model read in its public messages, from against to for." : "";
-  $("gapped").textContent = `Blue: this agent’s private answer to “${asked[0].question}”, from the low end of the scale to the high.${inPublic}`;
-  $("gaps").replaceChildren(
-    ...axes([[GAP.bottom, "low"], [GAP.top, "high"]], GAP.top, GAP.bottom),
-    ...curve(spoken.map(([round, read]) => [round, read / WHOLE]), "var(--mark)"),
-    ...curve(asked.map(({ round, place }) => [round, place]), "var(--blue)"),
-  );
+// Plots the agent's answers to a question with a scale, and what was read in its public messages.
+function drawGap(questions, said) {
+  const { run, agent } = state;
+  const topic = run.topics[topicNow()];
+  const question = questions.find(({ axis }) => axis.meaning);
+  const spoken = topic.poles.length && !run.topicless ? said.filter(({ read }) => read !== null) : [];
+  hide("gap", !question || !spoken.length);
+  if ($("gap").hidden) return;
+  const { axis, values } = question;
+  const plot = chart($("gaps"), axis);
+  const curve = (points, colour) => [plot.line(points, { stroke: colour, "stroke-width": 2 }), points.map((point) => plot.dot(...point, { fill: colour }))];
+  const [low, high] = axis.ends;
+  const answers = run.rounds.map((round) => [round, values[round]?.[agent] ?? null]).filter(([, value]) => value !== null);
+  $("gapped").textContent = `Blue: this agent’s private answer to “${axis.name}” (${axis.meaning}). Orange: the opinion that a model read in its public messages, drawn from ${topic.poles[0]} at the bottom to ${topic.poles[1]} at the top.`;
+  fill("gaps", plot.frame, curve(spoken.map(({ round, read }) => [round, low + (high - low) * fraction(topic, read)]), "var(--mark)"), curve(answers, "var(--blue)"));
 }
 
 export function drawPrivate() {
-  const { run, agent, topic } = state;
-  const own = (lines, row) => Map.groupBy(lines.filter((line) => line.by === agent && line.topic === row), (line) => line.round);
-  const first = run.topics[topic].first;
-  const [said, notes, answers] = [own(run.said, topic), own(run.notes, first), own(run.answers.filter(({ about }) => !about), first)];
-  $("inner").hidden = !notes.size && !answers.size;
-  const on = (line) => (line.guests?.length ? `On ${line.guests.map((guest) => run.names[guest]).join(", ")}: ` : "");
-  const cell = (lines) => lines?.map((line) => make("p", {}, on(line), line.words)) ?? "";
-  const rounds = run.rounds.filter((round) => [said, notes, answers].some((each) => each.has(round)));
-  const rows = rounds.map((round) => [String(round), cell(notes.get(round)), cell(answers.get(round)), cell(said.get(round))]);
-  drawGap([...answers.values()].flat().filter(({ place }) => place !== null));
-  $("whose").textContent = `Agent ${run.names[agent]} in private and in public`;
-  $("private").replaceChildren(...($("inner").hidden ? [] : [table(["Round", "Notes", "Private answers", "Said"], rows)]));
+  const { run, agent } = state;
+  const isOwn = ({ by, topic }) => by === agent && topic === topicNow();
+  const [said, written] = [run.said.filter(isOwn), run.private.filter(isOwn)];
+  const questions = run.measures.filter(({ topic, replies }) => topic === topicNow() && replies && Object.values(replies).some((each) => each[agent]));
+  hide("inner", !written.length && !questions.length);
+  if ($("inner").hidden) return;
+  const paragraphs = (lines) => (round) => lines.filter((line) => line.round === round).map((line) => make("p", {},
+    line.guests?.length > 0 && `On ${line.guests.map((guest) => run.cast[guest].name).join(", ")}: `, wordsOf(line)));
+  const answers = (round) => questions.filter(({ replies }) => replies[round]?.[agent]).map(({ axis, replies }) => make("p", {},
+    make("strong", {}, replies[round][agent]), axis.meaning && ` (${axis.meaning})`, ` to “${axis.question || axis.name}”`));
+  const rounds = run.rounds.filter((round) => written.some((line) => line.round === round) || questions.some(({ replies }) => replies[round]?.[agent]));
+  $("whose").textContent = `${fullName(agent)} in private and in public`;
+  drawGap(questions, said);
+  fill("private", table(rounds, {
+    Round: String,
+    Notes: paragraphs(written.filter(({ kind }) => kind === "note")),
+    "Private statement": paragraphs(written.filter(({ kind }) => kind === "statement")),
+    "Private answers": answers,
+    "Said in public": paragraphs(said),
+  }, { most: 10, isNow: (round) => round === roundNow() }));
 }

@@ -1,76 +1,71 @@
 // One argument's reach, its cascade on the network, and its way to the chosen agent.
-import { command, number, quoted } from "./data.js";
-import { $, caption, make, table } from "./dom.js";
-import { speaker } from "./heard.js";
-import { arrowhead, lines, nodes } from "./network.js";
-import { axes, x } from "./paths.js";
+import { chart } from "./chart.js";
+import { command, quoted } from "./data.js";
+import { $, caption, fill, hide, number, table } from "./dom.js";
+import { fullName, speaker, wordsOf } from "./names.js";
+import { drawing } from "./network.js";
 import { roundNow, state } from "./state.js";
+import { HOLLOW } from "./values.js";
 
-const REACH = { top: 24, bottom: 158 };
-
-const spans = () => state.run.known
-  .filter(([, argument]) => argument === state.argument)
-  .map(([agent, , source, first, last]) => ({ agent, source, first, last }));
-
-function drawCascade() {
-  const { run } = state;
-  const begun = spans().filter((span) => span.first <= roundNow());
-  const pairs = (some) => some.filter((span) => span.source !== null && span.source < run.agents.length).map((span) => [span.source, span.agent]);
-  const [passes, later] = [pairs(begun), pairs(spans().filter((span) => span.first > roundNow()))];
-  const fill = (agent) => {
+function drawCascade(spans) {
+  const { lines, arrows, nodes } = drawing($("cascade"));
+  const begun = spans.filter(({ first }) => first <= roundNow());
+  const pairs = (some) => some.filter(({ by }) => by !== null).map(({ by, agent }) => [by, agent]);
+  const [passes, later] = [pairs(begun), pairs(spans.filter(({ first }) => first > roundNow()))];
+  const colour = (agent) => {
     const own = begun.filter((span) => span.agent === agent);
-    return own.some((span) => roundNow() <= span.last) ? "var(--blue)" : own.length ? "var(--muted)" : "var(--paper)";
+    return own.some(({ last }) => roundNow() <= last) ? "var(--blue)" : own.length ? "var(--muted)" : HOLLOW;
   };
-  $("cascade").replaceChildren(
-    lines(run.tiesIn(roundNow()), { class: "tie", "stroke-opacity": 0.15 }),
-    lines(passes, { id: "passes", stroke: "var(--blue)", "stroke-width": 2, fill: "none" }),
-    lines(later, { stroke: "var(--muted)", "stroke-dasharray": "4 4", fill: "none" }),
-    ...later.map((pair) => arrowhead(pair, "var(--muted)")),
-    ...passes.map((pair) => arrowhead(pair, "var(--blue)")),
-    ...nodes(fill),
-  );
+  fill("cascade",
+    lines(state.run.tiesIn(roundNow()), { class: "tie", "stroke-opacity": 0.15 }),
+    lines(passes, { id: "passes", class: "fresh", "stroke-width": 2 }),
+    lines(later, { class: "tie", "stroke-dasharray": "4 4" }),
+    arrows(later, "var(--muted)"),
+    arrows(passes, "var(--blue)"),
+    nodes(colour));
 }
 
 function drawReach() {
   const { run, argument, frame } = state;
-  const height = (agents) => REACH.bottom - ((REACH.bottom - REACH.top) * agents) / run.size;
-  const curve = run.rounds.map((round, at) => `${at ? "L" : "M"}${x(round)},${height(run.reach[at][argument])}`).join("");
-  $("reach").replaceChildren(
-    ...axes([[REACH.bottom, "0"], [height(run.size / 2), "half"], [REACH.top, "all"]], REACH.top, REACH.bottom),
-    make("path", { d: curve, fill: "none", stroke: "var(--blue)", "stroke-width": 2.5 }),
-  );
+  const plot = chart($("reach"), { ends: [0, run.size], points: true }, { height: 260 });
+  fill("reach", plot.frame, plot.line(run.rounds.map((round, at) => [round, run.reach[at][argument]]), { class: "fresh", "stroke-width": 2.5 }));
   const { text, name } = run.arguments[argument];
   $("reached").textContent = `In round ${roundNow()}, ${number(run.reach[frame][argument])} of ${number(run.size)} agents knew “${text || name}”. Agents who know the argument are blue, and agents who have forgotten it are grey. Arrows show who passed it to whom. Dashed arrows are in later rounds.`;
 }
 
-// From the last time that it had learned it by this round, or else from the first time it did.
-function drawWay() {
+// The way begins from the last time that the agent had learned the argument by this round, or else
+// from the first time that it did.
+function drawWay(spans) {
   const { run, agent, argument } = state;
-  const every = spans().sort((a, b) => a.first - b.first);
-  const latest = (who, round) => every.findLast((span) => span.agent === who && span.first <= round);
-  const rows = [];
-  let span = latest(agent, roundNow()) ?? every.find((each) => each.agent === agent);
-  const knew = Boolean(span);
-  let origin = agent;
-  while (span && span.source !== null) {
-    const round = span.first - 1;
-    origin = span.source;
-    rows.unshift([String(round), speaker(origin, round), speaker(span.agent, round), run.saidBy(round, origin, run.arguments[argument].topic)?.words]);
-    span = latest(origin, round);
+  const { name, topic } = run.arguments[argument];
+  const latest = (who, round) => spans.filter((span) => span.agent === who && span.first <= round).pop();
+  const own = latest(agent, roundNow()) ?? spans.find((span) => span.agent === agent);
+  const way = [];
+  let span = own;
+  while (span && span.by !== null) {
+    way.unshift(span);
+    span = latest(span.by, span.first - 1);
   }
-  const name = run.names[agent];
-  $("way").textContent = rows.length ? `How the argument reached agent ${name}:` : `Agent ${name} ${knew ? "knew it from the start" : "never knew it"}.`;
-  const unexplained = rows.length && !span && !run.names[origin].startsWith("broadcast:");
-  const lost = unexplained && origin >= run.agents.length;
-  const rest = lost ? [caption("The earlier steps are not on this page. See ", command(`trace DIR --run ${run.run} --argument ${quoted(run.arguments[argument].name)}`), ".")] : [];
-  if (unexplained && !lost) rest.push(caption(`Agent ${run.names[origin]} did not know it then, and only repeated the message that it answered.`));
-  $("path").replaceChildren(...rest, ...(rows.length ? [table(["Round", "From", "To", "Said"], rows)] : []));
+  const source = !own ? "never knew it" : own.first ? `came up with it in round ${own.first}` : "knew it from the first round";
+  $("way").textContent = way.length ? `How the argument reached ${fullName(agent)}:` : `${fullName(agent)} ${source}.`;
+  const origin = way[0]?.by;
+  const unexplained = way.length > 0 && !span && run.cast[origin].role !== "broadcast";
+  const elsewhere = caption("The earlier steps are not on this page. See ", command(`trace DIR --run ${run.run} --argument ${quoted(name)}`), ".");
+  fill("path",
+    unexplained && (origin >= run.agents.length ? elsewhere : caption(`${run.cast[origin].name} did not know it then, and only repeated a message that it had just heard.`)),
+    way.length > 0 && table(way, {
+      Round: ({ first }) => String(first - 1),
+      From: ({ by, first }) => speaker(by, first - 1),
+      To: (each) => speaker(each.agent, each.first - 1),
+      Said: ({ message }) => wordsOf(run.messageOf(message, topic)),
+    }));
 }
 
 export function drawSpread() {
-  $("spread").hidden = !state.run.arguments.length;
+  hide("spread", !state.run.arguments.length);
   if ($("spread").hidden) return;
-  drawCascade();
+  const spans = state.run.known.filter(({ argument }) => argument === state.argument).sort((a, b) => a.first - b.first);
+  drawCascade(spans);
   drawReach();
-  drawWay();
+  drawWay(spans);
 }
