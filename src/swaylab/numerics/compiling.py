@@ -97,4 +97,8 @@ def njit(
         work: Takes the kernel's arguments, and returns about how many numbers the call handles.
         options: Numba's options.
     """
-    return lambda function: cast(Function, _Kernel(function, work, options))
+
+    def defer(function: Function) -> Function:
+        return cast(Function, _Kernel(function, work, options))
+
+    return defer
