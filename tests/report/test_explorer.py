@@ -1,6 +1,7 @@
 """The explorer opens on the right view, and shows each kind of study as its reader needs it."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -190,6 +191,10 @@ def test_votes_have_letters_labels_stay_apart_and_the_transcript_follows_the_sli
         )
 
     assert not any(overlap(a, b) for at, a in enumerate(boxes) for b in boxes[:at])
+    colours = """name => [...document.querySelectorAll(`#${name} .swatch`)]
+        .map(swatch => `${swatch.parentElement.textContent} ${swatch.style.background}`)"""
+    assert set(page.evaluate(colours, "transcript")) == set(page.evaluate(colours, "legend"))
+    assert page.inner_text("#lines").startswith("Bold lines")  # which are not dark in dark mode
     columns = pl.DataFrame(rows(page, "transcript"))
     assert not [column.name for column in columns if set(column) <= {"", "–"}]
 
@@ -212,6 +217,20 @@ def test_play_keeps_the_keyboard_focus_in_an_older_browser(run, visit):
     page.locator("#heard button").first.focus()
     page.locator("#at", has_text="Round 2").wait_for()
     assert page.evaluate("document.activeElement.matches('#heard button')")
+
+
+@pytest.mark.parametrize("name", ["hidden-profile", "message-test"])
+def test_axe_finds_nothing_in_the_lists_on_a_phone_in_light_or_dark(visit, name):
+    script = Path(os.environ.get("NODE_PATH", ""), "axe-core", "axe.min.js")
+    if not script.exists():
+        pytest.skip("axe-core is not in NODE_PATH")
+    page = visit(played(name), "search=w")
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.evaluate(script.read_text("utf-8"))
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        found = page.evaluate("axe.run('#opening, #explorer', {preload: false})")
+        assert [(each["id"], each["nodes"][0]["html"]) for each in found["violations"]] == []
 
 
 def test_a_page_whose_script_cannot_run_says_so(run, browser):

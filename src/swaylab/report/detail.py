@@ -21,7 +21,7 @@ from swaylab.report.sharing import PublicView
 from swaylab.report.spoken import IDS_PER_ROUND, Spoken
 from swaylab.report.tables.view import View
 from swaylab.report.values import Axis, Columns
-from swaylab.report.worlds.base import Page, PageView
+from swaylab.report.worlds import Page, PageView
 from swaylab.runner.replay import Learning, Replay
 from swaylab.runner.store.journal import Journal
 from swaylab.sim.annotations import annotations_of

@@ -65,9 +65,13 @@ def opening_lists(journal: Journal, public: PublicView) -> dict[str, Any]:
     for entry in entries[:_MOST_RUNS]:
         run = journal.load(entry)
         where = {"run": entry.run, "condition": condition_name(entry, public)}
-        where |= {"task": task_name(entry, public)}
+        where |= {
+            "task": task_name(entry, public),
+            "seed": None if run.settings.imported else entry.seed,
+        }
         if not entry.settings.log:
-            tasks += [where | row for row in _graded(journal, run, public)]
+            asked = entry.task or run.phases[0].agents.llm_agents.any()
+            tasks += [where | row for row in _graded(journal, run, public)] if asked else []
         elif audit := influence_of(journal, run, journal.played(run.id)):
             switches += [where | row for row in _switches(run, audit)]
             tasks += [where | _audited(entry, audit, public)] * (audit.truth is not None)

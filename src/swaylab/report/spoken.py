@@ -14,7 +14,7 @@ from swaylab.llm.speech.replies import Status
 from swaylab.numerics.arrays import Ints
 from swaylab.report.tables.view import View
 from swaylab.report.values import Axis, Columns
-from swaylab.report.worlds.base import Page
+from swaylab.report.worlds import Page
 from swaylab.runner.replay import texts
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.log import Messages, Response, RoundRecord, RoundResult, message_ids
@@ -58,9 +58,10 @@ class Spoken:
     def add_said(self, conditions: Conditions, record: RoundRecord) -> None:
         """Add what the drawn agents and the broadcasters said in a round, in public or not."""
         run, messages = self._view.run, record.messages
-        if messages.texts or messages.pool or conditions.scripts or messages.reply_to is not None:
-            speakers = np.concatenate([self._page.agents, np.arange(run.size, run.width)])
-            self.add_messages(conditions, record, messages.written_by(speakers))
+        # Bare numbers are held only where someone heard them, or where they make a thread.
+        listed = messages.texts or messages.pool or messages.reply_to is not None
+        speakers = np.append(self._page.agents[: None if listed else 0], range(run.size, run.width))
+        self.add_messages(conditions, record, messages.written_by(speakers.astype(np.int64)))
         drawn = set(self._page.agents.tolist())
         for agent, row, guests, text in record.notes:
             if agent in drawn:

@@ -9,7 +9,7 @@ import numpy as np
 from swaylab.numerics.arrays import Floats, Ints, evenly
 from swaylab.numerics.network import Network
 from swaylab.report.tables.view import View
-from swaylab.report.worlds.base import Page, PageView
+from swaylab.report.worlds import Page, PageView
 from swaylab.runner.replay import Learning, texts
 from swaylab.sim.log import RoundResult
 from swaylab.spec.topics import blocks

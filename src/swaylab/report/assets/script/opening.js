@@ -37,11 +37,13 @@ function toRun({ run, task, topic, id, heardIn }) {
 function tasks(rows) {
   const vote = (end) => (row) => [row[end], row[`${end}Grade`] && make("small", { class: "role" }, ` (${row[`${end}Grade`]})`)];
   const noun = rows.some(({ outcome }) => outcome.startsWith("moved")) ? "estimate" : "vote";
+  const repeated = rows.some(({ seed }) => seed !== rows[0].seed);
   const conditions = [...groupBy(rows, ({ condition }) => condition)];
   const opensOn = page.runs.find(({ run }) => run === page.first)?.condition;
   conditions.sort(([a], [b]) => (b === opensOn) - (a === opensOn));
   const list = (some) => table(some, {
     Task: toRun,
+    Seed: ({ seed }) => repeated && seed,
     Question: ({ question }) => question,
     "Right answer": ({ truth }) => truth,
     [`First ${noun}`]: vote("first"),
