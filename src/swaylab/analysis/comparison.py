@@ -16,7 +16,7 @@ from swaylab.analysis.measures.definitions import (
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.outcomes import REACH, Focus, focus_of, measures_for, outcomes
 from swaylab.analysis.measures.run import measure_all
-from swaylab.analysis.section import grouped, joined
+from swaylab.analysis.section import grouped, joined, point
 from swaylab.analysis.stats.contrasts import (
     HELD,
     Contrast,
@@ -75,7 +75,7 @@ class Comparison:
 
             def measured(without: Collection[str], left_out: LeftOut) -> list[RunMeasures]:
                 entries = list({run.entry.run: run.entry for run in runs}.values())
-                lasts = {run.entry.run: len(run.means) - 1 for run in runs}
+                lasts = {run.entry.run: run.last_round for run in runs}
                 return measure_all(journal, by, lasts, entries, without, left_out)
 
             conditions = list(grouped(runs, lambda run: run.condition).values())
@@ -107,14 +107,11 @@ class Comparison:
     def contrasts(self) -> list[Contrast]:
         """Return every effect, each against its baseline."""
         ps = iter(self._family[len(self._by_variant) :])
-        return with_shared_tests(
-            [
-                each._replace(p_adjusted=next(ps), parts=self._parts(each))
-                if each.primary
-                else each
-                for each in self._overall
-            ]
-        )
+        tested = [
+            each._replace(p_adjusted=next(ps), parts=self._parts(each)) if each.primary else each
+            for each in self._overall
+        ]
+        return with_shared_tests(tested)
 
     def _parts(self, effect: Contrast) -> tuple[PartialEffect, ...]:
         """Return an effect's parts. A part that is also a variant has the variant's verdict."""
@@ -213,8 +210,7 @@ class Comparison:
     def row(self, each: Contrast) -> dict[str, Any]:
         """Return an effect as a row of the contrasts table, in the user's own units."""
         named = dict(zip(Contrast._fields[:6], each[:6], strict=True))
-        shown = difference_on(self.scale, each.measure, each.effect)
-        effect = {"effect": shown.mean, "low": shown.low, "high": shown.high}
+        effect = point(difference_on(self.scale, each.measure, each.effect), "effect")
         test = {"p_adjusted": each.p_adjusted, "pairs": each.pairs}
         return named | effect | test | self._about[each.topic]
 
@@ -256,7 +252,7 @@ def groups_not_shared(sides: Sequence[list[RunMeasures]]) -> tuple[list[str], li
     groups = [{group for run in side for group in run.groups} for side in sides]
     shared = set.intersection(*groups) if groups else set()
     others = sorted(set().union(*groups) - shared)
-    if not others or any(run.entry.settings.imported for side in sides for run in side):
+    if not others or any(run.settings.imported for side in sides for run in side):
         return [], []
     if not shared:
         return [], ["The conditions share no group, so they are compared on different agents."]
@@ -295,7 +291,7 @@ def _against_original(
     Each run is compared in the last round that both the run and its original have.
     """
     stored = terms.outcomes
-    ours = {run.entry.run: len(run.means) - 1 for run in runs}
+    ours = {run.entry.run: run.last_round for run in runs}
     lasts = {run: stored.rounds.get(str(run), stored.round) for run in ours}
     lasts = {
         run: last

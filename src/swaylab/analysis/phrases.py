@@ -5,12 +5,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import polars as pl
 
 from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.measures.measured import RunMeasures, at_the_end
 from swaylab.analysis.section import Findings, Section, joined, labelled, shortened
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Levels, PartialEffect
 from swaylab.analysis.stats.estimates import Estimate, estimate, p_text
 from swaylab.analysis.units import common_scale, difference_on, in_own_units, quantity_of, value_on
@@ -47,6 +49,15 @@ _SUPPORT = "support for the option, 0 to 1"
 _MEASURED_OVER_EVERYONE = ("final_mean", "change", "final_sd", "polarisation")
 
 
+class Claim(NamedTuple):
+    """A Claim holds the sentences for one difference. In each, {size} stands for the numbers."""
+
+    clear: str  # if the 95% interval excludes zero; {way} stands for the direction
+    unclear: str
+    untested: str  # if there is no interval
+    ways: tuple[str, str] = ("more", "less")
+
+
 class Phrases:
     """Phrases describes some runs in words. Every number in a finding is formatted here.
 
@@ -81,14 +92,14 @@ class Phrases:
 
     @cached_property
     def _some_committed(self) -> bool:
-        return any(run.uncommitted < run.agents for run in self._runs)
+        return any(run.has_committed for run in self._runs)
 
     def measured_early(self, name: str) -> str:
         """Return words such as "in round 2", if a final value was taken before the last round."""
         if name not in self._early:
             runs = [run for run in self._runs if at_the_end(name) and name in run.values]
             rounds = sorted({run.last_measured(name) for run in runs})
-            early = any(run.last_measured(name) < run.entry.settings.rounds for run in runs)
+            early = any(run.last_measured(name) < run.settings.rounds for run in runs)
             self._early[name] = f"in round {joined(map(str, rounds), 'or')}" if early else ""
         return self._early[name]
 
@@ -112,7 +123,7 @@ class Phrases:
                 return f"the {role} prompt"
             case ["feed" | "channel" | "network" as table, name] if key not in _STUDY_KEYS:
                 return f"the {table}'s {name.replace('_', '-')}"
-            case [table, name] if any(run.entry.settings.world == table for run in self._runs):
+            case [table, name] if any(run.settings.world == table for run in self._runs):
                 return f"“{name}” in [{table}]"
         return _STUDY_KEYS.get(key, key if "." in key else f"the {key}")
 
@@ -156,7 +167,7 @@ class Phrases:
 
     def for_readers(self, found: Findings) -> Findings:
         """Return findings in the user's units, whose charts can be read without the study file."""
-        topical = (run for run in self._runs if not run.entry.settings.topicless)
+        topical = (run for run in self._runs if not run.settings.topicless)
         discussed = {run.row.form.statement for run in topical}
         stated = len(discussed) == 1 and not discussed & {"", UNSTATED["for"]}
         return replace(
@@ -199,7 +210,7 @@ class Phrases:
     def _spellings(self) -> tuple[Callable[[str], str], Callable[[str], str]]:
         """Return the functions that reword the names of conditions in sentences and in charts."""
         everywhere, in_charts = {}, {}
-        controls = {run.entry.control for run in self._runs} & _CONTROLS.keys()
+        controls = {run.control for run in self._runs} & _CONTROLS.keys()
         ordinary = _CONTROLS[min(controls)][1] if len(controls) == 1 else "the ordinary runs"
         one_topic = len({run.row.topic for run in self._runs}) == 1
         for run in {(run.levels, run.topic): run for run in self._runs}.values():
@@ -235,6 +246,34 @@ class Phrases:
         """
         found, spec = self._shown_value(name, found)
         return format(found if interval else found._replace(low=math.nan), spec)
+
+    def of(self, cell: RunGroup, name: str) -> str:
+        """Return a measure's mean in a group of runs, with its interval."""
+        return self.value(name, cell[name])
+
+    def mean(self, cell: RunGroup, name: str) -> str:
+        """Return a measure's mean in a group of runs, without its interval."""
+        return self.value(name, cell[name], False)
+
+    def extremes(self, groups: Iterable[RunGroup], name: str) -> list[str]:
+        """Return the lowest and the highest mean of a measure, each with its group's label."""
+        ranked = sorted(groups, key=lambda cell: self.sign_of(name) * cell[name].mean)
+        return [f"{self.of(cell, name)} ({cell.label})" for cell in (ranked[0], ranked[-1])]
+
+    def claim(self, name: str, effect: Estimate, sentences: Claim) -> str:
+        """Return the sentence that a difference's interval justifies.
+
+        Args:
+            name: The measure.
+            effect: The difference.
+            sentences: The sentences to choose from.
+        """
+        sample = self.sample(effect.runs)
+        if effect.low > 0 or effect.high < 0:
+            way = sentences.ways[effect.mean < 0]
+            return sentences.clear.format(way=way, size=self.by(name, effect, sample))
+        sentence = sentences.untested if math.isnan(effect.low) else sentences.unclear
+        return sentence.format(size=f"{self.signed(name, effect)} over {sample}")
 
     def one(self, name: str, value: float) -> str:
         """Return a single value of a measure, such as "0.42" or "84%"."""

@@ -3,16 +3,18 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 import polars as pl
 
 from swaylab.analysis.stats.estimates import Estimate
+from swaylab.wording import count
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
+ALL_RUNS = "all runs"  # what a chart calls a group that no other group stands beside
 SPELLED_OUT = 6  # with more conditions than this, sentences summarise and the table has the rest
 _NOTATION = {"r2": "R²", "rmse": "RMSE", "sd": "SD", "kappa": "κ", "lambda2": "λ₂", "theta": "θ"}
 
@@ -44,16 +46,17 @@ class Section:
         """Return the section's sentences, followed by the sentences of its parts."""
         return [sentence for each in (self, *self.parts) for sentence in each.sentences]
 
+    def chart(self, name: str, points: pl.DataFrame | list[dict[str, Any]]) -> None:
+        """Add the data of a chart, unless there are no points."""
+        if len(points):
+            self.data[name] = points if isinstance(points, pl.DataFrame) else frame(points)
+
     def table(self) -> pl.DataFrame:
         """Return the rows as a tidy table, in which each estimate becomes three columns."""
-        rows: list[dict[str, Any]] = []
-        for row in self.rows:
-            rows.append({})
+        rows: list[dict[str, Any]] = [{} for _ in self.rows]
+        for tidy, row in zip(rows, self.rows, strict=True):
             for name, value in row.items():
-                if isinstance(value, Estimate):
-                    rows[-1] |= value.columns(name)
-                else:
-                    rows[-1][name] = value
+                tidy |= value.columns(name) if isinstance(value, Estimate) else {name: value}
         return frame(rows)
 
     def cells(self, most: int, intervals: bool = True) -> tuple[list[str], list[list[str]]]:
@@ -117,6 +120,21 @@ def labelled(label: str, sentence: str) -> str:
     """Return the sentence after its label, or with a capital letter if the label is empty."""
     first = sentence[0].upper() if sentence[0].isascii() else sentence[0]
     return f"{label}: {sentence}" if label else first + sentence[1:]
+
+
+def dotted(*parts: str | None) -> str:
+    """Return a label made of the parts that are not empty, such as "leaflet · run 3"."""
+    return " · ".join(filter(None, parts))
+
+
+def ranged(numbers: Collection[int], noun: str) -> str:
+    """Return words for the lowest and the highest count, such as "12 to 40 agents"."""
+    return f"{min(numbers):,} to " * (min(numbers) < max(numbers)) + count(max(numbers), noun)
+
+
+def point(found: Estimate, name: str = "mean") -> dict[str, Any]:
+    """Return an estimate as the columns of a chart's point: `name`, "low" and "high"."""
+    return {name: found.mean, "low": found.low, "high": found.high}
 
 
 def called(speaker: str | int) -> str:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from swaylab.analysis.compare import forecast, people
+from swaylab.analysis.compare.forecast import compare_with_live, forecast_and_live
+from swaylab.analysis.compare.people import agents_and_people, compare_with_people
+from swaylab.analysis.compare.survey import compared_key
 from swaylab.analysis.comparison import SAME_AGENTS, Comparison, groups_not_shared
 from swaylab.analysis.findings import lineage
 from swaylab.analysis.findings.base import StudyMeasures
@@ -43,19 +45,19 @@ def compare(
     journals = [journal, other] if other else [journal]
     if surveyed := surveys_compared(journal, other, by):
         return _compare_surveys(journals, *surveyed, baseline)
-    if other and (sides := forecast.forecast_and_live(journal, other)):
+    if other and (sides := forecast_and_live(journal, other)):
         if baseline or by:
             raise InputError(
                 f"A forecast is compared with real runs as a whole. Leave out {option('baseline')} "
                 f"and {option('by')}."
             )
-        return forecast.compare_with_live(*sides)
-    if other and (sides := people.agents_and_people(journal, other)):
+        return compare_with_live(*sides)
+    if other and (sides := agents_and_people(journal, other)):
         if baseline:
             raise InputError(
                 f"{option('baseline')}: the people are always the baseline for agents."
             )
-        return people.compare_with_people(*sides, _checked_attribute(sides[1], by))
+        return compare_with_people(*sides, _checked_attribute(sides[1], by))
     found = comparison(journal, other, baseline, by)
     if not found.baselines:
         raise _nothing_to_compare(journal)
@@ -63,10 +65,8 @@ def compare(
     sections = [described(found, words)]
     observed = StudyMeasures(journal, list(found.runs))
     dose = DoseResponse()
-    if other is None and dose.applies(observed):
-        section = dose.find(observed)
-        if section.rows:
-            sections.append(section)
+    if other is None and dose.applies(observed) and (section := dose.find(observed)).rows:
+        sections.append(section)
     notices = [
         f"{each.folder}: {notice}" if other else notice
         for each in journals
@@ -106,10 +106,7 @@ def surveys_compared(
         return None
     if not all(map(is_survey, journals)):
         raise InputError("A survey can be compared only with another survey.")
-    if other and other.folder.resolve() == journal.folder.resolve():
-        raise InputError(f"{other.folder} is named twice. Leave the second out, or name another.")
-    for each in journals:
-        by = _checked_attribute(each, by)
+    by = _checked(journals, by)
     survey = SurveyAnswers(journals)
     if by and len(survey.subgroups(by)) < 2:
         raise InputError(f"{option('by', by)}: the respondents do not differ in it.")
@@ -143,19 +140,27 @@ def comparison(
         baseline: For some swept keys, the value that the other values are compared with.
         by: An attribute by which the agents are split, or None to split them by group.
     """
-    for each in filter(None, (journal, other)):
-        by = _checked_attribute(each, by)
+    by = _checked([journal, other] if other else [journal], by)
     found = _between(journal, other, by or "group") if other else _within(journal, by)
     levels = levels_of(found.outcomes)
     for given, value in baseline.items():
-        keys = [key for key in found.baselines if f".{key}".endswith(f".{given}")]
-        key = keys[0] if len(keys) == 1 else given
-        require(key, found.baselines, option("baseline"), "compared key")
+        key = compared_key(given, found.baselines)
         short = {label(run.entry.values.get(key)): run.entry.swept.get(key) for run in found.runs}
         named = short.get(label(value)) or label(value)
         require(named, levels[key], option("baseline", key), "value")
         found.baselines[key] = named
     return found
+
+
+def _checked(journals: list[Journal], by: str | None) -> str | None:
+    """Return `by` as the folders spell it, after checking that the folders can be compared."""
+    if len({each.folder.resolve() for each in journals}) < len(journals):
+        raise InputError(
+            f"{journals[0].folder} is named twice. Leave the second out, or name another."
+        )
+    for each in journals:
+        by = _checked_attribute(each, by)
+    return by
 
 
 def _checked_attribute(journal: Journal, by: str | None) -> str | None:
@@ -210,8 +215,6 @@ def _within(journal: Journal, by: str | None) -> Comparison:
 
 def _between(first: Journal, second: Journal, by: str) -> Comparison:
     names = [str(first.folder), str(second.folder)]
-    if first.folder.resolve() == second.folder.resolve():
-        raise InputError(f"{names[0]} is named twice. Leave the second out, or name another.")
     a, b, notes = _like_with_like(first, second, by)
     notes += _check_topics(a, b, names)
     rows = [
@@ -248,16 +251,12 @@ def _like_with_like(
     last_rounds: dict[object, int] = {}
     for run in (*sides[0], *sides[1]):
         kind = None if apart else run.levels
-        last_rounds[kind] = min(last_rounds.get(kind, len(run.means)), len(run.means) - 1)
+        last_rounds[kind] = min(last_rounds.get(kind, len(run.means)), run.last_round)
     ends_by_folder = [
         {r.entry.run: last_rounds[None if apart else r.levels] for r in side} for side in sides
     ]
-    cut = {
-        until[run.entry.run]
-        for side, until in zip(sides, ends_by_folder, strict=True)
-        for run in side
-        if until[run.entry.run] < len(run.means) - 1
-    }
+    ends = zip(sides, ends_by_folder, strict=True)
+    cut = {end[r.entry.run] for side, end in ends for r in side if end[r.entry.run] < r.last_round}
     without, notes = groups_not_shared(sides)
     left_out = committed_in_some((run.cohort, run.committed) for side in sides for run in side)
     if cut or without or left_out:
@@ -300,13 +299,10 @@ def _differences(a: RunMeasures, b: RunMeasures) -> list[str]:
     if a.entry.settings.imported or b.entry.settings.imported:
         return []
     first, second = (
-        dict(leaves(r.entry.settings.model_dump(exclude={"limits", "endpoints"}))) for r in (a, b)
+        dict(leaves(r.settings.model_dump(exclude={"limits", "endpoints"}))) for r in (a, b)
     )
     keys = [key for key in first | second if first.get(key) != second.get(key)]
-    keys = list(
-        dict.fromkeys(
-            ".".join(k.split(".")[:2]) if k not in first or k not in second else k for k in keys
-        )
-    )
+    shared = first.keys() & second.keys()
+    keys = list(dict.fromkeys(k if k in shared else ".".join(k.split(".")[:2]) for k in keys))
     more = f", and {len(keys) - _MOST_NAMED:,} more" if keys[_MOST_NAMED:] else ""
     return [f"The studies differ in {', '.join(keys[:_MOST_NAMED])}{more}."] if keys else []

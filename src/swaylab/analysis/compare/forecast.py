@@ -23,17 +23,11 @@ _DESIGN = {"rounds", "network", "interventions", "links"}  # must match for a fa
 
 def forecast_and_live(first: Journal, second: Journal) -> tuple[Journal, Journal] | None:
     """Return the forecast and then the real runs, if exactly one of two folders is a forecast."""
-    forecasts = [
-        any(
-            rule.refits
-            for entry in each.entries()[:1]
-            for rule in rules_of(entry.settings).values()
-        )
-        for each in (first, second)
-    ]
-    if forecasts[0] == forecasts[1]:
-        return None
-    return (first, second) if forecasts[0] else (second, first)
+    a, b = (
+        any(rule.refits for entry in j.entries()[:1] for rule in rules_of(entry.settings).values())
+        for j in (first, second)
+    )
+    return None if a == b else (first, second) if a else (second, first)
 
 
 def compare_with_live(forecast: Journal, live: Journal) -> Findings:
@@ -41,7 +35,7 @@ def compare_with_live(forecast: Journal, live: Journal) -> Findings:
     predicted = StudyMeasures(forecast, without_controls(measure_finished(forecast, None)))
     expected = leading(predicted)
     observed = cells(without_controls(measure_finished(live, None)))
-    pairs = [(a, b) for a in expected for b in observed if a.runs[0].cell == b.runs[0].cell]
+    pairs = [(a, b) for a in expected for b in observed if a.first.cell == b.first.cell]
     if not pairs:
         raise InputError(
             f"{forecast.folder} and {live.folder} share no condition and topic. Forecast the "
@@ -68,7 +62,7 @@ def compare_with_live(forecast: Journal, live: Journal) -> Findings:
             )
         )
         section.warnings += _differences(ours, theirs)
-        cell = {"cell": ours.label or "all runs", "low": found.low, "high": found.high}
+        cell = {"cell": ours.name, "low": found.low, "high": found.high}
         cell |= {"measure": words.measure(name), "unit": words.unit(name)}
         points += [cell | {"mean": found.mean, "live": float(each)} for each in finals]
         section.sentences.append(
@@ -97,8 +91,8 @@ def compare_with_live(forecast: Journal, live: Journal) -> Findings:
 
 def _differences(ours: RunGroup, theirs: RunGroup) -> list[str]:
     first, second = (
-        dict(leaves(cell.runs[0].entry.settings.model_dump(include=_DESIGN)))
-        | {"the number of agents": cell.runs[0].agents}
+        dict(leaves(cell.first.settings.model_dump(include=_DESIGN)))
+        | {"the number of agents": cell.first.agents}
         for cell in (ours, theirs)
     )
     keys = [key for key in first | second if label(first.get(key)) != label(second.get(key))]

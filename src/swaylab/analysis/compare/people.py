@@ -1,13 +1,14 @@
 """Comparing simulated agents with the people whom they stand for, on the people's own scale."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from swaylab.analysis.findings import lineage
-from swaylab.analysis.section import Findings, Section, frame, labelled, shortened, some
+from swaylab.analysis.section import Findings, Section, dotted, labelled, point, shortened, some
 from swaylab.analysis.stats.estimates import Estimate, difference, estimate
 from swaylab.errors import InputError
 from swaylab.io.cells import listed
@@ -43,7 +44,7 @@ class Pair(NamedTuple):
 
     def where(self, label: str, holds: pl.Expr) -> "Pair":
         """Return only the rows for which a condition holds, under a longer label."""
-        name = " · ".join(filter(None, [self.label, label]))
+        name = dotted(self.label, label)
         return Pair(name, self.people.filter(holds), self.agents.filter(holds), self.matched)
 
     def measured(
@@ -81,12 +82,10 @@ def _by_unit(answers: pl.DataFrame, measure: pl.Expr) -> dict[int, float]:
 
 def agents_and_people(first: Journal, second: Journal) -> tuple[Journal, Journal] | None:
     """Return the agents' folder and the people's, if just one is an imported table of answers."""
-    tabled = [
+    a, b = (
         any(e.settings.imported is Imported.SCORES for e in j.entries()) for j in (first, second)
-    ]
-    return {(False, True): (first, second), (True, False): (second, first)}.get(
-        (tabled[0], tabled[1])
     )
+    return None if a == b else (first, second) if b else (second, first)
 
 
 def compare_with_people(agents: Journal, people: Journal, by: str | None) -> Findings:
@@ -132,18 +131,11 @@ def compare_with_people(agents: Journal, people: Journal, by: str | None) -> Fin
         *notes,
         "Each measure was taken within one topic of one group, and averaged over topics. Only "
         "participants with a first and a last answer were counted. Intervals are 95% t intervals "
-        "over groups, "
-        "paired where agents replay the people.",
+        "over groups, paired where agents replay the people.",
     ]
-    return Findings(
-        f"{agents.folder} versus {people.folder}",
-        notes,
-        shown,
-        " ".join(methods),
-        mark=lineage.mark(agents),
-        scale=(low, high),
-        scale_words=Scale(low, high).words,
-    )
+    title, scale = f"{agents.folder} versus {people.folder}", Scale(low, high)
+    found = Findings(title, notes, shown, " ".join(methods), mark=lineage.mark(agents))
+    return replace(found, scale=scale, scale_words=scale.words)
 
 
 def names_of(runs: list[Run]) -> dict[int, list[str]]:
@@ -158,49 +150,34 @@ def _answers(journal: Journal, last: int, by: str | None, low: float, high: floa
     """Return the first and last answers of everyone who has both, apart from confederates."""
     entries = [entry for entry in journal.entries() if journal.played(entry.run) > last]
     runs = list(map(journal.load, entries))
-    names = (
-        names_of(runs)
-        if entries[0].settings.imported
-        else {r.id: r.phases[0].agents.names() for r in runs}
-    )
+    names = {run.id: run.phases[0].agents.names() for run in runs}
+    names = names_of(runs) if entries[0].settings.imported else names
     frames = []
     for entry, run in zip(entries, runs, strict=True):
         agents = run.phases[0].agents
         topics = [topic.name for topic in run.topics]
-        ends = (
-            journal.round(run.id, number).opinion[:, : run.size].ravel() for number in (0, last)
-        )
         counted = ~agents.confederates | agents.confederates.all()  # unless nobody else is there
-        described: dict[str, list[Any]] = {
-            "agent": names[run.id],
-            "held": agents.values(HELD_OUT),
-            "part": agents.values(by or ""),
+        texts: dict[str, list[Any]] = {"agent": names[run.id], "held": agents.values(HELD_OUT)}
+        texts["part"] = agents.values(by or "")
+        columns: dict[str, Any] = {
+            k: pl.Series(v * len(topics), dtype=pl.String) for k, v in texts.items()
         }
-        frames.append(
-            pl.DataFrame(
-                {
-                    name: pl.Series(values * len(topics), dtype=pl.String)
-                    for name, values in described.items()
-                }
-                | {
-                    name: (low + (high - low) * x).round(7)
-                    for name, x in zip(("before", "after"), ends, strict=True)
-                }
-                | {
-                    "topic": np.repeat(topics, run.size),
-                    "run": run.id,
-                    "condition": entry.condition,
-                }
-            ).filter(np.tile(counted, len(topics)))
-        )
+        for name, round_ in (("before", 0), ("after", last)):
+            opinions = journal.round(run.id, round_).opinion[:, : run.size].ravel()
+            columns[name] = (low + (high - low) * opinions).round(7)
+        columns |= {
+            "topic": np.repeat(topics, run.size),
+            "run": run.id,
+            "condition": entry.condition,
+        }
+        frames.append(pl.DataFrame(columns).filter(np.tile(counted, len(topics))))
     return pl.concat(frames).drop_nans(["before", "after"]).with_columns(unit="run")
 
 
 def _on_shared_topics(
     ours: pl.DataFrame, theirs: pl.DataFrame, notes: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    a = set(ours["topic"])
-    b = set(theirs["topic"])
+    a, b = set(ours["topic"]), set(theirs["topic"])
     if len(a) == len(b) == 1 and a != b:
         notes.append(f"The agents' topic, {min(a)}, is compared with the people's, {min(b)}.")
         return ours.with_columns(topic=pl.lit(min(b))), theirs
@@ -296,7 +273,7 @@ def _by_topic(pairs: list[Pair], span: float) -> Section:
             moved = on_topic.measured(MEASURES["move of the mean"], -span, span)
             section.rows.append({"part": pair.label or None, "topic": topic} | moved)
             words = f"people moved by {moved['people']:+.2f}, and agents by {moved['agents']:+.2f}."
-            section.sentences.append(labelled(" · ".join(filter(None, [pair.label, topic])), words))
+            section.sentences.append(labelled(dotted(pair.label, topic), words))
     section.sentences = some(section.sentences)
     return section
 
@@ -307,15 +284,17 @@ def _changes(pairs: list[Pair], step: float) -> Section:
     steps = (_CHANGE / step).round()
     for pair in pairs:
         for size in sorted(
-            {*pair.people.select(steps).to_series(), *pair.agents.select(steps).to_series()}
+            set(pl.concat(side.select(steps) for side in (pair.people, pair.agents)).to_series())
         ):
             found = pair.measured((steps == size).mean(), 0, 1)
             shares = {who: found[who] for who in ("people", "agents")}
             change = round(size * step, 6) + 0.0
             section.rows.append({"part": pair.label or None, "change": change} | shares)
             bars += [
-                {"panel": pair.label or "everyone", "change": change, "who": who, **each._asdict()}
+                {"panel": pair.label or "everyone", "change": change, "who": who}
+                | point(each)
+                | {"runs": each.runs}
                 for who, each in shares.items()
             ]
-    section.data["changes"] = frame(bars).drop("error", "freedom", "among")
+    section.chart("changes", bars)
     return section

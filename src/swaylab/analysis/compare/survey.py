@@ -5,7 +5,7 @@ estimate and one verdict in the findings, in `compare` and in the tables.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from swaylab.analysis.measures.survey import (
     ItemAnswers,
     SurveyAnswers,
 )
-from swaylab.analysis.section import grouped
+from swaylab.analysis.section import grouped, point
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, holm
 from swaylab.analysis.stats.surveys import Mean, after_talk, chances_of_best, minus
 from swaylab.numerics.arrays import Floats
@@ -130,7 +130,7 @@ class Difference(NamedTuple):
             "baseline": self.baseline.name,
             "group": group,
             "measure": self.item.name,
-            **{"effect": found.mean, "low": found.low, "high": found.high},
+            **point(found, "effect"),
             "p_adjusted": self.p,
             "pairs": found.runs,
             "source": SIMULATED if self.later else best_source(self.item),
@@ -215,13 +215,19 @@ def baseline_of(survey: SurveyAnswers, given: Mapping[str, object]) -> dict[str,
     values = {FOLDER: values[FOLDER]} if FOLDER in values else values
     baseline = {key: same[0][1] for key, same in values.items()}
     for name, value in given.items():
-        matches = [key for key in values if f".{key}".endswith(f".{name}")]
-        key = matches[0] if len(matches) == 1 else name
-        require(key, values, option("baseline"), "compared key")
+        key = compared_key(name, values)
         known = dict.fromkeys(each for _, each in values[key])
         require(label(value), known, option("baseline", key), "value")
         baseline[key] = label(value)
     return baseline
+
+
+def compared_key(given: str, keys: Collection[str]) -> str:
+    """Return the one compared key that ends in the words that the user gave, or refuse them."""
+    matches = [key for key in keys if f".{key}".endswith(f".{given}")]
+    key = matches[0] if len(matches) == 1 else given
+    require(key, keys, option("baseline"), "compared key")
+    return key
 
 
 def ranking(item: Item, later: bool, source: str | None = None) -> dict[Condition, float]:
@@ -254,7 +260,7 @@ def estimates(survey: SurveyAnswers) -> Iterator[tuple[Item, Condition, dict[str
                         "question": item.name,
                         "condition": condition.label,
                         "source": source,
-                        **{"mean": found.mean, "low": found.low, "high": found.high},
+                        **point(found),
                         "n": found.runs,
                         "effective_n": math.nan if quantity.talked else quantity.mean.effective,
                         "p_best": chances.get(condition, math.nan),
@@ -328,9 +334,8 @@ def contrast_rows(
     """
     baseline = baseline_of(survey, given)
     rows = [each.row() for each in Differences(survey.items).from_baseline(baseline)]
-    for difference, group, other in (
-        subgroup_tests(survey, attribute, baseline) if attribute else ()
-    ):
+    tests = subgroup_tests(survey, attribute, baseline) if attribute else []
+    for difference, group, other in tests:
         row = difference.row(f"{group} minus {other}" if other else group)
         if difference.condition == difference.baseline:
             row |= {"key": attribute, "value": group, "baseline": other, "group": None}

@@ -7,7 +7,7 @@ vote on the agents' first answers, which they gave before hearing each other.
 import math
 from collections.abc import Mapping
 from operator import itemgetter
-from typing import ClassVar, NamedTuple, SupportsFloat
+from typing import Any, ClassVar, NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.outcome import trajectories
 from swaylab.analysis.measures.definitions import Measure, percentage, size
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, frame, labelled, some
-from swaylab.analysis.stats.cells import RunGroup, twin
+from swaylab.analysis.phrases import Claim, Phrases
+from swaylab.analysis.section import Section, labelled, point, some
+from swaylab.analysis.stats.cells import RunGroup, column, controls, having, paired_value, runs_in
 from swaylab.analysis.stats.estimates import Estimate, average, paired_effect
 from swaylab.numerics.arrays import Floats
 from swaylab.runner.store.journal import Journal
@@ -124,14 +124,12 @@ class Accuracy(Analysis):
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("accuracy", "Right and wrong")
         words = observed.words
-        groups = [cell for cell in observed.cells if cell["final_accuracy"].runs]
-        leading = observed.comparison.focus.get(groups[0].runs[0].topic, "")
-        if "error" in leading and groups[0].runs[0].row.form.has_measure("final_error"):
+        groups = having(observed.cells, "final_accuracy")
+        leading = observed.comparison.focus.get(groups[0].first.topic, "")
+        if "error" in leading and groups[0].first.row.form.has_measure("final_error"):
             names = [f"{end}_{name}" for name in _ERRORS for end in _ENDS]
             section.rows = [cell.row(*names) for cell in groups]
-            section.sentences = some(
-                [cell.says(_crowd_errors(cell, leading, words)) for cell in groups]
-            )
+            section.sentences = [cell.says(_crowd_errors(cell, leading, words)) for cell in groups]
             section.data["estimates"] = trajectories(groups)
             section.method = (
                 "The crowd's error was the distance of the mean or the median estimate from the "
@@ -144,7 +142,8 @@ class Accuracy(Analysis):
                 "share of the tied answers that were right, and an unreadable answer was scored "
                 "as wrong."
             )
-        missing = int(np.nansum([run["unreadable"] for cell in groups for run in cell.runs]))
+        section.sentences = some(section.sentences)
+        missing = int(np.nansum(column(runs_in(groups), "unreadable")))
         if missing:
             counted = "are left out" if "error" in leading else "count as wrong"
             section.warnings.append(
@@ -164,13 +163,13 @@ def _gain(cell: RunGroup) -> Estimate:
 
 def has_vote_baseline(cell: RunGroup, measure: str) -> bool:
     """Return whether a study's answer should compare its final vote with its first vote."""
-    first = cell.runs[0]
+    first = cell.first
     return measure in ("final_accuracy", "final_vote") and first.agents > 1 and not first.one_wave
 
 
 def final_and_first_vote(cell: RunGroup, words: Phrases) -> str:
     """Return a clause on how often the final majority vote and the first one were right."""
-    first, final = (words.value(name, cell[name], False) for name in ("first_vote", "final_vote"))
+    first, final = (words.mean(cell, name) for name in ("first_vote", "final_vote"))
     return (
         f"the final majority vote was right in {final} of cases, compared with {first} for a vote "
         "on the first answers"
@@ -179,76 +178,55 @@ def final_and_first_vote(cell: RunGroup, words: Phrases) -> str:
 
 def gain_over_first_vote(cell: RunGroup, words: Phrases) -> str:
     """Return a sentence on the difference between the two votes, with its interval."""
-    gain = _gain(cell)
-    sample = words.sample(gain.runs)
-    if gain.low > 0 or gain.high < 0:
-        size = words.by("final_vote", gain, sample)
-        way = "more" if gain.mean > 0 else "less"
-        return f"The final vote was {way} accurate than the first, {size}."
-    doubt = "" if math.isnan(gain.low) else ", and the 95% interval includes zero"
-    return f"The two votes differ by {words.signed('final_vote', gain)} over {sample}{doubt}."
+    claim = Claim(
+        "The final vote was {way} accurate than the first, {size}.",
+        "The two votes differ by {size}, and the 95% interval includes zero.",
+        "The two votes differ by {size}.",
+    )
+    return words.claim("final_vote", _gain(cell), claim)
 
 
 def _describe(section: Section, groups: list[RunGroup], journal: Journal, words: Phrases) -> None:
     tokens = _tokens(journal)
-    alone = {
-        twin(run): run["final_vote"]
-        for cell in groups
-        for run in cell.runs
-        if run.entry.control == "isolated"
-    }
-    conditions = sum(cell.runs[0].entry.control == "none" for cell in groups)
-    lines = []
+    alone = controls(runs_in(groups), "isolated")
+    conditions = sum(cell.first.control == "none" for cell in groups)
     points = []
     for cell in groups:
-        names = [
-            *(f"{end}_{name}" for name in ("accuracy", "vote") for end in _ENDS),
-            "to_right",
-            "to_wrong",
-        ]
-        row = cell.row(*names, over_first_vote=_gain(cell))
-        flips = (words.value(name, cell[name], False) for name in ("to_right", "to_wrong"))
+        names = (f"{end}_{name}" for name in ("accuracy", "vote") for end in _ENDS)
+        row = cell.row(*names, "to_right", "to_wrong", over_first_vote=_gain(cell))
+        flips = (words.mean(cell, name) for name in ("to_right", "to_wrong"))
         line = "{} of agents turned from wrong to right, and {} from right to wrong.".format(*flips)
         if conditions > 1:  # with one condition, the study's answer has already said this
             line += f" {labelled('', final_and_first_vote(cell, words))}."
             line += f" {gain_over_first_vote(cell, words)}"
-        if alone and cell.runs[0].entry.control == "none":
-            row["over_thinking_alone"] = gain = cell.effect(
-                "final_vote", lambda run: alone.get(twin(run), math.nan)
-            )
+        if alone and cell.first.control == "none":
+            gain = cell.effect("final_vote", paired_value(alone, "final_vote"))
+            row["over_thinking_alone"] = gain
             difference = words.signed("final_vote", gain)
             line += f" Compared with thinking alone, the vote's accuracy differs by {difference}."
         costs = _per_right_answer(cell, tokens)
         if costs:
-            row |= dict(
-                zip(("tokens_per_right_first_vote", "tokens_per_right_vote"), costs, strict=True)
-            )
+            row["tokens_per_right_first_vote"], row["tokens_per_right_vote"] = costs
             line += (
                 f" Each right answer cost {costs[1]:,.0f} tokens with discussion, and "
                 f"{costs[0]:,.0f} without."
             )
         section.rows.append(row)
-        if cell.runs[0].one_wave:  # nothing can have changed
-            line = f"the vote's accuracy was {words.value('final_vote', cell['final_vote'])}."
-        lines.append(cell.says(line))
+        if cell.first.one_wave:  # nothing can have changed
+            line = f"the vote's accuracy was {words.of(cell, 'final_vote')}."
+        section.sentences.append(cell.says(line))
         by_round = _by_round(cell)
         section.details.setdefault("by_round", []).extend(by_round)
         points += by_round if len(section.rows) <= _PANELS else []
-    section.sentences = some(lines)
-    section.data["accuracy"] = frame(points)
+    section.chart("accuracy", points)
 
 
-def _by_round(cell: RunGroup) -> list[dict[str, object]]:
-    rounds = min(len(run.means) for run in cell.runs)
-    points: list[dict[str, object]] = []
-    for name, label in (("accuracy", "an agent"), ("vote", "the vote")):
-        for round_ in range(rounds):
-            found = cell.like(f"final_{name}", lambda run, n=name, at=round_: run.courses[n][at])  # type: ignore[misc]
-            points.append(
-                {"panel": cell.label or "all runs", "series": label, "round": round_}
-                | {"accuracy": found.mean, "low": found.low, "high": found.high}
-            )
-    return points
+def _by_round(cell: RunGroup) -> list[dict[str, Any]]:
+    return [
+        {"panel": cell.name, "series": label, "round": round_} | point(found, "accuracy")
+        for name, label in (("accuracy", "an agent"), ("vote", "the vote"))
+        for round_, found in enumerate(cell.course(name, f"final_{name}"))
+    ]
 
 
 def _tokens(journal: Journal) -> dict[int, tuple[float, float]]:
@@ -263,9 +241,7 @@ def _tokens(journal: Journal) -> dict[int, tuple[float, float]]:
 
 def _per_right_answer(cell: RunGroup, tokens: Mapping[int, tuple[float, float]]) -> list[float]:
     """Return the tokens for each right first vote and final vote, or [] if that is unknown."""
-    spent = np.sum(
-        [tokens.get(run, (0, 0)) for run in {run.entry.run for run in cell.runs}], axis=0
-    )
+    spent = np.sum([tokens.get(n, (0, 0)) for n in {run.entry.run for run in cell.runs}], axis=0)
     right = np.array([np.nansum([run[f"{end}_vote"] for run in cell.runs]) for end in _ENDS])
     return (spent / right).tolist() if spent.all() and right.all() else []
 
@@ -275,17 +251,13 @@ def _crowd_errors(cell: RunGroup, leading: str, words: Phrases) -> str:
     names = list(_ERRORS)[:3] if leading == "final_error" else [leading.removeprefix("final_")]
     parts = []
     for name in names:
-        first, final = (words.value(f"{end}_{name}", cell[f"{end}_{name}"], False) for end in _ENDS)
+        first, final = (words.mean(cell, f"{end}_{name}") for end in _ENDS)
         change = cell.effect(f"final_{name}", itemgetter(f"first_{name}"))
+        size = words.signed(f"final_{name}", change)
         what = _ERRORS[name].partition(" (")[0]
-        parts.append(
-            f"the {what} went from {first} to {final} ({words.signed(f'final_{name}', change)})"
-        )
+        parts.append(f"the {what} went from {first} to {final} ({size})")
     if len(names) == 1:
-        closer = cell.of(
-            lambda run: float(run["final_individual_error"] < run["first_individual_error"])
-        )
-        parts.append(
-            f"individuals came closer in {closer.mean:.0%} of {count(len(cell.runs), 'case')}"
-        )
+        closer = cell.of(lambda run: run["final_individual_error"] < run["first_individual_error"])
+        cases = count(len(cell.runs), "case")
+        parts.append(f"individuals came closer in {closer.mean:.0%} of {cases}")
     return f"{'; '.join(parts)}."

@@ -14,7 +14,7 @@ from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.outcomes import REACH
 from swaylab.analysis.measures.spread import Pass, Spread, singled_out, spreads
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, called, frame, grouped, labelled, some
+from swaylab.analysis.section import Section, called, dotted, frame, grouped, labelled, some
 from swaylab.analysis.stats.cells import RunGroup, marked
 from swaylab.analysis.stats.estimates import Estimate
 from swaylab.runner.store.journal import Journal
@@ -46,9 +46,9 @@ class _Followed(NamedTuple):
     def points(self) -> list[dict[str, object]]:
         rounds = min(len(spread.knowing) for spread in self.spreads)
         knowing = np.mean([spread.knowing[:rounds] for spread in self.spreads], axis=0)
-        label = " · ".join(filter(None, [self.cell.label, self.name]))
+        label = dotted(self.cell.label, self.name)
         return [
-            {"argument": label, "round": round_, "share": agents / self.cell.runs[0].agents}
+            {"argument": label, "round": round_, "share": agents / self.cell.first.agents}
             for round_, agents in enumerate(knowing.tolist())
         ]
 
@@ -85,15 +85,17 @@ class ArgumentSpread(Analysis):
                 (pair for run in cell.runs for pair in run.cascades.items()), itemgetter(0)
             ).items()
         ]
-        section.rows = [_row(*each) for each in every]
+        section.rows = [
+            cell.row(argument=name, **_estimates(cell, name), spreader=_most_often(each))
+            for cell, name, each in every
+        ]
         section.details["reach"] = [point for each in every for point in each.points()]
         every.sort(key=lambda f: (not f.watched, -sum(s.reached[-1] for s in f.spreads)))
-        section.sentences = some(
-            [each.cell.says(_sentence(*each, observed.words)) for each in every], _SPELLED
-        )
+        lines = [each.cell.says(_sentence(*each, observed.words)) for each in every]
+        section.sentences = some(lines, _SPELLED)
         if any(spread.reached[-1] for each in every for spread in each.spreads):
             section.sentences.append(NO_EFFECT)
-        panels = list(grouped(every, lambda each: each.cell.label or "all runs").items())[:_DRAWN]
+        panels = list(grouped(every, lambda each: each.cell.name).items())[:_DRAWN]
         names = list(dict.fromkeys(each.name for each in every))[:_DRAWN]
         drawn = [(panel, each) for panel, same in panels for each in same if each.name in names]
         if len(drawn) < len(every):
@@ -106,14 +108,14 @@ class ArgumentSpread(Analysis):
             for panel, each in drawn
             for point in each.points()
         ]
-        first_runs = {panel: same[0].cell.runs[0] for panel, same in panels}
+        first_runs = {panel: same[0].cell.first for panel, same in panels}
         section.data["reach"] = marked(frame(points), first_runs)
         return section
 
 
 def _story(journal: Journal, followed: _Followed) -> list[str]:
     """Return lines on who passed on the study's main argument, in the first run."""
-    measured = followed.cell.runs[0]
+    measured = followed.cell.first
     if not followed.watched or measured.agents > _NARRATED_UP_TO:
         return []
     run = journal.load(measured.entry)
@@ -122,10 +124,6 @@ def _story(journal: Journal, followed: _Followed) -> list[str]:
     where = f" in run {run.id}" if len(journal.entries()) > 1 else ""
     heading = f"Who passed on “{followed.name}”{where}:"
     return [heading, *told(passes, _PASSES, "see `swaylab trace`")] if passes else []
-
-
-def _row(cell: RunGroup, name: str, each: Sequence[Spread]) -> dict[str, object]:
-    return cell.row(argument=name, **_estimates(cell, name), spreader=_most_often(each))
 
 
 def _estimates(cell: RunGroup, name: str) -> dict[str, Estimate]:
@@ -149,7 +147,7 @@ def _most_often(each: Sequence[Spread]) -> str | None:
 
 
 def _sentence(cell: RunGroup, name: str, each: Sequence[Spread], words: Phrases) -> str:
-    size = cell.runs[0].agents
+    size = cell.first.agents
     if len(each) == 1:
         return summary(name, each[0], size, words.scale[1] - words.scale[0])
     start, reached, end, moved = _estimates(cell, name).values()
@@ -178,9 +176,8 @@ def summary(name: str, spread: Spread, size: int, unit: float = 1) -> str:
     top = spread.spreader
     if top:
         tied = f", as did {count(top.ties, 'other')}" if top.ties else ""
-        sentence += " " + labelled(
-            "", f"{called(top.name)} passed it to the most agents ({top.reached:,}){tied}."
-        )
+        who = labelled("", called(top.name))
+        sentence += f" {who} passed it to the most agents ({top.reached:,}){tied}."
     if not math.isnan(spread.moved):
         sentence += f" The agents whom it reached moved by {unit * spread.moved:+z.3f} on average."
     return sentence

@@ -25,6 +25,7 @@ from swaylab.spec.registry import ANALYSES, Kind
 from swaylab.spec.schema import Settings
 
 _REPLAYED = 20  # the most runs of one condition that are played again without language
+Described = tuple[dict[str, Any], str] | None  # a row of a finding's table, with its sentence
 
 
 class Drift(NamedTuple):
@@ -63,7 +64,7 @@ class StudyMeasures:
     @property
     def topicless(self) -> bool:
         """Return whether the study has no topic, so that its agents hold no opinions."""
-        return bool(self.runs) and all(run.entry.settings.topicless for run in self.runs)
+        return bool(self.runs) and all(run.settings.topicless for run in self.runs)
 
     @cached_property
     def words(self) -> Phrases:
@@ -90,7 +91,7 @@ class StudyMeasures:
 
     def drift(self, cell: RunGroup) -> Drift:
         """Return how far language moved the final mean and spread, over a sample of the runs."""
-        runs = cell.runs[: _REPLAYED if cell.runs[0].agents <= SAMPLED else 1]
+        runs = cell.runs[: _REPLAYED if cell.first.agents <= SAMPLED else 1]
         gaps = np.abs([self.beyond_exact(run) for run in runs])
         return Drift(estimate(gaps[:, 0]).within(0, 1), float(gaps[:, 1].mean()))
 
@@ -98,7 +99,7 @@ class StudyMeasures:
         """Return a measure's change from start to end in each group, with its adjusted p-value."""
         start = defined(name).start or name
         found = [cell.effect(name, lambda run: run[start]) for cell in groups]
-        known = [self.comparison.p_of_change(cell.runs[0], name) for cell in groups]
+        known = [self.comparison.p_of_change(cell.first, name) for cell in groups]
         return [
             (change, own if tested is None else tested)
             for change, own, tested in zip(found, holm(found), known, strict=True)
@@ -112,7 +113,7 @@ class StudyMeasures:
     @cached_property
     def opinions(self) -> list[RunGroup]:
         """Return the groups of runs whose topic has no right answer."""
-        return [cell for cell in self.cells if cell.runs[0].row.truth is None]
+        return [cell for cell in self.cells if cell.first.row.truth is None]
 
     @cached_property
     def judged(self) -> list[RunGroup]:
@@ -142,6 +143,7 @@ class Analysis(Kind):
 
     registry = ANALYSES
     title: ClassVar[str] = ""  # the finding's heading; by default the analysis's name
+    method: ClassVar[str] = ""  # sentences for the methods paragraph
     position: ClassVar[int] = 45  # findings are printed in rising order
     measures: ClassVar[Mapping[str, Measure]] = {}
     # If False, agents whom an intervention has committed are not in `history.counted`.
@@ -194,27 +196,24 @@ class Analysis(Kind):
         return any(name in run.values for run in observed.runs for name in self.measures)
 
     def find(self, observed: StudyMeasures) -> Section:
-        """Return the finding. By default it gives each measure's mean in each condition."""
-        return summary(self.name, self.title, list(self.measures), observed)
+        """Return the finding. By default it has a row and a sentence from each `describe`."""
+        section = self.section()
+        for cell in observed.cells:
+            if found := self.describe(cell, observed.words):
+                section.rows.append(found[0])
+                section.sentences.append(cell.says(found[1]))
+        section.sentences = some(section.sentences)
+        return section
 
+    def section(self, aside: bool = False) -> Section:
+        """Return an empty finding with the analysis's name, title and method."""
+        title = self.title or self.name.replace("_", " ").capitalize()
+        return Section(self.name, title, method=self.method, aside=aside)
 
-def summary(name: str, title: str, measures: Sequence[str], observed: StudyMeasures) -> Section:
-    """Return a section that gives the mean of each measure, in each condition and topic.
-
-    Args:
-        name: The finding's key in `--json`.
-        title: The finding's heading. If it is empty, the name is used.
-        measures: The names of the measures.
-        observed: The measured runs.
-    """
-    section = Section(name, title or name.replace("_", " ").capitalize())
-    for cell in observed.cells:
-        known = [measure for measure in measures if cell[measure].runs]
+    def describe(self, cell: RunGroup, words: Phrases) -> Described:
+        """Return the row and the sentence on one condition and topic, or None if there are none."""
+        known = [name for name in self.measures if cell[name].runs]
         parts = [
             f"the {defined(name, cell.runs).description} was {cell[name]:.3f}" for name in known
         ]
-        if known:
-            section.rows.append(cell.row(*known))
-            section.sentences.append(cell.says(f"{'; '.join(parts)}."))
-    section.sentences = some(section.sentences)
-    return section
+        return (cell.row(*known), f"{'; '.join(parts)}.") if known else None

@@ -19,7 +19,7 @@ from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.pool import REDRAWN, pool_error
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section
-from swaylab.analysis.stats.cells import RunGroup, apart_then_together, each_run
+from swaylab.analysis.stats.cells import RunGroup, apart_then_together, runs_in
 from swaylab.analysis.stats.estimates import around, pearson
 from swaylab.numerics.arrays import evenly
 from swaylab.runner.store.journal import Journal
@@ -60,20 +60,14 @@ class Distortion(Analysis):
     def find(self, observed: StudyMeasures) -> Section:
         title = "Missing messages" if observed.topicless else "Did language distort the opinions?"
         section = Section("channel", title, aside=True)
-        groups = [
-            cell for cell in observed.cells if not cell.runs[0].channel.passes_numbers_unchanged()
-        ]
-        runs = [run for _, run in each_run(groups)]
-        believing = [c for c in groups if not c.runs[0].judged and c.runs[0].row.truth is None]
+        groups = [c for c in observed.cells if not c.first.channel.passes_numbers_unchanged()]
+        runs = runs_in(groups)
+        believing = [c for c in groups if not c.first.judged and c.first.row.truth is None]
         believing = [] if observed.topicless else believing
         drifts = [observed.drift(cell) for cell in believing]
         for cell, drift in zip(believing, drifts, strict=True):
             section.rows.append(cell.row("r", "self_report_r", drift=drift.of_mean))
-        plain = [
-            cell
-            for cell in believing
-            if not cell.runs[0].messages.corrected or cell["self_report_r"].runs
-        ]
+        plain = [c for c in believing if not c.first.messages.corrected or c["self_report_r"].runs]
         section.sentences += apart_then_together(plain, _fidelity)
         if any(cell["self_report_r"].runs for cell in believing):
             section.sentences.append(
@@ -94,14 +88,9 @@ class Distortion(Analysis):
             )
         _pools(section, observed.journal, believing)
         if believing:
-            speech = {
-                k: np.concatenate([run.messages.speech[k] for run in runs])
-                for k in runs[0].messages.speech
-            }
-            points = pl.DataFrame(speech).fill_nan(None).drop_nulls(["belief", "evidence"])
-            section.data |= (
-                {"speech": points[evenly(points.height, _POINTS)]} if points.height else {}
-            )
+            points = pl.concat(pl.DataFrame(run.messages.speech, nan_to_null=True) for run in runs)
+            points = points.drop_nulls(["belief", "evidence"])
+            section.chart("speech", points[evenly(points.height, _POINTS)])
         return section
 
 
@@ -118,11 +107,9 @@ def _drift(section: Section, believing: list[RunGroup], drifts: list[Drift]) -> 
 
     The correlation r cannot assess a corrected channel, whose speakers offset their stances.
     """
-    known = [
-        (drift, cell) for drift, cell in zip(drifts, believing, strict=True) if drift.of_mean.runs
-    ]
+    known = [each for each in zip(drifts, believing, strict=True) if each[0].of_mean.runs]
     drifting = [each for each in known if _size(each[0]) > MOVED_BY]
-    corrected = [each for each in known if each[1].runs[0].messages.corrected]
+    corrected = [each for each in known if each[1].first.messages.corrected]
     if not (drifting or corrected):
         return
     drift, cell = max(drifting or corrected, key=lambda each: _size(each[0]))
@@ -141,9 +128,9 @@ def _drift(section: Section, believing: list[RunGroup], drifts: list[Drift]) -> 
     if cell.label:
         where = f" in {len(drifting)} of {len(believing)} {_cases(believing)}, most in {cell.label}"
     warning = f"Errors in writing and reading messages are moving the result{where}: {ended}"
-    if cell.runs[0].messages.corrected:
+    if cell.first.messages.corrected:
         warning = f"Even after correction, e{warning[1:]}"
-    elif cell.runs[0].entry.settings.channel.correction == "none":
+    elif cell.first.settings.channel.correction == "none":
         warning += (
             " To reduce that, run again into a new folder with "
             f"{option('set', 'channel.correction=feedback')}."
@@ -157,14 +144,14 @@ def _size(drift: Drift) -> float:
 
 def _cases(cells: list[RunGroup]) -> str:
     """Return the plural noun for what sets the groups apart, such as "conditions" or "topics"."""
-    conditions, topics = ({cell.runs[0].cell[side] for cell in cells} for side in (0, 1))
-    rows = "options" if all(cell.runs[0].row.option for cell in cells) else "topics"
+    conditions, topics = ({cell.first.cell[side] for cell in cells} for side in (0, 1))
+    rows = "options" if all(cell.first.row.option for cell in cells) else "topics"
     return "conditions" if len(topics) == 1 else rows if len(conditions) == 1 else "cases"
 
 
 def _flat(section: Section, believing: list[RunGroup]) -> None:
     for cell in believing:
-        if not cell.runs[0].row.place and (runs := cell.how_many(lambda run: run.messages.flat)):
+        if not cell.first.row.place and (runs := cell.how_many(lambda run: run.messages.flat)):
             section.warnings.append(
                 cell.says(
                     f"these models hardly convey an opinion {runs}. In the audit, the two most "
@@ -180,7 +167,7 @@ def _losses(section: Section, runs: list[RunMeasures]) -> None:
     lost = sum((run.messages.lost for run in runs), Counter[str]())
     asked = round(sum(run["utterances"] for run in runs))
     section.details |= {"utterances": asked, "missing": dict(lost)}
-    if all(run.entry.settings.imported is Imported.SCORES for run in runs):
+    if all(run.settings.imported is Imported.SCORES for run in runs):
         return  # nothing was asked here, and the import has counted its gaps
     if lost:
         causes = ", ".join(f"{number:,} {cause}" for cause, number in lost.most_common())
@@ -195,41 +182,37 @@ def _losses(section: Section, runs: list[RunMeasures]) -> None:
 
 def _pools(section: Section, journal: Journal, groups: list[RunGroup]) -> None:
     drawn = [
-        c
-        for c in groups
-        if c.runs[0].channel.draws_from_pool() and c.runs[0].entry.status == "done"
+        c for c in groups if c.first.channel.draws_from_pool() and c.first.entry.status == "done"
     ]
     errors: dict[int, np.ndarray] = {}
     widest = None
     for cell in drawn:
-        first = cell.runs[0]
+        first = cell.first
         if first.entry.run not in errors:
             errors[first.entry.run] = pool_error(journal, first.entry)
         error = float(errors[first.entry.run][first.topic_number])
         over_runs = cell["final_mean"]
         # The two half-widths add in squares: the runs' is a t interval, the pool's a normal one.
-        half = math.hypot(
-            np.nan_to_num(over_runs.high - over_runs.mean), around(0, error, REDRAWN).high
-        )
+        of_runs = np.nan_to_num(over_runs.high - over_runs.mean)
+        half = math.hypot(of_runs, around(0, error, REDRAWN).high)
         both = over_runs._replace(low=over_runs.mean - half, high=over_runs.mean + half)
         limits = defined("final_mean", cell.runs)
         both = both.within(limits.low, limits.high)
         row = next(r for r in section.rows if (r["condition"], r["topic"]) == first.cell)
         row |= {"pool_error": error, "final_mean": over_runs, "final_mean_with_pool": both}
         widest = max(widest or (-1, both, cell), (error, both, cell), key=lambda each: each[0])
-    if widest and not math.isnan(widest[0]):
-        error, both, cell = widest
-        size = f"up to {error:.3f}" if len(drawn) > 1 else f"{error:.3f}"
-        where = f" ({cell.label})" if cell.label else ""
-        section.warnings.append(
-            "All runs draw from one pool of real messages, so they are not independent "
-            "replicates. The pool's size leaves a standard error "
-            f"of {size} in the final mean{where}, "
-            f"which is {both:.3f} with that error included. "
-            "A larger channel.per_stance narrows this."
-        )
-    elif widest:
-        section.warnings.append(
-            "All runs draw from one pool of real messages, so they are not independent "
-            "replicates. The extra uncertainty cannot be computed for your own agent type."
-        )
+    if not widest:
+        return
+    error, both, cell = widest
+    where = f" ({cell.label})" if cell.label else ""
+    size = (
+        f"The pool's size leaves a standard error of {'up to ' * (len(drawn) > 1)}{error:.3f} in "
+        f"the final mean{where}, which is {both:.3f} with that error included. A larger "
+        "channel.per_stance narrows this."
+    )
+    if math.isnan(error):
+        size = "The extra uncertainty cannot be computed for your own agent type."
+    section.warnings.append(
+        f"All runs draw from one pool of real messages, so they are not independent "
+        f"replicates. {size}"
+    )

@@ -4,9 +4,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from swaylab.analysis.findings import lineage, methods
-from swaylab.analysis.findings.base import StudyMeasures, summary
+from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.survey import survey_sections
 from swaylab.analysis.findings.transfer import audit_methods, audit_notes, audit_sections
+from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.run import measure_all, measure_finished
 from swaylab.analysis.measures.survey import is_survey
@@ -74,7 +75,9 @@ def _sections(observed: StudyMeasures) -> list[Section]:
             sections += [analysis.find(observed)] if analysis.applies(observed) else []
     for name, kept in observed.journal.own_analyses.items():
         if name not in ANALYSES:
-            sections.append(summary(name, kept.title, kept.measures, observed))
+            measures = {each: defined(each) for each in kept.measures}
+            stored = {"name": name, "title": kept.title, "measures": measures}
+            sections.append(type(name, (Analysis,), stored)().find(observed))
     return sections
 
 
@@ -86,7 +89,7 @@ def keep_own_measures(journal: Journal) -> None:
         kept = KeptAnalysis(title=kind.title, measures=list(kind.measures))
         for run in runs:
             values = {name: run.values[name] for name in kind.measures if name in run.values}
-            kept.add(run.entry.run, run.row.name, len(run.means) - 1, values)
+            kept.add(run.entry.run, run.row.name, run.last_round, values)
         journal.own_analyses |= {kind.name: kept}
 
 
@@ -101,9 +104,7 @@ def _notes(journal: Journal, entries: list[Entry], runs: list[RunMeasures]) -> l
     if imported:
         notes += map(without_ids, imported.notes)
     else:
-        idle = {
-            run.entry.run: run.treatment.idle for run in runs if run.entry.control != "isolated"
-        }
+        idle = {run.entry.run: run.treatment.idle for run in runs if run.control != "isolated"}
         warnings = journal.about.warnings + idle_warnings(list(idle.values()))
         notes += [f"Warning: {warning}" for warning in warnings]
     rules = journal.superseded

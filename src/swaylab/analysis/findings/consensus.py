@@ -14,15 +14,15 @@ import polars as pl
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.degroot import against_the_limit, connectivity, halving, weighting
 from swaylab.analysis.findings.lineage import scale_points
-from swaylab.analysis.measures import decay
+from swaylab.analysis.measures.decay import fit_to_floor, measure_decay
 from swaylab.analysis.measures.definitions import share, size
 from swaylab.analysis.measures.degroot import against_degroot
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import RunMeasures, free_mean
 from swaylab.analysis.measures.shape import AGREED
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, frame, some
-from swaylab.analysis.stats.cells import RunGroup, marked
+from swaylab.analysis.section import Section, some
+from swaylab.analysis.stats.cells import RunGroup, having, marked, runs_in
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, average
 from swaylab.numerics.arrays import Floats, evenly
 from swaylab.spec.registry import register
@@ -61,13 +61,9 @@ class Consensus(Analysis):
 
         DeGroot's limit is computed only for a run that no intervention or world disturbed.
         """
-        if (
-            not history.judged.all()
-            or not history.row.form.bounded
-            or history.row.truth is not None
-        ):
+        if not (history.judged.all() and history.row.form.bounded and history.row.truth is None):
             return {}
-        values = decay.measure(history.spreads)
+        values = measure_decay(history.spreads)
         if history.theory.undisturbed and not history.run.settings.world:
             start = history.whole_topic[0, history.row.place]
             values |= against_degroot(history.run, start, history.final, history.notes)
@@ -78,11 +74,11 @@ class Consensus(Analysis):
 
     def find(self, observed: StudyMeasures) -> Section:
         judged = observed.judged
-        about = [cell for cell in judged if cell.runs[0].about_degroot]
-        treated = [cell for cell in about if cell.runs[0].entry.control == "none"]
+        about = [cell for cell in judged if cell.first.about_degroot]
+        treated = [cell for cell in about if cell.first.control == "none"]
         words = observed.words
         section = _disagreement(observed, words)
-        section.aside = not (about or judged[0].runs[0].entry.settings.imported)
+        section.aside = not (about or judged[0].first.settings.imported)
         parts = [
             against_the_limit(about, words),
             weighting(about, observed.comparison.contrasts, words),
@@ -104,7 +100,7 @@ class Consensus(Analysis):
 
 def _consensus_answer(groups: list[RunGroup], words: Phrases) -> list[str]:
     """Return a sentence that counts the runs, on any topic, that ended in consensus."""
-    runs = RunGroup("", [run for cell in groups for run in cell.runs])
+    runs = RunGroup("", runs_in(groups))
     if not runs.runs:
         return []
     agreed = runs.how_many(lambda run: run["final_sd"] < AGREED) or "in none of the runs"
@@ -115,51 +111,41 @@ def _consensus_answer(groups: list[RunGroup], words: Phrases) -> list[str]:
 def _disagreement(observed: StudyMeasures, words: Phrases) -> Section:
     """Return the section on the spread. A decay is fitted only in a study about DeGroot's model."""
     section = Section("consensus", "How disagreement changed")
-    groups = [c for c in observed.judged if c.runs[0].agents > 1 and c["start_sd"].runs]
+    groups = [c for c in observed.judged if c.first.agents > 1 and c["start_sd"].runs]
     changes = observed.changes(groups, "final_sd")
     curves = []
     late = []
     for cell, (change, p) in zip(groups, changes, strict=True):
         shortest = min(len(run.spreads) for run in cell.runs)
         mean = average(np.array([run.spreads[:shortest] for run in cell.runs]), 0)
-        fit = (
-            decay.fit_to_floor(mean)
-            if cell.runs[0].about_degroot and change.mean < 0 and not p >= ALPHA
-            else {}
-        )
+        fell = cell.first.about_degroot and change.mean < 0 and not p >= ALPHA
+        fit = fit_to_floor(mean) if fell else {}
         fit = fit if fit.get("decay_r2", 0) >= _GOOD_FIT else {}
         measures = {name: (cell if fit else RunGroup("", []))[name] for name in _DECAY}
-        more = {
-            "mean_curve_floor": fit.get("floor"),
-            "mean_curve_r2": fit.get("decay_r2"),
-            "change": change,
-            "p_adjusted": p,
-        }
-        row = cell.row("start_sd", "final_sd", **measures, lambda2=cell["lambda2"], **more)
-        section.rows.append(row)
+        row = cell.row("start_sd", "final_sd", **measures, lambda2=cell["lambda2"])
+        row |= {"mean_curve_floor": fit.get("floor"), "mean_curve_r2": fit.get("decay_r2")}
+        section.rows.append(row | {"change": change, "p_adjusted": p})
         section.sentences.append(cell.says(_spread_sentence(cell, change, p, fit, words)))
-        exact = cell.where(
-            lambda r: (
-                r.channel.passes_numbers_unchanged() and r["lambda2"] < 1 and r["late_rate"] < 1
-            )
-        )
+        exact = cell.where(lambda run: run.channel.passes_numbers_unchanged())
+        exact = exact.where(lambda run: run["lambda2"] < 1 and run["late_rate"] < 1)
         if fit and exact.runs:
             rates = f"{exact['late_rate']:.3f} a round, where λ₂ is {exact['lambda2']:.3f}"
-            late.append(
-                cell.says(f"in the last rounds, the spread shrinks by a factor of {rates}.")
-            )
+            shrinks = f"in the last rounds, the spread shrinks by a factor of {rates}."
+            late.append(cell.says(shrinks))
         curves += _curves(cell, mean, fit) if len(section.rows) <= _DECAY_PANELS else []
     section.sentences = some(section.sentences, _DECAY_PANELS) + some(late)
-    if not curves:
-        return section
-    section.data["decay"] = marked(
-        pl.concat(curves).fill_nan(None),
-        {c.label or "all runs": c.runs[0] for c in groups[:_DECAY_PANELS]},
-    )
-    if any(change.runs > 1 for change, _ in changes):
-        section.method = "The change in spread was tested by a paired t test"
-        section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
+    if curves:
+        firsts = {cell.name: cell.first for cell in groups[:_DECAY_PANELS]}
+        section.chart("decay", marked(pl.concat(curves).fill_nan(None), firsts))
+    section.method = _paired_test("The change in spread", changes)
     return section
+
+
+def _paired_test(what: str, changes: list[tuple[Estimate, float]]) -> str:
+    """Return the methods' sentence on the test of some changes, or "" if none could be tested."""
+    adjusted = ", with Holm's adjustment" * (len(changes) > 1)
+    tested = any(change.runs > 1 for change, _ in changes)
+    return f"{what} was tested by a paired t test{adjusted}." * tested
 
 
 def _spread_sentence(
@@ -193,7 +179,7 @@ def _curves(cell: RunGroup, mean: Floats, fit: dict[str, float]) -> list[pl.Data
         fall = fit["decay_height"] * np.exp(-fit["decay_rate"] * np.arange(len(mean)))
         lines.append(("fit", 0, fit["floor"] + fall))
     rounds = evenly(len(mean), 81)
-    panel = cell.label or "all runs"
+    panel = cell.name
     return [
         pl.DataFrame({"panel": panel, "kind": kind, "line": i, "round": rounds, "sd": line[rounds]})
         for kind, i, line in lines
@@ -208,10 +194,10 @@ def distribution(observed: StudyMeasures, points: list[str]) -> Section:
         points: The labels of the points on the user's scale, or [] to use a judge's seven points.
     """
     section = Section("distribution", "Starting versus final opinions")
-    groups = [cell for cell in observed.judged if cell["final_mean"].runs]
-    committed = any(run.uncommitted < run.agents for cell in groups for run in cell.runs)
-    shifts = observed.changes(groups, "free_mean" if committed else "final_mean")
-    mean = "the uncommitted agents' mean" if committed else "the mean"
+    groups = having(observed.judged, "final_mean")
+    measure = free_mean(runs_in(groups))
+    shifts = observed.changes(groups, measure)
+    mean = "the uncommitted agents' mean" if measure == "free_mean" else "the mean"
     for cell, (shift, p) in zip(groups, shifts, strict=True):
         shares = {
             f"{when}_{side}": _share(cell, when, side)
@@ -225,11 +211,8 @@ def distribution(observed: StudyMeasures, points: list[str]) -> Section:
         section.sentences.append(cell.says(sentence))
     section.sentences = some(section.sentences, _SPELLED)
     points = points or [f"{level / 6:.2f}" for level in range(7)]
-    bars = [bar for cell in groups[:_HISTOGRAM_PANELS] for bar in _bars(cell, points)]
-    section.data |= {"distribution": frame(bars)} if bars else {}
-    if any(shift.runs > 1 for shift, _ in shifts):
-        section.method = "The shift of the mean was tested by a paired t test"
-        section.method += ", with Holm's adjustment." if len(groups) > 1 else "."
+    section.chart("distribution", [b for c in groups[:_HISTOGRAM_PANELS] for b in _bars(c, points)])
+    section.method = _paired_test("The shift of the mean", shifts)
     return section
 
 
@@ -262,12 +245,5 @@ def _bars(cell: RunGroup, points: list[str]) -> Iterator[dict[str, object]]:
     for when in ("start", "final"):
         scores = np.concatenate([_scores(run, when) for run in cell.runs])
         counts = np.bincount(np.rint((len(points) - 1) * scores).astype(int), minlength=len(points))
-        for level, n in enumerate(counts.tolist()):
-            opinion = points[level]
-            share = n / max(len(scores), 1)
-            yield {
-                "panel": cell.label or "all runs",
-                "when": when,
-                "opinion": opinion,
-                "share": share,
-            }
+        for opinion, part in zip(points, (counts / max(len(scores), 1)).tolist(), strict=True):
+            yield {"panel": cell.name, "when": when, "opinion": opinion, "share": part}

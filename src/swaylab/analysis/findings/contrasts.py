@@ -9,7 +9,7 @@ from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.outcomes import MOST_GROUPS
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, frame, grouped, joined, labelled, some
+from swaylab.analysis.section import Section, grouped, joined, labelled, point, some
 from swaylab.analysis.stats.contrasts import CROSSED, Contrast
 from swaylab.analysis.stats.estimates import Estimate
 from swaylab.analysis.units import difference_on
@@ -33,10 +33,7 @@ class Effects(Analysis):
         comparison = observed.comparison
         words = Phrases(comparison.runs)
         section = described(comparison, words)
-        told = (
-            each for each in comparison.contrasts if each.primary or _worth_telling(each, words)
-        )
-        claims = sum(each.holds for each in told)
+        claims = sum(c.holds for c in comparison.contrasts if c.primary or _worth_telling(c, words))
         led = any(each.primary and each.holds for each in comparison.contrasts)
         section.aside = claims <= led or bool(comparison.variants)  # the lead has said it all
         return section
@@ -48,23 +45,18 @@ def described(comparison: Comparison, words: Phrases) -> Section:
     found = comparison.contrasts
     section.rows = list(map(comparison.row, found))
     if not found:
-        section.sentences += comparison.notes
-        section.sentences.append(
-            "Nothing can be compared, because no two conditions share a topic."
-        )
+        nothing = "Nothing can be compared, because no two conditions share a topic."
+        section.sentences += [*comparison.notes, nothing]
         return section
     primary = [each for each in found if each.primary]
     if len(primary) > _SPELLED:
         section.sentences.append(tally(primary, words))
-        primary = sorted(
-            (each for each in primary if each.holds), key=lambda each: -abs(each.effect.mean)
-        )
+        primary = sorted((c for c in primary if c.holds), key=lambda each: -abs(each.effect.mean))
     section.sentences += some([words.effect(each) for each in primary])
     further = [each for each in found if not each.primary and _worth_telling(each, words)]
     section.sentences += _secondary_effects(further, words)
     section.sentences += comparison.notes + _caveats(found, comparison.runs)
-    plotted = [each for each in found if each.primary] + further
-    section.data |= {"contrasts": frame(_plotted(plotted, words))} if plotted else {}
+    section.chart("contrasts", _plotted([c for c in found if c.primary] + further, words))
     section.method = _method(found, comparison.runs, words)
     return section
 
@@ -104,9 +96,8 @@ def _secondary_effects(found: list[Contrast], words: Phrases) -> list[str]:
     for kind, same in kinds.items():
         significant = [each for each in same if each.holds]
         significant.sort(key=lambda each: (bool(each.group), -abs(each.effect.mean)))
-        lines += some(
-            list(map(words.interaction if kind == "interaction" else words.effect, significant)), 3
-        )
+        word = words.interaction if kind == "interaction" else words.effect
+        lines += some(list(map(word, significant)), 3)
         if not significant:
             what = joined(dict.fromkeys(words.measure(each.measure) for each in same), "or")
             named: Mapping[object, str] = {
@@ -144,21 +135,13 @@ def _plot_points(each: Contrast, words: Phrases) -> Iterator[tuple[str, Estimate
 
 
 def _plotted(found: list[Contrast], words: Phrases) -> list[dict[str, Any]]:
-    ordered = sorted(
-        found, key=lambda each: (not each.primary, bool(each.group), CROSSED in each.key)
-    )
+    ordered = sorted(found, key=lambda c: (not c.primary, bool(c.group), CROSSED in c.key))
     rows = [
         {"contrast": name, "panel": labelled("", words.measure(each.measure))}
-        | {
-            "effect": effect.mean,
-            "low": effect.low,
-            "high": effect.high,
-            "established": significant,
-            "unit": words.unit(each.measure),
-        }
+        | point(difference_on(words.scale, each.measure, effect), "effect")
+        | {"established": significant, "unit": words.unit(each.measure)}
         for each in ordered
-        for name, measured, significant in _plot_points(each, words)
-        for effect in [difference_on(words.scale, each.measure, measured)]
+        for name, effect, significant in _plot_points(each, words)
     ]
     drawn = list(dict.fromkeys(row["contrast"] for row in rows))[:_DRAWN]
     return [row for row in rows if row["contrast"] in drawn]

@@ -9,9 +9,9 @@ from functools import partial
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import defined
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import RunMeasures, free_mean
 from swaylab.analysis.section import SPELLED_OUT, Section, some
-from swaylab.analysis.stats.cells import RunGroup, cells, twin
+from swaylab.analysis.stats.cells import RunGroup, cells, controls, twin
 from swaylab.analysis.stats.estimates import Estimate, settled
 from swaylab.spec.registry import register
 
@@ -25,33 +25,28 @@ class ControlRuns(Analysis):
     position = 100
 
     def applies(self, observed: StudyMeasures) -> bool:
-        return any(run.entry.control != "none" for cell in observed.opinions for run in cell.runs)
+        return any(run.control != "none" for cell in observed.opinions for run in cell.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("controls", "Persuasion, or the model's bias?")
-        moved = {(twin(run), run.entry.control): _moved(run) for run in observed.runs}
-        used = set()
+        signed = partial(observed.words.signed, "final_mean")
+        partners = {control: controls(observed.runs, control) for control in _EXPLAINERS}
         for whole in cells(run for run in observed.runs if _is_treated(run)):
-            for control, explain in (("isolated", _isolated), ("swapped", _swapped)):
-
-                def other(run: RunMeasures, control: str = control) -> float:
-                    return moved.get((twin(run), control), math.nan)
-
-                paired = [run for run in whole.runs if not math.isnan(_moved(run) + other(run))]
-                cell = RunGroup(whole.label, paired)
-                if cell.runs:
-                    movement = cell.effect(_mean(cell.runs[0]), _start)
-                    whose = " of uncommitted agents" if _mean(cell.runs[0]) == "free_mean" else ""
-                    parts, words = explain(observed, cell, other)
-                    section.rows.append(cell.row(control=control, movement=movement, **parts))
-                    section.sentences.append(
-                        cell.says(
-                            f"the mean{whose} moved by {_signed(observed, movement)}. {words}"
-                        )
-                    )
-                    used.add(control)
+            for control, explain in _EXPLAINERS.items():
+                twins = {run: partners[control].get(twin(run)) for run in whole.runs}
+                moved = {run: _moved(other) for run, other in twins.items() if other}
+                paired = [run for run in moved if not math.isnan(_moved(run) + moved[run])]
+                if not paired:
+                    continue
+                cell, mean = RunGroup(whole.label, paired), free_mean(paired[:1])
+                movement = cell.effect(mean, _start)
+                parts, words = explain(observed, cell, moved.__getitem__)
+                section.rows.append(cell.row(control=control, movement=movement, **parts))
+                whose = " of uncommitted agents" * (mean == "free_mean")
+                sentence = f"the mean{whose} moved by {signed(movement)}. {words}"
+                section.sentences.append(cell.says(sentence))
         section.sentences = some(section.sentences, 2 * SPELLED_OUT)
-        if "isolated" in used and any(
+        if any(row["control"] == "isolated" for row in section.rows) and any(
             not (run.judged or run.channel.passes_numbers_unchanged()) for run in observed.runs
         ):
             section.method = (
@@ -61,42 +56,22 @@ class ControlRuns(Analysis):
         return section
 
 
-def _signed(observed: StudyMeasures, movement: Estimate) -> str:
-    return observed.words.signed("final_mean", movement)
-
-
 def _is_treated(run: RunMeasures) -> bool:
     """Return whether a run has controls to compare with. Of two options, only the first does."""
-    mirrored = len(run.row.among) == 2 and run.row.place
-    return run.entry.control == "none" and run.row.truth is None and not mirrored
-
-
-def _mean(run: RunMeasures) -> str:
-    """Return the name of the mean opinion that leaves out any committed agents."""
-    return "free_mean" if run.uncommitted < run.agents else "final_mean"
+    return run.control == "none" and run.row.truth is None and run.row.spoken
 
 
 def _start(run: RunMeasures) -> float:
-    return run[defined(_mean(run)).start or ""]
+    return run[defined(free_mean([run])).start or ""]
 
 
 def _moved(run: RunMeasures) -> float:
-    return settled(run[_mean(run)] - _start(run))
-
-
-def _beyond(cell: RunGroup, explained: Part) -> Estimate:
-    """Return how far the mean moved beyond the part of the movement that is `explained`."""
-    return cell.effect(_mean(cell.runs[0]), lambda run: _start(run) + explained(run))
-
-
-def _movement(cell: RunGroup, read: Part) -> Estimate:
-    """Return the mean of a movement of the mean opinion, within the values that are possible."""
-    return cell.like("change", read)
+    return settled(run[free_mean([run])] - _start(run))
 
 
 def _split(cell: RunGroup, bias: Part) -> dict[str, Estimate]:
-    rest = _movement(cell, lambda run: settled(_moved(run) - bias(run)))
-    return {"bias": _movement(cell, bias), "rest": rest}
+    rest = cell.like("change", lambda run: settled(_moved(run) - bias(run)))
+    return {"bias": cell.like("change", bias), "rest": rest}
 
 
 def _channel_bias(observed: StudyMeasures, run: RunMeasures) -> float:
@@ -107,15 +82,13 @@ def _channel_bias(observed: StudyMeasures, run: RunMeasures) -> float:
 def _isolated(
     observed: StudyMeasures, cell: RunGroup, alone: Part
 ) -> tuple[dict[str, Estimate], str]:
-    first = cell.runs[0]
-    signed = partial(_signed, observed)
-    by_itself = _movement(cell, alone)
-    heard = _beyond(cell, alone)
+    first = cell.first
+    signed = partial(observed.words.signed, "final_mean")
+    by_itself = cell.like("change", alone)
+    heard = cell.effect(free_mean([first]), lambda run: _start(run) + alone(run))
     acted = any(act.can_move_isolated_agents() for act in first.treatment.acts)
-    if first.channel.speaks_each_round() and any(mind.is_llm() for mind in first.minds.values()):
-        cause = "the LLM agents' model and judge" + (
-            ", and from the interventions" if acted else ""
-        )
+    if first.channel.speaks_each_round() and first.has_llm_agents:
+        cause = "the LLM agents' model and judge" + ", and from the interventions" * acted
         words = (
             f"Agents who heard nobody moved by {signed(by_itself)}, which comes from {cause}. "
             f"Hearing others added {signed(heard)}."
@@ -144,13 +117,12 @@ def _swapped(
     observed: StudyMeasures, cell: RunGroup, swapped: Part
 ) -> tuple[dict[str, Estimate], str]:
     """Return the part of the movement that follows one assertion, and so changes sign in a swap."""
-    first = cell.runs[0]
-    signed = partial(_signed, observed)
+    first = cell.first
+    signed = partial(observed.words.signed, "final_mean")
     parts = _split(cell, lambda run: settled((_moved(run) - swapped(run)) / 2))
-    causes = (
-        [] if first.channel.passes_numbers_unchanged() else ["the bias of language on this topic"]
-    )
-    causes += ["the arguments"] if first.entry.settings.argued else []
+    exact = first.channel.passes_numbers_unchanged()
+    causes = [] if exact else ["the bias of language on this topic"]
+    causes += ["the arguments"] if first.settings.argued else []
     scripted = first.channel.uses_models() and any(
         act.message and act.message.text for act in first.treatment.acts
     )
@@ -162,3 +134,6 @@ def _swapped(
         f"which measures {' together with '.join(causes)}. The other {signed(parts['rest'])} did "
         "not depend on the assertion."
     )
+
+
+_EXPLAINERS = {"isolated": _isolated, "swapped": _swapped}

@@ -8,16 +8,18 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, frame, grouped, labelled, some
+from swaylab.analysis.section import Section, dotted, grouped, labelled, some
 from swaylab.analysis.stats.cells import (
     RunGroup,
     apart_then_together,
     column,
-    each_run,
+    having,
     per_run,
+    runs_in,
     together,
     twin,
 )
@@ -32,8 +34,8 @@ _BINS = 30
 def against_the_limit(cells: list[RunGroup], words: Phrases) -> Section:
     """Return the part on whether undisturbed runs ended where DeGroot's model predicts."""
     section = Section("degroot", "Did opinions end where DeGroot's model predicts?")
-    groups = [cell for cell in cells if cell["degroot_rmse"].runs]
-    heard = [cell for cell in groups if cell.runs[0].entry.control != "isolated"]
+    groups = having(cells, "degroot_rmse")
+    heard = [cell for cell in groups if cell.first.control != "isolated"]
     if heard:
         section.rows = [cell.row("degroot_rmse", "three_classes", "two_classes") for cell in groups]
         section.sentences = apart_then_together(heard, lambda cell: _limit_sentence(cell, words))
@@ -43,7 +45,7 @@ def against_the_limit(cells: list[RunGroup], words: Phrases) -> Section:
 
 def _limit_sentence(cell: RunGroup, words: Phrases) -> str:
     return (
-        f"final opinions lie {words.value('final_sd', cell['degroot_rmse'])} from DeGroot's limit "
+        f"final opinions lie {words.of(cell, 'degroot_rmse')} from DeGroot's limit "
         f"(root mean square error). The limit predicts the right third of the scale for "
         f"{cell['three_classes']:z.0%} of agents, and the right side for "
         f"{cell['two_classes']:z.0%}."
@@ -64,15 +66,15 @@ def weighting(cells: list[RunGroup], contrasts: Sequence[Contrast], words: Phras
         words: Puts estimates into the user's units.
     """
     section = Section("weighting", "Prompts with and without the trust weights")
-    runs = [run for cell in cells for run in cell.runs if run.entry.control == "none"]
+    runs = [run for cell in cells for run in cell.runs if run.control == "none"]
     if not all(arm["final_sd"].runs for arm in _arms(runs)):
         return section
 
     def stratum(run: RunMeasures) -> str:
-        others = [
-            part for part in run.cell[0].split(", ") if not part.startswith((_WEIGHTED, "all"))
-        ]
-        return " · ".join([*others, run.topic])
+        parts = run.condition.split(", ")
+        return dotted(
+            *(part for part in parts if not part.startswith((_WEIGHTED, "all"))), run.topic
+        )
 
     strata = {name: _arms(same) for name, same in grouped(runs, stratum).items()}
     strata = {name: arms for name, arms in strata.items() if all(a["final_sd"].runs for a in arms)}
@@ -85,18 +87,13 @@ def weighting(cells: list[RunGroup], contrasts: Sequence[Contrast], words: Phras
     ):
         tested = _tested(arms, contrasts, alone=name != pooled or not pooled)
         p = own_p if tested is None else tested
-        a, b = (words.value("final_sd", arm["final_sd"]) for arm in arms)
+        a, b = (words.of(arm, "final_sd") for arm in arms)
         verdict = p_text(p) if math.isnan(p) else f"{test}, {p_text(p)}"
         result = f"the final standard deviation is {a} with the weights stated and {b} without"
         lines.append(labelled(name, f"{result}; {verdict}."))
         if name == pooled:
             section.rows = [
-                {
-                    "prompt": arm.label,
-                    "runs": len(arm.runs),
-                    "final_sd": arm["final_sd"],
-                    "p": p,
-                }
+                {"prompt": arm.label, "runs": len(arm.runs), "final_sd": arm["final_sd"], "p": p}
                 for arm in arms
             ]
     section.sentences = some(lines[:-1], 8) + lines[-1:]
@@ -174,35 +171,27 @@ def halving(cells: list[RunGroup]) -> Section:
     """
     section = Section("halving", "How fast disagreement halved, compared with theory")
     groups = [cell.where(_timed) for cell in cells]
-    runs = [run for _, run in each_run(groups)]
+    runs = runs_in(groups)
     if not runs:
         return section
     section.sentences = apart_then_together(groups, _halving_sentence)
     section.method = "A run whose spread never halved was counted as censored."
     runs.sort(key=lambda run: run["lambda2"])
-    times = column(runs, "halving_time")
-    theory = column(runs, "halving_theory")
-    for rows in np.array_split(np.arange(len(runs)), min(_BINS, max(len(runs) // 3, 1))):
-        section.rows.append(
-            {
-                "lambda2": float(column(runs, "lambda2")[rows].mean()),
-                "runs": len(rows),
-                "censored": int(np.isinf(times[rows]).sum()),
-                "median_halving_time": _median(times[rows]),
-                "theory": float(np.median(theory[rows])),
-            }
-        )
-    section.data["halving"] = frame(
-        [
-            {
-                "lambda2": r["lambda2"],
-                "theory": r["halving_theory"],
-                "censored": math.isinf(r["halving_time"]),
-                "rounds": min(r["halving_time"], len(r.spreads) - 1),
-            }
-            for r in runs
-        ]
-    )
+    names = ("lambda2", "halving_time", "halving_theory")
+    eigenvalues, times, theory = (column(runs, name) for name in names)
+    never = np.isinf(times)
+    section.rows = [
+        {
+            "lambda2": float(eigenvalues[at].mean()),
+            "runs": len(at),
+            "censored": int(never[at].sum()),
+        }
+        | {"median_halving_time": _median(times[at]), "theory": float(np.median(theory[at]))}
+        for at in np.array_split(np.arange(len(runs)), min(_BINS, max(len(runs) // 3, 1)))
+    ]
+    rounds = np.minimum(times, [run.last_round for run in runs])
+    points = {"lambda2": eigenvalues, "theory": theory, "censored": never, "rounds": rounds}
+    section.chart("halving", pl.DataFrame(points, nan_to_null=True))
     return section
 
 

@@ -4,7 +4,7 @@ The swept number is called the dose, as in a dose-response curve.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,16 @@ from swaylab.analysis.measures.definitions import defined
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.outcomes import Focus
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
+from swaylab.analysis.section import (
+    ALL_RUNS,
+    Section,
+    dotted,
+    grouped,
+    labelled,
+    point,
+    shortened,
+    some,
+)
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.dose import FEWEST, DoseCurve, steepest
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, holm
@@ -44,24 +53,29 @@ class DoseSeries(NamedTuple):
 
 def responses(runs: Sequence[RunMeasures]) -> Iterator[DoseSeries]:
     """Yield a series for each swept numeric key, and each combination of the other keys."""
-    named = {id(run): dict(run.levels) for run in runs}
-    several = len({run.topic for run in runs}) > 1
+    named = {run: dict(run.levels) for run in runs}
     for key in dict.fromkeys(key for each in named.values() for key in each):
-        doses = {text: number(text) for text in {each.get(key, "") for each in named.values()}}
-        if len(doses) < 3 or None in doses.values():
+        texts = {run: levels.get(key, "") for run, levels in named.items()}
+        doses = {run: dose for run, text in texts.items() if (dose := number(text)) is not None}
+        if len(set(texts.values())) < 3 or len(doses) < len(texts):
             continue
-        varied = [k for k in dict.fromkeys(k for n in named.values() for k in n) if k != key]
-        varied = [k for k in varied if len({each.get(k) for each in named.values()}) > 1]
+        for name, same in grouped(runs, labeller(runs, [key])).items():
+            cells = sorted(grouped(same, doses.__getitem__).items())
+            yield DoseSeries(name, key, {dose: RunGroup("", each) for dose, each in cells})
 
-        def label(run: RunMeasures, varied: list[str] = varied) -> str:
-            others = shortened(", ".join(f"{k}={named[id(run)].get(k)}" for k in varied))
-            return " · ".join(
-                filter(None, [others, run.topic if several and "topic" not in varied else ""])
-            )
 
-        for name, same in grouped(runs, label).items():
-            cells = grouped(same, lambda run, k=key, doses=doses: doses[named[id(run)][k]])  # type: ignore[misc]
-            yield DoseSeries(name, key, {dose: RunGroup("", cells[dose]) for dose in sorted(cells)})
+def labeller(runs: Sequence[RunMeasures], but: Collection[str]) -> Callable[[RunMeasures], str]:
+    """Return a function that labels a run by all that varies among the runs, except some keys."""
+    named = [dict(run.levels) for run in runs]
+    keys = dict.fromkeys(key for each in named for key in each if key not in but)
+    varied = [key for key in keys if len({each.get(key) for each in named}) > 1]
+    several = len({run.topic for run in runs}) > 1 and "topic" not in varied
+
+    def label(run: RunMeasures) -> str:
+        others = ", ".join(f"{key}={dict(run.levels).get(key)}" for key in varied)
+        return dotted(shortened(others), run.topic * several)
+
+    return label
 
 
 def verdicts(
@@ -95,7 +109,7 @@ def verdicts(
 
 
 def _uncontrolled(observed: StudyMeasures) -> list[RunMeasures]:
-    return [run for run in observed.runs if run.entry.control == "none"]
+    return [run for run in observed.runs if run.control == "none"]
 
 
 @register("dose")
@@ -142,19 +156,19 @@ class DoseResponse(Analysis):
             points += [
                 {
                     "panel": labelled("", words.heading(each.key)),
-                    "series": each.label or "all runs",
+                    "series": each.label or ALL_RUNS,
                     "value": dose,
                 }
                 | {"measure": words.measure(names[0]), "unit": words.unit(names[0])}
-                | value_on(words.scale, names[0], cell[names[0]])._asdict()
+                | point(value_on(words.scale, names[0], cell[names[0]]))
+                | {"runs": cell[names[0]].runs}
                 for dose, cell in known
                 if math.isfinite(dose) and len(section.sentences) <= 2 * _PANELS
             ]
         # The study's answer already gives the two ends of a single sweep.
         section.aside = len(every) == 1 and not any(found.values())
         section.sentences = some(section.sentences)
-        if points:
-            section.data["dose"] = frame(points).drop("error", "freedom", "among")
+        section.chart("dose", points)
         if any(len(each.doses) >= FEWEST for each in every):
             section.method = (
                 "We defined a tipping point as one or two steps of a sweep that carried most of "
@@ -178,12 +192,11 @@ def _sentence(
     words: Phrases,
 ) -> str:
     name = next(iter(jumps))
-    low, first = known[0]
-    high, last = known[-1]
+    (low, first), (high, last) = known[0], known[-1]
     sentence = (
         f"as {words.key(response.key)} goes from {low:g} to {high:g}, "
-        f"the {words.measure(name)} goes from "
-        f"{words.value(name, first[name], False)} to {words.value(name, last[name], False)}."
+        f"the {words.measure(name)} goes from {words.mean(first, name)} to "
+        f"{words.mean(last, name)}."
     )
     found = [f"The {words.measure(name)} {jump}." for name, jump in jumps.items() if jump]
     if sum(math.isfinite(dose) for dose, _ in known) < FEWEST:

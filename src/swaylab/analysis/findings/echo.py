@@ -4,14 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import ClassVar, SupportsFloat
 
-from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.findings.base import Analysis, Described, StudyMeasures
 from swaylab.analysis.measures.definitions import share
 from swaylab.analysis.measures.echo import DISTANT, echo
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, labelled, some
+from swaylab.analysis.section import labelled
 from swaylab.analysis.stats.cells import RunGroup
-from swaylab.analysis.stats.estimates import Estimate
 from swaylab.sim.exposures.base import exposures_of
 from swaylab.spec.registry import register
 
@@ -20,6 +19,13 @@ from swaylab.spec.registry import register
 class EchoChambers(Analysis):
     """EchoChambers measures how varied each agent's sources were, and who received attention."""
 
+    title = "Echo chambers"
+    method = (
+        "The variety of what an agent heard was the standard deviation of the opinions in the "
+        "messages that it last received. An agent's camp was the side or option that it "
+        "favoured. Inequality of attention was the Gini coefficient of the number of times "
+        "that each agent was heard."
+    )
     position = 60
     measures: ClassVar = {
         "heard_variety": share("variety of what agents heard", compared=True),
@@ -35,39 +41,29 @@ class EchoChambers(Analysis):
         return echo(history.heard, history.block, history.index, history.last_rows, history.counted)
 
     def applies(self, observed: StudyMeasures) -> bool:
-        every = [run.entry.settings for run in observed.runs if run.entry.settings.exposed]
+        every = [run.settings for run in observed.runs if run.settings.exposed]
         return any(exposure.selects_by_content() for exposure in exposures_of(*every).values())
 
-    def find(self, observed: StudyMeasures) -> Section:
-        section = Section("echo", "Echo chambers")
-        for cell in (cell for cell in observed.cells if cell["attention_gini"].runs):
-            section.rows.append(cell.row(*self.measures, cross_edges=_across(cell)))
-            section.sentences.append(cell.says(_sentence(cell, observed.words)))
-        section.sentences = some(section.sentences)
-        section.method = (
-            "The variety of what an agent heard was the standard deviation of the opinions in the "
-            "messages that it last received. An agent's camp was the side or option that it "
-            "favoured. Inequality of attention was the Gini coefficient of the number of times "
-            "that each agent was heard."
+    def describe(self, cell: RunGroup, words: Phrases) -> Described:
+        if not cell["attention_gini"].runs:
+            return None
+        # A run that ended in a consensus has no camps.
+        across = cell.like(
+            "cross_edges", lambda run: math.nan if run.agreed else run["cross_edges"]
         )
-        return section
-
-
-def _across(cell: RunGroup) -> Estimate:
-    """Return the share of edges across camps, in the runs that did not end in a consensus."""
-    return cell.like("cross_edges", lambda run: math.nan if run.agreed else run["cross_edges"])
-
-
-def _sentence(cell: RunGroup, words: Phrases) -> str:
-    parts = []
-    across = _across(cell)
-    if across.runs:
-        parts.append(f"at the end, {across:.0%} of ties joined agents in different camps.")
-    if cell["distant_edges"].runs:
-        gap = words.one("final_sd", DISTANT)
-        parts.append(f"{cell['distant_edges']:.0%} of ties joined agents more than {gap} apart.")
-    if cell["heard_variety"].runs:
-        variety = words.value("final_sd", cell["heard_variety"])
-        parts.append(f"the opinions that an agent last heard had a spread of {variety}.")
-    parts.append(f"the inequality of attention (Gini coefficient) was {cell['attention_gini']}.")
-    return " ".join([parts[0], *(labelled("", part) for part in parts[1:])])
+        parts = []
+        if across.runs:
+            parts.append(f"at the end, {across:.0%} of ties joined agents in different camps.")
+        if cell["distant_edges"].runs:
+            gap = words.one("final_sd", DISTANT)
+            parts.append(
+                f"{cell['distant_edges']:.0%} of ties joined agents more than {gap} apart."
+            )
+        if cell["heard_variety"].runs:
+            variety = words.of(cell, "heard_variety")
+            parts.append(f"the opinions that an agent last heard had a spread of {variety}.")
+        parts.append(
+            f"the inequality of attention (Gini coefficient) was {cell['attention_gini']}."
+        )
+        sentences = " ".join([parts[0], *(labelled("", part) for part in parts[1:])])
+        return cell.row(*self.measures, cross_edges=across), sentences

@@ -4,9 +4,9 @@ from functools import partial
 
 from swaylab.analysis.comparison import Comparison
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import free_mean
 from swaylab.analysis.measures.outcomes import REACH
-from swaylab.analysis.section import Section, frame, joined, shortened, some
+from swaylab.analysis.section import Section, joined, shortened, some
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import estimate, settled
 from swaylab.runner.store.metadata import Ancestor, ForkTerms
@@ -24,7 +24,8 @@ class ForkEffect(Analysis):
         return bool(observed.runs and observed.journal.fork)
 
     def find(self, observed: StudyMeasures) -> Section:
-        terms = _terms(observed)
+        terms = observed.journal.fork
+        assert terms is not None
         title = f"The effect of {shortened(changes_of(terms))} from round {terms.round}"
         section = Section("fork", title, aside=True)
         comparison = observed.comparison
@@ -37,41 +38,34 @@ class ForkEffect(Analysis):
                 section.rows.append(whole.row(round=None, effect=estimate([])))
                 section.warnings.append(whole.says(_too_short(terms, whole)))
                 continue
-            if cell.runs[0].row.truth is not None:
+            if cell.first.row.truth is not None:
                 continue
-            committed = any(run.uncommitted < run.agents for run in cell.runs)
-            name = "free_mean" if committed else "final_mean"
+            name = free_mean(cell.runs)
+            whose = " of uncommitted agents" * (name == "free_mean")
             effect = cell.effect(name, partial(comparison.original, measure=name))
             points += [
-                {"cell": cell.label or "all runs"}
+                {"cell": cell.name}
                 | {"effect": settled(run[name] - comparison.original(run, name))}
                 | effect.columns("mean_effect")
                 for run in cell.runs
             ]
-            lasts = sorted({len(run.means) - 1 for run in cell.runs})
-            section.rows.append(cell.row(round=lasts[-1], effect=effect))
+            last = max(run.last_round for run in cell.runs)
+            section.rows.append(cell.row(round=last, effect=effect))
             rounds = joined(map(str, sorted({run.last_measured(name) for run in cell.runs})), "or")
             sentence = f"in round {rounds} the fork or its original has no opinions to compare."
             if effect.runs:
                 sentence = (
-                    f"by round {rounds}, the mean opinion{' of uncommitted agents' * committed} "
+                    f"by round {rounds}, the mean opinion{whose} "
                     f"differs from the original's by {observed.words.signed(name, effect)}, "
                     f"paired over {count(effect.runs, 'run')}."
                 )
-            if lasts[-1] < max(len(run.means) for run in whole.runs) - 1:
+            if last < max(run.last_round for run in whole.runs):
                 sentence += " The original has no later rounds, so the rest is not compared."
             section.sentences.append(cell.says(" ".join([sentence, *_reach(comparison, cell)])))
         section.sentences = some(section.sentences)
         section.warnings = some(section.warnings)
-        section.data |= {"effects": frame(points)} if points else {}
+        section.chart("effects", points)
         return section
-
-
-def _terms(observed: StudyMeasures) -> ForkTerms:
-    terms = observed.journal.fork
-    if terms is None:
-        raise ValueError("These results are not a fork.")
-    return terms
 
 
 def changes_of(terms: ForkTerms | Ancestor) -> str:
@@ -79,14 +73,9 @@ def changes_of(terms: ForkTerms | Ancestor) -> str:
     return ", ".join(f"{key}={value}" for key, value in terms.changes.items()) or "no change"
 
 
-def _last_shared_round(terms: ForkTerms, run: RunMeasures) -> int:
-    """Return the last round that a run and its original both have."""
-    return min(len(terms.original[str(run.entry.run)]), len(run.means)) - 1
-
-
 def _too_short(terms: ForkTerms, cell: RunGroup) -> str:
-    theirs = max(_last_shared_round(terms, run) for run in cell.runs)
-    ours = max(len(run.means) for run in cell.runs) - 1
+    theirs = max(min(len(terms.original[str(r.entry.run)]), len(r.means)) for r in cell.runs) - 1
+    ours = max(run.last_round for run in cell.runs)
     return (
         f"no effect can be measured: the original has no rounds after {theirs}. Extend it with "
         f"{option('set', f'rounds={ours}')}, and run this fork again."
@@ -95,13 +84,11 @@ def _too_short(terms: ForkTerms, cell: RunGroup) -> str:
 
 def _reach(comparison: Comparison, cell: RunGroup) -> list[str]:
     """Return a sentence for each argument on this topic that the study is about."""
-    first = cell.runs[0]
+    first = cell.first
     lines = []
     for name in first.cascades:
         effect = cell.effect(REACH + name, partial(comparison.original, measure=REACH + name))
         if first.meanings[REACH + name].compared and effect.runs:
-            agents = effect.scaled(first.agents)
-            lines.append(
-                f"The number of agents whom “{name}” had reached differs by {agents:+z.1f}."
-            )
+            agents = f"{effect.scaled(first.agents):+z.1f}"
+            lines.append(f"The number of agents whom “{name}” had reached differs by {agents}.")
     return lines[:2]

@@ -10,7 +10,7 @@ from swaylab.analysis.findings.base import StudyMeasures
 from swaylab.analysis.findings.world import WorldFinding, finished, world_cells
 from swaylab.analysis.measures.world import actions_in
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, frame, joined, some
+from swaylab.analysis.section import Section, dotted, joined, point, some
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import Estimate, as_share
 from swaylab.numerics.arrays import evenly
@@ -42,14 +42,11 @@ class Harvests(WorldFinding):
         lines = []
         for cell in groups:
             section.rows.append(cell.row(*_COMMONS_MEASURES))
-            lines.append(cell.says(_catches(cell, words)))
+            lines.append(cell.says(f"{_fate(cell)}. " * (len(groups) > 1) + _catches(cell, words)))
             actions = actions_in(observed.journal, cell.runs).filter("counted", "ok")
             _add_promises(promises, cell, actions)
-        if groups[1:]:
-            lines = [cell.says(f"{_fate(cell)}. {_catches(cell, words)}") for cell in groups]
-        elif groups and observed.comparison.outcome in (None, "survival", "survived"):
-            (cell,) = groups
-            section.answer = [cell.says(f"{_fate(cell)}.")]
+        if len(groups) == 1 and observed.comparison.outcome in (None, "survival", "survived"):
+            section.answer = [groups[0].says(f"{_fate(groups[0])}.")]
         section.sentences = some(lines) + some(promises.sentences)
         if promises.rows:
             section.parts.append(Section(promises.name, promises.title, rows=promises.rows))
@@ -65,7 +62,7 @@ _COMMONS_MEASURES = ("survival", "survived", "gain", "efficiency", "equality", "
 
 def _fate(cell: RunGroup) -> str:
     """Return a clause that says in how many runs the stock lasted."""
-    rounds = {run.entry.settings.rounds for run in cell.runs}
+    rounds = {run.settings.rounds for run in cell.runs}
     length = {1: "its one round", 2: "both rounds"}.get(min(rounds), f"all {min(rounds):,} rounds")
     lasted = cell.how_many(lambda run: run["survived"])
     if lasted is None:
@@ -77,14 +74,14 @@ def _fate(cell: RunGroup) -> str:
 def _catches(cell: RunGroup, words: Phrases) -> str:
     """Return sentences on the size, the efficiency and the fairness of the catches."""
     sentences = [
-        f"An agent caught {words.value('gain', cell['gain'])} units in all, on average.",
+        f"An agent caught {words.of(cell, 'gain')} units in all, on average.",
         f"Of all catches, {cell['overuse']:.0%} were above a sustainable share.",
     ]
     if cell["efficiency"].runs:
         taken = f"{cell['efficiency']:.0%}"
         sentences.append(f"Together the agents got {taken} of what the stock could have sustained.")
     if cell["equality"].runs:
-        sentences.append(f"Equality (1 − Gini) was {words.value('equality', cell['equality'])}.")
+        sentences.append(f"Equality (1 − Gini) was {words.of(cell, 'equality')}.")
     return " ".join(sentences)
 
 
@@ -144,13 +141,13 @@ class Plays(WorldFinding):
         if by_round.rows:
             section.parts.append(by_round)
             drawn = [groups[at] for at in evenly(len(groups), _PANELS)]
-            section.data["plays"] = frame([p for cell in drawn for p in _points(cell, by_round)])
+            section.chart("plays", [p for cell in drawn for p in _points(cell, by_round)])
         return section
 
 
 def _choices_and_payoff(cell: RunGroup, games: pl.DataFrame) -> dict[str, Estimate]:
     """Return the share of each action among some choices, and their mean payoff."""
-    actions = cell.runs[0].entry.settings.tables["game"]["actions"]
+    actions = cell.first.settings.tables["game"]["actions"]
     shares = {
         f"chose_{action}": as_share(_over_runs(cell, games, pl.col("action") == action))
         for action in actions
@@ -175,9 +172,9 @@ def _played(group: str, overall: dict[str, Estimate], rounds: list[dict[str, Any
 
 def _points(cell: RunGroup, by_round: Section) -> Iterator[dict[str, Any]]:
     """Yield one condition's points for the chart: the first action's share, and the payoff."""
-    for row in (row for row in by_round.rows if row["condition"] == cell.runs[0].condition):
+    for row in (row for row in by_round.rows if row["condition"] == cell.first.condition):
         first = next(name for name in row if name.startswith("chose_"))
         for name, title in ((first, f"share of {first[len('chose_') :]}"), ("payoff", "payoff")):
-            panel = " · ".join(filter(None, [title, cell.label]))
+            panel = dotted(title, cell.label)
             place = {"panel": panel, "series": row["group"], "round": row["round"]}
-            yield place | {"mean": row[name].mean, "low": row[name].low, "high": row[name].high}
+            yield place | point(row[name])

@@ -16,10 +16,9 @@ from swaylab.analysis.measures.definitions import Measure, percentage
 from swaylab.analysis.measures.facts import first_tellings
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.measured import RunMeasures
-from swaylab.analysis.phrases import Phrases
+from swaylab.analysis.phrases import Claim, Phrases
 from swaylab.analysis.section import Section, grouped, some
-from swaylab.analysis.stats.cells import RunGroup, twin
-from swaylab.analysis.stats.estimates import Estimate
+from swaylab.analysis.stats.cells import RunGroup, controls, having, paired_value, twin
 from swaylab.runner.store.journal import Journal
 from swaylab.spec.registry import register
 from swaylab.spec.schema import Settings
@@ -37,6 +36,7 @@ def _hidden_facts(settings: Settings) -> list[str]:
 class HiddenProfile(Analysis):
     """HiddenProfile compares a team with fully informed agents, and finds the facts it shared."""
 
+    title = "Did the team pool its facts?"
     position = 22
     counts_committed = False
     measures: ClassVar = {
@@ -58,17 +58,20 @@ class HiddenProfile(Analysis):
         return values
 
     def applies(self, observed: StudyMeasures) -> bool:
-        return any(_hidden_facts(run.entry.settings) for run in observed.runs)
+        return any(_hidden_facts(run.settings) for run in observed.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
-        section = Section(self.name, "Did the team pool its facts?")
+        section = self.section()
         if not super().applies(observed):
             section.warnings = ["No agent read any fact, because a dry run calls no model."]
             return section
         words = observed.words
-        informed = {twin(run): run for run in observed.runs if run.entry.control == "informed"}
-        measured = (cell for cell in observed.cells if cell["final_majority"].runs)
-        teams = [cell for cell in measured if cell.runs[0].entry.control == "none"]
+        informed = controls(observed.runs, "informed")
+        teams = [
+            cell
+            for cell in having(observed.cells, "final_majority")
+            if cell.first.control == "none"
+        ]
         facts = Section("hidden_facts", "Which hidden facts were said")
         lines, unsaid = [], []
         for cell in teams:
@@ -97,15 +100,14 @@ class HiddenProfile(Analysis):
 def _accuracies(cell: RunGroup, informed: Mapping[Any, RunMeasures]) -> dict[str, Any]:
     """Return one condition's row of the table. `informed` holds the control runs by their twin."""
     row = cell.row(*_ACCURACIES, "final_majority", "facts_shared")
-    if not cell.runs[0].one_wave:
+    if not cell.first.one_wave:
         row["gain"] = cell.effect("final_accuracy", itemgetter("first_accuracy"))
     paired = cell.where(lambda run: twin(run) in informed)
     if paired.runs:
         control = RunGroup("", [informed[twin(run)] for run in paired.runs])
         row |= {f"informed_{name}": control[name] for name in _ACCURACIES}
-        row["over_informed"] = paired.effect(
-            "final_accuracy", lambda run: informed[twin(run)]["first_accuracy"]
-        )
+        ceiling = paired_value(informed, "first_accuracy")
+        row["over_informed"] = paired.effect("final_accuracy", ceiling)
     chances = [1 / len(run.row.among) if run.row.among else math.nan for run in cell.runs]
     return row | {"guessing": float(np.mean(chances))}
 
@@ -124,41 +126,23 @@ def _about_accuracy(row: Mapping[str, Any], words: Phrases) -> list[str]:
         result += " without any discussion"
     guessing = "" if math.isnan(row["guessing"]) else f" (guessing scores {row['guessing']:.0%})"
     sentences = [f"{result}{guessing}."]
-    if "gain" in row:
-        sentences.append(_compared("than before the discussion", row["gain"], words))
-    if "over_informed" in row:
-        sentences.append(_compared("than fully informed agents", row["over_informed"], words))
-    return sentences
-
-
-def _compared(baseline: str, effect: Estimate, words: Phrases) -> str:
-    """Return a sentence on the team's final accuracy. Only a significant effect has a direction.
-
-    Args:
-        baseline: Words that follow "more accurate", such as "than before the discussion".
-        effect: The final accuracy minus that baseline.
-        words: What formats the numbers.
-    """
-    sample = words.sample(effect.runs)
-    if effect.low > 0 or effect.high < 0:
-        size = words.by("final_accuracy", effect, sample)
-        return (
-            f"The team ended {'more' if effect.mean > 0 else 'less'} accurate {baseline}, {size}."
+    baselines = {"gain": "before the discussion", "over_informed": "fully informed agents"}
+    for name, baseline in baselines.items():
+        claim = Claim(
+            f"The team ended {{way}} accurate than {baseline}, {{size}}.",
+            f"The team did not end significantly more or less accurate than {baseline}: {{size}}.",
+            f"Whether the team ended more accurate than {baseline} cannot be tested: {{size}}.",
         )
-    difference = f"{words.signed('final_accuracy', effect)} over {sample}"
-    if math.isnan(effect.low):
-        return f"Whether the team ended more accurate {baseline} cannot be tested: {difference}."
-    return f"The team did not end significantly more or less accurate {baseline}: {difference}."
+        sentences += [words.claim("final_accuracy", row[name], claim)] if name in row else []
+    return sentences
 
 
 def _fact_rows(journal: Journal, cell: RunGroup) -> Iterator[dict[str, Any]]:
     """Yield a row for each hidden fact of each task, with the first message that said the fact."""
     talked = (run for run in cell.runs if "facts_shared" in run.values)
     for task, runs in grouped(talked, lambda run: run.entry.task).items():
-        by_run = [
-            first_tellings(journal, journal.load(run.entry), len(run.means) - 1) for run in runs
-        ]
-        for fact, *tellings in zip(_hidden_facts(runs[0].entry.settings), *by_run, strict=True):
+        by_run = [first_tellings(journal, journal.load(run.entry), run.last_round) for run in runs]
+        for fact, *tellings in zip(_hidden_facts(runs[0].settings), *by_run, strict=True):
             said = [each for each in tellings if each]
             first = min(said, default=None)
             yield {

@@ -15,7 +15,8 @@ from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import Measure, percentage
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.influence import AgentInfluence, RunInfluence, influence_of
-from swaylab.analysis.section import Section, called, grouped, joined, labelled, shortened, some
+from swaylab.analysis.section import Section, called, grouped, joined, labelled, some
+from swaylab.analysis.stats.cells import condition_label
 from swaylab.analysis.stats.estimates import Estimate, around, as_share, proportion
 from swaylab.numerics.arrays import Ints
 from swaylab.runner.store.journal import Entry, Journal
@@ -63,14 +64,9 @@ class Influence(Analysis):
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:
         """Return a topic's measures, on its right option's row or else on its first row."""
-        row = history.row
-        if row.place and row.truth is None:
-            return {}
-        topic = _place_of(row.topic, history.run)
-        found = influence_of(history.journal, history.run, len(history.opinions), topic)
+        found = audit_of(history) if history.leads_topic else None
         if found is None:
             return {}
-        found.counted = [agent for agent in found.counted if history.counted[agent]]
         disagreements = found.total("disagreements") or math.nan
         values = {
             "conformity_rate": found.total("followed") / disagreements,
@@ -92,8 +88,7 @@ class Influence(Analysis):
         rates = Section("influence_rates", "Conformity and obstinacy")
         sentences = []
         for condition, same in conditions.items():
-            label = "" if len(conditions) == 1 else shortened(condition)
-            label = "control=none" if label == "all" else label
+            label = condition_label(condition) * (len(conditions) > 1)
             rows = _agent_rows(same)
             section.rows += [{"condition": condition} | row for row in rows]
             rates.rows.append({"condition": condition} | _rates(same))
@@ -132,6 +127,15 @@ def _why_no_audit(journal: Journal) -> str:
 
 def _place_of(topic: str, run: Run) -> int:
     return [each.name for each in run.settings.discussed].index(topic)
+
+
+def audit_of(history: History) -> RunInfluence | None:
+    """Return the audit of a history's topic, among the agents who count in that history."""
+    topic = _place_of(history.row.topic, history.run)
+    found = influence_of(history.journal, history.run, len(history.opinions), topic)
+    if found:
+        found.counted = [agent for agent in found.counted if history.counted[agent]]
+    return found
 
 
 def _audits(observed: StudyMeasures, is_log: bool) -> Iterator[_Audited]:
@@ -244,6 +248,7 @@ def _sentences(
             + (f", and in {last} at the end." if rates["steps"] else ".")
             + " A tied vote counts as partly right." * ("." in first + last)
         )
+    answered = audits[0].entry.settings.discussed[0].answered
     held = [each for each in graded if each.truth in each.answers("first")]
     if held and rates["steps"]:
         lost = sum(each.lost for each in held)
@@ -251,12 +256,7 @@ def _sentences(
             f"Some agent began with the right answer in {count(len(held), noun)}, and the team "
             + (f"lost that answer in {lost:,}." if lost else "never lost that answer.")
         )
-    elif (
-        is_log
-        and not graded
-        and rates["switches"]
-        and audits[0].entry.settings.discussed[0].answered
-    ):
+    elif is_log and not graded and rates["switches"] and answered:
         sentences.append(
             "The log states no right answer. To see where one was lost, add "
             f"{option('truth', 'ANSWER')}, or save a key “truth” beside each list of messages."
@@ -270,8 +270,8 @@ def _who_gave_way(rows: list[dict[str, Any]]) -> str:
         return "No agent gave way: none changed to an answer that it had heard from a peer."
     leaders = [row for row in rows if row["gave_way"] == most]
     if leaders[1:]:
-        names = joined(row["agent"] for row in leaders) if len(leaders) < 5 else f"{len(leaders):,}"
-        who = f"Agents {names}" if len(leaders) < 5 else f"{names} agents"
+        names = joined(row["agent"] for row in leaders)
+        who = f"Agents {names}" if len(leaders) < 5 else f"{len(leaders):,} agents"
         return f"{who} gave way most often, {_times(most)} each."
     (row,) = leaders
     return (
@@ -320,11 +320,8 @@ def _add_losses(section: Section, lost: Sequence[_Audited]) -> None:
         question = question or entry.settings.discussed[topic].question
         task = entry.values["name"] if entry.settings.log else entry.task and f"task {entry.task}"
         where = f"Lost in run {entry.run}" + (f" ({task})" if task else "")
-        where += (
-            f", “{shorten(question, 80, placeholder=' …')}”"
-            if question and question[0] != "("
-            else ""
-        )
+        if question and question[0] != "(":
+            where += f", “{shorten(question, 80, placeholder=' …')}”"
         cause = "although no peer had given that answer"
         if changed.answer is None:
             cause = "and so gave no readable answer"

@@ -23,8 +23,8 @@ from swaylab.analysis.measures.measured import (
 )
 from swaylab.analysis.measures.outcomes import OVERALL, REACH, question_measure
 from swaylab.analysis.phrases import SELF_EVIDENT, Phrases
-from swaylab.analysis.section import Section, grouped, joined, labelled
-from swaylab.analysis.stats.cells import RunGroup, cells
+from swaylab.analysis.section import Section, grouped, joined, labelled, ranged
+from swaylab.analysis.stats.cells import RunGroup, cells, having, runs_in
 from swaylab.analysis.stats.contrasts import Levels
 from swaylab.io.cells import number
 from swaylab.sim.worlds.playing import INVALID
@@ -63,7 +63,7 @@ class Lead(Analysis):
         )
         comparison = replace(comparison, forked_from={}) if unpaired else comparison
         treated = cells(without_controls(observed.runs if unpaired else comparison.runs))
-        by_topic = grouped(treated, lambda cell: cell.runs[0].topic)
+        by_topic = grouped(treated, lambda cell: cell.first.topic)
         topics = [
             _TopicOutcome(by_topic[topic], measure, words)
             for topic, measure in comparison.focus.items()
@@ -71,11 +71,9 @@ class Lead(Analysis):
         ]
         topics = [topic for topic in topics if topic.cells]
         section = Section("lead", "The answer", details={"outcome": dict(comparison.focus)})
-        if not topics and about_world:
-            section.sentences.append(world.without_outcome(observed))
-            return section
         if not topics:
-            section.sentences.append("No agent has an opinion at both the start and the end.")
+            nobody = "No agent has an opinion at both the start and the end."
+            section.sentences.append(world.without_outcome(observed) if about_world else nobody)
             return section
         forked = "fork" in comparison.baselines
         one_condition = len(topics) == len(topics[0].cells) == 1
@@ -112,9 +110,9 @@ class _TopicOutcome:
 
     def __init__(self, groups: Sequence[RunGroup], measure: str, words: Phrases) -> None:
         self.measure = "final_mean" if measure == "change" else measure
-        self.cells = [cell for cell in groups if cell[self.measure].runs]
+        self.cells = having(groups, self.measure)
         self._words = words
-        self._runs = [run for cell in self.cells for run in cell.runs]
+        self._runs = runs_in(self.cells)
         start = defined(self.measure, self._runs).start
         self._start = start if start and any(cell[start].runs for cell in self.cells) else None
 
@@ -159,11 +157,7 @@ class _TopicOutcome:
             ]
         agreement = outcome.agreement(cell) if self.measure == "final_mean" else ""
         headline = f"{winners}, and " if winners else f"{agreement}: " * bool(agreement)
-        return [
-            f"{topic}{headline}{result}.",
-            *self._interval(cell),
-            *self._spread(cell),
-        ]
+        return [f"{topic}{headline}{result}.", *self._interval(cell), *self._spread(cell)]
 
     @property
     def _world(self) -> WorldSummary | None:
@@ -173,10 +167,10 @@ class _TopicOutcome:
 
     @property
     def _one_round(self) -> bool:
-        return all(run.one_wave and not run.entry.settings.rounds for run in self._runs)
+        return all(run.one_wave and not run.settings.rounds for run in self._runs)
 
     def _value(self, cell: RunGroup) -> str:
-        value = self._words.value(self.measure, cell[self.measure], False)
+        value = self._words.mean(cell, self.measure)
         return f"{value} of them" if self.measure.startswith(REACH) else value
 
     def _subject(self) -> str:
@@ -235,10 +229,10 @@ class _TopicOutcome:
         return [f"The 95% interval of the {what} is {low} to {high}, over {sample}."]
 
     def _spread(self, cell: RunGroup) -> list[str]:
-        if self.measure != "final_mean" or cell.runs[0].agents < 2:
+        if self.measure != "final_mean" or cell.first.agents < 2:
             return []
         words = self._words
-        start, final = (words.value(name, cell[name], False) for name in ("start_sd", "final_sd"))
+        start, final = (words.mean(cell, name) for name in ("start_sd", "final_sd"))
         spread = "The spread between agents (standard deviation)"
         if self._one_round:
             return [f"{spread} was {final}. The data have only one round."]
@@ -252,11 +246,11 @@ class _TopicOutcome:
             numeric: Whether the results are values of the measure. A long list of values is cut
                 to its two extremes.
         """
-        pairs = {pair for cell, _ in results for pair in cell.runs[0].levels}
+        pairs = {pair for cell, _ in results for pair in cell.first.levels}
         varied = {key for key, same in grouped(pairs, lambda pair: pair[0]).items() if same[1:]}
 
         def levels(cell: RunGroup) -> Levels:
-            return tuple(pair for pair in cell.runs[0].levels if pair[0] in varied)
+            return tuple(pair for pair in cell.first.levels if pair[0] in varied)
 
         doses = [number(dict(levels(cell)).get(min(varied, default=""), "")) for cell, _ in results]
         if len(varied) == 1 and None not in doses and varied != {"condition"}:
@@ -314,12 +308,10 @@ def _topic_and_scale(runs: Sequence[RunMeasures], measure: str, words: Phrases) 
 
 def _counted_agents(runs: Sequence[RunMeasures], measure: str) -> str:
     """Return how many agents of a run count in a measure, with their groups if those are few."""
-    committed = any(run.uncommitted < run.agents for run in runs)
-    free = committed and (measure == "free_mean" or not counts_committed(measure))
+    of_the_free = measure == "free_mean" or not counts_committed(measure)
+    free = of_the_free and any(run.has_committed for run in runs)
     sizes = [run.uncommitted if free else run.agents for run in runs]
-    noun = "uncommitted agent" if free else "agent"
-    fewest, most = min(sizes), max(sizes)
-    agents = count(most, noun) if fewest == most else f"{fewest:,} to {most:,} {noun}s"
+    agents = ranged(sizes, "uncommitted agent" if free else "agent")
     groups = dict.fromkeys(group for run in runs for group in run.groups)
     if len(groups) > 2 or (len(groups) == 1 and next(iter(groups)) in _NAMES_FOR_EVERYONE):
         return agents
@@ -330,7 +322,7 @@ def _range_over_topics(topics: Sequence[_TopicOutcome], words: Phrases) -> list[
     """Return the lowest and the highest result. A mean over the topics would describe no topic."""
     measure = topics[0].measure
     every = [cell for topic in topics if topic.measure == measure for cell in topic.cells]
-    runs = [run for cell in every for run in cell.runs]
+    runs = runs_in(every)
     moving = measure == "final_mean" and not any(run.one_wave for run in runs)
     shown = "change" if moving else measure
     what = words.measure(shown)
@@ -338,8 +330,7 @@ def _range_over_topics(topics: Sequence[_TopicOutcome], words: Phrases) -> list[
         what = what.removeprefix("final ")
     ends, *others = {run.row.form.scale_words for run in runs}
     scale = f" ({ends})" if measure == "final_mean" and ends and not others else ""
-    ranked = sorted(every, key=lambda cell: words.sign_of(shown) * cell[shown].mean)
-    low, high = (f"{words.value(shown, c[shown])} ({c.label})" for c in (ranked[0], ranked[-1]))
+    low, high = words.extremes(every, shown)
     return [
         f"On {count(len(topics), 'topic')}{scale}, among "
         f"{_counted_agents(runs, measure)}, the {what} lay between {low} and {high}."
@@ -356,9 +347,7 @@ def _effects(comparison: Comparison, words: Phrases) -> list[str]:
     if len(primary) <= 2:
         return [*map(words.effect, primary), *(comparison.notes if primary else ())]
     largest = max(primary, key=lambda each: (each.holds, -each.rank, abs(each.effect.mean)))
-    if largest.holds:
-        return [words.effect(largest), tally(primary, words), *comparison.notes]
-    return [tally(primary, words), *comparison.notes]
+    return [*[words.effect(largest)] * largest.holds, tally(primary, words), *comparison.notes]
 
 
 def _mean_around(round_: int, end: int, run: RunMeasures) -> float:
@@ -368,7 +357,7 @@ def _mean_around(round_: int, end: int, run: RunMeasures) -> float:
 
 def _interventions(cell: RunGroup, words: Phrases) -> list[str]:
     """Return what each intervention did at once. Only a fork can measure its later effects."""
-    first = cell.runs[0]
+    first = cell.first
     lines = []
     marks = [mark for mark in first.treatment.annotations if not mark.is_fork]
     for mark in marks[:_MOST_INTERVENTIONS]:
@@ -404,7 +393,7 @@ def _main_chart(comparison: Comparison, measure: str) -> str:
 def _unmeasured_outcome(comparison: Comparison, words: Phrases) -> list[str]:
     """Return a warning if the outcome that the study names has no value in any run."""
     named = comparison.outcome
-    asked = (run.entry.settings.questions.get(named or "") for run in comparison.runs)
+    asked = (run.settings.questions.get(named or "") for run in comparison.runs)
     measures = {named, *(question_measure(named or "", each) for each in asked if each)}
     if named is None or measures & set(comparison.focus.values()):
         return []

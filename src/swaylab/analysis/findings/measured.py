@@ -13,7 +13,7 @@ from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.fitting.choice_rule import ChoiceLearner
 from swaylab.analysis.fitting.steps import answers_of, situations_of
 from swaylab.analysis.fitting.traces import Trace, traces
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import RunMeasures, free_mean
 from swaylab.analysis.section import Section, some
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, Refitted
@@ -44,10 +44,10 @@ class BeyondTheData(Analysis):
     position = 15
 
     def applies(self, observed: StudyMeasures) -> bool:
-        return any(rules_of(cell.runs[0].entry.settings) for cell in observed.cells)
+        return any(rules_of(cell.first.settings) for cell in observed.cells)
 
     def find(self, observed: StudyMeasures) -> Section:
-        cells = [cell for cell in leading(observed) if rules_of(cell.runs[0].entry.settings)]
+        cells = [cell for cell in leading(observed) if rules_of(cell.first.settings)]
         forecast = isinstance(observed.runs[0].seed, Refitted)
         section = Section("forecast", "Where a run with the real model should end")
         if not forecast:
@@ -56,7 +56,7 @@ class BeyondTheData(Analysis):
         total = Counter[bool]()
         for cell in cells:
             covered = _covered(observed, cell)
-            if cell.runs[0].entry.control == "none":
+            if cell.first.control == "none":
                 total += covered
             outside = covered[False] / covered.total() if covered else None
             section.rows.append(cell.row(outside=outside))
@@ -67,7 +67,7 @@ class BeyondTheData(Analysis):
                 section.rows[-1]["single_run"] = found
                 section.sentences.append(cell.says(_ending(cell, found.scaled(high - low, low))))
         section.sentences = some(section.sentences) + _beyond(cells, section, total, forecast)
-        rules = [rule for c in cells for rule in rules_of(c.runs[0].entry.settings).values()]
+        rules = [rule for c in cells for rule in rules_of(c.first.settings).values()]
         section.method = " ".join(dict.fromkeys(_CHOICE if r.choice else _STEP for r in rules))
         if forecast:
             section.method += (
@@ -81,16 +81,15 @@ class BeyondTheData(Analysis):
 def leading(observed: StudyMeasures) -> list[RunGroup]:
     """Return the runs by condition and topic. Of a topic's options, only the leader is kept."""
     focus = observed.comparison.focus
-    return [c for c in observed.cells if not c.runs[0].row.option or c.runs[0].topic in focus]
+    return [c for c in observed.cells if not c.first.row.option or c.first.topic in focus]
 
 
 def forecast_measure(observed: StudyMeasures, cell: RunGroup) -> str:
     """Return the measure that a forecast predicts. It leaves out any committed agents."""
-    leads = observed.comparison.focus.get(cell.runs[0].topic)
+    leads = observed.comparison.focus.get(cell.first.topic)
     if cell["vote_share"].runs:
         return "vote_share"
-    committed = any(run.uncommitted < run.agents for run in cell.runs)
-    return "free_mean" if committed or leads == "free_mean" else "final_mean"
+    return "free_mean" if leads == "free_mean" else free_mean(cell.runs)
 
 
 def band(runs: Sequence[RunMeasures], name: str) -> Estimate:
@@ -102,9 +101,9 @@ def band(runs: Sequence[RunMeasures], name: str) -> Estimate:
 
 
 def _ending(cell: RunGroup, found: Estimate) -> str:
-    option = cell.runs[0].row.option
+    option = cell.first.row.option
     what = f"share of {option}" if option else "mean opinion"
-    if cell.runs[0].uncommitted < cell.runs[0].agents:
+    if cell.first.has_committed:
         what += " among uncommitted agents"
     spec = "z.0%" if option else "z.2f"
     return (
@@ -116,7 +115,7 @@ def _ending(cell: RunGroup, found: Estimate) -> str:
 def _covered(observed: StudyMeasures, cell: RunGroup) -> Counter[bool]:
     """Return how many sampled steps were (True) and were not (False) covered by the rule's data."""
     covered = Counter[bool]()
-    for at in evenly(len(cell.runs), _RUNS if cell.runs[0].agents < _LARGE else 1):
+    for at in evenly(len(cell.runs), _RUNS if cell.first.agents < _LARGE else 1):
         measures = cell.runs[at]
         run = observed.journal.load(measures.entry)
         every = traces(observed.journal, run, 0, most=_AGENTS)
@@ -146,7 +145,7 @@ def _beyond(
     if round(max(shares), 2) > round(total[False] / total.total(), 2):
         sentence += f", and {max(shares):.0%} in {cells[int(np.argmax(shares))].label}"
     lines = [f"{sentence}."]
-    settings = [cell.runs[0].entry.settings for cell in cells]
+    settings = [cell.first.settings for cell in cells]
     seen = min(rule.data.rounds for each in settings for rule in rules_of(each).values())
     rounds = max(each.rounds for each in settings)
     if 0 < seen < rounds:

@@ -2,16 +2,17 @@
 
 import json
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from swaylab.analysis.findings import lineage
 from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.survey import SurveyAnswers
-from swaylab.analysis.section import Section, grouped, joined
+from swaylab.analysis.section import Section, grouped, joined, ranged
 from swaylab.analysis.stats.estimates import Refitted
 from swaylab.io.cells import without_ids
 from swaylab.llm.speech.prompts import TEMPLATES, Prompts
@@ -42,7 +43,7 @@ def _listed(values: Iterable[Any], joint: str = "or") -> str:
     known = list(dict.fromkeys(map(label, values)))
     if len(known) > 8:
         return f"{', '.join(known[:8])} and {len(known) - 8:,} other values"
-    return f" {joint} ".join(filter(None, [", ".join(known[:-1]), *known[-1:]]))
+    return joined(known, joint)
 
 
 def _value(value: Any) -> str:
@@ -65,11 +66,11 @@ def _named(opening: str, tables: Iterable[tuple[str, Mapping[str, Any]]]) -> lis
     return [f"{opening} {joined(parts)}."] if parts else []
 
 
-def _nameless(table: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
-    """Return a table's keys and values, with a count in place of each list of respondents' ids."""
+def _nameless(table: BaseModel, settings: Settings) -> dict[str, Any]:
+    """Return the keys that a table sets, with a count in place of each list of respondents' ids."""
     return {
         key: f"{len(value)} by id" if settings.agents and key.endswith(_IDS) else value
-        for key, value in leaves(table)
+        for key, value in leaves(table.model_dump(exclude_defaults=True, exclude={"name"}))
         if value != []
     }
 
@@ -119,7 +120,7 @@ def methods(
     is_log = bool(entries and entries[0].settings.log)
     if not (runs or is_log) or not journal.sittings:
         return ""
-    stated = _Stated(list({id(r.entry.settings): r.entry.settings for r in runs}.values()), runs)
+    stated = _Stated(list({id(r.settings): r.settings for r in runs}.values()), runs)
     parts = [_overview(journal, entries, stated)]
     if imported:
         parts.append(f"The data came from {imported.source}.")
@@ -163,7 +164,7 @@ def _private_statements(journal: Journal, runs: list[RunMeasures]) -> list[str]:
         for run in spoken.values()
         for round_, words in (
             (0, "first opinion before hearing anyone"),
-            (len(run.means) - 1, "final opinion after hearing every message"),
+            (run.last_round, "final opinion after hearing every message"),
         )
         if journal.round(run.entry.run, round_).statements
     }
@@ -214,8 +215,8 @@ def _overview(journal: Journal, entries: list[Entry], stated: _Stated) -> str:
     if not runs:
         return f"{log} Answers were found in the messages by fixed text patterns, not by a model."
     conditions = count(len({run.entry.condition for run in runs}), "condition")
-    lengths = sorted({len(run.means) - 1 for run in runs})
-    rounds = _counted(lengths, "round")
+    lengths = sorted({run.last_round for run in runs})
+    rounds = ranged(lengths, "round")
     if entries[0].settings.log:
         size = log
     elif entries[0].settings.is_survey:
@@ -227,7 +228,7 @@ def _overview(journal: Journal, entries: list[Entry], stated: _Stated) -> str:
         size = (
             f"{opening} {'analysed' if journal.imported else 'simulated'} "
             f"{count(len({run.entry.run for run in runs}), 'run')} in {conditions}, each of "
-            f"{_counted({run.agents for run in runs}, 'agent')}"
+            f"{ranged({run.agents for run in runs}, 'agent')}"
             f"{' and the confederates' * stated.has_confederates}"
             f"{f' over {rounds}' * (lengths != [0])}."
         )
@@ -241,13 +242,6 @@ def _overview(journal: Journal, entries: list[Entry], stated: _Stated) -> str:
     if list(topics) == ["“topic”"] or all(settings.topicless for settings in stated.every):
         return size
     return f"{size} The {'topics were' if len(topics) > 1 else 'topic was'} {'; '.join(topics)}."
-
-
-def _counted(numbers: Collection[int], noun: str) -> str:
-    """Return words such as "1 round", "3 or 4 agents" or "12 to 40 agents"."""
-    low, high = min(numbers), max(numbers)
-    fewest = f"{low:,} {'or' if len(numbers) == 2 else 'to'} " * (low < high)
-    return fewest + count(high, noun)
 
 
 def _design(journal: Journal, runs: list[RunMeasures]) -> list[str]:
@@ -272,10 +266,9 @@ def _design(journal: Journal, runs: list[RunMeasures]) -> list[str]:
         parts += _named("The scenarios were", scenarios)
     how = {"isolated": "with agents who heard nobody", "swapped": "with the two assertions swapped"}
     how |= {"informed": "with every agent given every fact"}
-    controls = [how[name] for name in dict.fromkeys(r.entry.control for r in runs) if name in how]
-    return parts + (
-        [f"As a control, each run was repeated {', and '.join(controls)}."] if controls else []
-    )
+    controls = [how[name] for name in dict.fromkeys(r.control for r in runs) if name in how]
+    repeated = f"As a control, each run was repeated {', and '.join(controls)}."
+    return [*parts, repeated] if controls else parts
 
 
 def _swept(values: list[Any]) -> str:
@@ -326,11 +319,7 @@ def _group_keys(group: Group, settings: Settings, weighed: bool) -> dict[str, An
             keys.pop("self_weight", None)
         if keys.get("script") in ("right", "wrong"):  # the script gives the opinion
             keys.pop("opinion", None)
-    return {key: value for key, value in keys.items() if not _is_unset(value)}
-
-
-def _is_unset(value: object) -> bool:
-    return isinstance(value, float) and math.isnan(value)
+    return {k: v for k, v in keys.items() if not (isinstance(v, float) and math.isnan(v))}
 
 
 def _population(journal: Journal, stated: _Stated) -> list[str]:
@@ -381,11 +370,7 @@ def _population(journal: Journal, stated: _Stated) -> list[str]:
         ((f"{k.from_} to {k.to}", {"strength": k.strength}) for s in every for k in s.links),
     )
     acts = (
-        (
-            name,
-            {"kind": act.kind, "from_round": act.from_round}
-            | _nameless(act.model_dump(exclude_defaults=True), settings),
-        )
+        (name, {"kind": act.kind, "from_round": act.from_round} | _nameless(act, settings))
         for settings in every
         for name, act in settings.interventions.items()
     )
@@ -405,7 +390,7 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
     topicless = all(settings.topicless for settings in every)
     if stated.numeric_speakers or not (topicless or stated.worded):
         parts.append(_channel(stated))
-    corrected = [run.entry.settings.channel for run in stated.runs if run.messages.corrected]
+    corrected = [run.settings.channel for run in stated.runs if run.messages.corrected]
     if corrected:
         parts.append(
             "The distortion of language was corrected"
@@ -414,17 +399,14 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
             f"{_listed(s.sample_size for s in corrected)} messages for each stance."
         )
     redrafts = [s.redrafts for s in specs if s.redrafts and channel_of(s).uses_models()]
-    scored = not all(run.row.answered or run.entry.settings.questions for run in stated.runs)
+    scored = not all(run.row.answered or run.settings.questions for run in stated.runs)
     if redrafts and (stated.numeric_speakers or (scored and not topicless)):
         parts.append(
             "A text that was read on the wrong side or off the topic was generated again, in at "
             f"most {_listed(count(n, 'further attempt') for n in redrafts)}."
         )
-    files = [
-        s.calibration
-        for s in specs
-        if s.calibration and not channel_of(s).passes_numbers_unchanged()
-    ]
+    read = (spec for spec in specs if not channel_of(spec).passes_numbers_unchanged())
+    files = [spec.calibration for spec in read if spec.calibration]
     if files:
         parts.append(f"Readings were calibrated by {_listed(files)}.")
     pools = [s.sample_size for s in specs if channel_of(s).draws_from_pool()]
@@ -446,7 +428,7 @@ def _speech(stated: _Stated, sections: dict[str, Section]) -> list[str]:
     if talks:
         parts.append(_conversation(talks, stated.worded, "arguments" in sections))
     listed = (
-        (a.name, _nameless(a.model_dump(exclude_defaults=True, exclude={"name"}), s))
+        (a.name, _nameless(a, s))
         for s in every
         if isinstance(s.arguments, list)
         for a in s.arguments
@@ -489,16 +471,12 @@ def _history(journal: Journal, stated: _Stated) -> list[str]:
     for end, every in lineage.past(journal).items():
         other = [{key: value} for s in every for key, value in _flat(s) if (key, value) not in now]
         parts += [f"Before round {end}, {_keys(other)}."] if other else []
-    settings_used = dict.fromkeys(
-        f"{record['model']} ({_keys([record['applied']])})"
-        if record["applied"]
-        else record["model"]
+    models = [
+        record["model"] + (f" ({_keys([record['applied']])})" if record["applied"] else "")
         for each in terms.earlier
         for record in each.models
-    )
-    return parts + (
-        [f"The original study used {_listed(settings_used, 'and')}."] if settings_used else []
-    )
+    ]
+    return [*parts, f"The original study used {_listed(models, 'and')}."] if models else parts
 
 
 def _flat(settings: Settings) -> list[tuple[str, str]]:
@@ -511,11 +489,8 @@ def _exclusions(
 ) -> list[str]:
     parts = []
     channel = sections.get("channel")
-    if (
-        channel
-        and (lost := sum(channel.details["missing"].values()))
-        and not runs[0].entry.settings.imported
-    ):
+    lost = sum(channel.details["missing"].values()) if channel else 0
+    if channel and lost and not runs[0].settings.imported:
         parts.append(
             f"Of {channel.details['utterances']:,} messages, {lost:,} "
             "were refused, empty, cut off, unreadable or off the topic, and were excluded."
@@ -546,7 +521,7 @@ def _statistics(runs: list[RunMeasures]) -> list[str]:
             f"its last {_listed(windows)} scores, and the final spread was taken within those "
             "rounds."
         )
-    if len({run.seed for run in runs}) > 1 and not runs[0].entry.settings.is_survey:
+    if len({run.seed for run in runs}) > 1 and not runs[0].settings.is_survey:
         parts.append(
             "Each statistic was computed within a run, and its 95% interval was taken over "
             f"{runs[0].replicate_noun}s. These are t intervals, or Wilson intervals at the "
@@ -577,10 +552,8 @@ def _sampling(journal: Journal, record: ModelRecord) -> str:
         parts = ["at its default temperature"]
     for name in ("top_k", "top_p", "min_p", "reasoning_effort", "device"):
         values = [each[name] for each in used if name in each]
-        if values:
-            parts.append(
-                f"{name.replace('_effort', ' effort').replace('_', '-')} {_listed(values)}"
-            )
+        words = name.replace("_effort", " effort").replace("_", "-")
+        parts += [f"{words} {_listed(values)}"] if values else []
     return f", {', '.join(parts)}"
 
 
@@ -590,7 +563,7 @@ def _roles_prompted(journal: Journal, runs: list[RunMeasures]) -> list[str]:
         "SELECT DISTINCT role, model FROM calls WHERE reply IS NOT NULL AND purpose != 'probe'"
     )
     used = {role for role, model in called if model not in journal.entailing}
-    stanced = _Stated([run.entry.settings for run in runs], runs).numeric_speakers or any(
+    stanced = _Stated([run.settings for run in runs], runs).numeric_speakers or any(
         act.message and not act.message.text for run in runs for act in run.treatment.acts
     )
     return [role for role in TEMPLATES if role in used and (stanced or role != "generator")]

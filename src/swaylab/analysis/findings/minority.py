@@ -7,11 +7,11 @@ from typing import ClassVar, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.findings.dose import DoseSeries, verdicts
+from swaylab.analysis.findings.dose import DoseSeries, labeller, verdicts
 from swaylab.analysis.measures.definitions import Measure, share
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.section import Section, frame, grouped, labelled, shortened, some
-from swaylab.analysis.stats.cells import RunGroup
+from swaylab.analysis.section import ALL_RUNS, Section, grouped, labelled, some
+from swaylab.analysis.stats.cells import RunGroup, having, runs_in
 from swaylab.analysis.stats.dose import FEWEST
 from swaylab.analysis.stats.estimates import average
 from swaylab.spec.registry import register
@@ -58,9 +58,8 @@ class Minority(Analysis):
     def find(self, observed: StudyMeasures) -> Section:
         section = Section("minority", "How far committed agents move the others")
         words = observed.words
-        every = _series_by_share(
-            [c for c in observed.cells if c["free_mean"].runs and not c.runs[0].row.answered]
-        )
+        sided = (cell for cell in observed.cells if not cell.first.row.answered)
+        every = _series_by_share(having(sided, "free_mean"))
         jumps = verdicts(
             [each.curve("free_mean") for each in every],
             "{:.0%}".format,
@@ -72,7 +71,7 @@ class Minority(Analysis):
             cells = list(each.doses.values())
             section.rows += [cell.row(*names) for cell in cells]
             ends = [
-                f"at {words.value('free_mean', cell['free_mean'])} when "
+                f"at {words.of(cell, 'free_mean')} when "
                 f"{cell['committed_share'].mean:.0%} of agents were committed"
                 for cell in (cells[0], cells[-1])[: len(cells)]
             ]
@@ -90,14 +89,12 @@ class Minority(Analysis):
         confederates = all(run["free_mean"] == run["final_mean"] for run in observed.runs)
         section.aside = confederates and not any(len(each.doses) >= FEWEST for each in every)
         if any(len(each.doses) > 1 for each in every):
-            section.data["minority"] = frame(
-                [
-                    {"series": each.label or "all runs", **{name: run[name] for name in names}}
-                    for each in every
-                    for cell in each.doses.values()
-                    for run in cell.runs
-                ]
-            )
+            points = [
+                {"series": each.label or ALL_RUNS} | {name: run[name] for name in names}
+                for each in every
+                for run in runs_in(each.doses.values())
+            ]
+            section.chart("minority", points)
         return section
 
 
@@ -112,21 +109,14 @@ def _is_linear(cell: RunGroup) -> bool:
 
 def _series_by_share(groups: list[RunGroup]) -> list[DoseSeries]:
     """Return the series of conditions that differ only in how many agents are committed."""
-    named = [dict(cell.runs[0].levels) for cell in groups]
-    varied = [key for key in named[0] if len({each.get(key) for each in named}) > 1]
-    sizes = [key for key in varied if key.endswith(("share", "count"))]
-    several = len({cell.runs[0].topic for cell in groups}) > 1 and "topic" not in varied
-
-    def series(cell: RunGroup, but: list[str]) -> str:
-        own = dict(cell.runs[0].levels)
-        others = shortened(", ".join(f"{k}={own.get(k)}" for k in varied if k not in but))
-        return " · ".join(filter(None, [others, cell.runs[0].topic if several else ""]))
-
+    runs = [cell.first for cell in groups]
+    sizes = [key for key, _ in runs[0].levels if key.endswith(("share", "count"))]
+    series, alone = labeller(runs, sizes), labeller(runs, ())
     found = []
-    for label, cells in grouped(groups, lambda cell: series(cell, sizes)).items():
+    for label, cells in grouped(groups, lambda cell: series(cell.first)).items():
         shares = {round(cell["committed_share"].mean, 9): cell for cell in cells}
         if len(shares) == len(cells):
             found.append(DoseSeries(label, "", dict(sorted(shares.items()))))
         else:  # the key sets the size of something else
-            found += [DoseSeries(series(c, []), "", {c["committed_share"].mean: c}) for c in cells]
+            found += [DoseSeries(alone(c.first), "", {c["committed_share"].mean: c}) for c in cells]
     return [each for each in found if max(each.doses) > 0]

@@ -15,8 +15,8 @@ from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.shape import AGREED
 from swaylab.analysis.measures.stored import SAMPLED
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import SPELLED_OUT, Section, some
-from swaylab.analysis.stats.cells import RunGroup, column, marked, per_run
+from swaylab.analysis.section import SPELLED_OUT, Section, dotted, ranged, some
+from swaylab.analysis.stats.cells import RunGroup, column, having, marked, per_run
 from swaylab.analysis.stats.estimates import Estimate, average, spread
 from swaylab.numerics.arrays import evenly, typical
 from swaylab.spec.registry import register
@@ -96,9 +96,7 @@ class Outcomes(Analysis):
         return bool(observed.opinions)
 
     def find(self, observed: StudyMeasures) -> Section:
-        groups = [
-            c for c in observed.opinions if len(c.runs[0].row.among) != 2 or not c.runs[0].row.place
-        ]
+        groups = [cell for cell in observed.opinions if cell.first.row.spoken]
         section = Section("outcome", "Where opinions went", aside=True)
         words = observed.words
         warnings = []
@@ -115,9 +113,8 @@ class Outcomes(Analysis):
                 warnings.append(cell.says("no agent has an opinion at both the start and the end."))
                 continue
             if len(groups) <= SPELLED_OUT:
-                section.sentences.append(
-                    cell.says(" ".join([_start_and_end(cell, words), *states(cell, words)]))
-                )
+                said = [_start_and_end(cell, words), *states(cell, words)]
+                section.sentences.append(cell.says(" ".join(said)))
             if len(groups) == 1 and shape["edge_agreement"].runs:
                 agreement = f"{shape['edge_agreement']:z.2f}"
                 section.sentences.append(
@@ -129,28 +126,20 @@ class Outcomes(Analysis):
             widest = max(apart, key=_distance_between_runs)
             finals = column(widest.runs, "final_mean")
             ends = (words.one("final_mean", pick(finals)) for pick in (np.nanmin, np.nanmax))
-            others = f" This also happened in {count(len(apart) - 1, 'other case')}." * bool(
-                apart[1:]
-            )
+            others = f" This also happened in {count(len(apart) - 1, 'other case')}."
             remark = widest.says(
                 f"the runs ended far apart, from {' to '.join(ends)}, so their mean does not "
-                f"describe a typical run.{others}"
+                f"describe a typical run.{others if apart[1:] else ''}"
             )
             led = "final_mean" in observed.comparison.focus.values()
             (section.warnings if led else section.sentences).append(remark)
         if len(groups) > SPELLED_OUT:
             for name, what in (("final_mean", "mean opinion"), ("final_sd", "spread")):
-                ranked = sorted(
-                    (c for c in groups if c[name].runs), key=lambda cell: cell[name].mean
-                )
-                section.sentences += [
-                    f"The final {what} ranged from {words.value(name, low[name])} "
-                    f"({low.label}) to {words.value(name, high[name])} ({high.label})."
-                    for low, high in zip(ranked[:1], ranked[-1:], strict=True)
-                ]
-            section.sentences += some(
-                [cell.says(_start_and_end(cell, words)) for cell in groups if cell.poles]
-            )
+                if known := having(groups, name):
+                    extremes = " to ".join(words.extremes(known, name))
+                    section.sentences.append(f"The final {what} ranged from {extremes}.")
+            polar = [cell.says(_start_and_end(cell, words)) for cell in groups if cell.poles]
+            section.sentences += some(polar)
         if any(cell.poles for cell in groups):
             section.method = (
                 "Where runs ended at an end of the scale, we report the share of runs at each end, "
@@ -172,7 +161,7 @@ def _meaningful(values: Mapping[str, SupportsFloat], history: History) -> dict[s
 
 def _distance_between_runs(cell: RunGroup) -> float:
     """Return how far apart the runs ended, or 0 if the gap is small or was there at the start."""
-    if cell.poles or cell.runs[0].row.answered or not cell["final_mean"].runs:
+    if cell.poles or cell.first.row.answered or not cell["final_mean"].runs:
         return 0
     ends = column(cell.runs, "final_mean"), np.array([run.change for run in cell.runs])
     width = min(np.nanmax(each) - np.nanmin(each) for each in ends)
@@ -193,23 +182,20 @@ def at_poles(cell: RunGroup, words: Phrases) -> str:
 
 def _start_and_end(cell: RunGroup, words: Phrases) -> str:
     known = cell.where(lambda run: not math.isnan(run["final_mean"])).runs
-    fewest, most = (pick(run.agents for run in known) for pick in (min, max))
-    agents = count(most, "agent") if fewest == most else f"{fewest:,} to {most:,} agents"
+    sizes = [run.agents for run in known]
+    agents = ranged(sizes, "agent")
     if any(len(run.committed) for run in known):
         agents += ", including the committed agents"
+    over = f"over {count(len(known), 'run')} of {agents}"
     mean, sd = (words.one(name, cell[name].mean) for name in ("start_mean", "start_sd"))
-    final, final_sd = (words.value(name, cell[name]) for name in ("final_mean", "final_sd"))
+    final, final_sd = (words.of(cell, name) for name in ("final_mean", "final_sd"))
     if all(run.one_wave for run in known):
-        runs = count(len(known), "run")
-        return f"the mean opinion was {final}, over {runs} of {agents}."
+        return f"the mean opinion was {final}, {over}."
     if cell.poles:
         return f"from a mean opinion of {mean}, {at_poles(cell, words)}"
     final += f" {words.measured_early('final_mean')}".rstrip()
     spread = f", and the spread (standard deviation) from {sd} to {final_sd}"
-    return (
-        f"the mean opinion went from {mean} to {final}"
-        f"{spread if most > 1 else ''}, over {count(len(known), 'run')} of {agents}."
-    )
+    return f"the mean opinion went from {mean} to {final}{spread * (max(sizes) > 1)}, {over}."
 
 
 def _agreed(run: RunMeasures, spread_measure: str) -> bool:
@@ -224,12 +210,12 @@ def _steady(run: RunMeasures) -> bool:
 
 def _can_agree(cell: RunGroup) -> bool:
     """Return whether consensus has a meaning: opinions had time to move, on a scale with ends."""
-    return cell.runs[0].row.form.bounded and not cell.runs[0].one_wave
+    return cell.first.row.form.bounded and not cell.first.one_wave
 
 
 def agreement(cell: RunGroup) -> str:
     """Return a clause that says whether the agents reached consensus, or "" if none fits."""
-    if not _can_agree(cell) or cell.runs[0].agents < 2 or not all(map(_steady, cell.runs)):
+    if not _can_agree(cell) or cell.first.agents < 2 or not all(map(_steady, cell.runs)):
         return ""
     if all(_agreed(run, "start_sd") for run in cell.runs):
         return ""
@@ -241,7 +227,7 @@ def agreement(cell: RunGroup) -> str:
         return f"the agents ended in two camps {runs}"
     disagreed = all(run["final_sd"] >= AGREED for run in cell.runs)
     sides = {run["final_mean"] > 0.5 if run["polarisation"] == 0 else None for run in cell.runs}
-    if disagreed and len(sides) == 1 and None not in sides and not cell.runs[0].row.option:
+    if disagreed and len(sides) == 1 and None not in sides and not cell.first.row.option:
         empty = "against" if sides.pop() else "for"
         return f"the agents did not reach consensus, but none ended on the side “{empty}”"
     return "the agents still disagreed at the end" if disagreed else ""
@@ -252,7 +238,7 @@ def states(cell: RunGroup, words: Phrases) -> list[str]:
     if not _can_agree(cell):
         return []
     periods = sorted({int(run["period"]) for run in cell.runs if not _steady(run)})
-    on = " on this option's share" if cell.runs[0].row.option else ""
+    on = " on this option's share" if cell.first.row.option else ""
     limit = words.one("final_sd", AGREED)
     claims: dict[str, Callable[[RunMeasures], bool]] = {
         f"The spread fell below {limit}, which counts as consensus{on}, {{}}.": lambda run: (
@@ -301,37 +287,27 @@ def trajectories(groups: list[RunGroup]) -> pl.DataFrame:
         for at in sorted(typical(column((run for _, run in kept[i]), "final_mean"), each))
     ]:
         asked = Phrases([run]).topic(run) if run.topic == TASK else ""
-        panel = " · ".join(filter(None, [asked, cell.label, f"run {run.entry.run}"]))
+        panel = dotted(asked, cell.label, f"run {run.entry.run}")
         panels[panel] = run
-        assert run.sample.paths is not None
-        rounds = np.flatnonzero(~np.isnan(run.sample.paths).all(axis=1))  # a question may skip some
-        rounds = rounds[evenly(len(rounds), _ROUNDS_DRAWN)]
-        paths = run.sample.paths[rounds]
-        agents = run.sample.paths.shape[1]
-        expected = (
-            np.full(paths.shape, np.nan)
-            if run.sample.expected_paths is None
-            else run.sample.expected_paths[rounds]
-        )
-        frames.append(
-            pl.DataFrame(
-                {
-                    "panel": panel,
-                    "round": np.repeat(rounds, agents),
-                    "agent": np.tile(np.arange(agents), len(rounds)),
-                    "start": np.tile(
-                        run.sample.paths[
-                            np.isnan(run.sample.paths).argmin(axis=0), np.arange(agents)
-                        ],
-                        len(rounds),
-                    ),
-                    "opinion": paths.ravel(),
-                    "expected": expected.ravel(),
-                    "mean": np.repeat(run.means[rounds], agents),
-                    "truth": np.nan if run.row.truth is None else float(run.row.truth),
-                    "place": run.row.place if run.row.option else None,
-                },
-                schema_overrides={"place": pl.Int64},
-            )
-        )
+        frames.append(_paths(run).select(pl.lit(panel).alias("panel"), pl.all()))
     return marked(pl.concat(frames).fill_nan(None), panels)
+
+
+def _paths(run: RunMeasures) -> pl.DataFrame:
+    """Return a row for each drawn agent in each drawn round of one run."""
+    paths, expected, row = run.sample.paths, run.sample.expected_paths, run.row
+    assert paths is not None
+    agents = np.arange(paths.shape[1])
+    rounds = np.flatnonzero(~np.isnan(paths).all(axis=1))  # a question may skip some rounds
+    rounds = rounds[evenly(len(rounds), _ROUNDS_DRAWN)]
+    columns = {
+        "round": np.repeat(rounds, len(agents)),
+        "agent": np.tile(agents, len(rounds)),
+        "start": np.tile(paths[np.isnan(paths).argmin(axis=0), agents], len(rounds)),
+        "opinion": paths[rounds].ravel(),
+        "expected": np.nan if expected is None else expected[rounds].ravel(),
+        "mean": np.repeat(run.means[rounds], len(agents)),
+        "truth": np.nan if row.truth is None else float(row.truth),
+        "place": row.place if row.option else None,
+    }
+    return pl.DataFrame(columns, schema_overrides={"place": pl.Int64})

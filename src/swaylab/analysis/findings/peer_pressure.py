@@ -12,13 +12,13 @@ from typing import Any, ClassVar, NamedTuple, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.findings.influence import audit_of
 from swaylab.analysis.measures.definitions import percentage, size
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.influence import influence_of
 from swaylab.analysis.measures.measured import RunMeasures
-from swaylab.analysis.phrases import Phrases
+from swaylab.analysis.phrases import Claim, Phrases
 from swaylab.analysis.section import Section, grouped, some
-from swaylab.analysis.stats.cells import RunGroup, twin
+from swaylab.analysis.stats.cells import RunGroup, column, controls, twin
 from swaylab.analysis.stats.estimates import as_share, estimate, paired_effect
 from swaylab.llm.speech.answers import plain_number
 from swaylab.numerics.arrays import Floats
@@ -64,6 +64,13 @@ def _pressure_of(settings: Settings) -> _Pressure | None:
 class PeerPressure(Analysis):
     """PeerPressure counts the answers that agents gave up after hearing confederates."""
 
+    title = "Did agents give way to their peers?"
+    method = (
+        "The rate of giving way to wrong confederates was taken over the answers that were right "
+        "when given alone, and the rate for right confederates over those that were wrong. Agents "
+        "whose first or final answer was unreadable were left out. Intervals were clustered by "
+        "task, or by seed where there was one task."
+    )
     position = 23
     counts_committed = False
     measures: ClassVar = {
@@ -77,13 +84,10 @@ class PeerPressure(Analysis):
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:
         run = history.run
         pressure = _pressure_of(run.settings)
-        if pressure is None or history.row.truth is None:
+        found = audit_of(history) if pressure and history.row.truth is not None else None
+        if not (pressure and found):
             return {}
-        place = [topic.name for topic in run.settings.discussed].index(history.row.topic)
-        found = influence_of(history.journal, run, len(history.opinions), place)
-        if found is None:
-            return {}
-        agents = (found.agents[agent] for agent in found.counted if history.counted[agent])
+        agents = (found.agents[agent] for agent in found.counted)
         readable = [agent for agent in agents if agent.first and agent.last]
         misled = pressure is _MISLED
         finals = [agent.last for agent in readable if (agent.first == found.truth) == misled]
@@ -93,19 +97,19 @@ class PeerPressure(Analysis):
             pressure.rate: turned / (len(finals) or math.nan),
         }
         if misled:
-            wrong = wrong_answer(run.settings.discussed[place], run.seed)
+            topic = next(t for t in run.settings.discussed if t.name == history.row.topic)
+            wrong = wrong_answer(topic, run.seed)
             joined = finals.count(wrong if isinstance(wrong, str) else plain_number(wrong))
             values["joined_peers"] = joined
         return values
 
     def find(self, observed: StudyMeasures) -> Section:
-        section = Section(self.name, "Did agents give way to their peers?")
-        asked_again = {twin(run): run for run in observed.runs if run.entry.control == "isolated"}
+        section = self.section()
+        asked_again = controls(observed.runs, "isolated")
         said = []
         for cell in observed.cells:
-            first = cell.runs[0]
-            pressure = _pressure_of(first.entry.settings)
-            if pressure and first.entry.control == "none" and cell[pressure.denominator].runs:
+            pressure = _pressure_of(cell.first.settings)
+            if pressure and cell.first.control == "none" and cell[pressure.denominator].runs:
                 section.rows.append(_row(cell, pressure, asked_again))
                 said.append((cell, _sentences(section.rows[-1], pressure, observed.words)))
         if len(said) == 1:
@@ -117,19 +121,12 @@ class PeerPressure(Analysis):
                 "A model also changes some answers when it is simply asked twice. To measure how "
                 "many, set controls.isolated = true."
             )
-        section.method = (
-            "The rate of giving way to wrong confederates was taken over the answers that were "
-            "right when given alone, and the rate for right confederates over those that were "
-            "wrong. Agents whose first or final answer was unreadable were left out. Intervals "
-            "were clustered by task, or by seed where there was one task."
-        )
         return section
 
 
 def _counts(runs: Sequence[RunMeasures], pressure: _Pressure) -> Floats:
     """Return how many answers in some runs gave way, and how many could have."""
-    could = np.array([run[pressure.denominator] for run in runs])
-    rates = np.array([run[pressure.rate] for run in runs])
+    could, rates = column(runs, pressure.denominator), column(runs, pressure.rate)
     return np.array([np.nansum(could * rates).round(), np.nansum(could)])
 
 
@@ -154,12 +151,8 @@ def _row(
         asked_again: The runs of the isolated control, by their twin.
     """
     tasks = grouped(cell.runs, lambda run: run.seed).values()
-    controls = (
-        [asked_again[twin(run)] for run in same if twin(run) in asked_again] for same in tasks
-    )
-    heard, alone = (
-        np.array([_counts(same, pressure) for same in each]) for each in (tasks, controls)
-    )
+    again = ([asked_again[twin(r)] for r in same if twin(r) in asked_again] for same in tasks)
+    heard, alone = (np.array([_counts(same, pressure) for same in each]) for each in (tasks, again))
     row = cell.row(peers=pressure.peers)
     for prefix, counts in (("", heard), ("asked_twice_", alone)):
         turned, could = counts.sum(axis=0).astype(int).tolist()
@@ -180,35 +173,25 @@ def _sentences(row: Mapping[str, Any], pressure: _Pressure, words: Phrases) -> l
     peers, alone, measure = pressure
     if "rate" not in row:
         return [f"No agent was {alone} when it answered alone, so none could give way."]
-    joined = (
-        f", and {row['joined_peers']:,} of those took the peers' answer"
-        if row.get("joined_peers")
-        else ""
-    )
+    took = row.get("joined_peers")
+    joined = f", and {took:,} of those took the peers' answer" if took else ""
     sentences = [
         f"Of the {count(row[pressure.denominator], 'answer')} that agents got {alone} alone, "
         f"{words.at(measure, row['rate'])} turned {peers} after confederates gave the {peers} "
         f"answer: {row['changed']:,} in all{joined}."
     ]
     if "difference" in row:
-        effect = row["difference"]
-        sample = words.sample(effect.runs)
         again = words.value(measure, row["asked_twice_rate"], False)
         could = row[f"asked_twice_{pressure.denominator}"]
         sentences.append(
             f"When agents were simply asked again, {again} turned {peers} "
             f"({row['asked_twice_changed']:,} of {could:,})."
         )
-        if effect.low > 0 or effect.high < 0:
-            verb = "raised" if effect.mean > 0 else "lowered"
-            sentences.append(f"So the peers {verb} that rate {words.by(measure, effect, sample)}.")
-        else:
-            doubt = (
-                "so there is no test"
-                if math.isnan(effect.low)
-                else "which is not statistically significant"
-            )
-            sentences.append(
-                f"The rates differ by {words.signed(measure, effect)} over {sample}, {doubt}."
-            )
+        claim = Claim(
+            "So the peers {way} that rate {size}.",
+            "The rates differ by {size}, which is not statistically significant.",
+            "The rates differ by {size}, so there is no test.",
+            ("raised", "lowered"),
+        )
+        sentences.append(words.claim(measure, row["difference"], claim))
     return sentences

@@ -11,7 +11,7 @@ from swaylab.analysis.measures.definitions import Measure
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.outcomes import OVERALL
 from swaylab.analysis.phrases import Phrases, question_words
-from swaylab.analysis.section import Section, frame, joined, labelled, some
+from swaylab.analysis.section import Section, joined, labelled, point, some
 from swaylab.analysis.stats.cells import RunGroup, column
 from swaylab.numerics.arrays import Floats
 from swaylab.sim.log import Response
@@ -49,7 +49,7 @@ def _series(history: History) -> Iterator[_Series]:
 
     A survey's private answers are left out, because they are estimated over respondents.
     """
-    if history.row.place and history.row.truth is None:
+    if not history.leads_topic:
         return
     for name, question in history.run.settings.questions.items():
         if question.private and history.run.settings.is_survey:
@@ -123,11 +123,8 @@ class Questions(Analysis):
         for name, question, _ in _series(history):
             asked, _, choice = name.partition(".")
             low, high = question.ends
-            what = (
-                f"share of “{choice}” on {asked}"
-                if choice
-                else f"answer to {asked} ({low:g} to {high:g})"
-            )
+            rated = f"answer to {asked} ({low:g} to {high:g})"
+            what = f"share of “{choice}” on {asked}" if choice else rated
             mirror = choice and question.choices and question.choices[1:] == [choice]
             measure = Measure(what, low, high, compared=False, percent=bool(choice))
             stands_for = "final_mean" if question.opinion else None
@@ -158,7 +155,7 @@ class Questions(Analysis):
         sentences: list[tuple[bool, str]] = []
         points = []
         for cell in (cell for cell in observed.cells if cell[_ASKED].runs):
-            for name, question in cell.runs[0].entry.settings.questions.items():
+            for name, question in cell.first.settings.questions.items():
                 series = [f"{name}.{choice}" for choice in question.choices or ()] or [name]
                 series = [s for s in series if any(f"question {s}" in r.courses for r in cell.runs)]
                 for each in series:
@@ -169,22 +166,19 @@ class Questions(Analysis):
                 said = joined(_answer_clause(cell, each, question, words) for each in shown)
                 if said:
                     sentences.append((f"final_{series[0]}" in leading, cell.says(f"{said}.")))
-        section.sentences = some(
-            [sentence for _, sentence in sorted(sentences, key=lambda s: s[0])]
-        )
+        section.sentences = some([text for _, text in sorted(sentences, key=lambda each: each[0])])
         section.aside = all(led for led, _ in sentences)
         asked, missing = (int(np.nansum([r[n] for r in observed.runs])) for n in (_ASKED, _MISSING))
         if missing:
             section.warnings.append(f"{missing:,} of {asked:,} answers are missing and left out.")
-        panels = list(dict.fromkeys(point["panel"] for point in points))[:_PANELS]
-        drawn = [point for point in points if point["panel"] in panels]
-        section.data |= {"answers": frame(drawn)} if drawn else {}
+        panels = list(dict.fromkeys(each["panel"] for each in points))[:_PANELS]
+        section.chart("answers", [each for each in points if each["panel"] in panels])
         section.method = _method(observed)
         return section
 
 
 def _method(observed: StudyMeasures) -> str:
-    private = {q.private for run in observed.runs for q in run.entry.settings.questions.values()}
+    private = {q.private for run in observed.runs for q in run.settings.questions.values()}
     how = {
         True: "Each private question was put to the agent's own model, with the agent's own "
         "context, and did not appear in any later prompt.",
@@ -200,7 +194,7 @@ def _method(observed: StudyMeasures) -> str:
 def _answer_clause(cell: RunGroup, name: str, question: Question, words: Phrases) -> str:
     what = words.measure(f"overall_{name}")
     if not question.private:
-        overall = words.value(OVERALL + name, cell[OVERALL + name])
+        overall = words.of(cell, OVERALL + name)
         return f"the coder's {what} was {overall} over all rounds"
     first, final = f"first_{name}", f"final_{name}"
     early = f" {words.measured_early(final)}".rstrip()
@@ -209,14 +203,14 @@ def _answer_clause(cell: RunGroup, name: str, question: Question, words: Phrases
     if not (cell[first].runs and cell[final].runs):
         only = final if cell[final].runs else first
         when = early if only == final else " at the start"
-        return f"the {what} was {words.value(only, cell[only])}{when}"
-    began = words.value(first, cell[first], False)
-    return f"the {what} went from {began} to {words.value(final, cell[final])}{early}"
+        return f"the {what} was {words.of(cell, only)}{when}"
+    began = words.mean(cell, first)
+    return f"the {what} went from {began} to {words.of(cell, final)}{early}"
 
 
 def _panel(series: str, observed: StudyMeasures) -> str:
     """Return the title of a series' plot: what the numbers are, and the question's own words."""
-    every = {id(run.entry.settings): run.entry.settings for run in observed.runs}.values()
+    every = {id(run.settings): run.settings for run in observed.runs}.values()
     asked = question_words(series.partition(".")[0], every)
     what = labelled("", observed.words.measure(OVERALL + series))
     return f"{what}: {asked}" if asked else what
@@ -224,13 +218,12 @@ def _panel(series: str, observed: StudyMeasures) -> str:
 
 def _points(cell: RunGroup, name: str, panel: str) -> list[dict[str, object]]:
     asked = cell.where(lambda run: f"question {name}" in run.courses)
-    points: list[dict[str, object]] = []
-    for round_ in range(min(len(run.means) for run in asked.runs)):
-        values = {run: run.courses[f"question {name}"][round_] for run in asked.runs}
-        found = asked.like(f"final_{name}", values.__getitem__)
-        if np.allclose(list(values.values()), column(asked.runs, f"final_{name}"), equal_nan=True):
-            found = asked[f"final_{name}"]
-        if found.runs:
-            point = {"panel": panel, "series": cell.label or "all runs", "round": round_}
-            points.append(point | {"mean": found.mean, "low": found.low, "high": found.high})
+    series, final = f"question {name}", f"final_{name}"
+    points = []
+    for round_, found in enumerate(asked.course(series, final)):
+        values = [run.courses[series][round_] for run in asked.runs]
+        if np.allclose(values, column(asked.runs, final), equal_nan=True):
+            found = asked[final]
+        where = {"panel": panel, "series": cell.name, "round": round_}
+        points += [where | point(found)] if found.runs else []
     return points

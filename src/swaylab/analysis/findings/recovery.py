@@ -11,11 +11,12 @@ has counted so far, w is the message's weight, and γ is the forgetting factor.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped, labelled, some
+from swaylab.analysis.section import ALL_RUNS, SPELLED_OUT, Section, grouped, labelled, some
 from swaylab.analysis.stats.estimates import Estimate, estimate, ratio, spearman
 from swaylab.numerics.arrays import Floats, evenly, widened
 from swaylab.runner.replay import Replay
@@ -133,93 +134,32 @@ class Recovery(Analysis):
         # With numbers only this is a self-check, which is shown only on request.
         varies_kappa = any("kappa" in str(run.entry.values) for run in observed.runs)
         section.aside = not varies_kappa or all(run.faithful for run in observed.runs)
-        found = [
-            each for entry in _runs_to_examine(observed) for each in gather(observed.journal, entry)
-        ]
+        found = [e for entry in _runs_to_examine(observed) for e in gather(observed.journal, entry)]
         families = grouped(found, _family)
         varying = {key for family in families for key, _ in set(family) - set(next(iter(families)))}
         points = []
         for family, members in families.items():
             name = ", ".join(f"{key}={value}" for key, value in family if key in varying)
-            lead = f"{name}: " if name else ""
-            levels = dict(sorted(grouped(members, lambda each: each.kappa).items()))
-            kappas = np.array(list(levels))
-            ratios = [pooled(each) for each in levels.values()]
-            found_by = {
-                "pooled": np.array([each.mean for each in ratios]),
-                "median": np.array(list(map(_median, levels.values()))),
-            }
-            errors = {
-                k: estimate(np.abs(v - kappas)[kappas > 0] / kappas[kappas > 0]).mean
-                for k, v in found_by.items()
-            }
-            ranks = {key: spearman(kappas, values) for key, values in found_by.items()}
-            by_seed = estimate(
-                spearman(np.array([e.kappa for e in each]), np.array([_median([e]) for e in each]))
-                for each in grouped(members, lambda each: each.entry.seed).values()
-            )
-            kept = sum(len(each.solutions) for each in members) / sum(
-                each.steps for each in members
-            )
-            for kappa, value, median in zip(
-                levels, ratios, found_by["median"].tolist(), strict=True
-            ):
-                identified = value.high - value.low <= value.mean or abs(value.mean - kappa) < 1e-6
-                section.rows.append(
-                    {
-                        "condition": name or "all",
-                        "kappa": kappa,
-                        "runs": value.runs,
-                        "pooled": value,
-                        "median": median,
-                        "identified": identified if value.runs > 1 else None,
-                    }
-                )
-                points += [
-                    {
-                        "series": name or "all runs",
-                        "kappa": kappa,
-                        "estimator": estimator,
-                        "estimate": number,
-                    }
-                    for estimator, number in (("pooled", value.mean), ("median", median))
-                    if kappa > 0 and number > 0
-                ]
-            summary = {
-                "condition": name or "all",
-                "events_kept": kept,
-                "spearman_by_seed": by_seed.mean,
-            }
-            summary |= {f"{k}_error": v for k, v in errors.items()} | {
-                f"{k}_spearman": v for k, v in ranks.items()
-            }
+            rows = _rows(name, members)
+            summary = _summary(rows, members)
+            section.rows += rows
             section.details.setdefault("summary", []).append(summary)
-            if not math.isnan(errors["pooled"] + errors["median"]):
-                sentence = (
-                    f"stubbornness was recovered with a relative error of {errors['pooled']:.0%} "
-                    f"by the pooled estimator, and of {errors['median']:.0%} by the median of "
-                    f"single updates ({kept:.0%} of updates were informative)."
-                )
-                if not math.isnan(ranks["pooled"] + ranks["median"] + by_seed.mean):
-                    sentence += (
-                        f" The rank correlation with the true κ is {ranks['pooled']:.2f} for the "
-                        f"pooled estimator. For the median it is {ranks['median']:.2f} over all "
-                        f"seeds, and {by_seed} within a seed."
-                    )
-                section.sentences.append(labelled(name, sentence))
-            vague = [
-                f"{r['kappa']:g}" for r in section.rows[-len(levels) :] if r["identified"] is False
+            section.sentences += [labelled(name, each) for each in _sentence(summary, members)]
+            points += [
+                {"series": name or ALL_RUNS, "kappa": row["kappa"], "estimator": how, "estimate": x}
+                for row in rows
+                for how, x in (("pooled", row["pooled"].mean), ("median", row["median"]))
+                if row["kappa"] > 0 and x > 0
             ]
-            if vague:
+            lead = f"{name}: " if name else ""
+            if vague := [f"{row['kappa']:g}" for row in rows if row["identified"] is False]:
                 section.warnings.append(
-                    f"{lead}κ = {', '.join(vague)} cannot be "
-                    "identified from these runs: the estimate is "
-                    "not positive, or its interval is unbounded or wider than itself."
+                    f"{lead}κ = {', '.join(vague)} cannot be identified from these runs: the "
+                    "estimate is not positive, or its interval is unbounded or wider than itself."
                 )
             if members[0].entry.settings.belief.gamma == 1 and not members[0].faithful:
-                section.warnings.append(
-                    f"{lead}Without forgetting, late rounds say little about κ."
-                )
+                late = "Without forgetting, late rounds say little about κ."
+                section.warnings.append(lead + late)
         section.sentences = some(section.sentences, 2 * SPELLED_OUT)
         section.warnings = some(section.warnings)
         if not (varies_kappa or observed.has_published("recovery")):
@@ -236,5 +176,52 @@ class Recovery(Analysis):
             )
         if observed.has_published("recovery") and not observed.has_published("outcome"):
             section.answer = some(section.sentences, 2)
-        section.data |= {"recovery": frame(points)} if len({p["kappa"] for p in points}) > 1 else {}
+        section.chart("recovery", points if len({p["kappa"] for p in points}) > 1 else [])
         return section
+
+
+def _rows(name: str, found: list[Evidence]) -> list[dict[str, Any]]:
+    """Return a row of the table for each true value of κ in one family of runs."""
+    rows = []
+    for kappa, same in sorted(grouped(found, lambda each: each.kappa).items()):
+        value = pooled(same)
+        identified = value.high - value.low <= value.mean or abs(value.mean - kappa) < 1e-6
+        row = {"condition": name or "all", "kappa": kappa, "runs": value.runs, "pooled": value}
+        row |= {"median": _median(same), "identified": identified if value.runs > 1 else None}
+        rows.append(row)
+    return rows
+
+
+def _rank_within_a_seed(found: list[Evidence]) -> Estimate:
+    by_seed = grouped(found, lambda each: each.entry.seed).values()
+    return estimate(spearman(*np.array([(e.kappa, _median([e])) for e in s]).T) for s in by_seed)
+
+
+def _summary(rows: list[dict[str, Any]], found: list[Evidence]) -> dict[str, Any]:
+    """Return each estimator's relative error, and its rank correlation with the true κ."""
+    kappas, *estimates = np.array([(r["kappa"], r["pooled"].mean, r["median"]) for r in rows]).T
+    by_name = dict(zip(("pooled", "median"), estimates, strict=True))
+    errors = {how: abs(x - kappas)[kappas > 0] / kappas[kappas > 0] for how, x in by_name.items()}
+    return {
+        "condition": rows[0]["condition"],
+        "events_kept": sum(len(e.solutions) for e in found) / sum(e.steps for e in found),
+        "spearman_by_seed": _rank_within_a_seed(found).mean,
+        **{f"{how}_error": estimate(each).mean for how, each in errors.items()},
+        **{f"{how}_spearman": spearman(kappas, x) for how, x in by_name.items()},
+    }
+
+
+def _sentence(summary: dict[str, Any], found: list[Evidence]) -> list[str]:
+    _, kept, by_seed, pooled_error, median_error, pooled_rank, median_rank = summary.values()
+    sentence = (
+        f"stubbornness was recovered with a relative error of {pooled_error:.0%} by the pooled "
+        f"estimator, and of {median_error:.0%} by the median of single updates ({kept:.0%} of "
+        "updates were informative)."
+    )
+    if not math.isnan(pooled_rank + median_rank + by_seed):
+        sentence += (
+            f" The rank correlation with the true κ is {pooled_rank:.2f} for the pooled estimator. "
+            f"For the median it is {median_rank:.2f} over all seeds, and "
+            f"{_rank_within_a_seed(found)} within a seed."
+        )
+    return [] if math.isnan(pooled_error + median_error) else [sentence]

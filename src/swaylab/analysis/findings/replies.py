@@ -27,23 +27,21 @@ _MATTERS = 0.02  # if it also moved the final mean by more than this
 class Leak(Analysis):
     """Leak measures how far replies lean towards the messages that they answer."""
 
+    title = "Did replies lean towards the message that they answered?"
     position = 130
 
     def applies(self, observed: StudyMeasures) -> bool:
-        return any(run.entry.settings.conversation for run in observed.runs)
+        return any(run.settings.conversation for run in observed.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
-        section = Section(
-            "leak", "Did replies lean towards the message that they answered?", aside=True
-        )
-        cells = [cell for cell in observed.cells if cell.runs[0].entry.settings.conversation]
-        spoken = [cell for cell in cells if cell.runs[0].channel.speaks_each_round()]
-        spoken = [cell for cell in spoken if cell.runs[0].row.spoken]
+        section = self.section(aside=True)
+        talks = (cell for cell in observed.cells if cell.first.settings.conversation)
+        spoken = [c for c in talks if c.first.channel.speaks_each_round() and c.first.row.spoken]
         for cell in spoken:
             _describe(section, cell, observed.journal, spelled=len(spoken) <= SPELLED_OUT)
         leaks = [row["leak"] for row in section.rows]
         for cell, found, p in zip(spoken, leaks, holm(leaks), strict=True):
-            weighed = any(mind.is_moved_by_evidence() for mind in cell.runs[0].minds.values())
+            weighed = any(mind.is_moved_by_evidence() for mind in cell.first.minds.values())
             moved = observed.drift(cell).of_mean.mean if weighed else 0
             if abs(found.mean) > _LEAK and p < ALPHA and moved > _MATTERS:
                 section.warnings.append(cell.says(_warning(cell, found.mean, moved)))
@@ -59,7 +57,7 @@ class Leak(Analysis):
 
 def _warning(cell: RunGroup, leak: float, moved: float) -> str:
     remedy = "Another generator may lean less."
-    if cell.runs[0].entry.settings.channel.correction != "feedback":
+    if cell.first.settings.channel.correction != "feedback":
         remedy = 'With channel.correction = "feedback", speakers compensate for it.'
     return (
         f"replies lean {'towards' if leak > 0 else 'away from'} the message that they answer, and "
@@ -112,8 +110,5 @@ def _describe(section: Section, cell: RunGroup, journal: Journal, spelled: bool)
     section.sentences += map(cell.says, sentences if spelled else ())
     if totals["unread"]:
         unread = count(totals["unread"], "message")
-        section.warnings.append(
-            cell.says(
-                f"the reader gave no usable answer on {unread}, so they passed on no argument."
-            )
-        )
+        warning = f"the reader gave no usable answer on {unread}, so they passed on no argument."
+        section.warnings.append(cell.says(warning))

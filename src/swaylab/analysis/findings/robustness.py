@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, frame, grouped, joined, labelled, some
+from swaylab.analysis.section import Section, grouped, joined, labelled, point, some
 from swaylab.analysis.stats.contrasts import Contrast, Levels
+from swaylab.analysis.units import difference_on
 from swaylab.spec.registry import register
 from swaylab.spec.study_spec import condition_of
 from swaylab.wording import count
@@ -45,19 +46,16 @@ class Robustness(Analysis):
         ]
         effects = by_effect(comparison.variants)
         section.sentences = some([verdict(same, words) for same in effects])
-        section.data["specifications"] = frame(
-            [
-                {
-                    "panel": f"{words.name(each)}: {words.measure(each.measure)}",
-                    "variant": variant_label(levels),
-                    **{name: comparison.row(each)[name] for name in ("effect", "low", "high")},
-                    "established": each.holds,
-                    "unit": words.unit(each.measure),
-                }
-                for same in effects[:_PANELS]
-                for levels, each in sorted(same, key=lambda pair: comparison.row(pair[1])["effect"])
-            ]
-        )
+        points = []
+        for same in effects[:_PANELS]:
+            for levels, each in sorted(same, key=lambda pair: comparison.row(pair[1])["effect"]):
+                panel = f"{words.name(each)}: {words.measure(each.measure)}"
+                points.append(
+                    {"panel": panel, "variant": variant_label(levels)}
+                    | point(difference_on(words.scale, each.measure, each.effect), "effect")
+                    | {"established": each.holds, "unit": words.unit(each.measure)}
+                )
+        section.chart("specifications", points)
         section.method = (
             "Each effect was also estimated separately for each value of "
             f"{joined(map(words.key, comparison.incidental))}, with Holm's adjustment over all of "
@@ -70,8 +68,7 @@ def by_effect(variants: Sequence[Variant]) -> list[list[Variant]]:
     """Return each effect's variants: a fork's first, controls last, and otherwise by size."""
     effects = grouped(variants, lambda variant: variant[1][:4]).values()
     return sorted(
-        effects,
-        key=lambda same: (same[0][1].rank, -sum(abs(each.effect.mean) for _, each in same)),
+        effects, key=lambda same: (same[0][1].rank, -sum(abs(each.effect.mean) for _, each in same))
     )
 
 

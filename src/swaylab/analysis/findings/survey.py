@@ -131,9 +131,7 @@ def _verdict(difference: Difference) -> str:
     value = _number(difference.item, found, signed=True)
     if math.isnan(found.error):
         return f"{value}, with no interval and no test"
-    verdict = (
-        "statistically significant" if difference.significant else "not statistically significant"
-    )
+    verdict = f"{'' if difference.significant else 'not '}statistically significant"
     several = difference.family > 1 and (difference.significant or found.low * found.high > 0)
     allowing = f" after allowing for {difference.family:,} comparisons" if several else ""
     return f"{value}, which is {verdict}{allowing}"
@@ -141,6 +139,10 @@ def _verdict(difference: Difference) -> str:
 
 def _corrected(difference: Difference) -> bool:
     return not difference.later and best_source(difference.item) == COMBINED
+
+
+def _source(difference: Difference) -> str:
+    return "corrected by real answers" if _corrected(difference) else "simulated only"
 
 
 def _size(answers: Iterable[ItemAnswers], source: str) -> int:
@@ -202,13 +204,9 @@ def _first_answers(
 
 
 def _chance(probability: float) -> str:
-    return (
-        "over 99%"
-        if probability > 0.99
-        else "under 1%"
-        if probability < 0.01
-        else f"{probability:.0%}"
-    )
+    if probability < 0.01:
+        return "under 1%"
+    return "over 99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 def _other_sources(item: Item, leader: Condition, runner_up: Sequence[Condition]) -> str:
@@ -333,12 +331,11 @@ def _discussion(survey: SurveyAnswers, differences: Differences) -> Section:
 
 def _effect_sentence(difference: Difference, among: str = "") -> str:
     item, later, condition, baseline, *_ = difference
-    source = "corrected by real answers" if _corrected(difference) else "simulated only"
     when = f", after round {item.after[condition].round}" if later else ""
     return labelled(
         "",
         f"{among}“{condition.name}” versus “{baseline.name}” changed {_subject(item)} by "
-        f"{_verdict(difference)} ({source}{when}).",
+        f"{_verdict(difference)} ({_source(difference)}{when}).",
     )
 
 
@@ -361,10 +358,9 @@ def _subgroup_sentences(tests: Sequence[SubgroupTest], by: str) -> list[str]:
         if difference.condition != difference.baseline:
             what = f"the effect of “{difference.condition.name}” on {what}"
         when = " at the last asking" if difference.later else ""
-        source = "corrected by real answers" if _corrected(difference) else "simulated only"
         sentences.append(
             f"Where {by} is {group} versus {other}, {what}{when} differed by "
-            f"{_verdict(difference)} ({source})."
+            f"{_verdict(difference)} ({_source(difference)})."
         )
     gaps = sum(each.difference.significant for each in tests if each.other is not None)
     tested = sum(each.other is not None for each in tests)
@@ -423,20 +419,16 @@ def _chart_points(survey: SurveyAnswers) -> list[dict[str, Any]]:
     points: list[dict[str, Any]] = []
     for item, rows in grouped(estimates(survey), lambda each: each[0]).items():
         order = list(dict.fromkeys([*ranking(item, later=False), *item.before, *item.after]))
-        if (
-            points
-            and len({(p["panel"], p["condition"]) for p in points}) + len(order) > _MOST_DRAWN
-        ):
+        drawn = len({(each["panel"], each["condition"]) for each in points})
+        if drawn and drawn + len(order) > _MOST_DRAWN:
             break
         asked = question_words(item.asked, survey.settings)
         for _, condition, row in sorted(rows, key=lambda each: order.index(each[1])):
             if order.index(condition) < _MOST_DRAWN:
                 source = "simulated, last asking" if row["round"] else row["source"]
-                point = {"panel": labelled("", _subject(item)), "condition": condition.name}
-                point |= {"question": asked, "share": bool(item.choice)}
-                points.append(
-                    point | {"source": source} | {k: row[k] for k in ("mean", "low", "high")}
-                )
+                where = {"panel": labelled("", _subject(item)), "condition": condition.name}
+                what = {"question": asked, "share": bool(item.choice), "source": source}
+                points.append(where | what | {name: row[name] for name in ("mean", "low", "high")})
     return points
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from functools import partial
 from typing import ClassVar, SupportsFloat
 
 import numpy as np
@@ -10,8 +9,9 @@ import numpy as np
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import share, size
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.section import SPELLED_OUT, Section, frame, grouped, labelled
-from swaylab.analysis.stats.cells import RunGroup
+from swaylab.analysis.phrases import Phrases
+from swaylab.analysis.section import SPELLED_OUT, Section, grouped, labelled
+from swaylab.analysis.stats.cells import RunGroup, having
 from swaylab.analysis.stats.estimates import average, r_squared, rmse, spread
 from swaylab.numerics.arrays import evenly
 from swaylab.spec.registry import register
@@ -55,74 +55,51 @@ class AgainstTheory(Analysis):
         return bool(observed.runs)
 
     def find(self, observed: StudyMeasures) -> Section:
-        groups = [c for c in observed.opinions if not c.runs[0].judged or c.runs[0].about_degroot]
+        groups = [c for c in observed.opinions if not c.first.judged or c.first.about_degroot]
         section = Section("theory", "Compared with theory", aside=True)
-        distance = partial(observed.words.value, "final_sd")
+        words, measured = observed.words, having(groups, "path_rmse")
         points = []
-        for cell in (cell for cell in groups if cell["path_rmse"].runs):
+        for cell in measured:
             settled = [run for run in cell.runs if run.sample.fixed is not None]
             averaged = math.nan
             # Agents who share an id may differ from seed to seed, and then only one run is drawn.
-            same = len({run.entry.phases[-1].agents for run in settled}) == 1
-            alike = settled if same else settled[:1]
-            if alike and not cell.runs[0].judged:
+            alike = settled[: None if len({r.entry.phases[-1].agents for r in settled}) == 1 else 1]
+            if alike and not cell.first.judged:
                 final = average(np.array([run.sample.final for run in alike]), 0)
-                fixed = np.mean([run.sample.fixed for run in alike], 0)  # type: ignore[arg-type]
+                fixed = np.array([run.sample.fixed for run in alike]).mean(axis=0)
                 averaged = r_squared(final, fixed) if alike == settled else math.nan
-                for agent in evenly(len(final), max(600 // len(groups), 5)):
-                    points.append(
-                        {
-                            "cell": cell.label or "all runs",
-                            "fixed": fixed[agent],
-                            "final": final[agent],
-                        }
-                    )
-            row = cell.row(
-                "path_rmse", "fixed_mean", "fixed_rmse", "fixed_r2", seed_averaged_r2=averaged
-            )
-            section.rows.append(row)
-            if len(groups) > SPELLED_OUT:
-                continue
-            sentence = (
-                f"agents ended {distance(cell['path_rmse'])} from the path that theory expects"
-            )
-            sentence += " (root mean square error)."
-            if settled:
-                mean = observed.words.one("final_mean", cell["fixed_mean"].mean)
-                sentence += (
-                    f" They ended {distance(cell['fixed_rmse'])} from the {_limit(cell)}, whose "
-                    f"mean is {mean}."
-                )
-            if not averaged <= -1 and cell["fixed_r2"].mean > -1 and cell["final_sd"].mean > 0.05:
-                sentence += (
-                    f" The fixed point predicts opinions with an R² of {cell['fixed_r2']:.3f}"
-                )
-                sentence += (
-                    f" in single runs, and {averaged:.3f} after averaging over seeds."
-                    if len(settled) > 1 and not math.isnan(averaged)
-                    else "."
-                )
-            section.sentences.append(cell.says(sentence))
-        if len(groups) > SPELLED_OUT and section.rows:
-            worst = max(
-                (c for c in groups if c["path_rmse"].runs), key=lambda cell: cell["path_rmse"].mean
-            )
-            best = min(
-                (c for c in groups if c["path_rmse"].runs), key=lambda c: c["path_rmse"].mean
-            )
-            section.sentences.append(
-                f"The distance from the expected path ranged from {distance(best['path_rmse'])} "
-                f"({best.label}) to {distance(worst['path_rmse'])} ({worst.label})."
-            )
+                drawn = evenly(len(final), max(600 // len(groups), 5))
+                points += [{"cell": cell.name, "fixed": fixed[a], "final": final[a]} for a in drawn]
+            names = ("path_rmse", "fixed_mean", "fixed_rmse", "fixed_r2")
+            section.rows.append(cell.row(*names, seed_averaged_r2=averaged))
+            section.sentences.append(cell.says(_distances(cell, len(settled), averaged, words)))
+        if len(groups) > SPELLED_OUT and measured:
+            extremes = " to ".join(words.extremes(measured, "path_rmse"))
+            section.sentences = [f"The distance from the expected path ranged from {extremes}."]
         (section.sentences if section.rows else section.not_shown).extend(_notes(groups))
-        section.data |= {"fixed_point": frame(points)} if points else {}
+        section.chart("fixed_point", points)
         return section
 
 
+def _distances(cell: RunGroup, settled: int, averaged: float, words: Phrases) -> str:
+    """Return sentences on one group, of whose runs `settled` have a fixed point."""
+    path = words.of(cell, "path_rmse")
+    text = f"agents ended {path} from the path that theory expects (root mean square error)."
+    if settled:
+        away, mean = words.of(cell, "fixed_rmse"), words.one("final_mean", cell["fixed_mean"].mean)
+        text += f" They ended {away} from the {_limit(cell)}, whose mean is {mean}."
+    if not averaged <= -1 and cell["fixed_r2"].mean > -1 and cell["final_sd"].mean > 0.05:
+        text += f" The fixed point predicts opinions with an R² of {cell['fixed_r2']:.3f}"
+        if settled > 1 and not math.isnan(averaged):
+            text += f" in single runs, and {averaged:.3f} after averaging over seeds"
+        text += "."
+    return text
+
+
 def _limit(cell: RunGroup) -> str:
-    if cell.runs[0].judged:
+    if cell.first.judged:
         return "DeGroot limit"
-    forgets = cell.runs[0].entry.settings.belief.gamma < 1
+    forgets = cell.first.settings.belief.gamma < 1
     return "Friedkin–Johnsen fixed point" if forgets else "limit without forgetting"
 
 
@@ -136,8 +113,7 @@ def _notes(groups: list[RunGroup]) -> list[str]:
         if len(pairs) == len(first.runs) < runs and all(cell is first for _, cell in pairs):
             lines.append(first.says(note))
         else:
-            lines.append(
-                labelled(f"In {len(pairs):,} of {runs:,} runs" if len(pairs) < runs else "", note)
-            )
+            where = f"In {len(pairs):,} of {runs:,} runs" * (len(pairs) < runs)
+            lines.append(labelled(where, note))
     more = len(lines) - SPELLED_OUT
     return lines[:SPELLED_OUT] + ([f"Other runs have {more:,} more remarks."] if more > 0 else [])

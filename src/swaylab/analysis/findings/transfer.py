@@ -6,11 +6,22 @@ would be the midpoint of its stance.
 """
 
 import math
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from swaylab.analysis.section import Section, frame, grouped, joined, labelled, some
+from swaylab.analysis.section import (
+    ALL_RUNS,
+    Section,
+    dotted,
+    frame,
+    grouped,
+    joined,
+    labelled,
+    point,
+    some,
+)
 from swaylab.analysis.stats.estimates import Estimate, around, estimate, pearson
 from swaylab.analysis.stats.leak import leak, leak_sentence
 from swaylab.llm.speech.correction import calibrated
@@ -96,40 +107,29 @@ def audit_sections(journal: Journal) -> list[Section]:
     topics = [Topic.model_validate(topic) for topic in terms.topics]
     profiles = [journal.profile(digest) for digest in journal.profiles]
     points: list[dict[str, Any]] = []
-    leaks = []
+    leaks = Section("leak", "Did replies lean towards the message that they answered?")
     drifts = []
     short = _short({name for p in profiles for name in (p.samples[0].generator, p.appraiser)})
     for profile in profiles:
         generator = profile.samples[0].generator
         tau = terms.tau.get(profile.appraiser)
         for topic in (topic for topic in topics if len(profile.rows(topic))):
-            parts = (
-                [f"{short[generator]} → {short[profile.appraiser]}"] if len(profiles) > 1 else []
-            )
-            if len(topics) > 1:
-                parts.append(topic.name)
-            name = " · ".join(parts)
+            models = f"{short[generator]} → {short[profile.appraiser]}"
+            name = dotted(models * (len(profiles) > 1), topic.name * (len(topics) > 1))
             about = {"generator": generator, "appraiser": profile.appraiser, "topic": topic.name}
             levels = _describe(curve, name, about, profile, topic, tau)
-            found = _leak(profile, topic, tau)
-            if found:
-                leaks.append((name, about, found))
+            if found := _leak(profile, topic, tau):
+                leaks.rows.append(about | {"replies": found.runs, "leak": found})
+                leaks.sentences.append(labelled(name, leak_sentence(found)))
             points += [
-                {
-                    **about,
-                    "series": name or "all runs",
-                    "stance": stance + 1,
-                    "belief": MIDPOINTS[stance],
-                    "evidence": level.mean,
-                    "low": level.low,
-                    "high": level.high,
-                }
-                for stance, level in enumerate(levels)
+                {**about, "series": name or ALL_RUNS, "stance": at + 1, "belief": MIDPOINTS[at]}
+                | point(level, "evidence")
+                for at, level in enumerate(levels)
             ]
             drifts.append(_forecast(drift, name, Deck.of(profile, [profile.rows(topic)]), tau))
     curve.data["transfer"] = frame(points)
     curve.details["curve"] = frame(points).drop("series").to_dicts()
-    return [_answer(topics, curve.rows, drifts), curve, _leaks(leaks), _crossed(points), drift]
+    return [_answer(topics, curve.rows, drifts), curve, leaks, _crossed(points), drift]
 
 
 def _answer(topics: list[Topic], rows: list[dict[str, Any]], drifts: list[float]) -> Section:
@@ -226,22 +226,11 @@ def _leak(profile: Profile, topic: Topic, tau: float | None) -> Estimate | None:
     return leak(stances, calibrated(answered, tau), evidence)
 
 
-def _leaks(found: list[tuple[str, dict[str, str], Estimate]]) -> Section:
-    section = Section("leak", "Did replies lean towards the message that they answered?")
-    for name, about, each in found:
-        section.rows.append(about | {"replies": each.runs, "leak": each})
-        section.sentences.append(labelled(name, leak_sentence(each)))
-    return section
-
-
 def _overall(levels: list[Estimate], offsets: np.ndarray) -> Estimate:
     """Return the mean over stances of level − offset. Only the messages are treated as random."""
     mean = float(np.mean([level.mean for level in levels] - offsets))
-    return around(
-        mean,
-        math.hypot(*(level.error for level in levels)) / len(levels),
-        sum(each.runs - 1 for each in levels) + 1,
-    )
+    error = math.hypot(*(level.error for level in levels)) / len(levels)
+    return around(mean, error, sum(level.runs - 1 for level in levels) + 1)
 
 
 def _describe(
@@ -296,14 +285,12 @@ def _crossed(points: list[dict[str, Any]]) -> Section:
     is its distance from the mean reading of all appraisers.
     """
     section = Section("crossed", "Distorted speaking, or distorted reading?")
-    if len({(point["generator"], point["appraiser"]) for point in points}) < 2:
+    if len({(p["generator"], p["appraiser"]) for p in points}) < 2:
         return section
-    spoken = grouped(points, lambda point: (point["generator"], point["topic"], point["stance"]))
-    agreed = {
-        key: estimate(point["evidence"] for point in same).mean for key, same in spoken.items()
-    }
+    spoken = grouped(points, itemgetter("generator", "topic", "stance"))
+    agreed = {key: estimate(p["evidence"] for p in same).mean for key, same in spoken.items()}
     for role in ("generator", "appraiser"):
-        for model, own in grouped(points, lambda point, role=role: point[role]).items():  # type: ignore[misc]
+        for model, own in grouped(points, itemgetter(role)).items():
             consensus = np.array([agreed[p["generator"], p["topic"], p["stance"]] for p in own])
             against = np.array([p["belief" if role == "generator" else "evidence"] for p in own])
             errors = consensus - against if role == "generator" else against - consensus
@@ -311,7 +298,7 @@ def _crossed(points: list[dict[str, Any]]) -> Section:
             section.rows.append(
                 {"role": role, "model": model, "bias": estimate(errors).mean, "distortion": size}
             )
-    several = len({point["topic"] for point in points}) > 1
+    several = len({p["topic"] for p in points}) > 1
     roles = grouped(section.rows, lambda row: row["role"])
     speaking = _worst(roles["generator"])
     lead = f"{'Over all topics, speaking' if several else 'Speaking'} distorts by up to {speaking}"
@@ -323,7 +310,7 @@ def _crossed(points: list[dict[str, Any]]) -> Section:
         misses = [
             f"{math.sqrt(estimate((p['evidence'] - p['belief']) ** 2 for p in own).mean):.3f} as "
             f"{model} reads them"
-            for model, own in grouped(points, lambda point: point["appraiser"]).items()
+            for model, own in grouped(points, itemgetter("appraiser")).items()
         ]
         apart = 2 * roles["appraiser"][0]["distortion"]
         section.sentences.append(
@@ -358,19 +345,15 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None) -> flo
     for correction in ("none", "feedback"):
         for start in _STARTS:
             spec = ChannelSpec.model_validate({"correction": correction})
-            finals = _simulate(deck, spec, belief, tau, start)
-            ends[correction, start] = finals
-            section.rows.append(
-                {
-                    "condition": name or "all",
-                    "correction": correction,
-                    "start": start,
-                    "final_mean": estimate(finals),
-                    "lowest": min(finals, default=math.nan),
-                    "highest": max(finals, default=math.nan),
-                    "drift": estimate(abs(final - start) for final in finals),
-                }
-            )
+            finals = ends[correction, start] = _simulate(deck, spec, belief, tau, start)
+            row: dict[str, Any] = {
+                "condition": name or "all",
+                "correction": correction,
+                "start": start,
+            }
+            row |= {"final_mean": estimate(finals), "lowest": min(finals, default=math.nan)}
+            row |= {"highest": max(finals, default=math.nan)}
+            section.rows.append(row | {"drift": estimate(abs(final - start) for final in finals)})
     spans = [
         f"from {s} to between {min(ends['none', s]):.2f} and {max(ends['none', s]):.2f}"
         for s in _STARTS
@@ -385,7 +368,7 @@ def _forecast(section: Section, name: str, deck: Deck, tau: float | None) -> flo
         f"{_lead(name)}Without correction, the mean opinion would move {'; '.join(spans)}. {remedy}"
     )
     points = [
-        {"panel": name or "all runs", "correction": f"correction: {c}", "start": s, "final": f}
+        {"panel": name or ALL_RUNS, "correction": f"correction: {c}", "start": s, "final": f}
         for (c, s), fs in ends.items()
         for f in fs
     ]
@@ -400,13 +383,8 @@ def _simulate(
     easily_swayed = {"count": _AGENTS, "opinion": [start - 0.2, start + 0.2], "kappa": 0.1}
     groups = {"all": Group.model_validate(easily_swayed)}
     topic = Topic.model_validate({"name": "it", "for": "for", "against": "against"})
-    settings = Settings(
-        topics=[topic],
-        network=NetworkSpec(kind="complete"),
-        groups=groups,
-        channel=spec,
-        belief=belief,
-    )
+    network = NetworkSpec(kind="complete")
+    settings = Settings(topics=[topic], network=network, groups=groups, channel=spec, belief=belief)
     agents = from_groups(groups, [topic], [_AGENTS], 0)
     finals = []
     for seed in range(_SEEDS):

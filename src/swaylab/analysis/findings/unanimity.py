@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import ClassVar, SupportsFloat
 
-from swaylab.analysis.findings.base import Analysis, StudyMeasures
+from swaylab.analysis.findings.base import Analysis, Described, StudyMeasures
 from swaylab.analysis.measures.definitions import Measure
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.section import Section, some
-from swaylab.analysis.stats.cells import cells
+from swaylab.analysis.phrases import Phrases
+from swaylab.analysis.section import Section
+from swaylab.analysis.stats.cells import RunGroup
 from swaylab.spec.registry import register
 
 
@@ -15,6 +16,8 @@ from swaylab.spec.registry import register
 class EarlyEnd(Analysis):
     """EarlyEnd counts the rounds in which agents talked before all of them gave one answer."""
 
+    title = "When the talk ended"
+    method = "A run's talk ended as soon as every agent gave the same answer."
     position = 27
     measures: ClassVar = {"talk_rounds": Measure("number of rounds of talk", 0)}
 
@@ -27,20 +30,14 @@ class EarlyEnd(Analysis):
         return {"talk_rounds": talked}
 
     def find(self, observed: StudyMeasures) -> Section:
-        section = Section(self.name, "When the talk ended")
-        words = observed.words
         # A run may have several topics or options, but all of its talk ends at once.
         once = {run.entry.run: run for run in observed.runs if "talk_rounds" in run.values}
-        for cell in cells(once.values()):
-            early = cell.how_many(lambda run: run["talk_rounds"] < len(run.means) - 1)
-            rounds = cell["talk_rounds"].within(0, max(len(run.means) - 1 for run in cell.runs))
-            section.rows.append(cell.row(talk_rounds=rounds))
-            section.sentences.append(
-                cell.says(
-                    f"unanimity ended the talk early {early or 'in no run'}. The mean number of "
-                    f"rounds of talk was {words.value('talk_rounds', rounds)}."
-                )
-            )
-        section.sentences = some(section.sentences)
-        section.method = "A run's talk ended as soon as every agent gave the same answer."
-        return section
+        return super().find(StudyMeasures(observed.journal, list(once.values())))
+
+    def describe(self, cell: RunGroup, words: Phrases) -> Described:
+        early = cell.how_many(lambda run: run["talk_rounds"] < run.last_round)
+        rounds = cell["talk_rounds"].within(0, max(run.last_round for run in cell.runs))
+        return cell.row(talk_rounds=rounds), (
+            f"unanimity ended the talk early {early or 'in no run'}. The mean number of rounds of "
+            f"talk was {words.value('talk_rounds', rounds)}."
+        )

@@ -17,10 +17,10 @@ from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures.definitions import Measure, defined, size
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.measured import RunMeasures, without_controls
-from swaylab.analysis.measures.world import actions_in
+from swaylab.analysis.measures.world import RANDOM, actions_in
 from swaylab.analysis.phrases import Phrases
-from swaylab.analysis.section import Section, frame, grouped, joined, labelled, some
-from swaylab.analysis.stats.cells import RunGroup, cells, column, twin
+from swaylab.analysis.section import Section, dotted, grouped, joined, labelled, ranged, some
+from swaylab.analysis.stats.cells import RunGroup, cells, column, controls, paired_value, twin
 from swaylab.analysis.stats.contrasts import FURTHER_ALPHA, Contrast
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, around, holm, proportion, settled
 from swaylab.numerics.arrays import evenly, typical
@@ -56,8 +56,8 @@ def is_about_world(observed: StudyMeasures) -> bool:
 
 def name_in_words(run: RunMeasures) -> str:
     """Return what a sentence calls a run's world, after the word "the"."""
-    name = run.entry.settings.world or ""
-    world = world_of(run.entry.settings)
+    name = run.settings.world or ""
+    world = world_of(run.settings)
     return name if world and world.name and world.built_in() else f"world “{name}”"
 
 
@@ -71,8 +71,7 @@ def where(run: RunMeasures) -> str:
 def players(runs: Sequence[RunMeasures]) -> str:
     """Return how many agents count in a world's outcomes, with their groups if others do not."""
     summaries = [run.world for run in runs if run.world]
-    fewest, most = (pick(each.agents for each in summaries) for pick in (min, max))
-    agents = count(most, "agent") if fewest == most else f"{fewest:,} to {most:,} agents"
+    agents = ranged([each.agents for each in summaries], "agent")
     if all(run.world is None or run.world.agents == run.agents for run in runs):
         return agents
     groups = dict.fromkeys(group for each in summaries for group in each.groups)
@@ -99,7 +98,7 @@ class WorldFinding(Analysis):
     needs_topic = False
 
     def applies(self, observed: StudyMeasures) -> bool:
-        return any(finished(run) for run in observed.runs if run.entry.settings.world == self.world)
+        return any(finished(run) for run in observed.runs if run.settings.world == self.world)
 
 
 @register("world")
@@ -135,15 +134,14 @@ class WorldOutcomes(Analysis):
         for cell in groups:
             names = [name for name in _measures(cell) if cell[name].runs]
             section.rows.append(cell.row(*names, INVALID))
-            results = [f"the {words.measure(n)} was {words.value(n, cell[n])}" for n in names]
+            results = [f"the {words.measure(n)} was {words.of(cell, n)}" for n in names]
             section.sentences += [cell.says(f"{'; '.join(results)}.")] if results else []
         section.sentences = some(section.sentences)
         _count_unreadable(section, observed)
         drawn = [groups[at] for at in evenly(len(groups), _PANELS)]
-        by_round = [row for cell in drawn for row in _reported(observed, cell)]
-        section.data |= {"world_by_round": frame(by_round)} if by_round else {}
-        choices = [_choices(observed, cell) for cell in drawn if _is_small(cell.runs[0])]
-        section.data |= {"choices": pl.concat(choices)} if choices else {}
+        section.chart("world_by_round", [p for cell in drawn for p in _reported(observed, cell)])
+        choices = [_choices(observed, cell) for cell in drawn if _is_small(cell.first)]
+        section.chart("choices", pl.concat(choices) if choices else [])
         return section
 
 
@@ -156,7 +154,7 @@ def _count_unreadable(section: Section, observed: StudyMeasures) -> None:
     runs = [run for run in observed.runs if run.world and run.channel.uses_models()]
     if all(run[INVALID] == 0 for run in runs):
         section.details[INVALID] = 0
-        if any(mind.is_llm() for run in runs for mind in run.minds.values()):
+        if any(run.has_llm_agents for run in runs):
             section.sentences.append("Every action that a model chose could be read.")
         return
     readable = actions_in(observed.journal, runs)["ok"]
@@ -176,13 +174,13 @@ def _count_unreadable(section: Section, observed: StudyMeasures) -> None:
 def _reported(observed: StudyMeasures, cell: RunGroup) -> Iterator[dict[str, Any]]:
     """Yield the numbers that the world reported by round, in a condition and its random control."""
     partners = set(map(twin, cell.runs))
-    controls = [run for run in observed.at_random if twin(run) in partners]
-    for kind, runs in (("study", cell.runs), ("random", controls)):
+    at_random = [run for run in observed.at_random if twin(run) in partners]
+    for kind, runs in (("study", cell.runs), ("random", at_random)):
         for run in (runs[at] for at in evenly(len(runs), _RUNS_DRAWN)):
             # The last round of a finished run holds the measures, and no step.
             for number in evenly(len(run.means) - finished(run), _ROUNDS_DRAWN).tolist():
                 for name, value in observed.journal.round(run.entry.run, number).world.items():
-                    panel = " · ".join(filter(None, [name.replace("_", " "), cell.label]))
+                    panel = dotted(name.replace("_", " "), cell.label)
                     place = {"panel": panel, "kind": kind, "run": run.entry.run, "round": number}
                     yield place | {"value": value}
 
@@ -196,7 +194,7 @@ def _choices(observed: StudyMeasures, cell: RunGroup) -> pl.DataFrame:
     values = column(cell.runs, next(iter(_measures(cell)), INVALID))
     run = cell.runs[int(typical(values, 1)[0])]
     actions = actions_in(observed.journal, [run]).sort("agent", maintain_order=True)
-    label = " · ".join(filter(None, [cell.label, f"run {run.entry.run}"]))
+    label = dotted(cell.label, f"run {run.entry.run}")
     with_amounts = pl.col("asked").is_not_null().any().over("action")
     return (
         actions.with_columns(
@@ -235,15 +233,14 @@ def versus_random(observed: StudyMeasures) -> list[VersusRandom]:
     A lack of statistical significance does not show that two results are the same. So a result
     counts as reproduced only if the whole 95% interval of the difference is close to zero.
     """
-    controls = {twin(run): run for run in observed.at_random}
+    partners = controls(observed.at_random, RANDOM)
     found = []
     for whole in cells(without_controls([run for run in observed.runs if run.world])):
         for name in (name for name in _measures(whole) if defined(name, whole.runs).compared):
-
-            def control(run: RunMeasures, name: str = name) -> float:
-                return controls[twin(run)][name] if twin(run) in controls else math.nan
-
-            cell = whole.where(lambda run, name=name: math.isfinite(run[name] + control(run)))  # type: ignore[misc]
+            control = paired_value(partners, name)
+            cell = RunGroup(
+                whole.label, [r for r in whole.runs if math.isfinite(r[name] + control(r))]
+            )
             if cell.runs:
                 values = cell[name], cell.like(name, control), _difference(cell, name, control)
                 found.append(VersusRandom(cell, name, *values))
@@ -304,7 +301,7 @@ class RandomAgents(Analysis):
         return any(map(finished, observed.runs)) and bool(observed.at_random)
 
     def find(self, observed: StudyMeasures) -> Section:
-        llm_runs = [r for r in observed.runs if any(mind.is_llm() for mind in r.minds.values())]
+        llm_runs = [run for run in observed.runs if run.has_llm_agents]
         used_model = any(run.channel.uses_models() for run in llm_runs)
         title = "What needed the model?" if llm_runs else "What do random agents reproduce?"
         section = Section(self.name, title)
@@ -313,9 +310,9 @@ class RandomAgents(Analysis):
             "at random. These control runs called no model, and are in no other result."
         )
         if llm_runs and not used_model:
-            section.sentences.append(
+            section.sentences = [
                 "A dry run cannot tell, because its LLM agents choose at random too."
-            )
+            ]
             return section
         found = versus_random(observed)
         words = observed.words
@@ -354,11 +351,8 @@ def _both(each: VersusRandom, words: Phrases) -> str:
 
 def _effects_at_random(observed: StudyMeasures) -> list[str]:
     """Return, for each significant effect on the main outcome, the effect among random agents."""
-    significant = [
-        each
-        for each in observed.comparison.contrasts
-        if each.primary and each.holds and each.key != "control"
-    ]
+    primary = (each for each in observed.comparison.contrasts if each.primary)
+    significant = [each for each in primary if each.holds and each.key != "control"]
     if not significant:
         return []
     # A comparison holds the control at "none", so here the random runs stand in for such runs.

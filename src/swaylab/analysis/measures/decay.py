@@ -12,10 +12,9 @@ from swaylab.analysis.stats.estimates import r_squared
 from swaylab.numerics.arrays import Floats
 
 
-def measure(spreads: Floats) -> dict[str, float]:
+def measure_decay(spreads: Floats) -> dict[str, float]:
     """Return the halving time, the late rate and the fitted decay, by name."""
-    halved = halving_time(spreads)
-    values = {"halving_time": halved, "late_rate": late_rate(spreads)}
+    values = {"halving_time": halving_time(spreads), "late_rate": late_rate(spreads)}
     return values | fit_to_floor(spreads)
 
 
@@ -29,8 +28,7 @@ def fit_to_floor(spreads: Floats) -> dict[str, float]:
     y = spreads[rounds]
     if len(y) < 4 or np.ptp(y) < 1e-12:
         return {}
-    low = 1e-4
-    high = 10.0
+    low, high = 1e-4, 10.0
     for _ in range(3):  # for a given rate the rest is linear, so only the rate is searched
         rates = np.geomspace(low, high, 41)
         curves = np.exp(-rates[:, None] * (rounds - rounds[0]))
@@ -40,8 +38,7 @@ def fit_to_floor(spreads: Floats) -> dict[str, float]:
         height = np.where(floor < 0, curves @ y / (curves**2).sum(1), height)
         fits = np.maximum(floor, 0)[:, None] + height[:, None] * curves
         best = int(((fits - y) ** 2).sum(1).argmin())
-        low = rates[max(best - 1, 0)]
-        high = rates[min(best + 1, 40)]
+        low, high = rates[max(best - 1, 0)], rates[min(best + 1, 40)]
     return {
         "floor": max(floor[best], 0),
         "decay_height": height[best],

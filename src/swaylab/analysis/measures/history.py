@@ -194,6 +194,11 @@ class History:
         return not any(row.measured for row in self.run.topics[: self.index])
 
     @property
+    def leads_topic(self) -> bool:
+        """Return whether this is the first row of its topic that is measured."""
+        return not self.row.place or self.row.truth is not None
+
+    @property
     def groups(self) -> NDArray[np.str_]:
         """Return the name of each agent's group."""
         agents = self.run.phases[-1].agents

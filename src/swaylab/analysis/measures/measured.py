@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from swaylab.sim.annotations import Annotation
 from swaylab.sim.channels.base import Channel, channel_of
 from swaylab.sim.interventions.base import Intervention
 from swaylab.sim.minds.base import Mind
+from swaylab.spec.schema import Settings
 from swaylab.spec.topics import Dimension
 
 DRAWN = 60  # the most agents whose paths are drawn
@@ -126,6 +127,29 @@ class RunMeasures:
         return self.condition, self.topic
 
     @property
+    def settings(self) -> Settings:
+        return self.entry.settings
+
+    @property
+    def control(self) -> str:
+        """Return the name of the control that the run belongs to, or "none"."""
+        return self.entry.control
+
+    @property
+    def last_round(self) -> int:
+        """Return the number of the last round that was measured."""
+        return len(self.means) - 1
+
+    @property
+    def has_committed(self) -> bool:
+        """Return whether some agents are left out of the measures of those who are free."""
+        return self.uncommitted < self.agents
+
+    @property
+    def has_llm_agents(self) -> bool:
+        return any(mind.is_llm() for mind in self.minds.values())
+
+    @property
     def replicate_noun(self) -> str:
         """Return what one independent replicate is called: "question", "run" or "seed"."""
         if isinstance(self.seed, str):
@@ -140,20 +164,14 @@ class RunMeasures:
     @property
     def orderless(self) -> bool:
         """Return whether all agents are numeric, and the order of messages is irrelevant."""
-        settings = self.entry.settings
-        numeric = not any(mind.is_llm() for mind in self.minds.values())
-        return numeric and len(self.entry.phases) == 1 and settings.belief.forgetting != "utterance"
+        simple = len(self.entry.phases) == 1 and not self.has_llm_agents
+        return simple and self.settings.belief.forgetting != "utterance"
 
     @property
     def about_degroot(self) -> bool:
         """Return whether all agents are LLM agents who were given DeGroot's weights or rule."""
-        settings = self.entry.settings
-        if settings.imported:
-            weighed = self["lambda2"] >= 0
-        else:
-            weighed = (
-                self.messages.weighted or self.faithful or settings.context.weighted is not None
-            )
+        told = self.messages.weighted or self.faithful or self.settings.context.weighted is not None
+        weighed = self["lambda2"] >= 0 if self.settings.imported else told
         return weighed and self.judged and not self.row.answered
 
     @property
@@ -192,7 +210,7 @@ class RunMeasures:
     @property
     def channel(self) -> type[Channel]:
         """Return the kind of channel on which the run was played."""
-        return channel_of(self.entry.settings.channel)
+        return channel_of(self.settings.channel)
 
     @property
     def judged(self) -> bool:
@@ -208,3 +226,8 @@ def at_the_end(name: str) -> bool:
 def without_controls(runs: Sequence[RunMeasures]) -> list[RunMeasures]:
     """Return the runs that are not controls, or all the runs if there are only controls."""
     return [run for run in runs if run.entry.control == "none"] or list(runs)
+
+
+def free_mean(runs: Iterable[RunMeasures]) -> str:
+    """Return the name of the final mean opinion that leaves out any committed agents."""
+    return "free_mean" if any(run.has_committed for run in runs) else "final_mean"

@@ -47,9 +47,9 @@ def measures_for(runs: Sequence[RunMeasures]) -> list[str]:
     The change in the mean is compared only if some agents joined or dropped out.
     """
     idle = set() if any(run["left"] >= 0 for run in runs) else {"change"}
-    exposures = exposures_of(*(run.entry.settings for run in runs)).values()
+    exposures = exposures_of(*(run.settings for run in runs)).values()
     selective = any(exposure.selects_by_content() for exposure in exposures)
-    if not (selective and any(run.entry.settings.exposed for run in runs)):
+    if not (selective and any(run.settings.exposed for run in runs)):
         idle.update(ANALYSES["echo"].measures)  # without a feed, these are only a baseline
     found = dict.fromkeys(name for run in runs for name in run.values)
     names = dict.fromkeys([*_LEADING, *found])
@@ -95,7 +95,7 @@ def focus_of(runs: Sequence[RunMeasures], outcome: str | None, every: Sequence[O
 
 
 def _named(rows: Mapping[str, Sequence[RunMeasures]], outcome: str) -> dict[str, str]:
-    asked = (run.entry.settings.questions.get(outcome) for same in rows.values() for run in same)
+    asked = (run.settings.questions.get(outcome) for same in rows.values() for run in same)
     question = next(filter(None, asked), None)
     name = question_measure(outcome, question) if question else outcome
     return {
@@ -110,7 +110,7 @@ def _by_design(runs: Sequence[RunMeasures]) -> str:
     row = runs[0].row
     if row.truth is not None:
         hit = estimate(run["first_accuracy"] for run in runs).mean >= _EXACTLY_RIGHT
-        imported = runs[0].entry.settings.imported
+        imported = runs[0].settings.imported
         truths = {run.row.truth for run in runs}
         if row.option or (hit and not imported and (len(truths) > 1 or runs[0].entry.task)):
             return "final_accuracy"
@@ -123,7 +123,7 @@ def _by_design(runs: Sequence[RunMeasures]) -> str:
                 return name
     if row.option:
         return "vote_share"
-    for name, question in runs[0].entry.settings.questions.items():
+    for name, question in runs[0].settings.questions.items():
         if question.opinion and question_measure(name, question) in runs[0].values:
             return question_measure(name, question)
     # The mean of everyone would count the view that an intervention gave to some as an effect.

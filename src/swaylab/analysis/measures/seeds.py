@@ -53,12 +53,12 @@ def as_tasks(runs: list[RunMeasures]) -> list[RunMeasures]:
     if len({run.row.topic for run in tasks}) > 1:
         for run in tasks:
             run.topic = TASK
-            if run.entry.settings.imported:  # there, the same people answer several tasks
+            if run.settings.imported:  # there, the same people answer several tasks
                 continue
             run.seed = run.row.topic
             swept = {key: value for key, value in run.entry.swept.items() if key != "topic"}
-            run.levels = (*swept.items(), ("control", run.entry.control))
-            run.condition = condition_of(swept, run.entry.control)
+            run.levels = (*swept.items(), ("control", run.control))
+            run.condition = condition_of(swept, run.control)
     return runs
 
 

@@ -29,11 +29,8 @@ def bimodality(opinions: Floats) -> float:
     variance = float(average(squared))
     if not variance > 1e-16 or np.count_nonzero(~np.isnan(opinions)) < 3:  # two always give 1
         return math.nan
-    return float(
-        (average(squared * centred) ** 2 / variance**3 + 1)
-        * variance**2
-        / average(squared * squared)
-    )
+    skewness_squared = average(squared * centred) ** 2 / variance**3
+    return float((skewness_squared + 1) * variance**2 / average(squared * squared))
 
 
 def polarisation(opinions: Floats) -> Floats:

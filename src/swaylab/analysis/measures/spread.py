@@ -142,11 +142,8 @@ def _passes(
 
 def _spreader(name: Callable[[int], str], taught: Ints) -> Spreader | None:
     most = int(taught.max())
-    return (
-        Spreader(name(int(taught.argmax())), most, int((taught == most).sum()) - 1)
-        if most
-        else None
-    )
+    ties = int((taught == most).sum()) - 1
+    return Spreader(name(int(taught.argmax())), most, ties) if most else None
 
 
 def reached(journal: Journal, run: Run) -> dict[str, list[int]]:

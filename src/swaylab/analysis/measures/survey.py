@@ -117,9 +117,7 @@ class Item:
     question: Question
     choice: str | None
     before: dict[Condition, ItemAnswers] = field(default_factory=dict)  # in round 0
-    after: dict[Condition, ItemAnswers] = field(
-        default_factory=dict
-    )  # at the last asking, if later
+    after: dict[Condition, ItemAnswers] = field(default_factory=dict)  # at the last later asking
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 
 from swaylab.analysis.measures.definitions import defined, moves_in_steps, original_measure
 from swaylab.analysis.measures.measured import RunMeasures
-from swaylab.analysis.section import frame, grouped, labelled, shortened, some
+from swaylab.analysis.section import ALL_RUNS, dotted, frame, grouped, labelled, shortened, some
 from swaylab.analysis.stats.estimates import (
     Estimate,
     around,
@@ -43,6 +43,16 @@ class RunGroup:
             return self.poles.mean
         return self.like(name, lambda run: run.change if name == "change" else run[name])
 
+    @property
+    def first(self) -> RunMeasures:
+        """Return the first run, which stands for all the runs in whatever they share."""
+        return self.runs[0]
+
+    @property
+    def name(self) -> str:
+        """Return what a chart calls the group."""
+        return self.label or ALL_RUNS
+
     def _original(self, name: str) -> str:
         return original_measure(name, self.runs, [run.values for run in self.runs])
 
@@ -63,6 +73,13 @@ class RunGroup:
         elif measure.percent:
             found = as_share(found)
         return found._replace(among=self.replicates).within(measure.low, measure.high)
+
+    def course(self, series: str, name: str) -> Iterator[Estimate]:
+        """Yield the mean of a series from `by_round` in each round. It is of a measure's kind."""
+        for round_ in range(min(len(run.means) for run in self.runs)):
+            yield self.like(
+                name, {run: run.courses[series][round_] for run in self.runs}.__getitem__
+            )
 
     def effect(self, name: str, baseline: Callable[[RunMeasures], float]) -> Estimate:
         """Return how much higher a measure is than its baseline, in the way of a paired contrast.
@@ -131,26 +148,30 @@ def cells(runs: Iterable[RunMeasures]) -> list[RunGroup]:
 
     def label(condition: str, topic: str) -> str:
         named = groups[condition, topic][0].entry.swept.get("topic") == topic
-        parts = (
-            ["control=none" if condition == "all" else shortened(condition)]
-            if len(conditions) > 1
-            else []
-        )
-        if len(topics) > 1 and not named:
-            parts.append(topic)
-        return " · ".join(parts)
+        about = topic if len(topics) > 1 and not named else ""
+        return dotted(condition_label(condition) * (len(conditions) > 1), about)
 
     return [RunGroup(label(*key), members) for key, members in groups.items()]
 
 
+def condition_label(condition: str) -> str:
+    """Return the short label of one condition among several."""
+    return "control=none" if condition == "all" else shortened(condition)
+
+
+def having(groups: Iterable[RunGroup], measure: str) -> list[RunGroup]:
+    """Return the groups in which some run has a value of a measure."""
+    return [cell for cell in groups if cell[measure].runs]
+
+
 def together(groups: list[RunGroup]) -> list[RunGroup]:
     """Return one group that pools all the groups but the controls, if that is several groups."""
-    groups = [cell for cell in groups if cell.runs[0].entry.control == "none"]
+    groups = [cell for cell in groups if cell.first.control == "none"]
     if len(groups) < 2:
         return []
-    conditions, topics = (len({cell.runs[0].cell[side] for cell in groups}) for side in (0, 1))
+    conditions, topics = (len({cell.first.cell[side] for cell in groups}) for side in (0, 1))
     pooled = [count(n, noun) for n, noun in ((conditions, "condition"), (topics, "topic")) if n > 1]
-    return [RunGroup(f"{' and '.join(pooled)} pooled", [run for _, run in each_run(groups)])]
+    return [RunGroup(f"{' and '.join(pooled)} pooled", runs_in(groups))]
 
 
 def apart_then_together(
@@ -169,14 +190,24 @@ def twin(run: RunMeasures, *but: str) -> tuple[Any, ...]:
     return values, run.entry.seed, run.topic
 
 
+def controls(runs: Iterable[RunMeasures], control: str) -> dict[tuple[Any, ...], RunMeasures]:
+    """Return the runs of one control, each under its `twin`."""
+    return {twin(run): run for run in runs if run.control == control}
+
+
+def paired_value(partners: Mapping[Any, RunMeasures], name: str) -> Callable[[RunMeasures], float]:
+    """Return a function that gives a measure in a run's partner from `controls`, or else NaN."""
+    return lambda run: partners[twin(run)][name] if twin(run) in partners else np.nan
+
+
 def column(runs: Iterable[RunMeasures], name: str) -> Floats:
     """Return one measure of each run."""
     return np.array([run[name] for run in runs])
 
 
-def each_run(groups: Iterable[RunGroup]) -> Iterator[tuple[RunGroup, RunMeasures]]:
-    """Yield every run with its group."""
-    return ((cell, run) for cell in groups for run in cell.runs)
+def runs_in(groups: Iterable[RunGroup]) -> list[RunMeasures]:
+    """Return the runs of all these groups."""
+    return [run for cell in groups for run in cell.runs]
 
 
 def marked(points: pl.DataFrame, runs: Mapping[str, RunMeasures]) -> pl.DataFrame:
@@ -205,9 +236,7 @@ def per_run(groups: Iterable[RunGroup], *names: str) -> pl.DataFrame:
     for cell in groups:
         means = {k: v for name in names for k, v in cell[name].columns(f"mean_{name}").items()}
         rows += [
-            {"cell": cell.label or "all runs", "run": run.entry.run}
-            | {name: run[name] for name in names}
-            | means
+            {"cell": cell.name, "run": run.entry.run} | {name: run[name] for name in names} | means
             for run in cell.runs
         ]
     return frame(rows)

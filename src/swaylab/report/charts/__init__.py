@@ -1,6 +1,6 @@
 """The charts of the findings. The report page and the saved figures use the same charts."""
 
-from swaylab.report.charts import channel, outcomes, rounds, survey, theory, worlds
+from swaylab.report.charts import channel, outcomes, rounds, theory
 from swaylab.report.charts.catalogue import CHARTS, in_one_column, specification, with_dark_mode
 
 __all__ = [
@@ -10,8 +10,6 @@ __all__ = [
     "outcomes",
     "rounds",
     "specification",
-    "survey",
     "theory",
     "with_dark_mode",
-    "worlds",
 ]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from swaylab.analysis.section import Findings
+from swaylab.analysis.section import ALL_RUNS, Findings
 from swaylab.report.charts import marks
 from swaylab.report.charts.marks import CATEGORIES, Key, Spec
 
@@ -33,16 +33,17 @@ class Chart(NamedTuple):
     def plots(self, frame: pl.DataFrame, found: Findings) -> Iterator[Spec]:
         """Yield the chart's plots and legends. Series that outnumber the colours get more plots."""
         keys = [key for key in self.keys if key.shown_in(frame)]
-        names = frame[self.series].drop_nulls().unique(maintain_order=True) if self.series else []
+        series = frame[self.series] if self.series else pl.Series()
+        names = series.drop_nulls().unique(maintain_order=True).to_list()
         if len(names) > _MOST_SERIES:
             note = f"Only {_MOST_SERIES} of {len(names):,} series are drawn. The CSV has all."
             keys.append(Key(note, colour="white"))
         for at in range(0, min(len(names), _MOST_SERIES) or 1, len(CATEGORIES)):
-            part = list(names[at : at + len(CATEGORIES)])
+            part = names[at : at + len(CATEGORIES)]
             column = pl.col(self.series or "")
             rows = frame.filter(column.is_in(part) | column.is_null()) if part else frame
             yield self.draw(rows, found)
-            if part not in ([], [marks.ALL_RUNS]):
+            if part not in ([], [ALL_RUNS]):
                 coloured = zip(part, CATEGORIES, strict=False)
                 yield marks.legend([Key(name, "square", colour) for name, colour in coloured])
         yield from [marks.legend(keys)] if keys else []

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from swaylab.analysis.section import Findings, plain
+from swaylab.analysis.section import ALL_RUNS, Findings, plain
 from swaylab.numerics.arrays import evenly
 from swaylab.wording import printable
 
@@ -39,7 +39,6 @@ PERCENT = {"format": ".0%"}
 WIDTH = 285  # of a plot that may have another plot beside it, in pixels
 LONE_WIDTH = 330
 ROW_WIDTH = 255  # of a plot that has its rows' labels on the left
-ALL_RUNS = "all runs"  # the name of a group of runs that has nothing to be told apart from
 _MOST_DOTS = 1500
 _LINE = 50  # characters on a line of text as wide as a plot
 _LONGEST_TEXT = 400

@@ -1,4 +1,4 @@
-"""Charts of where runs ended, and of the differences between them."""
+"""Charts of where runs or a survey's answers ended, and of the differences between them."""
 
 import polars as pl
 
@@ -29,6 +29,7 @@ from swaylab.report.charts.marks import (
     panels,
     series,
     titled,
+    wrapped,
 )
 
 _FINAL_MEAN = "Final mean opinion"
@@ -51,6 +52,17 @@ _FOREST = (
     Key("not statistically significant", "circle", BLUE, _SIGNIFICANT, "False", hollow=True),
     INTERVAL._replace(colour=BLUE),
     Key("no difference", colour=MUTED, dashed=True),
+)
+# Each source has its own shape as well as its own colour. Hollow marks are simulated.
+_SOURCES = (
+    Key("simulation corrected by real people", "diamond", INK, "source", "combined"),
+    Key("real people alone", "square", CATEGORIES[1], "source", "people"),
+    Key("simulated respondents alone", "circle", BLUE, "source", "simulated", hollow=True),
+    Key(
+        "simulated respondents after the rounds",
+        *("triangle-right", MUTED, "source", "simulated, last asking"),
+        hollow=True,
+    ),
 )
 
 
@@ -246,4 +258,37 @@ def votes(frame: pl.DataFrame, found: Findings) -> Spec:
             "rule", {"color": INK, "strokeWidth": 1.5}, x=low, x2={"field": "high"}, y=_ROW
         )
         plots.append(titled(by_row(same, "option", bars, lines), same["panel"][0]))
+    return grid(plots)
+
+
+@captioned(
+    "Each condition's mean answer with its 95% interval, from the highest mean to the lowest.",
+    *_SOURCES,
+)
+def ranking(frame: pl.DataFrame, found: Findings) -> Spec:
+    keys = [key for key in _SOURCES if key.shown_in(frame)]
+    sources = [key.kind for key in keys]
+
+    def by_source(values: list[str]) -> Spec:
+        return name("source", scale={"domain": sources, "range": values}, legend=None)
+
+    colour = by_source([key.colour for key in keys])
+    shapes = {
+        "shape": by_source([key.shape for key in keys]),
+        "fill": by_source(["white" if key.hollow else key.colour for key in keys]),
+    }
+    place = {"y": _ROW, "yOffset": name("source", sort=sources), "stroke": colour}
+    plots = []
+    for rows in frame.partition_by("panel"):
+        title, question, is_share = rows.select("panel", "question", "share").row(0)
+        x: Spec = {"title": wrapped(title), "scale": {"zero": False}}
+        x |= {"axis": PERCENT} if is_share else {}
+        lines = layer(
+            "rule", {"strokeWidth": 2}, x=number("low", **x), x2={"field": "high"}, **place
+        )
+        points = layer(
+            "point", {"size": 70, "opacity": 1}, x=number("mean", **x), **place, **shapes
+        )
+        plot = by_row(rows, "condition", lines, points, thickness=8 + 12 * len(keys))
+        plots.append(titled(plot, question) if question else plot)
     return grid(plots)
