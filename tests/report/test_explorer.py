@@ -318,3 +318,29 @@ def test_a_hidden_profile_shows_each_agents_own_facts_and_private_statements(vis
         assert [row["Private statement"] for row in rows(page, "private")] == stated
         dealt.add(fact)
     assert len(dealt) == len({id_of(row["Agent"]) for row in rows(page, "answers")})
+
+
+def test_each_kind_of_question_is_shown_with_its_words_and_its_scale(run, visit):
+    def reply(request):
+        if request.role == "coder":
+            return str(1 + request.seed % 7)
+        return "250" if "How many?" in request.prompt else None
+
+    questions = {
+        "rude": {"about": "utterance", "text": "How rude? {text}", "scale": [1, 7]},
+        "pick": {"text": "Will you ride?", "choices": ["yes", "no"]},
+        "trips": {"text": "How many?", "number": [0, 1000]},
+    }
+    keys = {"meetings.turns": 2, "interventions.ad": {"kind": "broadcast", "text": "Hear this."}}
+    results = run(TALK | keys | {"questions": questions}, Talker(reply))
+    page = visit(results, "agent=0")
+    assert rows(page, "heard")[-1]["Said"] == "Hear this."
+    coded = results.answers().filter(question="rude").sort("turn")["answer"]
+    shown = [row["Coded"] for row in rows(page, "transcript") if row["Coded"]]
+    assert shown == [f"rude: {answer} (1 to 7)" for answer in coded]
+    assert "How rude?" in page.inner_text("#columns")
+    for name, words in (("pick", "Will you ride?"), ("trips", "How many?")):
+        page.select_option("#measure", label=f"answers to “{name}”")
+        assert words in page.inner_text("#question")
+        given = results.answers(round=1).filter(question=name)["answer"].to_list()
+        assert [row["Round 1"] for row in rows(page, "answers")] == given
