@@ -153,7 +153,8 @@ def imported(file: str, **fields: str) -> Ways:
 def after(first: Ways, method: str, *arguments: str) -> Ways:
     """Make a results folder, untimed, and return the ways to call a method of its `Results`."""
     first[1]()
-    words = [arguments[0], "--to", arguments[1]] if method == "export" else arguments
+    flag = {"export": "--to", "trace": "--argument", "explain": "--agent"}.get(method)
+    words = [*arguments[:-1], flag, arguments[-1]] if arguments else []
     return [method, "out", *words], lambda: getattr(swaylab.load("out"), method)(*arguments)
 
 
@@ -293,7 +294,7 @@ if __name__ == "__main__":
             measure(prepare, usual // 10, through)  # imports and compiles
             if options.profile:
                 measure(prepare, size, through, profile := cProfile.Profile())
-                pstats.Stats(profile).sort_stats("cumulative").print_stats("swaylab", 45)
+                pstats.Stats(profile).sort_stats("cumulative").print_stats("swaylab", 70)
                 continue
             sizes = (size // 10, size, 10 * size)
             seconds, tokens = zip(*(measure(prepare, n, through) for n in sizes), strict=True)

@@ -174,8 +174,8 @@ class Messages:
             if (array := getattr(self, name)) is not None
         }
         if self.texts is not None:
-            padded = ([*row, None] for row in self.texts)
-            arrays["texts"] = [[row[at] for at in messages.tolist()] for row in padded]
+            padded = (np.array([*row, None], object) for row in self.texts)
+            arrays["texts"] = [row[messages].tolist() for row in padded]
         return Messages(**arrays, pool=self.pool)
 
     def copy_from(self, other: "Messages", messages: Ints) -> None:
