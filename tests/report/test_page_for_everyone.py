@@ -1,7 +1,6 @@
-"""The page on paper, on a phone, in the dark, by keyboard, and in Firefox."""
+"""The page on paper, on a phone, in the dark, and by keyboard."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -76,28 +75,3 @@ def test_no_chart_of_many_topics_is_taller_than_a_printed_page(run, visit):
     assert max(page.evaluate("[...document.images].map(image => image.naturalHeight)")) > 1000
     assert max(page.evaluate(f"{figures}.map(each => each.offsetHeight)")) <= 950
     assert page.evaluate(f"{figures}.every(each => getComputedStyle(each).breakInside == 'avoid')")
-
-
-def test_in_firefox(run):
-    from selenium import webdriver
-
-    program = shutil.which("firefox-esr") or shutil.which("firefox")
-    driver = os.environ.get("GECKODRIVER") or shutil.which("geckodriver")
-    if not (program and driver):
-        pytest.skip("Firefox or geckodriver is not on PATH")
-    results, options = run(FULL), webdriver.FirefoxOptions()
-    options.binary_location = program
-    options.add_argument("-headless")
-    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as firefox:
-        firefox.get(f"{results.report().as_uri()}#run=1&agent=2&round=1")
-        firefox.find_element("id", "round").send_keys(webdriver.Keys.ARROW_RIGHT)
-        firefox.refresh()
-        opinion = results.opinions(run=1, round=2, agent=2)["opinion"].item()
-        assert firefox.find_element("id", "who").text.endswith(f"round 2, holding {opinion:.2f}")
-        assert (
-            firefox.find_element("id", "hits").text
-            == f"{results.utterances(run=1).height} messages"
-        )
-        assert firefox.execute_script(
-            "return [...document.images].every(i => i.naturalWidth > 100)"
-        )

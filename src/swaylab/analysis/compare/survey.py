@@ -7,6 +7,7 @@ estimate and one verdict in the findings, in `compare` and in the tables.
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -63,13 +64,14 @@ class Estimand(NamedTuple):
         return self.mean.estimate
 
 
+@lru_cache(maxsize=8)  # every row of a table asks
 def share_real_answers(item: Item) -> bool:
     """Return whether two conditions were given the very same real answers.
 
     Those answers were given in one condition at most, so they cannot show a difference.
     """
-    known = (each.real for each in item.before.values() if each.real_count)
-    return any(np.array_equal(a, b, equal_nan=True) for a, b in combinations(known, 2))
+    known = [each.real for each in item.before.values() if each.real_count]
+    return len({np.nan_to_num(real, nan=np.inf).tobytes() for real in known}) < len(known)
 
 
 def best_source(item: Item) -> str:
@@ -230,6 +232,7 @@ def compared_key(given: str, keys: Collection[str]) -> str:
     return key
 
 
+@lru_cache(maxsize=8)  # the findings, the tables and the page all ask
 def ranking(item: Item, later: bool, source: str | None = None) -> dict[Condition, float]:
     """Return the conditions from the highest mean down, each with its probability of being best.
 

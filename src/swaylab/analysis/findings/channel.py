@@ -39,8 +39,8 @@ class Distortion(Analysis):
     needs_topic = False
     measures: ClassVar = {
         "utterances": size("number of utterances"),
-        "r": size("correlation of the opinion meant with its evidence", -1, 1),
-        "self_report_r": size("correlation of beliefs with self-reports", -1, 1),
+        "r": size("correlation of the opinion meant with its evidence", low=-1, high=1),
+        "self_report_r": size("correlation of beliefs with self-reports", low=-1, high=1),
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:

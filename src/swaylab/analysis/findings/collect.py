@@ -124,10 +124,8 @@ def _notes(journal: Journal, entries: list[Entry], runs: list[RunMeasures]) -> l
         left = "which are left out of the findings"
         if not any(entry.status == "done" for entry in studied(journal)):
             begun = count(len({run.entry.run for run in runs}), "run")
-            left = (
-                f"of which {begun} began and can be shown up to round {len(runs[0].means) - 1}"
-                if runs
-                else "and no run has completed a round"
-            )
+            left = "and no run has completed a round"
+            if runs:
+                left = f"of which {begun} began and can be shown up to round {runs[0].last_round}"
         notes.append(f"Unfinished: {unfinished:,} of {count(len(entries), 'run')}, {left}.")
     return notes

@@ -46,7 +46,7 @@ class Consensus(Analysis):
         "floor": share("floor to which the spread decays"),
         "decay_height": share("height of the spread's decay"),
         "decay_rate": size("rate of the spread's decay"),
-        "decay_r2": size("R² of the spread's decay", -math.inf, 1),
+        "decay_r2": size("R² of the spread's decay", low=-math.inf, high=1),
         "degroot_mean": share("mean at DeGroot's limit"),
         "degroot_rmse": share("distance from DeGroot's limit"),
         "three_classes": share("share of agents in the same third as DeGroot's limit"),

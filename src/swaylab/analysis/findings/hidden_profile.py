@@ -12,7 +12,7 @@ from typing import Any, ClassVar, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import Measure, percentage
+from swaylab.analysis.measures.definitions import percentage
 from swaylab.analysis.measures.facts import first_tellings
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.measured import RunMeasures
@@ -41,9 +41,7 @@ class HiddenProfile(Analysis):
     counts_committed = False
     measures: ClassVar = {
         "facts_shared": percentage("share of the hidden facts that were said", compared=True),
-        "final_majority": Measure(
-            "share of runs that ended with more than half right", 0, 1, False, percent=True
-        ),
+        "final_majority": percentage("share of runs that ended with more than half right"),
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import Measure, percentage
+from swaylab.analysis.measures.definitions import percentage
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.influence import AgentInfluence, RunInfluence, influence_of
 from swaylab.analysis.section import Section, called, grouped, joined, labelled, some
@@ -57,9 +57,7 @@ class Influence(Analysis):
             "share of disagreements in which an agent followed the peer", compared=True
         ),
         "obstinacy_rate": percentage("share of disagreements in which an agent kept its answer"),
-        "right_answer_lost": Measure(
-            "share of runs that lost a right answer", 0, 1, False, percent=True, counts="runs"
-        ),
+        "right_answer_lost": percentage("share of runs that lost a right answer", counts="runs"),
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:

@@ -75,9 +75,8 @@ def descent(journal: Journal, present: list[str]) -> list[str]:
     start = 0
     spans = {end: _speakers(every) for end, every in past(journal).items()}
     if all(before == now for before in spans.values()):
-        return lines + (
-            [f"Both before and after the fork: {now}"] if spans and not present else present
-        )
+        unchanged = [f"Both before and after the fork: {now}"] if spans else []
+        return lines + (present or unchanged)
     for end, before in spans.items():
         span = f"round {start}" if end == start + 1 else f"rounds {start} to {end - 1}"
         lines.append(f"In {span}: {before}")
@@ -105,8 +104,7 @@ def _speakers(every: Iterable[Settings]) -> str:
 
 def scale(journal: Journal) -> tuple[float, float]:
     """Return the numbers that stood for "against" and "for" in an imported table."""
-    imported = journal.imported
-    return imported.scale if imported else (0, 1)
+    return journal.imported.scale if journal.imported else (0, 1)
 
 
 def scale_points(journal: Journal) -> list[str]:

@@ -24,11 +24,9 @@ class Minority(Analysis):
     position = 90
     measures: ClassVar = {
         "committed_share": share("share of agents who cannot move"),
-        "free_start": Measure(
-            "first mean opinion of the uncommitted", 0, 1, False, same_as="start_mean"
-        ),
-        "free_mean": Measure(
-            "final mean opinion of the uncommitted", 0, 1, False, "free_start", same_as="final_mean"
+        "free_start": share("first mean opinion of the uncommitted", same_as="start_mean"),
+        "free_mean": share(
+            "final mean opinion of the uncommitted", start="free_start", same_as="final_mean"
         ),
     }
 

@@ -35,14 +35,14 @@ class Outcomes(Analysis):
 
     position = 40
     measures: ClassVar = {
-        "start_mean": Measure("mean opinion at the start", 0, 1, False, same_as="start_share"),
+        "start_mean": share("mean opinion at the start", same_as="start_share"),
         "start_sd": deviation("spread at the start"),
         "final_mean": Measure("final mean opinion", 0, 1, start="start_mean", same_as="vote_share"),
         "change": Measure("change in the mean opinion", -1, 1),
         "final_sd": deviation("final spread", compared=True, start="start_sd"),
-        "final_variance": size("final variance", 0, 0.25),
+        "final_variance": size("final variance", high=0.25),
         "bimodality": share("bimodality coefficient"),
-        "edge_agreement": size("correlation of opinions along edges", -1, 1),
+        "edge_agreement": size("correlation of opinions along edges", low=-1, high=1),
         "polarisation": share("final polarisation", compared=True),
         "left": size("number of agents without a final opinion"),
         "joined": size("number of agents without a first opinion"),

@@ -83,8 +83,7 @@ def gather(journal: Journal, entry: Entry) -> list[Evidence]:
 def _family(found: Evidence) -> tuple[tuple[str, object], ...]:
     """Return a key that is equal for runs that differ only in κ, and so can be pooled."""
     entry = found.entry
-    channel = entry.settings.channel
-    belief = entry.settings.belief
+    channel, belief = entry.settings.channel, entry.settings.belief
     levels = entry.swept.items()
     swept = {key.rpartition(".")[2]: value for key, value in levels if "kappa" not in key + value}
     named = channel.model_dump(

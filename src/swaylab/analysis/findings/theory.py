@@ -29,7 +29,7 @@ class AgainstTheory(Analysis):
         "path_rmse": share("distance from the expected path"),
         "fixed_mean": share("mean at the fixed point"),
         "fixed_rmse": share("distance from the fixed point"),
-        "fixed_r2": size("R² against the fixed point", -np.inf, 1),
+        "fixed_r2": size("R² against the fixed point", low=-np.inf, high=1),
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:

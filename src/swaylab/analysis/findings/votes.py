@@ -36,7 +36,7 @@ class Votes(Analysis):
             "share of the vote", 0, 1, start="start_share", percent=True, counts="votes"
         ),
         "start_share": percentage("share of the first choices"),
-        "won": Measure("share of runs won", 0, 1, compared=False, percent=True, counts="runs"),
+        "won": percentage("share of runs won", counts="runs"),
     }
 
     def measure(self, history: History) -> Mapping[str, SupportsFloat]:

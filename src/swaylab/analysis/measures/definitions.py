@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Protocol
 
 from swaylab.spec.measure import Measure as Measure
@@ -15,39 +15,11 @@ class Defining(Protocol):
     meanings: Mapping[str, Measure]
 
 
-def share(description: str, compared: bool = False, start: str | None = None) -> Measure:
-    """Return the definition of a measure that lies from 0 to 1.
-
-    Args:
-        description: What a sentence calls the measure.
-        compared: Whether conditions are compared on the measure.
-        start: The name of the matching measure at the start of a run.
-    """
-    return Measure(description, 0, 1, compared, start)
-
-
-def deviation(description: str, compared: bool = False, start: str | None = None) -> Measure:
-    """Return the definition of a standard deviation of opinions, which is at most 0.5.
-
-    `description`, `compared` and `start` are as in `Measure`.
-    """
-    return Measure(description, 0, 0.5, compared, start)
-
-
-def percentage(description: str, compared: bool = False, start: str | None = None) -> Measure:
-    """Return the definition of a share of agents or answers, which is printed in percent.
-
-    `description`, `compared` and `start` are as in `Measure`.
-    """
-    return Measure(description, 0, 1, compared, start, percent=True)
-
-
-def size(description: str, low: float = 0, high: float = math.inf) -> Measure:
-    """Return the definition of a measure that is reported, but not compared between conditions.
-
-    `description`, `low` and `high` are as in `Measure`.
-    """
-    return Measure(description, low, high, compared=False)
+# Shorthands for common definitions. The arguments are those of `Measure`.
+share = partial(Measure, low=0, high=1, compared=False)
+deviation = partial(share, high=0.5)  # a standard deviation of opinions
+percentage = partial(share, percent=True)  # a share of agents or answers, printed in percent
+size = partial(Measure, low=0, compared=False)
 
 
 @cache

@@ -67,9 +67,8 @@ def measure_all(
         left_out: Agents who are treated as committed, because another condition commits them.
     """
     measured: list[RunMeasures] = []
-    entries = [
-        e for e in (journal.entries() if entries is None else entries) if journal.played(e.run)
-    ]
+    entries = journal.entries() if entries is None else entries
+    entries = [entry for entry in entries if journal.played(entry.run)]
     seed_of = seeding(journal)
     scale = own_scale(journal)
     conditions = list(grouped(entries, lambda e: e.condition).values())
@@ -121,9 +120,7 @@ class _Measurer:
         left_out: LeftOut,
         scale: Scale,
     ) -> None:
-        self.scale = scale
-        self.journal = journal
-        self.entry = entry
+        self.journal, self.entry, self.scale = journal, entry, scale
         self.run = journal.load(entry)
         played = journal.played(entry.run)
         self.played = played if until is None else min(played, until + 1)
@@ -161,6 +158,7 @@ class _Measurer:
         drawn = drawn[evenly(len(drawn), DRAWN)]
         expected = self._expected(run, drawn)
         kinds = np.flatnonzero(np.bincount(agents.kind[self.counted], minlength=1))
+        channels = (channel_of(phase.settings.channel) for phase in run.phases)
         shared: dict[str, Any] = {
             "entry": self.entry,
             "seed": seed,
@@ -169,10 +167,7 @@ class _Measurer:
             "agents": int(self.counted.sum()),
             "groups": tuple(dict.fromkeys(agents.kinds[kind]["group"] for kind in kinds)),
             "unprompted": bool(run.phases[0].viewless[self.counted].all() and self.stored.unheard),
-            "faithful": all(
-                channel_of(phase.settings.channel).passes_numbers_unchanged()
-                for phase in run.phases
-            ),
+            "faithful": all(channel.passes_numbers_unchanged() for channel in channels),
             "minds": {name: mind_named(name) for name in agents.minds},
         }
         silenced = self.stored.silenced()
@@ -187,9 +182,7 @@ class _Measurer:
         opinionless = run.settings.topicless or self.entry.control == RANDOM
         analyses = [kind(run.settings) for kind in analyses if kind.suits(opinionless)]
         for history in self._histories(run, expected, replay=bool(by)):
-            index = history.index
-            ends = history.ends
-            fixed = history.theory.fixed_point
+            index, ends, fixed = history.index, history.ends, history.theory.fixed_point
             flat = history.block.start in self.stored.flat
             has_path = keep_paths and expected.paths is not None
             free = _among(history, self.uncommitted[index])
@@ -263,8 +256,7 @@ class _Measurer:
         Who heard whom is replayed if a feed or rewiring decided it, or if `replay` is true.
         """
         stored = self.stored
-        expectation = expected.expectation
-        rounds = run.settings.rounds
+        expectation, rounds = expected.expectation, run.settings.rounds
         conditions = expectation.begin(rounds)
         exposures = exposures_of(*(phase.settings for phase in run.phases)).values()
         selective = any(exposure.selects_by_content() for exposure in exposures)
@@ -279,14 +271,13 @@ class _Measurer:
         free = np.any([mind.free for mind in expectation.minds], axis=0)[:, : run.size]
         minds = kinds_of_mind(run.phases[-1].agents)
         nonlinear = any(mind.is_nonlinear() for mind in minds)
-        cascades = (
-            spreads(self.journal, self.run, played=self.played, counted=self.counted)
-            if run.arguments
-            else []
-        )
+        cascades = []
+        if run.arguments:
+            cascades = spreads(self.journal, self.run, played=self.played, counted=self.counted)
         first_rows = self._of_counted(np.array(list(map(stored.start, range(len(run.topics))))))
         last_rows = self._of_counted(stored.end())
         reason = expectation.obstacle
+        movable = ~self.committed & (self.uncommitted | ~self.counted)
         for index, row in enumerate(conditions.topics):
             if not row.measured:
                 continue
@@ -313,9 +304,7 @@ class _Measurer:
                 ends=ends,
                 means=means,
                 spreads=moving,
-                free=free[index]
-                & ~self.committed[index]
-                & (self.uncommitted[index] | ~self.counted),
+                free=free[index] & movable[index],
                 judged=stored.llm_agents,
                 delivery=delivery,
                 heard=heard,
