@@ -375,6 +375,9 @@ class Phrases:
             sentence = f"{cause} made no difference to {outcome}{compared}"
             if not cause:
                 sentence = f"{outcome} was the same {self._conditions(contrast, 'as')}"
+            if effect.high > 0:  # a rare difference could still appear in further runs
+                shown, spec, _ = self._shown_difference(measure, effect)
+                sentence += f" in these runs{_bracketed(shown, spec, evidence)}"
         elif contrast.holds:
             rose = self.rose(measure, effect)
             size = self.by(measure, effect, *evidence, compared_with=baseline)

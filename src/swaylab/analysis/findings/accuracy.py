@@ -232,9 +232,10 @@ def _by_round(cell: RunGroup) -> list[dict[str, Any]]:
 def _tokens(journal: Journal) -> dict[int, tuple[float, float]]:
     """Return each run's generator tokens in the first round and in all rounds, by run number."""
     rows = journal.query(
-        """SELECT run, total((input_tokens + output_tokens) * (round = 0)),
-        total(input_tokens + output_tokens) FROM calls WHERE run IS NOT NULL AND role = 'generator'
-        AND finish IS NOT NULL GROUP BY run"""
+        """SELECT uses.run, total((input_tokens + output_tokens) * (round = 0)),
+        total(input_tokens + output_tokens) FROM uses JOIN calls USING (id)
+        WHERE uses.run IS NOT NULL AND role = 'generator' AND finish IS NOT NULL
+        GROUP BY uses.run"""
     )
     return {run: (first, whole) for run, first, whole in rows}
 
