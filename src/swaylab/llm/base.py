@@ -178,7 +178,5 @@ class Unsupported(Exception):
 
     def __init__(self, suspects: tuple[str, ...], cause: str) -> None:
         super().__init__(suspects, cause)
-        self.suspects = (
-            suspects  # the setting; or, if the error names none, every setting it may mean
-        )
+        self.suspects = suspects  # the setting that the error names, or else all that it may mean
         self.cause = cause

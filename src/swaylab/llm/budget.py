@@ -31,6 +31,10 @@ def worst_cost(card: ModelInfo, prompt: str, limit: int, turns: int = 1) -> floa
     return card.price(read, limit, stored=read, tier=card.dearest_tier)
 
 
+def _listed(card: ModelInfo, request: Request) -> float:
+    return worst_cost(card, request.prompt, card.limit(request), len(request.messages)) or 0.0
+
+
 class Budget:
     """A Budget enforces the caps on calls and money. All amounts are in US dollars.
 
@@ -55,7 +59,7 @@ class Budget:
         """Wait until a direct call fits under the caps and return its reservation, or else stop."""
         limits = self._limits
         model = card.name
-        listed = worst_cost(card, request.prompt, card.limit(request), len(request.messages)) or 0.0
+        listed = _listed(card, request)
         with self._settled:
             while True:
                 self._check()
@@ -70,8 +74,8 @@ class Budget:
                 self._settled.wait(0.2)
             if limits.max_calls is not None and self.calls >= limits.max_calls:
                 raise self._out_of_calls()
-            self.calls = self.calls + 1
-            self._held = self._held + worst
+            self.calls += 1
+            self._held += worst
             self._flying[model] += 1
         return worst
 
@@ -84,8 +88,7 @@ class Budget:
             first: Whether no other call waits in a batch. If so, a misfit stops the study.
         """
         limits = self._limits
-        listed = worst_cost(card, request.prompt, card.limit(request), len(request.messages)) or 0.0
-        worst = max(BATCH_SHARE * listed, _MARGIN * self._dearest.get(card.name, 0))
+        worst = max(BATCH_SHARE * _listed(card, request), _MARGIN * self._dearest.get(card.name, 0))
         over_budget = limits.budget is not None and self.spent + worst > limits.budget + 1e-12
         if over_budget or (limits.max_calls is not None and self.calls >= limits.max_calls):
             if first:
@@ -96,11 +99,11 @@ class Budget:
         return worst
 
     def adjust(self, model: str, by: float, billed: float | None) -> None:
-        """Correct what was counted for a batched call, once the call has ended.
+        """Correct what has been spent, once a call has ended.
 
         Args:
             model: The model's name.
-            by: The amount owed, less the reservation.
+            by: The amount owed, less whatever was counted as spent before.
             billed: The call's cost, if that is known.
         """
         self.spent += by
@@ -132,11 +135,9 @@ class Budget:
             billed: The call's cost, if that is known.
         """
         with self._settled:
-            self._held = self._held - reserved
-            self.spent = self.spent + owed
+            self._held -= reserved
             self._flying[model] -= 1
-            if billed is not None:
-                self._dearest[model] = max(self._dearest.get(model, 0), billed)
+            self.adjust(model, owed, billed)
             self._trust[model] = 0 if owed > reserved else self._trust[model] + (owed > 0)
             self._settled.notify_all()
 

@@ -53,7 +53,7 @@ class Caller(Protocol):
     """A Caller is what a role needs of the gate. A counter of calls can stand in for the gate."""
 
     # Returns a short text that stands for the beginning of a long history. Only a counter has this.
-    abridge: Callable[[str], str] | None
+    abridge: Callable[[str], str] | None = None
 
     def job(self, model: str) -> Ability:
         """Return what a model can do: generate, entail or embed."""
@@ -77,7 +77,7 @@ class Caller(Protocol):
         """
 
 
-class Gate:
+class Gate(Caller):
     """A Gate makes all the calls of one job.
 
     Args:
@@ -99,7 +99,6 @@ class Gate:
         self.cards = cards
         self.limits = limits
         self.ledger = ledger
-        self.abridge: Callable[[str], str] | None = None
         self._backends = dict(own or {})
         self._opener = opener or open_backend
         self._jobs = {name: job(card) for name, card in cards.items() if name not in self._backends}
@@ -134,11 +133,9 @@ class Gate:
         self._gathering = False  # whether work that is deferred will be done again
 
     def job(self, model: str) -> Ability:
-        """Return what a model can do: generate, entail or embed."""
         return self._jobs.get(model) or self.job_without_card(model)
 
     def room(self, model: str) -> int | None:
-        """Return how many tokens a prompt and its reply may take, if that is known."""
         return self._rooms.get(model)
 
     def stop(self, reason: BaseException) -> None:
@@ -238,14 +235,6 @@ class Gate:
     def ask(
         self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
     ) -> Reply:
-        """Return a model's reply to a request, trying again after passing failures.
-
-        Args:
-            model: The model's name.
-            request: What is asked.
-            call: Which call this is.
-            verdict: Gives the status under which a reply is recorded, such as "ok" or "refused".
-        """
         card = self.cards[model]
         if self.ledger is None:
             return self._retrying(Asked("", card, request, call, verdict))

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from swaylab.llm.base import Reply, Request, Role, estimate_tokens
-from swaylab.llm.gate import Call, Item, Result
+from swaylab.llm.gate import Call, Caller, Item, Result
 from swaylab.llm.local.source import Ability
 from swaylab.llm.speech.correction import Curve
 from swaylab.llm.speech.roles import ATTEMPTS, SCALES
@@ -94,15 +94,15 @@ class _Size(NamedTuple):
     quoted: int  # in those replies
 
 
-class CallCounter:
+class CallCounter(Caller):
     """A CallCounter stands in for the gate. It counts each call, and makes up a usual reply."""
 
     asker: Asker
 
     def __init__(self, job: Callable[[str], Ability]) -> None:
         self.demands: Demands = {}
-        self.job = job
-        self.abridge: Callable[[str], str] | None = self._abridge
+        self._job = job
+        self.abridge = self._abridge
         self.examples: dict[str, Request] = {}  # by template or role
         self.shared: list[object] = []  # the calls of this round that an earlier run has made too
         self._made_up: dict[str, _Size] = {}  # by the ending of each kind of made-up message
@@ -110,11 +110,9 @@ class CallCounter:
         self._in_round: set[int] | None = None  # a hash of each call, if runs may share calls
         self._written: list[int] = []  # the hashes of the calls that are not yet in `asker.past`
 
-    def resources(self, saved: ChannelFiles) -> ChannelResources:
+    def resources(self, saved: ChannelFiles, counting: bool = True) -> ChannelResources:
         """Return the audits and pools for runs to share. Nothing in them is kept or fitted."""
-        return ChannelResources(
-            saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), counting=True
-        )
+        return ChannelResources(saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), counting)
 
     def under(self, settings: ModelSettings, topic: Topic) -> "CallCounter":
         """Return this counter, set to count the next calls under these settings and this topic."""
@@ -125,6 +123,9 @@ class CallCounter:
         """Begin a round of one run, or of `several` runs of one seed, which may share calls."""
         self._in_round = set() if several else None
         self.shared = []
+
+    def job(self, model: str) -> Ability:
+        return self._job(model)
 
     def room(self, model: str) -> None:
         """Return no limit, so that no history is dropped and a plan sees whole prompts."""
@@ -140,14 +141,7 @@ class CallCounter:
     def ask(
         self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
     ) -> Reply:
-        """Count a call, and return a made-up reply of the usual size.
-
-        Args:
-            model: The model's name.
-            request: What is asked.
-            call: Which call this is.
-            verdict: Not used, since nothing is recorded.
-        """
+        """Count a call, and return a made-up reply of the usual size."""
         asker = self.asker
         prompt = request.prompt
         casting = Casting(request.role, model)

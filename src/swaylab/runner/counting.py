@@ -71,7 +71,7 @@ class RunCounter:
 
     def count(self, runs: Sequence[Counted]) -> None:
         """Count the calls of some runs that have the same seed."""
-        plays = []
+        plays: list[_RunInCount] = []
         for each in sorted(runs, key=attrgetter("start"), reverse=True):  # who has paid goes first
             # A finished run may need models or code that the user has no reason to give again.
             with suppress(*[SwaylabError] * each.finished):

@@ -19,12 +19,10 @@ import numpy as np
 from swaylab.llm.base import Reply, Request, Role
 from swaylab.llm.gate import Call
 from swaylab.llm.local.source import Ability
-from swaylab.llm.speech.correction import Curve
 from swaylab.llm.speech.roles import SCALES
-from swaylab.numerics.belief import MIDPOINTS
 from swaylab.runner.counter import CallCounter
 from swaylab.sim.channels.base import channel_of
-from swaylab.sim.channels.resources import ChannelFiles, ChannelResources
+from swaylab.sim.channels.resources import ChannelFiles
 from swaylab.sim.loop import Simulation
 from swaylab.sim.records import Run
 
@@ -57,14 +55,7 @@ class MadeUpReplies(CallCounter):
     def ask(
         self, model: str, request: Request, call: Call, verdict: Callable[[Reply], str]
     ) -> Reply:
-        """Note a request, and return a made-up reply to the request.
-
-        Args:
-            model: The name of the model that would be called.
-            request: What the model would be sent.
-            call: The round, agent and purpose of the call.
-            verdict: Unused, because a made-up reply is not stored.
-        """
+        """Note a request, and return a made-up reply to the request."""
         temperature = request.temperature if self._traits.heeds_temperature(model) else None
         sent = repr((model, request.prompt, temperature, call.round, call.agent, call.purpose))
         # Audits and broadcasters' messages matter only through what agents then hear.
@@ -124,7 +115,7 @@ class DryPlay:
             yield self._digests[round_]
 
     def _play(self, saved: ChannelFiles) -> Iterator[bytes]:
-        resources = ChannelResources(saved, self.gate, lambda _: "", lambda *_: Curve(MIDPOINTS))
+        resources = self.gate.resources(saved, counting=False)
         run = self.run
         if channel_of(run.settings.channel).uses_models():
             run = resources.argued(run)

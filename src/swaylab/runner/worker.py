@@ -117,23 +117,16 @@ class Worker:
 
         batch: list[tuple[int, bytes]] = []
         rounds = Simulation(run, self._code, progress.show_message).play(channel, stored)
+        live = channel.speaks_each_round()
         try:
-            for conditions, said, _ in (
-                self._stopping_on_losses(rounds, run, task)
-                if channel.speaks_each_round()
-                else rounds
-            ):
+            for conditions, said, _ in self._guarded(rounds, run, task) if live else rounds:
                 if conditions.round < past:
                     continue
                 batch.append((conditions.round, pack(said)))
                 if self._counted.get(run.id, -1) < conditions.round:
                     self._counted[run.id] = conditions.round
                     progress.played += not conditions.final
-                if (
-                    conditions.final
-                    or channel.speaks_each_round()
-                    or len(batch) * len(batch[0][1]) > _BATCH_BYTES
-                ):
+                if conditions.final or live or len(batch) * len(batch[0][1]) > _BATCH_BYTES:
                     journal.add_rounds(run.id, batch, done=conditions.final)
                     batch = []
                     self._gate.check()
@@ -141,7 +134,7 @@ class Worker:
             journal.add_rounds(run.id, batch, done=False)
             raise
 
-    def _stopping_on_losses(
+    def _guarded(
         self, rounds: Iterator[RoundResult], run: Run, task: bool
     ) -> Iterator[RoundResult]:
         """Yield the rounds, and stop after storing a round that leaves too many messages missing.

@@ -65,8 +65,8 @@ def calls(
 
 def _other_runs(row: Any, run: int | None) -> str | None:
     """Return the numbers of the other runs that use a call, with spaces between them."""
-    users = {row["run"], *map(int, row["others"].split(","))} if row["others"] else {run}
-    return " ".join(map(str, sorted(users - {run}))) or None
+    users = [row["run"], *map(int, row["others"].split(","))] if row["others"] else []
+    return " ".join(str(user) for user in sorted(users) if user != run) or None
 
 
 def _label_mass(row: Any) -> float | None:

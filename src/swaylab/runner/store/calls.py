@@ -88,7 +88,8 @@ class Calls(Ledger):
             WHERE key GLOB '{_BY_RUN}*' AND {_HELD} ORDER BY run"""
         ):
             self._holders[tuple(place)].append(run)
-        self._started = {entry.run: entry for entry in journal.entries() if entry.phases}
+        by_run = any(agent is not None for _, agent, *_ in self._holders)
+        self._started = {e.run: e for e in (journal.entries() if by_run else ()) if e.phases}
         self._load = cache(lambda run: journal.load(self._started[run]))
 
     def key(self, call: Call, request: Request, card: ModelInfo) -> str:
@@ -108,8 +109,9 @@ class Calls(Ledger):
         if run not in self._started or call.who is None or call.agent is None:
             return False
         seed, name = call.who
-        same_seed = self._started[run].stream_seed == seed
-        return same_seed and self._load(run).name_of(call.agent) == name
+        if self._started[run].stream_seed != seed or call.agent >= self._load(run).width:
+            return False
+        return self._load(run).name_of(call.agent) == name
 
     def recall(self, asked: Asked) -> Recalled | None:
         rows = self._database.query(
@@ -120,10 +122,9 @@ class Calls(Ledger):
         )
         if not rows:
             return None
-        entry, run, *fields, logprobs, details = rows[0]
+        entry, run, text, read, written, cost, model, finish, logprobs, details = rows[0]
         if run != asked.call.run:
             self._share(entry, asked)
-        text, read, written, cost, model, finish = fields
         logprobs, details = json.loads(logprobs), json.loads(details)
         reply = Reply(text, read, written, cost, model, finish, logprobs, details)
         return Recalled(reply, shared=run != asked.call.run)

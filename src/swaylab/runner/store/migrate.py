@@ -44,6 +44,7 @@ _DEFAULTS = {
 # Every intervention had every kind's keys, with these values where it did not use them.
 _UNUSED = {"weight": 1.0, "add": [], "cut": []}
 _ENTAILING = """SELECT DISTINCT model FROM calls WHERE reply LIKE '[{"characters"%'"""
+_SETTINGS_AND_AGENTS = "SELECT settings, max(json_extract(phases, '$[0][3]')) FROM runs GROUP BY 1"
 # SQLite looks a name up among the temporary tables first.
 _COPIES = (
     "CREATE TEMP TABLE meta (key TEXT PRIMARY KEY, value TEXT)",
@@ -84,8 +85,7 @@ def _ends_were_read_in_meetings(database: Database) -> bool:
 
 def _started_settings(database: Database) -> Iterator[tuple[StoredKeys, Agents]]:
     """Yield each set of settings under which a run has started, with the agents of one such run."""
-    query = "SELECT settings, max(json_extract(phases, '$[0][3]')) FROM runs GROUP BY settings"
-    for digest, agents in database.query(query):
+    for digest, agents in database.query(_SETTINGS_AND_AGENTS):
         if agents:
             yield json.loads(database.blob(digest)), unpack(Agents, database.blob(agents))
 
@@ -220,8 +220,7 @@ def _superseded(database: Database) -> Iterator[str]:
     """Yield the rules that the runs were played under, and that have since changed."""
     if database.get("counted"):
         yield "a broadcaster changed other agents' draws"
-    query = "SELECT settings, max(json_extract(phases, '$[0][3]')) FROM runs GROUP BY settings"
-    for digest, stored in database.query(query):
+    for digest, stored in database.query(_SETTINGS_AND_AGENTS):
         data = json.loads(database.blob(digest))
         channel = data["channel"]
         groups = data["groups"].values()

@@ -72,8 +72,9 @@ class PromptWriter:
 
 def _series(call: Call, request: Request) -> Hashable:
     """Return a value that is equal for the calls whose prompts repeat one history."""
-    topic = call.purpose.partition(", ")[0] if call.run is not None else None
-    return (call.agent, call.guest, request.role, topic) if topic else request.role
+    if call.run is None:  # such calls repeat only their instructions
+        return request.role
+    return call.agent, call.guest, request.role, call.purpose.partition(", ")[0]
 
 
 class PromptReader:
