@@ -246,7 +246,9 @@ def test_a_group_can_have_its_own_generator(run, serve):
         {"channel.kind": "pool", "channel.per_stance": 3, "seeds": 3},
         CONTEXT | {"groups.b": {"count": 2, "mind": "bounded"}},
         CONTEXT | act(kind="commit", agents=[0, 1], opinion=1, from_round=1, to_round=2),
-        {"controls.isolated": True, "rounds": 9} | act(kind="broadcast", opinion=1, to_round=3),
+        {"rounds": 9} | act(kind="broadcast", opinion=1, to_round=3),
+        # In the last round that is spoken, the two conditions have not yet heard anything.
+        {"controls.isolated": True, "rounds": 1} | act(kind="broadcast", opinion=1),
         {"topics": [*BASE["topics"], {"name": "zoos", "for": "Close zoos", "against": "Keep zoos"}]}
         | act(kind="broadcast", opinion=1, topic="zoos", from_round=2),
     ],
@@ -269,7 +271,7 @@ def test_plan_prices_a_study_and_finds_the_rounds_to_agree(cli):
         "channel.appraiser": "openai/gpt-5.4-mini",
     }
     cost = cli("plan", "kappa-recovery", "--json", *assignments(changes))["findings"]["cost"]
-    assert cost["calls"] == 28_002
+    assert cost["calls"] == 28_002 - 1200  # the conditions of a seed share their first round
     assert cost["cost"] == pytest.approx(
         cost["input_tokens"] * 0.75e-6 + cost["output_tokens"] * 4.5e-6, rel=0.03
     )

@@ -226,11 +226,16 @@ class CallCounter(Caller):
             longer = max(slack, sum(n for text, n in self.asker.quotable if text not in prompt))
         demand.longest = max(demand.longest, read + longer + limit)
         demand.utmost = max(demand.utmost, read - quoted + ATTEMPTS * (quoted + longer + limit))
+        new = read
+        if request.from_stance and texts[1:]:  # the worked examples are read only once
+            examples = (casting, "".join(texts[:-1]))
+            new = estimate_tokens(texts[-1]) + 4 if examples in self._asked else read
+            self._asked.add(examples)
         if slack or request.example:  # it quotes a reply, and so is new every time
-            demand.fresh += times * read
+            demand.fresh += times * new
         elif times and (casting, prompt) not in self._asked:
             self._asked.add((casting, prompt))
-            demand.fresh += read
+            demand.fresh += new
         turn = call.purpose.rpartition(", turn ")[2]
         demand.turns = max(demand.turns, int(turn) + 1 if turn.isdecimal() else 1)
         if request.lasting:
