@@ -13,10 +13,10 @@ from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded
 from swaylab.llm.failures import HttpAnswer, interpret
 from swaylab.llm.local import gguf_file, prompt_cache
 from swaylab.llm.local.processor import cores, spin_briefly, turn
+from swaylab.llm.local.slots import Slots
 from swaylab.llm.local.source import ModelSource
 
-# llama.cpp batches only adjacent slots, so a few that stay busy beat one for each stance.
-_SLOTS = 4
+_SLOTS = 8  # the most replies that are written in one batch
 _SLOT_TOKENS = 8192  # shared out among the slots
 _ERRORS = 1  # llama.cpp's verbosity
 
@@ -77,6 +77,7 @@ class Llama:
             raise InputError(
                 f"{path} cannot be loaded as a GGUF model. llama.cpp's reason is printed above."
             ) from error
+        self._slots = Slots(self.server, params.n_parallel)
 
     def complete(self, request: Request, without: frozenset[str]) -> Reply:
         """Generate one reply, leaving out the optional settings that are named in `without`."""
@@ -84,7 +85,7 @@ class Llama:
         body = chat_body(request, settings, without) | {"max_tokens": self.card.limit(request)}
         body |= self.card.spec.extra_body or {}
         with turn(self):
-            data = self.server.handle_chat_completions(body)
+            data = self._slots.complete(body)
         if "error" in data:
             if "does not match the expected" in str(data):  # the model's output is not valid text
                 return Reply("", details={"error": str(data)})
