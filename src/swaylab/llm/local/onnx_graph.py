@@ -11,9 +11,8 @@ from swaylab import telemetry
 
 _DOMAINS = {"": 17, "com.microsoft": 1}
 _ROTATED_TOGETHER = 64  # how many entries of a vector one rotation mixes
-_LARGEST_INLINE = (
-    2**16
-)  # bytes; a larger array is handed over as it is, and not copied into the graph
+_ROWS_AT_ONCE = 32  # of a weight matrix; so few stay in the processor's cache while being rounded
+_LARGEST_INLINE = 2**16  # bytes; a larger array is not copied into the graph
 
 
 def load_runtime() -> Any:
@@ -79,9 +78,14 @@ class Graph:
         if x not in self._scaled:
             self._scaled[x] = self._scale(self._rotate(x, rotation))
         scaled, size = self._scaled[x]
-        weight = (weight.reshape(-1, block) @ rotation).reshape(weight.shape)
-        steps = np.maximum(np.abs(weight).max(axis=1), 1e-20) / self._largest_weight
-        rounded = np.rint(weight / steps[:, None]).astype(np.int8).T.copy()
+        rounded = np.empty(weight.shape[::-1], np.int8)
+        steps = np.empty(len(weight), np.float32)
+        for start in range(0, len(weight), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            rotated = (weight[rows].reshape(-1, block) @ rotation).reshape(weight[rows].shape)
+            steps[rows] = np.maximum(np.abs(rotated).max(axis=1), 1e-20) / self._largest_weight
+            rotated /= steps[rows, None]
+            rounded[:, rows] = np.rint(rotated, out=rotated).astype(np.int8).T
         product = self.node("com.microsoft.DynamicQuantizeMatMul", scaled, rounded, steps)
         return self.node("Add", self.node("Mul", product, size), bias)
 
