@@ -297,7 +297,7 @@ def lasting(
         phrasebook: The study's phrases, which give the heading of a round.
     """
     before = user.text.partition("{history}")[0]
-    place = prompt.messages[-1]["content"].find(history)
+    place = prompt.messages[-1]["content"].find(history[:200])  # a long needle is slow
     changes = _CHANGING.intersection(
         n.partition(".")[0] for n in names_in(before, system and system.text)
     )

@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 from pydantic import BaseModel, Field
-from scipy.special import expit, logit
 
 from swaylab.errors import InputError
 from swaylab.io.text import JSON_LIMIT, decode, parse_json, read_bytes
@@ -210,7 +209,11 @@ class Calibration(BaseModel):
 
 def calibrated(p: Floats, tau: float | None) -> Floats:
     """Return the scores `p` scaled by the temperature `tau`, or unchanged if `tau` is None."""
-    return p if tau is None else expit(logit(np.clip(p, _SURE, 1 - _SURE)) / tau)
+    return (
+        p
+        if tau is None
+        else scipy.special.expit(scipy.special.logit(np.clip(p, _SURE, 1 - _SURE)) / tau)
+    )
 
 
 def parse_saved(model: type[Model], data: bytes, source: object) -> Model:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from swaylab.llm.speech import concessions
 from swaylab.llm.speech.replies import Score, Status
@@ -149,7 +149,7 @@ def _parse(reply: str) -> tuple[Floats, Floats]:
 
 
 def _strength(certain: Floats) -> Floats:
-    return expit(0.2 * (certain[:, 2] - certain[:, 0] + 3))
+    return scipy.special.expit(0.2 * (certain[:, 2] - certain[:, 0] + 3))
 
 
 def _support(logits: Floats) -> Floats:

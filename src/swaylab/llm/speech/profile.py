@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+import scipy
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-from scipy.special import ndtri
 
 from swaylab.numerics import rng
 from swaylab.numerics.arrays import Floats, Ints
@@ -156,5 +156,5 @@ class Approximation:
             stances: The stance of each utterance, from 0 to 8.
             draws: A uniform random number for each utterance.
         """
-        noise = _APPROXIMATE_NOISE * ndtri(draws)
+        noise = _APPROXIMATE_NOISE * scipy.special.ndtri(draws)
         return Drawn(np.clip(np.array(APPROXIMATE[self.name])[stances] + noise, 0, 1), None)
