@@ -9,6 +9,8 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,7 +21,9 @@ from swaylab.llm import backends
 from swaylab.llm.base import Request
 from swaylab.llm.catalog import describe
 from swaylab.llm.local import convert, gguf_file, library, prompt_cache
+from swaylab.llm.speech.prompts import Cue, Prompts
 from swaylab.spec.model_schema import DEFAULT_APPRAISER
+from swaylab.spec.topics import Topic
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("local models")]
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -94,6 +98,20 @@ def test_the_cache_grows_to_hold_every_agents_history(gguf, run, monkeypatch):
     usage = run(LOCAL | CONTEXT | keys).findings()["findings"]["usage"]["table"]
     generator = next(row for row in usage if row["role"] == "generator")
     assert generator["cached_tokens"] > 0.5 * generator["input_tokens"]
+
+
+def test_calls_that_start_together_read_their_examples_once_and_say_what_they_say_alone(gguf):
+    topic = Topic.model_validate(BASE["topics"][0])
+    prompts = [Prompts({}).generator(topic, stance, "", Cue("No trains!")) for stance in range(6)]
+    requests = [Request(role="generator", messages=m, temperature=0.7, seed=1) for m in prompts]
+    model = backends.open_backend(replace(describe(f"local/{gguf}", {}, {}), room=768))
+    with ThreadPoolExecutor(len(requests)) as threads:
+        replies = list(threads.map(lambda each: model.complete(each, frozenset()), requests))
+    read = sorted(reply.input_tokens - reply.details.get("cached", 0) for reply in replies)
+    assert read[-1] > 250
+    assert read[-2] < 70
+    alone = [model.complete(each, frozenset()) for each in requests]
+    assert [reply.text for reply in alone] == [reply.text for reply in replies]
 
 
 def test_the_appraiser_reads_sides_ignores_small_talk_and_reads_long_texts_whole(gguf):

@@ -63,7 +63,7 @@ def test_listeners_learn_what_was_read_and_not_what_was_meant(run):
 
         def reply(request, words=words):
             """Whoever means to make an argument says these words instead."""
-            return words if "Your reason:" in request.prompt else None
+            return words if "Your reason:" in request.messages[-1]["content"] else None
 
         results = run(ARGUED, Parrot(reply))
         assert "air" in results.utterances()["argument"]

@@ -10,7 +10,6 @@ from swaylab.llm.base import Model
 from swaylab.llm.gate import Caller
 from swaylab.llm.speech import sampling
 from swaylab.llm.speech.profile import Profile, Sample, Speaker
-from swaylab.llm.speech.roles import Roles
 from swaylab.llm.speech.sampling import Manner
 from swaylab.runner.disclosure import of_survey
 from swaylab.runner.store.database import FILE
@@ -70,6 +69,7 @@ def audit(
         if simulated:
             return [_simulated_profile(saved, each) for each in every]
         resources = ChannelResources(saved, gate, lambda _: "", counting=counting)
+        resources.former_reader = bool(job.earlier and job.earlier.former_reader)
         manners = dict.fromkeys(topics, Manner(resources.drafting(settings, tau)))
         first_runs = {id(t.settings): t for t in study.run_specs[::-1] if t.control == "none"}
         for run_spec in (each for each in first_runs.values() if each.settings.conversation):
@@ -77,7 +77,7 @@ def audit(
             manners |= {t: resources.manner(run, t) for t in run.topics if t in manners}
         return [
             _measured_profile(
-                gate, settings, appraiser, manners, [Speaker(generator, p) for p in personas]
+                resources, settings, appraiser, manners, [Speaker(generator, p) for p in personas]
             )
             for generator in dict.fromkeys(generators)
             for appraiser in dict.fromkeys(appraisers)
@@ -112,7 +112,7 @@ def _kept_generator(folder: Path) -> dict[str, str]:
 
 
 def _measured_profile(
-    gate: Caller,
+    resources: ChannelResources,
     settings: ModelSettings,
     appraiser: str,
     manners: dict[Dimension, Manner],
@@ -123,7 +123,7 @@ def _measured_profile(
     A second appraiser reads the same messages, because the journal answers repeated calls.
     """
     spec = settings.channel.model_copy(update={"appraiser": appraiser})
-    roles = Roles(gate, spec, settings.prompts)
+    roles = resources.roles(settings.model_copy(update={"channel": spec}))
     samples = []
     size = spec.per_stance or FULL_SAMPLE
     for topic, manner in manners.items():

@@ -4,7 +4,7 @@ Every value is passed through `quoting.inert` before it is filled into a templat
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from swaylab.llm.base import Role
@@ -24,7 +24,6 @@ _PARAGRAPHS = {
 }
 TEMPLATES = tuple(_PARAGRAPHS)
 _SPEAKER = "{stance} {persona}"
-# How the names of phrases call each strength of view, from the weakest.
 _STRENGTHS = ("torn", "leaning", "mild", "strong", "committed")
 
 # A persona that opens with a subject and its verb, such as "She farms" or "Orla Byrne is a pilot".
@@ -42,20 +41,26 @@ class Cue(NamedTuple):
     message: str | None = None  # another speaker's message, which the speaker is to answer
     argument: str | None = None  # an argument, which the speaker is to make
 
-    def around(self, view: str, torn: bool, phrasebook: Phrasebook) -> str:
-        """Return the speaker's view with the message heard before it, and any argument after.
 
-        The speaker's own view and argument come last, so that they weigh most with the model.
+def strength_of(stance: int) -> str:
+    """Return the word by which the names of phrases call a stance's strength, such as "mild"."""
+    return _STRENGTHS[abs(stance - TORN)]
 
-        Args:
-            view: The sentence that states the speaker's stance.
-            torn: Whether the speaker favours neither side.
-            phrasebook: The study's phrases.
-        """
-        heard = [phrasebook("they_say", message=inert(self.message))] if self.message else []
-        made = [phrasebook("your_reason", argument=inert(self.argument))] if self.argument else []
-        task = [phrasebook("then_reply_torn" if torn else "then_reply")] if heard else []
-        return "\n".join([*heard, view, *made, *task])
+
+def chat(
+    request: str, system: str | None = None, examples: Iterable[tuple[str, str]] = ()
+) -> Messages:
+    """Return a prompt as the turns of a chat.
+
+    Args:
+        request: What the model is now asked.
+        system: The system message, if any.
+        examples: Each worked example, as a request and the reply to that request.
+    """
+    turns = [("system", system)] if system else []
+    for asked, said in examples:
+        turns += [("user", asked), ("assistant", said)]
+    return [{"role": role, "content": text} for role, text in [*turns, ("user", request)]]
 
 
 def view(topic: Topic, stance: int, phrasebook: Phrasebook = ENGLISH) -> str:
@@ -68,7 +73,7 @@ def view(topic: Topic, stance: int, phrasebook: Phrasebook = ENGLISH) -> str:
     """
     sides = (topic.for_, topic.against) if stance >= TORN else (topic.against, topic.for_)
     favoured, other = (inert(side).rstrip(".") for side in sides)
-    template = phrasebook.template(f"stance_{_STRENGTHS[abs(stance - TORN)]}")
+    template = phrasebook.template(f"stance_{strength_of(stance)}")
     return fill(template, {"favoured": favoured, "other": other})
 
 
@@ -108,21 +113,25 @@ class Prompts:
             self.templates[role] = replaced.get(role, default)
         self._write_in = phrasebook("write_in", language=phrasebook.name)
 
-    def _fill(self, name: str, topic: Topic, persona: str = "", **values: str) -> Messages:
+    def _fill(self, name: str, topic: Topic, persona: str = "", **values: str) -> str:
         persona = inert(persona)
         persona = persona if name in self._replaced else as_sentence(persona, self._phrasebook)
         values |= {"for": inert(topic.for_), "against": inert(topic.against), "persona": persona}
         text = fill(self.templates[name], values)
-        if self._phrasebook.foreign and name == "generator":
-            text = f"{text.strip()} {self._write_in}"
-        return [{"role": "user", "content": text.strip()}]
+        return text.strip()
+
+    def _speaker(self, topic: Topic, stance: int, persona: str) -> str:
+        """Return the generator's template, filled in with a speaker's stance and persona."""
+        text = self._fill("generator", topic, persona, stance=view(topic, stance, self._phrasebook))
+        return f"{text} {self._write_in}" if self._phrasebook.foreign else text
 
     def generator(
         self, topic: Topic, stance: int, persona: str, cue: Cue | None = None
     ) -> Messages:
         """Return the messages that ask a model to speak for a numeric agent.
 
-        The parts that vary least come first, so that a cached prefix covers most of the prompt.
+        Every stance gets the same worked examples, and a reply only adds two more after those. So
+        a model that caches the start of a prompt reads the examples once in a study.
 
         Args:
             topic: The topic to speak on.
@@ -131,17 +140,51 @@ class Prompts:
             cue: A message to answer and an argument to make, in a conversation.
         """
         cue = cue or Cue()
-        phrasebook = self._phrasebook
-        ask = self._fill("generator", topic, persona, stance=view(topic, stance, phrasebook))
-        ask[0]["content"] = cue.around(ask[0]["content"], stance == TORN, phrasebook)
-        system = phrasebook("speak_and_reply" if cue.message else "speak")
+        system = self._phrasebook("speak")
+        speaker = self._speaker(topic, stance, persona)
         if "generator" in self._replaced:
-            return [{"role": "system", "content": system}, *ask] if cue.message else ask
-        messages = [{"role": "system", "content": system}]
-        for question, answer in _examples(_STRENGTHS[abs(stance - TORN)], cue, phrasebook):
-            messages += [{"role": "user", "content": question}]
-            messages += [{"role": "assistant", "content": answer}]
-        return messages + ask
+            return chat(self._request(speaker, None, cue), system if cue.message else None)
+        request = self._request(speaker, strength_of(stance), cue)
+        return chat(request, system, self._examples(replying=bool(cue.message)))
+
+    def _request(self, speaker: str, strength: str | None, cue: Cue) -> str:
+        """Return what a speaker is told in its own turn of the prompt.
+
+        The message heard comes first. A small model that reads that message after its own view
+        often takes the other speaker's side.
+
+        Args:
+            speaker: The sentences that give the speaker's stance and persona.
+            strength: How firmly to speak, or None if the study's own template says that.
+            cue: A message to answer and an argument to make.
+        """
+        phrase = self._phrasebook
+        task = [strength and phrase(f"say_{strength}"), cue.message and phrase("then_reply")]
+        lines = [
+            cue.message and phrase("they_say", message=inert(cue.message)),
+            speaker,
+            cue.argument and phrase("your_reason", argument=inert(cue.argument)),
+            " ".join(filter(None, task)),
+        ]
+        return "\n".join(filter(None, lines))
+
+    def _examples(self, replying: bool) -> list[tuple[str, str]]:
+        """Return the worked examples, each as a request and its reply."""
+        phrase = self._phrasebook
+
+        def example(name: str, strength: str, cue: Cue) -> tuple[str, str]:
+            stance = phrase(f"stance_{strength}", favoured=phrase(f"{name}_view"))
+            return self._request(stance, strength, cue), phrase(f"{name}_said")
+
+        examples = [
+            example("example_1", "mild", Cue()),
+            example("example_2", "committed", Cue(argument=phrase("example_2_reason"))),
+        ]
+        if replying:
+            agreeing = Cue(phrase("example_3_heard"), phrase("example_3_reason"))
+            examples.append(example("example_3", "leaning", agreeing))
+            examples.append(example("example_4", "strong", Cue(phrase("example_4_heard"))))
+        return examples
 
     def argument(self, favoured: str, other: str, written: Sequence[str]) -> Messages:
         """Return the messages that ask for one more argument for a side.
@@ -157,13 +200,12 @@ class Prompts:
             lines.append(self._write_in)
         if written:
             lines += [self._phrasebook("differ_from"), *(f"«{inert(text)}»" for text in written)]
-        return [{"role": "user", "content": "\n".join(lines)}]
+        return chat("\n".join(lines))
 
     def reader(self, arguments: Sequence[str], text: str) -> Messages:
         """Return the messages that ask which of the listed arguments a text makes."""
         listed = "\n".join(f"{number}. {inert(each)}" for number, each in enumerate(arguments, 1))
-        content = self._phrasebook("find_argument", listed=listed, text=inert(text))
-        return [{"role": "user", "content": content}]
+        return chat(self._phrasebook("find_argument", listed=listed, text=inert(text)))
 
     def self_report(self, topic: Topic, stance: int, persona: str) -> Messages:
         """Return the messages that ask a speaker to rate its own view from 0 to 100.
@@ -174,7 +216,7 @@ class Prompts:
             persona: Who the speaker is, or "".
         """
         stated = view(topic, stance, self._phrasebook)
-        return self._fill("self_report", topic, persona, stance=stated)
+        return chat(self._fill("self_report", topic, persona, stance=stated))
 
     def scorer(self, role: Role, topic: Topic, text: str, among_others: bool) -> Messages:
         """Return the messages that ask a model to score a text.
@@ -186,25 +228,8 @@ class Prompts:
             among_others: Whether the study has other topics too. A user's own template lets the
                 model answer "none" only then. The default templates always do.
         """
-        messages = self._fill(role, topic, text=inert(text))
+        request = self._fill(role, topic, text=inert(text))
         if among_others or role not in self._replaced:
             word = self._phrasebook("off_topic")
-            messages[0]["content"] += " " + self._phrasebook("may_be_off_topic", off_topic=word)
-        return messages
-
-
-def _examples(strength: str, cue: Cue, phrasebook: Phrasebook) -> Iterator[tuple[str, str]]:
-    """Yield worked examples of the turn that a cue asks for, each as a request and its reply."""
-    for example in ("example_1", "example_2"):
-        said = f"{example}_{strength}"
-        shown = Cue()
-        answer = phrasebook(said)
-        if cue.message or cue.argument:
-            shown = Cue(None, phrasebook(f"{example}_reason"))
-            answer = phrasebook(f"{said}_view")
-        if cue.message:
-            shown = shown._replace(message=phrasebook(f"{example}_heard"))
-            answer += " " + phrasebook(f"{said}_reply")
-        sides = {side: phrasebook(f"{example}_{side}") for side in ("favoured", "other")}
-        stance = phrasebook(f"stance_{strength}", **sides)
-        yield shown.around(stance, strength == "torn", phrasebook), answer
+            request += " " + self._phrasebook("may_be_off_topic", off_topic=word)
+        return chat(request)

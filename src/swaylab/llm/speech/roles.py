@@ -36,6 +36,7 @@ from swaylab.llm.speech.answers import (
     ReplyForm,
     TextWithAnswer,
 )
+from swaylab.llm.speech.former_prompts import FormerPrompts
 from swaylab.llm.speech.prompts import Cue, Messages, Prompts
 from swaylab.llm.speech.replies import Said, Score, Status, was_cut
 from swaylab.numerics import rng
@@ -108,15 +109,22 @@ class Roles:
         spec: The study's `channel` settings, which name the models.
         prompts: The study's own templates, by the name of the default that each replaces.
         seed: The run's seed, from which each call's sampling seed is drawn.
+        former: Whether the results folder was begun with the prompts of release 0.3.
     """
 
     def __init__(
-        self, gate: Caller, spec: ChannelSpec, prompts: Mapping[str, str], seed: int = 0
+        self,
+        gate: Caller,
+        spec: ChannelSpec,
+        prompts: Mapping[str, str],
+        seed: int = 0,
+        former: bool = False,
     ) -> None:
         self.gate = gate
         self.spec = spec
         self.phrasebook = spec.phrasebook
-        self.prompts = Prompts(prompts, self.phrasebook)
+        wording = FormerPrompts if former and not spec.foreign else Prompts
+        self.prompts = wording(prompts, self.phrasebook)
         self._seed = seed
         self._seat: int | None = None
         self._embeddings: dict[str, Floats] = {}

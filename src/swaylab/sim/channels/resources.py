@@ -113,7 +113,7 @@ class ChannelResources:
     ) -> None:
         self._counting = counting
         self.earlier: dict[int, Sampled] = {}  # the audit or pool that a run must go on with
-        self.former_reader = False  # whether arguments are read as release 0.3 read them
+        self.former_reader = False  # whether to keep release 0.3's prompts and reader
         self.saved = saved
         self.fit = fit
         self._gate = gate
@@ -124,7 +124,7 @@ class ChannelResources:
 
     def roles(self, settings: ModelSettings, seed: int = 0) -> Roles:
         """Return the models that these settings name, with every call passing the gate."""
-        return Roles(self._gate, settings.channel, settings.prompts, seed)
+        return Roles(self._gate, settings.channel, settings.prompts, seed, self.former_reader)
 
     def drafting(self, settings: Settings, tau: float | None) -> Drafting:
         """Return the rules for rewriting a message that misses its stance."""
