@@ -311,6 +311,22 @@ def test_fit_recovers_numeric_users_and_refuses_llm_users_by_name():
         play(LLM_USERS | {"seeds": 2}, varied(), "llm").fit()
 
 
+def test_a_users_own_mind_is_told_who_wrote_each_post_that_it_sees():
+    told = []
+
+    class Listener:
+        def update(self, heard):
+            pairs = zip(heard.agent[heard.listener], heard.speaker, strict=True)
+            told.extend((heard.round, *map(int, pair)) for pair in pairs)
+            return heard.opinion
+
+    keys = {"groups.all": {"count": 12, "opinion": [0, 1], "mind": "own"}, "rounds": 10}
+    results = play(keys | {"controls.random": False}, minds={"own": Listener()})
+    heard = results.heard(run=0).select("round", "listener", "speaker").rows()
+    assert heard
+    assert sorted(told) == sorted(heard)
+
+
 def test_complete_segregation_in_every_run_is_claimed():
     camps = {"left": {"count": 10, "opinion": 0.0}, "right": {"count": 10, "opinion": 1.0}}
     groups = {name: group | {"kappa": "inf"} for name, group in camps.items()}

@@ -133,7 +133,8 @@ def _read(played: RoundResult) -> _Round:
     if said.shown is not None:
         return _Round(answered, said.opinion, expressed, said.shown)
     unbounded = np.zeros(expressed.shape[1]), np.full(expressed.shape[1], np.inf)
-    sums = np.array([delivery.hearing.sums(each, *unbounded) for each in _expressed(said.messages)])
+    delivered = _expressed(played.messages)
+    sums = np.array([delivery.hearing.sums(each, *unbounded) for each in delivered])
     with np.errstate(invalid="ignore", divide="ignore"):
         return _Round(answered, said.opinion, expressed, sums[:, 0] / sums[:, 1])
 
