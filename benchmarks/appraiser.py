@@ -9,8 +9,8 @@ These two parts take a model and a number of rows, and print figures for docs/la
     python benchmarks/appraiser.py languages ../shared/data MODEL ROWS    German and French
     python benchmarks/appraiser.py graded MODEL ROWS                      English
 
-The appraiser's constants were chosen on other rows of the public sets. concessions.csv and
-refusals.csv are model-written and model-labelled. Never tune to them.
+The appraiser's constants were chosen on other rows of the public sets. data/concessions.csv and
+data/refusals.csv are model-written and model-labelled. Never tune to them.
 """
 
 import random
@@ -29,7 +29,7 @@ from swaylab.llm.speech.roles import Roles, standalone
 from swaylab.spec.model_schema import DEFAULT_APPRAISER, ChannelSpec
 from swaylab.spec.topics import Topic
 
-HERE = Path(__file__).parent
+TEXTS = Path(__file__).with_name("data")
 WARMING = {
     "for": "Global warming is a serious concern",
     "against": "Global warming is not a serious concern",
@@ -67,7 +67,7 @@ def labels(data):
 
 
 def concessions():
-    table = pl.read_csv(HERE / "concessions.csv")
+    table = pl.read_csv(TEXTS / "concessions.csv")
     pairs, torn = table.filter(pl.col("side") != "torn"), table.filter(side="torn")
     moves = np.abs(read(pairs) - read(pairs, "plain"))
     print(f"A concession moves a firm view by {moves.mean():.3f} on average")
@@ -79,7 +79,7 @@ def concessions():
 
 def refusals(data):
     """A text is no evidence if its words show a refusal, or if it is read as off the topic."""
-    table = pl.read_csv(HERE / "refusals.csv")
+    table = pl.read_csv(TEXTS / "refusals.csv")
     refusal = table["refuses"].to_numpy() == 1
     worded = np.array([refuses(text) for text in table["text"]])
     for name, dropped in (("By words", worded), ("In all", worded | np.isnan(read(table)))):
@@ -112,7 +112,7 @@ def languages(data, model, count):
     """
     comments = pl.read_ndjson(Path(data, "stance", "x-stance-valid.jsonl"))
     draw, rows = random.Random(0), []
-    for sides in pl.read_csv(HERE / "x-stance-sides.csv").to_dicts():
+    for sides in pl.read_csv(TEXTS / "x-stance-sides.csv").to_dicts():
         asked = comments.filter(question_id=sides["question_id"], language=sides["language"])
         rows += [
             each | sides | {"text": each["comment"]} for each in draw.sample(asked.to_dicts(), 5)

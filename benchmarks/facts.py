@@ -2,7 +2,7 @@
 
     python benchmarks/facts.py ../shared/data/tasks/hidden-profiles.json
 
-`facts.csv` has two model-written messages for each of 80 seeded draws among HiddenBench's hidden
+`data/facts.csv` has two model-written messages for each of 80 seeded draws of HiddenBench's hidden
 facts. One message retells the fact briefly, and the other discusses the same option without the
 fact. The finder's threshold was chosen on the `tuning` half. The `test` half is from other tasks,
 and was written afterwards. A further check needs no labels: a message that quotes everything about
@@ -31,7 +31,7 @@ def main(file: str) -> None:
             for kind, message in (("quotes the fact", text), ("quotes all but the fact", rest)):
                 total[kind] += 1
                 found[kind] += finder.says(message, fact)
-    with Path(__file__).with_name("facts.csv").open(encoding="utf-8") as rows:
+    with (Path(__file__).parent / "data" / "facts.csv").open(encoding="utf-8") as rows:
         for row in csv.DictReader(rows):
             kind = "retells the fact" if row["says_it"] == "1" else "discusses the same option"
             kind += f" ({row['split']})"

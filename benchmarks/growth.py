@@ -27,7 +27,6 @@ import zlib
 from collections.abc import Callable
 from contextlib import chdir, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import tomlkit
@@ -35,6 +34,7 @@ from mock_server import prose
 
 import swaylab
 from swaylab.cli import main
+from swaylab.workflows import ideas
 
 HERE = Path(__file__).resolve().parent
 RAIL = [{"name": "rail", "for": "We should build railways", "against": "We should build roads"}]
@@ -158,6 +158,15 @@ def after(first: Ways, method: str, *arguments: str) -> Ways:
     return [method, "out", *words], lambda: getattr(swaylab.load("out"), method)(*arguments)
 
 
+def traced_list(turns: int) -> Ways:
+    """Return the ways to have a model look for five listed arguments in a log's messages."""
+    imported(log(1, turns))[1]()
+    file = lines("listed.jsonl", ({"text": prose(rng)} for _ in range(5)))
+    changes = {"channel.reader": "mock/rater", "endpoints.mock.url": URL}
+    command = ["trace", "out", "--arguments", file, *(f"--set={k}={v}" for k, v in changes.items())]
+    return command, lambda: swaylab.load("out").trace(arguments=file, changes=changes)
+
+
 def platform(users: int, rounds: int, active: int = 1, **keys) -> Ways:
     return run(numeric(users, rounds=rounds, platform={"active": active} | keys))
 
@@ -219,9 +228,12 @@ FEATURES: dict[str, tuple[int, Callable[[int], Ways]]] = {
     ),
     "ideas:turns": (500, lambda n: after(imported(log(2, n)), "trace")),
     "ideas:conversations": (20, lambda n: after(imported(log(n, 9)), "trace")),
+    "trace:listed": (50, traced_list),
     "trace:agents": (3000, lambda n: after(run(arguing(n)), "trace", "a0")),
     "fit:agents": (300, lambda n: after(ring(n, 10), "fit")),
     "fit:runs": (10, lambda n: after(ring(10, 10, seeds=n + 1), "fit")),
+    "fit:platform": (100, lambda n: after(platform(20, n, 5), "fit")),
+    "explain:platform": (200, lambda n: after(platform(50, n), "explain", "0")),
     "explain:rounds": (300, lambda n: after(ring(30, n), "explain", "0")),
     "explain:agents": (20_000, lambda n: after(ring(n, 10), "explain", "0")),
     "export:events": (1000, lambda n: after(ring(n, 10), "export", "events", "to.csv")),
@@ -285,7 +297,7 @@ if __name__ == "__main__":
     server = subprocess.Popen([sys.executable, HERE / "mock_server.py"], **pipes)
     URL = server.stdout.readline().strip() + "/v1"
     swaylab.load_plugin(HERE.parent / "examples" / "plugins" / "public_goods.py")
-    patch("swaylab.workflows.ideas.embedder", lambda: nullcontext(embed)).start()
+    ideas.embedder = lambda: nullcontext(embed)
     print("| Feature | Usual size | Through | Seconds at ×0.1, ×1 and ×10 | Growth | Of tokens |")
     print("| --- " * 6 + "|")
     for name, (usual, prepare) in FEATURES.items():

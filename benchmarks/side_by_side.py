@@ -67,7 +67,7 @@ PEERS = {
             for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS")
         },
     ),
-    "oasis": Peer(  # on Linux, install a CPU build of this torch first to save 3 GB of downloads
+    "oasis": Peer(  # on Linux, point pip at a CPU build of torch to save 3 GB of downloads
         "platform",
         "python3.11",
         ["camel-oasis==0.2.5", "mcp==1.30.0", "openai==1.109.1", "torch==2.13.0"],

@@ -138,9 +138,8 @@ class World(Kind):
             raise InputError("controls.swapped: has no effect without a topic that has two sides.")
         if run.control == "isolated" and not cls.can_talk(run.settings):
             raise InputError("controls.isolated: has no effect, as nobody talks. Add [meetings].")
-        agents = run.phases[-1].agents
-        for kind in np.unique(agents.kind).tolist():
-            group, mind = agents.kinds[kind]["group"], agents.kinds[kind]["mind"]
+        for kind in run.phases[-1].agents.kinds_of(np.arange(run.size)):
+            group, mind = kind["group"], kind["mind"]
             if not (mind_named(mind).chooses() or run.settings.channel.simulated):
                 raise InputError(
                     f'groups.{group}.mind: "{mind}" agents cannot choose an action in '

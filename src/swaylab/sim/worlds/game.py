@@ -108,10 +108,11 @@ class Game(World):
     def start(self) -> None:
         self.talk_prompt = talk_in_a_world(self.phrasebook.template("game_talk"))
         self._plays: dict[int, list[_Play]] = defaultdict(list)
+        self._last_moves: dict[tuple[int, int], str] = {}  # by the player and its partner
         # Each player's partners in the present round, with whether it is the first player.
         self._facing: dict[int, dict[int, bool]] = {}
-        agents = self.run.phases[0].agents
-        order = {name: at for at, name in enumerate(self.run.phases[0].settings.groups)}
+        _, settings, _, agents = self.run.phases[0]
+        order = {name: at for at, name in enumerate(settings.groups)}
         self._rank = [order.get(group or "", 0) for group in agents.values("group")]
 
     def state(self, agent: int) -> str:
@@ -163,6 +164,7 @@ class Game(World):
                 chosen = str(own.action), str(theirs.action)
                 play = _Play(step.round, theirs.agent, *chosen, own.payoff, theirs.payoff)
                 self._plays[own.agent].append(play)
+                self._last_moves[own.agent, theirs.agent] = play.own
 
     def _pairs(self, step: Step) -> list[tuple[int, ...]]:
         if step.conditions.meeting is not None:
@@ -178,14 +180,13 @@ class Game(World):
         return list(map(tuple, paired.reshape(-1, 2).tolist()))
 
     def _offer(self, agent: int, partner: int) -> Offer:
-        earlier = (play.theirs for play in reversed(self._plays[agent]) if play.partner == partner)
         return Offer(
             agent,
             self.phrasebook("game_question"),
             self.params.actions,
             target=partner,
             state=lambda: self._state(agent, partner),
-            answers=next(earlier, None),
+            answers=self._last_moves.get((partner, agent)),
         )
 
     def measures(self) -> Mapping[str, float]:

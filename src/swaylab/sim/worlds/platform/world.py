@@ -6,6 +6,7 @@ and scripted agents act by a rule, and numeric agents are moved by the posts on 
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -164,10 +165,9 @@ class SocialPlatform(World):
         users = self._active_users(step)
         isolated = self.run.control == "isolated"
         timelines = self._ranker.timelines(step, self.params, [] if isolated else users)
-        conditions = step.conditions
-        silenced = set() if conditions.speaking.all() else _silenced(conditions.speaking, users)
-        acting = [user for user in users if user not in silenced]  # a silenced user only reads
-        by_model = not conditions.settings.channel.simulated
+        may_speak = step.conditions.speaking[:, users].any(axis=0).tolist()
+        acting = list(compress(users, may_speak))  # a silenced user only reads
+        by_model = not step.conditions.settings.channel.simulated
         asked = [user for user in acting if by_model and self._llm_agents[user]]
         actions = self._by_model(step, asked, timelines)
         actions += self._by_rule(step, sorted(set(acting) - set(asked)), timelines)
@@ -337,11 +337,6 @@ def _check_deliveries(run: Run) -> None:
             "network: on a [platform] the network is only who follows whom at the start, so a fork "
             "can change it only from round 0."
         )
-
-
-def _silenced(speaking: np.ndarray, users: list[int]) -> set[int]:
-    """Return the users who may speak on no topic. `speaking` has the shape (rows, speakers)."""
-    return set(np.compress(~speaking[:, users].any(axis=0), users).tolist())
 
 
 def _as_messages(posts: list[Post], like: Messages) -> Messages:
