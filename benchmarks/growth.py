@@ -183,7 +183,7 @@ LAKE = {"stock": 10_000}
 GAME = {"actions": ["J", "F"], "payoffs": DILEMMA}
 # Each feature has its usual size, and a function that prepares it at any size.
 FEATURES: dict[str, tuple[int, Callable[[int], Ways]]] = {
-    "platform:steps": (300, lambda n: platform(200, n)),
+    "platform:steps": (200, lambda n: platform(200, n)),
     "platform:users": (2000, lambda n: platform(n, 10, n // 10)),
     "llm-platform:users": (50, lambda n: llm_platform(n, 2, n)),
     "llm-platform:steps": (50, lambda n: llm_platform(5 * n, n, 1)),
@@ -232,12 +232,12 @@ FEATURES: dict[str, tuple[int, Callable[[int], Ways]]] = {
     "trace:agents": (3000, lambda n: after(run(arguing(n)), "trace", "a0")),
     "fit:agents": (300, lambda n: after(ring(n, 10), "fit")),
     "fit:runs": (10, lambda n: after(ring(10, 10, seeds=n + 1), "fit")),
-    "fit:platform": (100, lambda n: after(platform(20, n, 5), "fit")),
+    "fit:platform": (30, lambda n: after(platform(20, n, 5), "fit")),
     "explain:platform": (200, lambda n: after(platform(50, n), "explain", "0")),
     "explain:rounds": (300, lambda n: after(ring(30, n), "explain", "0")),
     "explain:agents": (20_000, lambda n: after(ring(n, 10), "explain", "0")),
     "export:events": (1000, lambda n: after(ring(n, 10), "export", "events", "to.csv")),
-    "export:heard": (300, lambda n: after(platform(200, n), "export", "heard", "to.csv")),
+    "export:heard": (100, lambda n: after(platform(200, n), "export", "heard", "to.csv")),
     "export:actions": (300, lambda n: after(platform(200, n), "export", "actions", "to.csv")),
     "report:agents": (100, lambda n: after(ring(n, 10), "report")),
     "report:rounds": (30, lambda n: after(ring(30, n), "report")),
