@@ -216,6 +216,7 @@ class Phrases:
         for run in {(run.levels, run.topic): run for run in self._runs}.values():
             if run.row.option and run.row.truth is None:
                 in_charts[run.topic] = f"{run.row.topic}: " * (not one_topic) + run.row.option
+            in_charts[f"topic={run.topic}"] = in_charts.get(run.topic, run.topic)
             for key, value in run.levels:
                 text, whole = value, keys.label(run.entry.values.get(key))
                 if "…" in value and len(whole.split()) == 1:  # a long name, and not a long prompt
