@@ -14,7 +14,9 @@ import { drawWorld } from "./world.js";
 
 // A figure is saved from the page itself, which may have travelled without its folder.
 for (const link of document.querySelectorAll("a.vector")) {
-  link.href = link.closest("figure").querySelector("img")?.src ?? link.href;
+  const [type, image] = link.closest("figure").querySelector("img")?.src.split(",") ?? [];
+  // The saved figure is meant for paper, so it loses the style for dark mode.
+  if (image) link.href = `${type},${btoa(atob(image).replace(/<style>.*?<\/style>/s, ""))}`;
 }
 
 // A link within the page must leave the address, which holds the view, as it is.
