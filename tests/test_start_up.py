@@ -37,6 +37,7 @@ def loaded_by(*arguments):
         (["new", "trams", "--for", "Yes", "--against", "No"], {"httpx2"}),
         (["plan", "town-hall"], {"vl_convert", "jinja2", "httpx2"}),
         (["run", "rumour", *DRY], {"httpx2"}),
+        (["run", "town-hall", *DRY, "--set", "seeds=1"], {"scipy.special"}),
     ],
 )
 def test_a_short_command_loads_no_heavy_library(command, also_not):
@@ -51,7 +52,8 @@ def test_a_plugin_can_still_use_the_tools_of_numpy_that_are_deferred():
 def test_a_small_study_of_llm_agents_loads_no_heavy_library(serve):
     keys = {"endpoints.lab.url": serve().url, "rounds": 1, "seeds": 1}
     keys |= dict.fromkeys(("channel.generator", "channel.judge"), "lab/parrot")
-    assert loaded_by("run", "context-consensus", "--small", *assignments(keys)) & NEVER == set()
+    loaded = loaded_by("run", "context-consensus", "--small", *assignments(keys))
+    assert loaded & NEVER == set()
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
