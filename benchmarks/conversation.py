@@ -2,8 +2,8 @@
 
 python benchmarks/conversation.py replies FOLDER    (resumes; needs the `transformers` extra)
 
-The prompts were written on rail and waterworks, which are not used here. `benchmarks/ideas.py`
-tests the reader on people's writing.
+The prompts were written on rail, waterworks and school uniforms, which are not used here.
+`benchmarks/ideas.py` tests the reader on people's writing.
 """
 
 import sys

@@ -2,7 +2,7 @@
 
 python benchmarks/round_trip.py [alone] [together]
 
-Only the rail topic was used while writing the prompts and the appraiser.
+Of these topics, only rail was used while writing the prompts and the appraiser.
 """
 
 import sys

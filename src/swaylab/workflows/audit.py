@@ -8,9 +8,8 @@ import numpy as np
 from swaylab.errors import InputError
 from swaylab.llm.base import Model
 from swaylab.llm.gate import Caller
-from swaylab.llm.speech import sampling
+from swaylab.llm.speech.drafts import Manner, sample_stances
 from swaylab.llm.speech.profile import Profile, Sample, Speaker
-from swaylab.llm.speech.sampling import Manner
 from swaylab.runner.disclosure import of_survey
 from swaylab.runner.store.database import FILE
 from swaylab.runner.store.journal import Journal
@@ -129,8 +128,8 @@ def _measured_profile(
     for topic, manner in manners.items():
         # No text is redrafted, or each appraiser would end up reading different texts.
         way = manner._replace(drafting=manner.drafting._replace(when_astray=0))
-        samples += sampling.sample(roles, topic, batch, way, size)
-        samples += sampling.sample(roles, _with_sides_swapped(topic), batch, way.swapped(), size)
+        samples += sample_stances(roles, topic, batch, way, size)
+        samples += sample_stances(roles, _with_sides_swapped(topic), batch, way.swapped(), size)
     return Profile(appraiser=appraiser, samples=samples, language=spec.foreign)
 
 

@@ -15,14 +15,12 @@ import numpy as np
 from swaylab.errors import InputError, StudyStopped
 from swaylab.io.text import JSON_LIMIT, read_bytes
 from swaylab.llm.gate import Call, Caller
-from swaylab.llm.speech import sampling
 from swaylab.llm.speech.correction import Calibration, Curve, parse_saved
-from swaylab.llm.speech.drafts import Drafting
+from swaylab.llm.speech.drafts import Drafting, Manner, sample_stances
 from swaylab.llm.speech.profile import APPROXIMATE, Profile, Sample, Sampled, Speaker
 from swaylab.llm.speech.reader import Reader, written
 from swaylab.llm.speech.replies import Score, Status
 from swaylab.llm.speech.roles import Roles
-from swaylab.llm.speech.sampling import Manner
 from swaylab.numerics.arrays import Floats, Ints
 from swaylab.numerics.belief import STANCES
 from swaylab.sim.channels.losses import FEWEST, REMEDY, too_many
@@ -205,7 +203,7 @@ class ChannelResources:
                     replies = any(sample.answered is not None for sample in samples)
                     if not samples or replies != bool(settings.conversation):
                         roles = self.roles(settings)
-                        samples = sampling.sample(
+                        samples = sample_stances(
                             roles, topic.as_spoken(), batch, manners[topic], size
                         )
                     _check_losses(topic, samples, settings.limits.max_missing)
