@@ -79,8 +79,8 @@ def seeds_section(
         f"It takes {seeds:,} {unit} to detect a difference of {abs(effect):g} in the "
         f"{varying.measure.description} with a power of {power:.0%}{adjusted}. That is "
         f"{calls:,} calls, costing {money(rows)}.",
-        f"The differences between {worst.key}={worst.value} and {worst.baseline} have a standard "
-        f"deviation of {sd:.3g}{', the largest of any comparison' if len(found) > 1 else ''}. "
+        f"The difference between paired runs has a standard deviation of {sd:.3g}"
+        f"{', in the comparison where it varies most' if len(found) > 1 else ''}. "
         f"This is estimated from {count(worst.effect.runs, 'pair')} of runs in {source}.",
     ]
     sure = pairs_needed_unsure(abs(effect), sd, worst.effect.freedom, power, ALPHA / family)
