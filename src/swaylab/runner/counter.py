@@ -102,6 +102,7 @@ class CallCounter(Caller):
     def __init__(self, job: Callable[[str], Ability]) -> None:
         self.demands: Demands = {}
         self._job = job
+        self.former_prompts = False  # whether the runs go on with the prompts of release 0.3
         self.abridge = self._abridge
         self.examples: dict[str, Request] = {}  # by template or role
         self.shared: list[object] = []  # the calls of this round that an earlier run has made too
@@ -112,7 +113,9 @@ class CallCounter(Caller):
 
     def resources(self, saved: ChannelFiles, counting: bool = True) -> ChannelResources:
         """Return the audits and pools for runs to share. Nothing in them is kept or fitted."""
-        return ChannelResources(saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), counting)
+        made = ChannelResources(saved, self, lambda _: "", lambda *_: Curve(MIDPOINTS), counting)
+        made.former_reader = self.former_prompts
+        return made
 
     def under(self, settings: ModelSettings, topic: Topic) -> "CallCounter":
         """Return this counter, set to count the next calls under these settings and this topic."""

@@ -230,7 +230,7 @@ def try_role(gate: Gate, database: Database, played: Casting, demand: Demand) ->
     )
     if not spec.phrasebook.is_complete:  # a trial may need phrases that the study does not
         spec = spec.completed_in_english()
-    roles = Roles(gate, spec, settings.prompts)
+    roles = Roles(gate, spec, settings.prompts, former=database.get("former_reader", False))
     for topic in (demand.topic, demand.topic.swapped()):
         status = _try(roles, played, topic)
         refusal = role == Role.GENERATOR and status is Status.REFUSED

@@ -226,6 +226,7 @@ def fork(
                 Branch(entry, run_spec, branch(parent, entry, run_spec, builder, round_))
                 for entry, run_spec in zip(entries, run_specs, strict=True)
             ]
+            job.counter.former_prompts |= parent.former_reader and round_ > 0
             preflight = Preflight(job.model_set, _channel_files(parent, origin), code, job.counter)
             defaults = folder_defaults(parent)
             warnings = _checked(preflight, job.earlier, branches, begun, defaults)

@@ -91,6 +91,7 @@ class Job:
     def __enter__(self) -> Self:
         if (self.folder / FILE).exists() and not self.journal.is_blank():
             self.earlier = self.journal
+            self.counter.former_prompts = self.journal.former_reader
         return self
 
     def __exit__(self, *_: object) -> None:

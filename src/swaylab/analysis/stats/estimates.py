@@ -146,9 +146,10 @@ def allowing_for_ties(
     """Return a paired difference, widened if the two runs of some pair ended exactly alike.
 
     Two runs of a seed are identical until their conditions differ, and some conditions differ in
-    only a few seeds. A t interval is then too narrow, and has no width if all pairs tie. So half a
-    pair is added on each side, as in `stepwise`. Its size is the root mean square of the observed
-    differences, with the usual difference between two independent runs counted as one of them.
+    only a few seeds. A t interval is then too narrow, and has no width if all pairs tie. So up to
+    half a pair is added on each side, as in `stepwise`, in proportion to the share of ties. Its
+    size is the root mean square of the other differences, with the usual difference between two
+    independent runs counted as one of them.
 
     Args:
         paired: The mean of the differences.
@@ -163,7 +164,8 @@ def allowing_for_ties(
         return paired
     step = math.sqrt((untied @ untied + 2 * spread(np.array(values)) ** 2) / (len(untied) + 1))
     plain = estimate([*untied, *[0] * (len(by_seed) - len(untied))])
-    error = settled(math.hypot(plain.error, step / paired.runs))
+    tied_share = 1 - len(untied) / len(by_seed)
+    error = settled(math.hypot(plain.error, math.sqrt(tied_share) * step / paired.runs))
     wider = around(paired.mean, max(error, paired.error), paired.runs, paired.freedom)
     return paired._replace(
         low=min(wider.low, paired.low),
