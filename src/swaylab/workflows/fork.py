@@ -226,7 +226,7 @@ def fork(
                 Branch(entry, run_spec, branch(parent, entry, run_spec, builder, round_))
                 for entry, run_spec in zip(entries, run_specs, strict=True)
             ]
-            job.counter.former_prompts |= parent.former_reader and round_ > 0
+            job.counter.former_prompts = parent.former_reader
             preflight = Preflight(job.model_set, _channel_files(parent, origin), code, job.counter)
             defaults = folder_defaults(parent)
             warnings = _checked(preflight, job.earlier, branches, begun, defaults)
@@ -427,7 +427,7 @@ def _enter(
         journal.enter(run.id, original.key, run_spec)
     if any(run.phases[-1].start for run in new):
         journal.ends_read_in_meetings = parent.ends_read_in_meetings
-        journal.former_reader = parent.former_reader
+    journal.former_reader = parent.former_reader  # other prompts would confound the fork's effect
     for run in new:
         journal.start(run)
         for number in range(run.phases[-1].start):
