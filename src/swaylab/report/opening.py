@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from swaylab.analysis.compare.survey import best_source, quantities, ranking
+from swaylab.analysis.findings.accuracy import graded_answers
 from swaylab.analysis.measures.influence import RunInfluence, influence_of
 from swaylab.analysis.measures.stored import StoredRounds
 from swaylab.analysis.measures.survey import (
@@ -24,7 +25,7 @@ from swaylab.analysis.measures.survey import (
 )
 from swaylab.analysis.section import joined, shortened
 from swaylab.analysis.stats.estimates import Estimate
-from swaylab.numerics.arrays import Flags, Floats
+from swaylab.numerics.arrays import Floats
 from swaylab.numerics.options import leaders
 from swaylab.report.detail import cut, page_name
 from swaylab.report.sharing import PublicView
@@ -109,7 +110,10 @@ def _graded(journal: Journal, run: Run, public: PublicView) -> Iterable[Row]:
         form = run.topics[rows.start].form
         if form.truth is None:
             continue
-        ends = _first_and_final(stored, rows, counted)
+        spoke = None if stored.spoke is None else stored.spoke[:, rows.start]
+        ends = graded_answers(
+            stored.opinions[:, rows], stored.end()[rows], spoke, counted, stored.llm_agents
+        )
         right = [form.correct(each).any() for each in ends]
         truth = form.truth if form.choices else form.show([form.truth])
         text = form.choices.get(truth, truth)
@@ -124,17 +128,6 @@ def _graded(journal: Journal, run: Run, public: PublicView) -> Iterable[Row]:
         else:
             answers = [_answers(form, each) for each in ends]
             yield row | _votes(answers, list(map(form.majority_correct, ends)))
-
-
-def _first_and_final(stored: StoredRounds, rows: slice, counted: Flags) -> list[Floats]:
-    """Return the answers that the finding on accuracy grades, with the shape (rows, agents)."""
-    opinions, judged = stored.opinions[:, rows], stored.llm_agents
-    if stored.spoke is None or not (spoke := stored.spoke[:, rows.start]).any():
-        both = counted & ~np.isnan(opinions[0, 0] + opinions[-1, 0])
-        return [opinions[0][:, both], opinions[-1][:, both]]
-    asked = np.flatnonzero(counted & (spoke.any(axis=0) | ~judged))
-    firsts = np.where(judged, spoke.argmax(axis=0), 0)[asked]
-    return [opinions[firsts, :, asked].T, stored.end()[rows][:, asked]]
 
 
 def _audited(entry: Entry, audit: RunInfluence, public: PublicView) -> Row:

@@ -19,7 +19,7 @@ from swaylab.analysis.phrases import Claim, Phrases
 from swaylab.analysis.section import Section, labelled, point, some
 from swaylab.analysis.stats.cells import RunGroup, column, controls, having, paired_value, runs_in
 from swaylab.analysis.stats.estimates import Estimate, average, paired_effect
-from swaylab.numerics.arrays import Floats
+from swaylab.numerics.arrays import Flags, Floats
 from swaylab.runner.store.journal import Journal
 from swaylab.spec.registry import register
 from swaylab.wording import count
@@ -42,15 +42,29 @@ class _Graded(NamedTuple):
     final: Floats
 
 
-def _answers(history: History) -> _Graded:
-    """Return the answers of the agents who were asked, or else of those who have both answers."""
-    opinions = history.whole_topic
-    if history.spoke is None or not history.spoke.any():
-        both = history.counted & ~np.isnan(opinions[0, 0] + opinions[-1, 0])
+def graded_answers(
+    opinions: Floats, last: Floats, spoke: Flags | None, counted: Flags, judged: Flags
+) -> _Graded:
+    """Return the answers of the agents who were asked, or else of those who have both answers.
+
+    Args:
+        opinions: The opinions on one topic, with the shape (rounds, rows, agents).
+        last: The final opinions, with the shape (rows, agents).
+        spoke: Whether a model was asked for each agent's view in each round, if any ever was.
+        counted: Whether each agent counts in the outcomes.
+        judged: Whether each agent is an LLM agent.
+    """
+    if spoke is None or not spoke.any():
+        both = counted & ~np.isnan(opinions[0, 0] + opinions[-1, 0])
         return _Graded(opinions[0][:, both], opinions[-1][:, both])
-    asked = np.flatnonzero(history.counted & (history.spoke.any(axis=0) | ~history.judged))
-    firsts = np.where(history.judged, history.spoke.argmax(axis=0), 0)[asked]
-    return _Graded(opinions[firsts, :, asked].T, history.last_rows[history.block][:, asked])
+    asked = np.flatnonzero(counted & (spoke.any(axis=0) | ~judged))
+    firsts = np.where(judged, spoke.argmax(axis=0), 0)[asked]
+    return _Graded(opinions[firsts, :, asked].T, last[:, asked])
+
+
+def _answers(history: History) -> _Graded:
+    last = history.last_rows[history.block]
+    return graded_answers(history.whole_topic, last, history.spoke, history.counted, history.judged)
 
 
 @register("accuracy")
