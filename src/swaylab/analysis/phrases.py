@@ -326,15 +326,23 @@ class Phrases:
 
     # Comparisons
 
-    def name(self, contrast: Contrast) -> str:
-        """Return a label for a comparison, such as "the number of rounds at 10 versus 5"."""
+    @staticmethod
+    def sign(contrast: Contrast) -> int:
+        """Return −1 if an effect is told from the side of its baseline, and otherwise 1.
+
+        With an isolated control, hearing others is the treatment that users ask about.
+        """
+        return -1 if contrast[:2] == ("control", "isolated") and not contrast.mixed else 1
+
+    def name(self, contrast: Contrast, sign: int = 1) -> str:
+        """Return a label such as "the number of rounds at 10 versus 5". −1 swaps the two sides."""
         names = []
         parts = zip(*(part.split(CROSSED) for part in contrast[:3]), strict=False)
         for key, value, baseline in parts:
             if key == "control":
                 value, baseline = _CONTROLS.get(value, (value, baseline))
             prefix = "" if key in SELF_EVIDENT else f"{self.key(key)} at "
-            names.append(f"{prefix}{value} versus {baseline}")
+            names.append(prefix + " versus ".join((value, baseline)[::sign]))
         labels = [CROSSED.join(names), self._topic_of(contrast), contrast.group]
         return " · ".join(filter(None, labels))
 
@@ -365,8 +373,7 @@ class Phrases:
         """Return a sentence on one comparison. It names a direction only if that is significant."""
         if contrast.mixed:
             return self._mixed_effect(contrast)
-        # With an isolated control, hearing others is the treatment that users ask about.
-        sign = -1 if contrast[:2] == ("control", "isolated") else 1
+        sign = self.sign(contrast)
         measure, effect = contrast.measure, contrast.effect.scaled(sign)
         outcome = self._outcome(contrast)
         evidence = self._evidence(contrast)

@@ -129,7 +129,8 @@ def _caveats(found: list[Contrast], runs: Sequence[RunMeasures]) -> list[str]:
 def _plot_points(each: Contrast, words: Phrases) -> Iterator[tuple[str, Estimate, bool]]:
     """Yield the points to draw for an effect. Parts that differ in sign are drawn separately."""
     if not each.mixed:
-        yield words.name(each), each.effect, each.holds
+        sign = words.sign(each)  # the plot must point the same way as the sentence
+        yield words.name(each, sign), each.effect.scaled(sign), each.holds
     for levels, effect, significant in each.parts if each.mixed else ():
         yield f"{words.name(each)}, with {words.variant(levels)}", effect, significant
 

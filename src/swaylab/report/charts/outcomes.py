@@ -138,8 +138,8 @@ def distribution(frame: pl.DataFrame, found: Findings) -> Spec:
 
 
 @captioned(
-    "Each condition minus its baseline. Up to 30 differences are drawn. Those over all agents "
-    "come before those in single groups.",
+    "Each difference is the first condition in its label minus the second. Up to 30 are drawn. "
+    "Those over all agents come before those in single groups.",
     *_FOREST,
 )
 def contrasts(frame: pl.DataFrame, found: Findings) -> Spec:

@@ -34,7 +34,7 @@ function positions(width, height) {
     +(extent / 2 + spans[axis] * (from[agent][axis] + (to[agent][axis] - from[agent][axis]) * along - 0.5)).toFixed(1))));
 }
 
-// Puts each label on the side of its agent where it covers nothing, or else leaves the label out.
+// Puts each label on a side of its agent where it covers nothing and is nearest to that agent, or else leaves the label out.
 function labels(places, radius, width, height) {
   const { run, agent: chosen } = state;
   const taken = places.length > MOST_LABELS ? [] : places.map(([x, y]) => [x - radius, y - radius, x + radius, y + radius]);
@@ -56,7 +56,8 @@ function labels(places, radius, width, height) {
         const cx = Math.max(half, Math.min(width - half, x + right * (radius + 1 + half)));
         const cy = y + down * (radius + 10);
         const box = [cx - half, cy - 8, cx + half, cy + 8];
-        if (!isFree(box)) continue;
+        const misleads = places.length <= MOST_LABELS && places.some(([px, py]) => Math.hypot(cx - px, cy - py) < Math.hypot(cx - x, cy - y));
+        if (misleads || !isFree(box)) continue;
         taken.push(box);
         return make("text", { x: cx, y: cy + 4, "text-anchor": "middle", class: agent === chosen ? "name strong" : "name" }, text);
       }
