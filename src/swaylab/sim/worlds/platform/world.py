@@ -165,7 +165,7 @@ class SocialPlatform(World):
         users = self._active_users(step)
         isolated = self.run.control == "isolated"
         timelines = self._ranker.timelines(step, self.params, [] if isolated else users)
-        may_speak = step.conditions.speaking[:, users].any(axis=0).tolist()
+        may_speak = np.asarray(step.conditions.speaking[:, users].any(axis=0))
         acting = list(compress(users, may_speak))  # a silenced user only reads
         by_model = not step.conditions.settings.channel.simulated
         asked = [user for user in acting if by_model and self._llm_agents[user]]
