@@ -81,6 +81,27 @@ def study() -> dict[str, object]:
     }
 
 
+def study_without_arguments() -> dict[str, object]:
+    """The five agents alone. In `study` they seldom reply, as nobody answers a debunked claim."""
+    whole = study()
+    return {key: whole[key] for key in ("rounds", "network")} | {
+        "groups": {"bare": whole["groups"]["bare"]},
+        "conversation": {},
+        "scenarios": {
+            name: {"topics": each["topics"]} for name, each in whole["scenarios"].items()
+        },
+    }
+
+
+def replies_in(results: swaylab.Results) -> pl.DataFrame:
+    """Each reply, with its stance's level and the evidence in the message that it answers."""
+    said = results.utterances().filter(status="ok")
+    heard = said.select("run", round=pl.col("round") + 1, reply_to="agent", heard="evidence")
+    answers = said.join(heard, ["run", "round", "reply_to"])
+    answers = answers.select("topic", "stance", "text", "drafts", "heard", "evidence")
+    return answers.with_columns(level=MIDPOINTS[answers["stance"].to_numpy() - 1])
+
+
 def appraised(texts: pl.DataFrame, changes: dict):
     with tempfile.TemporaryDirectory() as folder:
         texts.write_csv(path := Path(folder, "texts.csv"))
@@ -101,19 +122,15 @@ def seconds(results: swaylab.Results) -> pl.DataFrame:
 def replies(folder: str) -> None:
     results = swaylab.run(swaylab.Study(study()), Path(folder, "conversing"))
     said = results.utterances().filter(status="ok")
-    heard = said.select("run", round=pl.col("round") + 1, reply_to="agent", heard="evidence")
-    answers = said.join(heard, ["run", "round", "reply_to"])
-    answers = answers.with_columns(level=MIDPOINTS[answers["stance"].to_numpy() - 1])
-    print(f"{said.height} utterances, {answers.height} replies")
-    print(f"Redrafted: {(said['drafts'] > 1).sum()}")
+    without = swaylab.run(swaylab.Study(study_without_arguments()), Path(folder, "bare"))
+    answers = pl.concat([replies_in(results), replies_in(without)])
+    print(f"{answers.height} replies, {(answers['drafts'] > 1).sum()} of them redrafted")
+    print("Saying 'you' or 'your':", answers["text"].str.contains(r"(?i)\byour?\b").sum())
     print(f"r: {answers.select(pl.corr('level', 'evidence')).item():.3f}")
     print(answers.group_by("topic").agg(r=pl.corr("level", "evidence")).sort("topic").rows())
     print(f"Leak: {leak(*answers.select('stance', 'heard', 'evidence').to_numpy().T):+.3f}")
-    meant, bare = said.drop_nulls("argument"), said.filter(pl.col("argument").is_null())
+    meant = said.drop_nulls("argument")
     print(f"Read as meant: {(meant['argument'] == meant['argument_read']).sum()} of {meant.height}")
-    print(
-        f"Read where none was given: {bare['argument_read'].count()} of {bare.height}", flush=True
-    )
     sides = pl.DataFrame(
         [(n, *t[:2]) for n, t in TOPICS.items()], ["topic", "for", "against"], orient="row"
     )
