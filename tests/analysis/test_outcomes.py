@@ -107,7 +107,7 @@ def test_a_rumour_and_its_fork_lead_with_its_reach_and_say_what_the_debunk_did()
     rumour = swaylab.Study("rumour").set({"channel.kind": "exact"})
     results = swaylab.run(rumour.set({"interventions.lab-report.from_round": 4}), "rumour")
     told = lead(results)
-    assert "the claim “illness” spread to 83%" in told
+    assert "the claim “illness” spread to a further 83%" in told
     assert "no effect" not in str(results)
     assert re.search(r"moved the mean opinion at once from 0\.\d\d to 0\.\d\d", told)
     fork = results.fork(0, "early", {"interventions.lab-report.from_round": 1})

@@ -49,14 +49,14 @@ def test_a_team_that_tells_its_facts_catches_up_with_informed_agents():
     assert [row[name] for name in names] == [0, 1, 1, 1]
     words = said(results, "hidden_profile")
     assert "The team ended more accurate than before the discussion, by 100.0 points" in words
-    assert "did not end significantly more or less accurate than fully informed" in words
+    assert re.search("Compared with fully informed agents, .*not statistically significant", words)
     assert "27 of the 27 hidden facts" in words
 
 
 def test_a_team_that_keeps_two_facts_back_gains_nothing_and_the_facts_are_named():
     results = play("hidden-profile", member(lambda facts: facts[2:]), {"rounds": 1})
     words = said(results, "hidden_profile")
-    assert "did not end significantly more or less accurate than before" in words
+    assert re.search("Compared with before the discussion, .*not statistically significant", words)
     assert "The team ended less accurate than fully informed agents" in words
     facts = finding(results, "hidden_profile")["parts"]["hidden_facts"]["table"]
     unsaid = [row["fact"] for row in facts if not row["said_in"]]

@@ -219,6 +219,14 @@ def test_an_effect_that_talk_erases_does_not_survive():
     assert asked(results).height == 2 * 3 * 24 * 3  # two answers and one message each
 
 
+def test_no_interval_leaves_the_scale_even_with_two_discussions():
+    results = ask(survey({f"sweep.{TEXT}": MESSAGES} | TALK | {"seeds": 2}, 4))
+    assert results.estimates()["low"].min() == 1
+    assert results.estimates()["high"].max() <= 7
+    assert results.contrasts()["low"].min() >= -6
+    assert results.contrasts()["high"].max() <= 6
+
+
 def test_one_discussion_has_no_interval_and_its_control_has_one():
     results = ask(survey(TALK | {"seeds": 1, "controls.isolated": True}, 8))
     assert results.estimates()["low"].is_null().to_list() == [False, True, False]

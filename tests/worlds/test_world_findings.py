@@ -84,6 +84,14 @@ def test_the_points_and_choices_of_64_recorded_dilemmas(data):
     assert payoffs == pytest.approx([4012, 4002])
 
 
+def test_a_stock_that_is_emptied_in_the_last_round_is_not_said_to_have_lasted():
+    results = play({"commons": {}, "rounds": 3, "seeds": 2} | scripted([10, 10, 100]))
+    assert finding(results, "lead")["sentences"][0] == (
+        "The shared stock lasted until the last round in both runs, but the agents used it up in "
+        "that round in both runs."
+    )
+
+
 def test_restraint_needs_the_model_and_the_random_control_is_in_no_other_result():
     results = play(FISHERS, seeds=8)
     lead = finding(results, "lead")

@@ -164,7 +164,7 @@ def _votes(answers: Sequence[Sequence[str | None]], credits: Sequence[float]) ->
     row: Row = {"outcome": outcome if any(map(any, answers)) else "no answer"}
     for end, given, grade in zip(_ENDS, answers, grades, strict=True):
         ranked = Counter(answer or "no answer" for answer in given).most_common()
-        named = [f"{cut(answer, 60)}\u00a0×{votes:,}" for answer, votes in ranked[:_MOST_ANSWERS]]
+        named = [f"{cut(answer, 60)}\u00a0({votes:,})" for answer, votes in ranked[:_MOST_ANSWERS]]
         row |= {end: ", ".join(named + ["…"] * bool(ranked[_MOST_ANSWERS:])), f"{end}Grade": grade}
     return row | {"wrong": after != "right"}
 

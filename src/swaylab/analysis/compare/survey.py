@@ -37,6 +37,7 @@ class Estimand(NamedTuple):
     mean: Mean
     by_seed: Floats
     talked: bool
+    limits: tuple[float, float]  # the lowest and the highest possible value
     before: Mean | None = None  # the same quantity before the talk
 
     @classmethod
@@ -49,19 +50,21 @@ class Estimand(NamedTuple):
             before: The same condition's answers in round 0, if `answers` are from a later round.
         """
         earlier = before.means[SIMULATED] if before else None
-        return cls(answers.means[source], answers.by_seed, answers.talked, earlier)
+        return cls(answers.means[source], answers.by_seed, answers.talked, answers.limits, earlier)
 
     def __sub__(self, other: "Estimand") -> "Estimand":
         before = minus(self.before, other.before) if self.before and other.before else None
         talked = self.talked or other.talked
-        return Estimand(minus(self.mean, other.mean), self.by_seed - other.by_seed, talked, before)
+        limits = self.limits[0] - other.limits[1], self.limits[1] - other.limits[0]
+        mean = minus(self.mean, other.mean)
+        return Estimand(mean, self.by_seed - other.by_seed, talked, limits, before)
 
     @property
     def estimate(self) -> Estimate:
-        """Return the quantity with its 95% interval."""
+        """Return the quantity with its 95% interval, which is cut to the possible values."""
         if self.talked:
-            return after_talk(self.mean, self.by_seed, self.before)
-        return self.mean.estimate
+            return after_talk(self.mean, self.by_seed, self.before).within(*self.limits)
+        return self.mean.estimate.within(*self.limits)
 
 
 @lru_cache(maxsize=8)  # every row of a table asks

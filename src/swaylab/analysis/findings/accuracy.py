@@ -194,8 +194,9 @@ def gain_over_first_vote(cell: RunGroup, words: Phrases) -> str:
     """Return a sentence on the difference between the two votes, with its interval."""
     claim = Claim(
         "The final vote was {way} accurate than the first, {size}.",
-        "The two votes differ by {size}, and the 95% interval includes zero.",
-        "The two votes differ by {size}.",
+        "From the first vote to the final vote, accuracy changed by {size}, and the 95% interval "
+        "includes zero.",
+        "From the first vote to the final vote, accuracy changed by {size}.",
     )
     return words.claim("final_vote", _gain(cell), claim)
 

@@ -8,12 +8,15 @@ import polars as pl
 
 from swaylab.analysis.findings.base import StudyMeasures
 from swaylab.analysis.findings.world import WorldFinding, finished, world_cells
+from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.world import actions_in
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section, dotted, joined, point, some
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import Estimate, as_share
 from swaylab.numerics.arrays import evenly
+from swaylab.runner.store.journal import Journal
+from swaylab.sim.worlds.commons import Commons
 from swaylab.spec.registry import register
 
 _PANELS = 6
@@ -42,11 +45,12 @@ class Harvests(WorldFinding):
         lines = []
         for cell in groups:
             section.rows.append(cell.row(*_COMMONS_MEASURES))
-            lines.append(cell.says(f"{_fate(cell)}. " * (len(groups) > 1) + _catches(cell, words)))
+            fate = _fate(cell, observed.journal)
+            lines.append(cell.says(f"{fate}. " * (len(groups) > 1) + _catches(cell, words)))
             actions = actions_in(observed.journal, cell.runs).filter("counted", "ok")
             _add_promises(promises, cell, actions)
         if len(groups) == 1 and observed.comparison.outcome in (None, "survival", "survived"):
-            section.answer = [groups[0].says(f"{_fate(groups[0])}.")]
+            section.answer = [groups[0].says(f"{_fate(groups[0], observed.journal)}.")]
         section.sentences = some(lines) + some(promises.sentences)
         if promises.rows:
             section.parts.append(Section(promises.name, promises.title, rows=promises.rows))
@@ -60,7 +64,7 @@ class Harvests(WorldFinding):
 _COMMONS_MEASURES = ("survival", "survived", "gain", "efficiency", "equality", "overuse")
 
 
-def _fate(cell: RunGroup) -> str:
+def _fate(cell: RunGroup, journal: Journal) -> str:
     """Return a clause that says in how many runs the stock lasted."""
     rounds = {run.settings.rounds for run in cell.runs}
     length = {1: "its one round", 2: "both rounds"}.get(min(rounds), f"all {min(rounds):,} rounds")
@@ -68,7 +72,21 @@ def _fate(cell: RunGroup) -> str:
     if lasted is None:
         runs = cell.how_many(finished)
         return f"the agents used up their shared stock before the last round {runs}"
-    return f"the shared stock lasted for {length if len(rounds) == 1 else 'every round'} {lasted}"
+    length = length if len(rounds) == 1 else "every round"
+    emptied = cell.how_many(lambda run: _emptied_in_the_last_round(run, journal))
+    if emptied:  # the paper counts such a run as survival, which a reader would not guess
+        return (
+            f"the shared stock lasted until the last round {lasted}, but the agents used it up in "
+            f"that round {emptied}"
+        )
+    return f"the shared stock lasted for {length} {lasted}"
+
+
+def _emptied_in_the_last_round(run: RunMeasures, journal: Journal) -> bool:
+    if not run["survived"]:
+        return False
+    left = journal.round(run.entry.run, run.settings.rounds - 1).world["left_after_harvest"]
+    return bool(left < Commons.params_in(run.settings).collapse)
 
 
 def _catches(cell: RunGroup, words: Phrases) -> str:

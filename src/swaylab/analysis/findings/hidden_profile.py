@@ -128,7 +128,8 @@ def _about_accuracy(row: Mapping[str, Any], words: Phrases) -> list[str]:
     for name, baseline in baselines.items():
         claim = Claim(
             f"The team ended {{way}} accurate than {baseline}, {{size}}.",
-            f"The team did not end significantly more or less accurate than {baseline}: {{size}}.",
+            f"Compared with {baseline}, the team's final accuracy differed by {{size}}, which is "
+            "not statistically significant.",
             f"Whether the team ended more accurate than {baseline} cannot be tested: {{size}}.",
         )
         sentences += [words.claim("final_accuracy", row[name], claim)] if name in row else []

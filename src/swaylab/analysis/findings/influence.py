@@ -292,7 +292,7 @@ def _rates_in_words(rates: dict[str, Any]) -> str:
         f"Agents took the peer's answer in {rates['followed']:,} of "
         f"{count(rates['disagreements'], 'disagreement')} (conformity "
         f"{percent(rates['conformity'])}), and kept their own in {rates['kept']:,} (obstinacy "
-        f"{percent(rates['obstinacy'])})."
+        f"{percent(rates['obstinacy'])}). Each peer with another answer counts as one disagreement."
     )
 
 

@@ -171,7 +171,7 @@ class _TopicOutcome:
 
     def _value(self, cell: RunGroup) -> str:
         value = self._words.mean(cell, self.measure)
-        return f"{value} of them" if self.measure.startswith(REACH) else value
+        return f"a further {value} of them" if self.measure.startswith(REACH) else value
 
     def _subject(self) -> str:
         """Return what was measured and among whom, as the subject of a sentence."""

@@ -36,8 +36,9 @@ class PlatformOutcomes(WorldFinding):
             sentences = [segregation, _inequality(cell), attention]
             section.sentences.append(cell.says(" ".join(filter(None, sentences))))
             section.rows.append(cell.row(*_MEASURES))
-            if len(groups) == 1 and p < ALPHA and is_about_world(observed):
-                section.answer = [cell.says(f"{_preference(beyond_chance)}.")]
+            if len(groups) == 1 and is_about_world(observed):
+                answer = f"{_preference(beyond_chance)}." if p < ALPHA else segregation
+                section.answer = [cell.says(answer)]
         section.sentences = some(section.sentences)
         section.method = (
             "The E-I index was (E − I) / (E + I), where E follows joined users of different "

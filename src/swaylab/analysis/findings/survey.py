@@ -274,8 +274,9 @@ def _last_answers(item: Item, differences: Differences) -> list[str]:
     repeats = int(np.isfinite(answers.by_seed).sum())
     if talked and repeats > 1:
         sentences.append(
-            "Respondents who talk are not independent, so the intervals after the discussion are "
-            f"over its {repeats:,} repeats (seeds) together with the draw of respondents."
+            "Respondents who talk influence one another, so the intervals after the discussion "
+            f"also allow for how much its {repeats:,} repeats (seeds) differed. More seeds narrow "
+            "these intervals."
         )
     elif talked:
         sentences.append(

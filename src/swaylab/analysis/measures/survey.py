@@ -68,7 +68,7 @@ class ItemAnswers:
     repeats: Floats  # (seeds, respondents); NaN where an answer is missing
     real: Floats
     weights: Floats  # 0 for the respondents who were not asked
-    is_share: bool  # whether the mean is the share of a choice, and so lies from 0 to 1
+    limits: tuple[float, float]  # the lowest and the highest possible mean
 
     def among(self, members: Flags) -> "ItemAnswers":
         """Return the answers of some respondents."""
@@ -104,9 +104,7 @@ class ItemAnswers:
         if self.correction:
             people = weighted_mean(self.real, self.weights)
             means = {COMBINED: self.correction.mean, **means, PEOPLE: people}
-        if not self.is_share:
-            return means
-        return {k: each._replace(estimate=each.estimate.within(0, 1)) for k, each in means.items()}
+        return {k: v._replace(estimate=v.estimate.within(*self.limits)) for k, v in means.items()}
 
 
 @dataclass(eq=False)
@@ -232,7 +230,7 @@ class SurveyAnswers:
             nobody = np.full(self.size, np.nan)
             talked = heard_others and round_ > 0
             answers = ItemAnswers(
-                round_, talked, totals, nobody, np.zeros(self.size), bool(item.choice)
+                round_, talked, totals, nobody, np.zeros(self.size), item.question.ends
             )
             (item.after if round_ else item.before)[condition] = answers
             self._tallies[key] = _Tally(totals, counts, answers)

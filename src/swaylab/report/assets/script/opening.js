@@ -53,8 +53,8 @@ function tasks(rows) {
   const named = [["went wrong", ({ wrong }) => wrong], ["someone began right, and nobody ended right", ({ lost }) => lost]];
   const ofCondition = (same) => withMenu("task-filter", "Show", filters(same, named), list);
   return section("tasks", `Each task, with its first and final ${noun}`,
-    withMenu("task-condition", "Condition", conditions.map(([name, same]) => [name || "the study itself", same]), ofCondition),
-    caption(noun === "vote" ? "“A ×2” means that two agents answered A. A vote is right if the commonest answer is right, and tied if the right answer shares the lead. A task went wrong if its final vote is not right. " : "A task went wrong if the mean estimate moved away from the right answer. ", "Choose a task to replay it."));
+    withMenu("task-condition", "Condition", conditions.map(([name, same]) => [name || "the ordinary runs", same]), ofCondition),
+    caption(noun === "vote" ? "“A (2)” means that two agents answered A. A vote is right if the commonest answer is right, and tied if the right answer shares the lead. A task went wrong if its final vote is not right. " : "A task went wrong if the mean estimate moved away from the right answer. ", "Choose a task to replay it."));
 }
 
 function switches(rows) {

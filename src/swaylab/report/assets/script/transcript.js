@@ -101,6 +101,6 @@ export function drawTranscript(changed) {
   }, { most: FIRST_LINES, isNow: ({ round }) => !search && state.order !== "round" && run.said.length <= FIRST_LINES && round === roundNow() }));
   const headings = $("transcript").querySelector("thead")?.textContent ?? "";
   fill("columns",
-    headings.includes("Read as") && `“Read as” is the ${run.topics[topicNow()].noun} that was read in a message. `,
+    headings.includes("Read as") && `“Read as” is the ${run.topics[topicNow()].noun} that swaylab found in the message. `,
     headings.includes("Coded") && run.coders.map(([name, text]) => `For “${name}”, a model was asked: “${run.texts[text]}” `));
 }
