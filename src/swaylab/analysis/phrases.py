@@ -16,6 +16,7 @@ from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Levels, PartialEffect
 from swaylab.analysis.stats.estimates import Estimate, estimate, p_text
 from swaylab.analysis.units import common_scale, difference_on, in_own_units, quantity_of, value_on
+from swaylab.io.cells import number
 from swaylab.spec import keys
 from swaylab.spec.schema import UNSTATED, Settings
 from swaylab.spec.study_spec import BEFORE_THE_FORK
@@ -429,7 +430,10 @@ class Phrases:
             return value, baseline
         assigned = contrast.pairs and any(key in run.entry.swept for run in self._runs)
         if assigned and key not in SELF_EVIDENT:
-            return f"setting {self.key(key)} to {value} instead of {baseline}", ""
+            return (
+                f"setting {self.key(key)} to {as_value(value)} instead of {as_value(baseline)}",
+                "",
+            )
         return "", ""
 
     def _conditions(self, contrast: Contrast, joint: str) -> str:
@@ -437,7 +441,7 @@ class Phrases:
         key, value, baseline = contrast[:3]
         if key in SELF_EVIDENT:
             return f"in {value} {joint} in {baseline}"
-        return f"with {self.key(key)} at {value} {joint} at {baseline}"
+        return f"with {self.key(key)} at {as_value(value)} {joint} at {as_value(baseline)}"
 
     def _evidence(self, contrast: Contrast) -> list[str]:
         """Return the facts that follow an effect's interval: its sample and its test."""
@@ -480,6 +484,11 @@ def _replacer(words: Mapping[str, str]) -> Callable[[str], str]:
     """Return a function that replaces each of these phrases in a text, the longest first."""
     phrases = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
     return partial(re.compile(rf"(?<!\w)(?:{phrases})(?!\w)").sub, lambda match: words[match[0]])
+
+
+def as_value(label: str) -> str:
+    """Return a setting's value for a sentence: in quotes, unless it is a number or a list."""
+    return f"“{label}”" if number(label) is None and not label.startswith("[") else label
 
 
 def _quoted(text: str) -> str:

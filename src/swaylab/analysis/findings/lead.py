@@ -22,7 +22,7 @@ from swaylab.analysis.measures.measured import (
     without_controls,
 )
 from swaylab.analysis.measures.outcomes import OVERALL, REACH, question_measure
-from swaylab.analysis.phrases import SELF_EVIDENT, Phrases
+from swaylab.analysis.phrases import SELF_EVIDENT, Phrases, as_value
 from swaylab.analysis.section import Section, grouped, joined, labelled, ranged
 from swaylab.analysis.stats.cells import RunGroup, cells, having, runs_in
 from swaylab.analysis.stats.contrasts import Levels
@@ -278,11 +278,7 @@ class _TopicOutcome:
             repeated: Whether the sentence has already named the keys.
         """
         named = [f"in “{value}”" for key, value in levels if key in SELF_EVIDENT]
-        values = {
-            key: f"“{value}”" if number(value) is None and not value.startswith("[") else value
-            for key, value in levels
-            if key not in SELF_EVIDENT
-        }
+        values = {key: as_value(value) for key, value in levels if key not in SELF_EVIDENT}
         settings = [
             f"{'it' if repeated and len(values) == 1 else self._words.key(key)} was {value}"
             for key, value in values.items()
