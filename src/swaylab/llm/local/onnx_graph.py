@@ -78,11 +78,12 @@ class Graph:
         if x not in self._scaled:
             self._scaled[x] = self._scale(self._rotate(x, rotation))
         scaled, size = self._scaled[x]
+        weight = (weight.reshape(-1, block) @ rotation).reshape(weight.shape)
         rounded = np.empty(weight.shape[::-1], np.int8)
         steps = np.empty(len(weight), np.float32)
         for start in range(0, len(weight), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            rotated = (weight[rows].reshape(-1, block) @ rotation).reshape(weight[rows].shape)
+            rotated = weight[rows]
             steps[rows] = np.maximum(np.abs(rotated).max(axis=1), 1e-20) / self._largest_weight
             rotated /= steps[rows, None]
             rounded[:, rows] = np.rint(rotated, out=rotated).astype(np.int8).T
