@@ -303,6 +303,29 @@ def test_the_english_appraiser_never_scores_german(channel, message):
         study.plan(models={"mine": Talker()})
 
 
+@pytest.mark.parametrize("words", [0, 30])
+def test_german_numbers_are_never_read_by_english_rules(words):
+    Path("fragen.csv").write_text(
+        "question,answer\nWie viele Leute wohnen in der Stadt und im Kreis?,330000"
+    )
+    keys = {"tasks": "fragen.csv", "network": {"kind": "complete"}, "context": {"words": words}}
+    keys |= {"groups": {"all": {"mind": "context", "count": 3}}, "channel": {"generator": "mine"}}
+    with pytest.raises(InputError, match="State their language"):
+        swaylab.Study(keys).plan(models={"mine": Talker()})
+    assert swaylab.Study(keys).set({"channel.language": "de"}).plan(models={"mine": Talker()})
+
+
+def test_a_german_survey_question_for_a_number_needs_its_language():
+    question = {
+        "text": "Wie viel würden Sie für das Auto und die Garage zahlen?",
+        "number": [0, 1e6],
+    }
+    keys = {"rounds": 0, "questions": {"preis": question}, "channel": {"generator": "mine"}}
+    study = swaylab.Study(keys | {"groups": {"all": {"mind": "context", "count": 3}}})
+    with pytest.raises(InputError, match="State their language"):
+        study.plan(models={"mine": Talker()})
+
+
 def test_english_with_foreign_names_does_not_look_foreign():
     assert not looks_foreign("Los Angeles and Las Vegas should ban cars de facto, en masse")
     assert looks_foreign("城市应该建一座新体育场")

@@ -47,13 +47,13 @@ def embedder(monkeypatch):
     monkeypatch.setattr(ModelSet, "downloads", lambda *_: [])
 
 
-def logged(*chats, task=TASK):
+def logged(*chats, task=TASK, **more):
     with Path("log.jsonl").open("w") as file:
         for chat in chats:
             said = [{"type": "TextMessage", "source": s, "content": t} for s, t in chat]
             opening = {"type": "TextMessage", "source": "user", "content": task}
             print(json.dumps({"messages": [opening, *said]}), file=file)
-    return swaylab.import_results("log.jsonl", "log")
+    return swaylab.import_results("log.jsonl", "log", **more)
 
 
 def origins(summary):
@@ -155,7 +155,10 @@ def test_in_a_meeting_the_turn_that_voiced_an_idea_is_quoted(embedder, run):
 def test_messages_in_another_language_are_refused():
     german = "Der Fluss ist im Frühling zu hoch, und das ist nicht gut für die Halle."
     with pytest.raises(swaylab.InputError, match="not in English"):
-        logged([(name, german) for name in ("ann", "bob", "cy")]).trace()
+        logged(
+            [(name, german) for name in ("ann", "bob", "cy")],
+            changes={"channel.language": "German"},
+        ).trace()
 
 
 def test_a_folder_without_texts_is_refused(run):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from doubles import completion
+from doubles import Talker, completion
 from llm.test_batches import provider as provider
 from pytest import approx
 
@@ -73,6 +73,14 @@ def test_a_plain_survey_makes_one_call_for_each_answer_and_keeps_questions_apart
     assert not any("Vote?" in prompt and "fee" in prompt for prompt in calls["prompt"])
     assert results.estimates().select("question", "mean").row(1) == ("vote.yes", approx(0.5))
     assert "describes the model" in lead(results)
+
+
+def test_a_question_that_gets_no_usable_answer_stops_before_everyone_is_paid_for():
+    model = Talker(lambda request: "Hard to say." if "Pay a fee?" in request.prompt else None)
+    with pytest.raises(swaylab.StudyStopped, match="None of the first 30 replies to the question"):
+        ask(survey(size=300), model=model)
+    assert len(model.requests) < 300
+    assert ask(survey({"limits.max_missing": 1}, 300), model=model).answers().height == 300
 
 
 def test_a_question_sees_an_earlier_answer_only_on_request():

@@ -56,7 +56,7 @@ GAME = {
 def test_the_seeds_for_an_effect_are_those_of_the_random_control_if_nothing_else_is_compared():
     pilot = swaylab.run(GAME | {"seeds": 8}, "pilot")
     found = swaylab.Study(GAME).plan(effect=0.1, pilot=pilot)["findings"]["seeds"]
-    assert "control=random" in found["sentences"][1]
+    assert "compared with agents who choose at random" in found["sentences"][0]
     assert found["seeds"] > 2
 
 

@@ -64,6 +64,7 @@ class Demand:
     # The built-in phrases that the calls need and their language lacks, by the language.
     lacking: dict[Phrasebook, set[str]] = field(default_factory=dict)
     foreign_calls: float = 0  # the entailment tests of foreign text, where no language is stated
+    foreign_numbers: float = 0  # the calls that ask for a number in a language that is not stated
 
 
 Demands = dict[Casting, Demand]
@@ -77,6 +78,7 @@ class Asker:
     topic: Topic
     times: int = 1  # how many calls each call stands for; 0 while its calls are paid for already
     quotable: list[tuple[str, int]] = field(default_factory=list)  # texts, each with its tokens
+    asks_for_foreign_numbers: bool = False  # whether a foreign question has a number as its answer
     sampling: str = ""  # the settings that change a reply, and that a request may not show
     # If `steered`, two runs share a call only while they have the same `past`. That is a hash of
     # all that the run's agents were asked to write, and of the settings that were in force.
@@ -254,6 +256,8 @@ class CallCounter(Caller):
         elif request.hypotheses and not channel.language:
             texts = (request.messages[0]["content"], " ".join(request.hypotheses[:2]))
             demand.foreign_calls += times * any(map(looks_foreign, texts))
+        elif request.example and not channel.language:
+            demand.foreign_numbers += times * self.asker.asks_for_foreign_numbers
         if not phrasebook.is_complete:
             is_speech = request.role == Role.GENERATOR and not request.example
             sent = request.prompt + "".join(request.hypotheses)

@@ -30,6 +30,7 @@ from swaylab.sim.minds.base import Mind
 from swaylab.sim.records import Run
 from swaylab.sim.worlds.base import world_of
 from swaylab.sim.worlds.playing import WorldInPlay
+from swaylab.spec.languages.detection import looks_foreign
 from swaylab.spec.registry import WORLDS
 
 # These keys cannot change what happens in a round, except through the prompts of that round.
@@ -90,6 +91,7 @@ class RunCounter:
         resources.earlier = {run.id: counted.sampled} if counted.sampled else {}
         run = resources.argued(run)
         asker.quotable = _longest_cues(run)
+        asker.asks_for_foreign_numbers = _asks_for_foreign_numbers(run)
         channel = kind.open(run, resources)
         if not kind.speaks_each_round():
             return None
@@ -242,6 +244,13 @@ def _is_steered_by_scores(run: Run) -> bool:
     selective = any(kind.selects_by_content() for kind in exposures_of(settings).values())
     numeric = not run.phases[0].agents.llm_agents.all()
     return bool(bare or selective or numeric or world_of(settings))
+
+
+def _asks_for_foreign_numbers(run: Run) -> bool:
+    """Return whether a question that does not look like English has a number as its answer."""
+    estimates = [topic.form.statement for topic in run.settings.discussed if topic.estimate]
+    numbers = [question.text for question in run.settings.questions.values() if question.number]
+    return any(map(looks_foreign, estimates + numbers))
 
 
 def _longest_cues(run: Run) -> list[tuple[str, int]]:

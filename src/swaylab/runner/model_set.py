@@ -202,6 +202,11 @@ def _check_suits(card: ModelInfo, role: Role, demand: Demand) -> None:
             f"State their language in channel.language, and set {role.key} to a language model "
             'that knows it. If the texts are English, set channel.language = "English".'
         )
+    if demand.foreign_numbers > _FOREIGN_SHARE * demand.calls:
+        raise InputError(
+            "The questions do not look like English, and a number such as 330.000 is read by the "
+            "rules of a language. State their language in channel.language, even if it is English."
+        )
 
 
 _CALL = Call(purpose="probe")

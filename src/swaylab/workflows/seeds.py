@@ -75,10 +75,11 @@ def seeds_section(
     calls = round(sum(row["calls"] for row in rows))
     section = Section("seeds", f"To detect an effect of {abs(effect):g}")
     adjusted = f", allowing for {family} comparisons" if family > 1 else ""
+    baseline = ", compared with agents who choose at random," if _only_versus_random(study) else ""
     section.sentences = [
         f"It takes {seeds:,} {unit} to detect a difference of {abs(effect):g} in the "
-        f"{varying.measure.description} with a power of {power:.0%}{adjusted}. That is "
-        f"{calls:,} calls, costing {money(rows)}.",
+        f"{varying.measure.description}{baseline} with a power of {power:.0%}{adjusted}. "
+        f"That is {calls:,} calls, costing {money(rows)}.",
         f"The difference between paired runs has a standard deviation of {sd:.3g}"
         f"{', in the comparison where it varies most' if len(found) > 1 else ''}. "
         f"This is estimated from {count(worst.effect.runs, 'pair')} of runs in {source}.",

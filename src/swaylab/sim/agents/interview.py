@@ -3,12 +3,14 @@
 That is an agent's notes, its first and final opinion, and the study's questions.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from swaylab.errors import StudyStopped
 from swaylab.llm.base import Role
 from swaylab.llm.speech.agent_prompts import Template, composed
 from swaylab.llm.speech.answers import form_of
@@ -28,6 +30,8 @@ from swaylab.spec.checks import require
 from swaylab.spec.schema import Settings
 from swaylab.spec.templates import Question
 from swaylab.spec.topics import blocks
+
+_MOST_UNANSWERED = 30
 
 
 class _Asking(NamedTuple):
@@ -106,6 +110,8 @@ class Interview:
         self._said = voice.said
         self._map = voice.roles.gate.map
         self._shortened: list[bool] = []
+        self._answered: set[str] = set()  # the questions that have had a usable answer
+        self._unanswered = Counter[str]()  # each question's unusable replies before that answer
         self._authors = [
             (mind.members, author) for mind in minds if (author := mind.author(conditions))
         ]
@@ -271,7 +277,23 @@ class Interview:
         form = form_of(question)
         call = call_about(conditions, agent, topic, f", question {name}")
         answer = roles.question(model, Role.RESPONDENT, prompt, form, call)
-        return Response(name, agent, topic, *answer)
+        response = Response(name, agent, topic, *answer)
+        self._require_answers(response)
+        return response
+
+    def _require_answers(self, response: Response) -> None:
+        """Stop the study before it pays for a whole survey, if a question gets no usable answer."""
+        name = response.question
+        if response.answer is not None:
+            self._answered.add(name)
+        elif name not in self._answered and self._conditions.settings.limits.max_missing < 1:
+            self._unanswered[name] += 1
+            if self._unanswered[name] >= _MOST_UNANSWERED:
+                raise StudyStopped(
+                    f"None of the first {_MOST_UNANSWERED} replies to the question “{name}” is an "
+                    "answer that it allows. Read the replies with `swaylab export DIR calls`, and "
+                    "reword the question, use another model, or set limits.max_missing = 1."
+                )
 
     def _ask_coder(self, asking: _Asking) -> Response:
         """Ask the model that reads messages a question about one message."""
