@@ -19,8 +19,8 @@ import numpy as np
 import polars as pl
 
 import swaylab
+from swaylab.analysis.compare.conditions import Pilot, needed
 from swaylab.analysis.compare.people import MEASURES, Pair
-from swaylab.analysis.compare.power import Pilot, needed
 from swaylab.analysis.comparison import Comparison
 from swaylab.analysis.findings import dose, recovery
 from swaylab.analysis.findings.accuracy import Accuracy
@@ -33,13 +33,13 @@ from swaylab.analysis.findings.robustness import Robustness
 from swaylab.analysis.findings.votes import Votes
 from swaylab.analysis.fitting.comparison import OpinionFit
 from swaylab.analysis.fitting.panel import Panel, Series
-from swaylab.analysis.measures.definitions import defined
+from swaylab.analysis.measures.measured import defined
 from swaylab.analysis.measures.outcomes import outcomes
 from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.section import grouped
+from swaylab.analysis.stats.calibration import leak
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.contrasts import Measures, contrasts
-from swaylab.analysis.stats.leak import leak
 from swaylab.numerics.belief import Rule
 from swaylab.numerics.network import Network
 from swaylab.runner.store.journal import Journal

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import swaylab
-from swaylab.analysis.stats.leak import leak
+from swaylab.analysis.stats.calibration import leak
 from swaylab.numerics.belief import MIDPOINTS
 from swaylab.spec.model_schema import CONVERSING
 from swaylab.workflows.appraise import appraise_file

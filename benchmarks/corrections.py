@@ -15,7 +15,7 @@ from pathlib import Path
 import polars as pl
 
 import swaylab
-from swaylab.llm.speech.profile import APPROXIMATE
+from swaylab.llm.speech.correction import APPROXIMATE
 
 TOPICS = [
     {

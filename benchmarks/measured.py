@@ -25,7 +25,7 @@ from swaylab.analysis.fitting.grouping import learner_of
 from swaylab.analysis.fitting.report import report
 from swaylab.numerics import rng
 from swaylab.runner.store.journal import Journal
-from swaylab.sim.minds.following import Start, Stepping
+from swaylab.sim.minds.measured import Start, Stepping
 from swaylab.spec.file import BUNDLED
 from swaylab.workflows.replica import rule_text
 

@@ -70,7 +70,7 @@ def round_() -> None:
 
     from swaylab.numerics import kernel, rng
     from swaylab.numerics.belief import Beliefs, Rule
-    from swaylab.sim.population.drawing import draw_network
+    from swaylab.sim.population.builder import draw_network
     from swaylab.spec.schema import NetworkSpec
 
     for size in (20_000, 1_000_000):
@@ -176,7 +176,7 @@ def spectrum() -> None:
     for kind, directed in (("erdos-renyi", True), ("watts-strogatz", False), ("ring", False)):
         seconds, memory = timed(
             "-c",
-            "from swaylab import theory; from swaylab.sim.population.drawing import *;"
+            "from swaylab import theory; from swaylab.sim.population.builder import *;"
             f"W = draw_network(NetworkSpec(kind='{kind}', degree=20, "
             f"directed={directed}), [100_000], 0).trust(0.6);"
             "theory.second_eigenvalue(W); theory.centrality(W)",

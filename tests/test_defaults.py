@@ -8,7 +8,7 @@ from doubles import Parrot
 from scipy.stats import binomtest
 
 import swaylab
-from swaylab.llm.speech.profile import APPROXIMATE
+from swaylab.llm.speech.correction import APPROXIMATE
 
 PLAIN = {"topics": BASE["topics"], "network": {"kind": "complete"}, "channel": {"kind": "exact"}}
 PLIABLE = PLAIN | {"groups": {"all": {"count": 20, "kappa": 0.1}}}

@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import swaylab
 from swaylab.spec.study_spec import StudySpec
-from swaylab.workflows.playing import Objects
+from swaylab.workflows.job import Objects
 from swaylab.workflows.run import run_study
 
 FIXTURES = ROOT / "tests" / "fixtures"

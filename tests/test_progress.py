@@ -10,8 +10,7 @@ from conftest import CONTEXT, OWN, study
 from doubles import Parrot
 
 import swaylab
-from swaylab.runner.progress import duration
-from swaylab.runner.time_left import TimeLeft, Work
+from swaylab.runner.progress import TimeLeft, Work, duration
 
 AGENTS = 6
 ROUNDS = 6

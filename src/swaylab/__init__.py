@@ -15,16 +15,15 @@ if TYPE_CHECKING:
     from swaylab import effects, theory
     from swaylab.agent import BeliefAgent
     from swaylab.analysis.findings.base import Analysis
-    from swaylab.analysis.measures.definitions import Measure
     from swaylab.analysis.measures.history import History
+    from swaylab.analysis.measures.measured import Measure
     from swaylab.llm.base import Model, Reply, Request
     from swaylab.numerics.network import Network
     from swaylab.results import Results, load
     from swaylab.sim.actions import Action, Offer, Option
     from swaylab.sim.channels.numeric import NumericChannel as Channel
     from swaylab.sim.conditions import Agenda
-    from swaylab.sim.exposures.base import Exposure, Occasion
-    from swaylab.sim.exposures.ranking import Candidates
+    from swaylab.sim.exposures.base import Candidates, Exposure, Occasion
     from swaylab.sim.interventions.base import Intervention, Scene
     from swaylab.sim.minds.numeric import Heard
     from swaylab.sim.minds.numeric import NumericMind as Mind
@@ -115,11 +114,11 @@ _HOMES = {
     "Agenda": "swaylab.sim.conditions:Agenda",
     "Exposure": "swaylab.sim.exposures.base:Exposure",
     "Occasion": "swaylab.sim.exposures.base:Occasion",
-    "Candidates": "swaylab.sim.exposures.ranking:Candidates",
+    "Candidates": "swaylab.sim.exposures.base:Candidates",
     "Channel": "swaylab.sim.channels.numeric:NumericChannel",
     "Analysis": "swaylab.analysis.findings.base:Analysis",
     "History": "swaylab.analysis.measures.history:History",
-    "Measure": "swaylab.analysis.measures.definitions:Measure",
+    "Measure": "swaylab.analysis.measures.measured:Measure",
     "Network": "swaylab.numerics.network:Network",
     "Field": "pydantic:Field",
     "effects": "swaylab.effects",

@@ -11,8 +11,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from swaylab.analysis.compare.conditions import compare
-from swaylab.analysis.compare.power import needed, pilot_in
+from swaylab.analysis.compare.conditions import compare, needed, pilot_in
 from swaylab.analysis.findings.collect import findings
 from swaylab.errors import InputError
 from swaylab.io.write import write_csv, write_table
@@ -20,13 +19,13 @@ from swaylab.llm.base import Model
 from swaylab.llm.local.processor import free_memory
 from swaylab.report.tables import stream as tables
 from swaylab.runner.store.journal import Journal
-from swaylab.sim.exposures.ranking import Ranking
-from swaylab.sim.minds.named import UpdateRule
+from swaylab.sim.exposures.base import Ranking
+from swaylab.sim.minds.numeric import UpdateRule
 from swaylab.spec.study_spec import plain
 from swaylab.summary import Summary
 from swaylab.wording import option
-from swaylab.workflows.outcome import keep_measures
-from swaylab.workflows.playing import Objects
+from swaylab.workflows.job import Objects
+from swaylab.workflows.run import keep_measures
 
 Agent = int | str | None
 

@@ -11,15 +11,15 @@ from swaylab.io.write import write_file
 from swaylab.llm.base import Model
 from swaylab.results import Results, measured, path_of
 from swaylab.runner.store.journal import Journal
-from swaylab.sim.exposures.ranking import Ranking
-from swaylab.sim.minds.named import UpdateRule
+from swaylab.sim.exposures.base import Ranking
+from swaylab.sim.minds.numeric import UpdateRule
 from swaylab.spec.checks import require, validated
 from swaylab.spec.file import bundled, parse
 from swaylab.spec.study_spec import StudySpec
 from swaylab.spec.topics import Topic
 from swaylab.summary import Summary
 from swaylab.wording import count, option
-from swaylab.workflows.playing import Objects
+from swaylab.workflows.job import Objects
 from swaylab.workflows.run import run_study
 
 

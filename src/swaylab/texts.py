@@ -18,7 +18,7 @@ from swaylab.wording import option
 from swaylab.workflows import importing
 from swaylab.workflows.appraise import appraise_file
 from swaylab.workflows.imported_runs import ImportOptions, Scorer
-from swaylab.workflows.playing import Objects
+from swaylab.workflows.job import Objects
 
 File = str | PathLike[str]
 ORIENTATIONS = ("target-hears-source", "source-hears-target", "both")

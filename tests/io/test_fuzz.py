@@ -14,8 +14,7 @@ from swaylab.io import text
 from swaylab.io.graphs.read import read_records
 from swaylab.io.transcripts.read import read_transcripts
 from swaylab.io.transcripts.records import Layout
-from swaylab.llm.speech.correction import Calibration, read_saved
-from swaylab.llm.speech.profile import Profile
+from swaylab.llm.speech.correction import Calibration, Profile, read_saved
 from swaylab.llm.speech.replies import read_score, read_utterance
 from swaylab.sim.population.builder import Builder
 from swaylab.sim.population.survey import Respondents, table_of_file

@@ -6,8 +6,8 @@ from conftest import study
 
 import swaylab
 from swaylab.io.graphs import bulk
-from swaylab.io.graphs.collector import Collector
 from swaylab.io.graphs.read import read_records
+from swaylab.io.graphs.records import Collector
 
 
 def edges_of(network):

@@ -10,7 +10,7 @@ from itertools import product
 import pytest
 from doubles import AGAINST, FOR
 
-from swaylab.llm.local.slots import Slots
+from swaylab.llm.local.llama import Slots
 from swaylab.llm.speech.former_prompts import FormerPrompts
 from swaylab.llm.speech.prompts import Cue, Prompts
 from swaylab.spec.languages import phrasebook_for

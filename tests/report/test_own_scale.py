@@ -9,7 +9,7 @@ from swaylab.analysis.section import Section, frame
 from swaylab.analysis.stats.estimates import estimate
 from swaylab.analysis.units import in_own_units
 from swaylab.spec.topics import Topic
-from swaylab.spec.topics.scale import Scale
+from swaylab.spec.topics.forms import Scale
 
 BEFORE = [2, 3, 2, 3, 2, 2]
 AFTER = {"control": [2, 3, 2, 3, 3, 2], "leaflet": [5, 6, 5, 6, 4, 6]}

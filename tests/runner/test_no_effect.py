@@ -10,7 +10,7 @@ from doubles import Talker
 import swaylab
 from swaylab.errors import InputError
 from swaylab.runner import no_effect
-from swaylab.runner.dry_play import DryPlay
+from swaylab.runner.no_effect import DryPlay
 from swaylab.spec.registry import STORED
 from swaylab.spec.schema import Settings
 

@@ -10,8 +10,7 @@ from doubles import AGAINST, FOR, Parrot, completion
 from scipy.special import expit, logit
 
 import swaylab
-from swaylab.llm.speech.correction import Curve, Straddling
-from swaylab.llm.speech.profile import APPROXIMATE
+from swaylab.llm.speech.correction import APPROXIMATE, Curve, Straddling
 
 SKEWED = APPROXIMATE["claude-sonnet-4-6"]
 

@@ -13,7 +13,7 @@ from conftest import BASE, CONTEXT, OWN, ROOT, act, argument, assignments, final
 from doubles import Parrot
 
 import swaylab
-from swaylab.analysis.measures.echo import gini
+from swaylab.analysis.measures.shape import gini
 from swaylab.numerics import network
 
 CROWD = {

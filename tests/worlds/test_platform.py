@@ -12,7 +12,7 @@ from doubles import Parrot, Talker
 
 import swaylab
 from swaylab.numerics.arrays import gini
-from swaylab.sim.worlds.platform.politics import correlation, ei_by_chance
+from swaylab.sim.worlds.platform.board import correlation, ei_by_chance
 from swaylab.sim.worlds.platform.rankings import weights
 
 USERS = {key: value for key, value in BASE.items() if key != "network"} | {

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from swaylab.analysis.measures.committed import LeftOut, committed_by_row, committed_in_some
-from swaylab.analysis.measures.definitions import (
+from swaylab.analysis.measures.measured import (
+    RunMeasures,
     counts_committed,
     defined,
     moves_in_steps,
     original_measure,
 )
-from swaylab.analysis.measures.measured import RunMeasures
 from swaylab.analysis.measures.outcomes import REACH, Focus, focus_of, measures_for, outcomes
 from swaylab.analysis.measures.run import measure_all
 from swaylab.analysis.section import grouped, joined, point
@@ -30,11 +30,11 @@ from swaylab.analysis.stats.contrasts import (
 )
 from swaylab.analysis.stats.estimates import holm
 from swaylab.analysis.units import common_scale, difference_on
+from swaylab.runner.store.database import ForkTerms
 from swaylab.runner.store.journal import Journal
-from swaylab.runner.store.metadata import ForkTerms
 from swaylab.sim.records import Run
 from swaylab.spec.schema import Audience
-from swaylab.spec.topics.scale import Scale
+from swaylab.spec.topics.forms import Scale
 
 FORK = ("fork", HELD["fork"])
 ORIGINAL = ("fork", "the original")

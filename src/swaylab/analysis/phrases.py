@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from swaylab.analysis.measures.definitions import defined
-from swaylab.analysis.measures.measured import RunMeasures, at_the_end
+from swaylab.analysis.measures.measured import RunMeasures, at_the_end, defined
 from swaylab.analysis.section import Findings, Section, joined, labelled, shortened
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.contrasts import CROSSED, Contrast, Levels, PartialEffect
@@ -20,7 +19,7 @@ from swaylab.io.cells import number
 from swaylab.spec import keys
 from swaylab.spec.schema import UNSTATED, Settings
 from swaylab.spec.study_spec import BEFORE_THE_FORK
-from swaylab.spec.topics.scale import Quantity, Scale
+from swaylab.spec.topics.forms import Quantity, Scale
 from swaylab.wording import count
 
 PERCENTAGE = "%"  # the unit of a measure that is shown in percent

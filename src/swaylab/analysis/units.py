@@ -15,7 +15,7 @@ from swaylab.analysis.stats.estimates import Estimate
 from swaylab.runner.store.journal import Journal
 from swaylab.spec.schema import Settings
 from swaylab.spec.topics import Dimension
-from swaylab.spec.topics.scale import UNIT_SCALE, Quantity, Scale
+from swaylab.spec.topics.forms import UNIT_SCALE, Quantity, Scale
 
 
 def _named(quantity: Quantity, names: str) -> dict[str, Quantity]:

@@ -1,4 +1,4 @@
-"""Reading tables as people save them.
+"""Reading tables as people save them, from one file or from a folder of files.
 
 A table may be delimited text with any common separator, a workbook, a statistical file or JSON. It
 may have title rows, a survey's extra header rows, comments and a closing row of totals.
@@ -14,12 +14,59 @@ from typing import NamedTuple
 from swaylab.errors import InputError
 from swaylab.io import nested
 from swaylab.io.cells import as_written, heading, is_blank, is_total, listed, number
-from swaylab.io.folders import FILE, files_in, stacked
-from swaylab.io.rows import HEADER_WITHIN, SEPARATORS, Row, first_rows, rows
-from swaylab.io.sheets import Sheet, sheets
+from swaylab.io.nested import DOCUMENT
+from swaylab.io.rows import HEADER_WITHIN, SEPARATORS, Row, Sheet, first_rows, rows, sheets
 from swaylab.io.table import Table
 from swaylab.io.text import decode, read_bytes, unpasted
 from swaylab.wording import count, option
+
+FILE = "file"  # the title by which a user refers to the column of file names
+_ENDINGS = re.compile(r"(?i)\.(csv|tsv|json|jsonl|ndjson|xlsx|parquet|sav|dta|db)")
+
+
+def files_in(path: Path) -> dict[str, Path]:
+    """Return the tables in a folder, or else in its subfolders, by name.
+
+    A path that is a file gives only that file.
+    """
+    if not path.is_dir():
+        return {path.stem: path}
+    for pattern in ("*", "*/*"):
+        found = sorted(
+            file
+            for file in path.glob(pattern)
+            if _ENDINGS.fullmatch(file.suffix) and not file.name.startswith((".", "~$"))
+        )
+        names = [file.relative_to(path).with_suffix("").as_posix() for file in found]
+        if len({file.name for file in found}) == 1 and pattern != "*":
+            names = [file.parent.name for file in found]
+        if len(set(names)) < len(names):
+            raise InputError(f"{path} has files of one name in two formats. Keep one of each.")
+        if found:
+            return dict(zip(names, found, strict=True))
+    raise InputError(f"{path} holds no tables, no JSON files and no swaylab results.")
+
+
+def stacked(path: Path, tables: Mapping[str, Table]) -> Table:
+    """Return the tables one below another. All of them must have the same columns."""
+    first = next(iter(tables.values()))
+    for other in tables.values():
+        odd = first.columns.keys() ^ other.columns.keys()
+        if odd:
+            raise InputError(
+                f"{first.name} and {other.name} differ in their columns: {listed(sorted(odd))}. "
+                "Keep only tables of one kind in the folder."
+            )
+    columns = {DOCUMENT: [name for name, table in tables.items() for _ in table.places]}
+    for column in first.columns:
+        columns[column] = [cell for table in tables.values() for cell in table.columns[column]]
+    places = [place for table in tables.values() for place in table.places]
+    notes = [note for table in tables.values() for note in table.notes][:5]
+    titles = first.titles | {DOCUMENT: FILE}
+    return replace(
+        first, name=str(path), columns=columns, places=places, notes=notes, titles=titles
+    )
+
 
 _NO_SEPARATOR = "\x1f"  # stands for the separator of a table with one column
 _EXTRA_HEADERS = 2  # the most rows that a survey tool puts between the header and the answers

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from swaylab.errors import StudyStopped
 from swaylab.llm.base import Throttled, Transient
-from swaylab.llm.failures import HttpAnswer, error_message, interpret
+from swaylab.llm.chat import HttpAnswer, error_message, interpret
 from swaylab.wording import option
 
 if TYPE_CHECKING:  # the HTTP client is slow to import

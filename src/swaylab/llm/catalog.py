@@ -13,8 +13,18 @@ from typing import Any, Literal
 from swaylab.errors import InputError, suggest
 from swaylab.llm.base import Reply, Request
 from swaylab.llm.local.source import Ability
-from swaylab.llm.providers import OWN, PROVIDERS, SHARED_NAMES, Provider, endpoint
-from swaylab.llm.secrets import check_dotenv_address, is_placeholder, is_tied, secret, source_of
+from swaylab.llm.providers import (
+    OWN,
+    PROVIDERS,
+    SHARED_NAMES,
+    Provider,
+    check_dotenv_address,
+    endpoint,
+    is_placeholder,
+    is_tied,
+    secret,
+    source_of,
+)
 from swaylab.spec.model_schema import TIER_FIELDS, Endpoint, ModelSpec
 
 BATCH_SHARE = 0.5  # of the price of a direct call

@@ -32,10 +32,18 @@ from swaylab.llm.base import (
     most_tokens,
 )
 from swaylab.llm.catalog import ModelInfo
-from swaylab.llm.chat import chat_body, chat_reply, optional_settings, recorded, turns
+from swaylab.llm.chat import (
+    HttpAnswer,
+    address_hint,
+    chat_body,
+    chat_reply,
+    interpret,
+    optional_settings,
+    recorded,
+    turns,
+)
 from swaylab.llm.deadline import Connection, Deadlines
-from swaylab.llm.failures import HttpAnswer, address_hint, interpret
-from swaylab.llm.secrets import is_placeholder
+from swaylab.llm.providers import is_placeholder
 from swaylab.spec.model_schema import TIER_FIELDS
 
 Body = dict[str, Any]

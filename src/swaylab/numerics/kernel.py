@@ -11,7 +11,7 @@ import numpy as np
 from swaylab.numerics.arrays import Floats, Ints
 from swaylab.numerics.belief import Beliefs, Rule, credence, hear, new_log, steps_per_utterance
 from swaylab.numerics.compiling import never_small, njit
-from swaylab.numerics.hearing import Hearing, in_parallel
+from swaylab.numerics.network import Hearing, in_parallel
 from swaylab.numerics.rng import bits
 
 _FORGOTTEN = 1e-18  # older utterances are below the precision of a float

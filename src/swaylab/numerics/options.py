@@ -1,4 +1,4 @@
-"""Opinions on a topic with several options, held as shares of shape (options, agents).
+"""Opinions on a topic with several options, and what agents remember of past choices.
 
 A speaker's lean is 0.5 plus half of its leading share's margin over the next. With two options,
 that is the leading share itself.
@@ -42,3 +42,46 @@ def votes(shares: Floats) -> Floats:
     """Return each option's share of the votes. An agent votes for its leader, and splits a tie."""
     tied = leaders(shares[:, ~np.isnan(shares[0])])
     return (tied / tied.sum(axis=0)).mean(axis=1) if tied.size else np.full(len(shares), np.nan)
+
+
+FACTS = ("both", "theirs", "own")  # who chose an option: both, only the other, or only the agent
+
+
+class ChoiceMemory:
+    """A ChoiceMemory holds who chose each option in each agent's last meetings, latest first.
+
+    Among several speakers, the other's choice is the share of them who chose the option.
+    """
+
+    def __init__(self, agents: int, options: int, lags: int) -> None:
+        self.facts = np.zeros((agents, options, len(FACTS), lags), np.float32)
+
+    def fill(self, agents: Flags, chosen: Floats) -> None:
+        """Give some agents a past in which everyone agreed with `chosen`, as (options, agents)."""
+        self.facts[agents] = 0
+        self.facts[agents, :, 0] = chosen.T[agents, :, None]
+
+    def note(self, agents: Flags, chosen: Floats, heard: Floats) -> None:
+        """Add one meeting to some agents' memories, and forget their oldest meeting.
+
+        Args:
+            agents: For each agent, whether it took part.
+            chosen: Each agent's own choice, as (options, agents).
+            heard: The share of the other speakers who chose each option, as (options, agents).
+        """
+        own = chosen.T[agents]
+        others = heard.T[agents]
+        latest = np.stack([own * others, (1 - own) * others, own * (1 - others)], axis=-1)
+        self.facts[agents] = np.concatenate([latest[..., None], self.facts[agents, ..., :-1]], -1)
+
+
+def drawn(chances: Floats, draws: Floats) -> Floats:
+    """Return a random choice for each agent, as (options, agents) with 1 at the chosen option.
+
+    Args:
+        chances: The options' weights, as (options, agents). They need not sum to 1.
+        draws: A uniform random number for each agent.
+    """
+    edges = np.cumsum(chances, axis=0)
+    chosen = np.minimum((draws * edges[-1] >= edges).sum(axis=0), len(chances) - 1)
+    return (chosen == np.arange(len(chances))[:, None]).astype(float)

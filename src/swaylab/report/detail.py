@@ -16,27 +16,26 @@ from swaylab.llm.speech.replies import Status
 from swaylab.numerics.arrays import Floats, Ints, evenly
 from swaylab.numerics.network import Network
 from swaylab.report.layout import grown_layout, layouts, neighbourhood
-from swaylab.report.respondents import NOT_SHOWN
-from swaylab.report.sharing import PublicView
+from swaylab.report.sharing import NOT_SHOWN, PublicView
 from swaylab.report.spoken import IDS_PER_ROUND, Spoken
 from swaylab.report.tables.view import View
 from swaylab.report.values import Axis, Columns
 from swaylab.report.worlds import Page, PageView
 from swaylab.runner.replay import Learning, Replay
 from swaylab.runner.store.journal import Journal
-from swaylab.sim.annotations import annotations_of
+from swaylab.sim.active import annotations_of
 from swaylab.sim.briefing import facts_of
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.exposures.base import most_heard, thinned_by_exposure
 from swaylab.sim.exposures.chain import Exposures
-from swaylab.sim.knowledge import Knowledge
 from swaylab.sim.log import Response, RoundRecord, RoundResult
-from swaylab.sim.minds.named import JUDGED, mind_named
+from swaylab.sim.minds.numeric import JUDGED, mind_named
 from swaylab.sim.population.roster import Agents
 from swaylab.sim.records import Run
 from swaylab.sim.schedule import Schedule
+from swaylab.sim.state import Knowledge
 from swaylab.spec.topics import blocks
-from swaylab.spec.topics.scale import Scale
+from swaylab.spec.topics.forms import Scale
 
 CUT = "… [cut here; the export has it whole]"
 _LEVELS = 12  # values of an attribute, at most, for colouring by it

@@ -22,7 +22,7 @@ from swaylab.report.spoken import IDS_PER_ROUND
 from swaylab.report.tables.view import View
 from swaylab.report.worlds import view_of_world
 from swaylab.runner.store.journal import Entry, Journal
-from swaylab.spec.topics.scale import Scale
+from swaylab.spec.topics.forms import Scale
 
 BUDGET = 5_500_000  # bytes
 _RUNS = 64  # at most, unless there are more conditions

@@ -12,8 +12,8 @@ import numpy as np
 
 from swaylab.analysis.compare.survey import best_source, quantities, ranking
 from swaylab.analysis.findings.accuracy import graded_answers
+from swaylab.analysis.measures.history import StoredRounds
 from swaylab.analysis.measures.influence import RunInfluence, influence_of
-from swaylab.analysis.measures.stored import StoredRounds
 from swaylab.analysis.measures.survey import (
     COMBINED,
     PEOPLE,

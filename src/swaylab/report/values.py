@@ -15,7 +15,7 @@ from swaylab.numerics.options import leaders, votes
 from swaylab.spec.schema import UNSTATED
 from swaylab.spec.templates import PLACEHOLDER, Question
 from swaylab.spec.topics import Dimension
-from swaylab.spec.topics.scale import UNIT_SCALE, Quantity, Scale
+from swaylab.spec.topics.forms import UNIT_SCALE, Quantity, Scale
 
 _BINS = 20  # of a distribution; a scale of no more whole numbers gets a bin for each number
 _LOGARITHMIC_FROM = 100  # the ratio of the highest estimate to the lowest

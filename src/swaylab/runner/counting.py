@@ -15,7 +15,7 @@ import numpy as np
 
 from swaylab.errors import SwaylabError
 from swaylab.llm.base import estimate_tokens
-from swaylab.llm.speech.profile import Sampled
+from swaylab.llm.speech.correction import Sampled
 from swaylab.llm.speech.quoting import inert
 from swaylab.llm.speech.roles import UTTERANCE_TOKENS, Roles, message_tokens
 from swaylab.runner.counter import FILLER, Asker, CallCounter
@@ -28,8 +28,7 @@ from swaylab.sim.log import RoundResult
 from swaylab.sim.loop import Code, Simulation
 from swaylab.sim.minds.base import Mind
 from swaylab.sim.records import Run
-from swaylab.sim.worlds.base import world_of
-from swaylab.sim.worlds.playing import WorldInPlay
+from swaylab.sim.worlds.base import WorldInPlay, world_of
 from swaylab.spec.languages.detection import looks_foreign
 from swaylab.spec.registry import WORLDS
 

@@ -10,8 +10,7 @@ from swaylab.llm.catalog import BATCH_SHARE, FLEX, ModelInfo
 from swaylab.llm.local.processor import cores
 from swaylab.runner.counter import Casting, Demand, Demands
 from swaylab.runner.model_set import ModelSet
-from swaylab.runner.progress import duration, say
-from swaylab.runner.time_left import Work
+from swaylab.runner.progress import Work, duration, say
 from swaylab.wording import count, option
 
 UNASKED = 5.0  # US dollars that a job may be expected to cost without a budget or a yes

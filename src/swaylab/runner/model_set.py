@@ -29,8 +29,7 @@ from swaylab.llm.speech.replies import Status
 from swaylab.llm.speech.roles import Roles, check_job, check_language
 from swaylab.numerics.belief import STANCES
 from swaylab.runner.counter import Casting, Demand, Demands
-from swaylab.runner.store.database import Database
-from swaylab.runner.store.metadata import ModelRecord
+from swaylab.runner.store.database import Database, ModelRecord
 from swaylab.spec.languages import Phrasebook
 from swaylab.spec.model_schema import Limits, ModelSettings
 from swaylab.spec.schema import UNSTATED

@@ -11,10 +11,10 @@ from swaylab.numerics.belief import STEP_COLUMNS
 from swaylab.runner.store.journal import Journal
 from swaylab.sim.channels.base import Channel
 from swaylab.sim.conditions import Conditions
-from swaylab.sim.knowledge import Knowledge
 from swaylab.sim.log import Messages, RoundRecord, RoundResult
 from swaylab.sim.loop import Simulation
 from swaylab.sim.records import Run
+from swaylab.sim.state import Knowledge
 
 _EDGES_AT_ONCE = 500_000
 

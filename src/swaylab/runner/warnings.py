@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from swaylab.sim.agents.interview import idle_questions, keys_read_by_questions
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.exposures.base import exposures_of
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.minds.numeric import mind_named
 from swaylab.sim.worlds.base import world_of
 from swaylab.spec import keys
 from swaylab.spec.model_schema import CONVERSING, DEFAULT_EMBEDDER

@@ -9,16 +9,16 @@ import numpy as np
 
 from swaylab.numerics import expected, markov
 from swaylab.numerics.arrays import Floats, Matrix
+from swaylab.sim.active import without_idle
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.channels.exact import Exact
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.exposures.base import exposures_of
-from swaylab.sim.idle import without_idle
 from swaylab.sim.log import RoundRecord, RoundResult
 from swaylab.sim.loop import Simulation
 from swaylab.sim.minds.base import Pull
 from swaylab.sim.minds.belief import arguments_weigh
-from swaylab.sim.minds.named import kinds_of_mind
+from swaylab.sim.minds.numeric import kinds_of_mind
 from swaylab.sim.records import Phase, Run
 from swaylab.sim.schedule import Schedule
 from swaylab.sim.state import State

@@ -15,8 +15,7 @@ import numpy as np
 from swaylab.llm.speech.reader import DEBUNKED
 from swaylab.llm.speech.replies import Status
 from swaylab.numerics.arrays import Flags, Floats, Ints, Matrix, widened
-from swaylab.numerics.hearing import Edges, Hearing
-from swaylab.numerics.network import Network
+from swaylab.numerics.network import Edges, Hearing, Network
 from swaylab.sim.conditions import Conditions
 
 _IDS_PER_ROUND = 10**8

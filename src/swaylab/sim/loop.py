@@ -14,18 +14,16 @@ from swaylab.numerics.arrays import Ints
 from swaylab.sim.agents.interview import Interview
 from swaylab.sim.channels.base import Channel
 from swaylab.sim.conditions import Conditions
-from swaylab.sim.exposures.base import Exposure, exposures_of
+from swaylab.sim.exposures.base import Exposure, Ranking, exposures_of
 from swaylab.sim.exposures.chain import Exposures
-from swaylab.sim.exposures.ranking import Ranking
 from swaylab.sim.log import Messages, RoundRecord, RoundResult
 from swaylab.sim.minds.base import Mind, Voice
-from swaylab.sim.minds.named import minds_of
+from swaylab.sim.minds.numeric import minds_of
 from swaylab.sim.records import Run
 from swaylab.sim.schedule import Schedule
 from swaylab.sim.state import State
-from swaylab.sim.unanimity import Unanimity
-from swaylab.sim.worlds.base import World
-from swaylab.sim.worlds.playing import WorldInPlay
+from swaylab.sim.turns import Unanimity
+from swaylab.sim.worlds.base import World, WorldInPlay
 from swaylab.spec.registry import EXPOSURES, MINDS, WORLDS
 
 _TOLERANCE = 1e-9  # how far a replayed opinion may lie from the stored one

@@ -129,7 +129,7 @@ class NetworkSpec(KeyTable):
     degree: Weight | None = None
     weights: tuple[Weight, Weight] | None = None
     connected: bool = False
-    shuffle: Shuffle | None = None  # None: see `spec/defaults.py`
+    shuffle: Shuffle | None = None  # None: see `spec/resolve.py`
     nodes: Words | None = None
     format: Literal["edges", "matrix", "adjacency"] | None = None
     weighted: bool = True
@@ -165,7 +165,7 @@ class Group(KindTable):
     mind: Annotated[Words, AnyCase] = "belief"
     generator: Words | None = None
     conformity: Annotated[Any, per_agent(0, 1)] = 0.0
-    confederate: bool | None = None  # None: see `spec/defaults.py`
+    confederate: bool | None = None  # None: see `spec/resolve.py`
 
     @model_validator(mode="before")
     @classmethod
@@ -637,7 +637,7 @@ class Design(KeyTable):
         list[Annotated[int, Field(ge=0, lt=2**40)]],
         BeforeValidator(_seed_list),
         Field(min_length=1),
-    ] = [0]  # but see `spec/defaults.py`
+    ] = [0]  # but see `spec/resolve.py`
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     robustness: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     tasks: Tasks | None = None

@@ -22,7 +22,7 @@ from swaylab.llm.speech.correction import Calibration, calibrated, read_saved
 from swaylab.llm.speech.reader import NONE, UNREAD, Argument, Reader
 from swaylab.llm.speech.replies import Score, Status, refuses
 from swaylab.llm.speech.roles import Roles
-from swaylab.runner.disclosure import PeoplesWords
+from swaylab.runner.preflight import PeoplesWords
 from swaylab.runner.progress import warn
 from swaylab.sim.population.arguments import read_arguments
 from swaylab.spec.checks import require, validated

@@ -8,12 +8,11 @@ import numpy as np
 from swaylab.errors import InputError
 from swaylab.llm.base import Model
 from swaylab.llm.gate import Caller
+from swaylab.llm.speech.correction import Profile, Sample, Speaker
 from swaylab.llm.speech.drafts import Manner, sample_stances
-from swaylab.llm.speech.profile import Profile, Sample, Speaker
-from swaylab.runner.disclosure import of_survey
-from swaylab.runner.store.database import FILE
+from swaylab.runner.preflight import of_survey
+from swaylab.runner.store.database import FILE, AuditTerms, MadeBy
 from swaylab.runner.store.journal import Journal
-from swaylab.runner.store.metadata import AuditTerms, MadeBy
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.channels.profile import Profiled, simulated_audit
 from swaylab.sim.channels.resources import ChannelFiles, ChannelResources

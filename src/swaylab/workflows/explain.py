@@ -17,8 +17,8 @@ from swaylab.numerics.arrays import Floats
 from swaylab.report.tables.rounds import actions
 from swaylab.report.tables.view import View
 from swaylab.runner.replay import Replay, texts
+from swaylab.runner.store.codec import PromptReader
 from swaylab.runner.store.journal import Journal
-from swaylab.runner.store.prompts import PromptReader
 from swaylab.sim.log import RoundRecord, RoundResult
 from swaylab.sim.minds.base import Anchor
 from swaylab.sim.state import State

@@ -13,7 +13,7 @@ from swaylab.io.cells import listed
 from swaylab.runner.store.journal import Journal
 from swaylab.sim.channels.forecast import ForecastChannel
 from swaylab.sim.minds.measured import Measured
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.minds.numeric import mind_named
 from swaylab.sim.population.builder import Builder
 from swaylab.spec import resolve
 from swaylab.spec.schema import UNSTATED, Settings

@@ -19,30 +19,33 @@ from swaylab.runner.preflight import Preflight
 from swaylab.runner.progress import say, warn
 from swaylab.runner.store.calls import Calls
 from swaylab.runner.store.codec import pack
+from swaylab.runner.store.database import Ancestor, Compared, ForkTerms, MadeBy
 from swaylab.runner.store.journal import Entry, Journal
-from swaylab.runner.store.metadata import Ancestor, Compared, ForkTerms, MadeBy
 from swaylab.runner.warnings import Population, unused_keys
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.channels.resources import ChannelFiles
 from swaylab.sim.interventions.scene import prepared
-from swaylab.sim.population import seating
 from swaylab.sim.population.agents import from_groups
 from swaylab.sim.population.arguments import check_named
-from swaylab.sim.population.audiences import audience
-from swaylab.sim.population.builder import Builder, controlled
-from swaylab.sim.population.roster import Agents
+from swaylab.sim.population.builder import Builder, controlled, seated, seating_order
+from swaylab.sim.population.roster import Agents, audience
 from swaylab.sim.records import Phase, Run
 from swaylab.spec import keys
-from swaylab.spec.changes import rewritten
 from swaylab.spec.keys import short_labels
 from swaylab.spec.model_schema import ModelSpec
 from swaylab.spec.resolve import settings_of
 from swaylab.spec.schema import OF_IMPORTS, Conversation, Design, Settings
-from swaylab.spec.study_spec import BEFORE_THE_FORK, FILE_KEYS, Origin, RunSpec, condition_of
+from swaylab.spec.study_spec import (
+    BEFORE_THE_FORK,
+    FILE_KEYS,
+    Origin,
+    RunSpec,
+    condition_of,
+    rewritten,
+)
 from swaylab.wording import option
-from swaylab.workflows.job import Job, folder_defaults, recorded
-from swaylab.workflows.outcome import check_outcome
-from swaylab.workflows.playing import Objects, play, start
+from swaylab.workflows.job import Job, Objects, folder_defaults, play, recorded, start
+from swaylab.workflows.run import check_outcome
 
 
 def branch(parent: Journal, entry: Entry, run_spec: RunSpec, builder: Builder, round_: int) -> Run:
@@ -85,7 +88,7 @@ def branch(parent: Journal, entry: Entry, run_spec: RunSpec, builder: Builder, r
         counts = [agents.size if g.count is None else g.count for g in settings.groups.values()]
         dealt = bool(settings.network.shuffle)
         fresh = from_groups(settings.groups, settings.discussed, counts, run.seed, dealt)
-        agents = replace(seating.seated(fresh, settings, run.seed), ids=agents.ids)
+        agents = replace(seated(fresh, settings, run.seed), ids=agents.ids)
     agents = replace(agents, arguments=old.agents.arguments, known=old.agents.known)
     new = Phase(round_, settings, network, replace(agents, audiences={}))
     _check_same_population(old, new)
@@ -112,7 +115,7 @@ def _following_seats(network: Network, agents: Agents, run: Run, settings: Setti
 
     if settings.network.shuffle is not True or places_agents(run.phases[0].settings):
         return network
-    seats = seating.order(agents, settings, run.seed)
+    seats = seating_order(agents, settings, run.seed)
     assert seats is not None
     return network.placed(np.argsort(seats), network.size) if places_agents(settings) else network
 

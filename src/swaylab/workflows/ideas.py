@@ -33,8 +33,8 @@ from swaylab.llm.speech.reader import UNREAD, Argument, Reader
 from swaylab.llm.speech.reasoning import spoken
 from swaylab.llm.speech.replies import Status
 from swaylab.llm.speech.roles import Roles
-from swaylab.report.ideas import idea_findings
 from swaylab.report.tables.view import IDEAS_FILE, SCHEMAS
+from swaylab.report.trace import idea_findings
 from swaylab.runner import replay
 from swaylab.runner.model_set import ModelSet
 from swaylab.runner.progress import say, warn

@@ -1,30 +1,38 @@
-"""The steps of every job that may call a model: claim a folder, count calls, and open the gate."""
+"""The steps of every job that may call a model: claim a folder, count calls, open the gate,
+and play the runs.
+"""
 
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from swaylab.analysis.findings.collect import keep_own_measures
 from swaylab.errors import InputError, StudyStopped
 from swaylab.llm import backends
 from swaylab.llm.base import Model
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.gate import Gate, require_prices
 from swaylab.runner.counter import CallCounter, Casting
-from swaylab.runner.disclosure import PeoplesWords, disclosures
 from swaylab.runner.estimate import agree, by_role, check_batches, needed_cap, planned_work
 from swaylab.runner.model_set import ModelSet, Unusable, provenance, try_role
-from swaylab.runner.progress import Progress, say, stoppable
+from swaylab.runner.no_effect import refuse_fork_without_effect
+from swaylab.runner.preflight import PeoplesWords, Preflight, disclosures
+from swaylab.runner.progress import Progress, Work, say, stoppable, warn
 from swaylab.runner.store.calls import Calls
-from swaylab.runner.store.database import FILE
-from swaylab.runner.store.journal import Journal
-from swaylab.runner.store.metadata import Sitting
-from swaylab.runner.time_left import Work
+from swaylab.runner.store.database import FILE, Sitting
+from swaylab.runner.store.journal import Entry, Journal
+from swaylab.runner.worker import Worker
+from swaylab.sim.exposures.base import Ranking, own_rankings
+from swaylab.sim.loop import Code
+from swaylab.sim.minds.numeric import UpdateRule, as_minds
+from swaylab.sim.records import Run
 from swaylab.spec.model_schema import DEFAULT_GENERATOR, FORMER_GENERATOR, ModelSettings
+from swaylab.spec.schema import Settings
 from swaylab.wording import either, option
 
 if TYPE_CHECKING:
@@ -233,3 +241,67 @@ def _connect(scheduler: str) -> "Cluster":
             f'{option("scheduler")} needs Dask: pip install "dask[distributed]"'
         ) from None
     return Cluster(scheduler)
+
+
+class Objects(NamedTuple):
+    """Objects are a user's own Python objects, each under the name that the study gives it."""
+
+    models: Mapping[str, Model] = {}
+    minds: Mapping[str, UpdateRule] = {}
+    rankings: Mapping[str, Ranking] = {}
+    measures: Mapping[str, Callable[[Any], Any]] = {}  # each takes one run's tables
+
+    @classmethod
+    def given(cls, **arguments: object) -> "Objects":
+        """Return the objects in a public function's arguments, each a mapping or None."""
+        for argument, objects in arguments.items():
+            named = isinstance(objects, Mapping) and all(isinstance(key, str) for key in objects)
+            if objects is not None and not named:
+                raise InputError(
+                    "Give each object the name that the study uses for it: "
+                    f'{argument}={{"mine": obj}}.'
+                )
+        given = arguments.get("measures")
+        for name, function in given.items() if isinstance(given, Mapping) else ():
+            if not callable(function):
+                raise InputError(f"measures: {name!r} must be a function of one run's results.")
+        return cls(**{name: objects for name, objects in arguments.items() if objects})  # type: ignore[arg-type]
+
+    def code(self, every: Iterable[Settings]) -> Code:
+        """Return the registered kinds, with the agent types and rankings that the settings use."""
+        tables = (table for settings in every for table in settings.tables.values())
+        named = [table["ranking"] for table in tables if "ranking" in table]
+        code = Code.registered()
+        minds = {**code.minds, **as_minds(self.minds)}
+        return code._replace(minds=minds, rankings=own_rankings(self.rankings, named))
+
+
+def start(job: Job, preflight: Preflight) -> Journal:
+    """Report what the checks found, start the job, and return the job's journal."""
+    for entry in job.earlier.entries() if job.earlier else ():
+        preflight.share_with(entry, job.journal.load)
+    preflight.count()
+    refuse_fork_without_effect(preflight, preflight.new_forks)
+    for line in preflight.networks.values():
+        say(line)
+    warn(preflight.warnings)
+    return job.start(preflight.words, preflight.rounds)
+
+
+def play(job: Job, preflight: Preflight, build: Callable[[Entry], Run]) -> None:
+    """Play the unfinished runs of a job's folder.
+
+    Args:
+        job: The job, which has been started.
+        preflight: The checks that have seen the runs.
+        build: Returns the run of a journal entry that has not started yet.
+    """
+    journal = job.journal
+    entries = [entry for entry in journal.entries() if entry.status != "done"]
+    if entries:
+        files = preflight.saved.contents
+        journal.inputs |= {name: journal.put(data) for name, data in files.items()}
+        rounds = sum(e.settings.rounds - max(journal.played(e.run) - 1, 0) for e in entries)
+        with job.calling(rounds) as (gate, progress):
+            Worker(journal, gate, progress, preflight, job.cluster).work(entries, build)
+    keep_own_measures(journal)

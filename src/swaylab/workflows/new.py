@@ -11,7 +11,7 @@ import tomlkit
 
 from swaylab.errors import InputError
 from swaylab.io.write import write_file
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.minds.numeric import mind_named
 from swaylab.spec.file import SCHEMA_FILE
 from swaylab.spec.study_spec import StudySpec
 

@@ -19,7 +19,6 @@ from swaylab.llm.local import hub
 from swaylab.numerics import markov
 from swaylab.runner.counter import CallCounter, Demands
 from swaylab.runner.counting import Counted, RunCounter
-from swaylab.runner.disclosure import disclosures
 from swaylab.runner.estimate import (
     UNASKED,
     by_role,
@@ -31,22 +30,21 @@ from swaylab.runner.estimate import (
 )
 from swaylab.runner.model_set import ModelSet
 from swaylab.runner.no_effect import refuse_settings_without_effect
-from swaylab.runner.preflight import Preflight, check_room
+from swaylab.runner.preflight import Preflight, check_room, disclosures
 from swaylab.runner.store.journal import Journal
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.channels.resources import ChannelFiles
 from swaylab.sim.expectation import Expectation
 from swaylab.sim.loop import Code
-from swaylab.sim.minds.named import as_minds
+from swaylab.sim.minds.numeric import as_minds
 from swaylab.sim.population.builder import Builder
 from swaylab.sim.records import Run
 from swaylab.spec.study_spec import StudySpec
 from swaylab.wording import count, option
 from swaylab.workflows.forecast import ForecastSpec, forecast_of
-from swaylab.workflows.people_needed import people_section
-from swaylab.workflows.playing import Objects
+from swaylab.workflows.job import Objects
 from swaylab.workflows.run import run_study, warnings_of
-from swaylab.workflows.seeds import seeds_section
+from swaylab.workflows.seeds import people_section, seeds_section
 
 
 def costs(demands: Demands, model_set: ModelSet, rounds: int) -> Section:

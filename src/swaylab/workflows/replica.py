@@ -14,8 +14,7 @@ from swaylab.analysis.fitting.comparison import OpinionFit, kappa_of
 from swaylab.analysis.fitting.folder import FolderFit
 from swaylab.analysis.fitting.grouping import form_of, learner_of
 from swaylab.analysis.fitting.learner import TooLittleData
-from swaylab.analysis.fitting.models import Believers
-from swaylab.analysis.fitting.solver import Solution
+from swaylab.analysis.fitting.solver import Believers, Solution
 from swaylab.analysis.section import Section, joined
 from swaylab.errors import InputError
 from swaylab.io.write import write_file

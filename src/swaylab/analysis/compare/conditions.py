@@ -1,10 +1,18 @@
-"""Comparing stored results: the conditions of one folder, groups of agents, or two folders."""
+"""Comparing conditions, groups of agents or two folders, and how many seeds such a comparison
+needs.
+"""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
-from swaylab.analysis.compare.forecast import compare_with_live, forecast_and_live
-from swaylab.analysis.compare.people import agents_and_people, compare_with_people
+from swaylab.analysis.compare.people import (
+    agents_and_people,
+    compare_with_live,
+    compare_with_people,
+    forecast_and_live,
+)
 from swaylab.analysis.compare.survey import compared_key
 from swaylab.analysis.comparison import SAME_AGENTS, Comparison, groups_not_shared
 from swaylab.analysis.findings import lineage
@@ -13,14 +21,15 @@ from swaylab.analysis.findings.contrasts import described
 from swaylab.analysis.findings.dose import DoseResponse
 from swaylab.analysis.findings.survey import comparison_sections
 from swaylab.analysis.measures.committed import committed_in_some
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import Measure, RunMeasures, defined
 from swaylab.analysis.measures.outcomes import MOST_GROUPS, outcomes
 from swaylab.analysis.measures.run import measure_finished
 from swaylab.analysis.measures.survey import SurveyAnswers, is_survey
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Findings, joined
-from swaylab.analysis.stats.contrasts import Outcome, levels_of
-from swaylab.analysis.units import own_scale, scale_notes
+from swaylab.analysis.stats.contrasts import Contrast, Outcome, levels_of
+from swaylab.analysis.stats.estimates import ALPHA, estimate, pairs_needed
+from swaylab.analysis.units import difference_on, own_scale, scale_notes
 from swaylab.errors import InputError
 from swaylab.runner.store.journal import Journal
 from swaylab.spec.checks import require
@@ -306,3 +315,81 @@ def _differences(a: RunMeasures, b: RunMeasures) -> list[str]:
     keys = list(dict.fromkeys(k if k in shared else ".".join(k.split(".")[:2]) for k in keys))
     more = f", and {len(keys) - _MOST_NAMED:,} more" if keys[_MOST_NAMED:] else ""
     return [f"The studies differ in {', '.join(keys[:_MOST_NAMED])}{more}."] if keys else []
+
+
+class Pilot(NamedTuple):
+    """A Pilot holds the comparisons of a small study, which show how much its runs vary.
+
+    Attributes:
+        contrasts: The comparisons between conditions on the study's outcome.
+        measure: The outcome.
+        stretch: What a measured difference of 1 is in the user's units: 6 on a scale of 1 to 7.
+    """
+
+    contrasts: list[Contrast]
+    measure: Measure
+    stretch: float = 1.0
+
+    def noisiest(self) -> tuple[Contrast, float]:
+        """Return the comparison whose paired differences vary most, and their standard deviation.
+
+        The standard deviation is in the user's units.
+        """
+        spreads = {
+            self.stretch * each.effect.error * math.sqrt(each.effect.runs): each
+            for each in reversed(self.contrasts)
+        }
+        return spreads[max(spreads)], max(spreads)
+
+
+def pilot_in(journal: Journal, outcome: str | None = None) -> Pilot:
+    """Return the pilot that a results folder holds, for the folder's outcome or another outcome."""
+    if is_survey(journal):
+        raise InputError(
+            f"{journal.folder} is a survey, whose precision depends on people and not on seeds. "
+            f"Plan the survey with {option('effect')} or {option('precision')}."
+        )
+    compared = comparison(journal, None, {}, None)
+    compared.outcome = outcome or compared.outcome
+    found = [each for each in compared.contrasts if each.primary]
+    if not found:
+        raise InputError(
+            f"{journal.folder} compares no conditions. A pilot needs a sweep, scenarios, a control "
+            "or a fork."
+        )
+    if min(each.effect.runs for each in found) < 2:
+        raise InputError(f"One seed cannot show how runs vary. Give {journal.folder} more seeds.")
+    name = found[0].measure
+    stretch = abs(difference_on(compared.scale, name, estimate([1])).mean)
+    return Pilot(found, defined(name, compared.runs), stretch)
+
+
+def check_effect_and_power(effect: float, power: float) -> None:
+    """Raise an InputError for an effect of zero, or a power that no test can have."""
+    if not 0 < abs(effect) < math.inf:
+        raise InputError(f"{option('effect')} is a difference in the outcome, and must be above 0.")
+    if not ALPHA < power < 1:
+        raise InputError(f"{option('power')} must lie between {ALPHA} and 1, such as 0.8.")
+
+
+def needed(pilot: Pilot, effect: float, power: float, family: int | None = None) -> int:
+    """Return how many seeds it takes to detect an effect in the pilot's noisiest comparison.
+
+    The significance level is divided by the number of comparisons. Holm's adjustment, which the
+    findings use, never asks for more than that.
+
+    Args:
+        pilot: Shows how much runs vary.
+        effect: The true difference to detect, in the user's units.
+        power: The chance of detecting the effect, from 0 to 1.
+        family: How many comparisons the study will test. By default, as many as the pilot has.
+    """
+    check_effect_and_power(effect, power)
+    description, low, high, *_ = pilot.measure
+    widest = pilot.stretch * (high - low)
+    if abs(effect) > widest:
+        raise InputError(
+            f"{option('effect')} is a difference in the {description}, which is at most {widest:g}."
+        )
+    _, sd = pilot.noisiest()
+    return pairs_needed(abs(effect), sd, power, ALPHA / (family or len(pilot.contrasts)))

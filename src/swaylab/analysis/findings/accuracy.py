@@ -13,8 +13,8 @@ import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.outcome import trajectories
-from swaylab.analysis.measures.definitions import Measure, percentage, size
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import Measure, percentage, size
 from swaylab.analysis.phrases import Claim, Phrases
 from swaylab.analysis.section import Section, labelled, point, some
 from swaylab.analysis.stats.cells import RunGroup, column, controls, having, paired_value, runs_in

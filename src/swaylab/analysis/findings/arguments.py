@@ -9,8 +9,8 @@ from typing import NamedTuple, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import Measure, defined, percentage
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import Measure, defined, percentage
 from swaylab.analysis.measures.outcomes import REACH
 from swaylab.analysis.measures.spread import Pass, Spread, singled_out, spreads
 from swaylab.analysis.phrases import Phrases

@@ -8,11 +8,9 @@ from typing import Any, ClassVar, NamedTuple, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.comparison import Comparison
-from swaylab.analysis.measures.definitions import Measure, defined
-from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.history import SAMPLED, History
+from swaylab.analysis.measures.measured import Measure, RunMeasures, defined
 from swaylab.analysis.measures.run import measure_all
-from swaylab.analysis.measures.stored import SAMPLED
 from swaylab.analysis.measures.twin import on_exact
 from swaylab.analysis.measures.world import RANDOM
 from swaylab.analysis.phrases import Phrases

@@ -13,10 +13,9 @@ import numpy as np
 import polars as pl
 
 from swaylab.analysis.findings.base import Analysis, Drift, StudyMeasures
-from swaylab.analysis.measures.definitions import defined, size
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import RunMeasures
-from swaylab.analysis.measures.pool import REDRAWN, pool_error
+from swaylab.analysis.measures.measured import RunMeasures, defined, size
+from swaylab.analysis.measures.twin import REDRAWN, pool_error
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.cells import RunGroup, apart_then_together, runs_in

@@ -6,8 +6,8 @@ from typing import ClassVar, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, Described, StudyMeasures
-from swaylab.analysis.measures.definitions import size
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import size
 from swaylab.analysis.measures.shape import APART, WITHIN
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import ranged

@@ -7,8 +7,7 @@ from swaylab.analysis.findings import lineage, methods
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.survey import survey_sections
 from swaylab.analysis.findings.transfer import audit_methods, audit_notes, audit_sections
-from swaylab.analysis.measures.definitions import defined
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import RunMeasures, defined
 from swaylab.analysis.measures.run import measure_all, measure_finished
 from swaylab.analysis.measures.survey import is_survey
 from swaylab.analysis.measures.world import studied
@@ -16,10 +15,10 @@ from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Findings, Section
 from swaylab.analysis.units import own_scale, scale_notes
 from swaylab.io.cells import without_ids
+from swaylab.runner.store.database import KeptAnalysis, MadeBy
 from swaylab.runner.store.journal import Entry, Journal
-from swaylab.runner.store.metadata import KeptAnalysis, MadeBy
+from swaylab.sim.active import idle_warnings
 from swaylab.sim.channels.base import SIMULATED
-from swaylab.sim.idle import idle_warnings
 from swaylab.spec.registry import ANALYSES, guarded
 from swaylab.spec.schema import Imported
 from swaylab.wording import count

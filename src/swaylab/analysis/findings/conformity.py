@@ -6,8 +6,8 @@ from typing import ClassVar, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, Described
-from swaylab.analysis.measures.definitions import deviation, share
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import deviation, share
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import average, spread

@@ -14,11 +14,9 @@ import polars as pl
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.degroot import against_the_limit, connectivity, halving, weighting
 from swaylab.analysis.findings.lineage import scale_points
-from swaylab.analysis.measures.decay import fit_to_floor, measure_decay
-from swaylab.analysis.measures.definitions import share, size
-from swaylab.analysis.measures.degroot import against_degroot
+from swaylab.analysis.measures.decay import against_degroot, fit_to_floor, measure_decay
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import RunMeasures, free_mean
+from swaylab.analysis.measures.measured import RunMeasures, free_mean, share, size
 from swaylab.analysis.measures.shape import AGREED
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section, some

@@ -8,8 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import defined
-from swaylab.analysis.measures.measured import RunMeasures, free_mean
+from swaylab.analysis.measures.measured import RunMeasures, defined, free_mean
 from swaylab.analysis.section import SPELLED_OUT, Section, some
 from swaylab.analysis.stats.cells import RunGroup, cells, controls, twin
 from swaylab.analysis.stats.estimates import Estimate, settled

@@ -9,8 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import defined
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import RunMeasures, defined
 from swaylab.analysis.measures.outcomes import Focus
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import (

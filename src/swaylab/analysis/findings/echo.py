@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import ClassVar, SupportsFloat
 
 from swaylab.analysis.findings.base import Analysis, Described, StudyMeasures
-from swaylab.analysis.measures.definitions import share
-from swaylab.analysis.measures.echo import DISTANT, echo
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import share
+from swaylab.analysis.measures.shape import DISTANT, echo
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import labelled
 from swaylab.analysis.stats.cells import RunGroup

@@ -9,7 +9,7 @@ from swaylab.analysis.measures.outcomes import REACH
 from swaylab.analysis.section import Section, joined, shortened, some
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import estimate, settled
-from swaylab.runner.store.metadata import Ancestor, ForkTerms
+from swaylab.runner.store.database import Ancestor, ForkTerms
 from swaylab.spec.registry import register
 from swaylab.wording import count, option
 

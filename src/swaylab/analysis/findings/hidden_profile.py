@@ -12,10 +12,9 @@ from typing import Any, ClassVar, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import percentage
 from swaylab.analysis.measures.facts import first_tellings
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import RunMeasures, percentage
 from swaylab.analysis.phrases import Claim, Phrases
 from swaylab.analysis.section import Section, grouped, some
 from swaylab.analysis.stats.cells import RunGroup, controls, having, paired_value, twin

@@ -12,9 +12,9 @@ from typing import Any, ClassVar, NamedTuple, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import percentage
 from swaylab.analysis.measures.history import History
 from swaylab.analysis.measures.influence import AgentInfluence, RunInfluence, influence_of
+from swaylab.analysis.measures.measured import percentage
 from swaylab.analysis.section import Section, called, grouped, joined, labelled, some
 from swaylab.analysis.stats.cells import condition_label
 from swaylab.analysis.stats.estimates import Estimate, around, as_share, proportion

@@ -14,11 +14,12 @@ from swaylab.analysis.findings import accuracy, outcome, votes, world
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.contrasts import tally
 from swaylab.analysis.findings.robustness import by_effect, verdict
-from swaylab.analysis.measures.definitions import counts_committed, defined
 from swaylab.analysis.measures.measured import (
     RunMeasures,
     WorldSummary,
     at_the_end,
+    counts_committed,
+    defined,
     without_controls,
 )
 from swaylab.analysis.measures.outcomes import OVERALL, REACH, question_measure
@@ -27,7 +28,7 @@ from swaylab.analysis.section import Section, grouped, joined, labelled, ranged
 from swaylab.analysis.stats.cells import RunGroup, cells, having, runs_in
 from swaylab.analysis.stats.contrasts import Levels
 from swaylab.io.cells import number
-from swaylab.sim.worlds.playing import INVALID
+from swaylab.sim.worlds.base import INVALID
 from swaylab.spec.registry import register
 from swaylab.wording import count
 

@@ -7,7 +7,7 @@ from swaylab.analysis.measures.world import studied
 from swaylab.analysis.section import grouped
 from swaylab.runner.store.journal import Journal
 from swaylab.sim.channels.base import channel_of
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.minds.numeric import mind_named
 from swaylab.spec.schema import Settings
 
 

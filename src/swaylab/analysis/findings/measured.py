@@ -19,7 +19,7 @@ from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, Refitted
 from swaylab.numerics.arrays import evenly
 from swaylab.numerics.stay_or_step import Frame
-from swaylab.sim.minds.named import rules_of
+from swaylab.sim.minds.numeric import rules_of
 from swaylab.spec.registry import register
 from swaylab.spec.rules import MeasuredRule
 from swaylab.wording import count

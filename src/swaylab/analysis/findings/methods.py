@@ -16,11 +16,11 @@ from swaylab.analysis.section import Section, grouped, joined, ranged
 from swaylab.analysis.stats.estimates import Refitted
 from swaylab.io.cells import without_ids
 from swaylab.llm.speech.prompts import TEMPLATES, Prompts
+from swaylab.runner.store.database import ModelRecord
 from swaylab.runner.store.journal import Entry, Journal
-from swaylab.runner.store.metadata import ModelRecord
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.exposures.base import exposures_of
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.minds.numeric import mind_named
 from swaylab.sim.worlds.base import world_of
 from swaylab.spec.keys import is_named, label, leaves
 from swaylab.spec.registry import MINDS

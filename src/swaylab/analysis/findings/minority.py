@@ -8,8 +8,8 @@ import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.dose import DoseSeries, labeller, verdicts
-from swaylab.analysis.measures.definitions import Measure, share
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import Measure, share
 from swaylab.analysis.section import ALL_RUNS, Section, grouped, labelled, some
 from swaylab.analysis.stats.cells import RunGroup, having, runs_in
 from swaylab.analysis.stats.dose import FEWEST

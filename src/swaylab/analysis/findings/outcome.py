@@ -9,11 +9,9 @@ import polars as pl
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.measures import shape
-from swaylab.analysis.measures.definitions import Measure, deviation, share, size
-from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.history import SAMPLED, History
+from swaylab.analysis.measures.measured import Measure, RunMeasures, deviation, share, size
 from swaylab.analysis.measures.shape import AGREED
-from swaylab.analysis.measures.stored import SAMPLED
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import SPELLED_OUT, Section, dotted, ranged, some
 from swaylab.analysis.stats.cells import RunGroup, column, having, marked, per_run

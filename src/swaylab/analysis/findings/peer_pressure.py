@@ -13,9 +13,8 @@ import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.findings.influence import audit_of
-from swaylab.analysis.measures.definitions import percentage, size
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import RunMeasures, percentage, size
 from swaylab.analysis.phrases import Claim, Phrases
 from swaylab.analysis.section import Section, grouped, some
 from swaylab.analysis.stats.cells import RunGroup, column, controls, twin

@@ -7,8 +7,8 @@ from typing import NamedTuple, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import Measure
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import Measure
 from swaylab.analysis.measures.outcomes import OVERALL
 from swaylab.analysis.phrases import Phrases, question_words
 from swaylab.analysis.section import Section, joined, labelled, point, some

@@ -10,9 +10,9 @@ import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
 from swaylab.analysis.section import SPELLED_OUT, Section, some
+from swaylab.analysis.stats.calibration import leak, leak_sentence
 from swaylab.analysis.stats.cells import RunGroup
 from swaylab.analysis.stats.estimates import ALPHA, holm
-from swaylab.analysis.stats.leak import leak, leak_sentence
 from swaylab.llm.speech.reader import UNREAD
 from swaylab.llm.speech.replies import Status
 from swaylab.runner.store.journal import Journal

@@ -7,8 +7,8 @@ from typing import ClassVar, SupportsFloat
 import numpy as np
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import share, size
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import share, size
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import SPELLED_OUT, Section, grouped, labelled
 from swaylab.analysis.stats.cells import RunGroup, having

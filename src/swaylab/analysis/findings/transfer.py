@@ -22,10 +22,9 @@ from swaylab.analysis.section import (
     point,
     some,
 )
+from swaylab.analysis.stats.calibration import leak, leak_sentence
 from swaylab.analysis.stats.estimates import Estimate, around, estimate, pearson
-from swaylab.analysis.stats.leak import leak, leak_sentence
-from swaylab.llm.speech.correction import calibrated
-from swaylab.llm.speech.profile import Deck, Profile
+from swaylab.llm.speech.correction import Deck, Profile, calibrated
 from swaylab.numerics.belief import MIDPOINTS, STANCES
 from swaylab.numerics.network import Network
 from swaylab.runner.store.journal import Journal

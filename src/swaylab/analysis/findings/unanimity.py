@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import ClassVar, SupportsFloat
 
 from swaylab.analysis.findings.base import Analysis, Described, StudyMeasures
-from swaylab.analysis.measures.definitions import Measure
 from swaylab.analysis.measures.history import History
+from swaylab.analysis.measures.measured import Measure
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section
 from swaylab.analysis.stats.cells import RunGroup

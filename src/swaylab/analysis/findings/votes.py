@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, SupportsFloat
 
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import Measure, percentage
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import without_controls
+from swaylab.analysis.measures.measured import Measure, percentage, without_controls
 from swaylab.analysis.section import (
     SPELLED_OUT,
     Section,

@@ -14,9 +14,8 @@ import scipy
 
 from swaylab.analysis.comparison import Comparison
 from swaylab.analysis.findings.base import Analysis, StudyMeasures
-from swaylab.analysis.measures.definitions import Measure, defined, size
 from swaylab.analysis.measures.history import History
-from swaylab.analysis.measures.measured import RunMeasures, without_controls
+from swaylab.analysis.measures.measured import Measure, RunMeasures, defined, size, without_controls
 from swaylab.analysis.measures.world import RANDOM, actions_in
 from swaylab.analysis.phrases import Phrases
 from swaylab.analysis.section import Section, dotted, grouped, joined, labelled, ranged, some
@@ -24,8 +23,7 @@ from swaylab.analysis.stats.cells import RunGroup, cells, column, controls, pair
 from swaylab.analysis.stats.contrasts import FURTHER_ALPHA, Contrast
 from swaylab.analysis.stats.estimates import ALPHA, Estimate, around, holm, proportion, settled
 from swaylab.numerics.arrays import evenly, typical
-from swaylab.sim.worlds.base import world_of
-from swaylab.sim.worlds.playing import INVALID
+from swaylab.sim.worlds.base import INVALID, world_of
 from swaylab.spec.registry import ANALYSES, register
 from swaylab.wording import count
 

@@ -11,7 +11,7 @@ from swaylab.analysis.fitting.resampling import HeldOutError, folds
 from swaylab.analysis.fitting.traces import Trace
 from swaylab.analysis.stats.estimates import Estimate, average
 from swaylab.numerics.arrays import Floats, Ints
-from swaylab.numerics.choices import FACTS, ChoiceMemory
+from swaylab.numerics.options import FACTS, ChoiceMemory
 from swaylab.spec.rules import LAGS, ChoiceRule, OptionWeights
 
 _RIDGE = 0.05

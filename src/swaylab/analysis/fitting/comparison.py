@@ -15,7 +15,6 @@ import numpy as np
 from swaylab.analysis.fitting import firmness
 from swaylab.analysis.fitting.choice_rule import ChoiceLearner
 from swaylab.analysis.fitting.learner import PLACEBO
-from swaylab.analysis.fitting.models import Believers, BySpeaker, OpinionModel, Placebo
 from swaylab.analysis.fitting.panel import Panel
 from swaylab.analysis.fitting.resampling import (
     LEAST_ATTRACTOR_GAIN,
@@ -23,7 +22,14 @@ from swaylab.analysis.fitting.resampling import (
     HeldOutError,
     simplest,
 )
-from swaylab.analysis.fitting.solver import Solution, clipped
+from swaylab.analysis.fitting.solver import (
+    Believers,
+    BySpeaker,
+    OpinionModel,
+    Placebo,
+    Solution,
+    clipped,
+)
 from swaylab.analysis.fitting.step_rule import (
     ATTRACTOR_ALONE,
     PLACEBO_ALONE,

@@ -6,9 +6,8 @@ for an attractor, and would take the firm agents' stillness for everyone's stubb
 
 import numpy as np
 
-from swaylab.analysis.fitting.models import OpinionModel
 from swaylab.analysis.fitting.panel import Panel
-from swaylab.analysis.fitting.solver import Solution
+from swaylab.analysis.fitting.solver import OpinionModel, Solution
 from swaylab.analysis.stats.estimates import average, estimate
 from swaylab.numerics.arrays import Flags, Floats
 

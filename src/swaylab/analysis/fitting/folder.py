@@ -31,7 +31,7 @@ from swaylab.runner.store.journal import Journal
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.interventions.base import interventions_of
 from swaylab.sim.minds.belief import rule_of
-from swaylab.sim.minds.named import rules_of
+from swaylab.sim.minds.numeric import rules_of
 from swaylab.spec.registry import MINDS
 from swaylab.spec.schema import Settings
 from swaylab.wording import count, option

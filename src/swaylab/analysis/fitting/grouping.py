@@ -10,14 +10,14 @@ from swaylab.analysis.fitting.choice_rule import ChoiceLearner
 from swaylab.analysis.fitting.learner import Learner
 from swaylab.analysis.fitting.step_rule import StepLearner
 from swaylab.analysis.fitting.traces import Trace, traces
-from swaylab.analysis.measures.seeds import seeding
+from swaylab.analysis.measures.outcomes import seeding
 from swaylab.analysis.section import grouped, joined, shortened
 from swaylab.analysis.units import own_scale
 from swaylab.numerics.arrays import Flags
 from swaylab.runner.store.journal import Entry, Journal
 from swaylab.sim.agents.interview import opinion_questions
 from swaylab.sim.channels.base import channel_of
-from swaylab.sim.minds.named import mind_named, rules_of
+from swaylab.sim.minds.numeric import mind_named, rules_of
 from swaylab.spec.keys import label, leaves
 from swaylab.spec.registry import MINDS
 from swaylab.spec.schema import Imported, Settings

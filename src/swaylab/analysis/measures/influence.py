@@ -18,7 +18,7 @@ from swaylab.analysis.measures.committed import committed_at_end
 from swaylab.llm.base import Reply
 from swaylab.llm.speech.answers import Choice, plain_number
 from swaylab.llm.speech.replies import Status
-from swaylab.numerics.hearing import Hearing
+from swaylab.numerics.network import Hearing
 from swaylab.runner.replay import Learning
 from swaylab.runner.store.journal import Journal
 from swaylab.sim.log import RoundRecord

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swaylab.analysis.measures.committed import Cohort, LeftOut, committed_at_end
-from swaylab.analysis.measures.definitions import built_in_measures
-from swaylab.analysis.measures.echo import exposed
-from swaylab.analysis.measures.history import Ends, History, Theory, window
+from swaylab.analysis.measures.history import SAMPLED, Ends, History, StoredRounds, Theory, window
 from swaylab.analysis.measures.measured import (
     DRAWN,
     AgentSample,
@@ -18,11 +16,11 @@ from swaylab.analysis.measures.measured import (
     RunMeasures,
     Span,
     Treatment,
+    built_in_measures,
 )
-from swaylab.analysis.measures.seeds import as_tasks, levels_of_run, seeding
-from swaylab.analysis.measures.shape import clusters
+from swaylab.analysis.measures.outcomes import as_tasks, levels_of_run, seeding
+from swaylab.analysis.measures.shape import clusters, exposed
 from swaylab.analysis.measures.spread import spreads
-from swaylab.analysis.measures.stored import SAMPLED, StoredRounds
 from swaylab.analysis.measures.world import RANDOM, studied, summary_of
 from swaylab.analysis.section import grouped
 from swaylab.analysis.stats.estimates import average, spread
@@ -30,19 +28,18 @@ from swaylab.analysis.units import own_scale
 from swaylab.errors import StudyStopped
 from swaylab.numerics.arrays import Flags, Floats, Ints, evenly
 from swaylab.runner.store.journal import Entry, Journal
-from swaylab.sim.annotations import annotations_of
+from swaylab.sim.active import annotations_of, idle_interventions
 from swaylab.sim.channels.base import channel_of
 from swaylab.sim.channels.stance import corrects
 from swaylab.sim.expectation import Expectation
 from swaylab.sim.exposures.base import exposures_of
-from swaylab.sim.exposures.delivery import delivered
-from swaylab.sim.idle import idle_interventions
+from swaylab.sim.exposures.chain import delivered
 from swaylab.sim.log import Delivery
-from swaylab.sim.minds.named import kinds_of_mind, mind_named
+from swaylab.sim.minds.numeric import kinds_of_mind, mind_named
 from swaylab.sim.population.roster import Agents
 from swaylab.sim.records import Run
 from swaylab.spec.registry import ANALYSES, guarded
-from swaylab.spec.topics.scale import Scale
+from swaylab.spec.topics.forms import Scale
 
 _KEPT = 100  # about so many runs keep their paths, so that a chart can choose among them
 Until = int | Mapping[int, int] | None  # the last round that is looked at, which may differ by run

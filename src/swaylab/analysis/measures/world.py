@@ -9,8 +9,7 @@ from swaylab.analysis.measures.measured import RunMeasures, WorldSummary
 from swaylab.llm.speech.replies import Status
 from swaylab.runner.store.journal import Entry, Journal
 from swaylab.sim.records import Run
-from swaylab.sim.worlds.base import counted_in, world_of
-from swaylab.sim.worlds.playing import INVALID
+from swaylab.sim.worlds.base import INVALID, counted_in, world_of
 
 RANDOM = "random"  # the control in which every agent chooses at random
 _NUMBERS = ("asked", "amount", "payoff", "stated")

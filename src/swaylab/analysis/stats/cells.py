@@ -8,8 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from swaylab.analysis.measures.definitions import defined, moves_in_steps, original_measure
-from swaylab.analysis.measures.measured import RunMeasures
+from swaylab.analysis.measures.measured import (
+    RunMeasures,
+    defined,
+    moves_in_steps,
+    original_measure,
+)
 from swaylab.analysis.section import ALL_RUNS, dotted, frame, grouped, labelled, shortened, some
 from swaylab.analysis.stats.estimates import (
     Estimate,

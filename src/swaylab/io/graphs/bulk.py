@@ -11,11 +11,9 @@ import polars as pl
 
 from swaylab.errors import InputError
 from swaylab.io.cells import BLANKS, ambiguous, heading, listed
-from swaylab.io.graphs.collector import Collector, are_plain_weights, is_sign
 from swaylab.io.graphs.guessing import ColumnValues
-from swaylab.io.graphs.layout import commonest_width, find_layout
-from swaylab.io.graphs.records import Reading, Records
-from swaylab.io.graphs.tabular import prepare_text
+from swaylab.io.graphs.records import Collector, Reading, Records, are_plain_weights, is_sign
+from swaylab.io.graphs.tabular import commonest_width, find_layout, prepare_text
 from swaylab.io.rows import cell_at, first_rows
 from swaylab.io.text import decode
 from swaylab.numerics.arrays import Ints

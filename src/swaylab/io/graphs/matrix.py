@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from swaylab.errors import InputError
 from swaylab.io.cells import is_blank, is_total, number
-from swaylab.io.graphs.collector import Collector
-from swaylab.io.graphs.records import Records, matrix_records
+from swaylab.io.graphs.records import Collector, Records, matrix_records
 from swaylab.io.rows import Row
 from swaylab.wording import count
 

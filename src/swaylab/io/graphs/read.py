@@ -6,14 +6,12 @@ from pathlib import Path
 from swaylab.errors import InputError
 from swaylab.io.cells import identifier, listed
 from swaylab.io.graphs import bulk, formats
-from swaylab.io.graphs.collector import Collector
-from swaylab.io.graphs.layout import named_ends
-from swaylab.io.graphs.records import Reading, Records
-from swaylab.io.graphs.sociometric import read_dl, read_pajek
-from swaylab.io.graphs.tabular import read_delimited, read_rows
+from swaylab.io.graphs.formats import read_dl, read_pajek
+from swaylab.io.graphs.records import Collector, Reading, Records
+from swaylab.io.graphs.tabular import named_ends, read_delimited, read_rows
 from swaylab.io.nested import documents, flat
 from swaylab.io.read import read_table
-from swaylab.io.sheets import sheets
+from swaylab.io.rows import sheets
 from swaylab.io.table import Table
 from swaylab.io.text import decode, read_bytes, unpasted
 

@@ -16,9 +16,19 @@ from typing import Any, NamedTuple
 from swaylab.errors import InputError
 from swaylab.io.cells import heading, listed
 from swaylab.io.tasks import options as finding
-from swaylab.io.tasks.options import LETTERS, TaskOptions, dealt, evened_out, names_letters
+from swaylab.io.tasks.options import (
+    LETTERS,
+    TaskOptions,
+    amounts,
+    dealt,
+    evened_out,
+    final_answer,
+    names_letters,
+    naming_way,
+    right_option,
+    two_way,
+)
 from swaylab.io.tasks.records import QuestionFile, Record, as_text, read_records, structured
-from swaylab.io.tasks.truths import amounts, final_answer, naming_way, right_option, two_way
 from swaylab.wording import count
 
 # The usual names of each part of a task, best first. A row uses the first that holds a value.

@@ -17,9 +17,8 @@ from typing import Any
 from swaylab.errors import InputError
 from swaylab.io import nested
 from swaylab.io.cells import as_cell, heading, listed, number
-from swaylab.io.folders import files_in
-from swaylab.io.read import Merit, TableReader
-from swaylab.io.sheets import sheets
+from swaylab.io.read import Merit, TableReader, files_in
+from swaylab.io.rows import sheets
 from swaylab.io.text import NESTING_LIMIT, decode, read_bytes
 from swaylab.numerics.written import read_value
 

@@ -1,10 +1,14 @@
-"""Readers for the conversations that agent frameworks save.
+"""Readers for the logs and traces that agent frameworks, and the code of papers, save.
 
 Each function is the `read` of one `LogReader`: it returns None for a value of another layout.
+
+A trace is a tree of spans. A model's output belongs to the nearest agent at or above its span.
 """
 
 import re
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from swaylab.io.cells import as_cell
 from swaylab.io.text import json_or_none
@@ -281,4 +285,233 @@ FRAMEWORK_READERS = (
         _named_chat,
         "Save each message with its `name` and `content`, as AutoGen's groupchat.messages does.",
     ),
+)
+
+
+class _Span(NamedTuple):
+    """A Span is one timed step of a trace, with the few fields that an audit needs."""
+
+    id: str
+    parent: str
+    trace: str
+    start: str  # an ISO date, or a whole number of nanoseconds
+    agent: str
+    inputs: list[Record]  # messages
+    outputs: list[Record]
+    thread: str = ""  # the id of a conversation that may cover several traces
+
+
+def _conversations(spans: list[_Span]) -> list[Chat]:
+    """Return a conversation for each thread, or else for each trace."""
+    by_id = {(span.trace, span.id): span for span in spans if span.id}
+    threads = {span.trace: span.thread for span in spans if span.thread}
+    # An agent's span may repeat the output of the model calls below it, which then counts once.
+    repeated = {
+        (span.trace, above.id, text)
+        for span in spans
+        for text in _texts(span)
+        for above in _ancestors(span, by_id)
+    }
+    groups = defaultdict(list)
+    for span in sorted(
+        spans, key=lambda span: (len(span.start) * span.start.isdecimal(), span.start)
+    ):
+        if span.outputs:
+            named = (each.agent for each in (span, *_ancestors(span, by_id)) if each.agent)
+            groups[threads.get(span.trace, span.trace)].append((span, next(named, "")))
+    # A program that calls its agents one by one starts a new trace for each call.
+    if not threads and all(len({agent for _, agent in same}) == 1 for same in groups.values()):
+        groups = defaultdict(list, {"": [each for same in groups.values() for each in same]})
+    chats = []
+    for name, same in groups.items():
+        chats.append(chat := Chat(name))
+        for span, agent in same:
+            asked = [each for each in span.inputs if each.get("role") == "user"]
+            chat.ask(_content(asked[-1 if chat.task else 0]) if asked else None)
+            for text in _texts(span):
+                if (span.trace, span.id, text) not in repeated:
+                    chat.say(agent, text)
+    return chats or [Chat()]
+
+
+def _ancestors(span: _Span, by_id: Mapping[tuple[str, str], _Span]) -> Iterator[_Span]:
+    seen = {span.id}
+    while span.parent not in seen and (span.trace, span.parent) in by_id:
+        seen.add(span.parent)
+        span = by_id[span.trace, span.parent]
+        yield span
+
+
+def _content(message: Record) -> Any:
+    return message.get("parts", message.get("content"))
+
+
+def _texts(span: _Span) -> list[str]:
+    spoken = (each for each in span.outputs if each.get("role", "assistant") == "assistant")
+    return [words_in(_content(each)) for each in spoken]
+
+
+def _agents_trace(value: Any, _: str) -> list[Chat] | None:
+    if not (is_list_of(value) and any("span_data" in each for each in value)):
+        return None
+    spans = []
+    for span in value:
+        data = span.get("span_data")
+        kind = inside(data, "type")
+        outputs = records_at(data, "output") if kind == "generation" else []
+        # A streamed call exports one whole response, which holds the messages.
+        outputs = [item for each in outputs for item in records_at(each, "output") or [each]]
+        keys = (as_cell(span.get(key)) for key in ("id", "parent_id", "trace_id", "started_at"))
+        own, parent, trace, start = keys
+        agent = as_cell(inside(data, "name")) if kind == "agent" else ""
+        spans.append(_Span(own, parent, trace, start, agent, records_at(data, "input"), outputs))
+    return _conversations(spans)
+
+
+def _open_telemetry(value: Any, _: str) -> list[Chat] | None:
+    """Read OTLP's JSON, or a list of spans as the SDK's console exporter writes them."""
+    given = [value] if has(value, "resourceSpans") else value
+    if is_list_of(given, "resourceSpans"):
+        given = [
+            span
+            for batch in given
+            for resource in records_at(batch, "resourceSpans")
+            for scope in records_at(resource, "scopeSpans")
+            for span in records_at(scope, "spans")
+        ]
+    elif not is_list_of(given, "attributes"):
+        return None
+    spans = []
+    is_about_models = False
+    for span in given:
+        attributes = _attributes(span.get("attributes"))
+        is_about_models |= any(key.startswith("gen_ai.") for key in attributes)
+        outputs = attributes.get("gen_ai.output.messages", attributes.get("gen_ai.output"))
+        is_tool = attributes.get("gen_ai.operation.name") == "execute_tool"
+        fields = span | span["context"] if isinstance(span.get("context"), dict) else span
+        spans.append(
+            _Span(
+                _first(fields, ("spanId", "span_id")),
+                _first(fields, ("parentSpanId", "parent_span_id", "parent_id"))
+                or as_cell(inside(span, "parent", "span_id")),
+                _first(fields, ("traceId", "trace_id")),
+                _first(fields, ("startTimeUnixNano", "start_time_unix_nano", "start_time")),
+                as_cell(attributes.get("gen_ai.agent.name")),
+                _messages(attributes.get("gen_ai.input.messages")),
+                [] if is_tool else _messages(outputs),
+                as_cell(attributes.get("gen_ai.conversation.id")),
+            )
+        )
+    return _conversations(spans) if is_about_models or given is not value else None
+
+
+def _first(record: Record, keys: Iterable[str]) -> str:
+    return next((as_cell(record[key]) for key in keys if record.get(key)), "")
+
+
+def _attributes(given: Any) -> Record:
+    """Return a span's attributes by key. OTLP lists them as pairs of a key and a typed value."""
+    if isinstance(given, dict):
+        return given
+    return {as_cell(each.get("key")): _untyped(each.get("value")) for each in records_at(given)}
+
+
+def _untyped(value: Any) -> Any:
+    if has(value, "arrayValue"):
+        return list(map(_untyped, records_at(value, "arrayValue", "values")))
+    if has(value, "kvlistValue"):
+        return _attributes(inside(value, "kvlistValue", "values"))
+    return next(iter(value.values()), None) if isinstance(value, dict) else value
+
+
+def _messages(given: Any) -> list[Record]:
+    """Return the messages in an attribute, which is a list, a list as JSON, or a plain text."""
+    if not isinstance(given, str):
+        return records_at(given)
+    return records_at(json_or_none(given)) or [{"content": given}]
+
+
+TRACE_READERS = (
+    LogReader(
+        "OpenAI Agents SDK trace",
+        _agents_trace,
+        "A `response` span exports no text. Save result.to_state().to_json() after each run, one "
+        "on each line.",
+    ),
+    LogReader(
+        "OpenTelemetry",
+        _open_telemetry,
+        "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, so that spans hold "
+        "gen_ai.output.messages, and give each agent's span a gen_ai.agent.name.",
+    ),
+)
+
+
+def _du(value: Any, _: str) -> list[Chat] | None:
+    """Read {question: [chats, truth]} (Du et al., arXiv:2305.14325), with a chat for each agent."""
+    if not (isinstance(value, dict) and value):
+        return None
+    if not all(is_list_of(inside(each, 0, 0), "role") for each in value.values()):
+        return None
+    debates = []
+    for number, (question, entry) in enumerate(value.items(), 1):
+        debate = Chat(f"task {number}", words_in(question), as_cell(inside(entry, 1)))
+        # A question with options has them only in its first prompt.
+        prompt = words_in(inside(entry, 0, 0, 0, "content"))
+        debate.task = prompt if "A) " in prompt and "A) " not in question else debate.task
+        for agent, chat in enumerate(entry[0]):
+            replies = (each for each in records_at(chat) if each.get("role") == "assistant")
+            for round_, reply in enumerate(replies):
+                debate.say(agent, reply.get("content"), round_)
+        debates.append(debate)
+    return debates
+
+
+def _debate_or_vote(value: Any, file: str) -> list[Chat] | None:
+    """Read one task of Choi, Zhu and Li (arXiv:2508.17536). Its file's name gives the network."""
+    if not (has(value, "0") and isinstance(inside(value, "0", "responses"), dict)):
+        return None
+    debate = Chat(truth=as_cell(value["0"].get("answer")))
+    for round_ in range(len(value)):
+        responses = inside(value, str(round_), "responses")
+        for agent, text in responses.items() if isinstance(responses, dict) else ():
+            debate.say(agent, text, round_)
+    team = list(dict.fromkeys(turn.speaker for turn in debate.turns))
+    if "_SPARSE" in file:  # a ring
+        debate.hears = {a: [team[at - 1], team[(at + 1) % len(team)]] for at, a in enumerate(team)}
+    elif "_CENTRAL" in file:  # a star around the first agent
+        debate.hears = {agent: team[:1] if at else team[1:] for at, agent in enumerate(team)}
+    return [debate]
+
+
+def _reconcile(value: Any, _: str) -> list[Chat] | None:
+    """Read one task of ReConcile (Chen, Saha and Bansal, arXiv:2309.13007), saved as JSON."""
+    if not has(value, "gold_answer"):
+        return None
+    debate = Chat(truth=as_cell(value["gold_answer"]))
+    for key, output in value.items():
+        if (found := re.fullmatch(r"(\w+)_output_(\d{1,3})", key)) and has(output, "answer"):
+            text = f"{as_cell(output.get('reasoning'))}\nFinal answer: {as_cell(output['answer'])}"
+            debate.say(found[1], text, int(found[2]))
+    return [debate] if debate.turns else None
+
+
+def _who_and_when(value: Any, _: str) -> list[Chat] | None:
+    """Read one task of Who&When (Zhang et al., arXiv:2505.00212)."""
+    if not has(value, "history", "mistake_agent"):
+        return None
+    chat = Chat(truth=as_cell(value.get("ground_truth")))
+    chat.ask(value.get("question"))
+    for message in records_at(value, "history"):
+        speaker, _, aside = as_cell(message.get("name") or message.get("role")).partition(" (")
+        is_spoken = not aside or aside.startswith("->")  # the others are thoughts and conditions
+        chat.say(speaker, message.get("content") if is_spoken else None)
+    return [chat]
+
+
+PAPER_READERS = (
+    LogReader("Du et al. debate", _du),
+    LogReader("Debate or Vote", _debate_or_vote),
+    LogReader("ReConcile", _reconcile),
+    LogReader("Who&When", _who_and_when),
 )

@@ -27,9 +27,12 @@ from swaylab.io.text import (
     unpasted,
 )
 from swaylab.io.transcripts.conversation import Chat, LogReader, has, inside, is_list_of
-from swaylab.io.transcripts.frameworks import FRAMEWORK_READERS, crew_entries
-from swaylab.io.transcripts.papers import PAPER_READERS
-from swaylab.io.transcripts.spans import TRACE_READERS
+from swaylab.io.transcripts.frameworks import (
+    FRAMEWORK_READERS,
+    PAPER_READERS,
+    TRACE_READERS,
+    crew_entries,
+)
 from swaylab.wording import count
 
 READERS = (*PAPER_READERS, *TRACE_READERS, *FRAMEWORK_READERS)

@@ -10,8 +10,8 @@ from swaylab.io.read import read_table
 from swaylab.io.table import Table
 from swaylab.io.transcripts import reshaping
 from swaylab.io.transcripts.records import FIELDS, Layout, Transcript
+from swaylab.io.transcripts.reshaping import ToolFilter
 from swaylab.io.transcripts.runs import split_into_runs
-from swaylab.io.transcripts.tool_rows import ToolFilter
 from swaylab.wording import option
 
 _LABELLED = re.compile(r"(?i)answer( is|:)|\\boxed|####")

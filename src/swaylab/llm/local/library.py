@@ -13,7 +13,7 @@ from swaylab.io.write import replacing, write_file
 from swaylab.llm.local import gguf_file, hub, prompt_cache
 from swaylab.llm.local.contents import check_runnable, choose, head_size, key_value_heads
 from swaylab.llm.local.source import ModelSource, cache_folder
-from swaylab.llm.secrets import secret
+from swaylab.llm.providers import secret
 from swaylab.wording import printable
 
 _RECIPE = 2  # the converter's version; raising it has every model converted again

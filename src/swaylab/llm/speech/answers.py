@@ -12,7 +12,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from swaylab.io.tasks.options import keeping_meaning
 from swaylab.llm.base import Reply
-from swaylab.llm.speech.odds import answer_odds
 from swaylab.llm.speech.parsers import ChoiceParser, NumberParser, Parser
 from swaylab.llm.speech.parsers import plain_number as plain_number
 from swaylab.llm.speech.quoting import verbatim
@@ -20,6 +19,7 @@ from swaylab.llm.speech.replies import (
     Said,
     Score,
     Status,
+    answer_odds,
     read_score,
     read_utterance,
     said_in,

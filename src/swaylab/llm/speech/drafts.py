@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swaylab.llm.gate import Call
-from swaylab.llm.speech.correction import calibrated
-from swaylab.llm.speech.profile import Sample, Speaker
+from swaylab.llm.speech.correction import Sample, Speaker, calibrated
 from swaylab.llm.speech.prompts import Cue
 from swaylab.llm.speech.reader import Argument
 from swaylab.llm.speech.replies import Said, Score, Status

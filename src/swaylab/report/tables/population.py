@@ -10,11 +10,10 @@ import polars as pl
 
 from swaylab.analysis.section import grouped
 from swaylab.numerics.arrays import Flags, Ints, widened
-from swaylab.numerics.hearing import Hearing
-from swaylab.numerics.network import Network
+from swaylab.numerics.network import Hearing, Network
 from swaylab.report.tables.view import FLOAT, INT, Columns, View
 from swaylab.runner.replay import Learning
-from swaylab.sim.annotations import annotations_of
+from swaylab.sim.active import annotations_of
 from swaylab.sim.exposures.chain import Exposures
 from swaylab.sim.log import Messages, RoundRecord
 from swaylab.sim.loop import Simulation

@@ -20,8 +20,8 @@ from swaylab.llm.base import Reply, Request
 from swaylab.llm.budget import worst_cost
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.ledger import Asked, Batch, BatchedCall, Call, Ledger, Prepared, Recalled, Spent
+from swaylab.runner.store.codec import PromptReader, PromptWriter
 from swaylab.runner.store.journal import Journal
-from swaylab.runner.store.prompts import PromptReader, PromptWriter
 
 UNANSWERED = ("failed", "unsupported")
 _BATCHES = "batches"  # a key in the journal's metadata

@@ -11,15 +11,14 @@ from typing import Any, NamedTuple
 
 from swaylab.errors import InputError
 from swaylab.io.write import write_file
-from swaylab.llm.speech.correction import parse_saved, serialise
-from swaylab.llm.speech.profile import Profile, Sampled
+from swaylab.llm.speech.correction import Profile, Sampled, parse_saved, serialise
 from swaylab.numerics.network import Network
 from swaylab.runner.store.codec import Record, pack, unpack
-from swaylab.runner.store.database import Database, how_to_fork
-from swaylab.runner.store.metadata import (
+from swaylab.runner.store.database import (
     TEMPLATES,
     About,
     AuditTerms,
+    Database,
     ForkTerms,
     ImportTerms,
     KeptAnalysis,
@@ -27,6 +26,7 @@ from swaylab.runner.store.metadata import (
     ModelRecord,
     Sitting,
     Stored,
+    how_to_fork,
 )
 from swaylab.runner.store.migrate import migrate
 from swaylab.sim.log import RoundRecord

@@ -13,13 +13,12 @@ import numpy as np
 from swaylab.llm.speech.agent_prompts import Situation, templates_for
 from swaylab.numerics.network import Network
 from swaylab.runner.store.codec import assemble, decode, pack, unpack
-from swaylab.runner.store.database import FORMAT, Database
-from swaylab.runner.store.metadata import TEMPLATES
+from swaylab.runner.store.database import FORMAT, TEMPLATES, Database
 from swaylab.sim.log import RoundRecord
 from swaylab.sim.population.roster import Agents
-from swaylab.spec import defaults
 from swaylab.spec.keys import label
 from swaylab.spec.registry import STORED
+from swaylab.spec.resolve import fill
 from swaylab.spec.schema import DEFAULT_OPINION, Imported, Settings
 from swaylab.spec.study_spec import BEFORE_THE_FORK
 
@@ -131,7 +130,7 @@ def _update_runs(database: Database) -> None:
 
 
 def _settings(data: StoredKeys, version: int) -> StoredKeys:
-    defaults.fill(data, _DEFAULTS)
+    fill(data, _DEFAULTS)
     for group in data["groups"].values() if version == 1 else ():
         if group["mind"] == "context":
             del group["kappa"]

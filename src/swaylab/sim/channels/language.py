@@ -9,9 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from swaylab.llm.gate import Call
-from swaylab.llm.speech.correction import Curve, calibrated
+from swaylab.llm.speech.correction import APPROXIMATE, Curve, calibrated
 from swaylab.llm.speech.drafts import Kept
-from swaylab.llm.speech.profile import APPROXIMATE
 from swaylab.llm.speech.prompts import Cue
 from swaylab.llm.speech.quoting import inert
 from swaylab.llm.speech.reader import DEBUNKED, NONE, Reader

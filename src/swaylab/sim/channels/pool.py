@@ -5,13 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from swaylab.errors import InputError
-from swaylab.llm.speech.correction import Curve, calibrated
-from swaylab.llm.speech.profile import APPROXIMATE, Deck, Sampled
+from swaylab.llm.speech.correction import APPROXIMATE, Curve, Deck, Sampled, calibrated
 from swaylab.numerics import rng
 from swaylab.numerics.arrays import Floats, Ints
 from swaylab.sim.channels.base import Channel
+from swaylab.sim.channels.numeric import SampledChannel
 from swaylab.sim.channels.resources import ChannelFiles, ChannelResources
-from swaylab.sim.channels.sampled import SampledChannel
 from swaylab.sim.channels.stance import Scripts, audited, speakers_of
 from swaylab.sim.records import Run
 from swaylab.spec.model_schema import ChannelSpec, Correcting, Speaking

@@ -11,14 +11,13 @@ import numpy as np
 from pydantic import model_validator
 
 from swaylab.errors import InputError
-from swaylab.llm.speech.correction import Curve, calibrated
-from swaylab.llm.speech.profile import APPROXIMATE, Approximation, Deck
+from swaylab.llm.speech.correction import APPROXIMATE, Approximation, Curve, Deck, calibrated
 from swaylab.numerics import rng
 from swaylab.numerics.arrays import Floats, Ints
 from swaylab.numerics.belief import STANCES
 from swaylab.sim.channels.base import NO_MODEL, Channel, StandIn
+from swaylab.sim.channels.numeric import SampledChannel
 from swaylab.sim.channels.resources import ChannelFiles, ChannelResources
-from swaylab.sim.channels.sampled import SampledChannel
 from swaylab.sim.records import Run
 from swaylab.spec.model_schema import ChannelSpec, Correcting
 from swaylab.spec.registry import register

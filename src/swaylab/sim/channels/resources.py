@@ -15,9 +15,17 @@ import numpy as np
 from swaylab.errors import InputError, StudyStopped
 from swaylab.io.text import JSON_LIMIT, read_bytes
 from swaylab.llm.gate import Call, Caller
-from swaylab.llm.speech.correction import Calibration, Curve, parse_saved
+from swaylab.llm.speech.correction import (
+    APPROXIMATE,
+    Calibration,
+    Curve,
+    Profile,
+    Sample,
+    Sampled,
+    Speaker,
+    parse_saved,
+)
 from swaylab.llm.speech.drafts import Drafting, Manner, sample_stances
-from swaylab.llm.speech.profile import APPROXIMATE, Profile, Sample, Sampled, Speaker
 from swaylab.llm.speech.reader import Reader, written
 from swaylab.llm.speech.replies import Score, Status
 from swaylab.llm.speech.roles import Roles

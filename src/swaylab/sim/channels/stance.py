@@ -8,8 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from swaylab.llm.speech.correction import Correction, Curve, calibrated, correction_for
-from swaylab.llm.speech.profile import Speaker
+from swaylab.llm.speech.correction import Correction, Curve, Speaker, calibrated, correction_for
 from swaylab.llm.speech.replies import Score
 from swaylab.numerics import options
 from swaylab.numerics.arrays import Floats, Ints
@@ -17,7 +16,7 @@ from swaylab.sim.channels.base import Channel, channel_of
 from swaylab.sim.channels.resources import ChannelFiles
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.log import RoundRecord
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.minds.numeric import mind_named
 from swaylab.sim.records import Phase, Run
 from swaylab.sim.state import State
 from swaylab.spec.model_schema import ChannelSpec

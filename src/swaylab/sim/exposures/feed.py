@@ -9,10 +9,8 @@ from pydantic import Field
 from swaylab.errors import InputError, suggest
 from swaylab.numerics import feed, rng
 from swaylab.numerics.arrays import Floats, Ints
-from swaylab.numerics.hearing import in_parallel
-from swaylab.numerics.network import Network
-from swaylab.sim.exposures.base import Exposure, Occasion
-from swaylab.sim.exposures.ranking import RANKINGS, Candidates, Platform, ranks
+from swaylab.numerics.network import Network, in_parallel
+from swaylab.sim.exposures.base import RANKINGS, Candidates, Exposure, Occasion, Platform, ranks
 from swaylab.sim.log import RoundRecord
 from swaylab.sim.records import Run
 from swaylab.spec.registry import Parameters, register

@@ -22,8 +22,7 @@ from swaylab.sim.effects import (
     SetOpinion,
     from_stored,
 )
-from swaylab.sim.population.audiences import audience
-from swaylab.sim.population.roster import Agents
+from swaylab.sim.population.roster import Agents, audience
 from swaylab.spec.checks import check_view
 from swaylab.spec.registry import INTERVENTIONS, Kind
 from swaylab.spec.schema import InterventionSpec, Settings

@@ -9,8 +9,7 @@ from swaylab.errors import StudyStopped
 from swaylab.numerics.arrays import Ints
 from swaylab.sim.effects import EFFECTS, POSITIONS, Broadcast, Effect, as_stored
 from swaylab.sim.interventions.base import Intervention, Scene, Setup
-from swaylab.sim.population.audiences import audience
-from swaylab.sim.population.roster import Agents
+from swaylab.sim.population.roster import Agents, audience
 from swaylab.sim.records import Phase
 from swaylab.spec.registry import guarded
 

@@ -16,7 +16,7 @@ from pydantic import Field
 
 from swaylab.errors import InputError
 from swaylab.numerics.arrays import Flags, Floats, Ints
-from swaylab.numerics.hearing import Edges
+from swaylab.numerics.network import Edges
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.log import RoundResult
 from swaylab.sim.minds.base import Explanations, Stated, T

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from swaylab.numerics.arrays import Floats, Ints
-from swaylab.numerics.hearing import Edges
+from swaylab.numerics.network import Edges
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.log import RoundResult
 from swaylab.sim.minds.base import Stated

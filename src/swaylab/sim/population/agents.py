@@ -7,7 +7,7 @@ import numpy as np
 
 from swaylab.numerics import rng
 from swaylab.numerics.arrays import Floats
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.minds.numeric import mind_named
 from swaylab.sim.population.roster import Agents
 from swaylab.spec.checks import opinions_of
 from swaylab.spec.registry import traits_of

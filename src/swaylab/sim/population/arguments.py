@@ -15,9 +15,8 @@ from swaylab.numerics.arrays import Flags
 from swaylab.numerics.belief import TORN, stance_of
 from swaylab.numerics.network import Network
 from swaylab.sim.interventions.base import interventions_of
-from swaylab.sim.minds.named import mind_named
-from swaylab.sim.population.audiences import chosen
-from swaylab.sim.population.roster import Agents
+from swaylab.sim.minds.numeric import mind_named
+from swaylab.sim.population.roster import Agents, chosen
 from swaylab.spec.checks import require, validated
 from swaylab.spec.schema import MOST_ARGUMENTS, ArgumentSpec, Conversation, Settings
 from swaylab.spec.topics import Dimension, blocks

@@ -1,7 +1,9 @@
-"""Building a run that is ready to play, with its agents seated on its network."""
+"""Building a run that is ready to play: generating its network, and seating its agents."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +12,134 @@ from swaylab.errors import InputError
 from swaylab.io.graphs.read import read_records
 from swaylab.io.graphs.records import Reading, Records
 from swaylab.io.table import Table
+from swaylab.numerics import generate, rng
+from swaylab.numerics.arrays import Ints
 from swaylab.numerics.network import Network
 from swaylab.sim.interventions.scene import prepared
 from swaylab.sim.population.agents import from_groups
 from swaylab.sim.population.arguments import Listed, informed, read_arguments, unwritten
-from swaylab.sim.population.drawing import draw_network
 from swaylab.sim.population.roster import Agents
-from swaylab.sim.population.seating import seated
 from swaylab.sim.population.survey import Respondents, table_of_file, table_of_nodes
 from swaylab.sim.records import Phase, Run
 from swaylab.spec.file import BUNDLED
 from swaylab.spec.schema import NetworkSpec, Settings, Survey
 from swaylab.spec.study_spec import GRAPH, Origin, RunSpec
+
+_REDRAWS = 1000
+RANDOM_KINDS = ("erdos-renyi", "watts-strogatz", "barabasi-albert", "blocks")
+
+
+def mean_degree(spec: NetworkSpec, blocks: Sequence[int]) -> float:
+    """Return about how many speakers an agent hears. `blocks` are the sizes of the groups."""
+    size = sum(blocks)
+    if spec.kind == "complete":
+        return size - 1
+    if spec.kind == "none":
+        return 0
+    if spec.kind == "blocks":
+        within = sum(block**2 for block in blocks) / size
+        return (spec.p or 0) * within + (spec.p_between or 0) * (size - within)
+    if spec.kind == "erdos-renyi" and spec.p is not None:
+        return spec.p * (size - 1)
+    if spec.kind == "star":
+        return 2
+    return spec.degree or ((1 if spec.directed else 2) if spec.kind == "ring" else 4)
+
+
+def draw_network(spec: NetworkSpec, blocks: Sequence[int], seed: int) -> Network:
+    """Return a generated network, redrawn until it is connected if the study asks for that.
+
+    Args:
+        spec: The study's `[network]` table.
+        blocks: The sizes of the groups, in order.
+        seed: The run's seed.
+    """
+    size = sum(blocks)
+    for attempt in count():
+        network = _draw(spec, blocks, rng.stream(seed, "network", attempt))
+        if not spec.connected or network.components("strong") == 1:
+            break
+        if attempt == _REDRAWS or spec.kind not in RANDOM_KINDS or attempt * size > 10_000_000:
+            raise InputError(
+                f"network.connected: none of {attempt + 1:,} draws of this {spec.kind} network was "
+                "strongly connected. Raise p or degree, or leave `connected` out."
+            )
+    if spec.weights:
+        edges = network.matrix().tocoo()
+        once = np.ones(edges.nnz, bool) if network.directed else edges.row > edges.col
+        low, high = spec.weights
+        weights = low + (high - low) * rng.uniform(rng.stream(seed, "weights"), once.sum())
+        network = Network.from_pairs(
+            size, edges.col[once], edges.row[once], weights, network.directed
+        )
+    return network
+
+
+def _draw(spec: NetworkSpec, blocks: Sequence[int], key: np.uint64) -> Network:
+    size = sum(blocks)
+    directed = bool(spec.directed)
+    degree = mean_degree(spec, blocks)
+    if spec.kind == "none":
+        return Network(np.zeros(size + 1, np.int64), np.zeros(0, np.int32), None, True)
+    if spec.kind == "complete" or size == 1:
+        return Network.complete(size)
+    if spec.kind == "star":
+        pairs = generate.star(size)
+    elif spec.kind == "erdos-renyi":
+        p = np.array([[degree / (size - 1) if spec.p is None else spec.p]])
+        pairs = generate.blocks(np.array([0, size]), p, directed, key)
+    elif spec.kind == "blocks":
+        p = np.where(np.eye(len(blocks), dtype=bool), spec.p or 0.0, spec.p_between or 0.0)
+        pairs = generate.blocks(np.cumsum([0, *blocks]), p, directed, key)
+    else:
+        reach = degree if directed else degree / 2
+        if reach != int(reach) or degree > max(size - 1, 2) or reach >= size:
+            raise InputError(
+                f"network.degree: for {spec.kind} it must "
+                f"be {'a whole' if directed else 'an even'} "
+                f"number below the {size} agents, not {degree:g}."
+            )
+        if spec.kind == "barabasi-albert":
+            pairs = generate.barabasi_albert(size, int(reach), key)
+        else:
+            pairs = generate.ring(size, int(reach))
+        if spec.kind == "watts-strogatz":
+            rewire = 0.1 if spec.p is None else spec.p
+            generate.watts_strogatz(pairs[0], size, int(reach), rewire, directed, key)
+    return Network.from_pairs(size, *pairs, None, directed)
+
+
+def seating_order(agents: Agents, settings: Settings, seed: int) -> Ints | None:
+    """Return the agent that takes each node, or None if every agent keeps its own place.
+
+    Args:
+        agents: The agents, in the order in which the study lists them.
+        settings: The run's settings, whose `network.shuffle` decides.
+        seed: The run's seed.
+    """
+    key = rng.stream(seed, "shuffle")
+    if settings.network.shuffle is True:
+        return rng.permutation(key, agents.size)
+    if settings.network.shuffle and not settings.agents:  # a table's rows have no range to deal
+        return np.lexsort((rng.uniform(key, agents.size), agents.kind))
+    return None
+
+
+def seated(agents: Agents, settings: Settings, seed: int) -> Agents:
+    """Return the agents in the order of their nodes.
+
+    A table's ids move with their answers, and a network file's ids stay with their nodes.
+
+    Args:
+        agents: The agents, in the order in which the study lists them.
+        settings: The run's settings, whose `network.shuffle` decides.
+        seed: The run's seed.
+    """
+    seats = seating_order(agents, settings, seed)
+    if seats is None:
+        return agents
+    moved = agents.taken(seats)
+    return moved if settings.agents else replace(moved, ids=agents.ids)
 
 
 class Builder:

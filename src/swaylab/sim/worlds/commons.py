@@ -18,16 +18,15 @@ from swaylab.llm.speech.answers import Number
 from swaylab.numerics.arrays import Floats, gini
 from swaylab.sim.actions import Offer
 from swaylab.sim.log import Messages
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.minds.numeric import mind_named
 from swaylab.sim.minds.scripted import check_scripts
 from swaylab.sim.records import Run
 from swaylab.sim.worlds.base import World
 from swaylab.sim.worlds.step import Step
 from swaylab.spec.languages import ENGLISH, Phrasebook
-from swaylab.spec.measure import Measure
 from swaylab.spec.registry import Parameters, register
 from swaylab.spec.schema import Settings
-from swaylab.spec.values import Words
+from swaylab.spec.values import Measure, Words
 
 _FISH = ENGLISH("commons_resource")
 # The rest of a sentence in which a speaker says what it will take itself.

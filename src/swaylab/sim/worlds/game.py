@@ -18,10 +18,9 @@ from swaylab.sim.minds.scripted import check_scripts
 from swaylab.sim.records import Run
 from swaylab.sim.worlds.base import World
 from swaylab.sim.worlds.step import Step
-from swaylab.spec.measure import Measure
 from swaylab.spec.registry import Parameters, register
 from swaylab.spec.schema import Settings
-from swaylab.spec.values import Finite, Words
+from swaylab.spec.values import Finite, Measure, Words
 
 
 class _Play(NamedTuple):

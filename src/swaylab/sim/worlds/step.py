@@ -19,8 +19,7 @@ from swaylab.llm.speech.replies import Status
 from swaylab.llm.speech.roles import Roles
 from swaylab.numerics import rng
 from swaylab.numerics.arrays import Floats, Ints
-from swaylab.numerics.hearing import Hearing
-from swaylab.numerics.network import Network
+from swaylab.numerics.network import Hearing, Network
 from swaylab.sim.actions import Action, Decision, Offer, taken
 from swaylab.sim.conditions import Conditions
 from swaylab.sim.log import Delivery, Messages, RoundRecord, RoundResult

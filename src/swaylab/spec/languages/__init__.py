@@ -16,7 +16,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from swaylab.errors import InputError, suggest
-from swaylab.numerics.locales import locale_named
+from swaylab.numerics.written import locale_named
 from swaylab.spec.templates import PLACEHOLDER, names_in
 
 _FOLDER = Path(__file__).parent

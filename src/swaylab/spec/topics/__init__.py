@@ -11,8 +11,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from swaylab.errors import suggest
-from swaylab.spec.topics.forms import Estimation, Options, TopicForm, TwoSides
-from swaylab.spec.topics.scale import UNIT_SCALE, Scale
+from swaylab.spec.topics.forms import UNIT_SCALE, Estimation, Options, Scale, TopicForm, TwoSides
 from swaylab.spec.values import HEAVIEST, KeyTable, Words, rarely_set
 
 MOST_OPTIONS = 26  # one for each letter

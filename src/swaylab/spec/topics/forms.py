@@ -1,4 +1,8 @@
-"""The three forms of a topic: two sides, a choice among options, and a number to estimate.
+"""The three forms of a topic (two sides, options and an estimate), and the scale of its
+opinions.
+
+Opinions are stored and analysed on 0 (against) to 1 (for). A `Scale` converts the results back, so
+that sentences, tables and axes are in the units of the user's data.
 
 Each form knows how its opinions are read, graded and put into words. Other code calls
 `topic.form`, and so does not need to ask which form a topic has.
@@ -8,14 +12,62 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from enum import Enum, auto
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from swaylab.errors import suggest
 from swaylab.numerics.arrays import Floats
 from swaylab.numerics.options import leaders
-from swaylab.spec.topics.scale import UNIT_SCALE, Scale
+
+
+class Quantity(Enum):
+    """A Quantity says how a number changes when the scale of opinions changes."""
+
+    LEVEL = auto()  # an opinion, or a mean of opinions
+    SHIFT = auto()  # a difference between two levels, whose sign a reversed scale changes
+    DISTANCE = auto()  # a standard deviation or an absolute error, which is never negative
+    VARIANCE = auto()
+    OTHER = auto()  # a share, a count or a rate, which the scale does not affect
+
+
+class Scale(NamedTuple):
+    """A Scale holds the numbers that stand for the two sides in the user's data.
+
+    In a reversed scale, `against` is the larger number.
+
+    >>> Scale(1, 7).conversion(Quantity.LEVEL)
+    (6, 1)
+    """
+
+    against: float = 0
+    for_: float = 1
+
+    def conversion(self, quantity: Quantity) -> tuple[float, float]:
+        """Return the factor and the offset that take a quantity from 0 to 1 onto this scale."""
+        width = self.for_ - self.against
+        return {
+            Quantity.LEVEL: (width, self.against),
+            Quantity.SHIFT: (width, 0),
+            Quantity.DISTANCE: (abs(width), 0),
+            Quantity.VARIANCE: (width**2, 0),
+            Quantity.OTHER: (1, 0),
+        }[quantity]
+
+    def level(self, opinion: float) -> float:
+        """Return an opinion from 0 to 1 as a number on this scale."""
+        factor, offset = self.conversion(Quantity.LEVEL)
+        return offset + factor * opinion
+
+    @property
+    def words(self) -> str:
+        """Return a description such as "1 against, 7 for"."""
+        return f"{self.against:g} against, {self.for_:g} for"
+
+
+UNIT_SCALE = Scale()
+
 
 ROUNDING = 0.011  # how far shares may miss a sum of 1, as three shares of 0.33 do
 _NEAREST, _FARTHEST = 0.2, 0.5  # how far a wrong number lies from the truth, as a share of it

@@ -10,10 +10,9 @@ from swaylab.llm.base import Role
 from swaylab.llm.speech.agent_prompts import Template, composed
 from swaylab.llm.speech.answers import Number
 from swaylab.llm.speech.quoting import inert
-from swaylab.sim.exposures.ranking import Candidates, Ranking, ranks
+from swaylab.sim.exposures.base import Candidates, Ranking, ranks
 from swaylab.sim.minds.base import call_about
-from swaylab.sim.worlds.platform.board import Board, Post, weighted_choice
-from swaylab.sim.worlds.platform.politics import Politics
+from swaylab.sim.worlds.platform.board import Board, Politics, Post, weighted_choice
 from swaylab.sim.worlds.step import Step
 
 RANKINGS = ("popular", "chronological", "downplay", "outparty", "bridging")

@@ -19,18 +19,16 @@ from swaylab.sim.actions import Action, Offer, Option
 from swaylab.sim.effects import Distrust, EditEdges
 from swaylab.sim.interventions.scene import effects_of
 from swaylab.sim.log import Messages
-from swaylab.sim.minds.named import mind_named
+from swaylab.sim.minds.numeric import mind_named
 from swaylab.sim.records import Run
 from swaylab.sim.worlds.base import World
 from swaylab.sim.worlds.platform import prompts
-from swaylab.sim.worlds.platform.board import Board, Post, weighted_choice
-from swaylab.sim.worlds.platform.politics import Politics
+from swaylab.sim.worlds.platform.board import Board, Politics, Post, weighted_choice
 from swaylab.sim.worlds.platform.rankings import RANKINGS, Ranker
 from swaylab.sim.worlds.step import Step
-from swaylab.spec.measure import Measure
 from swaylab.spec.registry import Parameters, register
 from swaylab.spec.schema import Settings
-from swaylab.spec.values import AnyCase, Share, Words
+from swaylab.spec.values import AnyCase, Measure, Share, Words
 
 _NEWS_SHOWN = 10
 PlatformAction = Annotated[Literal["post", "repost", "follow", "reply", "unfollow"], AnyCase]
