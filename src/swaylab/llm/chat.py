@@ -1,7 +1,7 @@
 """The settings, bodies and replies of a chat call, and what a provider's error means.
 
-Most servers speak that protocol, and so does the generator that runs in this process. In this file,
-`without` is the set of settings that a model has rejected, and that are therefore left out.
+Most servers speak OpenAI's chat protocol, and so does the generator that runs in this process. In
+this file, `without` is the set of settings that a model has rejected, and that are left out.
 """
 
 import email.utils

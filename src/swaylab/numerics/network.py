@@ -1,5 +1,6 @@
-"""The sparse network of who hears whom, and sums over what each listener hears. An edge a → b
-means that b hears a.
+"""The sparse network of who hears whom, and sums over what each listener hears.
+
+An edge a → b means that b hears a.
 """
 
 import os

@@ -1,13 +1,12 @@
-"""Removing private details, such as paths and respondents' ids and words, from everything that
-is written for sharing.
-
-A survey gives its agents personas and opening messages, which a model or a broadcast may repeat.
-Exact repetition is found here: a whole cell, a proper name, or four words in a row. A paraphrase
-cannot be found.
+"""Removing private details from everything that is written for sharing.
 
 The page, `methods.txt`, the summary tables and the figures all pass through `PublicView`. It
-shortens each path to a file's name, and removes respondents' ids. `report/sharing.py` removes
-respondents' own words. The terminal, the journal and the exports are left whole.
+shortens each path to a file's name, and removes respondents' ids and words. The terminal, the
+journal and the exports are left whole.
+
+A survey gives its agents personas and opening messages, which a model or a broadcast may repeat.
+`RespondentsWords` finds exact repetition: a whole cell, a proper name, or four words in a row. A
+paraphrase cannot be found.
 """
 
 import os

@@ -1,12 +1,11 @@
-"""Refusing settings that change nothing, by playing two runs with made-up replies and
-comparing them.
+"""Refusing settings that change nothing.
+
+No list says which setting matters to which kind of agent. Instead two runs that differ only in the
+setting are played with made-up replies, and the setting is refused if the plays are identical.
 
 A made-up reply is a hash of everything that would be sent for it. Two runs therefore stay
 identical for exactly as long as their models would be sent the same requests and their numeric
 agents would hold the same opinions.
-
-No list says which setting matters to which kind of agent. Instead two runs that differ only in the
-setting are given a dry play, and the setting is refused if the plays are identical.
 """
 
 import hashlib

@@ -1,5 +1,4 @@
-"""Showing a running job's progress, messages and time left, and stopping the job cleanly on
-Ctrl-C.
+"""Showing a job's progress, messages and time left, and stopping it cleanly on Ctrl-C.
 
 Calls are very unequal: a local model may take seven seconds to write a message and a fifth of a
 second to score one. So each kind of work is timed separately, and a kind that has not begun yet is

@@ -1,6 +1,4 @@
-"""Which interventions are active in a run, in which rounds and on whom, and why the others are
-idle.
-"""
+"""Which interventions act in a run, when and on whom, and why the others have no effect."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,8 +1,8 @@
-"""Who speaks when: the order of turns in meetings, and the end of the talk once all agents
-agree.
+"""Who speaks when: the order of turns in meetings, and the end of the talk once all agree.
 
-The rounds that remain are played in silence, and so call no model. The last round is played as
-usual, so that the final opinions are measured after everything has been heard.
+With `until = "unanimous"`, the talk ends once every agent gives the same answer. The rounds that
+remain are played in silence, and so call no model. The last round is played as usual, so that the
+final opinions are measured after everything has been heard.
 """
 
 import numpy as np

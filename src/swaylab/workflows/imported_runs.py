@@ -3,8 +3,8 @@
 `io.transcripts` reads the file. This module adds what only a simulation's records need: settings,
 agents and a network.
 
-Each row is one simulated answer. A respondent may have several rows: one for each condition and
-question, and repeats of those.
+In a survey's table, each row is one simulated answer. A respondent may have several rows: one for
+each condition and question, and repeats of those.
 """
 
 import json

@@ -1,7 +1,7 @@
 """The `import` command: making results from a table, a framework's log, or stored texts.
 
-`io.transcripts.logs` finds the conversations. This module reads the answer in each message, with
-the parsers of a live run, and arranges the messages in rounds.
+In a log, `io.transcripts.logs` finds the conversations. This module reads the answer in each
+message, with the parsers of a live run, and arranges the messages in rounds.
 """
 
 import hashlib

@@ -1,6 +1,4 @@
-"""The steps of every job that may call a model: claim a folder, count calls, open the gate,
-and play the runs.
-"""
+"""The steps of a job that calls models: claim a folder, count calls, open the gate, and play."""
 
 import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping

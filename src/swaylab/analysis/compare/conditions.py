@@ -1,6 +1,4 @@
-"""Comparing conditions, groups of agents or two folders, and how many seeds such a comparison
-needs.
-"""
+"""Comparing conditions, groups or two folders, and how many seeds such a comparison needs."""
 
 import math
 from collections.abc import Mapping

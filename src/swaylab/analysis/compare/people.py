@@ -1,6 +1,4 @@
-"""Checking simulated agents against what they stand for: real people, or runs with the real
-model.
-"""
+"""Checking simulated agents against what they stand for: real people, or the real model."""
 
 from collections.abc import Iterator
 from dataclasses import replace

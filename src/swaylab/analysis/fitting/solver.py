@@ -1,5 +1,7 @@
 """The opinion models, and fitting one by least squares over whole runs, with intervals.
 
+Each model forecasts whole runs from the opinions of round 0, by repeating this step:
+
     x ← (1 − a − c − d) x + a W x + c x₀ + d θ
 
 Here `a` is the weight on the opinions heard (W x), `c` the weight on the agent's own first opinion,

@@ -1,7 +1,6 @@
-"""How fast opinions converge in a run, and what DeGroot's model predicts. `spreads` is the
-standard deviation in each round, or NaN.
+"""How fast opinions converge in a run, and what DeGroot's model predicts.
 
-Each function takes `spreads`, the standard deviation in each round. A round without opinions is
+An argument named `spreads` holds the standard deviation in each round. A round without opinions is
 NaN.
 """
 

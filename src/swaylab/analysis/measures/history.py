@@ -1,6 +1,4 @@
-"""Reading one run's stored rounds, and the history of each topic, which every analysis is
-given.
-"""
+"""Reading a run's stored rounds into the history of each topic, which every analysis is given."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,5 +1,4 @@
-"""Deciding which runs are paired, on which outcomes they are compared, and which is the main
-outcome.
+"""Deciding which runs are paired, and on which outcomes they are compared.
 
 Simulated runs, runs on tasks and imported runs differ in this, and the statistics need not know
 how.

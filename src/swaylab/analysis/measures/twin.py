@@ -1,6 +1,4 @@
-"""Playing a run again, to see what language added and how much a limited pool of messages
-matters.
-"""
+"""Playing a run again, to see what language added and how much a small pool of messages matters."""
 
 from collections import deque
 from dataclasses import replace

@@ -1,6 +1,6 @@
 """Statistics on a model's scores: their calibration against labels, and their leak in replies.
 
-In each function, `p` holds the model's scores and `labels` holds the labels. Both run from 0 to 1.
+An argument named `p` holds the model's scores, and `labels` holds the labels. Both run from 0 to 1.
 """
 
 import math

@@ -1,10 +1,11 @@
 """Reading the file formats that were made for networks.
 
-NetworkX parses the first two and SciPy the last. They refuse many real files, so each file is first
-repaired. GraphML and GEXF are taken straight from their XML, since NetworkX cannot read a file that
-mixes directed and undirected edges.
+NetworkX parses GML and node-link JSON, and SciPy parses Matrix Market. They refuse many real files,
+so each file is first repaired. GraphML and GEXF are taken straight from their XML, since NetworkX
+cannot read a file that mixes directed and undirected edges.
 
-NetworkX reads no DL, and misreads Pajek's lists, relations and projects, so both are parsed here.
+NetworkX reads no UCINET DL, and misreads Pajek's lists, relations and projects, so both are
+parsed here.
 """
 
 import io

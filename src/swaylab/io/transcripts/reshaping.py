@@ -1,6 +1,7 @@
 """Bringing a log into the shape of one row for each answer, and leaving out all other rows.
 
-Frameworks mark these rows in many ways, and any one mark is enough:
+A tool's calls and output are no turns. Frameworks mark them in many ways, and any one mark is
+enough:
 
 - a role or a type, such as OpenAI's `role: tool` or AutoGen's `type: ToolCallExecutionEvent`;
 - the id of the call that the row answers, such as `tool_call_id`;

@@ -1,10 +1,9 @@
 """The back end for entailment models, which say how strongly a text implies each hypothesis.
-BART runs in ONNX Runtime, and any other model needs the `transformers` extra.
 
 One premise is read at a time, so a score never depends on what shared its batch. That keeps a
 resumed study identical to an uninterrupted one.
 
-BART runs in ONNX Runtime (`bart.py`). Any other model needs the `transformers` extra.
+BART runs in ONNX Runtime. Any other model needs the `transformers` extra.
 """
 
 import json

@@ -2,8 +2,7 @@
 
 A correction chooses which of the nine stances a speaker voices, and rescales what is read. Only the
 speaker's choice of words uses its belief: listeners get a fixed function of what was read.
-
-Arrays have the shape (one topic's rows, speakers). Two options are two sides, in the first row.
+Its arrays have the shape (one topic's rows, speakers). Two options are two sides, in the first row.
 
 Calibration is temperature scaling: evidence = σ(logit(p) / τ), where p is the appraiser's score.
 

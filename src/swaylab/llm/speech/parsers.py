@@ -1,7 +1,5 @@
 """Finding the choice or the number that a reply gives, in English or in the study's language.
 
-The words come from the `[reading]` table of the language's phrases.
-
 Messages, private questions, coders, judges and appraisers all use these two parsers. A parser finds
 one whole answer, or reports none. The rules, which `Parser.find` applies to both kinds, are:
 
@@ -10,8 +8,8 @@ one whole answer, or reports none. The rules, which `Parser.find` applies to bot
    "Score: 0.9" cannot replace "Answer: 30".
 3. Without a label, the answer must stand alone on the first or last line, or open the reply.
 
-The rules are written for English. In another language, `foreign` first puts English keywords in the
-place of that language's own.
+The rules are written for English. In another language, `with_english_keywords` first puts English
+keywords in the place of those in the `[reading]` table of that language's phrases.
 """
 
 import math

@@ -1,14 +1,13 @@
-"""Reading a model's reply: its status, its spoken text, and its score, weighted by token
-probabilities where those are known.
+"""Reading a model's reply: its status, its spoken text and its score.
 
 A reply gives one answer, but the probabilities of the other tokens in its place give a finer
 measure. They are used only where at least half of the probability lies on allowed answers.
 
-The rule is narrow on purpose. An agent who disagrees also apologises and says "I can't", and to
-drop such a message would remove exactly the agents who disagree. So a reply is a refusal only if
-its opening declines to do an assistant's work, or speaks as an assistant. Every other reply is
-passed to the model that reads messages, which can answer that the text is not about the question.
-
+The rule for refusals is narrow on purpose. An agent who disagrees also apologises and says "I
+can't", and to drop such a message would remove exactly the agents who disagree. So a reply is a
+refusal only if its opening declines to do an assistant's work, or speaks as an assistant. Every
+other reply is passed to the model that reads messages, which can answer that the text is not about
+the question.
 `benchmarks/appraiser.py` measures both kinds of error.
 
 What cannot be read stays missing. Nothing here guesses a value, uses a default or clips to a scale.

@@ -1,5 +1,7 @@
 """How rounds, agents, networks and long prompts are stored as bytes.
 
+A round, a table of agents or a network is a JSON header, followed by little-endian arrays.
+
 An agent's prompt repeats its whole history, so storing every prompt whole would make a journal grow
 with the square of the rounds. A long prompt is therefore stored as its difference from the prompt
 that the agent was sent before.

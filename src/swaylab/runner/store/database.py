@@ -1,6 +1,4 @@
-"""The SQLite file of a results folder: its schema, its one writer, and the facts that it
-stores about itself.
-"""
+"""The SQLite file of a results folder: its schema, its one writer, and its metadata."""
 
 import hashlib
 import json

@@ -1,5 +1,4 @@
-"""Asking a run's exposures who speaks, meets and hears, and delivering each message
-accordingly.
+"""Asking a run's exposures who speaks, meets and hears, and delivering each message.
 
 An agent gets the messages of its neighbours, and of every broadcaster whose audience it is in.
 

@@ -1,6 +1,4 @@
-"""The base class of numeric agents, and finding the class of each agent type that a study
-names.
-"""
+"""The base class of numeric agents, and finding an agent type's class by its name."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

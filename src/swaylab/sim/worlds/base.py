@@ -1,6 +1,4 @@
-"""The base class of worlds, and the playing of a run's world round by round. A world decides
-what agents can do besides talk.
-"""
+"""The base class of worlds, which decide what agents can do besides talk, and playing a world."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path

@@ -1,5 +1,4 @@
-"""The three forms of a topic (two sides, options and an estimate), and the scale of its
-opinions.
+"""The three forms of a topic (two sides, options and an estimate), and the scale of opinions.
 
 Opinions are stored and analysed on 0 (against) to 1 (for). A `Scale` converts the results back, so
 that sentences, tables and axes are in the units of the user's data.

@@ -1,6 +1,4 @@
-"""The state of a platform: its posts, who follows whom and where users stand, with the
-measures of segregation and attention.
-"""
+"""A platform's posts, follows and parties, and the measures of segregation and attention."""
 
 import math
 from bisect import bisect
