@@ -20,9 +20,12 @@ from swaylab.workflows.run import run_study
 FIXTURES = ROOT / "tests" / "fixtures"
 FORMATS = [
     FIXTURES / name
-    for name in ("format-1/studies", "format-2", "format-2-final", "format-3", "format-3-final")
+    for name in (
+        *("format-1/studies", "format-2", "format-2-final"),
+        *("format-3", "format-3-final", "format-4"),
+    )
 ]
-FORMAT_1, FORMAT_2, FINAL, FORMAT_3, STOPPED_IN_3 = FORMATS
+FORMAT_1, FORMAT_2, FINAL, FORMAT_3, STOPPED_IN_3, FORMAT_4 = FORMATS
 RECIPES = {each: runpy.run_path(str(each / "cases.py")) for each in FORMATS}
 EVERY = [folder / case for folder, recipe in RECIPES.items() for case in recipe["CASES"]]
 command = RECIPES[FINAL]["command"]
@@ -159,6 +162,21 @@ def test_a_stopped_study_of_format_3_resumes_and_pays_for_no_call_again(case):
     assert new.join(paid, on=["round", "agent", "role", "purpose"]).is_empty()
     finished = pl.read_parquet("finished.parquet")
     assert_frame_equal(resumed.utterances().select(finished.columns), finished)
+
+
+@pytest.mark.parametrize("case", RECIPES[FORMAT_4]["STOPPED"])
+def test_a_stopped_study_of_format_4_resumes_and_pays_for_no_call_again(case):
+    copy(FORMAT_4 / case)
+    keys, _ = RECIPES[FORMAT_4]["STOPPED"][case]
+    paid = swaylab.load("out").calls().filter(pl.col("purpose") != "probe")
+    model = RECIPES[FORMAT_4]["make_model"]()
+    calls = swaylab.run(keys, "out", models={"mine": model}).calls()
+    finished = pl.read_parquet("finished.parquet").drop_nulls("run")
+    new = calls.join(paid, on="sent", how="anti").drop_nulls("run")
+    assert paid.height
+    assert new.height == finished.height - paid.height
+    now = calls.drop_nulls("run").select(finished.columns)
+    assert_frame_equal(now, finished, check_row_order=False)
 
 
 def test_ends_that_were_read_in_meetings_are_flagged_and_a_fork_measures_them_again():
