@@ -227,7 +227,9 @@ def test_an_earlier_correction_by_forking(run, cli):
     original = run(keys).folder
     fork = ["fork", original, "--round", 2, "--out", "early", "--set"]
     printed = cli(*fork, "interventions.it.from_round=2").out
-    assert "“air” spread to 17% of them in the fork, and 50% in" in " ".join(printed.split())
+    assert "“air” spread to a further 17% of them in the fork, and 50% in" in " ".join(
+        printed.split()
+    )
     afresh = run(keys | {"interventions.it.from_round": 2})
     assert swaylab.load("early").knowledge().equals(afresh.knowledge())
     assert swaylab.load("early").opinions().equals(afresh.opinions())
