@@ -139,9 +139,10 @@ class Knowledge:
         for topic in self._held:
             self._learn(played, topic, listeners)
         # The kernel gives the message that taught each listener, and tables give its speaker.
-        learned = self.since == played.conditions.round + 1
-        self.taught_by[learned] = self.source[learned]
-        self.source[learned] = played.messages.speakers(self.source[learned])
+        learned = np.flatnonzero(self.since == played.conditions.round + 1)
+        teaching = self.source.take(learned)
+        self.taught_by.put(learned, teaching)
+        self.source.put(learned, played.messages.speakers(teaching))
 
     def _learn(self, played: RoundResult, topic: int, listeners: Ints | None) -> None:
         conditions, said, delivery = played
