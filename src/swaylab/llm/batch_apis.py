@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from swaylab.errors import StudyStopped
 from swaylab.llm.base import Throttled, Transient
-from swaylab.llm.chat import HttpAnswer, error_message, interpret
+from swaylab.llm.chat import Body, HttpAnswer, error_message, interpret
 from swaylab.wording import option
 
 if TYPE_CHECKING:  # the HTTP client is slow to import
     from swaylab.llm.hosted import Hosted
 
-Body = dict[str, Any]
 _CLOCK_SKEW = 3600  # seconds by which a provider's clock may lag this machine's
 _ERROR_STATUS = {"invalid_request_error": 400, "authentication_error": 401, "billing_error": 402}
 # Ids come from servers and from results folders, and must not lead a key to another path.

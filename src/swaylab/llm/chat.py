@@ -19,6 +19,7 @@ from swaylab.llm.base import Aborted, Reply, Request, Role, Throttled, Transient
 from swaylab.llm.catalog import FLEX, ModelInfo
 from swaylab.llm.providers import OWN, PROVIDERS
 
+Body = dict[str, Any]  # the JSON of a request or a response
 # Parts of a request, other than settings, that a server may reject; and how each is reported.
 ADAPTATIONS = {
     "system": "it takes no system role, so that text leads the first user turn",

@@ -33,6 +33,7 @@ from swaylab.llm.base import (
 )
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import (
+    Body,
     HttpAnswer,
     address_hint,
     chat_body,
@@ -46,7 +47,6 @@ from swaylab.llm.deadline import Connection, Deadlines
 from swaylab.llm.providers import is_placeholder
 from swaylab.spec.model_schema import TIER_FIELDS
 
-Body = dict[str, Any]
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p")
 _ANTHROPIC_VERSION = "2026-10-21"
 _ANTHROPIC_SAMPLING_VERSION = "2023-06-01"  # the only version that takes the settings in _SAMPLING

@@ -435,8 +435,7 @@ class _Measures:
     def _starts(self) -> list[Any] | None:
         """Return the opinions that a study without a topic gave its agents, if it gave any."""
         agents, drawn = self._run.phases[0].agents, self._page.agents
-        has_view = np.array([kind.get("has_view", True) for kind in agents.kinds], bool)
-        given = has_view[agents.kind[drawn]]
+        given = agents.has_view[drawn]
         if not (self._run.settings.topicless and given.any()):
             return None
         return self._page.axes[0].levels(np.where(given, agents.prior[0, drawn], np.nan))

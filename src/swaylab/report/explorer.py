@@ -16,7 +16,7 @@ from swaylab.analysis.stats.estimates import average
 from swaylab.analysis.units import own_scale
 from swaylab.numerics.arrays import typical
 from swaylab.report.detail import CUT, Detail, PageLimits
-from swaylab.report.opening import condition_name, opening_lists, task_name
+from swaylab.report.opening import condition_name, opening_lists, run_labels
 from swaylab.report.sharing import PublicView, folder_name
 from swaylab.report.spoken import IDS_PER_ROUND
 from swaylab.report.tables.view import View
@@ -210,10 +210,7 @@ def _fit_run(
     """Return a run in the most detail that fits, its bytes, and the levels from that one down."""
     view = View(journal, journal.load(entry), None, None)
     world = view_of_world(view)
-    about = {
-        "condition": condition_name(entry, public),
-        "task": task_name(entry, public),
-        "seed": None if entry.settings.imported else entry.seed,
+    about = run_labels(entry, public) | {
         "finished": entry.status == "done",
         "topicless": entry.settings.topicless,
     }

@@ -65,11 +65,7 @@ def opening_lists(journal: Journal, public: PublicView) -> dict[str, Any]:
     switches: list[Row] = []
     for entry in entries[:_MOST_RUNS]:
         run = journal.load(entry)
-        where = {"run": entry.run, "condition": condition_name(entry, public)}
-        where |= {
-            "task": task_name(entry, public),
-            "seed": None if run.settings.imported else entry.seed,
-        }
+        where = {"run": entry.run} | run_labels(entry, public)
         if not entry.settings.log:
             asked = entry.task or run.phases[0].agents.llm_agents.any()
             tasks += [where | row for row in _graded(journal, run, public)] if asked else []
@@ -87,12 +83,21 @@ def opening_lists(journal: Journal, public: PublicView) -> dict[str, Any]:
     }
 
 
+def run_labels(entry: Entry, public: PublicView) -> Row:
+    """Return the condition, the task and the seed by which the page names a run."""
+    return {
+        "condition": condition_name(entry, public),
+        "task": _task_name(entry, public),
+        "seed": None if entry.settings.imported else entry.seed,
+    }
+
+
 def condition_name(entry: Entry, public: PublicView) -> str:
     """Return the name of a run's condition. It is empty for a study's only or plain condition."""
     return "" if entry.condition == "all" else cut(shortened(public.label(entry.condition)), 200)
 
 
-def task_name(entry: Entry, public: PublicView) -> str:
+def _task_name(entry: Entry, public: PublicView) -> str:
     """Return the name of a run's task or conversation, or an empty text if it has none."""
     name = entry.values["name"] if entry.settings.log else entry.task and f"task {entry.task}"
     return cut(public.prose(name or ""), 80)

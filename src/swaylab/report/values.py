@@ -213,8 +213,8 @@ class Columns:
         """Add some rows. A column that is not a list holds the same value in all those rows."""
         self._length += length
         for name, cells in columns.items():
-            same = [cells] * length
-            self._columns.setdefault(name, []).extend(cells if isinstance(cells, list) else same)
+            column = cells if isinstance(cells, list) else [cells] * length
+            self._columns.setdefault(name, []).extend(column)
 
     def data(self) -> dict[str, Any]:
         """Return the table as JSON values, in which a constant column is written only once."""

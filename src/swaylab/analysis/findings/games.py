@@ -49,8 +49,8 @@ class Harvests(WorldFinding):
             lines.append(cell.says(f"{fate}. " * (len(groups) > 1) + _catches(cell, words)))
             actions = actions_in(observed.journal, cell.runs).filter("counted", "ok")
             _add_promises(promises, cell, actions)
-        if len(groups) == 1 and observed.comparison.outcome in (None, "survival", "survived"):
-            section.answer = [groups[0].says(f"{_fate(groups[0], observed.journal)}.")]
+            if len(groups) == 1 and observed.comparison.outcome in (None, "survival", "survived"):
+                section.answer = [cell.says(f"{fate}.")]
         section.sentences = some(lines) + some(promises.sentences)
         if promises.rows:
             section.parts.append(Section(promises.name, promises.title, rows=promises.rows))

@@ -19,6 +19,7 @@ from swaylab.errors import InputError
 from swaylab.llm.base import Reply, Request
 from swaylab.llm.catalog import ModelInfo
 from swaylab.llm.chat import (
+    Body,
     HttpAnswer,
     chat_body,
     chat_reply,
@@ -29,8 +30,6 @@ from swaylab.llm.chat import (
 from swaylab.llm.local import gguf_file, prompt_cache
 from swaylab.llm.local.processor import cores, spin_briefly, turn
 from swaylab.llm.local.source import ModelSource
-
-Body = dict[str, Any]  # a request or a response in OpenAI's chat protocol
 
 
 class Slots:

@@ -126,6 +126,7 @@ class NumericMind(Mind):
         agents = conditions.phase.agents
         own = np.flatnonzero(self.members)
         edges = self.counted(played, topic, own)
+        speakers = played.messages.speakers(edges.speaker)
         groups = np.array([*(kind["group"] for kind in agents.kinds), "broadcast"])
         kinds = widened(agents.kind, len(self.members), len(agents.kinds))
         name = conditions.topics[topic].name
@@ -135,8 +136,8 @@ class NumericMind(Mind):
             listener=own.searchsorted(edges.listener),
             evidence=played.evidence[topic, edges.speaker],
             weight=edges.weight,
-            speaker=played.messages.speakers(edges.speaker),
-            speaker_group=groups[kinds[played.messages.speakers(edges.speaker)]],
+            speaker=speakers,
+            speaker_group=groups[kinds[speakers]],
             agent=own,
             group=groups[kinds[own]],
             params=SimpleNamespace(**self._params(agents, topic, own)),
